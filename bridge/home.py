@@ -1,0 +1,54 @@
+"""Where things live in an agent's home."""
+
+import os
+from pathlib import Path
+
+
+class Home:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.env_file = root / ".env"
+
+        self.inbox = root / "inbox"
+        self.quiet = self.inbox / "quiet"
+        self.downloads = self.inbox / "files"
+        self.failed_turns = self.inbox / "failed"
+
+        self.outbox = root / "outbox"
+        self.receipts = self.outbox / "receipts"
+        self.failed_requests = self.outbox / "failed"
+
+        self.private = root / ".claw"
+        self.database = self.private / "bridge.db"
+        self.pairing = self.private / "pairing.json"
+        self.device = self.private / "device.json"
+        self.status = self.private / "status.json"
+        self.lock = self.private / "lock"
+        self.staged = self.private / "staged"
+        self.claims = self.private / "claims"
+        self.scratch = self.private / "scratch"
+
+    @classmethod
+    def locate(cls, flag: str | None) -> "Home":
+        return cls(Path(os.path.expanduser(flag or os.environ.get("CLAW_HOME") or ".")).resolve())
+
+    def create(self) -> None:
+        self.private.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.private.chmod(0o700)
+        self.repair()
+
+    def repair(self) -> None:
+        """Remakes deleted folders, but never `.claw/`: an empty one would hide the loss of the real one."""
+        inbound = (self.inbox, self.quiet, self.downloads, self.failed_turns)
+        outbound = (self.outbox, self.receipts, self.failed_requests)
+        for folder in (*inbound, *outbound, self.staged, self.claims, self.scratch):
+            folder.mkdir(exist_ok=True)
+
+
+def json_names(folder: Path) -> list[str]:
+    """The turns or requests in a folder, by name."""
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return sorted(name for name in names if name[-5:].lower() == ".json" and name[0] != ".")

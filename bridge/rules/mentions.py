@@ -1,0 +1,52 @@
+"""Real mentions in what we send. A name that is only typed notifies nobody."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from bridge.rules.addressing import typed_name
+from bridge.rules.values import Person
+
+Piece = str | Person
+
+_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", re.DOTALL)
+
+
+def named_in(text: str, members: Sequence[Person]) -> list[Person]:
+    """The members whose `@Name` is in the text and is nobody else's."""
+    namesakes = Counter(member.name.casefold() for member in members)
+    return [member for _, _, member in _spans(text, members) if namesakes[member.name.casefold()] == 1]
+
+
+def weave(parts: Sequence[str], people: Sequence[Person]) -> list[list[Piece]]:
+    """Each person is mentioned once: where `@Name` first stands, or else at the very start."""
+    unplaced = list(people)
+    woven = []
+    for part in parts:
+        pieces: list[Piece] = []
+        position = 0
+        for start, end, person in _spans(part, unplaced):
+            pieces += [part[position:start], person]
+            position = end
+            unplaced.remove(person)
+        woven.append([*pieces, part[position:]])
+    woven[0][:0] = [piece for person in unplaced for piece in (person, " ")]
+    return [[piece for piece in pieces if piece] for pieces in woven]
+
+
+def as_text(pieces: Sequence[Piece]) -> str:
+    return "".join(piece if isinstance(piece, str) else f"@{piece.name}" for piece in pieces)
+
+
+def _spans(text: str, people: Sequence[Person]) -> list[tuple[int, int, Person]]:
+    """Where each person is first named, outside code. "@Ann Lee" is Ann Lee, not Ann."""
+    if "@" not in text:
+        return []
+    prose = _CODE.sub(lambda code: " " * len(code[0]), text)
+    spans = []
+    for person in sorted(people, key=lambda person: -len(person.name)):
+        pattern = typed_name(person.name)
+        if person.name and (found := pattern.search(prose)):
+            spans.append((found.start(), found.end(), person))
+            prose = pattern.sub(lambda name: " " * len(name[0]), prose)
+    return sorted(spans)

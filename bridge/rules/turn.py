@@ -1,0 +1,86 @@
+"""The shape of a turn file. docs/files.md explains each field."""
+
+from datetime import UTC, datetime
+from typing import Literal, NotRequired, TypedDict
+
+from bridge.rules.values import AddressedBy, Kind
+
+Trust = Literal["owner", "guest"]
+OwnedBy = Literal["owner", "self", "other", "unknown"]
+
+
+class Sender(TypedDict):
+    id: str
+    name: str
+    kind: Kind
+    is_owner: bool
+
+
+class Quote(TypedDict):
+    id: str
+    text: str | None
+
+
+class File(TypedDict):
+    kind: str
+    name: str
+    mime: str
+    size: int | None
+    url: str
+    path: str | None
+    error: NotRequired[str]
+
+
+class Line(TypedDict):
+    id: str
+    sent_at: str
+    sender: Sender
+    text: str
+    addressed_by: AddressedBy | None
+    mentions: list[str]
+    mention_names: list[str]
+    reply_to: Quote | None
+    attachments: list[File]
+
+
+class Self(TypedDict):
+    id: str
+    name: str
+    behavior: str
+
+
+class Room(TypedDict):
+    id: str
+    type: Literal["direct", "group"]
+    title: str | None
+    description: str | None
+    owned_by: OwnedBy | None
+    reply_mode: Literal["all", "mention"] | None
+
+
+class Turn(TypedDict):
+    format: Literal[1]
+    id: str
+    created_at: str
+    wake: bool
+    addressed: bool
+    trust: Trust
+    agent: Self
+    chat: Room
+    context: list[Line]
+    messages: list[Line]
+    prompt: str
+
+
+def trust_of(messages: list[Line]) -> Trust:
+    return "owner" if all(line["sender"]["is_owner"] for line in messages) else "guest"
+
+
+def owned_by(group_owner: str | None, *, our_owner: str, us: str) -> OwnedBy:
+    if group_owner is None:
+        return "unknown"
+    return "owner" if group_owner == our_owner else "self" if group_owner == us else "other"
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,214 @@
+"""Every setting, in one table, read from `.env` and the environment."""
+
+import io
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from dotenv.parser import parse_stream
+
+from bridge.faults import BadUsage
+from bridge.home import Home
+from bridge.text import one_line, suggestion
+
+PRESETS = ("claude", "codex", "gemini", "opencode")
+
+
+class Settings(NamedTuple):
+    groups: bool
+    addressed_by: frozenset[str]
+    agent_door: bool
+    context_messages: int
+    group_sends_per_minute: int
+    file_roots: tuple[Path, ...]
+    keep_days: int
+    wake_cmd: tuple[str, ...]
+    answer_cmd: tuple[str, ...]
+    preset: str
+    preset_access: str
+    preset_args: tuple[str, ...]
+    preset_model: str
+    preset_guests: bool
+    workdir: Path
+    host_timeout: int
+    base_url: str
+    ws_url: str
+    media_url: str
+    reliable: bool
+
+    @property
+    def runs_a_host(self) -> bool:
+        return bool(self.answer_cmd or self.preset)
+
+
+Parser = Callable[[str, Path], Any]  # takes the text and the home; a ValueError says what it should be
+
+
+def _switch(text: str, home: Path) -> bool:
+    if text.lower() not in ("on", "true", "yes", "1", "off", "false", "no", "0"):
+        raise ValueError("on or off")
+    return text.lower() in ("on", "true", "yes", "1")
+
+
+def _number(least: int, most: int) -> Parser:
+    def parse(text: str, home: Path) -> int:
+        if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
+            raise ValueError(f"a whole number from {least} to {most}")
+        return int(text)
+
+    return parse
+
+
+def _choice(*choices: str) -> Parser:
+    def parse(text: str, home: Path) -> str:
+        if text and text.lower() not in choices:
+            raise ValueError("one of " + ", ".join(choices))
+        return text.lower()
+
+    return parse
+
+
+def _address(*schemes: str) -> Parser:
+    def parse(text: str, home: Path) -> str:
+        if not text:
+            return ""
+        wanted = ValueError(f"an address that starts with {schemes[0]}://")
+        try:
+            url = urlsplit(text)
+            usable = url.scheme in schemes and url.hostname and url.port != 0 and " " not in text
+        except ValueError:
+            raise wanted from None
+        if not usable:
+            raise wanted
+        return url._replace(netloc=url.netloc.lower()).geturl().rstrip("/")
+
+    return parse
+
+
+def _ways(text: str, home: Path) -> frozenset[str]:
+    ways = frozenset(text.lower().replace(",", " ").split())
+    if not ways <= {"mention", "reply", "name"}:
+        raise ValueError("a comma list of mention, reply and name")
+    return ways | {"mention"}
+
+
+def _path(text: str, home: Path) -> Path:
+    return Path(os.path.realpath(home / os.path.expanduser(text)))
+
+
+def _paths(text: str, home: Path) -> tuple[Path, ...]:
+    return tuple(_path(part.strip(), home) for part in text.split(os.pathsep) if part.strip())
+
+
+def _words(text: str, home: Path) -> tuple[str, ...]:
+    try:
+        words = [os.path.expanduser(word) for word in shlex.split(text)]
+    except ValueError:
+        raise ValueError("words as a shell would take them, with every quote closed") from None
+
+    # A host runs in its chat's folder, from where `python3 host.py` would not find the script.
+    def is_path(word: str) -> bool:
+        return word.startswith(("./", "../")) or os.path.isfile(home / word)
+
+    return tuple(str(home / word) if is_path(word) else word for word in words)
+
+
+def _command(text: str, home: Path) -> tuple[str, ...]:
+    words = _words(text, home)
+    if not words:
+        return ()
+    program = os.path.expanduser(shlex.split(text)[0])
+    return (str(home / program) if "/" in program else program, *words[1:])
+
+
+class Setting(NamedTuple):
+    default: str
+    parse: Parser
+    live: bool = False  # an edit takes effect without a restart
+
+
+TABLE = {
+    "CLAW_GROUPS": Setting("off", _switch, live=True),
+    "CLAW_ADDRESSED_BY": Setting("mention", _ways, live=True),
+    "CLAW_AGENT_DOOR": Setting("off", _switch, live=True),
+    "CLAW_CONTEXT_MESSAGES": Setting("10", _number(0, 1000), live=True),
+    "CLAW_GROUP_SENDS_PER_MINUTE": Setting("20", _number(0, 1_000_000), live=True),
+    "CLAW_FILE_ROOTS": Setting("", _paths),
+    "CLAW_KEEP_DAYS": Setting("30", _number(1, 1_000_000), live=True),
+    "CLAW_WAKE_CMD": Setting("", _command),
+    "CLAW_ANSWER_CMD": Setting("", _command),
+    "CLAW_PRESET": Setting("", _choice(*PRESETS)),
+    "CLAW_PRESET_ACCESS": Setting("edit", _choice("read", "edit")),
+    "CLAW_PRESET_ARGS": Setting("", _words),
+    "CLAW_PRESET_MODEL": Setting("", lambda text, home: text),
+    "CLAW_PRESET_GUESTS": Setting("on", _switch),
+    "CLAW_WORKDIR": Setting("work", _path),
+    "CLAW_HOST_TIMEOUT": Setting("900", _number(1, 10_000_000)),
+    "CLAW_BASE_URL": Setting("https://app.clawling.com", _address("https", "http")),
+    "CLAW_WS_URL": Setting("", _address("wss", "ws")),
+    "CLAW_MEDIA_URL": Setting("", _address("https", "http")),
+    "CLAW_RELIABLE": Setting("on", _switch),
+}
+
+
+def field_of(name: str) -> str:
+    return name.removeprefix("CLAW_").lower()
+
+
+def load(home: Home, environment: Mapping[str, str] = os.environ) -> tuple[Settings, list[str]]:
+    """The settings, and a warning for each name in `.env` that is not one."""
+    in_file = _read_env_file(home.env_file)
+    warnings = [_warning(name) for name in in_file if name not in TABLE]
+    given = {name: environment.get(name, in_file.get(name, "")).strip() for name in TABLE}
+    values = {}
+    for name, setting in TABLE.items():
+        try:
+            values[field_of(name)] = setting.parse(given[name] or setting.default, home.root)
+        except ValueError as wanted:
+            place = "the environment" if name in environment else home.env_file
+            raise BadUsage(f"{name} is {one_line(given[name])!r} in {place}. Make it {wanted}.") from None
+    settings = Settings(**values)
+    if settings.preset and settings.answer_cmd:
+        raise BadUsage("CLAW_PRESET and CLAW_ANSWER_CMD are both set. Keep one of them.")
+    return settings._replace(
+        ws_url=settings.ws_url or "ws" + settings.base_url.removeprefix("http") + "/ws",
+        media_url=(settings.media_url or settings.base_url).removesuffix("/media/upload"),
+        file_roots=settings.file_roots or (home.root, settings.workdir),
+        # Codex's tools cannot be switched off for good: a new release can bring some back unseen.
+        preset_guests=settings.preset_guests if given["CLAW_PRESET_GUESTS"] else settings.preset != "codex",
+    ), warnings
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    try:
+        text = path.read_text("utf-8-sig")
+    except (FileNotFoundError, IsADirectoryError):  # a virtual environment is often called .env
+        return {}
+    except UnicodeDecodeError:
+        text = "\0"
+    except OSError as error:
+        raise BadUsage(f"Cannot read {path}: {error.strerror}. Fix its permissions.") from None
+    if "\0" in text:
+        raise BadUsage(f"{path} is not UTF-8 text. Save it again as UTF-8.")
+    values = {}
+    # dotenv_values would skip a line that it cannot read, and the setting would silently stay off.
+    for line in parse_stream(io.StringIO(text)):
+        ours = re.search(r"(?im)^[^#\n]*?(CLAW_\w+)", line.original.string)
+        if ours and (line.error or line.value is None):
+            raise BadUsage(
+                f"The line for {ours[1]} in {path} cannot be read. Write it as {ours[1]}=value, "
+                "with any quotes around the whole value."
+            )
+        if line.key and "CLAW_" in line.key.upper():
+            values[line.key.upper()] = line.value or ""
+    return values
+
+
+def _warning(name: str) -> str:
+    if name == "CLAW_HOME":
+        return "CLAW_HOME does nothing in .env. Set it in the environment, or pass --home."
+    return f"{one_line(name)} in .env is not a setting. Did you mean {suggestion(name, list(TABLE))}?"
