@@ -1,0 +1,99 @@
+"""Fetching an attachment. Its address is the sender's choice, so it gets no token and no trust."""
+
+import ipaddress
+import socket
+import time
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import SplitResult, urljoin, urlsplit
+
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+
+from bridge.clawchat.http import TIMEOUT, bearer
+from bridge.clawchat.network import request_options
+
+SIZE_LIMIT = 100 << 20
+REDIRECTS = 5
+TOO_LARGE = "it is over 100 MiB"
+TOO_SLOW = "it took too long"
+NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+
+class NotFetched(Exception):
+    pass
+
+
+def fetch(url: str, media_url: str, write: Callable[[bytes], object], deadline: float) -> None:
+    try:
+        for _ in range(REDIRECTS + 1):
+            with requests.Session() as session, _open(session, url, media_url) as response:
+                if not response.is_redirect:
+                    return _copy(response, write, deadline)
+                url = urljoin(url, response.headers["Location"])
+    except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+        # The class alone: the message would repeat the sender's address.
+        raise NotFetched(f"the download failed ({type(error).__name__})") from None
+    raise NotFetched("it was redirected more than 5 times")
+
+
+def is_public(address: str) -> bool:
+    ip = ipaddress.ip_address(address)
+    if isinstance(ip, ipaddress.IPv6Address):
+        translated = ipaddress.IPv4Address(int(ip) & 0xFFFFFFFF) if ip in NAT64 else None
+        if inner := ip.ipv4_mapped or ip.sixtofour or translated:
+            return is_public(str(inner))
+        if ip.is_site_local:
+            return False
+    return ip.is_global and not (ip.is_multicast or ip.is_reserved)
+
+
+def _open(session: requests.Session, url: str, media_url: str) -> requests.Response:
+    # Judge the address as requests will read it, since two parsers can disagree about the host.
+    request = requests.Request("GET", url, {"Accept-Encoding": "identity"}, auth=bearer(None)).prepare()
+    target = urlsplit(request.url or "")
+    options = request_options(target.geturl())
+    options = session.merge_environment_settings(request.url, options["proxies"], True, options["verify"], None)
+    if _origin(target) == _origin(urlsplit(media_url)):
+        return session.get_adapter(target.geturl()).send(request, timeout=TIMEOUT, **options)
+    if target.scheme != "https" or not target.hostname:
+        raise NotFetched("its address is not HTTPS")
+    found = socket.getaddrinfo(target.hostname, target.port or 443, type=socket.SOCK_STREAM)
+    addresses = [str(entry[4][0]) for entry in found]
+    if not all(map(is_public, addresses)):
+        raise NotFetched("its address is not public")
+    request.headers["Host"] = target.netloc.rpartition("@")[2]
+    session.mount("https://", adapter := _Pinned(addresses[0]))
+    return adapter.send(request, timeout=TIMEOUT, **options)
+
+
+def _origin(url: SplitResult) -> tuple[str, str | None, int]:
+    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
+
+
+class _Pinned(HTTPAdapter):
+    """Connects to the very address that was judged, so that a second DNS answer cannot swap it."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__()
+        self._address = address
+
+    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
+        return {**host, "host": self._address}, {**pool, "server_hostname": host["host"]}
+
+
+def _copy(response: requests.Response, write: Callable[[bytes], object], deadline: float) -> None:
+    if response.status_code != 200:
+        raise NotFetched(f"the server answered HTTP {response.status_code}")
+    if (response.raw.length_remaining or 0) > SIZE_LIMIT:
+        raise NotFetched(TOO_LARGE)
+    size = 0
+    while chunk := response.raw.read1(1 << 18, decode_content=True):
+        size += len(chunk)
+        if size > SIZE_LIMIT:
+            raise NotFetched(TOO_LARGE)
+        if time.monotonic() > deadline:
+            raise NotFetched(TOO_SLOW)
+        write(chunk)

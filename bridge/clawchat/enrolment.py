@@ -1,0 +1,99 @@
+"""Redeeming a connect code. It works once, so everything that can be checked is checked first."""
+
+import re
+import time
+
+from bridge import __version__
+from bridge.clawchat.http import Call, Outage, Refusal, exchange
+from bridge.clawchat.loose import Json, id_in, object_in, text_in
+from bridge.clawchat.tokens import claims_of
+from bridge.faults import BadUsage, Fault
+from bridge.ids import new_id
+from bridge.store.pairing import Device, Pairing
+
+PLATFORM = "claw-bridge"
+UNKNOWN_USER = 16001
+
+NEW_CODE = "Get a new code in the ClawChat app."
+COMPLAINTS = {
+    "invalid": "The server does not know that code. Check it for a typo, or get a new one in the app.",
+    "expired": f"That code has expired: a code lasts 45 minutes. {NEW_CODE}",
+    "paired": f"That code has been used. {NEW_CODE}",
+    "owner_mismatch": "That code is from another owner than this home's agent. Use --new-agent.",
+}
+STATUS_OF_CODE = {16008: "invalid", 16023: "expired", 16024: "paired", 16014: "owner_mismatch"}
+
+
+def tidy_code(typed: str) -> str:
+    code = re.sub(r"[\s-]", "", typed)
+    if not re.fullmatch(r"[A-Za-z0-9]{6,10}", code):
+        raise BadUsage("A connect code is 6 to 10 letters and digits. Copy it again from the ClawChat app.")
+    return code
+
+
+def check(base_url: str, device: Device, code: str, user_id: str | None, *, tried_before: bool) -> None:
+    """Spends nothing. A code that this device has already tried may work again, so it is let through."""
+    try:
+        data = _post(base_url, device, "/v1/agents/connect/check", _body(code, user_id))
+    except Refusal as refusal:
+        if refusal.code in STATUS_OF_CODE or refusal.code == 16025:
+            raise _fault(refusal) from None
+        return  # an old server lacks this route
+    except Outage as outage:
+        if outage.maybe_done:
+            return  # an old server may answer that with a page of HTML
+        raise Fault(f"Cannot reach {base_url}: {outage}. The code is unspent; try again.") from None
+    if data.get("user_id_status") == "owner_mismatch":
+        raise Fault(COMPLAINTS["owner_mismatch"])
+    status = text_in(data.get("status"))
+    unknown_agent = status == "pending" and data.get("user_id_status") in ("unknown", "invalid")
+    if data.get("pairable") is False and not unknown_agent and not (tried_before and status == "paired"):
+        raise Fault(COMPLAINTS.get(status, f"The server will not take that code. {NEW_CODE}"))
+
+
+def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pairing:
+    body = _body(code, user_id) | {"type": "clawbot", "plugin_version": __version__}
+    try:
+        data = _post(base_url, device, "/v1/agents/connect", body)
+    except Refusal as refusal:
+        if refusal.code == UNKNOWN_USER and user_id:
+            return redeem(base_url, device, code, None)
+        raise _fault(refusal) from None
+    except Outage as outage:
+        state = "may have been spent, but can work again from this home" if outage.maybe_done else "is unspent"
+        raise Fault(f"No answer from {base_url}: {outage}. The code {state}; try again.") from None
+    agent, token = object_in(data.get("agent")), text_in(data.get("access_token"))
+    claims = claims_of(token)
+    pairing = Pairing(
+        id=new_id(),
+        base_url=base_url,
+        agent_id=id_in(agent.get("id")),
+        user_id=id_in(agent.get("user_id")) or claims.user_id,
+        owner_id=id_in(agent.get("owner_id")) or claims.owner_id,
+        owner_chat=id_in(object_in(data.get("conversation")).get("id")),
+        name=text_in(agent.get("nickname")),
+        behavior=text_in(agent.get("behavior")),
+        first_paired_at=claims.issued_at or int(time.time()),
+        access_token=token,
+        refresh_token=text_in(data.get("refresh_token")),
+        socket_device_id=device.device_id,
+    )
+    if not (token and pairing.user_id and pairing.owner_id and pairing.owner_chat):
+        raise Fault(f"{base_url} took the code but sent no agent. Check that CLAW_BASE_URL is a ClawChat server.")
+    return pairing
+
+
+def _body(code: str, user_id: str | None) -> Json:
+    return {"code": code, "platform": PLATFORM} | ({"user_id": user_id} if user_id else {})
+
+
+def _post(base_url: str, device: Device, path: str, body: Json) -> Json:
+    return object_in(exchange(base_url, Call("POST", path, body), device.device_id))
+
+
+def _fault(refusal: Refusal) -> Fault:
+    if refusal.code == 16025:
+        seconds = refusal.data.get("retry_after_seconds")
+        return Fault(f"Too many attempts. Try the code again in {seconds if type(seconds) is int else 60} s.")
+    status = STATUS_OF_CODE.get(refusal.code, "")
+    return Fault(COMPLAINTS.get(status, f"The server refused the code: {refusal}. {NEW_CODE}"))

@@ -1,0 +1,113 @@
+"""The routes that only read, with each of the shapes that the server may answer in."""
+
+import asyncio
+from urllib.parse import urlencode
+
+from bridge.clawchat.http import Outage, Refusal, route
+from bridge.clawchat.loose import Json, id_in, list_in, object_in, seconds_in, text_in, unwrapped
+from bridge.clawchat.rest import Rest
+from bridge.rules.values import Chat, GroupSettings, Kind, Person
+
+KINDS: dict[str, Kind] = {"user": "human", "agent": "agent"}
+MOST_PAGES = 1000
+
+
+async def group_settings(rest: Rest) -> dict[str, GroupSettings]:
+    data = await rest.get(route("agents", "me", "group-settings"))
+    if not isinstance(data, dict) or not isinstance(data.get("settings") or [], list):
+        raise Outage("the group settings could not be read")  # taking that for "none" would unmute everything
+    rows = map(object_in, list_in(data.get("settings")))
+    return {
+        id_in(row.get("conversation_id")): GroupSettings(
+            muted=bool(row.get("muted")),
+            reply_mode="mention" if row.get("reply_mode") == "mention" else "all",
+            batch_delay_seconds=min(3600, seconds_in(row.get("batch_delay_seconds")) or 10),
+        )
+        for row in rows
+    }
+
+
+async def profile(rest: Rest, agent_id: str) -> tuple[str, str]:
+    """Our name and behavior."""
+    agent = unwrapped(await rest.get(route("agents", agent_id)), "agent")
+    if not agent:
+        raise Outage("the agent's profile could not be read")
+    return text_in(agent.get("nickname")), text_in(agent.get("behavior"))
+
+
+async def conversation(rest: Rest, chat_id: str) -> Json:
+    return unwrapped(await rest.get(route("conversations", chat_id)), "conversation")
+
+
+async def conversations(rest: Rest) -> list[Json]:
+    """Every page, or an exception: half a list would look like a removal."""
+    found: dict[str, Json] = {}
+    query: Json = {"limit": 100}
+    for _ in range(MOST_PAGES):
+        page = object_in(await rest.get(f"{route('conversations')}?{urlencode(query)}"))
+        if "conversations" not in page:
+            break
+        for entry in map(object_in, list_in(page["conversations"])):
+            found.setdefault(id_in(entry.get("id")), entry)
+        cursor = page.get("next_before")
+        if cursor in (None, ""):
+            return list(found.values())
+        if cursor == query.get("before"):
+            break
+        query["before"] = cursor
+    raise Outage("the list of conversations could not be read to its end")
+
+
+async def chat(rest: Rest, chat_id: str, me: str, known: Chat | None) -> Chat | None:
+    """None if we are not in it. The code for "not a member" is unpublished, so the full list decides."""
+    try:
+        record = await conversation(rest, chat_id)
+    except Refusal:
+        record = {}
+    roles = _roles(record)
+    if not record or (roles and me not in roles):
+        try:
+            listed = [entry for entry in await conversations(rest) if entry.get("id") == chat_id]
+        except Refusal as refusal:
+            raise Outage(str(refusal)) from None
+        if not listed:
+            return None
+        if not record and known:
+            return known._replace(gone=None)
+        record = record or listed[0]
+    if known.is_group if known else record.get("type") not in ("direct", "self"):
+        owner = next((user for user, role in roles.items() if role == "owner"), None)
+        return Chat(chat_id, True, None, text_in(record.get("title")), text_in(record.get("description")), owner)
+    peer = id_in(object_in(record.get("peer")).get("id")) or next((user for user in roles if user != me), None)
+    return Chat(chat_id, False, peer)
+
+
+async def members(rest: Rest, chat_id: str) -> list[Json]:
+    data = await rest.get(route("conversations", chat_id, "users"))
+    for listed in (data, object_in(data).get("users"), object_in(data).get("members")):
+        if isinstance(listed, list):
+            return [entry | {"id": as_person(entry).id} for entry in map(object_in, listed)]
+    participants = _roles(await conversation(rest, chat_id))
+    return await asyncio.gather(*(user(rest, user_id) for user_id in participants))
+
+
+async def user(rest: Rest, user_id: str) -> Json:
+    try:
+        return unwrapped(await rest.get(route("users", user_id)), "user") | {"id": user_id, "user_id": user_id}
+    except Refusal:
+        return {"id": user_id}  # "not found" is an answer
+
+
+async def friends(rest: Rest) -> list[Json]:
+    data = await rest.get(route("friendships"))
+    return list_in(data) or list_in(object_in(data).get("friends"))
+
+
+def as_person(record: Json) -> Person:
+    user_id = id_in(record.get("user_id")) or id_in(record.get("id"))
+    return Person(user_id, text_in(record.get("nickname")), KINDS.get(text_in(record.get("type")), "unknown"))
+
+
+def _roles(record: Json) -> dict[str, str]:
+    participants = map(object_in, list_in(record.get("participants")))
+    return {user: text_in(entry.get("role")) for entry in participants if (user := id_in(entry.get("user_id")))}

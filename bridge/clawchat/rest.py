@@ -1,0 +1,53 @@
+"""REST with our token, off the event loop."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from bridge.clawchat.http import Call, Outage, TokenRejected, exchange
+from bridge.clawchat.tokens import Tokens
+from bridge.waiting import in_own_thread
+
+AT_ONCE = 8
+SLOW_SECONDS = 0.25
+
+
+class Rest:
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+        self._slots = asyncio.Semaphore(AT_ONCE)
+
+    async def call(self, call: Call, base_url: str = "") -> Any:
+        """Raises Outage or Refusal. A rejected token is refreshed once, and the call repeated once."""
+        token = self._tokens.pairing.access_token
+        with contextlib.suppress(TokenRejected):
+            return await self._exchange(call, base_url, token)
+        if not await self._tokens.replace(token):
+            raise Outage("the token was rejected and could not be refreshed yet", maybe_done=False)
+        try:
+            return await self._exchange(call, base_url, self._tokens.pairing.access_token)
+        except TokenRejected as refusal:
+            if refusal.code == 401:
+                raise Outage("a fresh token was rejected too", maybe_done=False) from None
+            raise
+
+    async def get(self, path: str) -> Any:
+        return await self.call(Call("GET", path))
+
+    async def _exchange(self, call: Call, base_url: str, token: str) -> Any:
+        url, device_id = base_url or self._tokens.pairing.base_url, self._tokens.device.device_id
+        # The slots keep a burst of lookups small. A slow call gives its slot up, so it delays nobody.
+        await self._slots.acquire()
+        answer = in_own_thread(lambda: exchange(url, call, device_id, token))
+        try:
+            try:
+                await asyncio.wait([answer], timeout=SLOW_SECONDS)
+            finally:
+                self._slots.release()
+            # requests times each read, so an answer that drips would never time out by itself.
+            return await asyncio.wait_for(answer, call.seconds)
+        except TimeoutError:
+            raise Outage(f"no answer in {call.seconds:.0f} s") from None
+        finally:
+            if not answer.cancel() and not answer.cancelled():
+                answer.exception()  # seen, even if we were cancelled before we could look

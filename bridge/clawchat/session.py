@@ -1,0 +1,123 @@
+"""Staying connected: dial, shake hands, serve the link, and dial again."""
+
+import asyncio
+import contextlib
+import logging
+import ssl
+import time
+from collections.abc import Callable
+from typing import Any
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import WebSocketException
+
+from bridge.clawchat import downlink, uplink
+from bridge.clawchat.events import Challenge, Hello, HelloFailed
+from bridge.clawchat.ledger import Ledger
+from bridge.clawchat.link import Commit, Link
+from bridge.clawchat.network import ca_bundle, is_local
+from bridge.clawchat.redial import Redial
+from bridge.clawchat.tokens import Tokens
+from bridge.clock import Clock
+from bridge.text import one_line
+
+log = logging.getLogger(__name__)
+
+HANDSHAKE_SECONDS = 15
+# Above the parser's limit, so that an oversized frame can be stepped over instead of replayed for ever.
+SOCKET_LIMIT = 4 * downlink.FRAME_LIMIT
+
+
+class Session:
+    def __init__(self, url: str, tokens: Tokens, clock: Clock, reliable: bool) -> None:
+        self._url = url
+        self._tokens = tokens
+        self._clock = clock
+        self._reliable = reliable
+        self._gap: str | None = None
+        self._online = asyncio.Event()
+        self.link: Link | None = None
+
+    async def connected(self) -> Link:
+        while self.link is None:
+            await self._online.wait()
+        return self.link
+
+    async def run(self, commit: Commit, on_change: Callable[[bool], None]) -> None:
+        redial = Redial()
+        while True:
+            code, reason, began = None, "", None
+            socket = await self._dial()
+            if socket:
+                try:
+                    if ledger := await self._shake_hands(socket):
+                        began = time.monotonic()
+                        await self._serve(Link(socket, ledger, self._clock, commit), on_change)
+                finally:
+                    await socket.close()
+                code, reason = socket.close_code, socket.close_reason or ""
+            pause = redial.pause_after(code, reason, time.monotonic() - began if began else 0)
+            log.info("Not connected%s. Dialling again in %.1f s.", f" (close {code})" if code else "", pause)
+            await asyncio.sleep(pause)
+
+    async def _dial(self) -> ClientConnection | None:
+        try:
+            options: dict[str, Any] = {"proxy": None} if is_local(self._url) else {}
+            if self._url.startswith("wss:"):
+                options["ssl"] = ssl.create_default_context(**ca_bundle().as_ssl_arguments())
+            # A socket that goes silent fails its ping within 40 s.
+            return await connect(
+                self._url, max_size=SOCKET_LIMIT, ping_interval=20, ping_timeout=20, close_timeout=1, **options
+            )
+        except (OSError, EOFError, ValueError, ImportError, WebSocketException) as error:
+            log.warning("Cannot reach %s: %s", self._url, one_line(str(error) or type(error).__name__))
+            return None
+
+    async def _shake_hands(self, socket: ClientConnection) -> Ledger | None:
+        pairing = self._tokens.pairing
+        event = None
+        try:
+            async with asyncio.timeout(HANDSHAKE_SECONDS):
+                while not isinstance(event, Hello | HelloFailed):
+                    frame = downlink.parse(await socket.recv(), time.time())
+                    if isinstance(event := frame.event, Challenge):
+                        device = (pairing.socket_device_id, self._tokens.device.install_id)
+                        hello = uplink.connect(pairing.access_token, event.nonce, *device, self._reliable)
+                        await socket.send(hello.encode())
+        except (TimeoutError, WebSocketException):
+            return None
+        if isinstance(event, HelloFailed):
+            log.warning("The server refused the connection: %s", event.reason)
+            if event.reason == "authentication failed":
+                await self._tokens.replace(pairing.access_token)
+            return None
+        self._clock.set_server(frame.emitted_at)
+        await self._tokens.connected_as(event.device_id)
+        return Ledger(event.ack_epoch)
+
+    async def _serve(self, link: Link, on_change: Callable[[bool], None]) -> None:
+        log.info("Connected to %s.", self._url)
+        self.link = link
+        on_change(True)
+        self._online.set()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                duties = (link.keep_saving(), link.keep_acknowledging(), link.keep_watch())
+                helpers = [tasks.create_task(duty) for duty in duties]
+                self._gap = await link.read(self._gap)
+                if self._gap is not None:
+                    log.warning("A frame is missing. Connecting again to have it replayed.")
+                self._go_offline(on_change)
+                await link.saved()  # in legacy delivery, these frames will never come again
+                for helper in helpers:
+                    helper.cancel()
+        finally:
+            self._go_offline(on_change)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(link.acknowledge(), 1)
+
+    def _go_offline(self, on_change: Callable[[bool], None]) -> None:
+        if self.link:
+            self.link = None
+            self._online.clear()
+            on_change(False)

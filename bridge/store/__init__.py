@@ -1,0 +1,1 @@
+"""Everything that outlives the process: the database, and files that appear whole."""

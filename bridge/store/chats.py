@@ -1,0 +1,69 @@
+"""What we last knew about chats, their members and people."""
+
+import sqlite3
+from collections.abc import Iterable
+
+from bridge.rules.values import Chat, Person
+
+
+class Chats:
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+
+    def get(self, chat_id: str) -> Chat | None:
+        query = "SELECT is_group, peer_id, title, description, owner_id, gone FROM chats WHERE id = ?"
+        row = self._sql.execute(query, (chat_id,)).fetchone()
+        return Chat(chat_id, bool(row[0]), *row[1:]) if row else None
+
+    def known(self, chat_id: str) -> Chat:
+        """A chat that has had a message or a turn is always on record."""
+        chat = self.get(chat_id)
+        assert chat is not None, chat_id
+        return chat
+
+    def direct_with(self, user_id: str) -> str | None:
+        row = self._sql.execute("SELECT id FROM chats WHERE peer_id = ?", (user_id,)).fetchone()
+        return str(row[0]) if row else None
+
+    def put(self, chat: Chat) -> None:
+        self._sql.execute(
+            """INSERT INTO chats (id, is_group, peer_id, title, description, owner_id, gone)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE
+               SET peer_id = coalesce(?3, peer_id), title = ?4, description = ?5, owner_id = ?6, gone = ?7""",
+            chat,
+        )
+
+    def door_used_at(self, chat_id: str) -> int | None:
+        row = self._sql.execute("SELECT door_used_at FROM chats WHERE id = ?", (chat_id,)).fetchone()
+        used_at: int | None = row[0]
+        return used_at
+
+    def shut_door(self, chat_id: str, n: int) -> None:
+        self._sql.execute("UPDATE chats SET door_used_at = ? WHERE id = ?", (n, chat_id))
+
+    def person(self, user_id: str) -> Person | None:
+        row = self._sql.execute("SELECT id, name, kind FROM people WHERE id = ?", (user_id,)).fetchone()
+        return Person(*row) if row else None
+
+    def put_people(self, people: Iterable[Person]) -> None:
+        """An answer that leaves out a name or a type does not erase the one that we have."""
+        self._sql.executemany(
+            """INSERT INTO people VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE
+               SET name = coalesce(nullif(?2, ''), name), kind = coalesce(nullif(?3, 'unknown'), kind)
+               WHERE name != ?2 OR kind != ?3""",
+            people,
+        )
+
+    def is_member(self, chat_id: str, user_id: str) -> bool:
+        query = "SELECT 1 FROM members WHERE chat_id = ? AND user_id = ?"
+        return self._sql.execute(query, (chat_id, user_id)).fetchone() is not None
+
+    def members(self, chat_id: str) -> list[Person]:
+        query = "SELECT id, name, kind FROM members JOIN people ON id = user_id WHERE chat_id = ?"
+        return [Person(*row) for row in self._sql.execute(query, (chat_id,))]
+
+    def put_members(self, chat_id: str, people: list[Person]) -> None:
+        self.put_people(people)
+        self._sql.execute("DELETE FROM members WHERE chat_id = ?", (chat_id,))
+        rows = ((chat_id, person.id) for person in people)
+        self._sql.executemany("INSERT OR IGNORE INTO members VALUES (?, ?)", rows)

@@ -1,0 +1,122 @@
+"""Requests that have left `outbox/` and are not finished.
+
+A claim is a folder, `.claw/claims/ID/`, that holds the request under its own name and a journal of the
+steps that must not be repeated. Message ids follow from ID, so every retry reuses them.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from bridge.home import Home
+from bridge.ids import new_id
+from bridge.store import files
+
+JOURNAL = ".journal"  # no request's name starts with a dot
+
+
+class Claim:
+    __slots__ = ("_home", "id", "journal", "name")
+
+    def __init__(self, home: Home, claim_id: str, name: str, journal: dict[str, Any]) -> None:
+        self._home = home
+        self.id = claim_id
+        self.name = name
+        self.journal = journal
+
+    @property
+    def path(self) -> Path:
+        return self._home.claims.joinpath(self.id, self.name)
+
+    def note(self, key: str, value: object) -> None:
+        journal = self.journal | {"name": self.name, key: value}
+        files.publish(self._home.claims / self.id / JOURNAL, json.dumps(journal).encode(), self._home.scratch)
+        self.journal = journal
+
+    def sync(self) -> None:
+        """Before anything is sent: a claim undone by a power cut would come back under new message ids."""
+        files.sync_folder(self._home.claims / self.id)
+        files.sync_folder(self._home.claims)
+
+    def write_receipt(self, receipt: dict[str, Any]) -> None:
+        if not self.journal.get("superseded"):
+            content = files.encode({"format": 1} | receipt)
+            files.publish(self._home.receipts / self.name, content, self._home.scratch)
+
+
+class Claims:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._last_id = ""
+        self._newest: dict[str, Claim] = {}  # by name
+
+    def recover(self) -> list[Claim]:
+        """The claims that a crash or a stop left, oldest first."""
+        unfinished = []
+        for claim_id in sorted(name for name in os.listdir(self._home.claims) if name[0] != "."):
+            folder = self._home.claims / claim_id
+            names = os.listdir(folder)
+            journal = json.loads((folder / JOURNAL).read_bytes()) if JOURNAL in names else {}
+            name = next((name for name in names if name != JOURNAL), journal.get("name", ""))
+            claim = Claim(self._home, claim_id, name, journal)
+            self._last_id = claim_id
+            if "failure" in journal:
+                self.fail(claim, journal["failure"])
+            elif name in names:
+                self._newest[name] = claim
+                unfinished.append(claim)
+            else:
+                shutil.rmtree(folder)
+        return unfinished
+
+    def holds(self, name: str) -> bool:
+        return name in self._newest
+
+    def take(self, name: str) -> Claim | None:
+        """None if the host took the request back first."""
+        if older := self._newest.get(name):
+            older.note("superseded", True)
+        self._clear_receipt(name)
+        self._last_id = new_id(self._last_id)
+        claim = Claim(self._home, self._last_id, name, {})
+        path = claim.path
+        path.parent.mkdir()
+        try:
+            os.rename(self._home.outbox / name, path)
+        except OSError as error:
+            path.parent.rmdir()
+            if isinstance(error, FileNotFoundError):
+                return None
+            raise
+        self._newest[name] = claim
+        return claim
+
+    def finish(self, claim: Claim, receipt: dict[str, Any]) -> None:
+        claim.write_receipt(receipt)
+        claim.path.unlink(missing_ok=True)  # first, so that a journal never goes before its request
+        with contextlib.suppress(FileNotFoundError):
+            if claim.journal:
+                (self._home.claims / claim.id / JOURNAL).unlink(missing_ok=True)
+            (self._home.claims / claim.id).rmdir()
+        if self._newest.get(claim.name) is claim:
+            del self._newest[claim.name]
+
+    def fail(self, claim: Claim, receipt: dict[str, Any]) -> None:
+        """The verdict is noted first, so that a request is never both sent and in `failed/`."""
+        if claim.path.parent.exists() and "failure" not in claim.journal:
+            claim.note("failure", receipt)
+        if os.path.lexists(claim.path):
+            kept = self._home.failed_requests / claim.name
+            if os.path.lexists(kept):
+                kept = kept.with_name(f"{claim.name[:-5][:50]}.{claim.id}.json")
+            files.move(claim.path, kept)
+        self.finish(claim, receipt)
+
+    def _clear_receipt(self, name: str) -> None:
+        receipt = self._home.receipts / name
+        if receipt.is_dir() and not receipt.is_symlink():
+            shutil.rmtree(receipt)
+        receipt.unlink(missing_ok=True)

@@ -1,0 +1,73 @@
+"""Opening the database, and committing to it."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+
+from bridge.faults import Fault, NeedsPerson
+from bridge.store.schema import MIGRATIONS
+
+T = TypeVar("T")
+
+
+def damaged(path: Path, cause: object) -> NeedsPerson:
+    return NeedsPerson(
+        f"The database {path} is damaged ({cause}) and was left as it is. Restore it from a backup, "
+        f"or move {path.name}* away to start with no history. The pairing is kept either way."
+    )
+
+
+def open_for_reading(path: Path, *, thorough: bool = False) -> sqlite3.Connection:
+    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
+    try:
+        if _version(connection) > len(MIGRATIONS):
+            raise NeedsPerson(f"The database {path} is from a newer claw-bridge. Upgrade this one.")
+        if thorough and connection.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+            raise damaged(path, "it fails SQLite's check")
+    except sqlite3.OperationalError as error:
+        raise Fault(f"Cannot open {path}: {error}. Check its permissions and the disk.") from None
+    except sqlite3.DatabaseError as error:
+        raise damaged(path, error) from None
+    return connection
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        if path.exists():
+            # Read-only first: closing a writable connection would checkpoint into a file that we refuse.
+            with closing(open_for_reading(path, thorough=True)):
+                pass
+        self.sql = sqlite3.connect(path, isolation_level=None)
+        self.sql.executescript(
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;"
+            "PRAGMA cache_size=-1000; PRAGMA journal_size_limit=8388608"
+        )
+        for version in range(_version(self.sql), len(MIGRATIONS)):
+            self.sql.executescript(f"BEGIN; {MIGRATIONS[version]}; PRAGMA user_version={version + 1}; COMMIT")
+        self._identity = path.stat()
+
+    def commit(self, change: Callable[[], T]) -> T:
+        self.check_still_there()
+        self.sql.execute("BEGIN IMMEDIATE")
+        with self.sql:  # commits, or rolls back if the change or the commit fails
+            return change()
+
+    def check_still_there(self) -> None:
+        """SQLite would happily commit to a deleted file, and we would acknowledge what is then lost."""
+        if not os.path.samestat(self._path.stat(), self._identity):
+            raise Fault(f"{self._path} was replaced while the bridge ran. Start the bridge again.")
+
+    def wipe_log(self) -> None:
+        """Deleted text lingers in the write-ahead log until this."""
+        self.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self.sql.close()

@@ -1,0 +1,39 @@
+"""Files that are whole or absent, and renames that survive a power cut."""
+
+import json
+import os
+from pathlib import Path
+
+
+def encode(document: object) -> bytes:
+    return json.dumps(document, ensure_ascii=False).encode(errors="replace") + b"\n"
+
+
+def write_synced(path: Path, content: bytes, mode: int = 0o666) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def move(source: Path, target: Path) -> None:
+    os.rename(source, target)
+    sync_folder(target.parent)
+
+
+def publish(path: Path, content: bytes, scratch: Path, mode: int = 0o666) -> None:
+    draft = scratch / f".{os.urandom(8).hex()}.tmp"
+    try:
+        write_synced(draft, content, mode)
+        move(draft, path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise

@@ -1,0 +1,205 @@
+"""Every message that we have seen or sent, with what became of it."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from bridge.rules.batch import Timing
+from bridge.rules.reasons import Reason
+from bridge.rules.values import AddressedBy, Attachment, Message, Stored
+
+_SELECT = """SELECT n, addressed_by, arrived_at, id, chat_id, sender_id, sent_at, text, mentions, reply_to,
+             attachments FROM messages"""
+_FORGET = "text = NULL, mentions = NULL, reply_to = NULL, attachments = NULL"
+
+
+class Held(NamedTuple):
+    n: int
+    id: str
+    chat_id: str
+    addressed_by: AddressedBy | None
+
+
+class History:
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+
+    # Arriving
+
+    def add(
+        self,
+        message: Message,
+        reason: Reason,
+        arrived_at: float,
+        addressed_by: AddressedBy | None = None,
+        *,
+        provisional: bool = False,
+        keep_content: bool = True,
+    ) -> bool:
+        """False if that id is already here."""
+        content = _content(message) if keep_content else (None,) * 4
+        added = self._sql.execute(
+            """INSERT OR IGNORE INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason,
+               addressed_by, provisional, text, mentions, reply_to, attachments)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+            (*message[:4], arrived_at, reason.value, addressed_by, int(provisional), *content),
+        )
+        return added.rowcount == 1
+
+    def replace_copy(self, real: Message, reason: Reason, addressed_by: AddressedBy | None) -> bool:
+        """The real message replaces a streamed copy. True if no turn has it yet, so it is judged anew."""
+        row = self._sql.execute(
+            """SELECT n, turn_id IS NULL AND reason NOT LIKE 'command%' FROM messages
+               WHERE id = ? AND chat_id = ? AND sender_id = ? AND provisional AND text IS NOT NULL""",
+            real[:3],
+        ).fetchone()
+        if row is None:
+            return False
+        n, undecided = row
+        self._sql.execute(
+            """UPDATE messages SET provisional = 0, addressed_by = ?, text = ?, mentions = ?, reply_to = ?,
+               attachments = ? WHERE n = ?""",
+            (addressed_by, *_content(real), n),
+        )
+        if undecided:
+            self.mark([(n, reason)])
+        return bool(undecided)
+
+    def recall(self, message_id: str, chat_id: str, now: float) -> None:
+        """Leaves a marker if the message is yet to come. Our own rows keep their reason, as proof of sending."""
+        self._sql.execute(
+            f"""INSERT INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason)
+                VALUES (?, ?, '', ?, ?, 'recalled')
+                ON CONFLICT (id) DO UPDATE SET {_FORGET},
+                    reason = CASE reason WHEN 'own' THEN 'own' ELSE 'recalled' END
+                WHERE excluded.chat_id IN ('', chat_id)""",
+            (message_id, chat_id, now, now),
+        )
+
+    def forget_chat(self, chat_id: str) -> None:
+        self._sql.execute(f"UPDATE messages SET {_FORGET} WHERE chat_id = ? AND text IS NOT NULL", (chat_id,))
+
+    def mark(self, reasons: Iterable[tuple[int, Reason]], turn_id: str | None = None) -> None:
+        rows = ((reason.value, turn_id, n) for n, reason in reasons)
+        self._sql.executemany("UPDATE messages SET reason = ?, turn_id = ? WHERE n = ?", rows)
+
+    # Waiting
+
+    def held(self, through: int, limit: int) -> list[Held]:
+        query = """SELECT n, id, chat_id, addressed_by FROM messages INDEXED BY held
+                   WHERE reason = 'held' AND n <= ? ORDER BY n LIMIT ?"""
+        return [Held(*row) for row in self._sql.execute(query, (through, limit))]
+
+    def batch(self, chat_id: str) -> Iterator[Stored]:
+        query = f"{_SELECT} WHERE chat_id = ? AND reason = 'batched' ORDER BY n"
+        return map(_stored, self._sql.execute(query, (chat_id,)))
+
+    def timing(self, chat_id: str, limit: int) -> Timing | None:
+        row = self._sql.execute(
+            """SELECT min(arrived_at), max(arrived_at), min(CASE WHEN addressed THEN arrived_at END)
+               FROM (SELECT arrived_at, addressed_by IS NOT NULL AS addressed FROM messages
+                     WHERE chat_id = ? AND reason = 'batched' ORDER BY n LIMIT ?)""",
+            (chat_id, limit),
+        ).fetchone()
+        return None if row[0] is None else Timing(*row)
+
+    def chats_with_batches(self) -> list[str]:
+        return [row[0] for row in self._sql.execute("SELECT DISTINCT chat_id FROM messages WHERE reason = 'batched'")]
+
+    def drop_batch(self, chat_id: str, reason: Reason, before: int | None = None) -> list[str]:
+        """Returns the ids that it dropped."""
+        query = """SELECT n, id FROM messages WHERE chat_id = ?1 AND reason = 'batched' UNION ALL
+                   SELECT n, id FROM messages INDEXED BY held WHERE chat_id = ?1 AND reason = 'held'"""
+        rows = [row for row in self._sql.execute(query, (chat_id,)) if before is None or row[0] < before]
+        self.mark((n, reason) for n, _ in rows)
+        return [message_id for _, message_id in rows]
+
+    def pull_arrivals_back(self, now: float) -> None:
+        """After the clock was set back, waiting messages would otherwise be due far in the future."""
+        for reason in ("held", "batched"):
+            self._sql.execute(
+                f"UPDATE messages SET arrived_at = ?1 WHERE reason = '{reason}' AND arrived_at > ?1", (now,)
+            )
+
+    def commands_due(self) -> list[Stored]:
+        return self._many(f"{_SELECT} INDEXED BY commands WHERE reason = 'command_due' ORDER BY n")
+
+    # Looking back
+
+    def last_n(self) -> int:
+        return int(self._sql.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'messages'").fetchone()[0])
+
+    def find(self, message_id: str, chat_id: str) -> Message | None:
+        """Never from another chat: a quote must not carry words across."""
+        found = self._many(f"{_SELECT} WHERE id = ? AND +chat_id = ? AND text IS NOT NULL", message_id, chat_id)
+        return found[0].message if found else None
+
+    def reason(self, message_id: str) -> Reason | None:
+        row = self._sql.execute("SELECT reason FROM messages WHERE id = ?", (message_id,)).fetchone()
+        return Reason(row[0]) if row else None
+
+    def we_sent(self, message_id: str) -> bool:
+        return self.reason(message_id) is Reason.OWN
+
+    def before(self, chat_id: str, n: int, limit: int) -> list[Stored]:
+        query = f"{_SELECT} WHERE chat_id = ? AND text IS NOT NULL AND n < ? ORDER BY n DESC LIMIT ?"
+        return self._many(query, chat_id, n, limit)[::-1]
+
+    def meanwhile(self, chat_id: str, first: int, last: int, limit: int) -> list[Stored]:
+        """What we said after a batch began, and what the gate stopped between its messages."""
+        ours = self._many(
+            f"""{_SELECT} INDEXED BY own WHERE chat_id = ? AND reason = 'own' AND n > ? AND text IS NOT NULL
+                ORDER BY n DESC LIMIT ?""",
+            *(chat_id, first, limit),
+        )
+        stopped = self._many(
+            f"""{_SELECT} WHERE chat_id = ? AND text IS NOT NULL AND n > ? AND n < ?
+                AND +reason NOT IN ('own', 'batched', 'woke') ORDER BY n DESC LIMIT ?""",
+            *(chat_id, first, last, limit),
+        )
+        return sorted(ours + stopped)[-limit:]
+
+    def first_lines_since(self, chat_id: str, n: int) -> dict[str, int]:
+        """Who has spoken since then, and where each of them first did."""
+        query = """SELECT sender_id, min(n) FROM messages WHERE chat_id = ? AND text IS NOT NULL AND n > ?
+                   GROUP BY sender_id"""
+        return dict(self._sql.execute(query, (chat_id, n)))
+
+    def nth_latest_send(self, chat_id: str, nth: int) -> float | None:
+        row = self._sql.execute(
+            "SELECT arrived_at FROM messages WHERE chat_id = ? AND reason = 'own' ORDER BY n DESC LIMIT 1 OFFSET ?",
+            (chat_id, nth - 1),
+        ).fetchone()
+        return float(row[0]) if row else None
+
+    def expire(self, before: float, after_n: int, through_n: int) -> float:
+        """Deletes old rows in that range. Returns when the newest of others' was sent, or 0."""
+        old = """FROM messages WHERE n > ? AND n <= ? AND sent_at < ?
+                 AND reason NOT IN ('held', 'batched', 'command_due')"""
+        bounds = (after_n, through_n, before)
+        newest = self._sql.execute(f"SELECT max(sent_at) {old} AND reason != 'own' AND sender_id != ''", bounds)
+        sent_at = newest.fetchone()[0]
+        self._sql.execute(f"DELETE {old}", bounds)
+        return float(sent_at or 0)
+
+    def first_n_after(self, n: int) -> int | None:
+        first: int | None = self._sql.execute("SELECT min(n) FROM messages WHERE n > ?", (n,)).fetchone()[0]
+        return first
+
+    def _many(self, query: str, *values: object) -> list[Stored]:
+        return [_stored(row) for row in self._sql.execute(query, values)]
+
+
+def _content(message: Message) -> tuple[str | None, ...]:
+    mentions = json.dumps(message.mentions) if message.mentions else None
+    attachments = json.dumps(message.attachments) if message.attachments else None
+    return message.text, mentions, message.reply_to, attachments
+
+
+def _stored(row: Any) -> Stored:
+    n, addressed_by, arrived_at, message_id, chat_id, sender_id, sent_at, text, mentions, reply_to, files = row
+    mentioned = tuple(json.loads(mentions)) if mentions else ()
+    attachments = tuple(Attachment(*file) for file in json.loads(files)) if files else ()
+    message = Message(message_id, chat_id, sender_id, sent_at, text, mentioned, reply_to, attachments)
+    return Stored(n, message, addressed_by, arrived_at)

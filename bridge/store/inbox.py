@@ -1,0 +1,77 @@
+"""Turn files: staged, committed, then renamed into place, so that each appears whole and once."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from bridge.home import Home, json_names
+from bridge.rules.turn import Turn
+from bridge.store import files
+from bridge.store.turns import Turns
+
+
+class Inbox:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self.on_landing: list[Callable[[str], None]] = []
+        self.in_a_run: set[str] = set()
+
+    def path(self, turn_id: str) -> Path:
+        return self._home.inbox / f"{turn_id}.json"
+
+    def failed_path(self, turn_id: str) -> Path:
+        return self._home.failed_turns / f"{turn_id}.json"
+
+    def waiting(self) -> list[str]:
+        return [name[:-5] for name in json_names(self._home.inbox)]
+
+    def failed(self) -> list[str]:
+        return [name[:-5] for name in json_names(self._home.failed_turns)]
+
+    def stage(self, turn: Turn) -> Path:
+        path = self._home.staged / f"{turn['id']}.{'wake' if turn['wake'] else 'quiet'}"
+        try:
+            files.write_synced(path, files.encode(turn))
+            files.sync_folder(path.parent)
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
+        return path
+
+    def deliver(self, staged: Path) -> None:
+        """Only after the commit that gives the turn its messages."""
+        wakes = staged.suffix == ".wake"
+        if staged.exists():
+            files.move(staged, (self._home.inbox if wakes else self._home.quiet) / f"{staged.stem}.json")
+        if wakes:
+            self._landed(staged.stem)
+
+    def recover(self, turns: Turns) -> None:
+        """Finishes what a crash left staged. Without its commit, a turn's messages are still waiting."""
+        for name in sorted(os.listdir(self._home.staged)):
+            staged = self._home.staged / name
+            if turns.get(staged.stem):
+                self.deliver(staged)
+            else:
+                staged.unlink()
+
+    def finish(self, turn_id: str) -> None:
+        for folder in (self._home.inbox, self._home.quiet, self._home.failed_turns):
+            try:
+                return os.unlink(f"{folder}/{turn_id}.json")
+            except FileNotFoundError:
+                continue
+        return None
+
+    def fail(self, turn_id: str) -> None:
+        if self.path(turn_id).exists():
+            files.move(self.path(turn_id), self.failed_path(turn_id))
+
+    def retry(self, turn_id: str) -> None:
+        if self.failed_path(turn_id).exists():
+            files.move(self.failed_path(turn_id), self.path(turn_id))
+            self._landed(turn_id)
+
+    def _landed(self, turn_id: str) -> None:
+        for listener in self.on_landing:
+            listener(turn_id)

@@ -1,0 +1,34 @@
+"""One bridge for each home. The kernel drops an flock with its process, so none is ever stale."""
+
+import fcntl
+import os
+import time
+
+from bridge.faults import NeedsPerson
+from bridge.home import Home
+
+
+def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def hold(home: Home) -> None:
+    """Takes the lock until this process ends."""
+    descriptor = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    for _ in range(25):  # `is_running` takes it for an instant
+        if try_lock(descriptor):
+            return
+        time.sleep(0.02)
+    raise NeedsPerson(f"A bridge is already running in {home.root}. Stop it first, or use another --home.")
+
+
+def is_running(home: Home) -> bool:
+    try:
+        with home.lock.open("rb") as file:
+            return not try_lock(file.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False

@@ -1,0 +1,67 @@
+"""The database's tables. A released step never changes: add the next one, and `user_version` counts them."""
+
+MIGRATIONS = [
+    """
+    CREATE TABLE messages (
+        n INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        chat_id TEXT NOT NULL,
+        sender_id TEXT NOT NULL,
+        sent_at REAL NOT NULL,
+        arrived_at REAL NOT NULL,
+        reason TEXT NOT NULL,
+        addressed_by TEXT,
+        provisional INTEGER NOT NULL DEFAULT 0,
+        turn_id TEXT,
+        -- The content is NULL once forgotten. The row stays, so that a repeat is still known as one.
+        text TEXT,
+        mentions TEXT,
+        reply_to TEXT,
+        attachments TEXT
+    );
+    CREATE INDEX history ON messages (chat_id, n) WHERE text IS NOT NULL;
+    CREATE INDEX held ON messages (n) WHERE reason = 'held';
+    CREATE INDEX batched ON messages (chat_id, n) WHERE reason = 'batched';
+    CREATE INDEX own ON messages (chat_id, n) WHERE reason = 'own';
+    CREATE INDEX commands ON messages (n) WHERE reason = 'command_due';
+
+    CREATE TABLE turns (
+        id TEXT PRIMARY KEY,
+        chat_id TEXT NOT NULL,
+        made_at REAL NOT NULL,
+        trust TEXT NOT NULL,
+        first_n INTEGER NOT NULL,
+        last_n INTEGER NOT NULL,
+        last_message_id TEXT NOT NULL,
+        reason TEXT NOT NULL
+    ) WITHOUT ROWID;
+    CREATE INDEX running ON turns (id) WHERE reason = 'running';
+
+    CREATE TABLE chats (
+        id TEXT PRIMARY KEY,
+        is_group INTEGER NOT NULL,
+        peer_id TEXT,
+        title TEXT NOT NULL DEFAULT '',
+        description TEXT NOT NULL DEFAULT '',
+        owner_id TEXT,
+        gone TEXT,
+        door_used_at INTEGER
+    );
+    CREATE INDEX peers ON chats (peer_id) WHERE peer_id IS NOT NULL;
+    CREATE TABLE people (id TEXT PRIMARY KEY, name TEXT NOT NULL, kind TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE members (chat_id TEXT, user_id TEXT, PRIMARY KEY (chat_id, user_id)) WITHOUT ROWID;
+
+    CREATE TABLE notices (id TEXT PRIMARY KEY, text TEXT NOT NULL, is_context INTEGER NOT NULL);
+    CREATE TABLE verdicts (
+        n INTEGER PRIMARY KEY AUTOINCREMENT,
+        message_id TEXT NOT NULL UNIQUE,
+        request_id TEXT NOT NULL,
+        outcome TEXT NOT NULL,
+        result TEXT NOT NULL,
+        at REAL NOT NULL
+    );
+    CREATE TABLE plans (id TEXT PRIMARY KEY, made_at REAL NOT NULL, plan TEXT NOT NULL);
+    CREATE TABLE unreadable (n INTEGER PRIMARY KEY, at REAL NOT NULL, cause TEXT NOT NULL, frame TEXT);
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+    """
+]
