@@ -57,6 +57,7 @@ class Link:
                     if frame.key != known_gap:
                         return frame.key
                     log.warning("The same gap came back: stepping over a frame that cannot be read.")
+                    known_gap = None
                 self._take(frame)
                 self._burst_bytes += len(raw)
                 if len(self._burst) >= BURST_FRAMES or self._burst_bytes >= BURST_BYTES:

@@ -31,6 +31,11 @@ class Claim:
     def path(self) -> Path:
         return self._home.claims.joinpath(self.id, self.name)
 
+    @property
+    def has_called(self) -> bool:
+        """Once the server has been asked, the request is followed to its end, whatever has changed since."""
+        return any(key.startswith("call ") for key in self.journal)
+
     def note(self, key: str, value: object) -> None:
         journal = self.journal | {"name": self.name, key: value}
         files.publish(self._home.claims / self.id / JOURNAL, json.dumps(journal).encode(), self._home.scratch)

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from bridge.rules.batch import Timing
@@ -92,15 +93,21 @@ class History:
         return [Held(*row) for row in self._sql.execute(query, (through, limit))]
 
     def batch(self, chat_id: str) -> Iterator[Stored]:
+        """Row by row, since a backlog can be far more than one turn takes."""
         query = f"{_SELECT} WHERE chat_id = ? AND reason = 'batched' ORDER BY n"
-        return map(_stored, self._sql.execute(query, (chat_id,)))
+        with closing(self._sql.execute(query, (chat_id,))) as rows:
+            yield from map(_stored, rows)
 
-    def timing(self, chat_id: str, limit: int) -> Timing | None:
+    def still_batched(self, chat_id: str, through: int) -> set[int]:
+        query = "SELECT n FROM messages WHERE chat_id = ? AND reason = 'batched' AND n <= ?"
+        return {row[0] for row in self._sql.execute(query, (chat_id, through))}
+
+    def timing(self, chat_id: str) -> Timing | None:
+        waiting = "SELECT arrived_at FROM messages WHERE chat_id = ?1 AND reason = 'batched'"
         row = self._sql.execute(
-            """SELECT min(arrived_at), max(arrived_at), min(CASE WHEN addressed THEN arrived_at END)
-               FROM (SELECT arrived_at, addressed_by IS NOT NULL AS addressed FROM messages
-                     WHERE chat_id = ? AND reason = 'batched' ORDER BY n LIMIT ?)""",
-            (chat_id, limit),
+            f"""SELECT ({waiting} ORDER BY n LIMIT 1), ({waiting} ORDER BY n DESC LIMIT 1),
+                       ({waiting} AND addressed_by IS NOT NULL ORDER BY n LIMIT 1)""",
+            (chat_id,),
         ).fetchone()
         return None if row[0] is None else Timing(*row)
 
@@ -128,7 +135,8 @@ class History:
     # Looking back
 
     def last_n(self) -> int:
-        return int(self._sql.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'messages'").fetchone()[0])
+        query = "SELECT max(seq) FROM sqlite_sequence WHERE name = 'messages'"
+        return int(self._sql.execute(query).fetchone()[0] or 0)
 
     def find(self, message_id: str, chat_id: str) -> Message | None:
         """Never from another chat: a quote must not carry words across."""

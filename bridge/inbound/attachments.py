@@ -1,0 +1,99 @@
+"""Attachments as files in `inbox/files/`."""
+
+import asyncio
+import os
+import re
+import shutil
+import time
+from functools import partial
+from pathlib import Path
+
+from bridge.clawchat import downloads
+from bridge.clawchat.downloads import NotFetched
+from bridge.ids import folder_name
+from bridge.rules.reasons import Reason
+from bridge.rules.turn import File
+from bridge.rules.values import Attachment, Message, Stored
+from bridge.runtime import Runtime
+from bridge.waiting import in_own_thread
+
+TURN_FILES = 20
+TURN_SECONDS = 120
+ERRORS_KEPT = 1000
+NOT_WOKEN = "files are fetched only for a turn that wakes the host"
+
+
+class Attachments:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._errors: dict[Path, str] = {}  # also stops a dead link in the context delaying every later turn
+
+    def describe(self, message: Message) -> list[File]:
+        described = []
+        for path, (kind, name, mime, size, url) in self._places(message):
+            file = File(kind=kind, name=name, mime=mime, size=size, url=url, path=str(path))
+            if not os.path.isfile(path):
+                file["path"], file["error"] = None, self._errors.get(path, NOT_WOKEN)
+            described.append(file)
+        return described
+
+    async def fetch(self, batch: list[Stored], context: list[Stored]) -> None:
+        messages = [stored.message for stored in (*batch, *reversed(context))]
+        wanted = [
+            (path, attachment)
+            for message in messages
+            for path, attachment in self._places(message)
+            if path not in self._errors and not os.path.isfile(path)
+        ]
+        for path, _ in wanted[TURN_FILES:]:
+            self._note_error(path, f"one turn fetches at most {TURN_FILES} files")
+        await asyncio.gather(*(self._fetch_one(*place) for place in wanted[:TURN_FILES]))
+        for message in messages:
+            if message.attachments and self._runtime.history.reason(message.id) is Reason.RECALLED:
+                self.discard(message.id)
+
+    def discard(self, message_id: str) -> None:
+        shutil.rmtree(self._runtime.home.downloads / folder_name(message_id), ignore_errors=True)
+
+    def _places(self, message: Message) -> list[tuple[Path, Attachment]]:
+        folder = self._runtime.home.downloads / folder_name(message.id)
+        return [(folder / safe_name(n, file.name), file) for n, file in enumerate(message.attachments, 1)]
+
+    async def _fetch_one(self, path: Path, attachment: Attachment) -> None:
+        try:
+            if not attachment.url:
+                raise NotFetched("it came without an address")
+            if (attachment.size or 0) > downloads.SIZE_LIMIT:
+                raise NotFetched(downloads.TOO_LARGE)
+            await asyncio.wait_for(in_own_thread(partial(self._download, attachment.url, path)), TURN_SECONDS)
+        except NotFetched as error:
+            self._note_error(path, str(error))
+        except TimeoutError:
+            self._note_error(path, downloads.TOO_SLOW)
+        except OSError as error:
+            self._note_error(path, f"it could not be saved: {error.strerror}")
+
+    def _download(self, url: str, path: Path) -> None:
+        draft = self._runtime.home.scratch / os.urandom(8).hex()
+        try:
+            with draft.open("wb") as file:
+                deadline = time.monotonic() + TURN_SECONDS
+                downloads.fetch(url, self._runtime.settings.media_url, file.write, deadline)
+                file.flush()
+                os.fsync(file.fileno())
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.rename(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _note_error(self, path: Path, error: str) -> None:
+        self._errors[path] = error
+        if len(self._errors) > ERRORS_KEPT:
+            del self._errors[next(iter(self._errors))]
+
+
+def safe_name(number: int, name: str) -> str:
+    """The number keeps namesakes apart, and stops a name such as AGENTS.md from meaning anything."""
+    last_part = re.split(r"[/\\]", name[-200:])[-1]
+    tidy = re.sub(r"[^\w.-]+", "_", last_part)[-60:].strip(".")
+    return f"{number}-{tidy or 'file'}"

@@ -1,0 +1,1 @@
+"""From outbox files to receipts: watch, parse, claim, queue by chat, act."""

@@ -1,0 +1,105 @@
+"""Getting one message to the server exactly once: past the mute, at the group's pace, until it is acked."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from bridge.clawchat import uplink
+from bridge.clawchat.events import Ack
+from bridge.clawchat.session import Session
+from bridge.clawchat.uplink import Quoted, Uplink
+from bridge.directory.directory import Directory
+from bridge.outbound.request import Failure
+from bridge.rules import gate, mentions, pacing
+from bridge.rules.mentions import Piece
+from bridge.rules.reasons import Reason
+from bridge.rules.values import Attachment, Chat, Message, Person
+from bridge.runtime import Runtime
+
+CLOSED = {
+    Reason.GROUPS_OFF: ("groups_off", "Groups are off. Set CLAW_GROUPS=on in .env, then send this again."),
+    Reason.MUTED: ("muted", "The agent is muted in this group. Its owner can unmute it in the app."),
+    Reason.LEFT_GROUP: ("not_member", "The agent is no longer in this group. A member must add it again."),
+}
+ADVICE = {
+    "agent_muted": "The agent is muted there. Its owner can unmute it in the app.",
+    "agent_turn_limit": "Agents have spoken too often there. Wait until a human speaks.",
+    "not_member": "The agent is not in that chat. A member must add it.",
+    "chat_not_found": "There is no such chat. list_conversations shows the real ones.",
+    "message_too_large": "Send less at a time.",
+}
+
+
+class Courier:
+    def __init__(self, runtime: Runtime, directory: Directory, session: Session) -> None:
+        self._runtime = runtime
+        self._directory = directory
+        self._session = session
+
+    async def check_open(self, chat: Chat) -> None:
+        if not chat.is_group:
+            return
+        directory = self._directory
+        if self._runtime.settings.groups:
+            await directory.group_settings.settled(gate.SETTINGS_WAIT)
+            await directory.room(chat.id).settled(gate.SETTINGS_WAIT)  # it may be telling us of a removal
+        chat = self._runtime.chats.get(chat.id) or chat
+        if chat.gone == "dissolved" and self._runtime.settings.groups:
+            raise Failure("chat_not_found", "This group was dissolved. Send it somewhere else.")
+        if closed := directory.closed_to_us(chat):
+            raise Failure(*CLOSED[closed])
+
+    async def say(
+        self,
+        chat: Chat,
+        message_id: str,
+        pieces: Sequence[Piece],
+        files: Sequence[Attachment] = (),
+        quoted: Quoted | None = None,
+        *,
+        is_context: bool = True,
+        and_commit: Callable[[], object] = lambda: None,
+    ) -> None:
+        runtime = self._runtime
+        if chat.is_group:
+            await self._keep_pace(chat)
+        await self.deliver(chat, uplink.message(chat.id, message_id, pieces, files, quoted))
+        mentioned = tuple(piece.id for piece in pieces if isinstance(piece, Person))
+        content = (mentions.as_text(pieces), mentioned, quoted.message_id if quoted else None, tuple(files))
+        message = Message(message_id, chat.id, runtime.me, runtime.clock.server(), *content)
+
+        def remember() -> None:
+            runtime.history.add(message, Reason.OWN, runtime.clock.steady(), keep_content=is_context)
+            and_commit()
+
+        await runtime.save(remember)
+
+    async def deliver(self, chat: Chat, frame: Uplink) -> None:
+        trace_id = uplink.new_trace_id()  # kept for a repeat, so that a late ack still counts
+        while True:
+            link = await self._session.connected()
+            await self.check_open(chat)
+            answer = await link.ask(frame, trace_id)
+            if isinstance(answer, Ack):
+                return
+            if answer is None:
+                continue
+            if answer.code == "send_rate_limited":
+                await asyncio.sleep(answer.retry_after or 1)
+                trace_id = uplink.new_trace_id()
+                continue
+            if answer.code in ("not_member", "chat_not_found"):
+                self._directory.check_membership(chat.id)
+            advice = ADVICE.get(answer.code, "Check the chat and the ids in the request.")
+            raise Failure(answer.code, f"The server refused it: {answer.code}. {advice}")
+
+    async def _keep_pace(self, chat: Chat) -> None:
+        """Counted from the stored history, so a restart grants no fresh allowance."""
+        waited = 0
+        while (allowance := self._runtime.settings.group_sends_per_minute) and waited < pacing.WINDOW:
+            oldest = self._runtime.history.nth_latest_send(chat.id, allowance)
+            pause = pacing.pause_before_sending(oldest, self._runtime.clock.steady())
+            if not pause:
+                return
+            await self.check_open(chat)
+            await asyncio.sleep(min(pause, 1))
+            waited += 1

@@ -1,0 +1,79 @@
+"""The bytes of a request, checked against the table of actions."""
+
+import json
+import os
+from pathlib import Path
+
+from bridge.outbound.actions import ACTIONS, DESTINATION
+from bridge.outbound.request import REQUEST_LIMIT, Failure, Json, Request, invalid, shown
+from bridge.text import one_line, suggestion
+
+CARD_WORDS = {"card", "cards", "send_card", "button", "buttons", "actions", "blocks", "keyboard", "fragments"}
+NO_CARDS = "ClawChat has no cards or buttons for clients: only its server makes them. Ask in plain text instead."
+
+
+class NotJson(Failure):
+    """It may only be half written."""
+
+
+def read_request(path: Path) -> Request:
+    try:
+        # The flags are for an entry that became a link or a pipe after it was listed.
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            content = file.read(min(os.fstat(file.fileno()).st_size, REQUEST_LIMIT) + 1) or b""
+    except OSError as error:
+        raise NotJson("invalid_request", f"The file cannot be read: {error.strerror}.") from None
+    return parse(content)
+
+
+def parse(content: bytes) -> Request:
+    if len(content) > REQUEST_LIMIT:
+        raise Failure("too_large", 'A request is at most 2 MiB. Put long content in a file and name it in "files".')
+    try:
+        document = json.loads(content, object_pairs_hook=_without_repeats)
+    except UnicodeDecodeError:
+        raise NotJson("invalid_request", "The file is not UTF-8 or UTF-16. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise NotJson("invalid_request", f"The file is not valid JSON: {one_line(str(error))}.") from None
+    except RecursionError:
+        raise invalid("The JSON is nested too deeply. A request needs no more than a list in an object.") from None
+    if not isinstance(document, dict):
+        raise invalid(f'A request is one JSON object, such as {{"chat_id": "owner", "text": "hi"}}, not {shown(document)}.')
+
+    given = {key: value for key, value in document.items() if value is not None}
+    name = _action_name(given.pop("action", "send"))
+    action = ACTIONS[name]
+    keys = action.keys
+    for key in given:
+        if key.lower() in CARD_WORDS:
+            raise invalid(f"{shown(key)} cannot be sent. {NO_CARDS}")
+        if key not in keys:
+            nearest = suggestion(key[:60].strip().lower(), [*keys, "action"])
+            raise invalid(f'{name} has no key {shown(key)}. Did you mean "{nearest}"?')
+    values = {key: keys[key].check(key, value) for key, value in given.items()}
+    if action.has_destination and not values.keys() & DESTINATION:
+        raise invalid(f'{name} needs a destination: "turn", "chat_id" or "user_id".')
+    for key, kind in action.required.items():
+        if key not in values:
+            raise invalid(f'{name} needs "{key}": {kind.wanted}.')
+    if action.at_least_one and not values.keys() & action.at_least_one:
+        raise invalid(f"{name} needs " + " or ".join(f'"{key}"' for key in action.at_least_one) + ".")
+    return Request(name, values)
+
+
+def _action_name(given: object) -> str:
+    name = given.strip().lower() if isinstance(given, str) else ""
+    if name in CARD_WORDS:
+        raise invalid(NO_CARDS)
+    if name not in ACTIONS:
+        raise invalid(f'"action" cannot be {shown(given)}. Did you mean "{suggestion(name[:60], list(ACTIONS))}"?')
+    return name
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
+    """Otherwise the last value would win in silence, and the first be lost."""
+    found: Json = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) is not value:
+            raise invalid(f"The key {shown(key)} is there twice. Keep one.")
+    return found

@@ -1,0 +1,58 @@
+"""Typing that is kept alive while someone wants it, and always ends."""
+
+import asyncio
+import math
+import time
+
+from bridge.clawchat import uplink
+from bridge.clawchat.session import Session
+from bridge.directory.directory import Directory
+from bridge.rules.values import Chat
+from bridge.runtime import Runtime
+from bridge.waiting import until
+
+REPEAT_SECONDS = 4
+
+
+class TypingSignal:
+    def __init__(self, runtime: Runtime, directory: Directory, session: Session) -> None:
+        self._runtime = runtime
+        self._directory = directory
+        self._session = session
+        self._wanted: dict[str, dict[str, float]] = {}  # by chat: who wants it, and until when
+        self._shown: dict[str, tuple[Chat, asyncio.Event]] = {}
+
+    def start(self, chat: Chat, holder: str, seconds: float = math.inf) -> None:
+        self._wanted.setdefault(chat.id, {})[holder] = time.monotonic() + seconds
+        if chat.id not in self._shown:
+            self._shown[chat.id] = chat, asyncio.Event()
+            self._runtime.spawn(self._show(*self._shown[chat.id]))
+        self._shown[chat.id][1].set()
+
+    def stop(self, chat_id: str, holder: str) -> None:
+        if self._wanted.get(chat_id, {}).pop(holder, None):
+            self._shown[chat_id][1].set()
+
+    async def end_all(self) -> None:
+        for holders in self._wanted.values():
+            holders.clear()
+        for chat, _ in list(self._shown.values()):
+            if link := self._session.link:
+                await link.tell(uplink.typing(chat, False))
+
+    async def _show(self, chat: Chat, changed: asyncio.Event) -> None:
+        on = False
+        while True:
+            link = await self._session.connected()
+            changed.clear()
+            left = max(self._wanted[chat.id].values(), default=0) - time.monotonic()
+            if left > 0 and not self._directory.closed_to_us(self._runtime.chats.get(chat.id) or chat):
+                on = True
+                await link.tell(uplink.typing(chat, True))
+                await until(changed, min(left, REPEAT_SECONDS))
+            elif on:
+                on = False
+                await link.tell(uplink.typing(chat, False))
+            else:
+                del self._wanted[chat.id], self._shown[chat.id]
+                return

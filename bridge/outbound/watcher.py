@@ -1,0 +1,67 @@
+"""A thread that calls back when a folder changes, and follows the folder if it is deleted or replaced."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+from bridge.text import one_line
+
+log = logging.getLogger(__name__)
+
+# watchfiles wakes once a step, and reports a change within two. A shorter step costs idle CPU.
+STEP_MS = 40
+LATENCY = STEP_MS / 1000
+CHECK_MS = 2000
+
+
+class Watcher:
+    def __init__(self, folder: Path, on_change: Callable[[], object]) -> None:
+        self._folder = folder
+        self._on_change = on_change
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._keep_watching, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self._stop.set()
+        self._thread.join(2)
+
+    def _keep_watching(self) -> None:
+        complained = False
+        while not self._stop.is_set():
+            try:
+                self._watch()
+            except FileNotFoundError:
+                self._stop.wait(0.2)
+            except (OSError, RuntimeError) as error:  # no watches left, or a name that is not Unicode
+                if not complained:
+                    log.warning("Cannot watch %s (%s). It is still listed every 2 s.", self._folder, one_line(str(error)))
+                complained = True
+                self._stop.wait(2)
+
+    def _watch(self) -> None:
+        import watchfiles  # here, so that connecting does not wait for the import
+
+        watched = self._folder.stat()
+        for changes in watchfiles.watch(
+            self._folder,
+            watch_filter=None,
+            recursive=False,
+            debounce=1,
+            step=STEP_MS,
+            stop_event=self._stop,
+            rust_timeout=CHECK_MS,
+            yield_on_timeout=True,
+        ):
+            if changes:
+                self._on_change()
+            # A watch on a deleted folder goes silent, and its successor may well have the same inode.
+            deleted = (watchfiles.Change.deleted, str(self._folder)) in changes
+            if deleted or not os.path.samestat(watched, self._folder.stat()):
+                return
