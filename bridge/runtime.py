@@ -1,11 +1,14 @@
 """What every part of a running bridge shares: the home, the settings in force, the clock and the store."""
 
 import asyncio
+import contextlib
 import logging
+import os
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 from bridge.clock import Clock
+from bridge.faults import NeedsPerson
 from bridge.home import Home
 from bridge.rules.reasons import Reason
 from bridge.settings import Settings
@@ -62,6 +65,17 @@ class Runtime:
         self.records.add_notice(text, is_context)
         self.notice_due.set()
 
+    async def guard_the_home(self) -> None:
+        """Brings deleted folders back. A `.claw/` that was moved is waited for; a deleted one is not."""
+        private = os.open(self.home.private, os.O_RDONLY)
+        while True:
+            await asyncio.sleep(5)
+            if os.fstat(private).st_nlink == 0:
+                raise NeedsPerson(f"{self.home.private} was deleted. Restore it, or pair again.")
+            with contextlib.suppress(OSError):
+                self.database.check_still_there()
+                self.home.repair()
+
 
 def log_decisions(decisions: Iterable[Decided]) -> None:
     """One line each, in one write: a backlog can be 100,000 of them."""
@@ -70,7 +84,7 @@ def log_decisions(decisions: Iterable[Decided]) -> None:
         log.info("%s", "\n".join(lines))
 
 
-_LABELS = {
+_LABELS: dict[Reason, str] = {
     reason: reason.value if reason.outcome == reason.value else f"{reason.outcome} ({reason.value})"
     for reason in Reason
     if reason is not Reason.OWN

@@ -44,6 +44,12 @@ class Settings(NamedTuple):
     def runs_a_host(self) -> bool:
         return bool(self.answer_cmd or self.preset)
 
+    @property
+    def host_name(self) -> str:
+        if self.runs_a_host:
+            return f"the {self.preset} preset" if self.preset else "CLAW_ANSWER_CMD"
+        return "the folders, with CLAW_WAKE_CMD" if self.wake_cmd else "whatever reads inbox/"
+
 
 Parser = Callable[[str, Path], Any]  # takes the text and the home; a ValueError says what it should be
 

@@ -32,7 +32,9 @@ def parse(raw: str | bytes, now: float) -> Frame:
         event = _message(frame, payload, key, sent_at, raw)
     else:
         event = _other(frame, payload)
-    return Frame(event, count_in(frame.get("dseq")), count_in(frame.get("seq")), emitted_at, key or id_in(name))
+    return Frame(
+        event, count_in(frame.get("dseq")), count_in(frame.get("seq")), emitted_at, key or id_in(name)
+    )
 
 
 def _other(frame: Json, payload: Json) -> Event | None:
@@ -113,7 +115,9 @@ def _verdict(message_id: str, metadata: Json) -> Event | None:
     request_id, outcome = id_in(metadata.get("request_id")), id_in(metadata.get("outcome"))
     if metadata.get("kind") != "permission_result" or not request_id:
         return None
-    return events.Verdict(message_id or f"{request_id}/{outcome}", request_id, outcome, metadata.get("result"))
+    return events.Verdict(
+        message_id or f"{request_id}/{outcome}", request_id, outcome, metadata.get("result")
+    )
 
 
 def _unreadable(cause: str, raw: str | bytes, surely_direct: bool = False) -> Unreadable:

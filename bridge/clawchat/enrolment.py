@@ -60,7 +60,9 @@ def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pai
             return redeem(base_url, device, code, None)
         raise _fault(refusal) from None
     except Outage as outage:
-        state = "may have been spent, but can work again from this home" if outage.maybe_done else "is unspent"
+        state = (
+            "may have been spent, but can work again from this home" if outage.maybe_done else "is unspent"
+        )
         raise Fault(f"No answer from {base_url}: {outage}. The code {state}; try again.") from None
     agent, token = object_in(data.get("agent")), text_in(data.get("access_token"))
     claims = claims_of(token)
@@ -79,7 +81,9 @@ def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pai
         socket_device_id=device.device_id,
     )
     if not (token and pairing.user_id and pairing.owner_id and pairing.owner_chat):
-        raise Fault(f"{base_url} took the code but sent no agent. Check that CLAW_BASE_URL is a ClawChat server.")
+        raise Fault(
+            f"{base_url} took the code but sent no agent. Check that CLAW_BASE_URL is a ClawChat server."
+        )
     return pairing
 
 

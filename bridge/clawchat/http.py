@@ -66,7 +66,8 @@ def bearer(token: str | None) -> Callable[[requests.PreparedRequest], requests.P
 def exchange(base_url: str, call: Call, device_id: str, token: str | None = None) -> Any:
     """Returns the envelope's `data`. A Session is not thread-safe, so each call has its own."""
     headers = {"X-Device-Id": device_id, "User-Agent": f"claw-bridge/{__version__}", **call.headers}
-    options = request_options(base_url) | {"json" if isinstance(call.body, dict) else "data": call.body}
+    options = request_options(base_url)
+    options["json" if isinstance(call.body, dict) else "data"] = call.body
     try:
         with requests.request(
             call.method,

@@ -135,7 +135,8 @@ class Link:
 
     async def ask(self, uplink: Uplink, trace_id: str) -> Ack | Rejected | None:
         """None if no answer came, in which case the frame may or may not have arrived."""
-        answer = self._answers[trace_id] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[Ack | Rejected | None] = asyncio.Future()
+        self._answers[trace_id] = answer
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 await self._socket.send(uplink.encode(trace_id))

@@ -77,8 +77,12 @@ async def chat(rest: Rest, chat_id: str, me: str, known: Chat | None) -> Chat | 
         record = record or listed[0]
     if known.is_group if known else record.get("type") not in ("direct", "self"):
         owner = next((user for user, role in roles.items() if role == "owner"), None)
-        return Chat(chat_id, True, None, text_in(record.get("title")), text_in(record.get("description")), owner)
-    peer = id_in(object_in(record.get("peer")).get("id")) or next((user for user in roles if user != me), None)
+        return Chat(
+            chat_id, True, None, text_in(record.get("title")), text_in(record.get("description")), owner
+        )
+    peer = id_in(object_in(record.get("peer")).get("id")) or next(
+        (user for user in roles if user != me), None
+    )
     return Chat(chat_id, False, peer)
 
 
@@ -93,7 +97,10 @@ async def members(rest: Rest, chat_id: str) -> list[Json]:
 
 async def user(rest: Rest, user_id: str) -> Json:
     try:
-        return unwrapped(await rest.get(route("users", user_id)), "user") | {"id": user_id, "user_id": user_id}
+        return unwrapped(await rest.get(route("users", user_id)), "user") | {
+            "id": user_id,
+            "user_id": user_id,
+        }
     except Refusal:
         return {"id": user_id}  # "not found" is an answer
 
@@ -110,4 +117,6 @@ def as_person(record: Json) -> Person:
 
 def _roles(record: Json) -> dict[str, str]:
     participants = map(object_in, list_in(record.get("participants")))
-    return {user: text_in(entry.get("role")) for entry in participants if (user := id_in(entry.get("user_id")))}
+    return {
+        user: text_in(entry.get("role")) for entry in participants if (user := id_in(entry.get("user_id")))
+    }

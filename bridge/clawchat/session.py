@@ -67,7 +67,12 @@ class Session:
                 options["ssl"] = ssl.create_default_context(**ca_bundle().as_ssl_arguments())
             # A socket that goes silent fails its ping within 40 s.
             return await connect(
-                self._url, max_size=SOCKET_LIMIT, ping_interval=20, ping_timeout=20, close_timeout=1, **options
+                self._url,
+                max_size=SOCKET_LIMIT,
+                ping_interval=20,
+                ping_timeout=20,
+                close_timeout=1,
+                **options,
             )
         except (OSError, EOFError, ValueError, ImportError, WebSocketException) as error:
             log.warning("Cannot reach %s: %s", self._url, one_line(str(error) or type(error).__name__))

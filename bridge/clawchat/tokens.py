@@ -91,7 +91,9 @@ class Tokens:
         while True:
             self._look_again.clear()
             # Until the server has told us the time, a wrong clock could make every token look expired.
-            left = refresh_due_at(self.pairing.access_token) - self._clock.server() if self._clock_is_set else 60
+            left = (
+                refresh_due_at(self.pairing.access_token) - self._clock.server() if self._clock_is_set else 60
+            )
             if left > 0 and not self._rejected and not self.pairing.refresh_sent_at:
                 await until(self._look_again, min(left, 600))
                 continue
@@ -119,7 +121,9 @@ class Tokens:
             answer = in_own_thread(lambda: exchange(self.pairing.base_url, call, self.device.device_id))
             data = object_in(await asyncio.wait_for(answer, 2 * TIMEOUT))
         except (Refusal, Outage, TimeoutError) as error:
-            if isinstance(error, Refusal) and (error.code == 10003 or (error.code, error.http_status) == (400, 200)):
+            if isinstance(error, Refusal) and (
+                error.code == 10003 or (error.code, error.http_status) == (400, 200)
+            ):
                 raise NeedsPerson(
                     "The server no longer accepts this pairing. Get a new connect code in the app, "
                     "then: claw-bridge pair CODE --same-agent"
@@ -130,7 +134,9 @@ class Tokens:
         if not (access and refresh):
             log.warning("The answer to a refresh had no tokens. Trying again in %d s.", RETRY_SECONDS)
             return False
-        await self._change(lambda old: old._replace(access_token=access, refresh_token=refresh, refresh_sent_at=None))
+        await self._change(
+            lambda old: old._replace(access_token=access, refresh_token=refresh, refresh_sent_at=None)
+        )
         log.info("Refreshed the token.")
         return True
 

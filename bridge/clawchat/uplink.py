@@ -77,7 +77,9 @@ def _reply(quoted: Quoted) -> Json:
 
 
 def reaction(chat_id: str, message_id: str, emoji: str, removed: bool) -> Uplink:
-    return Uplink("message.reaction", {"target_message_id": message_id, "emoji": emoji, "removed": removed}, chat_id)
+    return Uplink(
+        "message.reaction", {"target_message_id": message_id, "emoji": emoji, "removed": removed}, chat_id
+    )
 
 
 def typing(chat: Chat, on: bool) -> Uplink:

@@ -28,7 +28,9 @@ class Directory:
         self._chats = runtime.chats
         records = runtime.records
         self.agent = Agent(runtime.me, *records.fact("profile", (pairing.name, pairing.behavior)))
-        self._settings = {chat: GroupSettings(*row) for chat, row in records.fact("group_settings", {}).items()}
+        self._settings = {
+            chat: GroupSettings(*row) for chat, row in records.fact("group_settings", {}).items()
+        }
         self.group_settings = Reading(runtime, "the group settings", self._read_group_settings)
         self._profile = Reading(runtime, "the agent's profile", self._read_profile)
         self._readings: dict[tuple[str, str], Reading] = {}

@@ -83,7 +83,9 @@ class Batches:
         if self._directory.closed_to_us(chat) is Reason.GROUPS_OFF:
             stopped = Reason.GROUPS_OFF
         if stopped:
-            await self._runtime.save(partial(self._history.mark, [(stored.n, stopped) for stored in messages]))
+            await self._runtime.save(
+                partial(self._history.mark, [(stored.n, stopped) for stored in messages])
+            )
             log_decisions((stored.message.id, chat_id, stopped) for stored in messages)
             return set()
         return {stored.message.sender_id for stored in messages} | self._maker.unknown_at_door(chat, messages)

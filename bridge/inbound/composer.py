@@ -56,7 +56,9 @@ class Composer:
         return kept
 
     def _meanwhile(self, chat: Chat, first: int, last: int) -> list[Line]:
-        return self._lines(self._history.meanwhile(chat.id, first, last, self._runtime.settings.context_messages))
+        return self._lines(
+            self._history.meanwhile(chat.id, first, last, self._runtime.settings.context_messages)
+        )
 
     def _agent(self) -> Self:
         agent = self._directory.agent
@@ -64,7 +66,9 @@ class Composer:
 
     def _room(self, chat: Chat) -> Room:
         if not chat.is_group:
-            return Room(id=chat.id, type="direct", title=None, description=None, owned_by=None, reply_mode=None)
+            return Room(
+                id=chat.id, type="direct", title=None, description=None, owned_by=None, reply_mode=None
+            )
         return {
             "id": chat.id,
             "type": "group",
@@ -85,11 +89,18 @@ class Composer:
                 {
                     "id": message.id,
                     "sent_at": timestamp(message.sent_at),
-                    "sender": {"id": user_id, "name": name, "kind": kind, "is_owner": user_id == self._runtime.owner},
+                    "sender": {
+                        "id": user_id,
+                        "name": name,
+                        "kind": kind,
+                        "is_owner": user_id == self._runtime.owner,
+                    },
                     "text": message.text,
                     "addressed_by": addressed_by,
                     "mentions": list(message.mentions),
-                    "mention_names": [user if user == EVERYONE else who(user).name for user in message.mentions],
+                    "mention_names": [
+                        user if user == EVERYONE else who(user).name for user in message.mentions
+                    ],
                     "reply_to": self._quote(message.reply_to, message.chat_id) if message.reply_to else None,
                     "attachments": self._files.describe(message) if message.attachments else [],
                 }

@@ -26,7 +26,9 @@ class Gatekeeper:
         return self._directory.group_settings.in_flight or bool(self._holds)
 
     def hold(self) -> None:
-        self._holds.append((self._runtime.clock.steady() + gate.SETTINGS_WAIT, self._runtime.history.last_n()))
+        self._holds.append(
+            (self._runtime.clock.steady() + gate.SETTINGS_WAIT, self._runtime.history.last_n())
+        )
         if len(self._holds) == 1:
             self._runtime.spawn(self._release())
 

@@ -17,7 +17,9 @@ from bridge.runtime import Decided, Runtime, log_decisions
 log = logging.getLogger(__name__)
 
 DAY = 86_400
-TRUNCATED = "ClawChat discarded some messages before I could fetch them. If you wrote to me, please say it again."
+TRUNCATED = (
+    "ClawChat discarded some messages before I could fetch them. If you wrote to me, please say it again."
+)
 
 
 @dataclass
@@ -35,7 +37,12 @@ class Burst:
 
 class Intake:
     def __init__(
-        self, runtime: Runtime, directory: Directory, gatekeeper: Gatekeeper, batches: Batches, files: Attachments
+        self,
+        runtime: Runtime,
+        directory: Directory,
+        gatekeeper: Gatekeeper,
+        batches: Batches,
+        files: Attachments,
     ) -> None:
         self._runtime = runtime
         self._history = runtime.history
@@ -102,7 +109,9 @@ class Intake:
                     records.put_fact("last_truncation", key)
                     runtime.tell_owner(TRUNCATED)
                 case events.Unreadable(cause, excerpt, surely_direct):
-                    records.set_aside(cause, excerpt if surely_direct or runtime.settings.groups else None, now)
+                    records.set_aside(
+                        cause, excerpt if surely_direct or runtime.settings.groups else None, now
+                    )
         return burst
 
     def _store_message(self, said: Said, burst: Burst) -> None:
@@ -113,12 +122,19 @@ class Intake:
         addressed_by: AddressedBy | None = "direct"
         if chat.is_group:
             ways = runtime.settings.addressed_by
-            addressed_by = addressing.addressed_in_group(message, self._directory.agent, ways, self._history.we_sent)
+            addressed_by = addressing.addressed_in_group(
+                message, self._directory.agent, ways, self._history.we_sent
+            )
 
         dropped = self._dropped_because(said, chat, burst)
         reason = dropped or self._judge(said, chat, addressed_by is not None, burst)
         is_news = self._history.add(
-            message, reason, burst.arrived_at, addressed_by, provisional=said.provisional, keep_content=not dropped
+            message,
+            reason,
+            burst.arrived_at,
+            addressed_by,
+            provisional=said.provisional,
+            keep_content=not dropped,
         )
         if not (is_news or said.provisional or dropped):
             is_news = self._history.replace_copy(message, reason, addressed_by)

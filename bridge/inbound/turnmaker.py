@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 
 class TurnMaker:
-    def __init__(self, runtime: Runtime, directory: Directory, composer: Composer, files: Attachments) -> None:
+    def __init__(
+        self, runtime: Runtime, directory: Directory, composer: Composer, files: Attachments
+    ) -> None:
         self._runtime = runtime
         self._history = runtime.history
         self._directory = directory
@@ -37,7 +39,9 @@ class TurnMaker:
             await self._runtime.disk.insist(partial(self._runtime.inbox.deliver, staged))
         log_decisions(decisions)
         if staged:
-            log.info("Turn %s for %s is in inbox/%s", staged.stem, chat_id, "quiet/" * (staged.suffix == ".quiet"))
+            log.info(
+                "Turn %s for %s is in inbox/%s", staged.stem, chat_id, "quiet/" * (staged.suffix == ".quiet")
+            )
 
     def unknown_at_door(self, chat: Chat, batch: list[Stored]) -> set[str]:
         """Whether the door is open depends on who has spoken, even in lines that the gate stopped."""
@@ -80,7 +84,9 @@ class TurnMaker:
 
     def _stopped(self, chat: Chat, batch: list[Stored]) -> Reason | None:
         addressed = any(stored.addressed_by for stored in batch)
-        return self._directory.closed_to_us(chat) or gate.stopped_by(self._directory.settings_for(chat), addressed)
+        return self._directory.closed_to_us(chat) or gate.stopped_by(
+            self._directory.settings_for(chat), addressed
+        )
 
     def _decide(self, chat: Chat, batch: list[Stored]) -> wake.Decision:
         senders = {stored.message.sender_id for stored in batch}
@@ -93,7 +99,8 @@ class TurnMaker:
             chat.is_group
             and self._runtime.settings.agent_door
             and any(
-                stored.addressed_by == "mention" and self._directory.who(stored.message.sender_id).kind != "human"
+                stored.addressed_by == "mention"
+                and self._directory.who(stored.message.sender_id).kind != "human"
                 for stored in batch
             )
         )

@@ -7,7 +7,18 @@ from bridge.outbound import conversations, messages, plans
 from bridge.outbound import request as kinds
 from bridge.outbound.job import Job
 from bridge.outbound.orchestration import relay
-from bridge.outbound.request import AGENT, GROUP, STANDING_TEXT, SWITCH, TOKEN, USER, Json, Kind, list_of, one_of
+from bridge.outbound.request import (
+    AGENT,
+    GROUP,
+    STANDING_TEXT,
+    SWITCH,
+    TOKEN,
+    USER,
+    Json,
+    Kind,
+    list_of,
+    one_of,
+)
 from bridge.rules.teams import PATTERNS
 
 DESTINATION = {"turn": kinds.TURN, "chat_id": kinds.CHAT, "user_id": USER}
@@ -63,7 +74,9 @@ ACTIONS = {
     "list_friends": Action("List every friend", conversations.list_friends),
     "get_conversation": Action("Read one conversation", conversations.get_conversation, has_destination=True),
     "list_members": Action("List a conversation's members", conversations.list_members, has_destination=True),
-    "open_direct": Action("Find or open the direct chat with a friend", conversations.open_direct, {"user_id": USER}),
+    "open_direct": Action(
+        "Find or open the direct chat with a friend", conversations.open_direct, {"user_id": USER}
+    ),
     "create_group": Action(
         "Create a group of friends; the owner is asked",
         conversations.create_group,
@@ -77,7 +90,9 @@ ACTIONS = {
     ),
     "leave_group": Action("Leave a group", conversations.leave_group, has_destination=True),
     "orchestrate.list_agents": _orchestrate("List the owner's agents", relay("GET", "agents")),
-    "orchestrate.get_agent": _orchestrate("Read one of them", relay("GET", "agents/{agent_id}"), agent_id=AGENT),
+    "orchestrate.get_agent": _orchestrate(
+        "Read one of them", relay("GET", "agents/{agent_id}"), agent_id=AGENT
+    ),
     "orchestrate.set_behavior": _orchestrate(
         "Replace an agent's whole behavior",
         relay("PATCH", "agents/{agent_id}"),
@@ -85,7 +100,9 @@ ACTIONS = {
         behavior=STANDING_TEXT,
     ),
     "orchestrate.list_groups": _orchestrate("List the owner's groups", relay("GET", "groups")),
-    "orchestrate.get_group": _orchestrate("Read one of them", relay("GET", "groups/{group_id}"), group_id=GROUP),
+    "orchestrate.get_group": _orchestrate(
+        "Read one of them", relay("GET", "groups/{group_id}"), group_id=GROUP
+    ),
     "orchestrate.set_description": _orchestrate(
         "Replace a group's description",
         relay("PATCH", "groups/{group_id}"),
@@ -113,14 +130,20 @@ ACTIONS = {
         group_id=GROUP,
         agent_id=AGENT,
     )._replace(optional=AGENT_SETTINGS, at_least_one=tuple(AGENT_SETTINGS)),
-    "orchestrate.create_connect_code": _orchestrate("Make a code for a new agent", relay("POST", "connect-codes")),
+    "orchestrate.create_connect_code": _orchestrate(
+        "Make a code for a new agent", relay("POST", "connect-codes")
+    ),
     "orchestrate.get_connect_code": _orchestrate(
         "See whether a code was used",
         relay("GET", "connect-codes/{code}"),
         code=kinds.matching("a connect code of letters and digits", "[A-Za-z0-9]{1,64}"),
     ),
     "orchestrate.team": _orchestrate(
-        "Plan a working group, and show the owner", plans.team, group_id=GROUP, pattern=one_of(*PATTERNS), lead=AGENT
+        "Plan a working group, and show the owner",
+        plans.team,
+        group_id=GROUP,
+        pattern=one_of(*PATTERNS),
+        lead=AGENT,
     )._replace(optional={"workers": list_of(AGENT, 0, 4), "checker": AGENT}),
     "orchestrate.stage": _orchestrate(
         "Plan a stage, and show the owner",

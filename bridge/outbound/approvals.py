@@ -83,7 +83,9 @@ async def _await_verdict(job: Job, state: Json) -> Json:
             raise Failure("denied", "The owner said no. Ask them before you try again.")
         case "expired":
             raise Failure("expired", "The owner did not answer the approval card in time. Ask again.")
-    raise Failure("server_error", f"The approval ended as {verdict.outcome!r}, so it was not done. Ask again.")
+    raise Failure(
+        "server_error", f"The approval ended as {verdict.outcome!r}, so it was not done. Ask again."
+    )
 
 
 def _time(value: object) -> float | None:

@@ -69,13 +69,17 @@ async def leave_group(job: Job) -> Json:
     chat_id, directory = await _group_id(job), job.desk.directory
     result = None
     try:
-        result = await patiently(lambda: job.desk.rest.call(Call("POST", route("conversations", chat_id, "leave"))))
+        result = await patiently(
+            lambda: job.desk.rest.call(Call("POST", route("conversations", chat_id, "leave")))
+        )
     except Refusal:
         # A repeat, after a lost answer or a crash, is refused because the first try worked.
         if await patiently(lambda: lookups.chat(job.desk.rest, chat_id, job.runtime.me, None)):
             raise
         if not job.runtime.chats.get(chat_id):
-            raise Failure("not_member", "The agent is not in that group, so there is nothing to leave.") from None
+            raise Failure(
+                "not_member", "The agent is not in that group, so there is nothing to leave."
+            ) from None
     directory.room(chat_id).outdate()
     await directory.left(chat_id)
     return done(result, chat_id)

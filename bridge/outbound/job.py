@@ -83,7 +83,9 @@ class Job:
         # A person is looked up each time: the chat goes when the friendship does, and this restores it.
         named_outright = "turn" in self.values or "chat_id" in self.values
         user_id = self.values.get("user_id")
-        if self.known_chat_id and (not user_id or (named_outright and self.runtime.chats.get(self.known_chat_id))):
+        if self.known_chat_id and (
+            not user_id or (named_outright and self.runtime.chats.get(self.known_chat_id))
+        ):
             return self.known_chat_id
         if user_id == self.runtime.owner and not named_outright:
             return self.runtime.owner_chat
@@ -94,7 +96,9 @@ class Job:
 
     async def open_direct(self, user_id: str) -> str:
         call = Call("POST", route("conversations", "direct"), {"peer_id": user_id})
-        chat_id = id_in(unwrapped(await patiently(lambda: self.desk.rest.call(call)), "conversation").get("id"))
+        chat_id = id_in(
+            unwrapped(await patiently(lambda: self.desk.rest.call(call)), "conversation").get("id")
+        )
         if not chat_id:
             raise Outage("the server did not say which chat it opened")
         await self.runtime.save(lambda: self.runtime.chats.put(Chat(chat_id, False, user_id)))

@@ -27,7 +27,9 @@ def is_silent(values: Json) -> bool:
 
 
 def names_in_place_of_ids(values: Json) -> list[str]:
-    return [who for who in values.get("mentions", ()) if who.lower() != EVERYONE and not who.startswith("usr_")]
+    return [
+        who for who in values.get("mentions", ()) if who.lower() != EVERYONE and not who.startswith("usr_")
+    ]
 
 
 async def send(job: Job) -> Json:
@@ -107,13 +109,18 @@ async def _upload(job: Job) -> list[Attachment]:
         roots = runtime.settings.file_roots
         opened = [stack.enter_context(open_sendable(name, runtime.home, roots)) for name in names]
         upload = partial(uploads.upload, job.desk.rest, runtime.settings.media_url)
-        return [await patiently(partial(upload, file, Path(name).name)) for file, name in zip(opened, names, strict=True)]
+        return [
+            await patiently(partial(upload, file, Path(name).name))
+            for file, name in zip(opened, names, strict=True)
+        ]
 
 
 def _quoted(job: Job, chat: Chat) -> Quoted | None:
     runtime, target = job.runtime, job.values.get("reply_to")
     is_late = job.turn and runtime.clock.server() - job.turn.made_at > LATE_ANSWER
-    if original := runtime.history.find(target or (job.turn.last_message_id if job.turn and is_late else ""), chat.id):
+    if original := runtime.history.find(
+        target or (job.turn.last_message_id if job.turn and is_late else ""), chat.id
+    ):
         text = original.text or ", ".join(file.name for file in original.attachments)
         return Quoted(original.id, original.sender_id, job.desk.directory.who(original.sender_id).name, text)
     return Quoted(target) if target else None

@@ -13,6 +13,9 @@ from bridge.runtime import Runtime
 log = logging.getLogger(__name__)
 
 
+GREETING = "Hello! I am connected. Write to me here."
+
+
 async def tell(runtime: Runtime, courier: Courier, seed: str, text: str, is_context: bool = True) -> None:
     chat = runtime.chats.known(runtime.owner_chat)
     for n, part in enumerate(split(without_markers(text))):

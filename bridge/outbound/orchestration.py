@@ -16,14 +16,16 @@ WORD_LASTS = 3600
 
 
 def owners_turn(job: Job, *, from_any_chat: bool = False) -> TurnRecord:
-    """In a group, other people's lines are in the prompt too, so from there the owner can only ask for a plan."""
+    """A group's prompt has other people's lines too, so from there the owner can only ask for a plan."""
     turn, runtime = job.turn, job.runtime
     assert turn is not None  # every orchestration request must name one
     if turn.trust != "owner" or not (from_any_chat or turn.chat_id == runtime.owner_chat):
         where = "" if from_any_chat else ", in their direct chat"
         raise Failure("owner_turn_only", f"{job.action} needs a turn in which only the owner spoke{where}.")
     if runtime.clock.server() - turn.made_at > WORD_LASTS and not job.claim.has_called:
-        raise Failure("owner_turn_only", "That turn is over an hour old. Ask the owner again, and name the new turn.")
+        raise Failure(
+            "owner_turn_only", "That turn is over an hour old. Ask the owner again, and name the new turn."
+        )
     return turn
 
 
@@ -36,7 +38,9 @@ async def call(job: Job, method: str, *segments: str, body: Json | None = None) 
         "X-Clawchat-Purpose": quote(one_line(job.values["purpose"]), safe=""),
     }
     request = Call(method, route("agents", "me", "orchestration", *segments), body, headers)
-    return await approvals.call(job, f"{method} {request.path}", request, repeatable=method in ("GET", "PATCH"))
+    return await approvals.call(
+        job, f"{method} {request.path}", request, repeatable=method in ("GET", "PATCH")
+    )
 
 
 def relay(method: str, path: str) -> Callable[[Job], Awaitable[Json]]:

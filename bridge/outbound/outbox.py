@@ -54,12 +54,13 @@ class Outbox:
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         with Watcher(self._folder, partial(loop.call_soon_threadsafe, self._stirred.set)):
+            self.look_closely()  # the watch takes a moment to begin
             while True:
                 self._stirred.clear()
                 await self.scan()
                 await until(self._stirred, min([RESCAN_SECONDS, *map(_time_left, self._parked.values())]))
 
-    def expect_answer(self, turn_id: str) -> None:
+    def look_closely(self) -> None:
         """A script answers within milliseconds. Looking that closely all day would cost 3% of a core."""
         self._expecting_since = time.monotonic()
         if not self._glancing:

@@ -9,7 +9,9 @@ from bridge.outbound.request import REQUEST_LIMIT, Failure, Json, Request, inval
 from bridge.text import one_line, suggestion
 
 CARD_WORDS = {"card", "cards", "send_card", "button", "buttons", "actions", "blocks", "keyboard", "fragments"}
-NO_CARDS = "ClawChat has no cards or buttons for clients: only its server makes them. Ask in plain text instead."
+NO_CARDS = (
+    "ClawChat has no cards or buttons for clients: only its server makes them. Ask in plain text instead."
+)
 
 
 class NotJson(Failure):
@@ -28,7 +30,9 @@ def read_request(path: Path) -> Request:
 
 def parse(content: bytes) -> Request:
     if len(content) > REQUEST_LIMIT:
-        raise Failure("too_large", 'A request is at most 2 MiB. Put long content in a file and name it in "files".')
+        raise Failure(
+            "too_large", 'A request is at most 2 MiB. Put long content in a file and name it in "files".'
+        )
     try:
         document = json.loads(content, object_pairs_hook=_without_repeats)
     except UnicodeDecodeError:
@@ -36,9 +40,13 @@ def parse(content: bytes) -> Request:
     except ValueError as error:
         raise NotJson("invalid_request", f"The file is not valid JSON: {one_line(str(error))}.") from None
     except RecursionError:
-        raise invalid("The JSON is nested too deeply. A request needs no more than a list in an object.") from None
+        raise invalid(
+            "The JSON is nested too deeply. A request needs no more than a list in an object."
+        ) from None
     if not isinstance(document, dict):
-        raise invalid(f'A request is one JSON object, such as {{"chat_id": "owner", "text": "hi"}}, not {shown(document)}.')
+        raise invalid(
+            f'A request is one JSON object, as in {{"turn": "…", "text": "hi"}}, not {shown(document)}.'
+        )
 
     given = {key: value for key, value in document.items() if value is not None}
     name = _action_name(given.pop("action", "send"))
@@ -66,7 +74,9 @@ def _action_name(given: object) -> str:
     if name in CARD_WORDS:
         raise invalid(NO_CARDS)
     if name not in ACTIONS:
-        raise invalid(f'"action" cannot be {shown(given)}. Did you mean "{suggestion(name[:60], list(ACTIONS))}"?')
+        raise invalid(
+            f'"action" cannot be {shown(given)}. Did you mean "{suggestion(name[:60], list(ACTIONS))}"?'
+        )
     return name
 
 

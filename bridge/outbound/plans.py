@@ -53,8 +53,13 @@ async def team(job: Job) -> Json:
     # Quiet seats first, so that at no moment do two seats answer everything under the new rules.
     bystanders = [agent for agent in present if agent not in (*seats, job.runtime.agent_id)]
     modes = dict.fromkeys((*seats[1:], *bystanders), "mention") | {lead: "all"}
-    steps = [Step("reply_mode", agent, mode, f"set {names[agent] or agent} to {mode}") for agent, mode in modes.items()]
-    steps.append(Step("description", "", within_limit(description, "The description"), "write the description"))
+    steps = [
+        Step("reply_mode", agent, mode, f"set {names[agent] or agent} to {mode}")
+        for agent, mode in modes.items()
+    ]
+    steps.append(
+        Step("description", "", within_limit(description, "The description"), "write the description")
+    )
     warnings = [OWN_SEAT] if job.runtime.agent_id in seats else []
     warnings += await _beyond_reach(job, [present.get(agent, {}) for agent in modes], set(modes), names)
     return await _show(job, group, description, steps, warnings)
@@ -80,9 +85,13 @@ async def apply(job: Job) -> Json:
     if plan is None:
         raise invalid(f'There is no plan {shown(plan_id)}. Give the "plan_id" that team or stage returned.')
     if turn.last_n <= plan["shown_at"]:
-        raise Failure("owner_turn_only", "The owner has not spoken since the plan was shown. Name their reply's turn.")
+        raise Failure(
+            "owner_turn_only", "The owner has not spoken since the plan was shown. Name their reply's turn."
+        )
     if plan_id in job.desk.plans_under_way:
-        raise invalid("That plan is already being applied, and waits for an approval. Ask the owner to settle it.")
+        raise invalid(
+            "That plan is already being applied, and waits for an approval. Ask the owner to settle it."
+        )
     steps = [Step(*step) for step in plan["steps"]]
     job.desk.plans_under_way.add(plan_id)
     try:
@@ -106,7 +115,9 @@ async def _take(job: Job, group_id: str, step: Step) -> None:
         await call(job, "PATCH", "groups", group_id, body={"description": step.value})
     elif step.kind == "reply_mode":
         try:
-            await call(job, "PATCH", "groups", group_id, "agents", step.agent_id, body={"reply_mode": step.value})
+            await call(
+                job, "PATCH", "groups", group_id, "agents", step.agent_id, body={"reply_mode": step.value}
+            )
         except Refusal:
             # An agent may not change its own settings, but the owner may have set them by hand.
             own_mode = job.desk.directory.settings_for(Chat(group_id, True)).reply_mode
@@ -125,7 +136,12 @@ async def _show(job: Job, group: Json, description: str, steps: list[Step], warn
     known = runtime.chats.get(group_id)
     title = one_line(text_in(group.get("title")) or (known.title if known else ""), 60) or group_id
     listing = "\n".join(f"{n}. {step.label[0].upper()}{step.label[1:]}" for n, step in enumerate(steps, 1))
-    paragraphs = [f"Plan {plan_id} for {title}. The description would become:", description, listing, *warnings]
+    paragraphs = [
+        f"Plan {plan_id} for {title}. The description would become:",
+        description,
+        listing,
+        *warnings,
+    ]
     paragraphs.append("Nothing has changed yet. Reply here if you want it applied.")
     await notices.tell(runtime, job.desk.courier, plan_id, "\n\n".join(paragraphs))
     if not runtime.records.plan(plan_id):
@@ -139,7 +155,9 @@ def _check_seats(pattern_name: str, seats: list[str], workers: int, has_checker:
     pattern = teams.PATTERNS[pattern_name]
     if workers not in pattern.workers or has_checker != pattern.needs_checker:
         wanted = f"{pattern.workers[0]} to {pattern.workers[-1]}" if pattern.workers[-1] else "no"
-        raise invalid(f'{pattern_name} takes {wanted} "workers" and {"a" if pattern.needs_checker else "no"} "checker".')
+        raise invalid(
+            f'{pattern_name} takes {wanted} "workers" and {"a" if pattern.needs_checker else "no"} "checker".'
+        )
     if len(set(seats)) < len(seats):
         raise invalid('"lead", "workers" and "checker" must all be different agents.')
 
@@ -149,7 +167,9 @@ async def _beyond_reach(job: Job, records: list[Json], planned: set[str], names:
     try:
         members = map(lookups.as_person, await lookups.members(job.desk.rest, job.values["group_id"]))
     except (Outage, Refusal):
-        return ["I cannot see the whole member list. Any other agent there must be set to mention by its owner."]
+        return [
+            "I cannot see the whole member list. Any other agent there must be set to mention by its owner."
+        ]
     users = {id_in(record.get("user_id")) for record in records}
     if job.runtime.agent_id in planned:
         users.add(job.runtime.me)
@@ -158,8 +178,14 @@ async def _beyond_reach(job: Job, records: list[Json], planned: set[str], names:
         users.add(job.runtime.me)
     # Without user ids in the listing, names are all that there is to go by.
     seated = {names[agent] for agent in planned} if "" in users else set()
-    others = [one_line(m.name, 60) for m in members if m.kind == "agent" and m.id not in users and m.name not in seated]
-    return [f"{name} may still answer everything there. Its owner should set it to mention." for name in others]
+    others = [
+        one_line(m.name, 60)
+        for m in members
+        if m.kind == "agent" and m.id not in users and m.name not in seated
+    ]
+    return [
+        f"{name} may still answer everything there. Its owner should set it to mention." for name in others
+    ]
 
 
 async def _agent(job: Job, agent_id: str) -> Json:
@@ -168,7 +194,9 @@ async def _agent(job: Job, agent_id: str) -> Json:
 
 def _behavior(agent: Json, agent_id: str) -> str:
     if "behavior" not in agent:
-        raise Failure("server_error", f"The server did not give the behavior of {agent_id}, so it was left alone.")
+        raise Failure(
+            "server_error", f"The server did not give the behavior of {agent_id}, so it was left alone."
+        )
     return text_in(agent["behavior"])
 
 

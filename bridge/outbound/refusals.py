@@ -15,4 +15,6 @@ def as_failure(error: Failure | Outage | Refusal) -> Failure:
         return error
     if isinstance(error, Outage):
         return Failure("server_error", f"ClawChat did not answer: {error}. Try again later.")
-    return Failure(*KNOWN.get(error.code, ("server_error", f"ClawChat refused it: {error}. Check the request.")))
+    return Failure(
+        *KNOWN.get(error.code, ("server_error", f"ClawChat refused it: {error}. Check the request."))
+    )

@@ -36,7 +36,9 @@ def invalid(message: str) -> Failure:
 
 
 def shown(value: object) -> str:
-    return one_line(json.dumps(value, ensure_ascii=False), 60) if isinstance(value, str) else _TYPES[type(value)]
+    return (
+        one_line(json.dumps(value, ensure_ascii=False), 60) if isinstance(value, str) else _TYPES[type(value)]
+    )
 
 
 _TYPES = {
@@ -143,7 +145,9 @@ MOMENT = Kind(
 )
 EMOJI = Kind("an emoji of at most 64 bytes", {"type": "string", "minLength": 1, "maxLength": 64}, _emoji)
 TURN = matching("the id of a turn", "[0-9A-Z]{26}", lambda text: text.strip().upper())
-CHAT = matching('a conversation id (cnv_…) or "owner"; a person goes in "user_id"', "owner|cnv_[!-~]{1,200}", _chat)
+CHAT = matching(
+    'a conversation id (cnv_…) or "owner"; a person goes in "user_id"', "owner|cnv_[!-~]{1,200}", _chat
+)
 TOKEN = matching("an id", ".{1,256}")
 PATH = matching("a path", r"[^\x00]{1,4096}", str)
 USER = an_id("usr_", "a user id")

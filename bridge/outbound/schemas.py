@@ -68,7 +68,13 @@ def _receipt() -> Json:
             "request_id": text,
             "result": True,
             "steps_done": {"type": "array", "items": text},
-            "error": {"type": "object", "properties": {"code": text, "message": text}, "required": ["code", "message"]},
+            "error": {
+                "type": "object",
+                "properties": {"code": text, "message": text},
+                "required": ["code", "message"],
+            },
         },
-        "oneOf": [{"properties": {"status": {"const": status}}, "required": keys} for status, keys in needs.items()],
+        "oneOf": [
+            {"properties": {"status": {"const": status}}, "required": keys} for status, keys in needs.items()
+        ],
     }

@@ -41,7 +41,11 @@ class Watcher:
                 self._stop.wait(0.2)
             except (OSError, RuntimeError) as error:  # no watches left, or a name that is not Unicode
                 if not complained:
-                    log.warning("Cannot watch %s (%s). It is still listed every 2 s.", self._folder, one_line(str(error)))
+                    log.warning(
+                        "Cannot watch %s (%s). It is still listed every 2 s.",
+                        self._folder,
+                        one_line(str(error)),
+                    )
                 complained = True
                 self._stop.wait(2)
 

@@ -43,6 +43,11 @@ def _reason(stored: Stored, kind: Kind, settings: GroupSettings, door: Door | No
     if kind == "human":
         return stopped or Reason.WOKE
     # Neither `all` nor a typed name is a knock, and only a listed member may knock.
-    if stopped or not door or stored.addressed_by != "mention" or stored.message.sender_id not in door.members:
+    if (
+        stopped
+        or not door
+        or stored.addressed_by != "mention"
+        or stored.message.sender_id not in door.members
+    ):
         return Reason.AGENT_SENDER
     return Reason.WOKE if door.open_after is not None and stored.n > door.open_after else Reason.DOOR_SHUT

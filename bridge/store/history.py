@@ -68,7 +68,7 @@ class History:
         return bool(undecided)
 
     def recall(self, message_id: str, chat_id: str, now: float) -> None:
-        """Leaves a marker if the message is yet to come. Our own rows keep their reason, as proof of sending."""
+        """Leaves a marker if the message is yet to come. Our own rows stay ours, as proof of sending."""
         self._sql.execute(
             f"""INSERT INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason)
                 VALUES (?, ?, '', ?, ?, 'recalled')
@@ -112,7 +112,10 @@ class History:
         return None if row[0] is None else Timing(*row)
 
     def chats_with_batches(self) -> list[str]:
-        return [row[0] for row in self._sql.execute("SELECT DISTINCT chat_id FROM messages WHERE reason = 'batched'")]
+        return [
+            row[0]
+            for row in self._sql.execute("SELECT DISTINCT chat_id FROM messages WHERE reason = 'batched'")
+        ]
 
     def drop_batch(self, chat_id: str, reason: Reason, before: int | None = None) -> list[str]:
         """Returns the ids that it dropped."""
@@ -140,7 +143,9 @@ class History:
 
     def find(self, message_id: str, chat_id: str) -> Message | None:
         """Never from another chat: a quote must not carry words across."""
-        found = self._many(f"{_SELECT} WHERE id = ? AND +chat_id = ? AND text IS NOT NULL", message_id, chat_id)
+        found = self._many(
+            f"{_SELECT} WHERE id = ? AND +chat_id = ? AND text IS NOT NULL", message_id, chat_id
+        )
         return found[0].message if found else None
 
     def reason(self, message_id: str) -> Reason | None:
@@ -176,7 +181,8 @@ class History:
 
     def nth_latest_send(self, chat_id: str, nth: int) -> float | None:
         row = self._sql.execute(
-            "SELECT arrived_at FROM messages WHERE chat_id = ? AND reason = 'own' ORDER BY n DESC LIMIT 1 OFFSET ?",
+            """SELECT arrived_at FROM messages WHERE chat_id = ? AND reason = 'own'
+               ORDER BY n DESC LIMIT 1 OFFSET ?""",
             (chat_id, nth - 1),
         ).fetchone()
         return float(row[0]) if row else None
@@ -186,7 +192,9 @@ class History:
         old = """FROM messages WHERE n > ? AND n <= ? AND sent_at < ?
                  AND reason NOT IN ('held', 'batched', 'command_due')"""
         bounds = (after_n, through_n, before)
-        newest = self._sql.execute(f"SELECT max(sent_at) {old} AND reason != 'own' AND sender_id != ''", bounds)
+        newest = self._sql.execute(
+            f"SELECT max(sent_at) {old} AND reason != 'own' AND sender_id != ''", bounds
+        )
         sent_at = newest.fetchone()[0]
         self._sql.execute(f"DELETE {old}", bounds)
         return float(sent_at or 0)
@@ -206,7 +214,9 @@ def _content(message: Message) -> tuple[str | None, ...]:
 
 
 def _stored(row: Any) -> Stored:
-    n, addressed_by, arrived_at, message_id, chat_id, sender_id, sent_at, text, mentions, reply_to, files = row
+    n, addressed_by, arrived_at, message_id, chat_id, sender_id, sent_at, text, mentions, reply_to, files = (
+        row
+    )
     mentioned = tuple(json.loads(mentions)) if mentions else ()
     attachments = tuple(Attachment(*file) for file in json.loads(files)) if files else ()
     message = Message(message_id, chat_id, sender_id, sent_at, text, mentioned, reply_to, attachments)

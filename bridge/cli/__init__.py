@@ -1,0 +1,86 @@
+"""The command line. Each command is one module, imported only when it runs: agents call some in loops."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+from typing import NamedTuple
+
+from bridge import __version__
+from bridge.faults import Fault
+from bridge.home import Home
+
+
+class Command(NamedTuple):
+    summary: str
+    example: str
+
+
+COMMANDS = {
+    "demo": Command("Try it all with no account: a local server, a bridge and a host", "demo --tour"),
+    "sandbox": Command("Run the local server alone, to try your own host against it", "sandbox"),
+    "pair": Command("Redeem a connect code from the ClawChat app", "pair K3XW9PQ2"),
+    "run": Command("Run the bridge in the foreground", "run --home ~/agents/scout"),
+    "send": Command("Send a message and print its receipt", 'send "Deployed." --file report.pdf'),
+    "do": Command("Do any action and print its receipt", """do list_members '{"chat_id": "owner"}'"""),
+    "wait": Command("Wait for a turn and print it", "wait --timeout 600 --owner-only"),
+    "guide": Command("Print instructions for an agent that works the folders itself", "guide >> AGENTS.md"),
+    "schema": Command("Print the JSON Schema of a file format", "schema request"),
+    "status": Command("Show whether it runs, its queues, and what needs a person", "status --json"),
+    "why": Command("Explain what became of recent messages", "why --chat owner"),
+    "doctor": Command("Check the settings, folders, pairing, server and host", "doctor"),
+    "service": Command(
+        "Print a systemd unit or a launchd plist for this home", "service > claw-bridge.service"
+    ),
+}
+
+HOME_HELP = "the agent's folder (default: CLAW_HOME, else the working directory)"
+STATUSES = "exit status: 0 done, 1 failed, 2 bad usage or setting, 3 a person must act, 4 still pending"
+
+
+def main(argv: list[str] | None = None) -> int:
+    chosen = _top_parser().parse_args(argv)
+    name, *arguments = chosen.words
+    command, module = COMMANDS[name], import_module(f"bridge.cli.{name}")
+    parser = argparse.ArgumentParser(
+        prog=f"claw-bridge {name}",
+        description=f"{command.summary}.",
+        epilog=f"example:\n  claw-bridge {command.example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--home", metavar="DIR", default=chosen.home, help=HOME_HELP)
+    if hasattr(module, "configure"):
+        module.configure(parser)
+    options = parser.parse_args(arguments)
+    try:
+        status = module.run(Home.locate(options.home), options) or 0
+        sys.stdout.flush()
+    except Fault as fault:
+        print(f"claw-bridge: {fault}", file=sys.stderr)
+        return fault.status
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        print(f"claw-bridge: {error}. Check that path, its permissions and the free space.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:9}{command.summary}" for name, command in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="claw-bridge",
+        usage="%(prog)s [--home DIR] COMMAND ...",
+        description=f"Talk to a CLI agent from ClawChat.\n\ncommands:\n{listing}",
+        epilog=f"{STATUSES}\n\nexample:\n  claw-bridge pair K3XW9PQ2 && claw-bridge run",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--home", metavar="DIR", help=HOME_HELP)
+    parser.add_argument("--version", action="version", version=f"claw-bridge {__version__}")
+    parser.add_argument(
+        "words", metavar="COMMAND", nargs=argparse.PARSER, choices=COMMANDS, help=argparse.SUPPRESS
+    )
+    return parser

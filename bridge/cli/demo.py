@@ -1,0 +1,67 @@
+import argparse
+import contextlib
+import shlex
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from bridge import settings
+from bridge.demo.host import example_host
+from bridge.demo.rig import running_bridge
+from bridge.demo.tour import Tour
+from bridge.faults import BadUsage
+from bridge.home import Home
+from bridge.sandbox.server import Sandbox
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--tour", action="store_true", help="play the script, even on a terminal")
+    mode.add_argument(
+        "--preset",
+        nargs="?",
+        const="",
+        choices=("", *settings.PRESETS),
+        metavar="NAME",
+        help="chat with a real CLI agent, at its usual cost: the one named, or your own CLAW_PRESET",
+    )
+
+
+def run(home: Home, options: argparse.Namespace) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the bridge is stopped too
+    preset = {} if options.preset is None else _preset_settings(home, options.preset)
+    with tempfile.TemporaryDirectory(prefix="claw-demo-") as folder, Sandbox() as sandbox:
+        throwaway = Home(Path(folder).resolve() / "home")
+        if not preset and (options.tour or not (sys.stdin.isatty() and sys.stdout.isatty())):
+            return Tour(sandbox, throwaway).play()
+
+        from bridge.demo.console import Console
+
+        print(
+            f"A sandbox with a bridge and {preset.get('CLAW_PRESET', 'an example host')}, in {throwaway.root}"
+        )
+        sandbox.world.configure(sandbox.world.group, batch_delay_seconds=3)
+        console = Console(sandbox, throwaway)
+        with (
+            running_bridge(sandbox, throwaway, preset),
+            contextlib.nullcontext() if preset else example_host(throwaway),
+        ):
+            return console.run()
+
+
+def _preset_settings(home: Home, named: str) -> dict[str, str]:
+    own, _ = settings.load(home)
+    if not (named or own.preset):
+        raise BadUsage(
+            f"CLAW_PRESET is not set in {home.root}. Name one, as in: claw-bridge demo --preset claude"
+        )
+    if named and named != own.preset:
+        return {"CLAW_PRESET": named}
+    return {
+        "CLAW_PRESET": own.preset,
+        "CLAW_PRESET_ACCESS": own.preset_access,
+        "CLAW_PRESET_ARGS": shlex.join(own.preset_args),
+        "CLAW_PRESET_MODEL": own.preset_model,
+        "CLAW_PRESET_GUESTS": "on" if own.preset_guests else "off",
+    }

@@ -1,0 +1,57 @@
+import argparse
+import sys
+
+from bridge import settings
+from bridge.clawchat import enrolment
+from bridge.faults import BadUsage, NeedsPerson
+from bridge.home import Home
+from bridge.ids import folder_name
+from bridge.store import lock
+from bridge.store import pairing as pairings
+from bridge.text import one_line
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("code", metavar="CODE", help="from the app; it lasts 45 minutes and works once")
+    again = parser.add_mutually_exclusive_group()
+    again.add_argument(
+        "--same-agent", action="store_true", help="in a paired home: keep its agent and history"
+    )
+    again.add_argument(
+        "--new-agent", action="store_true", help="in a paired home: put those aside and start anew"
+    )
+
+
+def run(home: Home, options: argparse.Namespace) -> None:
+    current, warnings = settings.load(home)
+    for warning in warnings:
+        print(warning, file=sys.stderr)
+    code, base_url = enrolment.tidy_code(options.code), current.base_url
+    home.create()
+    earlier = pairings.load(home)
+    here = earlier if earlier and earlier.base_url == base_url else None
+    if here and not (options.same_agent or options.new_agent):
+        raise NeedsPerson(
+            f"{home.root} is already paired as {one_line(here.name)}, so the code was not spent. "
+            "Add --same-agent to renew that pairing, or --new-agent to replace it."
+        )
+    if options.same_agent and not here:
+        raise BadUsage(f"{home.root} has no agent on {base_url} to keep. Leave out --same-agent.")
+    lock.hold(home)
+
+    device, user_id = pairings.device(home), here.user_id if here and options.same_agent else None
+    attempt = home.private / f"redeeming-{folder_name(code)}"
+    enrolment.check(base_url, device, code, user_id, tried_before=attempt.exists())
+    attempt.write_text(base_url)  # also proves that the tokens can be saved, before the code is spent
+    pairing = enrolment.redeem(base_url, device, code, user_id)
+
+    if here and here.user_id == pairing.user_id:
+        pairing = pairing._replace(
+            first_paired_at=here.first_paired_at, socket_device_id=here.socket_device_id
+        )
+    elif earlier:
+        print(f"The earlier agent's tokens, history and turns are now in {pairings.retire(home)}.")
+    pairings.save(home, pairing)
+    attempt.unlink()
+    where = f" --home {home.root}" if options.home else ""
+    print(f"Paired as {one_line(pairing.name)}. Start the bridge with: claw-bridge run{where}")

@@ -1,0 +1,68 @@
+import argparse
+import logging
+import signal
+import sqlite3
+import sys
+import time
+
+from bridge import __version__, settings
+from bridge.faults import Fault
+from bridge.home import Home
+from bridge.store import lock
+from bridge.store import pairing as pairings
+from bridge.store.status import Status
+from bridge.terminal import paint
+
+log = logging.getLogger(__name__)
+
+
+class LineFormatter(logging.Formatter):
+    """Stamps every line of a record, since one record can hold a whole burst of decisions."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        stamp = paint(time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.created)), "dim", sys.stderr)
+        if record.levelno >= logging.WARNING:
+            colour = "yellow" if record.levelno == logging.WARNING else "red"
+            stamp += " " + paint(f"{record.levelname.lower()}:", colour, sys.stderr)
+        return f"{stamp} " + record.getMessage().replace("\n", f"\n{stamp} ")
+
+
+def run(home: Home, options: argparse.Namespace) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):  # until the event loop takes them over
+        signal.signal(number, lambda *_: sys.exit(0))
+    _start_logging()
+    current, warnings = settings.load(home)
+    for warning in warnings:
+        log.warning("%s", warning)
+    pairings.require(home, current.base_url)
+    home.create()
+    lock.hold(home)
+    pairing = pairings.require(home, current.base_url)  # a bridge that just left may have refreshed it
+    status = Status(home)
+    status.update(groups=current.groups, host=current.host_name)
+    log.info(
+        "claw-bridge %s in %s. Groups are %s.", __version__, home.root, "on" if current.groups else "off"
+    )
+
+    from bridge import daemon
+
+    try:
+        daemon.run(home, current, pairing, status)
+    except sqlite3.OperationalError as error:
+        raise Fault(
+            f"Cannot open {home.database}: {error}. Check its permissions and the free space."
+        ) from None
+    except Fault as fault:
+        status.update(stopped_because=str(fault))
+        raise
+
+
+def _start_logging() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(LineFormatter())
+    logging.raiseExceptions = False  # a full disk or a closed pipe must not add tracebacks to the trouble
+    logging.getLogger().addHandler(handler)
+    logging.getLogger("bridge").setLevel(logging.INFO)
+    # These log what the other side sent, and we report their faults in our own words.
+    for library in ("websockets", "urllib3", "watchfiles"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)

@@ -1,0 +1,130 @@
+"""The sandbox's chat prompt: speak as anyone, change the room, and see what the bridge decides."""
+
+import contextlib
+import mimetypes
+import readline
+import sqlite3
+import sys
+import threading
+import time
+from pathlib import Path
+
+from bridge.demo import narration
+from bridge.demo.rig import switch_groups
+from bridge.faults import Fault
+from bridge.home import Home
+from bridge.rules.addressing import COMMANDS
+from bridge.rules.reasons import Reason
+from bridge.sandbox.routes import store_file
+from bridge.sandbox.server import Sandbox
+from bridge.store import outcomes
+
+HELP = """\
+Type to chat. @Scout, @Friend or @all makes a real mention.
+  /as owner|friend|agent  who speaks           /in direct|group   where
+  /groups on|off          CLAW_GROUPS          /mode all|mention  the agent's reply mode
+  /mute  /unmute          the agent            /delay SECONDS     its batch delay
+  /describe TEXT          the group's rules    /remove  /add      the agent's membership
+  /file PATH              send a file          /recall            take the last message back
+  /approve  /deny         settle a card        /help  /quit"""
+
+
+class Console:
+    def __init__(self, sandbox: Sandbox, home: Home) -> None:
+        self._sandbox = sandbox
+        self._world = world = sandbox.world
+        self._home = home
+        self._speakers = {"owner": world.owner, "friend": world.friend, "agent": world.other_agent}
+        self._speaker, self._place = "owner", "direct"
+        self._last_said: tuple[str, str] | None = None
+        self._decisions: dict[str, Reason | None] = {}
+        self._prompt = ""
+        self._printing = threading.Lock()
+        world.announce = lambda event: self._print(narration.happening(world, event))
+
+    def run(self) -> None:
+        self._print(HELP)
+        threading.Thread(target=self._follow_decisions, daemon=True).start()
+        with contextlib.suppress(EOFError, KeyboardInterrupt):
+            while (line := self._read().strip()) != "/quit":
+                try:
+                    self._obey(line)
+                except (Fault, OSError) as error:
+                    self._print(str(error))
+        self._prompt = ""
+
+    def _read(self) -> str:
+        self._prompt = f"{self._speaker} in {self._place}> " if sys.stdin.isatty() else ""
+        line = input(self._prompt)
+        self._prompt = ""
+        return line
+
+    def _obey(self, line: str) -> None:
+        world = self._world
+        command, _, rest = line.partition(" ")
+        match command.lower(), rest.strip().lower():
+            case "", _:
+                pass
+            case "/as", speaker if speaker in self._speakers:
+                self._speaker = speaker
+            case "/in", "direct" | "group" as place:
+                self._place = place
+            case "/groups", "on" | "off" as switch:
+                switch_groups(self._home, switch == "on")
+            case "/mode", "all" | "mention" as mode:
+                world.configure(world.group, reply_mode=mode)
+            case "/mute" | "/unmute" as verb, "":
+                world.configure(world.group, muted=verb == "/mute")
+            case "/delay", seconds if seconds.isdecimal() and 1 <= int(seconds) <= 3600:
+                world.configure(world.group, batch_delay_seconds=int(seconds))
+            case "/describe", _:
+                world.describe(world.group, rest)
+            case "/remove" | "/add" as verb, "":
+                world.set_member(world.group, world.me, verb == "/add")
+            case "/approve" | "/deny" as verb, "":
+                if not world.cards:
+                    raise Fault("No approval card is open.")
+                world.settle(next(iter(world.cards)), "approved" if verb == "/approve" else "denied")
+            case "/recall", "" if self._last_said:
+                world.recall(*self._last_said)
+            case "/file", name if name:
+                path = Path(rest.strip()).expanduser()
+                mime = mimetypes.guess_type(path)[0] or "application/octet-stream"
+                self._say(store_file(world, self._sandbox.url, path.name, mime, path.read_bytes()))
+            case word, _ if word.startswith("/") and word not in COMMANDS:
+                self._print(HELP)
+            case _:
+                self._say(*narration.pieces_of(world, line))
+
+    def _say(self, *pieces: str | dict[str, object]) -> None:
+        world, speaker = self._world, self._speakers[self._speaker]
+        chat_id = world.group if self._place == "group" else world.direct_with(speaker)
+        if not world.has_us_in(chat_id):
+            raise Fault("The agent is not in the group, so it hears nothing. /add brings it back.")
+        self._last_said = chat_id, world.say(chat_id, speaker, *pieces)
+        self._decisions[self._last_said[1]] = None
+
+    def _follow_decisions(self) -> None:
+        while True:
+            time.sleep(0.05)
+            with contextlib.suppress(Fault, sqlite3.Error):  # the bridge may not have made its database yet
+                lines = []
+                for outcome in outcomes.recent(self._home, 50) if self._decisions else ():
+                    before = self._decisions.get(outcome.message_id, outcome.reason)
+                    if before is not outcome.reason and outcome.reason is not Reason.HELD:
+                        self._decisions[outcome.message_id] = outcome.reason
+                        # The answer itself shows that the host answered, but not that it was woken.
+                        if outcome.reason is not Reason.ANSWERED or before not in (
+                            Reason.WOKE,
+                            Reason.RUNNING,
+                        ):
+                            lines.append(narration.decision(outcome.reason))
+                for line in dict.fromkeys(lines):
+                    self._print(line)
+
+    def _print(self, text: str) -> None:
+        with self._printing:
+            if self._prompt:  # write above the line that is being typed
+                typed = readline.get_line_buffer()
+                text = f"\r\x1b[K{text}\n{self._prompt}" + ("" if typed.endswith("\n") else typed)
+            print(text, end="" if self._prompt else "\n", flush=True)

@@ -1,0 +1,58 @@
+"""The unchanged bridge, as a process of its own, paired with a sandbox in a throwaway home."""
+
+import os
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TypeVar
+
+from dotenv import set_key
+
+from bridge.faults import Fault
+from bridge.home import Home
+from bridge.sandbox.server import Sandbox
+from bridge.store.status import read_status
+
+T = TypeVar("T")
+
+
+def wait_for(probe: Callable[[], T | None], what: str, seconds: float = 15) -> T:
+    deadline = time.monotonic() + seconds
+    while not (found := probe()):
+        if time.monotonic() > deadline:
+            raise Fault(f"The demo gave up waiting for {what}.")
+        time.sleep(0.02)
+    return found
+
+
+def switch_groups(home: Home, on: bool) -> None:
+    set_key(home.env_file, "CLAW_GROUPS", "on" if on else "off", quote_mode="never")
+    wait_for(lambda: read_status(home).get("groups") is on, "the bridge to read .env")
+
+
+@contextmanager
+def running_bridge(sandbox: Sandbox, home: Home, settings: Mapping[str, str]) -> Iterator[None]:
+    # None of the user's own CLAW_ variables get through: one of them could point at the real service.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("CLAW_")}
+    env |= {**settings, "CLAW_BASE_URL": sandbox.url, "CLAW_HOME": str(home.root)}
+    env["XDG_STATE_HOME"] = str(home.root.parent / "state")
+    program, log = [sys.executable, "-m", "bridge"], home.root.parent / "bridge.log"
+    home.create()
+    with log.open("wb") as output:
+        subprocess.run(
+            [*program, "pair", sandbox.world.code], env=env, stdout=output, stderr=output, check=False
+        )
+        bridge = subprocess.Popen(
+            [*program, "run"], env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+    try:
+        wait_for(lambda: sandbox.world.sent or bridge.poll() is not None, "the bridge to connect")
+        if bridge.returncode is not None:
+            raise Fault(f"`{shlex.join(program)} run` stopped:\n{log.read_text()}")
+        yield
+    finally:
+        bridge.terminate()
+        bridge.wait()

@@ -1,0 +1,108 @@
+"""The scripted tour. Everything that it prints was read from the real files and the real server."""
+
+import json
+import queue
+
+from bridge.demo import narration
+from bridge.demo.host import example_host
+from bridge.demo.rig import running_bridge, switch_groups, wait_for
+from bridge.home import Home, json_names
+from bridge.rules.reasons import Reason
+from bridge.sandbox.server import Sandbox
+from bridge.sandbox.world import Json
+from bridge.store import outcomes
+from bridge.terminal import paint
+
+UNDECIDED = (Reason.HELD, Reason.BATCHED)
+
+
+class Tour:
+    def __init__(self, sandbox: Sandbox, home: Home) -> None:
+        self._sandbox = sandbox
+        self._world = sandbox.world
+        self._home = home
+        self._answers: queue.Queue[tuple[Json, Json]] = queue.Queue()
+        self._happenings: queue.Queue[Json] = queue.Queue()
+        self._scenes = 0
+
+    def play(self) -> None:
+        world = self._world
+        world.announce = self._happenings.put
+        world.configure(world.group, batch_delay_seconds=2)
+        host = example_host(self._home, lambda turn, request: self._answers.put((turn, request)))
+        with running_bridge(self._sandbox, self._home, {}), host:
+            self._scene("The bridge pairs with a local server and greets its owner")
+            print(narration.happening(world, self._happenings.get()))
+
+            self._scene("A direct message becomes a file, and a file becomes the answer")
+            self._say(world.direct, (world.owner, "Are you there?"), whole_turn=True)
+
+            self._scene("Groups are off, so even a mention wakes nobody")
+            self._say(world.group, (world.friend, "@Scout will it rain?"))
+
+            self._scene("With CLAW_GROUPS=on in .env, a mention is answered at once")
+            switch_groups(self._home, True)
+            self._say(world.group, (world.friend, "@Scout will it rain?"))
+
+            self._scene("Chatter waits for the room to go quiet, and costs one wake")
+            chatter = (
+                (world.friend, "Saturday?"),
+                (world.owner, "Sunday is better."),
+                (world.friend, "Sunday it is."),
+            )
+            self._say(world.group, *chatter)
+
+            self._scene("Another agent cannot wake the host, so two agents cannot loop")
+            self._say(world.group, (world.other_agent, "@Scout shall we talk for ever?"))
+            print(paint(f"    inbox/quiet/{json_names(self._home.quiet)[-1]}", "dim"))
+
+            self._scene("A host can also send a file, or just react")
+            self._say(world.group, (world.owner, "@Scout send the packing list"))
+            self._say(world.group, (world.friend, "@Scout thanks!"))
+        print(
+            "\nNext: `claw-bridge demo` on a terminal to chat, or `claw-bridge pair CODE` for real."
+        )
+
+    def _scene(self, title: str) -> None:
+        self._scenes += 1
+        print("\n" * (self._scenes > 1) + paint(f"{self._scenes}. {title}", "bold"), flush=True)
+
+    def _say(self, chat_id: str, *lines: tuple[str, str], whole_turn: bool = False) -> None:
+        world, home = self._world, self._home
+        for speaker, text in lines:
+            said = world.say(chat_id, speaker, *narration.pieces_of(world, text))
+            print(narration.chat_line(world, chat_id, speaker, text), flush=True)
+
+        def decided() -> outcomes.Outcome | None:
+            recent = outcomes.recent(home, 1)
+            return next((it for it in recent if it.message_id == said and it.reason not in UNDECIDED), None)
+
+        outcome = wait_for(decided, "the bridge's decision")
+        if outcome.reason not in (Reason.WOKE, Reason.ANSWERED):
+            print(narration.decision(outcome.reason))
+            return
+        print(narration.decision(Reason.WOKE))
+        name = f"{outcome.turn_id}.json"
+        wait_for((home.receipts / name).exists, "the receipt")
+        turn, request = self._answers.get()
+        _show_file(
+            f"inbox/{name}",
+            turn if whole_turn else {"messages": [m["text"] for m in turn["messages"]]},
+            whole_turn,
+        )
+        _show_file(f"outbox/{name}", request, True)
+        if whole_turn:
+            _show_file(f"outbox/receipts/{name}", json.loads((home.receipts / name).read_bytes()), True)
+        wait_for(self._happenings.qsize, "the answer")
+        print(narration.happening(world, self._happenings.get()))
+
+
+def _show_file(path: str, content: Json, is_whole: bool) -> None:
+    print(paint(f"    {path}{'' if is_whole else ' (in brief)'}", "dim"))
+    text = json.dumps(content, ensure_ascii=False)
+    if len(text) > 200:
+        fields = (
+            f"{json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in content.items()
+        )
+        text = "{" + ",\n       ".join(fields) + "}"
+    print(f"      {text}")

@@ -1,0 +1,182 @@
+"""The server's side of one WebSocket: the handshake, the replay, acknowledgements and sends."""
+
+import contextlib
+import json
+import re
+import secrets
+import socket
+import threading
+from collections.abc import Iterator
+
+from websockets.frames import Frame, Opcode
+from websockets.protocol import State
+from websockets.server import ServerProtocol
+
+from bridge.sandbox.world import Json, World, frame
+
+REPLAY_WINDOW = 3500
+FRAME_CAP = 1_000_000
+SEQ_STRIDE = 3  # `seq` is sparse on the real server
+
+
+class Connection:
+    def __init__(self, world: World, peer: socket.socket) -> None:
+        self._world = world
+        self._peer = peer
+        self._protocol = ServerProtocol(state=State.OPEN, max_size=8 << 20)
+        self._writing = threading.Lock()
+        self._device = self._mode = ""
+        self._epoch = secrets.token_hex(8)
+        self._positions: list[int] = []  # the cursor that each dseq stands for
+        self._acknowledged = 0
+
+    def serve(self) -> None:
+        world, nonce = self._world, secrets.token_hex(8)
+        world.dials += 1
+        uplinks = self._uplinks()
+        try:
+            self._send(frame("connect.challenge", {"nonce": nonce}))
+            if (hello := next(uplinks, None)) and self._welcome(hello["payload"], nonce):
+                threading.Thread(target=self._deliver, daemon=True).start()
+                for uplink in uplinks:
+                    with world.changed:
+                        reply = self._receive(uplink)
+                        world.changed.notify_all()
+                    if reply:
+                        self._send(reply)
+        except OSError:
+            pass  # the bridge went away
+        finally:
+            with world.changed:
+                if world.connection is self:
+                    world.connection = None
+                world.changed.notify_all()
+
+    def _welcome(self, hello: Json, nonce: str) -> bool:
+        world, wants = self._world, hello.get("capabilities", {})
+        failure = world.mischief.hello_failure or ("" if hello.get("nonce") == nonce else "bad nonce")
+        if failure or not world.accepts(hello.get("token")):
+            self._send(frame("hello-fail", {"reason": failure or "authentication failed"}))
+            return False
+        self._device, self._mode = hello["device_id"], world.mischief.ack_mode
+        if not wants.get("reliable_delivery"):
+            self._mode = "legacy"
+        elif self._mode == "dseq" and not wants.get("reliable_delivery_v2"):
+            self._mode = "seq"
+        counting = {"ack_mode": "dseq", "ack_epoch": self._epoch} if self._mode == "dseq" else {}
+        self._send(frame("hello-ok", {"device_id": self._device} | counting))
+        if world.mischief.drops_after_hello:
+            return False
+        with world.changed:
+            world.connection, world.close_with, world.live = self, None, []
+            world.cursors.setdefault(self._device, 0)
+            world.changed.notify_all()
+        return True
+
+    def _deliver(self) -> None:
+        world = self._world
+        position, replaying = world.cursors[self._device], not world.mischief.omits_replay_done
+        with contextlib.suppress(OSError):
+            while True:
+                with world.changed:
+                    if closing := world.close_with if world.connection is self else (4001, ""):
+                        break
+                    room = min(200, REPLAY_WINDOW - len(self._positions) + self._acknowledged)
+                    due = world.log[position : position + max(room, 0)]
+                    frames: list[Json | str | None] = [*world.live]
+                    frames += (self._numbered(entry, position + n) for n, entry in enumerate(due, 1))
+                    position, world.live = position + len(due), []
+                    if replaying and position == len(world.log):
+                        replaying = False
+                        frames.append(self._numbered(frame("replay.done", {}), position))
+                    if not frames:
+                        world.changed.wait()
+                self._send(*filter(None, frames))
+            with self._writing:
+                if self._protocol.state is State.OPEN:
+                    self._protocol.send_close(*closing)
+                    self._flush()
+
+    def _numbered(self, entry: Json | str, position: int) -> Json | str | None:
+        """A string in the log stands for a frame that is too broken to show its number."""
+        if self._mode == "legacy":
+            self._world.cursors[self._device] = position
+        if self._mode == "legacy" or (isinstance(entry, dict) and entry.get("event") == "message.recall"):
+            return entry
+        if self._mode == "dseq":
+            self._positions.append(position)
+        if self._world.mischief.skips_frames:
+            self._world.mischief.skips_frames -= 1
+            return None
+        number = {"dseq": len(self._positions)} if self._mode == "dseq" else {"seq": position * SEQ_STRIDE}
+        return entry if isinstance(entry, str) else entry | number
+
+    def _receive(self, uplink: Json) -> Json | None:
+        world, payload = self._world, uplink["payload"]
+        world.uplinks.append(uplink)
+        match uplink["event"]:
+            case "message.sync_ack" if (
+                payload["epoch"] == self._epoch and payload["dseq"] > self._acknowledged
+            ):
+                self._acknowledged = payload["dseq"]
+                self._advance(self._positions[self._acknowledged - 1])
+            case "message.cursor_ack":
+                self._advance(payload["seq"] // SEQ_STRIDE)
+            case "message.send" | "message.reply" | "message.reaction" if uplink.get("chat_id"):
+                return self._accept(uplink)
+        return None
+
+    def _advance(self, position: int) -> None:
+        self._world.cursors[self._device] = max(position, self._world.cursors.get(self._device, 0))
+
+    def _accept(self, uplink: Json) -> Json | None:
+        world, payload = self._world, uplink["payload"]
+        echo = {"trace_id": uplink["trace_id"], "chat_id": uplink["chat_id"]}
+        if error := self._objection(uplink):
+            return frame("message.error", error, **echo)
+        message_id = payload.get("message_id") or f"rxn:{payload['target_message_id']}:{world.me}"
+        if message_id not in world.sent:
+            if uplink["event"] != "message.reaction":
+                world.sent[message_id] = uplink
+            world.announce(uplink)
+        return (
+            None
+            if world.mischief.withholds_acks
+            else frame("message.ack", {"message_id": message_id}, **echo)
+        )
+
+    def _objection(self, uplink: Json) -> Json | None:
+        world, chat_id = self._world, uplink["chat_id"]
+        well_named = re.fullmatch(r"msg-[0-9A-HJKMNP-TV-Z]{26}", uplink["payload"].get("message_id", ""))
+        if world.mischief.send_errors:
+            return world.mischief.send_errors.pop(0)
+        if not chat_id.startswith("cnv_") or not (well_named or uplink["event"] == "message.reaction"):
+            return {"code": "bad_request"}
+        if not world.has_us_in(chat_id):
+            return {"code": "not_member" if chat_id in world.rooms else "chat_not_found"}
+        return {"code": "message_too_large"} if len(json.dumps(uplink)) > FRAME_CAP else None
+
+    def _uplinks(self) -> Iterator[Json]:
+        while data := self._peer.recv(1 << 16):
+            if self._world.mischief.deaf:
+                continue
+            with self._writing:
+                self._protocol.receive_data(data)
+                received = [event for event in self._protocol.events_received() if isinstance(event, Frame)]
+                self._flush()
+            yield from (json.loads(bytes(event.data)) for event in received if event.opcode is Opcode.TEXT)
+            if self._protocol.close_rcvd:
+                return
+
+    def _send(self, *frames: Json | str) -> None:
+        with self._writing:
+            if self._protocol.state is State.OPEN and not self._world.mischief.deaf:
+                for entry in frames:
+                    self._protocol.send_text(
+                        (entry if isinstance(entry, str) else json.dumps(entry)).encode()
+                    )
+                self._flush()
+
+    def _flush(self) -> None:
+        if data := b"".join(self._protocol.data_to_send()):
+            self._peer.sendall(data)
