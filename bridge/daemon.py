@@ -124,9 +124,13 @@ class Bridge:
         """Imported only when wanted, since most of the day a bridge just sits in memory."""
         runtime = self._runtime
         if runtime.settings.runs_a_host:
+            from bridge.hosts.answering import Workshop
+            from bridge.hosts.commands import keep_obeying
             from bridge.hosts.runner import Runner
 
-            await Runner(self._desk, self._composer, self._dispatcher, self._outbox, self._claims).start()
+            runner = Runner(Workshop(self._desk, self._composer, self._dispatcher, self._outbox))
+            await runner.start(self._claims)
+            runtime.spawn(keep_obeying(runtime, runner))
         else:
             runtime.inbox.on_landing.append(lambda turn_id: self._outbox.look_closely())
         if runtime.settings.wake_cmd:

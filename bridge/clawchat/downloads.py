@@ -54,7 +54,9 @@ def _open(session: requests.Session, url: str, media_url: str) -> requests.Respo
     request = requests.Request("GET", url, {"Accept-Encoding": "identity"}, auth=bearer(None)).prepare()
     target = urlsplit(request.url or "")
     ours = request_options(target.geturl())
-    options: Any = session.merge_environment_settings(request.url, ours["proxies"], True, ours["verify"], None)
+    options: Any = session.merge_environment_settings(
+        request.url, ours["proxies"], True, ours["verify"], None
+    )
     if _origin(target) == _origin(urlsplit(media_url)):
         return session.get_adapter(target.geturl()).send(request, timeout=TIMEOUT, **options)
     if target.scheme != "https" or not target.hostname:

@@ -59,9 +59,7 @@ class Tour:
             self._scene("A host can also send a file, or just react")
             self._say(world.group, (world.owner, "@Scout send the packing list"))
             self._say(world.group, (world.friend, "@Scout thanks!"))
-        print(
-            "\nNext: `claw-bridge demo` on a terminal to chat, or `claw-bridge pair CODE` for real."
-        )
+        print("\nNext: `claw-bridge demo` on a terminal to chat, or `claw-bridge pair CODE` for real.")
 
     def _scene(self, title: str) -> None:
         self._scenes += 1

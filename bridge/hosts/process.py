@@ -62,7 +62,9 @@ class _Output(asyncio.SubprocessProtocol):
             self.stdout += data
             if self._objection and b"\n" in data:
                 start, self._checked = self._checked, self.stdout.rindex(b"\n") + 1
-                for cause in filter(None, map(self._objection, bytes(self.stdout[start : self._checked]).splitlines())):
+                for cause in filter(
+                    None, map(self._objection, bytes(self.stdout[start : self._checked]).splitlines())
+                ):
                     self._cut(cause)
 
     def _cut(self, cause: str) -> None:

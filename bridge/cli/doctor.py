@@ -1,0 +1,140 @@
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from bridge import settings
+from bridge.clawchat.http import Call, Outage, Refusal, TokenRejected, exchange, route
+from bridge.clawchat.tokens import refresh_due_at
+from bridge.faults import Fault
+from bridge.home import Home
+from bridge.hosts.presets import PRESETS
+from bridge.settings import Settings
+from bridge.store import database, lock
+from bridge.store import pairing as pairings
+from bridge.store.status import read_status
+from bridge.terminal import Cell, print_table
+from bridge.text import one_line
+
+LEAST_FREE = 20 << 20
+
+
+def run(home: Home, options: argparse.Namespace) -> int:
+    rows: list[tuple[Cell, ...]] = []
+    failures: list[Fault] = []
+
+    def check(subject: str, examine: Callable[[], str]) -> bool:
+        try:
+            rows.append((("ok", "green"), subject, examine()))
+            return True
+        except (Fault, OSError) as error:
+            fault = (
+                error if isinstance(error, Fault) else Fault(f"{error}. Check that path and its permissions.")
+            )
+            rows.append((("FAIL", "red"), subject, str(fault)))
+            failures.append(fault)
+            return False
+
+    readable = check("settings", lambda: " ".join(settings.load(home)[1]) or "Every setting is valid.")
+    check("folders", lambda: _folders(home))
+    check("history", lambda: _history(home))
+    if readable:
+        current, _ = settings.load(home)
+        if check("pairing", lambda: f"Paired as {one_line(pairings.require(home, current.base_url).name)}."):
+            check("server", lambda: _server(home, current))
+        check("host", lambda: _host(current))
+    check("bridge", lambda: _bridge(home))
+    print_table(rows)
+    return failures[0].status if failures else 0
+
+
+def _folders(home: Home) -> str:
+    home.create()
+    for folder in (home.inbox, home.outbox, home.receipts, home.private):
+        if not os.access(folder, os.W_OK):
+            raise Fault(f"{folder} is not writable. Fix its permissions.")
+        if folder.stat().st_dev != home.private.stat().st_dev:
+            raise Fault(
+                f"{folder} is on another file system than .claw/. Files move by rename, so keep them on one."
+            )
+    if shutil.disk_usage(home.root).free < LEAST_FREE:
+        raise Fault(f"The disk that holds {home.root} is nearly full. Free some space.")
+    return f"{home.root} is writable."
+
+
+def _history(home: Home) -> str:
+    if not home.database.exists():
+        return "The first run will create the database."
+    with closing(database.open_for_reading(home.database, thorough=True)):
+        return "The database is sound."
+
+
+def _server(home: Home, current: Settings) -> str:
+    """One read over REST. A socket would displace a running bridge, and a refresh would spend its token."""
+    pairing = pairings.require(home, current.base_url)
+    call = Call("GET", route("agents", pairing.agent_id), seconds=10)
+    try:
+        exchange(current.base_url, call, pairings.device(home).device_id, pairing.access_token)
+    except TokenRejected:
+        if refresh_due_at(pairing.access_token) > time.time():
+            raise Fault(
+                "The server rejects the token. `claw-bridge run` tries to renew it; "
+                "if it cannot: claw-bridge pair CODE --same-agent"
+            ) from None
+        return f"{current.base_url} answers. The token is old, and `run` will renew it."
+    except (Outage, Refusal) as error:
+        raise Fault(
+            f"{current.base_url} fails: {error}. Check the network, HTTPS_PROXY and SSL_CERT_FILE."
+        ) from None
+    return f"{current.base_url} accepts the token."
+
+
+def _host(current: Settings) -> str:
+    for name, command in (("CLAW_WAKE_CMD", current.wake_cmd), ("CLAW_ANSWER_CMD", current.answer_cmd)):
+        if command and not shutil.which(command[0]):
+            raise Fault(
+                f"{name} runs {command[0]}, which is missing or not executable. Install it, or fix the path."
+            )
+    if not current.preset:
+        return f"Turns are answered by {current.host_name}."
+    preset = PRESETS[current.preset]
+    install = f"npm install -g {preset.package}"
+    if not shutil.which(current.preset):
+        raise Fault(f"{current.preset} is not on PATH. Install it: {install}")
+    try:
+        said = subprocess.run(
+            [current.preset, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=30
+        )
+        version = (
+            re.search(r"\d+\.\d+\.\d+", said.stdout.decode(errors="replace")) if not said.returncode else None
+        )
+    except subprocess.TimeoutExpired:
+        version = None
+    if not version:
+        raise Fault(f"`{current.preset} --version` gives no version. Install it again: {install}")
+    if [*map(int, version[0].split("."))] < [*map(int, preset.tried_version.split("."))]:
+        raise Fault(
+            f"{current.preset} {version[0]} is unsupported: it needs {preset.tried_version}. Run: {install}"
+        )
+    untried = (
+        "" if version[0] == preset.tried_version else f" The preset was tried on {preset.tried_version}."
+    )
+    return f"{current.preset} {version[0]} is installed.{untried}"
+
+
+def _bridge(home: Home) -> str:
+    status = read_status(home)
+    if not lock.is_running(home):
+        last_stop = (
+            f" It last stopped with: {status['stopped_because']}" if "stopped_because" in status else ""
+        )
+        return f"Not running. Start it with: claw-bridge run{'.' * bool(last_stop)}{last_stop}"
+    if problems := status.get("problems"):
+        raise Fault(" ".join(problems.values()))
+    if not status.get("connected"):
+        raise Fault("It is running but not connected. Its log says why.")
+    return "Running and connected."

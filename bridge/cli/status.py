@@ -1,0 +1,55 @@
+import argparse
+
+from bridge.cli.state import in_force, queues
+from bridge.home import Home
+from bridge.store import pairing as pairings
+from bridge.terminal import Cell, print_json, print_table
+from bridge.text import one_line
+
+NEEDS = {
+    "approvals": "{} request(s) wait for the owner's approval in the app.",
+    "failed_turns": "{} turn(s) are in inbox/failed/. Send /retry from the owner's chat, or delete them.",
+    "failed_requests": "{} request(s) are in outbox/failed/. Their receipts say why. Move one back to retry it.",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="as one JSON object")
+
+
+def run(home: Home, options: argparse.Namespace) -> None:
+    state, counts, pairing = in_force(home), queues(home), pairings.load(home)
+    state["attention"] += [
+        sentence.format(counts[queue]) for queue, sentence in NEEDS.items() if counts[queue]
+    ]
+    agent = pairing and {
+        "name": pairing.name,
+        "id": pairing.user_id,
+        "agent_id": pairing.agent_id,
+        "owner_id": pairing.owner_id,
+        "owner_chat": pairing.owner_chat,
+        "server": pairing.base_url,
+    }
+    if options.json:
+        return print_json(state | {"home": str(home.root), "agent": agent, "queues": counts})
+
+    bridge: Cell = ("not running; start it with: claw-bridge run", "red")
+    if state["running"]:
+        bridge = (
+            ("running and connected", "green") if state["connected"] else ("running, not connected", "yellow")
+        )
+    rows: list[tuple[Cell, Cell]] = [
+        ("Home", str(home.root)),
+        ("Bridge", bridge),
+        (
+            "Agent",
+            f"{one_line(pairing.name)} ({pairing.user_id}) on {pairing.base_url}"
+            if pairing
+            else "not paired",
+        ),
+        ("Groups", "on" if state["groups"] else "off"),
+        ("Host", state["host"]),
+        ("Inbox", f"{counts['inbox']} waiting, {counts['quiet']} quiet, {counts['failed_turns']} failed"),
+        ("Outbox", f"{counts['outbox']} waiting, {counts['failed_requests']} failed"),
+    ]
+    return print_table(rows + [(("Attention", "yellow"), problem) for problem in state["attention"]])

@@ -1,0 +1,54 @@
+"""Telling the owner what went wrong with the host: in their direct chat, and once for each cause."""
+
+import re
+
+from bridge.hosts.process import HostFailed
+from bridge.ids import folder_name
+from bridge.rules.values import Chat
+from bridge.runtime import Runtime
+from bridge.text import one_line, plain_lines
+
+DETAIL_LIMIT = 700
+MOST_CAUSES = 10  # a guest who can vary the error must not be able to flood the owner
+
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_SERIALS = re.compile(r"[\w-]{8,}(?<=\d)[\w-]*|\d+")  # ids, times and pids make no new cause
+
+
+class GuestsRefused(HostFailed):
+    pass
+
+
+def place(runtime: Runtime, chat: Chat) -> str:
+    if chat.is_group:
+        return f'the group "{one_line(chat.title, 60) or chat.id}"'
+    peer = runtime.chats.person(chat.peer_id or "")
+    return (
+        "this chat"
+        if chat.id == runtime.owner_chat
+        else f'the chat with "{one_line(peer.name if peer else chat.id, 60)}"'
+    )
+
+
+def report(runtime: Runtime, chat: Chat, failure: HostFailed) -> None:
+    """Call it inside a commit."""
+    lines = plain_lines(_COLOURS.sub("", failure.detail).strip()[-DETAIL_LIMIT:].replace("```", "'''"))
+    if isinstance(failure, GuestsRefused):  # runs in the owner's chat succeed meanwhile, and prove nothing
+        topic, cause = "told_guests_refused", runtime.settings.preset
+    else:
+        last_words = next((line for line in reversed(lines) if re.search(r"[^\W\d]", line)), "")
+        topic, cause = "told_failures", folder_name(f"{failure} {_SERIALS.sub('', last_words)}")
+    told = runtime.records.fact(topic, [])
+    if cause in told or len(told) >= MOST_CAUSES:
+        return
+    runtime.records.put_fact(topic, [*told, cause])
+    paragraphs = [f"The host did not answer in {place(runtime, chat)}: {failure}."]
+    paragraphs += ["\n".join(["```", *lines, "```"])] if lines else []
+    paragraphs.append("The turn is kept in inbox/failed/. Send /retry to run it again.")
+    # It can quote a guest, so it must never become context in the one chat that has tools.
+    runtime.tell_owner("\n".join(paragraphs), is_context=False)
+
+
+def forget(runtime: Runtime) -> None:
+    """After a run that worked, the next failure is news again. Call it inside a commit."""
+    runtime.records.put_fact("told_failures", None)

@@ -1,0 +1,112 @@
+"""Codex."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+
+from bridge.clawchat.loose import Json, list_in, object_in, text_in
+from bridge.hosts.presets import recipe
+from bridge.hosts.process import HostFailed
+from bridge.hosts.visit import Answer, StaleSession, Visit, failed
+
+BOTH = ("codex", "exec", "--json", "--skip-git-repo-check", "-c", 'approval_policy="never"')
+GUEST_CONFIG = (
+    'web_search="disabled"',
+    "project_doc_max_bytes=0",
+    "project_root_markers=[]",
+    "include_environment_context=false",
+    "skills.include_instructions=false",
+    "skills.bundled.enabled=false",
+    "tools.experimental_request_user_input.enabled=false",
+)
+GUEST_DISABLED = (
+    "shell_tool view_image image_generation apps plugins hooks memories goals multi_agent sleep_tool"
+)
+GRANTS_TOOLS = ("tool_mode", "multi_agent_version", "apply_patch_tool_type")
+TOOLLESS = {"experimental_supported_tools": [], "supports_search_tool": False, "shell_type": "disabled"}
+SHARED_WITH_GUESTS = ("model", "model_provider", "model_providers", "openai_base_url")
+
+_SANDBOXED = re.compile("Read-only file system|Operation not permitted|patch rejected")
+
+
+async def answer(visit: Visit) -> Answer:
+    env = {} if visit.has_tools else _guest_env(visit)
+    flags = _owner_flags(visit) if visit.has_tools else await _guest_flags(visit, env)
+    model, resume = recipe.option("-m", visit.settings.preset_model), recipe.option("resume", visit.session)
+    ended = await visit.run([*BOTH, *model, *flags, *resume, "-"], env, visit.prompt)
+    if ended.status and visit.session and "no rollout found" in ended.stderr:
+        raise StaleSession("it lost the session")
+    events = recipe.json_lines(ended.stdout)
+    by_type = {text_in(event.get("type")): event for event in events}
+    if ended.status or "turn.failed" in by_type or not events:  # an `error` event alone may be only a retry
+        raise failed(ended, text_in(object_in(by_type.get("turn.failed", {}).get("error")).get("message")))
+    items = [object_in(event.get("item")) for event in events if event.get("type") == "item.completed"]
+    # Words from before a tool call are not the answer.
+    last = next(
+        (item for item in reversed(items) if item.get("type") not in ("reasoning", "error", "todo_list")), {}
+    )
+    text = text_in(last.get("text")) if last.get("type") == "agent_message" else ""
+    outputs = [
+        ended.stderr,
+        *(text_in(item.get("aggregated_output")) for item in items if item.get("exit_code")),
+    ]
+    refused = ("a write outside its sandbox",) * any(map(_SANDBOXED.search, outputs))
+    return Answer(text, recipe.session_id(by_type.get("thread.started", {}).get("thread_id")), refused)
+
+
+def _owner_flags(visit: Visit) -> list[str]:
+    outbox = str(visit.home.outbox)
+    flags = ["-c", "allow_login_shell=false"]  # a login shell would reset PATH and lose claw-bridge
+    if recipe.may_edit(visit):
+        flags += ["-s", "workspace-write", "--add-dir", outbox]
+    else:
+        access = _toml({":root": "read", outbox: "write"})
+        flags += ["-c", 'default_permissions="claw"', "-c", f"permissions.claw.filesystem={access}"]
+    return [*flags, *visit.settings.preset_args]
+
+
+def _guest_env(visit: Visit) -> dict[str, str]:
+    owners, guests = Path(visit.env.get("CODEX_HOME") or Path.home() / ".codex"), visit.private / ".codex"
+    recipe.share_login(owners / "auth.json", guests / "auth.json")
+    try:
+        config = tomllib.loads((owners / "config.toml").read_text("utf-8"))
+    except FileNotFoundError:
+        config = {}
+    except ValueError as error:
+        raise HostFailed(f"{owners / 'config.toml'} cannot be read", str(error)) from None
+    # In a file, since a provider can hold a key and arguments are visible to every local user.
+    shared = "".join(f"{key} = {_toml(config[key])}\n" for key in SHARED_WITH_GUESTS if key in config)
+    (guests / "config.toml").write_text(shared, "utf-8")
+    return {"HOME": str(visit.private), "CODEX_HOME": str(guests)}
+
+
+async def _guest_flags(visit: Visit, env: dict[str, str]) -> list[str]:
+    """Ten tools outlast every flag, because the model catalog grants them. So it gets a catalog without."""
+    ended = await visit.run(["codex", "debug", "models", "--bundled"], env)
+    catalog = recipe.json_object(ended.stdout)
+    if ended.status or not list_in(catalog.get("models")):
+        raise HostFailed(
+            "Codex would not show its model catalog, so a guest's tools cannot be removed", ended.stderr
+        )
+    catalog["models"] = [_toolless(object_in(model)) for model in catalog["models"]]
+    path = visit.private / "catalog.json"
+    path.write_text(json.dumps(catalog))
+    config = (*GUEST_CONFIG, f"model_catalog_json={_toml(str(path))}")
+    flags = [word for entry in config for word in ("-c", entry)]
+    return [
+        "-s",
+        "read-only",
+        *flags,
+        *(word for name in GUEST_DISABLED.split() for word in ("--disable", name)),
+    ]
+
+
+def _toolless(model: Json) -> Json:
+    return {key: value for key, value in model.items() if key not in GRANTS_TOOLS} | TOOLLESS
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(entry)}" for key, entry in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,76 @@
+"""Gemini CLI."""
+
+import json
+import re
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from bridge.clawchat.loose import object_in, text_in
+from bridge.hosts.presets import recipe
+from bridge.hosts.visit import Answer, StaleSession, Visit, failed
+
+BOTH = ("gemini", "-o", "json", "--skip-trust")
+EDIT_TOOLS = ("write_file", "replace")  # the CLI itself keeps these inside the workspace
+DENY_ALL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
+# The policy alone would still bring GEMINI.md, skills, extensions, hooks and MCP instructions.
+GUEST_SETTINGS = {
+    "tools": {"core": []},
+    "hooksConfig": {"enabled": False},
+    "skills": {"enabled": False},
+    "context": {"memoryBoundaryMarkers": [], "includeDirectoryTree": False},
+    "advanced": {"ignoreLocalEnv": True},
+    "privacy": {"usageStatisticsEnabled": False},
+}
+
+_REFUSED = re.compile(r"^Error executing tool (\w+): .*(?:not found|denied by policy)", re.MULTILINE)
+
+
+async def answer(visit: Visit) -> Answer:
+    owners = Path(visit.env.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
+    flags, env = _for_owner(visit, owners) if visit.has_tools else _for_guest(visit, owners)
+    chosen = [*recipe.option("--resume", visit.session), *recipe.option("-m", visit.settings.preset_model)]
+    ended = await visit.run([*BOTH, *chosen, *flags], env, recipe.inert_prompt(visit))
+    if ended.status and visit.session and "Error resuming session" in ended.stderr:
+        raise StaleSession("it lost the session")
+    result = recipe.json_object(ended.stdout)
+    if ended.status or "response" not in result or result.get("error"):
+        raise failed(ended, text_in(object_in(result.get("error")).get("message")))
+    refused = tuple(_REFUSED.findall(ended.stderr))
+    return Answer(text_in(result["response"]), recipe.session_id(result.get("session_id")), refused)
+
+
+def _for_owner(visit: Visit, owners: Path) -> tuple[list[str], dict[str, str]]:
+    allowed = [f'toolName = "run_shell_command"\ncommandPrefix = {json.dumps(recipe.OWN_COMMANDS)}']
+    allowed += [f"toolName = {json.dumps(EDIT_TOOLS)}"] * recipe.may_edit(visit)
+    policy = visit.private / "gemini-allow.toml"
+    policy.write_text("".join(f'[[rule]]\n{rule}\ndecision = "allow"\npriority = 100\n' for rule in allowed))
+    flags = [
+        "--policy",
+        str(owners / "policies"),
+        "--policy",
+        str(policy),
+    ]  # --policy replaces the owner's own
+    flags += ["--include-directories", str(visit.home.downloads), *visit.settings.preset_args]
+    # The CLI reads only the nearest .env, which is ours, and would miss the key in its own.
+    own_env = dotenv_values(owners / ".env", interpolate=False, encoding="utf-8-sig")
+    return flags, {name: value for name, value in own_env.items() if value and name not in visit.env}
+
+
+def _for_guest(visit: Visit, owners: Path) -> tuple[list[str], dict[str, str]]:
+    guests, policy, system = (
+        visit.private / ".gemini",
+        visit.private / "deny.toml",
+        visit.private / "system.md",
+    )
+    for login in (".env", "oauth_creds.json"):
+        recipe.share_login(owners / login, guests / login)
+    # A pattern, because that file may have comments.
+    owners_settings = (owners / "settings.json").read_bytes() if (owners / "settings.json").exists() else b""
+    method = re.search(rb'(?m)^(?!\s*//).*"selectedType"\s*:\s*"([\w-]+)"', owners_settings)
+    login_method = {"security": {"auth": {"selectedType": method[1].decode()}}} if method else {}
+    (guests / "settings.json").write_text(json.dumps(GUEST_SETTINGS | login_method))
+    policy.write_text(DENY_ALL)
+    system.write_text(recipe.GUEST_SYSTEM_PROMPT)
+    env = {"GEMINI_CLI_HOME": str(visit.private), "GEMINI_SYSTEM_MD": str(system)}
+    return ["--policy", str(policy), "-e", "none"], env

@@ -1,0 +1,100 @@
+"""opencode."""
+
+import json
+from pathlib import Path
+
+from bridge.clawchat.loose import Json, object_in, text_in
+from bridge.hosts.presets import recipe
+from bridge.hosts.process import HostFailed
+from bridge.hosts.visit import Answer, StaleSession, Visit, failed
+
+BOTH = ("opencode", "run", "--format", "json", "--title", "chat")
+MASKED = "***"
+
+
+async def answer(visit: Visit) -> Answer:
+    extra = visit.settings.preset_args if visit.has_tools else ("--pure",)
+    env = _owner_env(visit) if visit.has_tools else await _guest_env(visit)
+    own_agent = any(word.partition("=")[0] == "--agent" for word in extra)
+    argv = [*BOTH, *([] if own_agent else ["--agent", "claw"]), "--dir", str(visit.folder)]
+    argv += [
+        *recipe.option("--session", visit.session),
+        *recipe.option("--model", visit.settings.preset_model),
+    ]
+    ended = await visit.run([*argv, *extra], env, visit.prompt)
+    if ended.status and visit.session and "Session not found" in ended.stderr:
+        raise StaleSession("it lost the session")
+    events = recipe.json_lines(ended.stdout)
+    parts = [(event.get("type"), object_in(event.get("part"))) for event in events]
+    starts = [n for n, (kind, _) in enumerate(parts) if kind == "step_start"]
+    last_step = parts[starts[-1] :] if starts else []
+    if ended.status or not any(
+        kind == "step_finish" and part.get("reason") == "stop" for kind, part in last_step
+    ):
+        raise failed(ended, "\n".join(_error(event) for event in events if event.get("type") == "error"))
+    text = "\n".join(text_in(part.get("text")) for kind, part in last_step if kind == "text")
+    refused = tuple(filter(None, (_refused_tool(part) for kind, part in parts if kind == "tool_use")))
+    return Answer(text, recipe.session_id(events[-1].get("sessionID")), refused)
+
+
+def _owner_env(visit: Visit) -> dict[str, str]:
+    # The last rule that matches wins. `ask` would end the turn with no answer, so the default is `deny`.
+    # A redirection after an allowed command could write anywhere.
+    shell = {"*": "deny", **{f"{command} *": "allow" for command in recipe.OWN_COMMANDS}, "*>*": "deny"}
+    permission: Json = {"*": "deny", "read": "allow", "glob": "allow", "grep": "allow", "bash": shell}
+    permission["external_directory"] = {"*": "deny", f"{visit.home.downloads}/*": "allow"}
+    if recipe.may_edit(visit):
+        permission["edit"] = {"*": "allow", "../*": "deny"}
+    config = recipe.json_object(visit.env.get("OPENCODE_CONFIG_CONTENT", "{}"))
+    config["agent"] = object_in(config.get("agent")) | {"claw": {"mode": "primary", "permission": permission}}
+    return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+
+
+async def _guest_env(visit: Visit) -> dict[str, str]:
+    """Denying every tool would still bring AGENTS.md, plugins and MCP servers, so it gets a home of its own."""
+    owners = recipe.json_object((await visit.run(["opencode", "debug", "config", "--pure"])).stdout)
+    config = {key: _unmasked(owners[key]) for key in ("model", "provider") if key in owners}
+    agent = {"claw": {"mode": "primary", "prompt": recipe.GUEST_SYSTEM_PROMPT}}
+    env = {
+        "HOME": str(visit.private),
+        "XDG_CONFIG_HOME": str(visit.private / ".config"),
+        "XDG_DATA_HOME": visit.env.get("XDG_DATA_HOME") or str(Path.home() / ".local/share"),  # the login
+        "OPENCODE_DB": str(visit.private / "chat.db"),
+        "OPENCODE_CONFIG": "",
+        "OPENCODE_CONFIG_DIR": "",
+        "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+        "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
+        "OPENCODE_CONFIG_CONTENT": json.dumps(
+            config | {"share": "disabled", "permission": {"*": "deny"}, "agent": agent}
+        ),
+    }
+    # An agent that it does not know falls back to the default, with every tool.
+    ended = await visit.run(["opencode", "debug", "agent", "claw", "--pure"], env)
+    tools = recipe.json_object(ended.stdout).get("tools")
+    if ended.status or not isinstance(tools, dict) or any(tools.values()):
+        raise HostFailed(
+            "opencode did not confirm that a guest gets no tools, so the turn was refused", ended.stderr
+        )
+    return env
+
+
+def _unmasked(value: object) -> object:
+    """A key in the owner's config is shown masked. Without it, the stored login or the environment applies."""
+    if not isinstance(value, dict):
+        return value
+    return {key: _unmasked(entry) for key, entry in value.items() if entry != MASKED}
+
+
+def _error(event: Json) -> str:
+    error = object_in(event.get("error"))
+    return text_in(object_in(error.get("data")).get("message")) or text_in(error.get("name"))
+
+
+def _refused_tool(part: Json) -> str:
+    state = object_in(part.get("state"))
+    if part.get("tool") == "invalid":  # a tool that is wholly denied is not even offered
+        return text_in(object_in(state.get("input")).get("tool"))
+    refused = any(
+        words in text_in(state.get("error")) for words in ("rule which prevents", "unavailable tool")
+    )
+    return text_in(part.get("tool")) if refused else ""

@@ -1,0 +1,121 @@
+"""What a host is given for one run, and what it gives back."""
+
+import os
+import shlex
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from bridge.home import Home
+from bridge.hosts import process
+from bridge.hosts.process import Command, Ended, HostFailed
+from bridge.ids import folder_name
+from bridge.settings import Settings
+
+ANSWER_LIMIT = 256 << 10
+EVENTS_LIMIT = 32 << 20  # a preset's CLI also prints every tool call
+
+
+class Answer(NamedTuple):
+    text: str
+    session: str | None = None
+    refused_tools: tuple[str, ...] = ()
+
+
+class StaleSession(HostFailed):
+    """The CLI no longer knows the session."""
+
+
+class Visit(NamedTuple):
+    home: Home
+    settings: Settings
+    chat_id: str
+    has_tools: bool  # only in the owner's direct chat
+    prompt: str
+    turn_file: Path
+    trust: str
+    session: str | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.settings.workdir if self.has_tools else self._guest_room / "empty"
+
+    @property
+    def private(self) -> Path:
+        """Where a preset keeps the CLI's state and settings for this chat."""
+        return self.home.private / "preset" if self.has_tools else self._guest_room / "private"
+
+    @property
+    def _guest_room(self) -> Path:
+        state = os.environ.get("XDG_STATE_HOME", "")
+        root = Path(state) if os.path.isabs(state) else Path.home() / ".local/state"
+        return root / "claw-bridge" / folder_name(str(self.home.root)) / folder_name(self.chat_id)
+
+    @property
+    def env(self) -> dict[str, str]:
+        env = {name: value for name, value in os.environ.items() if name != "CLAW_HOME"}
+        env |= {"CLAW_TURN": str(self.turn_file), "CLAW_CHAT_ID": self.chat_id, "CLAW_TRUST": self.trust}
+        env["PWD"] = str(self.folder)
+        if self.has_tools:
+            env["CLAW_HOME"] = str(self.home.root)
+            env["PATH"] = f"{self.home.private / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}"
+        return env
+
+    def prepare(self) -> None:
+        if self.has_tools:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.private.mkdir(exist_ok=True)
+            _write_launcher(self.home.private / "bin" / "claw-bridge")
+        else:
+            for folder in (
+                *reversed(self._guest_room.parents[:2]),
+                self._guest_room,
+                self.folder,
+                self.private,
+            ):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str] = {},
+        stdin: str = "",
+        *,
+        output_limit: int = EVENTS_LIMIT,
+        objection: Callable[[bytes], str] | None = None,
+    ) -> Ended:
+        command = Command(argv, self.folder, self.env | dict(env), stdin, objection)
+        lock = self.home.private / "runs" / folder_name(self.chat_id)
+        return await process.run(
+            command, lock=lock, seconds=self.settings.host_timeout, output_limit=output_limit
+        )
+
+
+Host = Callable[[Visit], Awaitable[Answer]]
+
+
+def failed(ended: Ended, reported: str = "") -> HostFailed:
+    how = (
+        f"exited with status {ended.status}" if ended.status > 0 else f"was killed by signal {-ended.status}"
+    )
+    return HostFailed(
+        f"it {how if ended.status else 'gave no answer'}", f"{ended.stderr.strip()}\n{reported}"
+    )
+
+
+async def answer_by_command(visit: Visit) -> Answer:
+    ended = await visit.run(visit.settings.answer_cmd, stdin=visit.prompt, output_limit=ANSWER_LIMIT)
+    if ended.status:
+        raise failed(ended)
+    return Answer(ended.stdout)
+
+
+def _write_launcher(path: Path) -> None:
+    """So that `claw-bridge` is on the host's PATH however we were installed, with nothing else of ours."""
+    # -P, or a folder named bridge in the working directory would be run in our place.
+    script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m bridge "$@"\n'
+    if not path.exists() or path.read_text() != script:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(script)
+    path.chmod(0o700)
