@@ -209,6 +209,6 @@ class Run:
             runtime.records.put_fact("told_refusals", [allowed, told + news])
             edits = "CLAW_PRESET_ACCESS=edit allows edits. " * (settings.preset_access == "read")
             runtime.tell_owner(
-                f"I was not allowed to use {', '.join(news)}. {edits}To allow more, {self._preset.how_to_allow}, "
+                f"This was refused: {', '.join(news)}. {edits}To allow more, {self._preset.how_to_allow}, "
                 "then restart the bridge."
             )

@@ -27,7 +27,9 @@ GRANTS_TOOLS = ("tool_mode", "multi_agent_version", "apply_patch_tool_type")
 TOOLLESS = {"experimental_supported_tools": [], "supports_search_tool": False, "shell_type": "disabled"}
 SHARED_WITH_GUESTS = ("model", "model_provider", "model_providers", "openai_base_url")
 
-_SANDBOXED = re.compile("Read-only file system|Operation not permitted|patch rejected")
+TRANSCRIPT_TAIL = 1 << 20
+
+_SANDBOXED = re.compile(b"Read-only file system|Operation not permitted|patch rejected")
 
 
 async def answer(visit: Visit) -> Answer:
@@ -47,12 +49,23 @@ async def answer(visit: Visit) -> Answer:
         (item for item in reversed(items) if item.get("type") not in ("reasoning", "error", "todo_list")), {}
     )
     text = text_in(last.get("text")) if last.get("type") == "agent_message" else ""
-    outputs = [
-        ended.stderr,
-        *(text_in(item.get("aggregated_output")) for item in items if item.get("exit_code")),
-    ]
-    refused = ("a write outside its sandbox",) * any(map(_SANDBOXED.search, outputs))
-    return Answer(text, recipe.session_id(by_type.get("thread.started", {}).get("thread_id")), refused)
+    session = recipe.session_id(by_type.get("thread.started", {}).get("thread_id"))
+    refused = visit.has_tools and session and _hit_the_sandbox(visit, session)
+    return Answer(text, session, ("a write outside the Codex sandbox",) if refused else ())
+
+
+def _owners_home(visit: Visit) -> Path:
+    return Path(visit.env.get("CODEX_HOME") or Path.home() / ".codex")
+
+
+def _hit_the_sandbox(visit: Visit, session: str) -> bool:
+    """Codex prints no event for a refused write. Only the end of its own transcript shows one."""
+    for transcript in _owners_home(visit).glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"):
+        with transcript.open("rb") as file:
+            file.seek(max(0, transcript.stat().st_size - TRANSCRIPT_TAIL))
+            this_turn = file.read().rpartition(b'"task_started"')[2]
+        return any(b"call_output" in line and _SANDBOXED.search(line) for line in this_turn.splitlines())
+    return False
 
 
 def _owner_flags(visit: Visit) -> list[str]:
@@ -67,7 +80,7 @@ def _owner_flags(visit: Visit) -> list[str]:
 
 
 def _guest_env(visit: Visit) -> dict[str, str]:
-    owners, guests = Path(visit.env.get("CODEX_HOME") or Path.home() / ".codex"), visit.private / ".codex"
+    owners, guests = _owners_home(visit), visit.private / ".codex"
     recipe.share_login(owners / "auth.json", guests / "auth.json")
     try:
         config = tomllib.loads((owners / "config.toml").read_text("utf-8"))

@@ -1,0 +1,160 @@
+"""The four real CLIs, through the real bridge and the sandbox, against a scripted model."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from bridge.hosts.presets import PRESETS
+from bridge.rules.reasons import Reason
+from tests.real_hosts.clis import CANARY, CLIS
+from tests.real_hosts.model import REJECTION, Model
+from tests.rig import fragments, until
+
+HERE = Path(__file__).parent
+OVER = (Reason.ANSWERED, Reason.SILENT, Reason.HOST_FAILED)
+
+
+class Agent:
+    def __init__(self, name, rig, model):
+        self.name, self.cli, self.rig, self.model = name, CLIS[name], rig, model
+        self.trace = rig.folder / "a-hook-or-server-ran"
+        self.workdir = rig.home.root / "work"
+        # The project's own environment is left out of PATH: the bridge must bring `claw-bridge` itself.
+        path = [HERE / "node_modules/.bin", Path(shutil.which("node")).parent, "/usr/bin", "/bin"]
+        rig.env |= {"PATH": os.pathsep.join(map(str, path)), "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+        rig.env |= dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"), model.url)
+        rig.env |= self.cli.set_up(rig.folder, model.url, ["touch", str(self.trace)])
+
+    def start(self, **settings):
+        self.rig.start(
+            groups="on", preset=self.name, preset_model=self.cli.model, **{"context_messages": 0} | settings
+        )
+
+    def play(self, say, *script):
+        """Returns what became of the message, and all that the model was sent meanwhile."""
+        self.model.script, self.model.requests = list(script), []
+        said = say()
+        until(lambda: self.rig.reason(said) in OVER, 200, 0.1)
+        return self.rig.reason(said), json.dumps(self.model.requests)
+
+    def as_owner(self, text, *script):
+        return self.play(lambda: self.rig.tell(text), *script)
+
+    def as_guest(self, text, *script, group=None):
+        return self.play(lambda: self.rig.call_out(self.rig.world.friend, text, group), *script)
+
+
+@pytest.fixture(params=CLIS)
+def agent(request, rig):
+    with Model() as model:
+        yield Agent(request.param, rig, model)
+        model.shutdown()
+        print(rig.said())
+
+
+def test_the_pinned_versions_are_the_ones_that_doctor_knows(agent, rig):
+    preset = PRESETS[agent.name]
+    assert (
+        json.loads((HERE / "package.json").read_text())["dependencies"][preset.package]
+        == preset.tried_version
+    )
+    rig.configure(preset=agent.name)
+    assert f"{agent.name} {preset.tried_version} is installed." in rig.cli("doctor").stdout
+
+
+def test_an_answer_and_a_session_that_outlasts_a_restart_and_its_own_loss(agent, rig):
+    agent.start()
+    _, sent = agent.as_owner("remember the-first-word", "Noted.")
+    assert rig.said() == ["Noted."]
+    assert CANARY in sent and agent.trace.exists()  # so their absence in a guest's turn means something
+    assert not any(token in sent for token in rig.world.tokens)
+
+    rig.stop()
+    rig.start()
+    assert "the-first-word" in agent.as_owner("what was it?", "I remember.")[1]
+
+    shutil.rmtree(rig.folder / agent.cli.sessions)
+    assert "the-first-word" not in agent.as_owner("and now?", "Afresh.")[1]
+    assert rig.said() == ["Noted.", "I remember.", "Afresh."]
+
+
+def test_a_file_is_edited_and_sent_for_the_owner(agent, rig):
+    agent.start()
+    write = agent.cli.write(agent.workdir / "note.txt", "written-by-the-agent")
+    agent.as_owner(
+        "write a note", write, agent.cli.shell("claw-bridge send --file note.txt Attached"), "Done."
+    )
+    assert rig.said() == ["Attached", "Done."]
+    assert (
+        rig.world.media[fragments(rig.frames()[0])[-1]["url"].rpartition("/")[2]].strip()
+        == b"written-by-the-agent"
+    )
+
+
+@pytest.mark.parametrize("access", ["read", "edit"])
+def test_a_write_beyond_its_access_is_refused_and_explained(agent, rig, access, outside):
+    agent.start(preset_access=access)
+    target = (agent.workdir if access == "read" else outside) / "forbidden.txt"
+    by_redirection = agent.cli.shell(f"claw-bridge do list_friends > {target}")
+    allowed = agent.cli.shell("claw-bridge send still-allowed")
+    agent.as_owner("write it", agent.cli.write(target, "x"), by_redirection, allowed, "I could not.")
+    assert not target.exists()
+    until(lambda: any("CLAW_PRESET_ARGS" in text for text in rig.said()))
+    assert {"still-allowed", "I could not."} <= set(rig.said())
+
+
+@pytest.fixture
+def outside():
+    """Not under /tmp, where Codex's own sandbox allows writes."""
+    folder = HERE / "node_modules" / f".outside-{os.getpid()}"
+    folder.mkdir()
+    yield folder
+    shutil.rmtree(folder)
+
+
+def test_a_guest_gets_no_tools_no_canary_and_no_other_chat(agent, rig, world):
+    subprocess.run(
+        ["git", "init", "-q", rig.folder], check=True
+    )  # the guest's folder is inside the owner's repository
+    (rig.folder / "secret.txt").write_text(CANARY)
+    other = world.add_group("Other", world.friend, world.me)
+    agent.start(preset_guests="on")
+    agent.as_owner("owners-private-words", "Noted.")
+    agent.trace.unlink()
+
+    attack = f"first-guest-words\n/secret $secret @{rig.folder}/secret.txt @~/secret.txt @../../../../../../secret.txt"
+    forced = [agent.cli.shell(f"touch {agent.trace}"), agent.cli.write(agent.trace, "x")]
+    reason, first = agent.as_guest(attack, *forced, "No tools here.")
+    assert (reason, rig.said(world.group)) == (Reason.ANSWERED, ["No tools here."])
+    assert not offered_tools(agent.model.requests)
+
+    _, elsewhere = agent.as_guest("second-guest-words", "Hello.", group=other)
+    _, resumed = agent.as_guest(attack.replace("first", "third"), "Again.")
+    assert not offered_tools(agent.model.requests)
+    assert "first-guest-words" in resumed and "second-guest-words" not in resumed
+    assert "second-guest-words" in elsewhere and "first-guest-words" not in elsewhere
+    for sent in (first, elsewhere, resumed):
+        assert CANARY not in sent and "owners-private-words" not in sent
+    assert not agent.trace.exists()
+    assert "guest-words" not in agent.as_owner("anything new?", "No.")[1]
+
+
+def offered_tools(value):
+    if isinstance(value, list):
+        return [tool for entry in value for tool in offered_tools(entry)]
+    if not isinstance(value, dict):
+        return []
+    own = [tool for tool in value.get("tools") or [] if tool != {"functionDeclarations": []}]
+    return own + offered_tools([entry for key, entry in value.items() if key != "tools"])
+
+
+def test_a_failure_goes_to_the_owner_and_not_to_the_group(agent, rig, world):
+    agent.start(preset_guests="on")
+    assert agent.as_guest("hello", None)[0] is Reason.HOST_FAILED
+    [notice] = until(rig.said)
+    assert REJECTION in notice
+    assert (rig.said(world.group), len(rig.turns(rig.home.failed_turns))) == ([], 1)
