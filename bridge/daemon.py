@@ -115,7 +115,7 @@ class Bridge:
         self._batches.stir_all()
         runtime.spawn(self._outbox.run())
         runtime.spawn(self._tokens.keep_fresh())
-        runtime.spawn(self._session.run(self._intake.receive, self._on_connection))
+        runtime.spawn(self._session.run(self._intake, self._on_connection))
         runtime.spawn(reloading.follow_env_file(runtime, self._on_groups_switch))
         runtime.spawn(retention.expire_daily(runtime))
         runtime.spawn(runtime.guard_the_home())

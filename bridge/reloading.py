@@ -10,7 +10,7 @@ from bridge.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-LOOK_EVERY = 1
+LOOK_EVERY = 1.25
 SETTLE = 0.2
 
 

@@ -77,9 +77,11 @@ class Runtime:
                 self.home.repair()
 
 
-def log_decisions(decisions: Iterable[Decided]) -> None:
+def log_decisions(decisions: Iterable[Decided], suffix: str = "") -> None:
     """One line each, in one write: a backlog can be 100,000 of them."""
-    lines = [f"{message_id} in {chat_id}: {_LABELS[reason]}" for message_id, chat_id, reason in decisions]
+    lines = [
+        f"{message_id} in {chat_id}: {_LABELS[reason]}{suffix}" for message_id, chat_id, reason in decisions
+    ]
     if lines:
         log.info("%s", "\n".join(lines))
 

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
@@ -18,8 +18,6 @@ from bridge.waiting import until
 
 log = logging.getLogger(__name__)
 
-Commit = Callable[[list[News]], Awaitable[None]]
-
 ANSWER_SECONDS = 15
 ACK_DELAY = 0.02  # lets the turn go first, and one acknowledgement serve many frames
 ACK_AGAIN_SECONDS = 30
@@ -29,12 +27,18 @@ BURST_BYTES = 1 << 20
 REPLAY_GATHERING = 0.05
 
 
+class Receiver(Protocol):
+    async def receive(self, news: list[News]) -> None: ...
+
+    async def make_durable(self) -> None: ...
+
+
 class Link:
-    def __init__(self, socket: ClientConnection, ledger: Ledger, clock: Clock, commit: Commit) -> None:
+    def __init__(self, socket: ClientConnection, ledger: Ledger, clock: Clock, receiver: Receiver) -> None:
         self._socket = socket
         self._ledger = ledger
         self._clock = clock
-        self._commit = commit
+        self._receiver = receiver
         self._answers: dict[str, asyncio.Future[Ack | Rejected | None]] = {}
 
         self._burst: list[News] = []
@@ -103,7 +107,7 @@ class Link:
             burst, received = self._burst, self._ledger.received
             self._burst, self._burst_bytes = [], 0
             if burst:
-                await self._commit(burst)
+                await self._receiver.receive(burst)
             self._ledger.committed = received
             self._ack_is_due.set()
             if not self._unsaved.is_set():
@@ -126,7 +130,9 @@ class Link:
         await self._socket.close()
 
     async def acknowledge(self) -> None:
-        if acknowledgement := self._ledger.acknowledgement():
+        acknowledgement = self._ledger.acknowledgement()
+        await self._receiver.make_durable()
+        if acknowledgement:
             await self.tell(acknowledgement)
 
     async def tell(self, uplink: Uplink) -> None:

@@ -14,7 +14,7 @@ from websockets.exceptions import WebSocketException
 from bridge.clawchat import downlink, uplink
 from bridge.clawchat.events import Challenge, Hello, HelloFailed
 from bridge.clawchat.ledger import Ledger
-from bridge.clawchat.link import Commit, Link
+from bridge.clawchat.link import Link, Receiver
 from bridge.clawchat.network import ca_bundle, is_local
 from bridge.clawchat.redial import Redial
 from bridge.clawchat.tokens import Tokens
@@ -43,7 +43,7 @@ class Session:
             await self._online.wait()
         return self.link
 
-    async def run(self, commit: Commit, on_change: Callable[[bool], None]) -> None:
+    async def run(self, receiver: Receiver, on_change: Callable[[bool], None]) -> None:
         redial = Redial()
         while True:
             code, reason, began = None, "", None
@@ -52,7 +52,7 @@ class Session:
                 try:
                     if ledger := await self._shake_hands(socket):
                         began = time.monotonic()
-                        await self._serve(Link(socket, ledger, self._clock, commit), on_change)
+                        await self._serve(Link(socket, ledger, self._clock, receiver), on_change)
                 finally:
                     await socket.close()
                 code, reason = socket.close_code, socket.close_reason or ""

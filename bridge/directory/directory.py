@@ -116,30 +116,44 @@ class Directory:
 
     # Waiting for it
 
+    def knows(self, chat: Chat, senders: set[str]) -> bool:
+        """Whether a turn from these senders can be made with no waiting at all."""
+        readings = (*self._background(chat, senders), *self._unknown(senders))
+        return all(reading.fresh for reading in readings) and not self._newcomers(chat, senders)
+
     async def learn(self, chat: Chat, senders: set[str]) -> bool:
         """Gets what a turn needs. False while a failing lookup hides a sender, or whether we are a member."""
-        strangers = senders - {self._runtime.owner}
-        niceties = [self._profile]
-        if chat.is_group:
-            niceties += [self.room(chat.id), self.members(chat.id)]
-            unlisted = {sender for sender in strangers if not self._chats.is_member(chat.id, sender)}
-        else:
-            unlisted = set()
-            for sender in senders:
-                self.person(sender).start()
-                niceties += [] if self._chats.person(sender) else [self.person(sender)]
-        newcomers = unlisted - self._not_listed.get(chat.id, set())
-        if newcomers and self.members(chat.id).fresh:
-            self.members(chat.id).outdate()
-        await _all_ready(niceties, STALE_WAIT if strangers else OWNER_WAIT)
+        newcomers, members = self._newcomers(chat, senders), self.members(chat.id)
+        if newcomers and members.fresh:
+            members.outdate()
+        await _all_ready(
+            self._background(chat, senders), OWNER_WAIT if senders == {self._runtime.owner} else STALE_WAIT
+        )
         if newcomers:
-            await self.members(chat.id).settled(None)
-            if not self.members(chat.id).fresh:
+            await members.settled(None)
+            if not members.fresh:
                 return False
-            self._not_listed[chat.id] |= newcomers
-        # Somebody may have spoken and then left, or be listed without a type.
-        unknown = [self.person(sender) for sender in strangers if self.who(sender).kind == "unknown"]
-        return await _all_ready(unknown, None) and (not chat.gone or self.room(chat.id).fresh)
+            self._not_listed[chat.id] |= self._newcomers(chat, senders)
+        return await _all_ready(self._unknown(senders), None) and (not chat.gone or self.room(chat.id).fresh)
+
+    def _background(self, chat: Chat, senders: set[str]) -> list[Reading]:
+        """Worth a short wait. After that, what we last knew will do."""
+        if chat.is_group:
+            return [self._profile, self.room(chat.id), self.members(chat.id)]
+        for sender in senders:
+            self.person(sender).start()
+        return [self._profile, *(self.person(sender) for sender in senders if not self._chats.person(sender))]
+
+    def _newcomers(self, chat: Chat, senders: set[str]) -> set[str]:
+        """Each causes one fresh read of the member list."""
+        strangers = (
+            senders - {self._runtime.owner} - self._not_listed.get(chat.id, set()) if chat.is_group else ()
+        )
+        return {sender for sender in strangers if not self._chats.is_member(chat.id, sender)}
+
+    def _unknown(self, senders: set[str]) -> list[Reading]:
+        """Somebody may have spoken and then left, or be listed without a type."""
+        return [self.person(sender) for sender in senders if self.who(sender).kind == "unknown"]
 
     def room(self, chat_id: str) -> Reading:
         return self._reading("room", chat_id, self._read_room)

@@ -11,7 +11,7 @@ from bridge.store.claims import Claims
 from bridge.store.turns import TurnRecord
 
 GUESTS_AT_ONCE = 3
-RELIST_SECONDS = 2
+RELIST_SECONDS = 5
 
 
 class Runner:

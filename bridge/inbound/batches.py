@@ -1,15 +1,13 @@
 """One task for each chat that has messages waiting, so that no chat ever waits for another."""
 
 import asyncio
-from functools import partial
 
 from bridge.clawchat.redial import Backoff
 from bridge.directory.directory import Directory
 from bridge.inbound.turnmaker import TurnMaker
 from bridge.rules import batch, gate
 from bridge.rules.reasons import Reason
-from bridge.rules.values import Stored
-from bridge.runtime import Runtime, log_decisions
+from bridge.runtime import Runtime
 from bridge.waiting import until
 
 LOOKUP_PATIENCE = 300
@@ -60,36 +58,25 @@ class Batches:
             await asyncio.sleep(0)  # a long backlog must not keep the loop to itself
 
     async def _run(self, chat_id: str) -> None:
-        runtime = self._runtime
+        """Looks at the batch afresh after every wait, since messages and settings change meanwhile."""
+        runtime, directory = self._runtime, self._directory
         give_up_at = runtime.clock.steady() + LOOKUP_PATIENCE
         backoff = Backoff(1, 15)
         looked_up: set[str] = set()
-        while senders := await self._senders_past_the_gate(chat_id):
-            if senders <= looked_up:
-                return await self._maker.make(chat_id, self._next_turn(chat_id))
-            learned = await self._directory.learn(runtime.chats.known(chat_id), senders)
-            if learned or runtime.clock.steady() > give_up_at:
+        while True:
+            chat, waiting = runtime.chats.known(chat_id), self._history.batch(chat_id)
+            messages = batch.next_turn(waiting, now=runtime.clock.steady(), live_since=self._live_since)
+            if not messages:
+                return
+            senders = {stored.message.sender_id for stored in messages} | self._maker.unknown_at_door(
+                chat, messages
+            )
+            # A batch that will be stopped costs no lookup, unless the lookup may show that we are back in.
+            futile = self._maker.stopped(chat, messages) not in (None, Reason.LEFT_GROUP)
+            if futile or senders <= looked_up or directory.knows(chat, senders):
+                await self._maker.make(chat, messages)
+                return
+            if await directory.learn(chat, senders) or runtime.clock.steady() > give_up_at:
                 looked_up |= senders
             else:
                 await asyncio.sleep(backoff.take())
-        return None
-
-    async def _senders_past_the_gate(self, chat_id: str) -> set[str]:
-        """Mute and mode are checked again here, before a batch that they stop can cost a lookup."""
-        chat = self._runtime.chats.known(chat_id)
-        messages = self._next_turn(chat_id)
-        addressed = any(stored.addressed_by for stored in messages)
-        stopped = gate.stopped_by(self._directory.settings_for(chat), addressed)
-        if self._directory.closed_to_us(chat) is Reason.GROUPS_OFF:
-            stopped = Reason.GROUPS_OFF
-        if stopped:
-            await self._runtime.save(
-                partial(self._history.mark, [(stored.n, stopped) for stored in messages])
-            )
-            log_decisions((stored.message.id, chat_id, stopped) for stored in messages)
-            return set()
-        return {stored.message.sender_id for stored in messages} | self._maker.unknown_at_door(chat, messages)
-
-    def _next_turn(self, chat_id: str) -> list[Stored]:
-        now = self._runtime.clock.steady()
-        return batch.next_turn(self._history.batch(chat_id), now=now, live_since=self._live_since)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from functools import cache
 
 from bridge.directory.directory import Directory
 from bridge.inbound.attachments import Attachments
@@ -20,9 +19,12 @@ class Composer:
         self._directory = directory
         self._files = files
 
+    def context(self, chat: Chat, batch: list[Stored]) -> list[Stored]:
+        return self._history.before(chat.id, batch[0].n, self._runtime.settings.context_messages)
+
     def turn(self, turn_id: str, chat: Chat, batch: list[Stored], wake: bool) -> Turn:
         first, last = batch[0].n, batch[-1].n
-        context = self._lines(self._history.before(chat.id, first, self._runtime.settings.context_messages))
+        context = self._lines(self.context(chat, batch))
         messages = self._lines(batch)
         agent, room = self._agent(), self._room(chat)
         return {
@@ -79,9 +81,7 @@ class Composer:
         }
 
     def _lines(self, rows: Sequence[Stored]) -> list[Line]:
-        if not rows:
-            return []
-        who = cache(self._directory.who)
+        who = self._directory.who
         lines: list[Line] = []
         for _, message, addressed_by, _ in rows:
             user_id, name, kind = who(message.sender_id)

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
+from functools import partial
 
 from bridge.clawchat import events
 from bridge.clawchat.events import MetadataChanged, News, Said, Signal
@@ -32,6 +33,7 @@ class Burst:
     holding: bool
     chats: dict[str, Chat] = field(default_factory=dict)
     decisions: list[Decided] = field(default_factory=list)
+    next_steps: dict[tuple[str, Reason], None] = field(default_factory=dict)  # a set that keeps its order
     erased: bool = False
 
 
@@ -55,15 +57,17 @@ class Intake:
         # Changes go first, so that a message never slips past the mute that was set just before it.
         for change in dict.fromkeys(item for item in news if isinstance(item, Signal | MetadataChanged)):
             self._directory.notice(change)
-        burst = await self._runtime.save(lambda: self._store(news))
+        burst = await self._runtime.disk.insist(
+            partial(self._runtime.database.commit_unsynced, partial(self._store, news))
+        )
 
         log_decisions(burst.decisions)
-        for chat_id, reason in dict.fromkeys(decision[1:] for decision in burst.decisions):
+        for chat_id, reason in burst.next_steps:
             if reason is Reason.BATCHED:
                 self._batches.stir(chat_id)
             elif reason is Reason.COMMAND_DUE:
                 self._runtime.command_due.set()
-        if any(reason is Reason.HELD for _, _, reason in burst.decisions):
+        if any(reason is Reason.HELD for _, reason in burst.next_steps):
             self._gatekeeper.hold()
         for chat in burst.chats.values():
             if chat.gone == "left":  # a message may be the only sign that we were added again
@@ -73,6 +77,10 @@ class Intake:
                 self._follow_up(item)
         if burst.erased:
             await self._runtime.disk.insist(self._runtime.database.wipe_log)
+
+    async def make_durable(self) -> None:
+        """Called before each acknowledgement. Syncing only now keeps the disk out of the turn's way."""
+        await self._runtime.disk.insist(self._runtime.database.sync)
 
     def _follow_up(self, item: News) -> None:
         match item:
@@ -138,7 +146,11 @@ class Intake:
         )
         if not (is_news or said.provisional or dropped):
             is_news = self._history.replace_copy(message, reason, addressed_by)
-        if is_news:
+        if not is_news:
+            return
+        burst.next_steps[chat.id, reason] = None
+        # A held or addressed message is about to be decided, and is logged then.
+        if reason is not Reason.HELD and not (addressed_by and reason is Reason.BATCHED):
             burst.decisions.append((message.id, chat.id, reason))
 
     def _meet(self, said: Said, burst: Burst) -> Chat:

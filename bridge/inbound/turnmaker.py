@@ -1,6 +1,6 @@
 """A due batch becomes a turn: decide who wakes, fetch the files, then stage, commit and deliver."""
 
-import logging
+import asyncio
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from bridge.runtime import Decided, Runtime, log_decisions
 from bridge.store.disk import DISK_FAULTS
 from bridge.store.turns import TurnRecord
 
-log = logging.getLogger(__name__)
+SYNC_DELAY = 0.02
 
 
 class TurnMaker:
@@ -27,21 +27,27 @@ class TurnMaker:
         self._directory = directory
         self._composer = composer
         self._files = files
+        self._sync_is_due = False
 
-    async def make(self, chat_id: str, batch: list[Stored]) -> None:
-        chat = self._runtime.chats.known(chat_id)
-        context = self._history.before(chat_id, batch[0].n, self._runtime.settings.context_messages)
-        has_files = any(stored.message.attachments for stored in (*batch, *context))
-        if has_files and not self._stopped(chat, batch) and self._decide(chat, batch).wake:
-            await self._files.fetch(batch, context)
+    async def make(self, chat: Chat, batch: list[Stored]) -> None:
+        chat_id = chat.id
+        has_files = any(stored.message.attachments for stored in batch) or self._history.has_files_before(
+            chat_id, batch[0].n, self._runtime.settings.context_messages
+        )
+        if has_files and not self.stopped(chat, batch) and self._decide(chat, batch).wake:
+            await self._files.fetch(batch, self._composer.context(chat, batch))
         staged, decisions = await self._runtime.disk.insist(partial(self._commit, chat_id, batch))
         if staged:
             await self._runtime.disk.insist(partial(self._runtime.inbox.deliver, staged))
-        log_decisions(decisions)
-        if staged:
-            log.info(
-                "Turn %s for %s is in inbox/%s", staged.stem, chat_id, "quiet/" * (staged.suffix == ".quiet")
-            )
+            if not self._sync_is_due:
+                self._sync_is_due = True
+                self._runtime.spawn(self._sync_soon())
+        log_decisions(decisions, f", turn {staged.stem}" if staged else "")
+
+    async def _sync_soon(self) -> None:
+        await asyncio.sleep(SYNC_DELAY)
+        self._sync_is_due = False
+        await self._runtime.disk.insist(self._runtime.inbox.sync)
 
     def unknown_at_door(self, chat: Chat, batch: list[Stored]) -> set[str]:
         """Whether the door is open depends on who has spoken, even in lines that the gate stopped."""
@@ -58,7 +64,7 @@ class TurnMaker:
         batch = [stored for stored in taken if stored.n in still_waiting]
         if not batch:
             return None, []
-        if stopped := self._stopped(chat, batch):
+        if stopped := self.stopped(chat, batch):
             runtime.database.commit(lambda: self._history.mark((stored.n, stopped) for stored in batch))
             return None, [(stored.message.id, chat_id, stopped) for stored in batch]
 
@@ -82,7 +88,8 @@ class TurnMaker:
             raise
         return staged, [(stored.message.id, chat_id, reason) for stored, reason in outcomes]
 
-    def _stopped(self, chat: Chat, batch: list[Stored]) -> Reason | None:
+    def stopped(self, chat: Chat, batch: list[Stored]) -> Reason | None:
+        """Mute and mode are checked again when a batch runs."""
         addressed = any(stored.addressed_by for stored in batch)
         return self._directory.closed_to_us(chat) or gate.stopped_by(
             self._directory.settings_for(chat), addressed

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 HALF_WRITTEN_SECONDS = 5
 EMPTY_SECONDS = 60
-RESCAN_SECONDS = 2
+RESCAN_SECONDS = 5
 CLAIMS_IN_A_ROW = 100
 
 Signature = tuple[int, int, int]  # mtime first, since that is the order of sending
@@ -54,7 +54,6 @@ class Outbox:
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         with Watcher(self._folder, partial(loop.call_soon_threadsafe, self._stirred.set)):
-            self.look_closely()  # the watch takes a moment to begin
             while True:
                 self._stirred.clear()
                 await self.scan()

@@ -2,18 +2,35 @@
 
 import sqlite3
 from collections.abc import Iterable
+from typing import TypeVar
 
 from bridge.rules.values import Chat, Person
+
+T = TypeVar("T")
+
+REMEMBERED = 1000
 
 
 class Chats:
     def __init__(self, sql: sqlite3.Connection) -> None:
         self._sql = sql
+        self._chats: dict[str, Chat] = {}
+        self._people: dict[str, Person] = {}
+
+    def _remember(self, memo: dict[str, T], key: str, value: T) -> T:
+        """One turn asks for the same few rows a dozen times. A row in a transaction may yet be rolled back."""
+        if len(memo) >= REMEMBERED:
+            memo.clear()
+        if not self._sql.in_transaction:
+            memo[key] = value
+        return value
 
     def get(self, chat_id: str) -> Chat | None:
+        if chat := self._chats.get(chat_id):
+            return chat
         query = "SELECT is_group, peer_id, title, description, owner_id, gone FROM chats WHERE id = ?"
         row = self._sql.execute(query, (chat_id,)).fetchone()
-        return Chat(chat_id, bool(row[0]), *row[1:]) if row else None
+        return self._remember(self._chats, chat_id, Chat(chat_id, bool(row[0]), *row[1:])) if row else None
 
     def known(self, chat_id: str) -> Chat:
         """A chat that has had a message or a turn is always on record."""
@@ -26,6 +43,7 @@ class Chats:
         return str(row[0]) if row else None
 
     def put(self, chat: Chat) -> None:
+        self._chats.pop(chat.id, None)
         self._sql.execute(
             """INSERT INTO chats (id, is_group, peer_id, title, description, owner_id, gone)
                VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE
@@ -42,11 +60,14 @@ class Chats:
         self._sql.execute("UPDATE chats SET door_used_at = ? WHERE id = ?", (n, chat_id))
 
     def person(self, user_id: str) -> Person | None:
+        if person := self._people.get(user_id):
+            return person
         row = self._sql.execute("SELECT id, name, kind FROM people WHERE id = ?", (user_id,)).fetchone()
-        return Person(*row) if row else None
+        return self._remember(self._people, user_id, Person(*row)) if row else None
 
     def put_people(self, people: Iterable[Person]) -> None:
         """An answer that leaves out a name or a type does not erase the one that we have."""
+        self._people.clear()
         self._sql.executemany(
             """INSERT INTO people VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE
                SET name = coalesce(nullif(?2, ''), name), kind = coalesce(nullif(?3, 'unknown'), kind)

@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import shutil
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,6 @@ class Claim:
     def sync(self) -> None:
         """Before anything is sent: a claim undone by a power cut would come back under new message ids."""
         files.sync_folder(self._home.claims / self.id)
-        files.sync_folder(self._home.claims)
 
     def write_receipt(self, receipt: dict[str, Any]) -> None:
         if not self.journal.get("superseded"):
@@ -121,7 +121,7 @@ class Claims:
         self.finish(claim, receipt)
 
     def _clear_receipt(self, name: str) -> None:
-        receipt = self._home.receipts / name
-        if receipt.is_dir() and not receipt.is_symlink():
-            shutil.rmtree(receipt)
-        receipt.unlink(missing_ok=True)
+        receipt = f"{self._home.receipts}/{name}"
+        if os.path.lexists(receipt):
+            is_folder = stat.S_ISDIR(os.lstat(receipt).st_mode)
+            shutil.rmtree(receipt) if is_folder else os.unlink(receipt)

@@ -53,12 +53,27 @@ class Database:
         for version in range(_version(self.sql), len(MIGRATIONS)):
             self.sql.executescript(f"BEGIN; {MIGRATIONS[version]}; PRAGMA user_version={version + 1}; COMMIT")
         self._identity = path.stat()
+        self._unsynced = True  # a killed run may have left commits that only the page cache has
 
     def commit(self, change: Callable[[], T]) -> T:
         self.check_still_there()
         self.sql.execute("BEGIN IMMEDIATE")
         with self.sql:  # commits, or rolls back if the change or the commit fails
             return change()
+
+    def commit_unsynced(self, change: Callable[[], T]) -> T:
+        """Safe from a kill at once, and from a power cut after the next `commit` or `sync`."""
+        self.sql.execute("PRAGMA synchronous=NORMAL")
+        try:
+            self._unsynced = True
+            return self.commit(change)
+        finally:
+            self.sql.execute("PRAGMA synchronous=FULL")
+
+    def sync(self) -> None:
+        if self._unsynced:  # any real write will do: its commit syncs the whole log
+            self.commit(lambda: self.sql.execute(f"PRAGMA user_version={len(MIGRATIONS)}"))
+            self._unsynced = False
 
     def check_still_there(self) -> None:
         """SQLite would happily commit to a deleted file, and we would acknowledge what is then lost."""

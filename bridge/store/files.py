@@ -10,6 +10,7 @@ def encode(document: object) -> bytes:
 
 
 def write_synced(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """On ext4, XFS and Btrfs, syncing a new file or folder also saves its name in the folder above."""
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
         file.write(content)
         file.flush()

@@ -159,6 +159,11 @@ class History:
         query = f"{_SELECT} WHERE chat_id = ? AND text IS NOT NULL AND n < ? ORDER BY n DESC LIMIT ?"
         return self._many(query, chat_id, n, limit)[::-1]
 
+    def has_files_before(self, chat_id: str, n: int, limit: int) -> bool:
+        query = """SELECT count(attachments) FROM (SELECT attachments FROM messages
+                   WHERE chat_id = ? AND text IS NOT NULL AND n < ? ORDER BY n DESC LIMIT ?)"""
+        return bool(self._sql.execute(query, (chat_id, n, limit)).fetchone()[0])
+
     def meanwhile(self, chat_id: str, first: int, last: int, limit: int) -> list[Stored]:
         """What we said after a batch began, and what the gate stopped between its messages."""
         ours = self._many(

@@ -32,7 +32,6 @@ class Inbox:
         path = self._home.staged / f"{turn['id']}.{'wake' if turn['wake'] else 'quiet'}"
         try:
             files.write_synced(path, files.encode(turn))
-            files.sync_folder(path.parent)
         except OSError:
             path.unlink(missing_ok=True)
             raise
@@ -42,9 +41,13 @@ class Inbox:
         """Only after the commit that gives the turn its messages."""
         wakes = staged.suffix == ".wake"
         if staged.exists():
-            files.move(staged, (self._home.inbox if wakes else self._home.quiet) / f"{staged.stem}.json")
+            os.rename(staged, (self._home.inbox if wakes else self._home.quiet) / f"{staged.stem}.json")
         if wakes:
             self._landed(staged.stem)
+
+    def sync(self) -> None:
+        """Soon after `deliver`, or a power cut could bring a turn back. The host need not wait for it."""
+        files.sync_folder(self._home.staged)
 
     def recover(self, turns: Turns) -> None:
         """Finishes what a crash left staged. Without its commit, a turn's messages are still waiting."""
