@@ -1,0 +1,100 @@
+"""The shape of the project: which way imports point, and docs that agree with the code."""
+
+import ast
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from bridge import cli, settings
+from bridge.outbound.actions import ACTIONS
+from bridge.outbound.parsing import parse
+from bridge.outbound.schemas import schema
+from bridge.rules.reasons import Reason
+
+ROOT = Path(__file__).parents[2]
+DOCS = {path.name: path.read_text() for path in (ROOT / "docs").glob("*.md")}
+
+# Each may import only from rows below its own.
+LAYERS = [
+    "__main__",
+    "cli",
+    "demo daemon",
+    "hosts sandbox reloading retention",
+    "outbound inbound",
+    "directory",
+    "runtime clawchat",
+    "store",
+    "rules settings",
+    "home text faults ids clock waiting terminal __init__",
+]
+DEPTH = {name: depth for depth, row in enumerate(LAYERS) for name in row.split()}
+
+
+def imports():
+    for path in (ROOT / "bridge").rglob("*.py"):
+        importer = path.relative_to(ROOT / "bridge").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((importer, (prefix + alias.name).split(".")) for alias in node.names)
+
+
+INNER = {(importer, name[1]) for importer, name in imports() if name[0] == "bridge" and name[1] not in (importer, "__version__")}
+
+
+def test_imports_point_one_way():
+    assert {(importer, imported) for importer, imported in INNER if DEPTH[imported] <= DEPTH[importer]} == set()
+
+
+def test_the_sandbox_and_the_bridge_share_no_protocol_code():
+    assert {imported for importer, imported in INNER if importer == "sandbox"} == {"ids"}
+    assert {importer for importer, imported in INNER if imported == "sandbox"} == {"cli", "demo"}
+
+
+def test_the_rules_do_no_io():
+    used = {name[0] for importer, name in imports() if importer == "rules"}
+    assert used <= {"bridge", "collections", "datetime", "enum", "json", "re", "regex", "typing"}
+
+
+@pytest.mark.parametrize("command", ["send", "do", "wait", "status", "why"])
+def test_commands_that_run_in_loops_import_nothing_heavy(command):
+    probe = f"import sys, bridge.cli.{command}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"asyncio", "requests", "websockets", "watchfiles", "dotenv", "ulid"} & set(loaded)
+
+
+def test_every_action_has_an_example_that_the_schema_and_the_parser_accept():
+    lines = [line for block in re.findall(r"```json\n(.*?)```", DOCS["actions.md"], re.S) for line in block.splitlines()]
+    for line in lines:
+        jsonschema.validate(json.loads(line), schema("request"))
+    assert {parse(line.encode()).action for line in lines} == set(ACTIONS)
+
+
+@pytest.mark.parametrize("request_", [{}, {"chat_id": "owner"}, {"text": "hi"}, {"chat_id": "owner", "text": "hi", "txet": "x"}, {"action": "react", "chat_id": "owner"}])
+def test_the_schema_refuses_what_the_parser_does(request_):
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(request_, schema("request"))
+
+
+def test_the_docs_name_every_setting_command_and_outcome():
+    assert all(f"`{name}`" in DOCS["settings.md"] for name in settings.TABLE)
+    assert all(f"| `{name}" in DOCS["commands.md"] for name in cli.COMMANDS)
+    assert all(f"`{reason.outcome}`" in DOCS["commands.md"] for reason in Reason if reason is not Reason.OWN)
+
+
+def test_links_and_file_names_in_the_docs_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+        assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("command", [None, *cli.COMMANDS])
+def test_every_help_has_an_example(command, capsys):
+    with pytest.raises(SystemExit):
+        cli.main([*filter(None, [command]), "--help"])
+    assert f"example:\n  claw-bridge {command or ''}" in capsys.readouterr().out

@@ -1,0 +1,92 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bridge.inbound.attachments import safe_name
+from bridge.rules import mentions, splitting, teams
+from bridge.rules.silence import spoken_part, without_markers
+from bridge.rules.values import Person
+
+FAMILY = "👨‍👩‍👧‍👦"
+ANN, ANN_LEE, BO, OTHER_BO = (Person(f"usr_{n}", name, "human") for n, name in enumerate(["Ann", "Ann Lee", "Bo", "bo"]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["<clawchat:no-reply/>", "Well. `[ClawChat : no_reply]` yes", "clawchat:SILENT.", "clawchat:noreply好", " NO_REPLY\n", "NO REPLY", "[silent]", "SILENT", " \n"],
+)
+def test_silence(text):
+    assert spoken_part(text) == ""
+
+
+@pytest.mark.parametrize("text", ["I got NO_REPLY from them.", "clawchat:silently", "Silent", "NO_REPLY\nis what it said", " hi "])
+def test_what_only_looks_like_silence(text):
+    assert spoken_part(text) == text
+
+
+def test_a_marker_after_prose_is_cut_off():
+    assert spoken_part("Done.\r\n\r\nNO_REPLY\r\n") == "Done."
+
+
+def test_a_notice_that_quotes_a_marker_still_speaks():
+    assert "stderr" in spoken_part(without_markers("stderr: <clawchat:no-reply/>"))
+
+
+def test_a_cut_prefers_a_paragraph_then_a_line_then_a_word():
+    assert splitting.split("aa\n\nbb\ncc dd", 10) == ["aa", "bb\ncc dd"]
+    assert splitting.split("aa bb\ncc dd ee", 10) == ["aa bb", "cc dd ee"]
+    assert splitting.split("aa bb cc dd", 10) == ["aa bb cc", "dd"]
+
+
+def test_the_limit_counts_utf16_units():
+    assert [len(splitting.split(text)) for text in ("x" * 4000, "x" * 4001, "🦀" * 2000, "🦀" * 2001)] == [1, 2, 1, 2]
+
+
+@pytest.mark.parametrize("emoji", [FAMILY, "🇩🇪", "👍🏽", "1️⃣"])
+def test_no_cut_falls_inside_an_emoji(emoji):
+    parts = splitting.split("x" + emoji * 2500)
+    assert [part.replace(emoji, "") for part in parts] == ["x"] + [""] * (len(parts) - 1)
+    assert splitting.is_lone_emoji(emoji) and not splitting.is_lone_emoji(emoji * 2)
+
+
+@given(st.lists(st.sampled_from(["word", " ", "\n", "\n\n", FAMILY, "é", "x" * 70]), max_size=80))
+def test_split_text_joins_back(pieces):
+    text = "".join(pieces)
+    parts = splitting.split(text, 60)
+    assert all(splitting.units(part) <= 60 for part in parts)
+    assert "".join("".join(parts).split()) == "".join(text.split())
+
+
+@given(st.lists(st.lists(st.sampled_from(["a = 1", "", "    b()", "y" * 90]), min_size=1, max_size=30), max_size=4))
+def test_every_part_has_whole_code_fences(blocks):
+    text = "\n".join("prose\n```python\n" + "\n".join(block) + "\n```" for block in blocks)
+    parts = splitting.split(text, 60)
+    assert all(splitting.units(part) <= 60 and part.count("```") % 2 == 0 for part in parts)
+    without_fences = ["".join(whole.replace("```python", "").replace("```", "").split()) for whole in ("\n".join(parts), text)]
+    assert without_fences[0] == without_fences[1]
+
+
+def test_only_an_unambiguous_name_outside_code_is_a_mention():
+    assert mentions.named_in("@Ann Lee, @Bo and `@Ann`", [ANN, ANN_LEE, BO, OTHER_BO]) == [ANN_LEE]
+
+
+def test_a_mention_stands_where_its_name_does_or_else_first():
+    assert mentions.weave(["one", "ask @ann now"], [ANN, BO]) == [[BO, " ", "one"], ["ask ", ANN, " now"]]
+
+
+@pytest.mark.parametrize("pattern", teams.PATTERNS)
+def test_every_team_pattern_keeps_the_rules_that_stop_it(pattern):
+    text = teams.describe(pattern, owner="OWNER", lead="LEAD", workers=["W1", "W2"], checker="CHECK")
+    assert text.splitlines()[-1].startswith("Stop:") and "real @-mention" in text
+    assert ("only the verdict" in text) == teams.PATTERNS[pattern].needs_checker
+
+
+def test_a_stage_line_is_added_once_and_deletes_nothing():
+    once = teams.with_line("Be  kind. ", "Join in.")
+    assert (once, teams.with_line(once, "Join in.")) == ("Be  kind. \nJoin in.", once)
+
+
+@given(st.text() | st.sampled_from(["..", "../../x", "C:\\a\\b.txt", "𝔸" * 300]))
+def test_an_attachments_name_is_one_harmless_path_part(name):
+    safe = safe_name(1, name)
+    assert safe.startswith("1-") and safe.isprintable() and "/" not in safe and len(safe.encode()) < 255
