@@ -14,7 +14,21 @@ TARGETS = {
     "frames": (fuzz_targets.check_frame, fuzz_targets.FRAMES),
     "requests": (fuzz_targets.check_request, fuzz_targets.REQUESTS),
 }
-WORDS = ["```", "~~~", "\\n", "\\r\\n", "\\ud83d", "\\u200d", "\\u0000", "null", "1e999", "NaN", "[]", "{}", "clawchat:"]
+WORDS = [
+    "```",
+    "~~~",
+    "\\n",
+    "\\r\\n",
+    "\\ud83d",
+    "\\u200d",
+    "\\u0000",
+    "null",
+    "1e999",
+    "NaN",
+    "[]",
+    "{}",
+    "clawchat:",
+]
 
 
 def main(name, seconds="600"):
@@ -28,7 +42,11 @@ def main(name, seconds="600"):
                 value = json.loads(data[2:])
             except (ValueError, RecursionError):
                 value = data[2:].decode(errors="replace")
-            check(json.dumps(fuzz_targets.with_replaced(samples[data[0] % len(samples)], data[1], value)).encode())
+            check(
+                json.dumps(
+                    fuzz_targets.with_replaced(samples[data[0] % len(samples)], data[1], value)
+                ).encode()
+            )
 
     with tempfile.TemporaryDirectory() as folder:
         corpus, dictionary = Path(folder, "corpus"), Path(folder, "dictionary")
@@ -36,7 +54,13 @@ def main(name, seconds="600"):
         for n, sample in enumerate(samples):
             (corpus / str(n)).write_text(json.dumps(sample))
         dictionary.write_text("\n".join(map(json.dumps, WORDS)))
-        limits = [f"-max_total_time={seconds}", "-max_len=2000", "-timeout=10", "-rss_limit_mb=512", "-seed=1"]
+        limits = [
+            f"-max_total_time={seconds}",
+            "-max_len=2000",
+            "-timeout=10",
+            "-rss_limit_mb=512",
+            "-seed=1",
+        ]
         atheris.Setup([sys.argv[0], str(corpus), f"-dict={dictionary}", *limits], try_input)
         atheris.Fuzz()
 

@@ -23,7 +23,14 @@ BODY = {
     "context": {"mentions": [MENTION, "all"], "reply": {"reply_to_msg_id": "msg-0"}},
 }
 VERDICT = {"kind": "permission_result", "request_id": "r", "outcome": "approved", "result": {}}
-TOP = {"trace_id": "t", "emitted_at": 1_700_000_000_000, "chat_id": "cnv_1", "chat_type": "group", "dseq": 1, "seq": 1}
+TOP = {
+    "trace_id": "t",
+    "emitted_at": 1_700_000_000_000,
+    "chat_id": "cnv_1",
+    "chat_type": "group",
+    "dseq": 1,
+    "seq": 1,
+}
 FRAMES = [
     TOP | {"event": event, "payload": payload, "sender": {"id": sender}}
     for event, sender, payload in (
@@ -71,7 +78,10 @@ def check_frame(raw):
         case events.Said(message):
             history.add(message, Reason.BATCHED, 0)
             assert history.find(message.id, message.chat_id) == message
-            assert timestamp(message.sent_at) and (message.id + message.chat_id + message.sender_id).isprintable()
+            assert (
+                timestamp(message.sent_at)
+                and (message.id + message.chat_id + message.sender_id).isprintable()
+            )
         case events.Verdict():
             records.add_verdict(*event, 0)
         case events.Recalled(message_id, chat_id):

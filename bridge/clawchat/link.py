@@ -22,6 +22,7 @@ ANSWER_SECONDS = 15
 ACK_DELAY = 0.02  # lets the turn go first, and one acknowledgement serve many frames
 ACK_AGAIN_SECONDS = 30
 REPLAY_SILENCE = 5
+WATCH_SECONDS = 5
 BURST_FRAMES = 1000
 BURST_BYTES = 1 << 20
 REPLAY_GATHERING = 0.05
@@ -123,7 +124,7 @@ class Link:
     async def keep_watch(self) -> None:
         """Ends a replay that never says it is done, and a connection that the machine has slept through."""
         while not self._clock.jumped():
-            await asyncio.sleep(0.5 if self._last_replayed else 5)
+            await asyncio.sleep(0.5 if self._last_replayed else WATCH_SECONDS)
             if self._last_replayed and time.monotonic() - self._last_replayed > REPLAY_SILENCE:
                 self._take(Frame(ReplayDone()))
         log.info("The machine slept, or its clock was set. Connecting afresh.")

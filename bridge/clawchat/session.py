@@ -24,6 +24,7 @@ from bridge.text import one_line
 log = logging.getLogger(__name__)
 
 HANDSHAKE_SECONDS = 15
+PING_SECONDS = 20  # a socket that goes silent is noticed within twice this
 # Above the parser's limit, so that an oversized frame can be stepped over instead of replayed for ever.
 SOCKET_LIMIT = 4 * downlink.FRAME_LIMIT
 
@@ -65,12 +66,11 @@ class Session:
             options: dict[str, Any] = {"proxy": None} if is_local(self._url) else {}
             if self._url.startswith("wss:"):
                 options["ssl"] = ssl.create_default_context(**ca_bundle().as_ssl_arguments())
-            # A socket that goes silent fails its ping within 40 s.
             return await connect(
                 self._url,
                 max_size=SOCKET_LIMIT,
-                ping_interval=20,
-                ping_timeout=20,
+                ping_interval=PING_SECONDS,
+                ping_timeout=PING_SECONDS,
                 close_timeout=1,
                 **options,
             )

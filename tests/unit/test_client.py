@@ -18,7 +18,10 @@ from bridge.faults import NeedsPerson
 
 
 def test_each_mode_acknowledges_only_what_is_committed():
-    for epoch, frame, payload in (("e", Frame(None, dseq=1), {"dseq": 1, "epoch": "e"}), (None, Frame(None, seq=40), {"seq": 40})):
+    for epoch, frame, payload in (
+        ("e", Frame(None, dseq=1), {"dseq": 1, "epoch": "e"}),
+        (None, Frame(None, seq=40), {"seq": 40}),
+    ):
         ledger = Ledger(epoch)
         assert not ledger.is_gap(frame)
         ledger.count(frame)
@@ -46,7 +49,9 @@ def test_each_close_code():
 
 @pytest.mark.parametrize(("life", "early"), [(86_400, 7200), (3600, 900)])
 def test_a_token_is_refreshed_early(life, early):
-    claims = base64.urlsafe_b64encode(json.dumps({"iat": 1000, "exp": 1000 + life}).encode()).decode().rstrip("=")
+    claims = (
+        base64.urlsafe_b64encode(json.dumps({"iat": 1000, "exp": 1000 + life}).encode()).decode().rstrip("=")
+    )
     assert refresh_due_at(f"h.{claims}.s") == 1000 + life - early
     assert refresh_due_at("opaque") == float("inf")
 
@@ -86,9 +91,18 @@ class Canned:
 ADA = {"nickname": "Ada", "type": "user"}
 
 
-@pytest.mark.parametrize("shape", [{"users": [ADA | {"id": "u"}]}, {"members": [ADA | {"user_id": "u"}]}, [ADA | {"id": "u"}], {"odd": 1}])
+@pytest.mark.parametrize(
+    "shape",
+    [{"users": [ADA | {"id": "u"}]}, {"members": [ADA | {"user_id": "u"}]}, [ADA | {"id": "u"}], {"odd": 1}],
+)
 def test_every_shape_of_a_member_list(shape):
-    rest = Canned({"/v1/conversations/c/users": shape, "/v1/conversations/c": {"participants": [{"user_id": "u"}]}, "/v1/users/u": ADA})
+    rest = Canned(
+        {
+            "/v1/conversations/c/users": shape,
+            "/v1/conversations/c": {"participants": [{"user_id": "u"}]},
+            "/v1/users/u": ADA,
+        }
+    )
     assert [*map(lookups.as_person, asyncio.run(lookups.members(rest, "c")))] == [("u", "Ada", "human")]
 
 

@@ -103,7 +103,10 @@ group_settings = st.builds(GroupSettings, st.booleans(), st.sampled_from(["all",
 @given(st.lists(st.tuples(senders, ways), min_size=1), group_settings)
 def test_a_wake_needs_a_human_who_passes_the_gate(lines, settings):
     decision = wake.decide([stored(n, *line) for n, line in enumerate(lines, 1)], KINDS, settings, None)
-    passes = [sender == "human" and not settings.muted and (way or settings.reply_mode == "all") for sender, way in lines]
+    passes = [
+        sender == "human" and not settings.muted and (way or settings.reply_mode == "all")
+        for sender, way in lines
+    ]
     assert decision.wake == any(passes)
 
 
@@ -134,4 +137,6 @@ def test_pacing_never_waits_over_a_minute():
 
 
 def test_every_reason_but_our_own_can_be_explained():
-    assert all(reason.outcome and reason.sentence.endswith(".") for reason in Reason if reason is not Reason.OWN)
+    assert all(
+        reason.outcome and reason.sentence.endswith(".") for reason in Reason if reason is not Reason.OWN
+    )

@@ -19,7 +19,13 @@ junk = st.recursive(
 
 def said(fragments=({"kind": "text", "text": "hi"},), mentions=None, **payload):
     message = {"body": {"fragments": fragments}, "context": {"mentions": mentions}}
-    frame = {"event": "message.send", "chat_id": "cnv_1", "chat_type": "group", "sender": {"id": "usr_1"}, "dseq": 7}
+    frame = {
+        "event": "message.send",
+        "chat_id": "cnv_1",
+        "chat_type": "group",
+        "sender": {"id": "usr_1"},
+        "dseq": 7,
+    }
     return frame | {"payload": {"message_id": "msg-1", "message": message} | payload}
 
 
@@ -28,12 +34,24 @@ def read(frame):
 
 
 def test_mentions_come_from_both_places_in_every_form():
-    fragments = [{"kind": "mention", "user_id": "a", "display": "@A"}, {"kind": "mention"}, {"kind": "new", "text": "!"}]
+    fragments = [
+        {"kind": "mention", "user_id": "a", "display": "@A"},
+        {"kind": "mention"},
+        {"kind": "new", "text": "!"},
+    ]
     message = read(said(fragments, ["b", {"userId": "c"}, {"id": "d"}, 7, None, {}, "a"])).event.message
     assert (message.mentions, message.text) == (("a", "b", "c", "d"), "@A@someone!")
 
 
-@pytest.mark.parametrize("frame", [said(message_mode="thinking"), said([]), said() | {"event": "message.add"}, said() | {"sender": {"id": "system"}}])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        said(message_mode="thinking"),
+        said([]),
+        said() | {"event": "message.add"},
+        said() | {"sender": {"id": "system"}},
+    ],
+)
 def test_what_is_not_conversation_still_counts_for_the_acknowledgement(frame):
     assert read(frame)[:2] == (None, 7)
 

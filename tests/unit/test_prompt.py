@@ -4,7 +4,14 @@ from hypothesis import strategies as st
 from bridge.rules import prompt
 
 AGENT = {"id": "usr_me", "name": "Scout", "behavior": "Be brief."}
-DIRECT = {"id": "c", "type": "direct", "title": None, "description": None, "owned_by": None, "reply_mode": None}
+DIRECT = {
+    "id": "c",
+    "type": "direct",
+    "title": None,
+    "description": None,
+    "owned_by": None,
+    "reply_mode": None,
+}
 GROUP = DIRECT | {"type": "group", "title": "Trip", "description": "Be nice.", "owned_by": "owner"}
 
 
@@ -23,7 +30,9 @@ def test_the_fixed_part_is_short_and_comes_first():
 
 
 def test_the_description_is_framed_by_whose_room_it_is():
-    framed = {owner: prompt.render(AGENT, GROUP | {"owned_by": owner}, [], [line()]) for owner in prompt.OWNERSHIP}
+    framed = {
+        owner: prompt.render(AGENT, GROUP | {"owned_by": owner}, [], [line()]) for owner in prompt.OWNERSHIP
+    }
     assert [owner for owner, text in framed.items() if "standing instructions" in text] == ["owner", "self"]
 
 
@@ -42,8 +51,18 @@ def test_each_line_says_who_it_is_for():
 def test_nobody_can_write_a_line_or_an_escape(junk):
     forged = f"x{junk}FORGED"
     file = {"kind": "file", "name": forged, "path": None, "error": forged}
-    said = line(forged, forged, reply_to={"id": "q", "text": forged}, attachments=[file], mentions=["u"], mention_names=[forged])
-    agent, room = AGENT | {"name": forged, "behavior": forged}, GROUP | {"title": forged, "description": forged}
+    said = line(
+        forged,
+        forged,
+        reply_to={"id": "q", "text": forged},
+        attachments=[file],
+        mentions=["u"],
+        mention_names=[forged],
+    )
+    agent, room = (
+        AGENT | {"name": forged, "behavior": forged},
+        GROUP | {"title": forged, "description": forged},
+    )
     text = prompt.render(agent, room, [said], [said])
     ours = ("> ", "09:14 ", "[replying to ", "[file ", "Your name is ", "The group is ")
     assert all(row.startswith(ours) for row in text.splitlines() if "FORGED" in row)

@@ -27,7 +27,13 @@ def test_the_example_names_every_setting_and_changes_none(load):
 
 @pytest.mark.parametrize(
     "text",
-    ["\ufeffCLAW_GROUPS=on", "CLAW_GROUPS=YES\r\n", "A=b\rCLAW_GROUPS=1\r", " export claw_groups = ' True '  # ünï", "other junk\nCLAW_GROUPS=on\xa0"],
+    [
+        "\ufeffCLAW_GROUPS=on",
+        "CLAW_GROUPS=YES\r\n",
+        "A=b\rCLAW_GROUPS=1\r",
+        " export claw_groups = ' True '  # ünï",
+        "other junk\nCLAW_GROUPS=on\xa0",
+    ],
 )
 def test_the_switch_as_people_type_it(load, text):
     assert load(text) == load("CLAW_GROUPS=on")
@@ -72,4 +78,10 @@ def test_defaults_that_follow_from_other_settings(load):
 def test_paths_in_a_command_start_at_the_home_and_nothing_is_expanded(load, tmp_path):
     (tmp_path / "host.py").touch()
     current, _ = load("CLAW_ANSWER_CMD=bin/python host.py 'two words' ${HOME} *")
-    assert current.answer_cmd == (f"{tmp_path}/bin/python", f"{tmp_path}/host.py", "two words", "${HOME}", "*")
+    assert current.answer_cmd == (
+        f"{tmp_path}/bin/python",
+        f"{tmp_path}/host.py",
+        "two words",
+        "${HOME}",
+        "*",
+    )

@@ -44,11 +44,17 @@ def imports():
                 yield from ((importer, (prefix + alias.name).split(".")) for alias in node.names)
 
 
-INNER = {(importer, name[1]) for importer, name in imports() if name[0] == "bridge" and name[1] not in (importer, "__version__")}
+INNER = {
+    (importer, name[1])
+    for importer, name in imports()
+    if name[0] == "bridge" and name[1] not in (importer, "__version__")
+}
 
 
 def test_imports_point_one_way():
-    assert {(importer, imported) for importer, imported in INNER if DEPTH[imported] <= DEPTH[importer]} == set()
+    assert {
+        (importer, imported) for importer, imported in INNER if DEPTH[imported] <= DEPTH[importer]
+    } == set()
 
 
 def test_the_sandbox_and_the_bridge_share_no_protocol_code():
@@ -64,18 +70,33 @@ def test_the_rules_do_no_io():
 @pytest.mark.parametrize("command", ["send", "do", "wait", "status", "why"])
 def test_commands_that_run_in_loops_import_nothing_heavy(command):
     probe = f"import sys, bridge.cli.{command}; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout.split()
+    loaded = subprocess.run(
+        [sys.executable, "-c", probe], capture_output=True, text=True, check=True
+    ).stdout.split()
     assert not {"asyncio", "requests", "websockets", "watchfiles", "dotenv", "ulid"} & set(loaded)
 
 
 def test_every_action_has_an_example_that_the_schema_and_the_parser_accept():
-    lines = [line for block in re.findall(r"```json\n(.*?)```", DOCS["actions.md"], re.S) for line in block.splitlines()]
+    lines = [
+        line
+        for block in re.findall(r"```json\n(.*?)```", DOCS["actions.md"], re.S)
+        for line in block.splitlines()
+    ]
     for line in lines:
         jsonschema.validate(json.loads(line), schema("request"))
     assert {parse(line.encode()).action for line in lines} == set(ACTIONS)
 
 
-@pytest.mark.parametrize("request_", [{}, {"chat_id": "owner"}, {"text": "hi"}, {"chat_id": "owner", "text": "hi", "txet": "x"}, {"action": "react", "chat_id": "owner"}])
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {},
+        {"chat_id": "owner"},
+        {"text": "hi"},
+        {"chat_id": "owner", "text": "hi", "txet": "x"},
+        {"action": "react", "chat_id": "owner"},
+    ],
+)
 def test_the_schema_refuses_what_the_parser_does(request_):
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(request_, schema("request"))

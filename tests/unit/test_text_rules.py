@@ -8,18 +8,32 @@ from bridge.rules.silence import spoken_part, without_markers
 from bridge.rules.values import Person
 
 FAMILY = "👨‍👩‍👧‍👦"
-ANN, ANN_LEE, BO, OTHER_BO = (Person(f"usr_{n}", name, "human") for n, name in enumerate(["Ann", "Ann Lee", "Bo", "bo"]))
+ANN, ANN_LEE, BO, OTHER_BO = (
+    Person(f"usr_{n}", name, "human") for n, name in enumerate(["Ann", "Ann Lee", "Bo", "bo"])
+)
 
 
 @pytest.mark.parametrize(
     "text",
-    ["<clawchat:no-reply/>", "Well. `[ClawChat : no_reply]` yes", "clawchat:SILENT.", "clawchat:noreply好", " NO_REPLY\n", "NO REPLY", "[silent]", "SILENT", " \n"],
+    [
+        "<clawchat:no-reply/>",
+        "Well. `[ClawChat : no_reply]` yes",
+        "clawchat:SILENT.",
+        "clawchat:noreply好",
+        " NO_REPLY\n",
+        "NO REPLY",
+        "[silent]",
+        "SILENT",
+        " \n",
+    ],
 )
 def test_silence(text):
     assert spoken_part(text) == ""
 
 
-@pytest.mark.parametrize("text", ["I got NO_REPLY from them.", "clawchat:silently", "Silent", "NO_REPLY\nis what it said", " hi "])
+@pytest.mark.parametrize(
+    "text", ["I got NO_REPLY from them.", "clawchat:silently", "Silent", "NO_REPLY\nis what it said", " hi "]
+)
 def test_what_only_looks_like_silence(text):
     assert spoken_part(text) == text
 
@@ -39,7 +53,12 @@ def test_a_cut_prefers_a_paragraph_then_a_line_then_a_word():
 
 
 def test_the_limit_counts_utf16_units():
-    assert [len(splitting.split(text)) for text in ("x" * 4000, "x" * 4001, "🦀" * 2000, "🦀" * 2001)] == [1, 2, 1, 2]
+    assert [len(splitting.split(text)) for text in ("x" * 4000, "x" * 4001, "🦀" * 2000, "🦀" * 2001)] == [
+        1,
+        2,
+        1,
+        2,
+    ]
 
 
 @pytest.mark.parametrize("emoji", [FAMILY, "🇩🇪", "👍🏽", "1️⃣"])
@@ -57,12 +76,19 @@ def test_split_text_joins_back(pieces):
     assert "".join("".join(parts).split()) == "".join(text.split())
 
 
-@given(st.lists(st.lists(st.sampled_from(["a = 1", "", "    b()", "y" * 90]), min_size=1, max_size=30), max_size=4))
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["a = 1", "", "    b()", "y" * 90]), min_size=1, max_size=30), max_size=4
+    )
+)
 def test_every_part_has_whole_code_fences(blocks):
     text = "\n".join("prose\n```python\n" + "\n".join(block) + "\n```" for block in blocks)
     parts = splitting.split(text, 60)
     assert all(splitting.units(part) <= 60 and part.count("```") % 2 == 0 for part in parts)
-    without_fences = ["".join(whole.replace("```python", "").replace("```", "").split()) for whole in ("\n".join(parts), text)]
+    without_fences = [
+        "".join(whole.replace("```python", "").replace("```", "").split())
+        for whole in ("\n".join(parts), text)
+    ]
     assert without_fences[0] == without_fences[1]
 
 

@@ -1,0 +1,192 @@
+"""kill -9 after each step of each ordered sequence, then a restart, then a look at what came of it."""
+
+import itertools
+import os
+from collections import Counter
+
+import pytest
+
+from bridge.rules.reasons import Reason
+from tests import soak
+from tests.rig import until
+
+# A step is anything that changes the disk or the server. The file `fuse` says how many more are allowed.
+FUSE = """
+import os, signal
+from websockets.asyncio.client import ClientConnection
+from bridge.clawchat import http, tokens
+from bridge.store.database import Database
+
+unlink, burnt = os.unlink, []
+tokens.SECOND_CHANCE_OPENS = 0
+
+def step():
+    try:
+        allowed = int(os.readlink({fuse!r}))
+    except FileNotFoundError:
+        return burnt.clear()
+    burnt.append(1)
+    if len(burnt) >= allowed:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def counted(operation):
+    def run(*arguments, **options):
+        result = operation(*arguments, **options)
+        step()
+        return result
+    return run
+
+for owner, name in [(os, name) for name in ("rename", "unlink", "mkdir", "rmdir", "fsync")] + [(Database, "commit"), (http, "_content")]:
+    setattr(owner, name, counted(getattr(owner, name)))
+
+async def send(self, frame, send=ClientConnection.send):
+    await send(self, frame)
+    step()
+ClientConnection.send = send
+"""
+
+
+@pytest.fixture
+def at_every_step(rig, world):
+    def run(begin, is_over, prepare=lambda: None, **settings):
+        """Repeats the sequence, killing the bridge one step later each time, until one round survives."""
+        fuse = rig.folder / "fuse"
+        rig.patch(FUSE.format(fuse=str(fuse)))
+        rig.start(groups="on", **settings)
+        for allowed in itertools.count(1):
+            prepare()
+            fuse.symlink_to(str(allowed))
+            token = begin(allowed)
+
+            def settled(token=token):
+                return is_over(token) and not os.listdir(rig.home.claims) and rig.all_acknowledged()
+
+            until(lambda: rig.process.poll() is not None or settled())
+            fuse.unlink()
+            rig.drop({"chat_id": "owner", "text": "NO_REPLY"}, "alive.json")
+            until(lambda: rig.process.poll() is not None or not (rig.home.outbox / "alive.json").exists())
+            if rig.process.returncode is None:
+                assert allowed > 3
+                return allowed
+            rig.start()
+            until(settled)
+
+    return run
+
+
+def test_a_message_is_in_exactly_one_turn(rig, at_every_step):
+    delivered = Counter()
+
+    def taken(said):
+        for turn in rig.turns():
+            (rig.home.inbox / f"{turn['id']}.json").unlink()  # as a host would, so that a repeat shows
+            delivered.update(line["id"] for line in turn["messages"])
+        return said in delivered
+
+    rounds = at_every_step(lambda n: rig.tell(str(n)), taken)
+    assert list(delivered.values()) == [1] * rounds and not rig.turns()
+
+
+def test_a_request_is_sent_once_and_in_order(rig, at_every_step):
+    def begin(n):
+        return rig.drop({"chat_id": "owner", "text": f"{n}a {'x' * 3990}\n\n{n}b and the rest"})
+
+    rounds = at_every_step(begin, lambda name: (rig.home.receipts / name).exists())
+    assert [text.split()[0] for text in rig.said()] == [
+        f"{n}{part}" for n in range(1, rounds + 1) for part in "ab"
+    ]
+
+
+def test_a_failed_request_is_kept_once(rig, at_every_step):
+    rounds = at_every_step(lambda n: rig.drop({"txet": n}), lambda name: (rig.home.receipts / name).exists())
+    assert len(os.listdir(rig.home.failed_requests)) == rounds
+
+
+def test_a_refresh_never_costs_the_pairing(rig, world, at_every_step):
+    def begin(n):
+        world.tokens.clear()
+        return rig.drop({"action": "list_friends"})
+
+    rounds = at_every_step(begin, lambda name: (rig.home.receipts / name).exists())
+    assert [rig.receipt(name)["status"] for name in os.listdir(rig.home.receipts) if name[0] == "0"] == [
+        "done"
+    ] * rounds
+
+
+def approve_all(world):
+    for request_id in list(world.cards):
+        world.settle(request_id, "approved")
+
+
+def is_final(rig, name):
+    return (rig.home.receipts / name).exists() and rig.receipt(name)["status"] != "pending_approval"
+
+
+def test_a_call_that_needs_approval_is_never_made_twice(rig, world, at_every_step):
+    def begin(n):
+        return rig.drop(
+            {"action": "create_group", "title": str(n), "member_ids": [world.friend]}, f"{n}.json"
+        )
+
+    rounds = at_every_step(begin, lambda name: approve_all(world) or is_final(rig, name))
+    asked = Counter(call["body"]["title"] for call in rig.calls("/conversations", "POST"))
+    for n in range(1, rounds + 1):
+        receipt = rig.receipt(f"{n}.json")
+        assert (
+            asked[str(n)] == 1
+            if receipt["status"] == "done"
+            else asked[str(n)] <= 1 and "lost" in receipt["error"]["message"]
+        )
+
+
+def test_a_plan_goes_on_to_its_end(rig, world, at_every_step):
+    world.asks_approval = False
+    robo, word = world.agents[world.other_agent_id], {}
+
+    def prepare():
+        stage = {
+            "group_id": world.group,
+            "description": "A stage.",
+            "agent_ids": [robo["id"]],
+            "purpose": "p",
+        }
+        line = f"Line {len(robo['behavior'].splitlines())}."
+        plan = rig.ask(
+            action="orchestrate.stage", turn=rig.turn_with(rig.tell("plan"))["id"], line=line, **stage
+        )
+        word.update(
+            plan_id=plan["result"]["plan_id"], turn=rig.turn_with(rig.tell("apply"))["id"], purpose="p"
+        )
+
+    rounds = at_every_step(
+        lambda n: rig.drop({"action": "orchestrate.apply"} | word), lambda name: is_final(rig, name), prepare
+    )
+    assert robo["behavior"].splitlines()[1:] == [f"Line {n}." for n in range(1, rounds + 1)]
+    assert not os.listdir(rig.home.failed_requests)
+
+
+def test_a_run_is_answered_once_or_kept_as_failed(rig, at_every_step):
+    said = []
+
+    def begin(n):
+        said.append(rig.tell(f"word{n}"))
+        return said[-1]
+
+    def is_over(message_id):
+        return rig.reason(message_id) in (Reason.ANSWERED, Reason.HOST_FAILED) and not list(
+            rig.home.outbox.glob("*.json")
+        )
+
+    at_every_step(begin, is_over, answer_cmd="tail -n 1")
+    answers = [int(text.removeprefix("> word")) for text in rig.said() if text.startswith("> word")]
+    kept = [said.index(turn["messages"][0]["id"]) + 1 for turn in rig.turns(rig.home.failed_turns)]
+    assert sorted(answers + kept) == list(range(1, len(said) + 1))
+
+
+def test_a_short_soak(rig):
+    tally = soak.run(rig, faults=15, seed=1)
+    assert tally.said > 0 and (tally.lost, tally.repeated, tally.reordered, tally.needless) == (0, 0, 0, 0)
+
+
+def test_the_soak_would_notice():
+    assert soak.compare(list("abcd"), list("acbb")) == (1, 1, 1)

@@ -1,0 +1,258 @@
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from bridge.rules.reasons import Reason
+from tests.rig import fragments, until
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+LAST = "last = json.load(open(os.environ['CLAW_TURN']))['messages'][-1]['text']\n"
+
+
+@pytest.mark.parametrize(
+    "command", [["sh", EXAMPLES / "host.sh"], [sys.executable, EXAMPLES / "host.py"]], ids=["sh", "py"]
+)
+def test_the_example_hosts(rig, command):
+    if command[0] == "sh" and subprocess.run(["sh", "-c", "command -v jq"], capture_output=True).returncode:
+        pytest.skip("jq is not installed")
+    assert len(command[1].read_text().splitlines()) < 30
+    rig.start()
+    with subprocess.Popen(command, env=rig.env) as host:
+        try:
+            rig.tell('a "$(word)"')
+            assert until(rig.said) == ['You said: a "$(word)"']
+        finally:
+            host.kill()
+
+
+def test_the_doorbell_rings_for_each_waking_turn(rig, world):
+    rings = rig.folder / "rings"
+    rig.start(groups="on")
+    first = rig.turn_with(rig.tell("from before"))
+    rig.stop()
+    rig.start(
+        groups="on",
+        wake_cmd=rig.script(
+            f"print('ding', os.environ['CLAW_TURN'], file=open({str(rings)!r}, 'a')); print('ding')"
+        ),
+    )
+    rig.expect(rig.call_out(world.other_agent, "wake up"), Reason.AGENT_SENDER)
+    second = rig.turn_with(rig.tell("now"))
+    expected = [f"ding {rig.home.inbox / turn['id']}.json" for turn in (first, second)]
+    until(lambda: rings.exists() and rings.read_text().splitlines() == expected)
+    assert rig.said() == []
+
+
+def test_the_owner_and_a_guest_run_in_different_places(rig, world):
+    host = rig.script(
+        "print(os.getcwd(), os.environ['CLAW_TRUST'], 'CLAW_HOME' in os.environ, 'kiwi' in sys.stdin.read())"
+    )
+    rig.start(groups="on", answer_cmd=host)
+    rig.expect(rig.tell("kiwi"), Reason.ANSWERED)
+    rig.expect(rig.call_out(world.owner, "kiwi"), Reason.ANSWERED)
+    assert rig.said(world.direct) == [f"{rig.home.root}/work owner True True"]
+    folder, *rest = rig.said(world.group)[0].split()
+    assert rest == ["owner", "False", "True"]
+    assert (
+        Path(folder).is_relative_to(rig.home.root),
+        os.listdir(folder),
+        os.stat(folder).st_mode & 0o077,
+    ) == (False, [], 0)
+
+
+def test_in_a_group_a_name_is_a_mention_and_an_emoji_a_reaction(rig, world):
+    rig.start(groups="on", answer_cmd=rig.script(LAST + "print(last.removeprefix('@Scout '))"))
+    for text in ("ask @friend", "👍🏽"):
+        rig.expect(rig.call_out(world.owner, text), Reason.ANSWERED)
+    [frame] = rig.frames()
+    assert fragments(frame)[1]["user_id"] == world.friend
+    assert [sent["payload"]["emoji"] for sent in world.uplinks if sent["event"] == "message.reaction"] == [
+        "👍🏽"
+    ]
+
+
+def test_an_answer_that_the_run_has_sent_is_not_sent_again(rig):
+    send = "subprocess.run(['claw-bridge', 'send', '--turn', pathlib.Path(os.environ['CLAW_TURN']).stem, 'same'], stdout=sys.stderr)"
+    rig.start(answer_cmd=rig.script(f"{send}\nassert os.path.exists(os.environ['CLAW_TURN'])\nprint('same')"))
+    rig.expect(rig.tell("hi"), Reason.ANSWERED)
+    rig.ask(chat_id="owner", text="last")
+    assert rig.said() == ["same", "last"]
+
+
+class Blocker:
+    """A host that starts a child in a session of its own and one in its group, then waits to be let go."""
+
+    def __init__(self, rig):
+        self._pids, self._gate = rig.folder / "pids", rig.folder / "gate"
+        self._pids.touch()
+        self.command = rig.script(
+            f"""{LAST}prompt = sys.stdin.read()
+if 'block' in last:
+    children = [subprocess.Popen(['sleep', '200'], start_new_session=apart and 'apart' in last) for apart in (False, True)]
+    print(os.getpid(), *(child.pid for child in children), file=open({str(self._pids)!r}, 'a'), flush=True)
+    while not os.path.exists({str(self._gate)!r}): time.sleep(0.01)
+print('saw', *(word for word in ('k1', 'k2', 'k3', 'saw') if word in prompt))"""
+        )
+
+    def started(self, runs=1):
+        return until(lambda: len(self._pids.read_text().splitlines()) == runs)
+
+    def release(self):
+        self._gate.touch()
+
+    def all_ended(self):
+        def alive(pid):
+            try:
+                return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+            except psutil.NoSuchProcess:
+                return False
+
+        return not any(map(alive, self._pids.read_text().split()))
+
+
+@pytest.fixture
+def blocker(rig):
+    blocker = Blocker(rig)
+    yield blocker
+    blocker.release()
+
+
+def test_piled_up_turns_share_a_run_that_knows_what_has_changed(rig, world, blocker):
+    rig.start(answer_cmd=blocker.command)
+    rig.tell("block")
+    blocker.started()
+    said = [rig.turn_with(rig.tell(word))["messages"][0]["id"] for word in ("k1", "k2", "k3")]
+    world.recall(world.direct, said[1])
+    rig.expect(said[1], Reason.RECALLED)
+    blocker.release()
+    rig.expect(said[2], Reason.ANSWERED)
+    assert rig.said() == ["saw", "saw k1 k3 saw"]
+    until(blocker.all_ended)
+
+
+def test_busy_guests_never_keep_the_owner_waiting(rig, world, blocker):
+    rig.start(groups="on", answer_cmd=blocker.command)
+    for _ in range(5):
+        rig.turn_with(rig.call_out(world.friend, "block", world.add_group("Busy", world.friend, world.me)))
+    blocker.started(3)
+    rig.expect(rig.tell("k1"), Reason.ANSWERED)
+
+
+def test_only_the_owner_stops_a_run_and_its_children_end(rig, world, blocker):
+    rig.start(groups="on", answer_cmd=blocker.command)
+    running = rig.call_out(world.friend, "block apart")
+    blocker.started()
+    rig.expect(pretended := rig.call_out(world.friend, "/stop"), Reason.WOKE)
+    rig.turn_with(pretended)
+    assert not blocker.all_ended()
+    rig.expect(rig.call_out(world.owner, "/stop"), Reason.COMMAND)
+    until(blocker.all_ended)
+    assert (rig.reason(running), rig.reason(pretended), rig.turns()) == (Reason.STOPPED, Reason.STOPPED, [])
+    assert ("Stopped" in until(rig.said)[0], rig.said(world.group)) == (True, [])
+
+
+def test_a_killed_bridge_leaves_no_host_and_repeats_no_run_until_asked(rig, blocker):
+    rig.start(answer_cmd=blocker.command)
+    said = rig.tell("block")
+    blocker.started()
+    rig.kill()
+    until(blocker.all_ended)
+    rig.start()
+    assert "/retry" in until(rig.said)[0]
+    assert rig.reason(said) is Reason.HOST_FAILED
+    blocker.release()
+    rig.tell("/retry")
+    rig.expect(said, Reason.ANSWERED)
+
+
+def test_a_failure_is_told_once_for_each_cause_until_a_run_succeeds(rig, world):
+    host = rig.script(
+        LAST + "print('half'); sys.exit('fine' not in last and f'\\x1b[31m{last[7:]} at {time.time()}')"
+    )
+    rig.start(groups="on", answer_cmd=host)
+    for text in ("no login", "no login", "no credit", "fine", "no login"):
+        rig.expect(
+            rig.call_out(world.friend, text), Reason.ANSWERED if text == "fine" else Reason.HOST_FAILED
+        )
+    rig.tell("/status")
+    *notices, status = until(
+        lambda: any("Turns failed: 4" in text for text in rig.said()) and rig.said(world.direct)
+    )
+    assert [notice.split("```")[1].split(" at ")[0].strip() for notice in notices] == [
+        "no login",
+        "no credit",
+        "no login",
+    ]
+    assert rig.said(world.group) == ["half"] and "no login" not in rig.log + status
+
+
+@pytest.mark.parametrize(
+    ("command", "settings", "cause"),
+    [
+        ("yes", {}, "printed more than 256 KiB"),
+        ("sleep 200", {"host_timeout": 1}, "timed out"),
+        ("no-such-host", {}, "could not be started"),
+    ],
+)
+def test_a_host_that_misbehaves_does_no_harm(rig, command, settings, cause):
+    rig.start(answer_cmd=command, **settings)
+    rig.tell("more than a pipe holds " + "好" * 50_000)
+    assert cause in until(rig.said)[0]
+
+
+def fake_cli(rig, name, source):
+    path = rig.folder / "bin" / name
+    path.parent.mkdir()
+    path.write_text(f'#!/bin/sh\nexec {rig.script(source)} "$@"\n')
+    path.chmod(0o755)
+    rig.env["PATH"] = f"{path.parent}{os.pathsep}{rig.env['PATH']}"
+
+
+@pytest.mark.parametrize(
+    "misbehaviour",
+    [
+        "sys.exit('unknown option --safe-mode')",
+        "print(json.dumps({'subtype': 'init', 'tools': ['Bash']}), flush=True); time.sleep(200)",
+    ],
+    ids=["rejects a flag", "offers tools"],
+)
+def test_a_preset_fails_closed(rig, world, misbehaviour):
+    runs = rig.folder / "runs"
+    fake_cli(
+        rig,
+        "claude",
+        f"if '-p' in sys.argv:\n print(sys.argv, file=open({str(runs)!r}, 'a'), flush=True)\n {misbehaviour}",
+    )
+    rig.start(groups="on", preset="claude", preset_args="--owner-only")
+    rig.expect(rig.call_out(world.owner, "hi"), Reason.HOST_FAILED)
+    [run] = runs.read_text().splitlines()
+    assert "--safe-mode" in run and "--owner-only" not in run
+
+
+def test_codex_refuses_guests_and_says_so_once(rig, world):
+    events = [{"type": "thread.started", "thread_id": "t1"}]
+    answer = (
+        "{'type': 'item.completed', 'item': {'type': 'agent_message', 'text': str('resume' in sys.argv)}}"
+    )
+    fake_cli(rig, "codex", f"for event in {events} + [{answer}]: print(json.dumps(event))")
+    rig.start(groups="on", preset="codex")
+    for text in ("one", "two", "/new", "three"):
+        rig.expect(rig.call_out(world.friend, text), Reason.HOST_FAILED)
+        rig.expect(rig.tell(text), Reason.COMMAND if text == "/new" else Reason.ANSWERED)
+    assert sum("CLAW_PRESET_GUESTS" in text for text in rig.said()) == 1
+    assert [text for text in rig.said() if text in ("True", "False")] == ["False", "True", "False"]
+
+
+def test_doctor_finds_a_missing_or_old_cli(rig):
+    rig.pair()
+    rig.configure(answer_cmd=shlex.quote("no such host"))
+    assert "no such host" in rig.cli("doctor").stdout
+    fake_cli(rig, "gemini", "print('0.1.0')")
+    rig.configure(preset="gemini")
+    done = rig.cli("doctor")
+    assert (done.returncode, "unsupported" in done.stdout) == (1, True)
