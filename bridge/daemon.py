@@ -112,6 +112,7 @@ class Bridge:
         runtime.spawn(notices.keep_telling(runtime, self._desk.courier))  # first, so that the greeting is
         self._dispatcher.resume(unfinished)
         await self._start_hosts()
+        self._batches.replay_began()
         self._batches.stir_all()
         runtime.spawn(self._outbox.run())
         runtime.spawn(self._tokens.keep_fresh())
@@ -140,10 +141,9 @@ class Bridge:
 
     async def wind_down(self) -> None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(2):
+            async with asyncio.timeout(4):
                 await self._desk.typing.end_all()
-                if link := self._session.link:
-                    await link.saved()
+                await self._session.close()
         await self._tokens.finish()
 
     def _take_up_the_pairing(self) -> None:
@@ -158,9 +158,10 @@ class Bridge:
         await self._runtime.disk.insist(partial(pairings.save, self._runtime.home, pairing))
 
     def _on_connection(self, connected: bool) -> None:
+        self._runtime.connected = connected
         self._runtime.status.update(connected=connected)
         if connected:
-            self._runtime.caught_up.clear()
+            self._batches.replay_began()
             self._directory.renew_all()
             self._gatekeeper.resume()
 

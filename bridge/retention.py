@@ -27,7 +27,7 @@ async def expire(runtime: Runtime) -> None:
     home, age = runtime.home, runtime.settings.keep_days * DAY
     for folder in (home.quiet, home.receipts, home.downloads):
         await in_own_thread(partial(_delete_old_files, folder, time.time() - age))
-    await runtime.caught_up.wait()  # by then the server has told us the time
+    await runtime.caught_up.wait()  # by then the server has told us the time, unless it is away
     before = runtime.clock.server() - age
     done, last = 0, runtime.history.last_n()
     while (first := runtime.history.first_n_after(done)) is not None and first <= last:
@@ -40,7 +40,7 @@ async def expire(runtime: Runtime) -> None:
         runtime.records.expire(before)
 
     await runtime.save(delete_the_rest)
-    await runtime.disk.insist(runtime.database.wipe_log)
+    runtime.database.wipe_log()
 
 
 def _delete_old_messages(runtime: Runtime, before: float, after_n: int, through_n: int) -> None:

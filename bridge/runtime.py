@@ -49,6 +49,7 @@ class Runtime:
         self.records = Records(self.database.sql)
 
         self.tasks = asyncio.TaskGroup()  # a bug in any task ends them all, and the process
+        self.connected = False
         self.caught_up = asyncio.Event()  # clear at start, and during a replay
         self.notice_due = asyncio.Event()
         self.command_due = asyncio.Event()

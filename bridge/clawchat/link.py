@@ -130,6 +130,11 @@ class Link:
         log.info("The machine slept, or its clock was set. Connecting afresh.")
         await self._socket.close()
 
+    async def close(self) -> None:
+        await self.saved()
+        await self.acknowledge()
+        await self._socket.close()
+
     async def acknowledge(self) -> None:
         acknowledgement = self._ledger.acknowledgement()
         await self._receiver.make_durable()

@@ -37,12 +37,22 @@ class Session:
         self._reliable = reliable
         self._gap: str | None = None
         self._online = asyncio.Event()
+        self._closing = False
+        self._all_saved = asyncio.Event()
         self.link: Link | None = None
 
     async def connected(self) -> Link:
         while self.link is None:
             await self._online.wait()
         return self.link
+
+    async def close(self) -> None:
+        """Reads to the very end first: in legacy delivery, a frame that was written never comes again."""
+        self._closing = True
+        if link := self.link:
+            self._all_saved.clear()
+            await link.close()
+            await self._all_saved.wait()
 
     async def run(self, receiver: Receiver, on_change: Callable[[bool], None]) -> None:
         redial = Redial()
@@ -57,6 +67,8 @@ class Session:
                 finally:
                     await socket.close()
                 code, reason = socket.close_code, socket.close_reason or ""
+            if self._closing:
+                return
             pause = redial.pause_after(code, reason, time.monotonic() - began if began else 0)
             log.info("Not connected%s. Dialling again in %.1f s.", f" (close {code})" if code else "", pause)
             await asyncio.sleep(pause)
@@ -114,6 +126,7 @@ class Session:
                     log.warning("A frame is missing. Connecting again to have it replayed.")
                 self._go_offline(on_change)
                 await link.saved()  # in legacy delivery, these frames will never come again
+                self._all_saved.set()
                 for helper in helpers:
                     helper.cancel()
         finally:

@@ -51,7 +51,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--home", metavar="DIR", default=chosen.home, help=HOME_HELP)
     if hasattr(module, "configure"):
         module.configure(parser)
-    options = parser.parse_args(arguments)
+    options = parser.parse_args(arguments) if "--" in arguments else parser.parse_intermixed_args(arguments)
     try:
         status = module.run(Home.locate(options.home), options) or 0
         sys.stdout.flush()

@@ -14,7 +14,7 @@ from bridge.faults import Fault
 from bridge.home import Home
 from bridge.hosts.presets import PRESETS
 from bridge.settings import Settings
-from bridge.store import database, lock
+from bridge.store import database, files, lock
 from bridge.store import pairing as pairings
 from bridge.store.status import read_status
 from bridge.terminal import Cell, print_table
@@ -57,10 +57,7 @@ def _folders(home: Home) -> str:
     for folder in (home.inbox, home.outbox, home.receipts, home.private):
         if not os.access(folder, os.W_OK):
             raise Fault(f"{folder} is not writable. Fix its permissions.")
-        if folder.stat().st_dev != home.private.stat().st_dev:
-            raise Fault(
-                f"{folder} is on another file system than .claw/. Files move by rename, so keep them on one."
-            )
+    files.require_one_file_system(home)
     if shutil.disk_usage(home.root).free < LEAST_FREE:
         raise Fault(f"The disk that holds {home.root} is nearly full. Free some space.")
     return f"{home.root} is writable."

@@ -6,7 +6,7 @@ from bridge.clawchat import enrolment
 from bridge.faults import BadUsage, NeedsPerson
 from bridge.home import Home
 from bridge.ids import folder_name
-from bridge.store import lock
+from bridge.store import files, lock
 from bridge.store import pairing as pairings
 from bridge.text import one_line
 
@@ -38,6 +38,7 @@ def run(home: Home, options: argparse.Namespace) -> None:
     if options.same_agent and not here:
         raise BadUsage(f"{home.root} has no agent on {base_url} to keep. Leave out --same-agent.")
     lock.hold(home)
+    files.require_one_file_system(home)
 
     device, user_id = pairings.device(home), here.user_id if here and options.same_agent else None
     attempt = home.private / f"redeeming-{folder_name(code)}"
@@ -50,7 +51,7 @@ def run(home: Home, options: argparse.Namespace) -> None:
             first_paired_at=here.first_paired_at, socket_device_id=here.socket_device_id
         )
     elif earlier:
-        print(f"The earlier agent's tokens, history and turns are now in {pairings.retire(home)}.")
+        print(f"The earlier agent's tokens, history, turns and requests are now in {pairings.retire(home)}.")
     pairings.save(home, pairing)
     attempt.unlink()
     where = f" --home {home.root}" if options.home else ""

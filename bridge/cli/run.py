@@ -8,7 +8,7 @@ import time
 from bridge import __version__, settings
 from bridge.faults import Fault
 from bridge.home import Home
-from bridge.store import lock
+from bridge.store import files, lock
 from bridge.store import pairing as pairings
 from bridge.store.status import Status
 from bridge.terminal import paint
@@ -37,6 +37,7 @@ def run(home: Home, options: argparse.Namespace) -> None:
     pairings.require(home, current.base_url)
     home.create()
     lock.hold(home)
+    files.require_one_file_system(home)
     pairing = pairings.require(home, current.base_url)  # a bridge that just left may have refreshed it
     status = Status(home)
     status.update(groups=current.groups, host=current.host_name)

@@ -5,6 +5,8 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from bridge.faults import BadUsage, Fault, NeedsPerson, StillPending
@@ -14,6 +16,7 @@ from bridge.terminal import print_json
 
 MOST_INPUT = 2 << 20
 DEFAULT_WAIT = 30
+GRACE = 2
 
 
 def seconds(text: str) -> float:
@@ -45,9 +48,12 @@ def submit(home: Home, request: dict[str, Any], wait: float | None) -> None:
     home.outbox.mkdir(parents=True, exist_ok=True)
     files.publish(home.outbox / name, json.dumps(request).encode(), home.outbox)
 
-    # A reminder has no receipt until its time, so it gets only long enough to be refused.
-    usual = 1 if request.get("at") else DEFAULT_WAIT
-    receipt = _await_receipt(home, name, usual if wait is None else wait)
+    patience = DEFAULT_WAIT if wait is None else wait
+    # No receipt can come from a stopped bridge or for a distant reminder, unless it is starting, or refuses.
+    is_distant = "at" in request and _seconds_until(request["at"]) > patience
+    receipt = _await_receipt(
+        home, name, patience, lambda: is_distant or (wait is None and not lock.is_running(home))
+    )
     if receipt:
         print_json(receipt)
     match receipt.get("status"):
@@ -59,7 +65,7 @@ def submit(home: Home, request: dict[str, Any], wait: float | None) -> None:
             raise Fault(receipt["error"]["message"])
 
 
-def _await_receipt(home: Home, name: str, patience: float) -> dict[str, Any]:
+def _await_receipt(home: Home, name: str, patience: float, is_futile: Callable[[], bool]) -> dict[str, Any]:
     began = time.monotonic()
     receipt: dict[str, Any] = {}
     while True:
@@ -67,14 +73,16 @@ def _await_receipt(home: Home, name: str, patience: float) -> dict[str, Any]:
             receipt = json.loads((home.receipts / name).read_bytes())
         waited = time.monotonic() - began
         settled = receipt.get("status") not in (None, "pending_approval")
-        # A second's grace, for a bridge that is just starting or restarting.
-        if (
-            settled
-            or waited >= patience
-            or (waited > 1 and patience == DEFAULT_WAIT and not lock.is_running(home))
-        ):
+        if settled or waited >= patience or (waited > GRACE and is_futile()):
             return receipt
         time.sleep(0.003 if waited < 1 else 0.05)
+
+
+def _seconds_until(moment: object) -> float:
+    try:
+        return datetime.fromisoformat(str(moment)).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0  # the receipt will say what is wrong with it
 
 
 def _hold_up(home: Home, name: str, request: dict[str, Any]) -> str:

@@ -54,7 +54,8 @@ class Tour:
 
             self._scene("Another agent cannot wake the host, so two agents cannot loop")
             self._say(world.group, (world.other_agent, "@Scout shall we talk for ever?"))
-            print(paint(f"    inbox/quiet/{json_names(self._home.quiet)[-1]}", "dim"))
+            [quiet_turn] = wait_for(lambda: json_names(self._home.quiet), "the quiet turn")
+            print(paint(f"    inbox/quiet/{quiet_turn}", "dim"))
 
             self._scene("A host can also send a file, or just react")
             self._say(world.group, (world.owner, "@Scout send the packing list"))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bridge.clawchat import lookups
@@ -16,7 +16,7 @@ from bridge.rules.values import Agent, Chat, GroupSettings, Person
 from bridge.runtime import Runtime, log_decisions
 from bridge.store.pairing import Pairing
 
-OWNER_WAIT = 1
+SHORT_WAIT = 1
 STALE_WAIT = 5
 DEFAULTS = GroupSettings()
 
@@ -126,15 +126,20 @@ class Directory:
         newcomers, members = self._newcomers(chat, senders), self.members(chat.id)
         if newcomers and members.fresh:
             members.outdate()
-        await _all_ready(
-            self._background(chat, senders), OWNER_WAIT if senders == {self._runtime.owner} else STALE_WAIT
+        room_wait = SHORT_WAIT if senders == {self._runtime.owner} else STALE_WAIT
+        await asyncio.gather(
+            *(
+                reading.briefly(room_wait if chat.is_group and reading is not self._profile else SHORT_WAIT)
+                for reading in self._background(chat, senders)
+            )
         )
         if newcomers:
             await members.settled(None)
             if not members.fresh:
                 return False
             self._not_listed[chat.id] |= self._newcomers(chat, senders)
-        return await _all_ready(self._unknown(senders), None) and (not chat.gone or self.room(chat.id).fresh)
+        identified = all(await asyncio.gather(*(person.ready() for person in self._unknown(senders))))
+        return identified and (not chat.gone or self.room(chat.id).fresh)
 
     def _background(self, chat: Chat, senders: set[str]) -> list[Reading]:
         """Worth a short wait. After that, what we last knew will do."""
@@ -216,8 +221,3 @@ class Directory:
         person = lookups.as_person(await lookups.user(self._rest, user_id))
         if person != self._chats.person(user_id):
             await self._runtime.save(lambda: self._chats.put_people([person]))
-
-
-async def _all_ready(readings: Iterable[Reading], seconds: float | None) -> bool:
-    stale = [reading for reading in readings if not reading.fresh]
-    return not stale or all(await asyncio.gather(*(reading.ready(seconds) for reading in stale)))

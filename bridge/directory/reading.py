@@ -15,8 +15,6 @@ SHELF_LIFE = 3600  # in case a signal was missed
 
 
 class Reading:
-    __slots__ = ("_attempt", "_failing", "_fresh_until", "_read", "_retrying", "_runtime", "_subject")
-
     def __init__(self, runtime: Runtime, subject: str, read: Callable[[], Awaitable[None]]) -> None:
         self._runtime = runtime
         self._subject = subject
@@ -25,6 +23,7 @@ class Reading:
         self._retrying = False
         self._fresh_until = 0.0
         self._failing = False
+        self._began = 0.0
 
     @property
     def fresh(self) -> bool:
@@ -42,8 +41,16 @@ class Reading:
             self._attempt = None
             self.start()
 
+    def confirm(self) -> None:
+        """We have just changed it ourselves, so we know better than any read in flight."""
+        self._fresh_until = time.monotonic() + SHELF_LIFE
+        if self._attempt:
+            self._attempt.cancel()
+            self._attempt = None
+
     def start(self) -> None:
         if not self.fresh and not self._attempt:
+            self._began = time.monotonic()
             self._attempt = self._runtime.spawn(self._try())
 
     def renew(self) -> None:
@@ -58,6 +65,11 @@ class Reading:
         self.start()
         await self.settled(seconds)
         return self.fresh
+
+    async def briefly(self, seconds: float) -> None:
+        """For what we can do without. Counted from the start of the read, so an outage delays few turns."""
+        self.start()
+        await self.settled(self._began + min(seconds, 1 if self._failing else seconds) - time.monotonic())
 
     async def settled(self, seconds: float | None) -> None:
         """Waits for a read in flight, if there is one."""

@@ -29,6 +29,8 @@ from bridge.text import one_line, storable
 
 log = logging.getLogger(__name__)
 
+OWN_SENDS_WAIT = 900
+
 
 class Workshop(NamedTuple):
     desk: Desk
@@ -91,6 +93,8 @@ class Run:
                 self._host = runtime.spawn(self._ask_the_host())
                 await asyncio.wait([self._host])
                 await self._workshop.outbox.scan()  # what the run dropped there goes before its answer
+                if already_sent:  # one that fails after all must not take the answer with it
+                    await self._workshop.dispatcher.drain(self._chat, OWN_SENDS_WAIT)
         finally:
             typing.stop(self._chat.id, "run")
         if self._stopped:

@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,12 @@ DRAIN_SECONDS = 0.5
 
 # It leads the host's process group and holds the chat's lock. If the bridge dies, even by kill -9, its
 # input closes and it ends the group. So no pid is ever stored, and no stale one is ever signalled.
-WATCHDOG = ("/bin/sh", "-c", "trap '' TERM HUP INT; read _; kill -TERM 0; sleep 1; kill -KILL 0")
+WATCHDOG = (
+    "/bin/sh",
+    "-c",
+    'trap "" TERM HUP INT; read _; "$0" -P -m bridge.hosts.reaper; kill -KILL 0',
+    sys.executable,
+)
 
 
 class Command(NamedTuple):
@@ -130,7 +136,7 @@ async def _process_group(lock: Path) -> AsyncIterator[int]:
             try:
                 yield watchdog.pid
             except BaseException:
-                _signal(watchdog.pid, [], signal.SIGKILL)
+                _signal(watchdog.pid, signal.SIGKILL)
                 raise
             finally:
                 watchdog.kill()
@@ -139,31 +145,24 @@ async def _process_group(lock: Path) -> AsyncIterator[int]:
 async def _end(
     transport: asyncio.SubprocessTransport, output: _Output, group: int, spare_children: bool
 ) -> None:
-    finished = output.exited.is_set()
-    strays = [] if finished else _descendants(transport.get_pid())
-    try:
-        if not finished:
-            _signal(group, strays, signal.SIGTERM)
+    if not output.exited.is_set():
+        from bridge.hosts import reaper  # only a run that is cut short pays for importing psutil
+
+        strays = reaper.strays(group)
+        try:
+            _signal(group, signal.SIGTERM)
+            reaper.send(strays, signal.SIGTERM)
             await until(output.exited, GRACE_SECONDS)
-    finally:
-        if not (finished and spare_children):
-            _signal(group, strays, signal.SIGKILL)
+        finally:
+            _signal(group, signal.SIGKILL)
+            reaper.send(strays, signal.SIGKILL)
+    elif not spare_children:
+        _signal(group, signal.SIGKILL)
     # A child that left the group may hold the pipes open for ever.
     await until(output.drained, DRAIN_SECONDS)
     transport.close()
 
 
-def _descendants(pid: int) -> list[int]:
-    """The agent CLIs start their shell tools in groups of their own."""
-    import psutil  # only a run that is cut short pays for this
-
-    try:
-        return [child.pid for child in psutil.Process(pid).children(recursive=True)]
-    except psutil.Error:
-        return []
-
-
-def _signal(group: int, strays: list[int], number: int) -> None:
-    for target in (-group, *strays):
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(target, number)
+def _signal(group: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)

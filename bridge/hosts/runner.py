@@ -11,6 +11,7 @@ from bridge.store.claims import Claims
 from bridge.store.turns import TurnRecord
 
 GUESTS_AT_ONCE = 3
+LAST_ANSWER_WAIT = 10
 RELIST_SECONDS = 5
 
 
@@ -77,6 +78,9 @@ class Runner:
         runtime, pile = self._runtime, self._piles[chat_id]
         slot = contextlib.nullcontext() if chat_id == runtime.owner_chat else self._guest_slots
         while pile:
+            await self._workshop.desk.session.connected()  # offline, the host would most likely fail too
+            # The last answer enters our history once it is sent, and the next prompt should have it.
+            await self._workshop.dispatcher.drain(runtime.chats.known(chat_id), LAST_ANSWER_WAIT)
             async with slot:
                 await runtime.caught_up.wait()  # a recall or a /stop may be in the replay
                 while runtime.history.commands_due():

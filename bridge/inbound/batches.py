@@ -1,6 +1,7 @@
 """One task for each chat that has messages waiting, so that no chat ever waits for another."""
 
 import asyncio
+from contextlib import closing
 
 from bridge.clawchat.redial import Backoff
 from bridge.directory.directory import Directory
@@ -11,6 +12,7 @@ from bridge.runtime import Runtime
 from bridge.waiting import until
 
 LOOKUP_PATIENCE = 300
+OFFLINE_SECONDS = 5
 
 
 class Batches:
@@ -21,6 +23,8 @@ class Batches:
         self._maker = maker
         self._stirred: dict[str, asyncio.Event] = {}
         self._live_since = 0.0
+        self.backlog_is_gated = asyncio.Event()  # or a chat's backlog would go as several turns
+        self.backlog_is_gated.set()
         directory.on_settings_change = self.stir_all
 
     def stir(self, chat_id: str) -> None:
@@ -37,6 +41,19 @@ class Batches:
         self._live_since = self._runtime.clock.steady()
         self._runtime.caught_up.set()
 
+    def replay_began(self) -> None:
+        """Also at start, when one is about to."""
+        self._runtime.caught_up.clear()
+        self._runtime.spawn(self._end_replay_if_offline())
+
+    async def _end_replay_if_offline(self) -> None:
+        """What is already stored should not wait for a server that stays away."""
+        runtime, offline_for = self._runtime, 0
+        while not await until(runtime.caught_up, 1):
+            offline_for = 0 if runtime.connected else offline_for + 1
+            if offline_for >= OFFLINE_SECONDS:
+                self.replay_ended()
+
     async def _serve(self, chat_id: str) -> None:
         """Deadlines come from stored facts, so a restart needs no special case."""
         stirred, clock = self._stirred[chat_id], self._runtime.clock
@@ -48,6 +65,9 @@ class Batches:
                 del self._stirred[chat_id]
                 return
             chat = self._runtime.chats.known(chat_id)
+            if chat.is_group and not self.backlog_is_gated.is_set():
+                await self.backlog_is_gated.wait()
+                continue
             due = batch.due_at(timing, self._directory.settings_for(chat).batch_delay_seconds)
             if due > clock.steady():
                 await until(stirred, due - clock.steady())
@@ -63,11 +83,16 @@ class Batches:
         give_up_at = runtime.clock.steady() + LOOKUP_PATIENCE
         backoff = Backoff(1, 15)
         looked_up: set[str] = set()
+        called = False
         while True:
-            chat, waiting = runtime.chats.known(chat_id), self._history.batch(chat_id)
-            messages = batch.next_turn(waiting, now=runtime.clock.steady(), live_since=self._live_since)
-            if not messages:
+            chat = runtime.chats.known(chat_id)
+            with closing(self._history.batch(chat_id)) as waiting:  # an open cursor would block a checkpoint
+                messages = batch.next_turn(waiting, now=runtime.clock.steady(), live_since=self._live_since)
+            if not messages or (called and not batch.is_addressed(messages)):  # the mention was recalled
                 return
+            called = batch.is_addressed(messages)
+            if not runtime.connected:  # giving up on a sender while wholly offline would help nobody
+                give_up_at = runtime.clock.steady() + LOOKUP_PATIENCE
             senders = {stored.message.sender_id for stored in messages} | self._maker.unknown_at_door(
                 chat, messages
             )

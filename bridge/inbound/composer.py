@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from bridge.directory.directory import Directory
 from bridge.inbound.attachments import Attachments
 from bridge.rules import prompt
+from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
 from bridge.rules.turn import Line, Quote, Room, Self, Turn, owned_by, timestamp, trust_of
 from bridge.rules.values import EVERYONE, Chat, Stored
@@ -32,7 +33,7 @@ class Composer:
             "id": turn_id,
             "created_at": timestamp(time.time()),
             "wake": wake,
-            "addressed": any(stored.addressed_by for stored in batch),
+            "addressed": is_addressed(batch),
             "trust": trust_of(messages),
             "agent": agent,
             "chat": room,

@@ -19,6 +19,7 @@ class Gatekeeper:
         self._directory = directory
         self._batches = batches
         self._holds: deque[tuple[float, int]] = deque()  # a deadline, and the last message that it covers
+        self._backlog_through = 0
 
     @property
     def must_hold(self) -> bool:
@@ -29,6 +30,9 @@ class Gatekeeper:
         self._holds.append(
             (self._runtime.clock.steady() + gate.SETTINGS_WAIT, self._runtime.history.last_n())
         )
+        if not self._runtime.caught_up.is_set():
+            self._backlog_through = self._holds[-1][1]
+            self._batches.backlog_is_gated.clear()
         if len(self._holds) == 1:
             self._runtime.spawn(self._release())
 
@@ -54,6 +58,8 @@ class Gatekeeper:
                 await asyncio.sleep(0)
             while self._holds and self._holds[0][1] <= through:
                 self._holds.popleft()
+            if through >= self._backlog_through:
+                self._batches.backlog_is_gated.set()
 
     def _gate_a_page(self, through: int) -> list[Decided]:
         history, chats = self._runtime.history, self._runtime.chats

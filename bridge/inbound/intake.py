@@ -34,6 +34,7 @@ class Burst:
     chats: dict[str, Chat] = field(default_factory=dict)
     decisions: list[Decided] = field(default_factory=list)
     next_steps: dict[tuple[str, Reason], None] = field(default_factory=dict)  # a set that keeps its order
+    called_in: set[str] = field(default_factory=set)
     erased: bool = False
 
 
@@ -67,6 +68,9 @@ class Intake:
                 self._batches.stir(chat_id)
             elif reason is Reason.COMMAND_DUE:
                 self._runtime.command_due.set()
+        for chat_id in burst.called_in:  # so that the two waits overlap
+            self._directory.room(chat_id).start()
+            self._directory.members(chat_id).start()
         if any(reason is Reason.HELD for _, reason in burst.next_steps):
             self._gatekeeper.hold()
         for chat in burst.chats.values():
@@ -76,7 +80,7 @@ class Intake:
             if not isinstance(item, Said):
                 self._follow_up(item)
         if burst.erased:
-            await self._runtime.disk.insist(self._runtime.database.wipe_log)
+            self._runtime.database.wipe_log()
 
     async def make_durable(self) -> None:
         """Called before each acknowledgement. Syncing only now keeps the disk out of the turn's way."""
@@ -149,6 +153,8 @@ class Intake:
         if not is_news:
             return
         burst.next_steps[chat.id, reason] = None
+        if addressed_by and reason is Reason.HELD:
+            burst.called_in.add(chat.id)
         # A held or addressed message is about to be decided, and is logged then.
         if reason is not Reason.HELD and not (addressed_by and reason is Reason.BATCHED):
             burst.decisions.append((message.id, chat.id, reason))

@@ -9,6 +9,7 @@ from bridge.ids import new_id
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.composer import Composer
 from bridge.rules import gate, wake
+from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Chat, Stored
 from bridge.runtime import Decided, Runtime, log_decisions
@@ -62,7 +63,7 @@ class TurnMaker:
         chat = runtime.chats.known(chat_id)
         still_waiting = self._history.still_batched(chat_id, taken[-1].n)
         batch = [stored for stored in taken if stored.n in still_waiting]
-        if not batch:
+        if not batch or is_addressed(taken) != is_addressed(batch):
             return None, []
         if stopped := self.stopped(chat, batch):
             runtime.database.commit(lambda: self._history.mark((stored.n, stopped) for stored in batch))
@@ -90,7 +91,7 @@ class TurnMaker:
 
     def stopped(self, chat: Chat, batch: list[Stored]) -> Reason | None:
         """Mute and mode are checked again when a batch runs."""
-        addressed = any(stored.addressed_by for stored in batch)
+        addressed = is_addressed(batch)
         return self._directory.closed_to_us(chat) or gate.stopped_by(
             self._directory.settings_for(chat), addressed
         )

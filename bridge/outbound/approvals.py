@@ -5,6 +5,7 @@ so one that is done returns its old answer and one that is pending goes back to 
 """
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Any
 
@@ -22,7 +23,10 @@ LOST = "The answer was lost, so the server may or may not have done this. Check 
 CAPPED = "The owner has too many approval cards open. Settle the open cards first, then ask again."
 
 
-async def call(job: Job, step: str, request: Call, *, repeatable: bool) -> Any:
+Rebuild = Callable[[int], Awaitable[Call | None]]  # takes the attempt; None if nothing is left to do
+
+
+async def call(job: Job, step: str, request: Call | Rebuild, *, repeatable: bool) -> Any:
     key = f"call {step}"
     state = job.claim.journal.get(key, {})
     if state.get("stage") == "calling" and not repeatable:
@@ -30,8 +34,10 @@ async def call(job: Job, step: str, request: Call, *, repeatable: bool) -> Any:
     while state.get("stage") != "done":
         if state.get("stage") == "pending":
             state = await _await_verdict(job, state)
+        elif fresh := request if isinstance(request, Call) else await request(state.get("attempt", 0)):
+            state = await _ask(job, key, fresh, repeatable)
         else:
-            state = await _ask(job, key, request, repeatable)
+            return None
         await job.note(key, state)
     return state["result"]
 
@@ -49,7 +55,8 @@ async def _ask(job: Job, key: str, request: Call, repeatable: bool) -> Json:
                 raise Failure("server_error", f"{LOST} ({outage})") from None
             if not pauses:
                 raise
-            await job.note(key, {})
+            if not repeatable:
+                await job.note(key, {})
             await asyncio.sleep(pauses.pop(0))
         except Refusal as refusal:
             request_id = id_in(refusal.data.get("request_id"))
@@ -78,7 +85,7 @@ async def _await_verdict(job: Job, state: Json) -> Json:
         case "approved" | "auto_allowed":
             return {"stage": "done", "result": verdict.result}
         case "approved_retry":
-            return {}
+            return {"attempt": verdict.n}
         case "denied" | "auto_denied":
             raise Failure("denied", "The owner said no. Ask them before you try again.")
         case "expired":

@@ -27,11 +27,13 @@ async def list_friends(job: Job) -> Json:
 
 async def get_conversation(job: Job) -> Json:
     chat_id = await job.chat_id()
+    await job.desk.courier.check_member(chat_id)
     return done(await patiently(lambda: lookups.conversation(job.desk.rest, chat_id)), chat_id)
 
 
 async def list_members(job: Job) -> Json:
     chat_id = await job.chat_id()
+    await job.desk.courier.check_member(chat_id)
     return done(await patiently(lambda: lookups.members(job.desk.rest, chat_id)), chat_id)
 
 
@@ -58,15 +60,17 @@ async def create_group(job: Job) -> Json:
 async def add_member(job: Job) -> Json:
     _need_groups(job)
     chat_id = await _group_id(job)
-    chat = job.runtime.chats.get(chat_id)
-    if chat and chat.gone and not job.claim.has_called:
-        raise Failure(*CLOSED[Reason.LEFT_GROUP])
+    if not job.claim.has_called:
+        await job.desk.courier.check_member(chat_id)
     call = Call("POST", route("conversations", chat_id, "members"), {"user_id": job.values["member_id"]})
     return done(await approvals.call(job, "add", call, repeatable=False), chat_id)
 
 
 async def leave_group(job: Job) -> Json:
     chat_id, directory = await _group_id(job), job.desk.directory
+    if not job.claim.has_called:
+        await job.desk.courier.check_member(chat_id)
+        await job.note("call leave", {})
     result = None
     try:
         result = await patiently(
@@ -80,7 +84,7 @@ async def leave_group(job: Job) -> Json:
             raise Failure(
                 "not_member", "The agent is not in that group, so there is nothing to leave."
             ) from None
-    directory.room(chat_id).outdate()
+    directory.room(chat_id).confirm()
     await directory.left(chat_id)
     return done(result, chat_id)
 

@@ -7,7 +7,7 @@ from bridge.clawchat import uplink
 from bridge.clawchat.events import Ack
 from bridge.clawchat.session import Session
 from bridge.clawchat.uplink import Quoted, Uplink
-from bridge.directory.directory import Directory
+from bridge.directory.directory import STALE_WAIT, Directory
 from bridge.outbound.request import Failure
 from bridge.rules import gate, mentions, pacing
 from bridge.rules.mentions import Piece
@@ -41,12 +41,20 @@ class Courier:
         directory = self._directory
         if self._runtime.settings.groups:
             await directory.group_settings.settled(gate.SETTINGS_WAIT)
-            await directory.room(chat.id).settled(gate.SETTINGS_WAIT)  # it may be telling us of a removal
-        chat = self._runtime.chats.get(chat.id) or chat
-        if chat.gone == "dissolved" and self._runtime.settings.groups:
-            raise Failure("chat_not_found", "This group was dissolved. Send it somewhere else.")
-        if closed := directory.closed_to_us(chat):
+            if directory.room(chat.id).in_flight:  # it may be telling us of a removal
+                await directory.room(chat.id).briefly(STALE_WAIT)
+            await self.check_member(chat.id)
+        if closed := directory.closed_to_us(self._runtime.chats.get(chat.id) or chat):
             raise Failure(*CLOSED[closed])
+
+    async def check_member(self, chat_id: str) -> None:
+        chat = self._runtime.chats.get(chat_id)
+        if chat and chat.gone == "dissolved":
+            raise Failure("chat_not_found", "This group was dissolved. Choose another chat.")
+        if chat and chat.gone:
+            await self._directory.room(chat_id).ready(STALE_WAIT)  # we may have been added again unseen
+            if self._runtime.chats.known(chat_id).gone:
+                raise Failure(*CLOSED[Reason.LEFT_GROUP])
 
     async def say(
         self,

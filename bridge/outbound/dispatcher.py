@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from bridge.outbound.parsing import read_request
 from bridge.outbound.refusals import as_failure
 from bridge.outbound.request import Failure, Json, Request
 from bridge.rules.reasons import Reason
+from bridge.rules.values import Chat
 from bridge.store.claims import Claim, Claims
 
 log = logging.getLogger(__name__)
@@ -54,12 +56,22 @@ class Dispatcher:
         finally:
             del self._overheard[chat_id]
 
+    async def drain(self, chat: Chat, seconds: float, before: str = "~") -> None:
+        """Waits for the chat's requests, under either of its names, that were claimed before that id."""
+        deadline = self._runtime.clock.steady() + seconds
+        while self._runtime.clock.steady() < deadline:
+            queues = (self._queues.get(name or "") for name in (chat.id, chat.peer_id))
+            if not any(queue and queue[0].id < before for queue in queues):
+                return
+            await asyncio.sleep(0.02)
+
     def _queue_for(self, claim: Claim, request: Request) -> str:
         if not ACTIONS[request.action].has_destination:
             return request.action.partition(".")[0]
         _, chat_id, user_id = destination_of(request, self._runtime)
-        if chat_id in self._overheard and request.action == "send":
-            self._overheard[chat_id][claim.id] = request.values.get("text", "").strip()
+        if chat_id in self._overheard and request.action in ("send", "react"):
+            said: str = request.values.get("text") or request.values.get("emoji", "")
+            self._overheard[chat_id][claim.id] = said.strip()
         # A direct chat has two names, and we may learn that they are one while its queue is busy.
         names = [name for name in (chat_id, user_id) if name]
         return next((name for name in names if name in self._queues), names[0])
@@ -68,14 +80,21 @@ class Dispatcher:
         queue = self._queues[key]
         while queue:
             out_of_the_way = asyncio.Event()
-            self._runtime.spawn(self._run(queue.popleft(), out_of_the_way.set))
+            self._runtime.spawn(self._run(queue[0], out_of_the_way.set))
             await out_of_the_way.wait()
+            queue.popleft()
         del self._queues[key]
 
     async def _run(self, claim: Claim, step_aside: Callable[[], object]) -> None:
         runtime, job = self._runtime, None
         try:
-            job = Job(self._desk, claim, read_request(claim.path), step_aside)
+            job = Job(
+                self._desk,
+                claim,
+                read_request(claim.path),
+                step_aside,
+                partial(self.drain, seconds=math.inf, before=claim.id),
+            )
             if not (job.action == "send" and messages.is_silent(job.values)):
                 await self._desk.session.connected()
                 await runtime.disk.insist(claim.sync)

@@ -68,13 +68,21 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
 
 
 class Job:
-    def __init__(self, desk: Desk, claim: Claim, request: Request, step_aside: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        desk: Desk,
+        claim: Claim,
+        request: Request,
+        step_aside: Callable[[], object],
+        wait_for_elders: Callable[[Chat], Awaitable[None]],
+    ) -> None:
         self.desk = desk
         self.runtime = desk.runtime
         self.claim = claim
         self.action, self.values = request
         self.turn, self.known_chat_id, _ = destination_of(request, desk.runtime)
         self.step_aside = step_aside  # lets the requests behind this one go ahead
+        self._wait_for_elders = wait_for_elders
 
     async def note(self, key: str, value: object) -> None:
         await self.runtime.disk.insist(lambda: self.claim.note(key, value))
@@ -105,6 +113,11 @@ class Job:
         return chat_id
 
     async def chat(self) -> Chat:
+        chat = await self._identify()
+        await self._wait_for_elders(chat)  # only now may we know that a user id and a chat id are one chat
+        return chat
+
+    async def _identify(self) -> Chat:
         """Finds out whether a chat that we have never seen is a group, since groups may be off."""
         runtime, chat_id = self.runtime, await self.chat_id()
         backoff, give_up_at = Backoff(1, 15), runtime.clock.steady() + IDENTIFY_PATIENCE

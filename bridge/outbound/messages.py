@@ -19,6 +19,7 @@ from bridge.text import one_line
 
 LATE_ANSWER = 600
 TYPING_SECONDS = 60
+MENTION_ROOM = 64  # fixed, since a name can change between two tries and the parts must not
 REQUEST = "request"  # as the holder of a typing signal
 
 
@@ -59,7 +60,8 @@ async def _stay_silent(job: Job) -> Json:
 async def _send_parts(job: Job, chat: Chat, sent: list[str]) -> None:
     """The parts and their ids follow from the request alone, so a restart resumes where it stopped."""
     history, courier = job.runtime.history, job.desk.courier
-    parts = splitting.split(spoken_part(job.values.get("text", ""))) or [""]
+    room = max(splitting.LIMIT // 4, splitting.LIMIT - MENTION_ROOM * len(job.values.get("mentions", ())))
+    parts = splitting.split(spoken_part(job.values.get("text", "")), room) or [""]
     ids = [message_id(job.claim.id, n) for n in range(len(parts))]
     sent += (part_id for part_id in ids if history.we_sent(part_id))
     if sent == ids:

@@ -29,7 +29,7 @@ def owners_turn(job: Job, *, from_any_chat: bool = False) -> TurnRecord:
     return turn
 
 
-async def call(job: Job, method: str, *segments: str, body: Json | None = None) -> Any:
+def build(job: Job, method: str, *segments: str, body: Json | None = None) -> Call:
     """Only after `owners_turn`, which is what makes the first header true."""
     assert job.turn is not None
     headers = {
@@ -37,7 +37,11 @@ async def call(job: Job, method: str, *segments: str, body: Json | None = None) 
         "X-Clawchat-Origin-Conversation": job.turn.chat_id,
         "X-Clawchat-Purpose": quote(one_line(job.values["purpose"]), safe=""),
     }
-    request = Call(method, route("agents", "me", "orchestration", *segments), body, headers)
+    return Call(method, route("agents", "me", "orchestration", *segments), body, headers)
+
+
+async def call(job: Job, method: str, *segments: str, body: Json | None = None) -> Any:
+    request = build(job, method, *segments, body=body)
     return await approvals.call(
         job, f"{method} {request.path}", request, repeatable=method in ("GET", "PATCH")
     )

@@ -120,7 +120,7 @@ class Outbox:
         request = None
         try:
             request = read_request(self._folder / name)
-            await self._finish_turn(request)
+            await self._finish_turn(request, written_at=signature[0] / 1e9)
             if request.values.get("at", 0) > time.time():
                 self._parked[name] = Parked(signature, until_wall=request.values["at"])
                 return
@@ -134,11 +134,13 @@ class Outbox:
         if claim := await self._runtime.disk.insist(partial(self._claims.take, name)):
             self._dispatcher.enqueue(claim, request)
 
-    async def _finish_turn(self, request: Request) -> None:
+    async def _finish_turn(self, request: Request, written_at: float) -> None:
         turn, inbox = destination_of(request, self._runtime).turn, self._runtime.inbox
         answers = request.action in ("send", "react") and not messages.names_in_place_of_ids(request.values)
         if turn and answers and turn.id not in inbox.in_a_run:
-            await self._runtime.disk.insist(partial(inbox.finish, turn.id))
+            await self._runtime.disk.insist(partial(inbox.finish, turn.id, written_at))
+        if turn and "at" in request.values:
+            await self._runtime.save(partial(self._runtime.turns.keep_until, turn.id, request.values["at"]))
 
 
 def _time_left(parked: Parked) -> float:

@@ -1,14 +1,15 @@
 """Setting up a whole room: `team` and `stage` show the owner a plan, and `apply` carries it out."""
 
+from functools import partial
 from typing import Literal, NamedTuple
 
 from bridge.clawchat import lookups
-from bridge.clawchat.http import Outage, Refusal
+from bridge.clawchat.http import Call, Outage, Refusal
 from bridge.clawchat.loose import Json, id_in, list_in, object_in, text_in, unwrapped
-from bridge.outbound import notices
+from bridge.outbound import approvals, notices
 from bridge.outbound.conversations import done
 from bridge.outbound.job import Job
-from bridge.outbound.orchestration import call, owners_turn
+from bridge.outbound.orchestration import build, call, owners_turn
 from bridge.outbound.refusals import as_failure
 from bridge.outbound.request import Failure, invalid, shown, within_limit
 from bridge.rules import teams
@@ -124,11 +125,20 @@ async def _take(job: Job, group_id: str, step: Step) -> None:
             if (step.agent_id, step.value) != (job.runtime.agent_id, own_mode):
                 raise
     else:
-        # Read now, not when the plan was made: the route replaces the whole text.
-        behavior = _behavior(await _agent(job, step.agent_id), step.agent_id)
-        longer = within_limit(teams.with_line(behavior, step.value), "That behavior")
-        if longer != behavior:
-            await call(job, "PATCH", "agents", step.agent_id, body={"behavior": longer})
+        await approvals.call(job, f"append {step.agent_id}", partial(_appending, job, step), repeatable=True)
+
+
+async def _appending(job: Job, step: Step, attempt: int) -> Call | None:
+    """The route replaces the whole text, so it is read again for each attempt: a card can wait an hour."""
+    read = build(job, "GET", "agents", step.agent_id)
+    agent = await approvals.call(job, f"read {step.agent_id} {attempt}", read, repeatable=True)
+    behavior = _behavior(unwrapped(agent, "agent"), step.agent_id)
+    longer = within_limit(teams.with_line(behavior, step.value), "That behavior")
+    return (
+        build(job, "PATCH", "agents", step.agent_id, body={"behavior": longer})
+        if longer != behavior
+        else None
+    )
 
 
 async def _show(job: Job, group: Json, description: str, steps: list[Step], warnings: list[str]) -> Json:

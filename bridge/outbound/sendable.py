@@ -17,14 +17,18 @@ def open_sendable(name: str, home: Home, roots: Sequence[Path]) -> BinaryIO:
     def refused(why: str) -> Failure:
         return Failure("file_refused", f"The file {shown(name)} {why}")
 
-    path = Path(os.path.realpath(home.root / os.path.expanduser(name)))
-    if not any(path.is_relative_to(root) for root in roots):
-        raise refused("is outside CLAW_FILE_ROOTS. Copy it into the home, or add its folder to that setting.")
     try:
+        # Strictly, or a loop of links would stop the resolving and leave the links after it unseen.
+        path = Path(os.path.realpath(home.root / os.path.expanduser(name), strict=True))
+        within = [path.relative_to(root) for root in roots if path.is_relative_to(root)]
+        if not within:
+            raise refused(
+                "is outside CLAW_FILE_ROOTS. Copy it into the home, or add its folder to that setting."
+            )
         found = path.lstat()
         if not stat.S_ISREG(found.st_mode):
             raise refused("is not a plain file. Send a folder as an archive.")
-        if _is_private(path, found, home):
+        if all(map(_is_named_private, within)) or _is_private(path, found, home):
             raise refused("is private: .env, .claw/ and turn files are never sent.")
         if found.st_size > SIZE_LIMIT:
             raise Failure("too_large", f"The file {shown(name)} is over 100 MiB. Split or compress it.")
@@ -39,10 +43,12 @@ def open_sendable(name: str, home: Home, roots: Sequence[Path]) -> BinaryIO:
     return file
 
 
+def _is_named_private(path: Path) -> bool:
+    """By name, which covers another agent's home too."""
+    return path.name.lower() == ".env" or ".claw" in (part.lower() for part in path.parts)
+
+
 def _is_private(path: Path, found: os.stat_result, home: Home) -> bool:
-    # Names are compared in lower case, as a Mac would; they also cover another agent's home.
-    if path.name.lower() == ".env" or ".claw" in (part.lower() for part in path.parts):
-        return True
     turn_folders = (home.inbox, home.quiet, home.failed_turns)
     if _is_one_of(found, [home.env_file]) or _is_one_of(path.parent.stat(), turn_folders):
         return True

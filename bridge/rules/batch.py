@@ -19,6 +19,10 @@ class Timing(NamedTuple):
     first_addressed: float | None
 
 
+def is_addressed(batch: Iterable[Stored]) -> bool:
+    return any(stored.addressed_by for stored in batch)
+
+
 def due_at(timing: Timing, delay: float) -> float:
     """At once if addressed; else when the room has gone quiet, or has been busy for long enough."""
     if timing.first_addressed is not None:

@@ -30,7 +30,10 @@ def weave(parts: Sequence[str], people: Sequence[Person]) -> list[list[Piece]]:
             position = end
             unplaced.remove(person)
         woven.append([*pieces, part[position:]])
-    woven[0][:0] = [piece for person in unplaced for piece in (person, " ")]
+    calls: list[Piece] = [piece for person in unplaced for piece in (person, " ")]
+    if calls and parts[0].startswith(("```", "~~~")):
+        calls[-1] = "\n"  # a fence must begin its line
+    woven[0][:0] = calls
     return [[piece for piece in pieces if piece] for pieces in woven]
 
 

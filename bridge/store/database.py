@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -77,12 +77,18 @@ class Database:
 
     def check_still_there(self) -> None:
         """SQLite would happily commit to a deleted file, and we would acknowledge what is then lost."""
-        if not os.path.samestat(self._path.stat(), self._identity):
-            raise Fault(f"{self._path} was replaced while the bridge ran. Start the bridge again.")
+        try:
+            is_ours = os.path.samestat(self._path.stat(), self._identity)
+        except FileNotFoundError:
+            self._path.parent.stat()  # raises if the whole folder is away, which is worth waiting out
+            is_ours = False
+        if not is_ours:
+            raise Fault(f"{self._path} was deleted or replaced while the bridge ran. Start the bridge again.")
 
     def wipe_log(self) -> None:
-        """Deleted text lingers in the write-ahead log until this."""
-        self.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        """Deleted text lingers in the write-ahead log until this. If it fails, later writes cover the text."""
+        with suppress(sqlite3.OperationalError):
+            self.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self.sql.close()

@@ -1,8 +1,12 @@
 """Files that are whole or absent, and renames that survive a power cut."""
 
+import errno
 import json
 import os
 from pathlib import Path
+
+from bridge.faults import NeedsPerson
+from bridge.home import Home
 
 
 def encode(document: object) -> bytes:
@@ -38,3 +42,15 @@ def publish(path: Path, content: bytes, scratch: Path, mode: int = 0o666) -> Non
     except OSError:
         draft.unlink(missing_ok=True)
         raise
+
+
+def require_one_file_system(home: Home) -> None:
+    """Files move by rename. Only trying it tells, since two mounts can share a device."""
+    for folder in (home.inbox, home.outbox):
+        try:
+            os.rename(home.scratch / "no-such-file", folder / "no-such-file")
+        except OSError as error:
+            if error.errno == errno.EXDEV or folder.stat().st_dev != home.scratch.stat().st_dev:
+                raise NeedsPerson(
+                    f"{folder} is not on the same mount as .claw/. Keep the whole home on one."
+                ) from None

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -79,6 +79,7 @@ class History:
         )
 
     def forget_chat(self, chat_id: str) -> None:
+        self.mark((due.n, Reason.LEFT_GROUP) for due in self.commands_due() if due.message.chat_id == chat_id)
         self._sql.execute(f"UPDATE messages SET {_FORGET} WHERE chat_id = ? AND text IS NOT NULL", (chat_id,))
 
     def mark(self, reasons: Iterable[tuple[int, Reason]], turn_id: str | None = None) -> None:
@@ -92,7 +93,7 @@ class History:
                    WHERE reason = 'held' AND n <= ? ORDER BY n LIMIT ?"""
         return [Held(*row) for row in self._sql.execute(query, (through, limit))]
 
-    def batch(self, chat_id: str) -> Iterator[Stored]:
+    def batch(self, chat_id: str) -> Generator[Stored, None, None]:
         """Row by row, since a backlog can be far more than one turn takes."""
         query = f"{_SELECT} WHERE chat_id = ? AND reason = 'batched' ORDER BY n"
         with closing(self._sql.execute(query, (chat_id,))) as rows:

@@ -1,5 +1,7 @@
 """Turn files: staged, committed, then renamed into place, so that each appears whole and once."""
 
+import contextlib
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -58,13 +60,14 @@ class Inbox:
             else:
                 staged.unlink()
 
-    def finish(self, turn_id: str) -> None:
+    def finish(self, turn_id: str, asked_at: float = math.inf) -> None:
+        """A request from before a turn failed was part of that failed run, and must not rob /retry."""
         for folder in (self._home.inbox, self._home.quiet, self._home.failed_turns):
-            try:
-                return os.unlink(f"{folder}/{turn_id}.json")
-            except FileNotFoundError:
-                continue
-        return None
+            path = f"{folder}/{turn_id}.json"
+            with contextlib.suppress(FileNotFoundError):
+                if folder is not self._home.failed_turns or os.stat(path).st_ctime < asked_at:
+                    os.unlink(path)
+                return
 
     def fail(self, turn_id: str) -> None:
         if self.path(turn_id).exists():

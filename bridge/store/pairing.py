@@ -73,7 +73,7 @@ def retire(home: Home) -> Path:
     shelf = home.private / "retired" / f"{time.strftime('%Y%m%dT%H%M%S')}-{os.urandom(2).hex()}"
     shelf.mkdir(parents=True)
     database = sorted(home.private.glob(f"{home.database.name}*"))
-    for path in (*database, home.staged, home.claims, home.inbox, home.pairing):
+    for path in (*database, home.staged, home.claims, home.inbox, home.outbox, home.pairing):
         if path.exists():
             files.move(path, shelf / path.name)
     home.repair()

@@ -33,7 +33,8 @@ MIGRATIONS = [
         first_n INTEGER NOT NULL,
         last_n INTEGER NOT NULL,
         last_message_id TEXT NOT NULL,
-        reason TEXT NOT NULL
+        reason TEXT NOT NULL DEFAULT 'woke',
+        needed_until REAL NOT NULL DEFAULT 0
     ) WITHOUT ROWID;
     CREATE INDEX running ON turns (id) WHERE reason = 'running';
 

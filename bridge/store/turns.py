@@ -17,23 +17,26 @@ class TurnRecord(NamedTuple):
     last_message_id: str
 
 
+_COLUMNS = ", ".join(TurnRecord._fields)
+
+
 class Turns:
     def __init__(self, sql: sqlite3.Connection) -> None:
         self._sql = sql
 
     def add(self, turn: TurnRecord) -> None:
-        self._sql.execute("INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, 'woke')", turn)
+        self._sql.execute(f"INSERT INTO turns ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", turn)
 
     def get(self, turn_id: str) -> TurnRecord | None:
-        row = self._sql.execute("SELECT * FROM turns WHERE id = ?", (turn_id,)).fetchone()
-        return TurnRecord(*row[:-1]) if row else None
+        row = self._sql.execute(f"SELECT {_COLUMNS} FROM turns WHERE id = ?", (turn_id,)).fetchone()
+        return TurnRecord(*row) if row else None
 
     def last_id(self) -> str:
         return str(self._sql.execute("SELECT max(id) FROM turns").fetchone()[0] or "")
 
     def running(self) -> list[TurnRecord]:
-        rows = self._sql.execute("SELECT * FROM turns WHERE reason = 'running' ORDER BY id")
-        return [TurnRecord(*row[:-1]) for row in rows]
+        rows = self._sql.execute(f"SELECT {_COLUMNS} FROM turns WHERE reason = 'running' ORDER BY id")
+        return [TurnRecord(*row) for row in rows]
 
     def mark(self, turn_ids: Iterable[str], reason: Reason) -> None:
         rows = ((reason.value, turn_id) for turn_id in turn_ids)
@@ -46,6 +49,14 @@ class Turns:
             (reason.value, turn_id),
         )
 
+    def keep_until(self, turn_id: str, moment: float) -> None:
+        """For a reminder that names the turn and is due after it would have expired."""
+        self._sql.execute(
+            "UPDATE turns SET needed_until = ?1 WHERE id = ?2 AND needed_until < ?1", (moment, turn_id)
+        )
+
     def expire(self, before: float, keep: Container[str]) -> None:
-        old = self._sql.execute("SELECT id FROM turns WHERE made_at < ?", (before,)).fetchall()
+        old = self._sql.execute(
+            "SELECT id FROM turns WHERE max(made_at, needed_until) < ?", (before,)
+        ).fetchall()
         self._sql.executemany("DELETE FROM turns WHERE id = ?", (row for row in old if row[0] not in keep))

@@ -134,3 +134,23 @@ def test_a_stage_appends_to_the_behavior_as_it_is_when_applied(rig, world, orche
     until(lambda: world.agents[world.other_agent_id]["behavior"] == "Edited since.\nPlay.")
     world.agents[world.other_agent_id]["behavior"] = "x" * 2999
     assert orchestrate("stage", **stage)["error"]["code"] == "too_large"
+
+
+def test_an_edit_made_while_a_card_waits_is_not_erased(rig, world, orchestrate):
+    robo = world.agents[world.other_agent_id]
+    stage = {"group_id": world.group, "description": "A stage.", "agent_ids": [robo["id"]], "line": "Play."}
+    apply = {"action": "orchestrate.apply", "plan_id": orchestrate("stage", **stage)["result"]["plan_id"]}
+    world.asks_approval = True
+    name = rig.drop(apply | {"turn": rig.turn_with(rig.tell("yes"))["id"], "purpose": "p"})
+    for outcome in (
+        "approved",
+        "approved",
+        "approved_retry",
+        "approved",
+    ):  # describe, read, append, read again
+        [request_id] = until(lambda: list(world.cards))
+        if outcome == "approved_retry":
+            robo["behavior"] = "Edited meanwhile."
+        world.settle(request_id, outcome)
+    rig.receipt(name, "done")
+    assert robo["behavior"] == "Edited meanwhile.\nPlay."

@@ -17,7 +17,7 @@ from websockets.asyncio.client import ClientConnection
 from bridge.clawchat import http, tokens
 from bridge.store.database import Database
 
-unlink, burnt = os.unlink, []
+burnt = []
 tokens.SECOND_CHANCE_OPENS = 0
 
 def step():
@@ -36,7 +36,8 @@ def counted(operation):
         return result
     return run
 
-for owner, name in [(os, name) for name in ("rename", "unlink", "mkdir", "rmdir", "fsync")] + [(Database, "commit"), (http, "_content")]:
+on_disk = [(os, name) for name in ("rename", "unlink", "mkdir", "rmdir", "fsync")]
+for owner, name in [*on_disk, (Database, "commit"), (http, "_content")]:
     setattr(owner, name, counted(getattr(owner, name)))
 
 async def send(self, frame, send=ClientConnection.send):
@@ -66,10 +67,11 @@ def at_every_step(rig, world):
             rig.drop({"chat_id": "owner", "text": "NO_REPLY"}, "alive.json")
             until(lambda: rig.process.poll() is not None or not (rig.home.outbox / "alive.json").exists())
             if rig.process.returncode is None:
-                assert allowed > 3
-                return allowed
+                break
             rig.start()
             until(settled)
+        assert allowed > 3
+        return allowed
 
     return run
 

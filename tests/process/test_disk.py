@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from bridge.rules.reasons import Reason
-from tests.rig import texts, until
+from tests.rig import PATIENCE, texts, until
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
@@ -122,10 +122,8 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(rig, world):
 
 @pytest.mark.parametrize("release", sorted(FIXTURES.glob("home-*")), ids=lambda path: path.name)
 def test_a_home_from_every_release_still_opens(rig, world, release):
-    """tests/fixtures/README.md says what each holds."""
+    """tests/record_home.py says what each holds."""
     shutil.copytree(release / "home", rig.home.root, dirs_exist_ok=True)
-    (rig.home.root / "private").rename(rig.folder / "private")
-    shutil.copytree(rig.folder / "private", rig.home.private, dirs_exist_ok=True)
     ids = json.loads((release / "world.json").read_bytes())
     adopt(world, ids)
     paired = json.loads(rig.home.pairing.read_bytes())
@@ -163,3 +161,12 @@ def adopt(world, ids):
         room.members = [ids[member] for member in members]
     for name in ("owner", "friend", "me", "agent_id", "direct", "group"):
         setattr(world, name, ids[name])
+
+
+def test_a_deleted_database_stops_the_bridge_with_nothing_acknowledged(rig):
+    rig.start()
+    rig.turn_with(rig.tell("before"))
+    for path in rig.home.private.glob("bridge.db*"):
+        path.unlink()
+    rig.tell("during")
+    assert (rig.process.wait(PATIENCE), rig.all_acknowledged()) == (1, False)

@@ -11,6 +11,7 @@ from bridge.rules.reasons import Reason
 from tests.rig import fragments, until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+TURN_ID = "pathlib.Path(os.environ['CLAW_TURN']).stem"
 LAST = "last = json.load(open(os.environ['CLAW_TURN']))['messages'][-1]['text']\n"
 
 
@@ -77,7 +78,7 @@ def test_in_a_group_a_name_is_a_mention_and_an_emoji_a_reaction(rig, world):
 
 
 def test_an_answer_that_the_run_has_sent_is_not_sent_again(rig):
-    send = "subprocess.run(['claw-bridge', 'send', '--turn', pathlib.Path(os.environ['CLAW_TURN']).stem, 'same'], stdout=sys.stderr)"
+    send = f"subprocess.run(['claw-bridge', 'send', '--turn', {TURN_ID}, 'same'], stdout=sys.stderr)"
     rig.start(answer_cmd=rig.script(f"{send}\nassert os.path.exists(os.environ['CLAW_TURN'])\nprint('same')"))
     rig.expect(rig.tell("hi"), Reason.ANSWERED)
     rig.ask(chat_id="owner", text="last")
@@ -93,7 +94,7 @@ class Blocker:
         self.command = rig.script(
             f"""{LAST}prompt = sys.stdin.read()
 if 'block' in last:
-    children = [subprocess.Popen(['sleep', '200'], start_new_session=apart and 'apart' in last) for apart in (False, True)]
+    children = [subprocess.Popen(['sleep', '200'], start_new_session=apart) for apart in (False, 'apart' in last)]
     print(os.getpid(), *(child.pid for child in children), file=open({str(self._pids)!r}, 'a'), flush=True)
     while not os.path.exists({str(self._gate)!r}): time.sleep(0.01)
 print('saw', *(word for word in ('k1', 'k2', 'k3', 'saw') if word in prompt))"""
@@ -158,7 +159,7 @@ def test_only_the_owner_stops_a_run_and_its_children_end(rig, world, blocker):
 
 def test_a_killed_bridge_leaves_no_host_and_repeats_no_run_until_asked(rig, blocker):
     rig.start(answer_cmd=blocker.command)
-    said = rig.tell("block")
+    said = rig.tell("block apart")
     blocker.started()
     rig.kill()
     until(blocker.all_ended)
@@ -256,3 +257,29 @@ def test_doctor_finds_a_missing_or_old_cli(rig):
     rig.configure(preset="gemini")
     done = rig.cli("doctor")
     assert (done.returncode, "unsupported" in done.stdout) == (1, True)
+
+
+def test_an_answer_still_goes_if_the_runs_own_copy_fails(rig):
+    request = f"json.dumps({{'turn': {TURN_ID}, 'text': 'same', 'files': ['missing']}})"
+    rig.start(answer_cmd=rig.script(f"pathlib.Path('../outbox/a.json').write_text({request}); print('same')"))
+    rig.tell("hi")
+    assert until(rig.said) == ["same"]
+
+
+def test_a_failed_runs_reminder_leaves_its_turn_for_retry(rig):
+    request = f"json.dumps({{'turn': {TURN_ID}, 'text': 'later', 'at': '2999-01-01T00:00Z'}})"
+    rig.start(answer_cmd=rig.script(f"pathlib.Path('../outbox/a.json').write_text({request}); sys.exit(1)"))
+    rig.expect(rig.tell("hi"), Reason.HOST_FAILED)
+    rig.stop()
+    rig.start()
+    rig.ask(chat_id="owner", text="the outbox has been read")
+    assert len(rig.turns(rig.home.failed_turns)) == 1
+
+
+def test_a_command_in_a_group_that_is_then_dissolved_is_dropped(rig, world):
+    rig.pair()
+    said = rig.call_out(world.owner, "/status")
+    world.signal("conversation.dissolved", world.group)
+    rig.start(groups="on", answer_cmd="echo ok")
+    rig.expect(rig.tell("still there?"), Reason.ANSWERED)
+    assert rig.reason(said) in (Reason.LEFT_GROUP, Reason.COMMAND)

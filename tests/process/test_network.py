@@ -4,6 +4,7 @@ import socket
 import socketserver
 import ssl
 import threading
+import time
 
 import pytest
 import trustme
@@ -106,6 +107,7 @@ def test_lost_history_is_told_to_the_owner_once(rig, world):
 
 
 def test_an_outage_makes_nobody_unknown_until_patience_ends(rig, world):
+    rig.pair()
     world.mischief.rest_down.add("")
     rig.start(groups="on")
     world.signal("conversation.member_removed", world.group)
@@ -197,3 +199,17 @@ def test_rest_and_the_socket_use_the_proxy_and_a_private_authority(tmp_path):
             rig.kill()
             proxy.shutdown()
     assert all(line.startswith(b"CONNECT chat.invalid:443") for line in proxy.asked)
+
+
+def test_a_clean_stop_loses_nothing_even_in_legacy_delivery(rig, world):
+    world.mischief.ack_mode = "legacy"
+    said = []
+    for _ in range(3):
+        rig.start()
+        rig.process.terminate()
+        while rig.process.poll() is None:
+            said.append(rig.tell("under way"))
+            time.sleep(0.001)
+    rig.start()
+    rig.turn_with(last := rig.tell("last"))
+    assert [line["id"] for turn in rig.turns() for line in turn["messages"]] == [*said, last]

@@ -1,6 +1,7 @@
 import json
 import os
 import sqlite3
+import threading
 from contextlib import closing
 
 import jsonschema
@@ -187,3 +188,48 @@ def test_a_file_goes_out_with_its_type_and_private_ones_never_do(rig, world):
         "Grüße.png",
         [b"\x89PNG\r\n"],
     )
+
+
+def test_a_loop_of_links_leads_nowhere(rig):
+    rig.start()
+    (rig.home.root / "loop").symlink_to("loop")
+    (rig.home.root / "out").symlink_to(rig.folder)
+    assert rig.ask(chat_id="owner", files=["loop/../out/log"])["error"]["code"] == "file_refused"
+
+
+def test_one_chat_under_two_names_keeps_its_order(rig, world):
+    slow = world.mischief.rest_stalls["/direct"] = threading.Event()
+    chat = world.direct_with(world.friend)
+    rig.start()
+    rig.drop({"user_id": world.friend, "text": "one"})
+    second = rig.drop({"chat_id": chat, "text": "two"})
+    until(lambda: rig.calls(chat))
+    rig.ask(chat_id="owner", text="elsewhere")
+    slow.set()
+    rig.receipt(second)
+    assert rig.said(chat) == ["one", "two"]
+
+
+def test_after_leaving_requests_fail_until_we_are_added_again(rig, world):
+    rig.start()
+    rig.ask(action="leave_group", chat_id=world.group)
+    calls = len(rig.calls(world.group))
+    assert rig.ask(action="get_conversation", chat_id=world.group)["error"]["code"] == "not_member"
+    assert len(rig.calls(world.group)) == calls
+    rig.stop()
+    world.rooms[world.group].members.append(world.me)
+    rig.start(groups="on")
+    assert rig.ask(chat_id=world.group, text="back")["status"] == "sent"
+
+
+def test_a_reminder_keeps_its_turn_on_record(rig):
+    rig.start()
+    turns = [rig.turn_with(rig.tell(text))["id"] for text in ("remind me", "never mind")]
+    rig.drop({"turn": turns[0], "text": "later", "at": "2999-01-01T00:00Z"})
+    rig.ask(turn=turns[1], text="ok")
+    rig.stop()
+    with closing(sqlite3.connect(rig.home.database)) as sql:
+        with sql:
+            sql.execute("UPDATE turns SET made_at = 1")
+        rig.start()
+        until(lambda: sql.execute("SELECT id FROM turns").fetchall() == [(turns[0],)])

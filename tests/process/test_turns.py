@@ -223,3 +223,32 @@ def test_a_download_past_the_cap_is_dropped(rig, world):
     lying = store_file(world, rig.sandbox.url, "big", "text/plain", b"x" * 11) | {"size": 1}
     [file] = rig.turn_with(world.say(world.direct, world.owner, lying))["messages"][0]["attachments"]
     assert (file["path"], "over" in file["error"], list(rig.home.downloads.iterdir())) == (None, True, [])
+
+
+def test_a_recall_during_a_lookup_stalls_nothing_and_takes_back_the_hurry(rig, world):
+    world.configure(world.group, batch_delay_seconds=3600)
+    slow = world.mischief.rest_stalls["/users"] = threading.Event()
+    rig.start(groups="on")
+    rig.turn_with(rig.tell("ready"))
+    first = world.say(world.group, world.friend, "chatter")
+    call = rig.call_out(world.friend, "never mind")
+    world.say(world.group, world.friend, "more chatter")
+    until(lambda: rig.calls("/users"))
+    world.recall(world.group, call)
+    rig.turn_with(rig.tell("meanwhile"))
+    slow.set()
+    rig.ask(action="list_members", chat_id=world.group)
+    assert rig.reason(first) in (Reason.BATCHED, Reason.HELD) and "Cannot save" not in rig.log
+
+
+def test_what_is_stored_makes_its_turn_though_the_server_stays_away(rig, world):
+    rig.patch(
+        "from bridge.clawchat import link; link.REPLAY_SILENCE = 600\n"
+        "from bridge.inbound import batches; batches.OFFLINE_SECONDS = 1"
+    )
+    world.mischief.omits_replay_done = True
+    rig.start()
+    rig.expect(said := rig.tell("hello"), Reason.BATCHED)
+    world.mischief.hello_failure = "overloaded"
+    world.hang_up()
+    rig.turn_with(said)

@@ -117,7 +117,8 @@ def test_only_a_complete_list_shows_a_removal():
 
 def test_which_addresses_are_public():
     """Judged as text. Nothing is dialled."""
-    private = "127.0.0.1 10.0.0.1 169.254.0.1 100.64.0.1 224.0.0.1 0.0.0.0 ::1 fe80::1 fd00::1 ::ffff:10.0.0.1 64:ff9b::a00:1"
+    private = "127.0.0.1 10.0.0.1 169.254.0.1 100.64.0.1 224.0.0.1 0.0.0.0 "
+    private += "::1 fe80::1 fd00::1 ::ffff:10.0.0.1 64:ff9b::a00:1"
     assert not any(map(downloads.is_public, private.split()))
     assert downloads.is_public("1.2.3.4") and downloads.is_public("2a00::1")
 

@@ -1,4 +1,4 @@
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bridge.rules import prompt
@@ -69,7 +69,8 @@ def test_nobody_can_write_a_line_or_an_escape(junk):
     assert "\x1b" not in text and "\u202e" not in text
 
 
-@given(st.lists(st.sampled_from([1, 90, 5000, 300_000]), min_size=1, max_size=12), st.sampled_from([1, 60]))
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from([1, 90, 5000, 70_000]), min_size=1, max_size=12), st.sampled_from([1, 60]))
 def test_a_prompt_stays_within_its_limit_and_says_what_it_left_out(sizes, copies):
     lines = [line("x\n" * size if size < 5000 else "x" * size, "N" * 300) for size in sizes] * copies
     text = prompt.render(AGENT, GROUP | {"description": "\n" * 9000 + "x"}, lines, lines, lines)

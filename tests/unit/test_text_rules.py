@@ -112,7 +112,7 @@ def test_a_stage_line_is_added_once_and_deletes_nothing():
     assert (once, teams.with_line(once, "Join in.")) == ("Be  kind. \nJoin in.", once)
 
 
-@given(st.text() | st.sampled_from(["..", "../../x", "C:\\a\\b.txt", "𝔸" * 300]))
+@given(st.text() | st.sampled_from(["..", "../../x", "C:\\a\\b.txt", "\U00020000" * 300]))
 def test_an_attachments_name_is_one_harmless_path_part(name):
     safe = safe_name(1, name)
     assert safe.startswith("1-") and safe.isprintable() and "/" not in safe and len(safe.encode()) < 255

@@ -1,0 +1,14 @@
+"""python -m benchmarks [PART ...]"""
+
+import sys
+
+from benchmarks import cost, growth, latency, plans, transfers
+
+PARTS = {"latency": latency, "transfers": transfers, "growth": growth, "plans": plans, "cost": cost}
+
+for name in sys.argv[1:] or PARTS:
+    if name not in PARTS:
+        sys.exit(f"The parts are: {', '.join(PARTS)}")
+    print(f"\n{name}: {PARTS[name].__doc__.splitlines()[0]}")
+    for figure, value in PARTS[name].measure():
+        print(f"  {figure:62}{value}", flush=True)

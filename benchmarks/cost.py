@@ -1,0 +1,84 @@
+"""Wakes and prompt characters for one seeded day in a busy group.
+
+The day is played in simulated time through the bridge's own gate, batch, wake and prompt rules. The host
+is taken to stay silent, so none of its own lines are in the context.
+"""
+
+import random
+
+from bridge.rules import batch, gate, prompt, wake
+from bridge.rules.turn import timestamp
+from bridge.rules.values import GroupSettings, Message, Stored
+
+KINDS = {f"Person {n}": "human" for n in range(6)} | {"Agent A": "agent", "Agent B": "agent"}
+AGENT = {"id": "me", "name": "Scout", "behavior": "Be brief and friendly."}
+ROOM = {
+    "id": "c",
+    "type": "group",
+    "title": "Busy",
+    "description": "Talk about the trip. " * 10,
+    "owned_by": "owner",
+}
+WORDS = "we could take the early train and then walk up to the lake if it does not rain".split()  # noqa: SIM905
+
+
+def one_day(seed=1):
+    """Bursts, some 15 minutes apart, over 16 hours. Agents write a quarter of the lines, and 1 in 20 calls us."""
+    dice, now, day = random.Random(seed), 7 * 3600.0, []
+    while now < 23 * 3600:
+        for _ in range(1 + int(dice.expovariate(1 / 14))):
+            now += dice.expovariate(1 / 6)
+            text, calls = " ".join(dice.choices(WORDS, k=dice.randint(2, 20))), dice.random() < 0.05
+            message = Message(str(len(day)), "c", dice.choice(list(KINDS)), now, "@Scout " * calls + text)
+            day.append(Stored(len(day), message, "mention" if calls else None, now))
+        now += dice.expovariate(1 / 900)
+    return day
+
+
+def waking_batches(day, settings):
+    batches, waiting = [], []
+    for stored in day:
+        if gate.stopped_by(settings, bool(stored.addressed_by)):
+            continue
+        if waiting:
+            called_at = next((earlier.arrived_at for earlier in waiting if earlier.addressed_by), None)
+            timing = batch.Timing(waiting[0].arrived_at, waiting[-1].arrived_at, called_at)
+            if batch.due_at(timing, settings.batch_delay_seconds) <= stored.arrived_at:
+                batches.append(waiting)
+                waiting = []
+        waiting.append(stored)
+    return [due for due in (*batches, waiting) if due and wake.decide(due, KINDS, settings, None).wake]
+
+
+def as_line(stored):
+    name = stored.message.sender_id
+    sender = {"id": name, "name": name, "kind": KINDS[name], "is_owner": False}
+    said = {
+        "sent_at": timestamp(stored.arrived_at),
+        "text": stored.message.text,
+        "addressed_by": stored.addressed_by,
+    }
+    return said | {"sender": sender, "mentions": [], "mention_names": [], "reply_to": None, "attachments": []}
+
+
+def measure():
+    day = one_day()
+    lines = [as_line(stored) for stored in day]
+    yield "Lines in the day", len(day)
+    ways = {
+        "A bridge that wakes for every line, with the same prompt": [[stored] for stored in day],
+        "Reply mode all, 10 s": waking_batches(day, GroupSettings()),
+        "Reply mode all, 60 s": waking_batches(day, GroupSettings(batch_delay_seconds=60)),
+        "Reply mode mention": waking_batches(day, GroupSettings(reply_mode="mention")),
+    }
+    for way, batches in ways.items():
+        prompts = (
+            prompt.render(AGENT, ROOM, lines[: due[0].n][-10:], [lines[stored.n] for stored in due])
+            for due in batches
+        )
+        yield way, f"{len(batches):,} wakes, {sum(map(len, prompts)):,} characters"
+    yield "Fixed part of a prompt, group", len(prompt.GROUP_RULES)
+    yield (
+        "Fixed part, direct chat",
+        f"{len(prompt.DIRECT_RULES)}, and {len(prompt.TOOL_RULES)} more with a preset",
+    )

@@ -1,0 +1,64 @@
+"""Runs every query that a message or a request can cost, and asks SQLite how it would answer each."""
+
+import re
+import sqlite3
+
+from bridge.rules.reasons import Reason
+from bridge.rules.values import Chat, Message, Person
+from bridge.store.chats import Chats
+from bridge.store.history import History
+from bridge.store.schema import MIGRATIONS
+from bridge.store.turns import TurnRecord, Turns
+
+PARTIAL_INDEXES = ("held", "batched", "commands", "running")  # they hold only what is waiting
+
+
+def of_a_busy_bridge():
+    sql, statements = sqlite3.connect(":memory:"), []
+    sql.executescript(";".join(MIGRATIONS))
+    sql.set_trace_callback(statements.append)
+    history, chats, turns = History(sql), Chats(sql), Turns(sql)
+    message = Message("m", "c", "u", 0, "hi")
+    for query, *arguments in (
+        (history.add, message, Reason.BATCHED, 0),
+        (history.replace_copy, message, Reason.BATCHED, None),
+        (history.held, 1, 1),
+        (list, history.batch("c")),
+        (history.still_batched, "c", 1),
+        (history.timing, "c"),
+        (history.chats_with_batches,),
+        (history.drop_batch, "c", Reason.STOPPED),
+        (history.pull_arrivals_back, 0),
+        (history.find, "m", "c"),
+        (history.reason, "m"),
+        (history.before, "c", 1, 10),
+        (history.has_files_before, "c", 1, 10),
+        (history.meanwhile, "c", 1, 2, 10),
+        (history.first_lines_since, "c", 1),
+        (history.nth_latest_send, "c", 20),
+        (history.recall, "m", "c", 0),
+        (history.forget_chat, "c"),
+        (history.expire, 0, 0, 1),
+        (chats.put, Chat("c", True)),
+        (chats.get, "c"),
+        (chats.direct_with, "u"),
+        (chats.put_members, "c", [Person("u", "U", "human")]),
+        (chats.person, "u"),
+        (chats.is_member, "c", "u"),
+        (chats.members, "c"),
+        (turns.add, TurnRecord("t", "c", 0, "owner", 1, 1, "m")),
+        (turns.get, "t"),
+        (turns.last_id,),
+        (turns.running,),
+        (turns.mark_reply, "t", Reason.ANSWERED),
+    ):
+        query(*arguments)
+    sql.set_trace_callback(None)
+    return {text: [row[3] for row in sql.execute(f"EXPLAIN QUERY PLAN {text}")] for text in statements}
+
+
+def scans(plans):
+    whole_table = re.compile(
+        rf"SCAN (messages|turns|chats|people|members)(?!.*INDEX ({'|'.join(PARTIAL_INDEXES)})\b)"
+    )
+    return {text: steps for text, steps in plans.items() if any(map(whole_table.match, steps))}
