@@ -61,6 +61,13 @@ class Runtime:
         """Commits the change, however long the disk takes to allow it."""
         return await self.disk.insist(lambda: self.database.commit(change))
 
+    async def save_unsynced(self, change: Callable[[], T]) -> T:
+        """For a change that somebody is waiting behind. Call `sync` before anything depends on its lasting."""
+        return await self.disk.insist(lambda: self.database.commit_unsynced(change))
+
+    async def sync(self) -> None:
+        await self.disk.insist(self.database.sync)
+
     def tell_owner(self, text: str, *, is_context: bool = True) -> None:
         """Call it inside `save`, so that the notice and its cause are committed together."""
         self.records.add_notice(text, is_context)

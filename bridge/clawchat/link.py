@@ -23,9 +23,9 @@ ACK_DELAY = 0.02  # lets the turn go first, and one acknowledgement serve many f
 ACK_AGAIN_SECONDS = 30
 REPLAY_SILENCE = 5
 WATCH_SECONDS = 5
-BURST_FRAMES = 1000
+BURST_FRAMES = 1750  # half of what the server lets go unacknowledged
 BURST_BYTES = 1 << 20
-REPLAY_GATHERING = 0.05
+REPLAY_GATHERING = 0.1  # a commit costs a page for each chat in it, so a backlog is cheaper in large ones
 
 
 class Receiver(Protocol):

@@ -29,6 +29,7 @@ from bridge.text import one_line, storable
 
 log = logging.getLogger(__name__)
 
+HEAD_START = 0.02
 OWN_SENDS_WAIT = 900
 
 
@@ -87,11 +88,14 @@ class Run:
 
     async def carry_out(self) -> None:
         runtime, typing = self._runtime, self._workshop.desk.typing
-        await runtime.save(partial(runtime.turns.mark, self.turn_ids, Reason.RUNNING))
+        await runtime.save_unsynced(partial(runtime.turns.mark, self.turn_ids, Reason.RUNNING))
         try:
             with self._workshop.dispatcher.overhearing(self._chat.id) as already_sent:
                 self._host = runtime.spawn(self._ask_the_host())
-                await asyncio.wait([self._host])
+                await asyncio.wait([self._host], timeout=HEAD_START)
+                if not self._host.done():  # so that not even a power cut repeats the run
+                    await runtime.sync()
+                    await asyncio.wait([self._host])
                 await self._workshop.outbox.scan()  # what the run dropped there goes before its answer
                 if already_sent:  # one that fails after all must not take the answer with it
                     await self._workshop.dispatcher.drain(self._chat, OWN_SENDS_WAIT)
@@ -169,9 +173,7 @@ class Run:
         is_news = bool(text) and text.strip() not in already_sent
         if is_news:
             request = files.encode({"turn": newest} | self._as_request(text))
-            await runtime.disk.insist(
-                partial(files.publish, answer_file(runtime, newest), request, runtime.home.scratch)
-            )
+            await runtime.disk.insist(partial(self._drop, newest, request))
         for turn_id in self.turn_ids:
             await runtime.disk.insist(partial(runtime.inbox.finish, turn_id))
         reason = Reason.ANSWERED if is_news or already_sent else Reason.SILENT
@@ -185,9 +187,16 @@ class Run:
             failures.forget(runtime)
             self._explain_refusals(answer.refused_tools)
 
-        await runtime.save(record)
-        log.info("Turn %s: %s", ", ".join(self.turn_ids), reason.outcome)
+        # The record of the send, or of the next run, syncs this too.
+        await runtime.save_unsynced(record)
         await self._workshop.outbox.scan()
+        log.info("Turn %s: %s", ", ".join(self.turn_ids), reason.outcome)
+
+    def _drop(self, turn_id: str, request: bytes) -> None:
+        """The folder needs no sync: the claim that follows at once has its own."""
+        draft = self._runtime.home.scratch / turn_id
+        files.write_synced(draft, request)
+        draft.rename(answer_file(self._runtime, turn_id))
 
     def _as_request(self, text: str) -> Json:
         if not self._chat.is_group:

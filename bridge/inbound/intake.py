@@ -58,9 +58,7 @@ class Intake:
         # Changes go first, so that a message never slips past the mute that was set just before it.
         for change in dict.fromkeys(item for item in news if isinstance(item, Signal | MetadataChanged)):
             self._directory.notice(change)
-        burst = await self._runtime.disk.insist(
-            partial(self._runtime.database.commit_unsynced, partial(self._store, news))
-        )
+        burst = await self._runtime.save_unsynced(partial(self._store, news))
 
         log_decisions(burst.decisions)
         for chat_id, reason in burst.next_steps:
@@ -84,7 +82,7 @@ class Intake:
 
     async def make_durable(self) -> None:
         """Called before each acknowledgement. Syncing only now keeps the disk out of the turn's way."""
-        await self._runtime.disk.insist(self._runtime.database.sync)
+        await self._runtime.sync()
 
     def _follow_up(self, item: News) -> None:
         match item:
