@@ -31,24 +31,30 @@ def tidy_code(typed: str) -> str:
     return code
 
 
-def check(base_url: str, device: Device, code: str, user_id: str | None, *, tried_before: bool) -> None:
-    """Spends nothing. A code that this device has already tried may work again, so it is let through."""
+def check(base_url: str, device: Device, code: str, user_id: str | None, *, tried_before: bool) -> str:
+    """Spends nothing, and returns the code as the server knows it."""
     try:
         data = _post(base_url, device, "/v1/agents/connect/check", _body(code, user_id))
     except Refusal as refusal:
         if refusal.code in STATUS_OF_CODE or refusal.code == 16025:
             raise _fault(refusal) from None
-        return  # an old server lacks this route
+        return code  # an old server lacks this route
     except Outage as outage:
-        if outage.maybe_done:
-            return  # an old server may answer that with a page of HTML
+        if outage.http_status in (200, 404, 405, 501):
+            return code  # and may say so with a page of HTML
         raise Fault(f"Cannot reach {base_url}: {outage}. The code is unspent; try again.") from None
-    if data.get("user_id_status") == "owner_mismatch":
+    status, agent_status = text_in(data.get("status")), data.get("user_id_status")
+    if status == "invalid" and code != code.upper():
+        return check(base_url, device, code.upper(), user_id, tried_before=tried_before)
+    if agent_status == "owner_mismatch":
         raise Fault(COMPLAINTS["owner_mismatch"])
-    status = text_in(data.get("status"))
-    unknown_agent = status == "pending" and data.get("user_id_status") in ("unknown", "invalid")
-    if data.get("pairable") is False and not unknown_agent and not (tried_before and status == "paired"):
+    # A code that this device spent without hearing back may work again, and an unknown agent is made anew.
+    may_work = (tried_before and status == "paired") or (
+        status == "pending" and agent_status in ("unknown", "invalid")
+    )
+    if data.get("pairable") is False and not may_work:
         raise Fault(COMPLAINTS.get(status, f"The server will not take that code. {NEW_CODE}"))
+    return code
 
 
 def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pairing:

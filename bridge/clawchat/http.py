@@ -28,9 +28,10 @@ class Call(NamedTuple):
 class Outage(Exception):
     """No answer: the network, a proxy or a server fault. It says nothing about what was asked."""
 
-    def __init__(self, cause: str, *, maybe_done: bool = True) -> None:
+    def __init__(self, cause: str, *, maybe_done: bool = True, http_status: int | None = None) -> None:
         super().__init__(cause)
         self.maybe_done = maybe_done
+        self.http_status = http_status
 
 
 class Refusal(Exception):
@@ -106,7 +107,7 @@ def _data(status: int, content: bytes) -> Any:
     if type(code) is not int:
         if status in (401, 403):
             raise TokenRejected(401, f"HTTP {status}", {}, status)
-        raise Outage(f"HTTP {status} without a ClawChat answer")
+        raise Outage(f"HTTP {status} without a ClawChat answer", http_status=status)
     if code == 0:
         return envelope.get("data")
     details = (code, msg, object_in(envelope.get("data")), status)

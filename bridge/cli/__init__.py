@@ -1,6 +1,7 @@
 """The command line. Each command is one module, imported only when it runs: agents call some in loops."""
 
 import argparse
+import io
 import os
 import sys
 from importlib import import_module
@@ -39,6 +40,8 @@ STATUSES = "exit status: 0 done, 1 failed, 2 bad usage or setting, 3 a person mu
 
 
 def main(argv: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     chosen = _top_parser().parse_args(argv)
     name, *arguments = chosen.words
     command, module = COMMANDS[name], import_module(f"bridge.cli.{name}")

@@ -42,7 +42,7 @@ def run(home: Home, options: argparse.Namespace) -> None:
 
     device, user_id = pairings.device(home), here.user_id if here and options.same_agent else None
     attempt = home.private / f"redeeming-{folder_name(code)}"
-    enrolment.check(base_url, device, code, user_id, tried_before=attempt.exists())
+    code = enrolment.check(base_url, device, code, user_id, tried_before=attempt.exists())
     attempt.write_text(base_url)  # also proves that the tokens can be saved, before the code is spent
     pairing = enrolment.redeem(base_url, device, code, user_id)
 
@@ -54,5 +54,6 @@ def run(home: Home, options: argparse.Namespace) -> None:
         print(f"The earlier agent's tokens, history, turns and requests are now in {pairings.retire(home)}.")
     pairings.save(home, pairing)
     attempt.unlink()
+    home.status.unlink(missing_ok=True)  # it may say that the old pairing was revoked
     where = f" --home {home.root}" if options.home else ""
     print(f"Paired as {one_line(pairing.name)}. Start the bridge with: claw-bridge run{where}")

@@ -151,7 +151,9 @@ class Run:
         if text and tools:
             text += f"\n\nThis turn's id is {newest.id}."
         trust = "owner" if all(record.trust == "owner" for record in self._records) else "guest"
-        session = runtime.records.fact(session_fact(runtime, chat.id))
+        if chat.id == runtime.owner_chat and not has_tools:  # the owner's session is the owner's alone
+            self.keeps_session = False
+        session = runtime.records.fact(session_fact(runtime, chat.id)) if self.keeps_session else None
         visit = Visit(
             runtime.home,
             runtime.settings,

@@ -46,6 +46,7 @@ class Runner:
         for record in runtime.turns.running():
             cut_off.setdefault(record.chat_id, []).append(record.id)
         for chat_id, turn_ids in cut_off.items():
+            self._workshop.desk.typing.clear(runtime.chats.known(chat_id))
             answer = answering.answer_file(runtime, turn_ids[-1])
             has_file = inbox.path(turn_ids[0]).exists() or inbox.failed_path(turn_ids[0]).exists()
             if answer.exists() or claims.holds(answer.name):

@@ -70,8 +70,8 @@ class Attachments:
             self._note_error(path, str(error))
         except TimeoutError:
             self._note_error(path, downloads.TOO_SLOW)
-        except OSError as error:
-            self._note_error(path, f"it could not be saved: {error.strerror}")
+        except (OSError, UnicodeError) as error:  # the second is a name that the locale cannot spell
+            self._note_error(path, f"it could not be saved: {getattr(error, 'strerror', 'its name')}")
 
     def _download(self, url: str, path: Path) -> None:
         draft = self._runtime.home.scratch / os.urandom(8).hex()

@@ -57,7 +57,8 @@ class Outbox:
             while True:
                 self._stirred.clear()
                 await self.scan()
-                await until(self._stirred, min([RESCAN_SECONDS, *map(_time_left, self._parked.values())]))
+                next_due = min([RESCAN_SECONDS, *map(_time_left, self._parked.values())])
+                await until(self._stirred, max(next_due, LATENCY))
 
     def look_closely(self) -> None:
         """A script answers within milliseconds. Looking that closely all day would cost 3% of a core."""

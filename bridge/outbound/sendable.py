@@ -35,6 +35,8 @@ def open_sendable(name: str, home: Home, roots: Sequence[Path]) -> BinaryIO:
         if not found.st_size:
             raise refused("is empty, and the server refuses an empty file.")
         file = open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")  # noqa: SIM115
+    except UnicodeError:
+        raise refused("has a name that this locale cannot spell. Run the bridge in a UTF-8 locale.") from None
     except OSError as error:
         raise refused(f"cannot be read: {error.strerror}. A relative path starts at the home.") from None
     if not os.path.samestat(found, os.fstat(file.fileno())):

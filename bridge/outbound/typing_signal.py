@@ -22,16 +22,20 @@ class TypingSignal:
         self._wanted: dict[str, dict[str, float]] = {}  # by chat: who wants it, and until when
         self._shown: dict[str, tuple[Chat, asyncio.Event]] = {}
 
-    def start(self, chat: Chat, holder: str, seconds: float = math.inf) -> None:
+    def start(self, chat: Chat, holder: str, seconds: float = math.inf, is_showing: bool = False) -> None:
         self._wanted.setdefault(chat.id, {})[holder] = time.monotonic() + seconds
         if chat.id not in self._shown:
             self._shown[chat.id] = chat, asyncio.Event()
-            self._runtime.spawn(self._show(*self._shown[chat.id]))
+            self._runtime.spawn(self._show(*self._shown[chat.id], is_showing))
         self._shown[chat.id][1].set()
 
     def stop(self, chat_id: str, holder: str) -> None:
         if self._wanted.get(chat_id, {}).pop(holder, None):
             self._shown[chat_id][1].set()
+
+    def clear(self, chat: Chat) -> None:
+        """Ends what a killed bridge may have left showing."""
+        self.start(chat, "nobody", seconds=0, is_showing=True)
 
     async def end_all(self) -> None:
         for holders in self._wanted.values():
@@ -40,8 +44,7 @@ class TypingSignal:
             if link := self._session.link:
                 await link.tell(uplink.typing(chat, False))
 
-    async def _show(self, chat: Chat, changed: asyncio.Event) -> None:
-        on = False
+    async def _show(self, chat: Chat, changed: asyncio.Event, on: bool) -> None:
         while True:
             link = await self._session.connected()
             changed.clear()

@@ -157,7 +157,7 @@ def test_only_the_owner_stops_a_run_and_its_children_end(rig, world, blocker):
     assert ("Stopped" in until(rig.said)[0], rig.said(world.group)) == (True, [])
 
 
-def test_a_killed_bridge_leaves_no_host_and_repeats_no_run_until_asked(rig, blocker):
+def test_a_killed_bridge_leaves_no_host_and_repeats_no_run_until_asked(rig, world, blocker):
     rig.start(answer_cmd=blocker.command)
     said = rig.tell("block apart")
     blocker.started()
@@ -166,6 +166,7 @@ def test_a_killed_bridge_leaves_no_host_and_repeats_no_run_until_asked(rig, bloc
     rig.start()
     assert "/retry" in until(rig.said)[0]
     assert rig.reason(said) is Reason.HOST_FAILED
+    until(lambda: {"is_typing": False} in [sent["payload"] for sent in world.uplinks])
     blocker.release()
     rig.tell("/retry")
     rig.expect(said, Reason.ANSWERED)

@@ -6,7 +6,7 @@ def test_pair_checks_before_it_spends_and_greets_once(rig, world):
     assert "pair" in rig.cli("run").stderr
     wrong = rig.cli("pair", "WRONG234")
     assert (wrong.returncode, rig.calls("/connect")) == (1, [])
-    assert rig.cli("pair", f" {world.code[:4]}-{world.code[4:]}\n").returncode == 0
+    assert rig.cli("pair", f" {world.code[:4]}-{world.code[4:].lower()}\n").returncode == 0
     assert rig.home.private.stat().st_mode & 0o077 == rig.home.pairing.stat().st_mode & 0o077 == 0
 
     rig.start()
