@@ -2,6 +2,7 @@
 
 import time
 
+DAY = 86_400
 JUMP_SECONDS = 10
 
 

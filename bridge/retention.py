@@ -7,10 +7,10 @@ import time
 from functools import partial
 from pathlib import Path
 
+from bridge.clock import DAY
 from bridge.runtime import Runtime
 from bridge.waiting import in_own_thread
 
-DAY = 86_400
 ROWS_AT_A_TIME = 2000
 
 

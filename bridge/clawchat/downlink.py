@@ -4,7 +4,7 @@ import json
 
 from bridge.clawchat import events
 from bridge.clawchat.events import Event, Frame, Unreadable
-from bridge.clawchat.loose import Json, count_in, id_in, list_in, object_in, seconds_in, text_in
+from bridge.loose import Json, count_in, id_in, list_in, object_in, seconds_in, text_in
 from bridge.rules.values import EVERYONE, Attachment, Message
 from bridge.text import one_line, storable
 

@@ -5,10 +5,10 @@ import time
 
 from bridge import __version__
 from bridge.clawchat.http import Call, Outage, Refusal, exchange
-from bridge.clawchat.loose import Json, id_in, object_in, text_in
 from bridge.clawchat.tokens import claims_of
 from bridge.faults import BadUsage, Fault
 from bridge.ids import new_id
+from bridge.loose import Json, id_in, object_in, text_in
 from bridge.store.pairing import Device, Pairing
 
 PLATFORM = "claw-bridge"

@@ -9,8 +9,8 @@ import requests
 from urllib3.exceptions import MaxRetryError
 
 from bridge import __version__
-from bridge.clawchat.loose import Json, object_in, text_in
 from bridge.clawchat.network import request_options
+from bridge.loose import Json, object_in, text_in
 from bridge.text import one_line
 
 TIMEOUT = 15

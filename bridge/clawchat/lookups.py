@@ -4,8 +4,8 @@ import asyncio
 from urllib.parse import urlencode
 
 from bridge.clawchat.http import Outage, Refusal, route
-from bridge.clawchat.loose import Json, id_in, list_in, object_in, seconds_in, text_in, unwrapped
 from bridge.clawchat.rest import Rest
+from bridge.loose import Json, id_in, list_in, object_in, seconds_in, text_in, unwrapped
 from bridge.rules.values import Chat, GroupSettings, Kind, Person
 
 KINDS: dict[str, Kind] = {"user": "human", "agent": "agent"}

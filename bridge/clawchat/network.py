@@ -1,22 +1,16 @@
 """Proxies and certificate authorities, decided once so that REST and the socket agree."""
 
 import os
-from typing import Any, NamedTuple
+import ssl
+from typing import Any
 from urllib.parse import urlsplit
 
 import certifi
 
 
-class Bundle(NamedTuple):
-    path: str
-
-    def as_ssl_arguments(self) -> dict[str, Any]:
-        return {"capath" if os.path.isdir(self.path) else "cafile": self.path}
-
-
-def ca_bundle() -> Bundle:
+def ca_bundle() -> str:
     """Left alone, requests reads the first variable and websockets the second."""
-    return Bundle(os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE") or certifi.where())
+    return os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE") or certifi.where()
 
 
 def is_local(url: str) -> bool:
@@ -27,4 +21,12 @@ def is_local(url: str) -> bool:
 
 def request_options(url: str) -> dict[str, Any]:
     direct = {"no_proxy": urlsplit(url).hostname, "http": None, "all": None} if is_local(url) else None
-    return {"verify": ca_bundle().path, "proxies": direct, "allow_redirects": False}
+    return {"verify": ca_bundle(), "proxies": direct, "allow_redirects": False}
+
+
+def socket_options(url: str) -> dict[str, Any]:
+    if url.startswith("wss:"):
+        bundle = ca_bundle()
+        file, folder = (None, bundle) if os.path.isdir(bundle) else (bundle, None)
+        return {"ssl": ssl.create_default_context(cafile=file, capath=folder)}
+    return {"proxy": None} if is_local(url) else {}

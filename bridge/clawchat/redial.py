@@ -3,27 +3,15 @@
 import json
 import random
 
-from bridge.clawchat.loose import object_in, seconds_in
 from bridge.faults import NeedsPerson
+from bridge.loose import object_in, seconds_in
+from bridge.waiting import Backoff
 
 CONNECTED_ELSEWHERE = 4001
 REFUSED = 4002
 TAKEN_OVER = 4010
 
 HEALTHY_SECONDS = 60
-
-
-class Backoff:
-    def __init__(self, first: float, longest: float) -> None:
-        self._first = self._next = first
-        self._longest = longest
-
-    def take(self) -> float:
-        pause, self._next = self._next, min(self._next * 2, self._longest)
-        return pause
-
-    def reset(self) -> None:
-        self._next = self._first
 
 
 class Redial:

@@ -3,10 +3,8 @@
 import asyncio
 import contextlib
 import logging
-import ssl
 import time
 from collections.abc import Callable
-from typing import Any
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
@@ -15,7 +13,7 @@ from bridge.clawchat import downlink, uplink
 from bridge.clawchat.events import Challenge, Hello, HelloFailed
 from bridge.clawchat.ledger import Ledger
 from bridge.clawchat.link import Link, Receiver
-from bridge.clawchat.network import ca_bundle, is_local
+from bridge.clawchat.network import socket_options
 from bridge.clawchat.redial import Redial
 from bridge.clawchat.tokens import Tokens
 from bridge.clock import Clock
@@ -75,16 +73,13 @@ class Session:
 
     async def _dial(self) -> ClientConnection | None:
         try:
-            options: dict[str, Any] = {"proxy": None} if is_local(self._url) else {}
-            if self._url.startswith("wss:"):
-                options["ssl"] = ssl.create_default_context(**ca_bundle().as_ssl_arguments())
             return await connect(
                 self._url,
                 max_size=SOCKET_LIMIT,
                 ping_interval=PING_SECONDS,
                 ping_timeout=PING_SECONDS,
                 close_timeout=1,
-                **options,
+                **socket_options(self._url),
             )
         except (OSError, EOFError, ValueError, ImportError, WebSocketException) as error:
             log.warning("Cannot reach %s: %s", self._url, one_line(str(error) or type(error).__name__))

@@ -10,9 +10,9 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from bridge.clawchat.http import TIMEOUT, Call, Outage, Refusal, exchange
-from bridge.clawchat.loose import id_in, object_in, seconds_in, text_in
 from bridge.clock import Clock
 from bridge.faults import NeedsPerson
+from bridge.loose import id_in, object_in, seconds_in, text_in
 from bridge.store.pairing import Device, Pairing
 from bridge.waiting import in_own_thread, until
 

@@ -17,6 +17,8 @@ def in_force(home: Home) -> dict[str, Any]:
     reported = read_status(home)
     if lock.is_running(home) and "groups" in reported:
         problems = list(reported["problems"].values())
+        if not os.statvfs(home.root).f_bavail:  # the one thing that it cannot write down
+            problems.append("The disk is full. Free some space, and the bridge goes on by itself.")
         return {key: reported[key] for key in ("connected", "groups", "host", "pid")} | {
             "running": True,
             "attention": problems,

@@ -6,8 +6,8 @@ import time
 from collections.abc import Awaitable, Callable
 
 from bridge.clawchat.http import Outage, Refusal
-from bridge.clawchat.redial import Backoff
 from bridge.runtime import Runtime
+from bridge.waiting import Backoff
 
 log = logging.getLogger(__name__)
 

@@ -13,10 +13,10 @@ from bridge.hosts.presets import PRESETS, Preset
 from bridge.hosts.process import HostFailed
 from bridge.hosts.visit import ANSWER_LIMIT, Answer, StaleSession, Visit, answer_by_command
 from bridge.inbound.composer import Composer
+from bridge.loose import Json
 from bridge.outbound.dispatcher import Dispatcher
 from bridge.outbound.job import Desk
 from bridge.outbound.outbox import Outbox
-from bridge.outbound.request import Json
 from bridge.rules import mentions, prompt, splitting
 from bridge.rules.reasons import Reason
 from bridge.rules.silence import spoken_part
@@ -131,7 +131,8 @@ class Run:
 
     def _visit(self) -> Visit:
         runtime, chat, newest = self._runtime, self._chat, self._records[-1]
-        has_tools = chat.id == runtime.owner_chat and all(record.trust == "owner" for record in self._records)
+        trust = "owner" if all(record.trust == "owner" for record in self._records) else "guest"
+        has_tools = chat.id == runtime.owner_chat and trust == "owner"
         if self._preset and not (has_tools or runtime.settings.preset_guests):
             raise GuestsRefused(
                 f"the {runtime.settings.preset} preset answers only your direct chat. "
@@ -150,7 +151,6 @@ class Run:
             raise HostFailed("a turn file was changed and can no longer be read") from None
         if text and tools:
             text += f"\n\nThis turn's id is {newest.id}."
-        trust = "owner" if all(record.trust == "owner" for record in self._records) else "guest"
         if chat.id == runtime.owner_chat and not has_tools:  # the owner's session is the owner's alone
             self.keeps_session = False
         session = runtime.records.fact(session_fact(runtime, chat.id)) if self.keeps_session else None
@@ -187,7 +187,8 @@ class Run:
             if answer.session and self.keeps_session:
                 self._keep_session(answer.session)
             failures.forget(runtime)
-            self._explain_refusals(answer.refused_tools)
+            if self._preset and self._chat.id == runtime.owner_chat:
+                failures.report_refusals(runtime, answer.refused_tools, self._preset.how_to_allow)
 
         # The record of the send, or of the next run, syncs this too.
         await runtime.save_unsynced(record)
@@ -211,19 +212,3 @@ class Run:
 
     def _keep_session(self, session: str | None) -> None:
         self._runtime.records.put_fact(session_fact(self._runtime, self._chat.id), session)
-
-    def _explain_refusals(self, tools: tuple[str, ...]) -> None:
-        runtime, settings = self._runtime, self._runtime.settings
-        if not (tools and self._preset and self._chat.id == runtime.owner_chat):
-            return
-        # Once for each tool, and again after the owner has changed what is allowed.
-        allowed = [settings.preset, settings.preset_access, *settings.preset_args]
-        told_under, told = runtime.records.fact("told_refusals", [allowed, []])
-        told = told if told_under == allowed else []
-        if news := sorted({one_line(tool, 40) for tool in tools} - set(told)):
-            runtime.records.put_fact("told_refusals", [allowed, told + news])
-            edits = "CLAW_PRESET_ACCESS=edit allows edits. " * (settings.preset_access == "read")
-            runtime.tell_owner(
-                f"This was refused: {', '.join(news)}. {edits}To allow more, {self._preset.how_to_allow}, "
-                "then restart the bridge."
-            )

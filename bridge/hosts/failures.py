@@ -49,6 +49,20 @@ def report(runtime: Runtime, chat: Chat, failure: HostFailed) -> None:
     runtime.tell_owner("\n".join(paragraphs), is_context=False)
 
 
+def report_refusals(runtime: Runtime, tools: tuple[str, ...], how_to_allow: str) -> None:
+    """Once for each tool, and again after the owner has changed what is allowed. Call it inside a commit."""
+    settings = runtime.settings
+    allowed = [settings.preset, settings.preset_access, *settings.preset_args]
+    told_under, told = runtime.records.fact("told_refusals", [allowed, []])
+    told = told if told_under == allowed else []
+    if news := sorted({one_line(tool, 40) for tool in tools} - set(told)):
+        runtime.records.put_fact("told_refusals", [allowed, told + news])
+        edits = "CLAW_PRESET_ACCESS=edit allows edits. " * (settings.preset_access == "read")
+        runtime.tell_owner(
+            f"This was refused: {', '.join(news)}. {edits}To allow more, {how_to_allow}, then restart the bridge."
+        )
+
+
 def forget(runtime: Runtime) -> None:
     """After a run that worked, the next failure is news again. Call it inside a commit."""
     runtime.records.put_fact("told_failures", None)

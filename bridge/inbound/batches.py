@@ -3,13 +3,12 @@
 import asyncio
 from contextlib import closing
 
-from bridge.clawchat.redial import Backoff
 from bridge.directory.directory import Directory
 from bridge.inbound.turnmaker import TurnMaker
 from bridge.rules import batch, gate
 from bridge.rules.reasons import Reason
 from bridge.runtime import Runtime
-from bridge.waiting import until
+from bridge.waiting import Backoff, until
 
 LOOKUP_PATIENCE = 300
 OFFLINE_SECONDS = 5

@@ -6,6 +6,7 @@ from functools import partial
 
 from bridge.clawchat import events
 from bridge.clawchat.events import MetadataChanged, News, Said, Signal
+from bridge.clock import DAY
 from bridge.directory.directory import Directory
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.batches import Batches
@@ -17,7 +18,6 @@ from bridge.runtime import Decided, Runtime, log_decisions
 
 log = logging.getLogger(__name__)
 
-DAY = 86_400
 TRUNCATED = (
     "ClawChat discarded some messages before I could fetch them. If you wrote to me, please say it again."
 )

@@ -3,22 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple
 
+from bridge.loose import Json
 from bridge.outbound import conversations, messages, plans
 from bridge.outbound import request as kinds
 from bridge.outbound.job import Job
 from bridge.outbound.orchestration import relay
-from bridge.outbound.request import (
-    AGENT,
-    GROUP,
-    STANDING_TEXT,
-    SWITCH,
-    TOKEN,
-    USER,
-    Json,
-    Kind,
-    list_of,
-    one_of,
-)
+from bridge.outbound.request import AGENT, GROUP, STANDING_TEXT, SWITCH, TOKEN, USER, Kind, list_of, one_of
 from bridge.rules.teams import PATTERNS
 
 DESTINATION = {"turn": kinds.TURN, "chat_id": kinds.CHAT, "user_id": USER}

@@ -10,9 +10,9 @@ from datetime import datetime
 from typing import Any
 
 from bridge.clawchat.http import Call, Outage, Refusal
-from bridge.clawchat.loose import id_in, seconds_in, text_in
+from bridge.loose import Json, id_in, seconds_in, text_in
 from bridge.outbound.job import RETRY_PAUSES, Job
-from bridge.outbound.request import Failure, Json
+from bridge.outbound.request import Failure
 from bridge.store.records import StoredVerdict
 
 PENDING = 21001

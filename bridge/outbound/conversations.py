@@ -5,11 +5,11 @@ from typing import Any
 
 from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal, route
-from bridge.clawchat.loose import id_in, text_in, unwrapped
+from bridge.loose import Json, id_in, text_in, unwrapped
 from bridge.outbound import approvals
 from bridge.outbound.courier import CLOSED
 from bridge.outbound.job import Job, patiently
-from bridge.outbound.request import Failure, Json, invalid
+from bridge.outbound.request import Failure, invalid
 from bridge.rules.reasons import Reason
 
 

@@ -9,12 +9,13 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from bridge.clawchat.http import Outage, Refusal
+from bridge.loose import Json
 from bridge.outbound import messages
 from bridge.outbound.actions import ACTIONS
 from bridge.outbound.job import Desk, Job, destination_of
 from bridge.outbound.parsing import read_request
 from bridge.outbound.refusals import as_failure
-from bridge.outbound.request import Failure, Json, Request
+from bridge.outbound.request import Failure, Request
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Chat
 from bridge.store.claims import Claim, Claims

@@ -5,11 +5,10 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
 from bridge.clawchat.http import Call, Outage, route
-from bridge.clawchat.loose import id_in, unwrapped
-from bridge.clawchat.redial import Backoff
 from bridge.clawchat.rest import Rest
 from bridge.clawchat.session import Session
 from bridge.directory.directory import Directory
+from bridge.loose import id_in, unwrapped
 from bridge.outbound.courier import Courier
 from bridge.outbound.request import Request, invalid
 from bridge.outbound.typing_signal import TypingSignal
@@ -17,6 +16,7 @@ from bridge.rules.values import Chat
 from bridge.runtime import Runtime
 from bridge.store.claims import Claim
 from bridge.store.turns import TurnRecord
+from bridge.waiting import Backoff
 
 T = TypeVar("T")
 

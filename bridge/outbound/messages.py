@@ -8,8 +8,9 @@ from bridge.clawchat import uplink, uploads
 from bridge.clawchat.uplink import Quoted
 from bridge.directory.directory import STALE_WAIT
 from bridge.ids import message_id
+from bridge.loose import Json
 from bridge.outbound.job import Job, patiently
-from bridge.outbound.request import Failure, Json, invalid, shown
+from bridge.outbound.request import Failure, invalid, shown
 from bridge.outbound.sendable import open_sendable
 from bridge.rules import mentions, splitting
 from bridge.rules.reasons import Reason

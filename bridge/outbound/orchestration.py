@@ -5,10 +5,11 @@ from typing import Any
 from urllib.parse import quote
 
 from bridge.clawchat.http import Call, route
+from bridge.loose import Json
 from bridge.outbound import approvals
 from bridge.outbound.conversations import done
 from bridge.outbound.job import Job
-from bridge.outbound.request import Failure, Json
+from bridge.outbound.request import Failure
 from bridge.store.turns import TurnRecord
 from bridge.text import one_line
 

@@ -4,8 +4,9 @@ import json
 import os
 from pathlib import Path
 
+from bridge.loose import Json
 from bridge.outbound.actions import ACTIONS, DESTINATION
-from bridge.outbound.request import REQUEST_LIMIT, Failure, Json, Request, invalid, shown
+from bridge.outbound.request import REQUEST_LIMIT, Failure, Request, invalid, shown
 from bridge.text import one_line, suggestion
 
 CARD_WORDS = {"card", "cards", "send_card", "button", "buttons", "actions", "blocks", "keyboard", "fragments"}

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal
-from bridge.clawchat.loose import Json, id_in, list_in, object_in, text_in, unwrapped
+from bridge.loose import Json, id_in, list_in, object_in, text_in, unwrapped
 from bridge.outbound import approvals, notices
 from bridge.outbound.conversations import done
 from bridge.outbound.job import Job

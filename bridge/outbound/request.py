@@ -6,9 +6,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from bridge.loose import Json
 from bridge.text import one_line, storable
-
-Json = dict[str, Any]
 
 REQUEST_LIMIT = 2 << 20
 STANDING_TEXT_LIMIT = 3000  # a behavior or a description

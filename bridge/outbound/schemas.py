@@ -4,8 +4,8 @@ import types
 import typing
 from typing import Any, Literal
 
+from bridge.loose import Json
 from bridge.outbound.actions import ACTIONS, DESTINATION, Action
-from bridge.outbound.request import Json
 from bridge.rules.turn import Turn
 
 _SIMPLE = {str: "string", int: "integer", bool: "boolean", type(None): "null"}

@@ -27,7 +27,8 @@ def recent(home: Home, limit: int, chat_id: str | None = None) -> list[Outcome]:
         if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'messages'").fetchone():
             return []  # the first run is creating it this instant
         rows = sql.execute(
-            """SELECT m.id, m.chat_id, coalesce(c.title, ''), m.sender_id, coalesce(p.name, ''), m.sent_at,
+            """SELECT m.id, m.chat_id, CASE c.is_group WHEN 0 THEN 'direct' ELSE coalesce(c.title, '') END,
+                      m.sender_id, coalesce(p.name, ''), m.sent_at,
                       m.turn_id, CASE m.reason WHEN 'woke' THEN coalesce(t.reason, 'woke') ELSE m.reason END
                FROM messages m LEFT JOIN turns t ON t.id = m.turn_id
                LEFT JOIN chats c ON c.id = m.chat_id LEFT JOIN people p ON p.id = m.sender_id

@@ -29,7 +29,7 @@ LAYERS = [
     "directory",
     "runtime clawchat",
     "store",
-    "rules settings",
+    "rules settings loose",
     "home text faults ids clock waiting terminal __init__",
 ]
 DEPTH = {name: depth for depth, row in enumerate(LAYERS) for name in row.split()}
