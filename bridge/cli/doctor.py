@@ -21,6 +21,7 @@ from bridge.terminal import Cell, print_table
 from bridge.text import one_line
 
 LEAST_FREE = 20 << 20
+SCRIPT = re.compile(r"[^-].*\.(py|sh|js|mjs|ts|rb|pl)")
 
 
 def run(home: Home, options: argparse.Namespace) -> int:
@@ -96,6 +97,9 @@ def _host(current: Settings) -> str:
             raise Fault(
                 f"{name} runs {command[0]}, which is missing or not executable. Install it, or fix the path."
             )
+        for script in filter(SCRIPT.fullmatch, command[1:2]):
+            if not os.path.isabs(script) or not os.path.isfile(script):
+                raise Fault(f"{name} names {script}, which is not there. A relative path starts at the home.")
     if not current.preset:
         return f"Turns are answered by {current.host_name}."
     preset = PRESETS[current.preset]

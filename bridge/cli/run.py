@@ -30,6 +30,8 @@ class LineFormatter(logging.Formatter):
 def run(home: Home, options: argparse.Namespace) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # until the event loop takes them over
         signal.signal(number, lambda *_: sys.exit(0))
+    for number in (signal.SIGTTIN, signal.SIGTTOU):  # inherited, so a host that prompts fails, not freezes
+        signal.signal(number, signal.SIG_IGN)
     _start_logging()
     current, warnings = settings.load(home)
     for warning in warnings:

@@ -14,6 +14,7 @@ from bridge.sandbox.server import Sandbox
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: any free one)")
+    parser.description = f"{parser.description} Without --home, it makes a temporary one."
 
 
 def run(home: Home, options: argparse.Namespace) -> None:
@@ -30,6 +31,8 @@ def run(home: Home, options: argparse.Namespace) -> None:
         print("A local ClawChat server is running. In another terminal:\n")
         print(f"  export CLAW_BASE_URL={sandbox.url} CLAW_HOME={shlex.quote(str(trial.root))}")
         print(f"  claw-bridge pair {sandbox.world.code} && claw-bridge run\n")
+        if not options.home:
+            print(f"That home is temporary. Put settings in {trial.env_file}, or give sandbox a --home.\n")
         Console(sandbox, trial).run()
         if os.path.samestat(os.fstat(0), os.stat(os.devnull)):  # started as a server, with nobody to type
             signal.pause()

@@ -91,14 +91,11 @@ class Run:
         await runtime.save_unsynced(partial(runtime.turns.mark, self.turn_ids, Reason.RUNNING))
         try:
             with self._workshop.dispatcher.overhearing(self._chat.id) as already_sent:
-                self._host = runtime.spawn(self._ask_the_host())
+                self._host = runtime.spawn(self._await_answer(already_sent))
                 await asyncio.wait([self._host], timeout=HEAD_START)
                 if not self._host.done():  # so that not even a power cut repeats the run
                     await runtime.sync()
                     await asyncio.wait([self._host])
-                await self._workshop.outbox.scan()  # what the run dropped there goes before its answer
-                if already_sent:  # one that fails after all must not take the answer with it
-                    await self._workshop.dispatcher.drain(self._chat, OWN_SENDS_WAIT)
         finally:
             typing.stop(self._chat.id, "run")
         if self._stopped:
@@ -108,6 +105,14 @@ class Run:
             await fail(runtime, self._chat, self.turn_ids, outcome)
         else:
             await self._deliver(outcome, set(already_sent.values()))
+
+    async def _await_answer(self, already_sent: dict[str, str]) -> Answer | HostFailed:
+        outcome = await self._ask_the_host()
+        await self._workshop.outbox.scan()  # what the run dropped there goes before its answer
+        # If the run's own copy fails after all, it must not take the answer with it.
+        if isinstance(outcome, Answer) and outcome.text and outcome.text.strip() in already_sent.values():
+            await self._workshop.dispatcher.drain(self._chat, OWN_SENDS_WAIT)
+        return outcome
 
     async def _ask_the_host(self) -> Answer | HostFailed:
         host = self._preset.answer if self._preset else answer_by_command
@@ -123,11 +128,11 @@ class Run:
                 answer = await host(visit._replace(session=None))
         except HostFailed as failure:
             return failure
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
             return HostFailed(f"its files could not be prepared: {error}")
         if len(answer.text.encode(errors="replace")) > ANSWER_LIMIT:
             return HostFailed(f"its answer was over {ANSWER_LIMIT >> 10} KiB")
-        return answer
+        return answer._replace(text=spoken_part(storable(answer.text)).lstrip("\r\n").rstrip())
 
     def _visit(self) -> Visit:
         runtime, chat, newest = self._runtime, self._chat, self._records[-1]
@@ -171,7 +176,7 @@ class Run:
 
     async def _deliver(self, answer: Answer, already_sent: set[str]) -> None:
         runtime, newest = self._runtime, self.turn_ids[-1]
-        text = spoken_part(storable(answer.text)).lstrip("\r\n").rstrip()
+        text = answer.text
         is_news = bool(text) and text.strip() not in already_sent
         if is_news:
             request = files.encode({"turn": newest} | self._as_request(text))

@@ -32,17 +32,10 @@ async def _obey(runtime: Runtime, runner: Runner, stored: Stored) -> str:
             run.keeps_session = False
         await runtime.save(partial(runtime.records.put_fact, session_fact(runtime, chat.id), None))
         return f"The next turn in {place} starts a new session."
-    failed = [
-        turn_id for turn_id in runtime.inbox.failed() if turn_id.isascii() and runtime.turns.get(turn_id)
-    ]
+    failed = runtime.inbox.failed()
     if "/retry" in words:
-        await runtime.save(partial(runtime.turns.mark, failed, Reason.WOKE))
-        for turn_id in failed:
-            await runtime.disk.insist(partial(runtime.inbox.retry, turn_id))
-        return (
-            f"Running {len(failed)} failed turn(s) again. /status shows how it went."
-            if failed
-            else "No turn has failed."
+        return await _retry(
+            runtime, [turn_id for turn_id in failed if runner.can_answer(turn_id)], len(failed)
         )
     waiting = set(runtime.inbox.waiting()) - runtime.inbox.in_a_run
     return " ".join(
@@ -52,6 +45,17 @@ async def _obey(runtime: Runtime, runner: Runner, stored: Stored) -> str:
             *runtime.status.problems.values(),
         ]
     )
+
+
+async def _retry(runtime: Runtime, turn_ids: list[str], failed: int) -> str:
+    if not failed:
+        return "No turn has failed."
+    await runtime.save(partial(runtime.turns.mark, turn_ids, Reason.WOKE))
+    for turn_id in turn_ids:
+        await runtime.disk.insist(partial(runtime.inbox.retry, turn_id))
+    reply = f"Running {len(turn_ids)} failed turn(s) again. /status shows how it went."
+    kept = failed - len(turn_ids)
+    return reply + f" {kept} stay in inbox/failed/, as their groups are off, muted or left." * bool(kept)
 
 
 def _conclude(runtime: Runtime, stored: Stored, reply: str) -> None:

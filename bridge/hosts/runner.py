@@ -28,6 +28,12 @@ class Runner:
         self._runtime.inbox.on_landing.append(self._landed)
         self._runtime.spawn(self._keep_listing())
 
+    def can_answer(self, turn_id: str) -> bool:
+        """False for a turn of a chat that we may not speak in now, and for a file that is not our turn."""
+        record = self._runtime.turns.get(turn_id) if turn_id.isascii() else None
+        directory = self._workshop.desk.directory
+        return record is not None and not directory.closed_to_us(self._runtime.chats.known(record.chat_id))
+
     async def discard(self, chat_id: str, before: int) -> int:
         """Ends the chat's run, and drops its turns from before that message. Returns how many."""
         pile = self._piles.get(chat_id, {})

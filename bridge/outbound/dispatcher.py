@@ -70,7 +70,10 @@ class Dispatcher:
         if not ACTIONS[request.action].has_destination:
             return request.action.partition(".")[0]
         _, chat_id, user_id = destination_of(request, self._runtime)
-        if chat_id in self._overheard and request.action in ("send", "react"):
+        speaks = request.action == "react" or (
+            request.action == "send" and not messages.is_silent(request.values)
+        )
+        if chat_id in self._overheard and speaks:
             said: str = request.values.get("text") or request.values.get("emoji", "")
             self._overheard[chat_id][claim.id] = said.strip()
         # A direct chat has two names, and we may learn that they are one while its queue is busy.

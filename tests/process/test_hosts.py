@@ -254,6 +254,8 @@ def test_doctor_finds_a_missing_or_old_cli(rig):
     rig.pair()
     rig.configure(answer_cmd=shlex.quote("no such host"))
     assert "no such host" in rig.cli("doctor").stdout
+    rig.configure(answer_cmd="sh absent.sh")
+    assert "absent.sh" in rig.cli("doctor").stdout
     fake_cli(rig, "gemini", "print('0.1.0')")
     rig.configure(preset="gemini")
     done = rig.cli("doctor")
@@ -284,3 +286,29 @@ def test_a_command_in_a_group_that_is_then_dissolved_is_dropped(rig, world):
     rig.start(groups="on", answer_cmd="echo ok")
     rig.expect(rig.tell("still there?"), Reason.ANSWERED)
     assert rig.reason(said) in (Reason.LEFT_GROUP, Reason.COMMAND)
+
+
+def test_retry_keeps_the_turn_of_a_muted_group(rig, world):
+    rig.start(groups="on", answer_cmd="false")
+    rig.expect(rig.call_out(world.friend, "hello"), Reason.HOST_FAILED)
+    world.configure(world.group, muted=True)
+    rig.expect(rig.call_out(world.friend, "muted now"), Reason.MUTED)
+    rig.expect(rig.tell("/retry"), Reason.COMMAND)
+    assert len(rig.turns(rig.home.failed_turns)) == 1
+
+
+def test_stop_ends_a_run_that_waits_for_its_own_send(rig, world):
+    send = f"subprocess.run(['claw-bridge', 'send', '--wait', '0', '--turn', {TURN_ID}, 'same'], stdout=sys.stderr)"
+    rig.start(answer_cmd=rig.script(f"{send}; print('same')"))
+    rig.ask(chat_id="owner", text="first")
+    world.mischief.send_errors.append({"code": "send_rate_limited", "retry_after_ms": 600_000})
+    said = rig.tell("hi")
+    until(lambda: not world.mischief.send_errors)
+    rig.tell("/stop")
+    rig.expect(said, Reason.STOPPED)
+    until(lambda: rig.tell("/status") and any("Runs: 0" in text for text in rig.said()), pause=0.2)
+
+
+def test_a_run_that_sends_a_silence_marker_is_silent(rig):
+    rig.start(answer_cmd="sh -c 'claw-bridge send NO_REPLY >&2'")
+    rig.expect(rig.tell("hi"), Reason.SILENT)

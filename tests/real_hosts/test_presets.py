@@ -158,3 +158,17 @@ def test_a_failure_goes_to_the_owner_and_not_to_the_group(agent, rig, world):
     [notice] = until(rig.said)
     assert REJECTION in notice
     assert (rig.said(world.group), len(rig.turns(rig.home.failed_turns))) == ([], 1)
+
+
+@pytest.mark.parametrize("agent", ["opencode"], indirect=True)
+@pytest.mark.parametrize(("name", "reason"), [("plan", Reason.ANSWERED), ("mistyped", Reason.HOST_FAILED)])
+def test_an_agent_that_opencode_does_not_know_fails_closed(agent, name, reason):
+    agent.start(preset_args=f"--agent {name}")
+    assert agent.as_owner("hello", "Hello.")[0] is reason
+
+
+@pytest.mark.parametrize("agent", ["claude"], indirect=True)
+def test_preset_args_add_to_what_claude_may_do(agent, rig):
+    agent.start(preset_args="--allowedTools 'Bash(git *)'")
+    agent.as_owner("go", agent.cli.shell("git init repo"), agent.cli.shell("claw-bridge send both"), "Done.")
+    assert ((agent.workdir / "repo/.git").is_dir(), rig.said()) == (True, ["both", "Done."])

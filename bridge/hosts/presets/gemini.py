@@ -7,6 +7,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from bridge.hosts.presets import recipe
+from bridge.hosts.process import HostFailed
 from bridge.hosts.visit import Answer, StaleSession, Visit, failed
 from bridge.loose import object_in, text_in
 
@@ -53,7 +54,10 @@ def _for_owner(visit: Visit, owners: Path) -> tuple[list[str], dict[str, str]]:
     ]  # --policy replaces the owner's own
     flags += ["--include-directories", str(visit.home.downloads), *visit.settings.preset_args]
     # The CLI reads only the nearest .env, which is ours, and would miss the key in its own.
-    own_env = dotenv_values(owners / ".env", interpolate=False, encoding="utf-8-sig")
+    try:
+        own_env = dotenv_values(owners / ".env", interpolate=False, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise HostFailed(f"{owners / '.env'} is not UTF-8; save it again as UTF-8") from None
     return flags, {name: value for name, value in own_env.items() if value and name not in visit.env}
 
 

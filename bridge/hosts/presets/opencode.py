@@ -1,6 +1,7 @@
 """opencode."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 from bridge.hosts.presets import recipe
@@ -15,7 +16,10 @@ MASKED = "***"
 async def answer(visit: Visit) -> Answer:
     extra = visit.settings.preset_args if visit.has_tools else ("--pure",)
     env = _owner_env(visit) if visit.has_tools else await _guest_env(visit)
-    own_agent = any(word.partition("=")[0] == "--agent" for word in extra)
+    own_agent = _agent_in(extra)
+    # An agent that it does not know falls back to the default, which runs any command unasked.
+    if own_agent and (await visit.run(["opencode", "debug", "agent", own_agent], env)).status:
+        raise HostFailed(f"opencode has no agent {own_agent!r}; check --agent in CLAW_PRESET_ARGS")
     argv = [*BOTH, *([] if own_agent else ["--agent", "claw"]), "--dir", str(visit.folder)]
     argv += [
         *recipe.option("--session", visit.session),
@@ -35,6 +39,11 @@ async def answer(visit: Visit) -> Answer:
     text = "\n".join(text_in(part.get("text")) for kind, part in last_step if kind == "text")
     refused = tuple(filter(None, (_refused_tool(part) for kind, part in parts if kind == "tool_use")))
     return Answer(text, recipe.session_id(events[-1].get("sessionID")), refused)
+
+
+def _agent_in(arguments: tuple[str, ...]) -> str | None:
+    words = [part for word in arguments for part in word.split("=", 1)]
+    return next((name for flag, name in pairwise(words) if flag == "--agent"), None)
 
 
 def _owner_env(visit: Visit) -> dict[str, str]:
@@ -68,7 +77,6 @@ async def _guest_env(visit: Visit) -> dict[str, str]:
             config | {"share": "disabled", "permission": {"*": "deny"}, "agent": agent}
         ),
     }
-    # An agent that it does not know falls back to the default, with every tool.
     ended = await visit.run(["opencode", "debug", "agent", "claw", "--pure"], env)
     tools = recipe.json_object(ended.stdout).get("tools")
     if ended.status or not isinstance(tools, dict) or any(tools.values()):
