@@ -26,15 +26,17 @@ async def list_friends(job: Job) -> Json:
 
 
 async def get_conversation(job: Job) -> Json:
-    chat_id = await job.chat_id()
-    await job.desk.courier.check_member(chat_id)
-    return done(await patiently(lambda: lookups.conversation(job.desk.rest, chat_id)), chat_id)
+    return await _read(job)
 
 
 async def list_members(job: Job) -> Json:
+    return await _read(job, "users")
+
+
+async def _read(job: Job, *below: str) -> Json:
     chat_id = await job.chat_id()
     await job.desk.courier.check_member(chat_id)
-    return done(await patiently(lambda: lookups.members(job.desk.rest, chat_id)), chat_id)
+    return done(await patiently(lambda: job.desk.rest.get(route("conversations", chat_id, *below))), chat_id)
 
 
 async def open_direct(job: Job) -> Json:

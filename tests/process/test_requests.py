@@ -153,7 +153,7 @@ def test_with_groups_off_we_may_read_and_leave_but_not_speak(rig, world):
         {"action": "add_member", "member_id": world.friend},
     ):
         assert rig.ask(chat_id=world.group, **request)["error"]["code"] == "groups_off"
-    assert len(rig.ask(action="list_members", chat_id=world.group)["result"]) == 4
+    assert len(rig.ask(action="list_members", chat_id=world.group)["result"]["users"]) == 4
     assert rig.ask(action="leave_group", chat_id=world.group)["status"] == "done"
     assert not world.has_us_in(world.group)
 
