@@ -1,9 +1,14 @@
 """Time that can be trusted when the machine's clock is wrong or jumps."""
 
 import time
+from datetime import UTC, datetime
 
 DAY = 86_400
 JUMP_SECONDS = 10
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Clock:

@@ -4,12 +4,12 @@ import json
 import sqlite3
 
 from bridge.clawchat import downlink, events
+from bridge.clock import timestamp
 from bridge.outbound.parsing import parse
 from bridge.outbound.request import Failure
 from bridge.rules import mentions, splitting
 from bridge.rules.reasons import Reason
 from bridge.rules.silence import spoken_part
-from bridge.rules.turn import timestamp
 from bridge.rules.values import Person
 from bridge.store.history import History
 from bridge.store.records import Records

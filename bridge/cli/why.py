@@ -4,10 +4,10 @@ import sys
 import time
 
 from bridge.cli.state import in_force
+from bridge.clock import timestamp
 from bridge.faults import BadUsage
 from bridge.home import Home
 from bridge.rules.reasons import Reason
-from bridge.rules.turn import timestamp
 from bridge.store import outcomes
 from bridge.store import pairing as pairings
 from bridge.store.database import damaged

@@ -1,6 +1,5 @@
 """The shape of a turn file. docs/files.md explains each field."""
 
-from datetime import UTC, datetime
 from typing import Literal, NotRequired, TypedDict
 
 from bridge.rules.values import AddressedBy, Kind
@@ -80,7 +79,3 @@ def owned_by(group_owner: str | None, *, our_owner: str, us: str) -> OwnedBy:
     if group_owner is None:
         return "unknown"
     return "owner" if group_owner == our_owner else "self" if group_owner == us else "other"
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
