@@ -4,6 +4,8 @@ import os
 import shutil
 import statistics
 import time
+from collections import defaultdict
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from benchmarks.bench import fresh_rig, peak_mib
@@ -17,6 +19,7 @@ from bridge.store.history import History
 from tests.rig import until
 
 CHATTER = "an ordinary line of chat, about as long as most of them are"
+ROUNDS = 5
 
 
 class Size(NamedTuple):
@@ -32,9 +35,12 @@ TENFOLD = Size(*(10 * count for count in USUAL))
 
 
 def measure():
-    usual, tenfold = dict(run(USUAL)), dict(run(TENFOLD))
-    for figure, small in usual.items():
-        large = tenfold[figure]
+    """The two sizes take turns, so that a busy machine slows both alike. Each figure is a median."""
+    samples = defaultdict(list)
+    for (figure, small), (_, large) in zip(run(USUAL), run(TENFOLD), strict=True):
+        samples[figure].append((small, large))
+    for figure, pairs in samples.items():
+        small, large = map(statistics.median, zip(*pairs, strict=True))
         change = f"{large - small:+.1f}" if "MiB" in figure else f"{large / small:.2f} x"
         yield figure, f"{small:.3g} -> {large:.3g} ({change})"
 
@@ -54,51 +60,74 @@ def fill_history(rig, groups, people, count):
 
 def run(size):
     with fresh_rig() as rig:
-        world = rig.world
-        people = [world.add_person(f"Person {n}") for n in range(size.members)]
-        groups = [world.add_group("Group", *people, world.me) for _ in range(size.groups)]
-        for group in groups:
+        site = Site(rig, size)
+        for _ in range(ROUNDS):
+            yield "Start to connected, s (it checks the whole database)", site.start_up()
+            yield "Backlog of 50,000 lines of chatter, ms a message", site.replay(50_000)
+            yield (
+                "Backlog in which every group makes a turn, ms a message",
+                site.replay(size.groups * 20, mention_every=4),
+            )
+            yield "Mention to answer, median ms", site.round_trip()
+        yield "Requests in the outbox at once, ms each", site.full_outbox()
+        yield "Peak memory over all of it, MiB", site.peak
+
+
+class Site:
+    """A home of one size. Its bridge runs only while it is measured, so it takes no time from the other."""
+
+    def __init__(self, rig, size):
+        self.rig, self.size, self.peak, world = rig, size, 0, rig.world
+        self.people = [world.add_person(f"Person {n}") for n in range(size.members)]
+        self.groups = [world.add_group("Group", *self.people, world.me) for _ in range(size.groups)]
+        for group in self.groups:
             world.configure(group, reply_mode="mention")
-        fill_history(rig, groups, people, size.stored)
-        began = time.perf_counter()
-        rig.start(groups="on", group_sends_per_minute=0)
-        yield "Start to connected, s (it checks the whole database)", time.perf_counter() - began
-        first = rig.home.inbox / f"{rig.turn_with(rig.tell('ready'))['id']}.json"
+        fill_history(rig, self.groups, self.people, size.stored)
+        rig.configure(groups="on", group_sends_per_minute=0)
+        with self.running():
+            first = rig.home.inbox / f"{rig.turn_with(rig.tell('ready'))['id']}.json"
         for _ in range(size.waiting_turns - 1):
             shutil.copy(first, first.with_stem(new_id()))
-        peaks = []
 
-        def replay(count, mention_every, turns):
-            peaks.append(peak_mib(rig))
-            rig.stop()
-            turns += len(json_names(rig.home.inbox))
-            for n in range(count):
-                lap, group = divmod(n, size.groups)
-                call = [world.mention(world.me)] * (lap % mention_every == mention_every - 1)
-                world.say(groups[group], people[n % size.members], *call, CHATTER)
-            rig.start()
-            began = time.perf_counter()
-            until(lambda: rig.all_acknowledged() and len(json_names(rig.home.inbox)) == turns, 600, 0.05)
-            return (time.perf_counter() - began) / count * 1000
+    @contextmanager
+    def running(self):
+        self.rig.start()
+        yield time.perf_counter()
+        self.peak = max(self.peak, peak_mib(self.rig))
+        self.rig.stop()
 
-        yield "Backlog of 50,000 lines of chatter, ms a message", replay(50_000, 10**9, 0)
-        yield (
-            "Backlog in which every group makes a turn, ms a message",
-            replay(size.groups * 20, 4, size.groups),
-        )
-        yield "Mention to answer, median ms", round_trip(rig, groups, people)
-
-        names = [f"bulk-{n:06}.json" for n in range(size.requests)]
-        peaks.append(peak_mib(rig))
-        rig.stop()
-        for n, name in enumerate(names):
-            rig.drop({"chat_id": groups[n % size.groups], "text": CHATTER}, name)
-        rig.start()
+    def start_up(self):
         began = time.perf_counter()
-        until(lambda: not json_names(rig.home.outbox) and not os.listdir(rig.home.claims), 600, 0.25)
-        yield "Requests in the outbox at once, ms each", (time.perf_counter() - began) / len(names) * 1000
+        with self.running() as connected:
+            return connected - began
+
+    def replay(self, count, mention_every=None):
+        rig, world, before = self.rig, self.rig.world, set(json_names(self.rig.home.inbox))
+        for n in range(count):
+            lap, group = divmod(n, len(self.groups))
+            call = [world.mention(world.me)] if mention_every and (lap + 1) % mention_every == 0 else []
+            world.say(self.groups[group], self.people[n % len(self.people)], *call, CHATTER)
+        turns = len(before) + (len(self.groups) if mention_every else 0)
+        with self.running() as began:
+            until(lambda: rig.all_acknowledged() and len(json_names(rig.home.inbox)) == turns, 600, 0.02)
+            spent = time.perf_counter() - began
+        for name in set(json_names(rig.home.inbox)) - before:
+            (rig.home.inbox / name).unlink()
+        return spent / count * 1000
+
+    def round_trip(self):
+        with self.running():
+            return round_trip(self.rig, self.groups, self.people)
+
+    def full_outbox(self):
+        rig, names = self.rig, [f"bulk-{n:06}.json" for n in range(self.size.requests)]
+        for n, name in enumerate(names):
+            rig.drop({"chat_id": self.groups[n % len(self.groups)], "text": CHATTER}, name)
+        with self.running() as began:
+            until(lambda: not json_names(rig.home.outbox) and not os.listdir(rig.home.claims), 600, 0.25)
+            spent = time.perf_counter() - began
         assert all(rig.receipt(name)["status"] == "sent" for name in names)
-        yield "Peak memory over all of it, MiB", max(*peaks, peak_mib(rig))
+        return spent / len(names) * 1000
 
 
 def round_trip(rig, groups, people):

@@ -12,6 +12,14 @@ from bridge.store.schema import MIGRATIONS
 
 T = TypeVar("T")
 
+_PRAGMAS = """
+    PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=8388608;
+    PRAGMA secure_delete=ON;  -- recalled text leaves the file too
+    PRAGMA cache_size=-1000;
+    -- A backlog changes a few index pages for each chat. Past the cache, each insert would write one out.
+    PRAGMA cache_spill=1500;
+"""
+
 
 def damaged(path: Path, cause: object) -> NeedsPerson:
     return NeedsPerson(
@@ -46,10 +54,7 @@ class Database:
             with closing(open_for_reading(path, thorough=True)):
                 pass
         self.sql = sqlite3.connect(path, isolation_level=None)
-        self.sql.executescript(
-            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;"
-            "PRAGMA cache_size=-1000; PRAGMA journal_size_limit=8388608"
-        )
+        self.sql.executescript(_PRAGMAS)
         for version in range(_version(self.sql), len(MIGRATIONS)):
             self.sql.executescript(f"BEGIN; {MIGRATIONS[version]}; PRAGMA user_version={version + 1}; COMMIT")
         self._identity = path.stat()
