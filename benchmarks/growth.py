@@ -68,7 +68,9 @@ def run(size):
                 "Backlog in which every group makes a turn, ms a message",
                 site.replay(size.groups * 20, mention_every=4),
             )
-            yield "Mention to answer, median ms", site.round_trip()
+            first, again = site.round_trips()
+            yield "Mention to answer, first in its group since the start, ms", first
+            yield "Mention to answer, from then on, ms", again
         yield "Requests in the outbox at once, ms each", site.full_outbox()
         yield "Peak memory over all of it, MiB", site.peak
 
@@ -115,9 +117,10 @@ class Site:
             (rig.home.inbox / name).unlink()
         return spent / count * 1000
 
-    def round_trip(self):
+    def round_trips(self):
+        """Two laps of the same groups. The first has to read each member list."""
         with self.running():
-            return round_trip(self.rig, self.groups, self.people)
+            return [round_trip(self.rig, self.groups[: USUAL.groups], self.people) for _ in range(2)]
 
     def full_outbox(self):
         rig, names = self.rig, [f"bulk-{n:06}.json" for n in range(self.size.requests)]
@@ -137,14 +140,14 @@ def round_trip(rig, groups, people):
         log.seek(0, os.SEEK_END)
 
         def ask_and_answer():
-            said = rig.call_out(people[0], "ping", groups[len(delays) % len(groups)])
+            said = rig.call_out(people[0], "ping", groups[len(delays)])
             line = until(
                 lambda: next((line for line in log.readlines() if said in line and "turn" in line), ""),
                 pause=0.0005,
             )
             rig.drop({"turn": line.split()[-1], "text": "pong"})
 
-        for _ in range(100):
+        for _ in groups:
             time.sleep(0.04)
             delays.append(delay_of(ask_and_answer, arrived))
     return statistics.median(delays) * 1000

@@ -100,6 +100,8 @@ class Intake:
         now = runtime.clock.server()
         kept_since = max(now - runtime.settings.keep_days * DAY, records.fact("forgotten_through", 0))
         burst = Burst(runtime.clock.steady(), now, kept_since, self._gatekeeper.must_hold)
+        chat_ids = {item.message.chat_id for item in news if isinstance(item, Said)}
+        runtime.database.make_room_for(chats=len(chat_ids))
         for item in news:
             match item:
                 case Said():

@@ -15,10 +15,8 @@ T = TypeVar("T")
 _PRAGMAS = """
     PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=8388608;
     PRAGMA secure_delete=ON;  -- recalled text leaves the file too
-    PRAGMA cache_size=-1000;
-    -- A backlog changes a few index pages for each chat. Past the cache, each insert would write one out.
-    PRAGMA cache_spill=1500;
 """
+FEWEST_PAGES, MOST_PAGES, PAGES_A_CHAT = 250, 1250, 3
 
 
 def damaged(path: Path, cause: object) -> NeedsPerson:
@@ -55,10 +53,20 @@ class Database:
                 pass
         self.sql = sqlite3.connect(path, isolation_level=None)
         self.sql.executescript(_PRAGMAS)
+        self._cache_pages = 0
+        self.make_room_for(chats=1)
         for version in range(_version(self.sql), len(MIGRATIONS)):
             self.sql.executescript(f"BEGIN; {MIGRATIONS[version]}; PRAGMA user_version={version + 1}; COMMIT")
         self._identity = path.stat()
         self._unsynced = True  # a killed run may have left commits that only the page cache has
+
+    def make_room_for(self, *, chats: int) -> None:
+        """A commit changes index pages for each chat in it. Past the cache, each insert writes one out."""
+        pages = min(max(chats * PAGES_A_CHAT, FEWEST_PAGES), MOST_PAGES)
+        if pages != self._cache_pages:
+            self.sql.execute(f"PRAGMA cache_size={pages}")
+            self.sql.execute(f"PRAGMA wal_autocheckpoint={pages * 4}")  # so that one serves several commits
+            self._cache_pages = pages
 
     def commit(self, change: Callable[[], T]) -> T:
         self.check_still_there()
