@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -110,10 +111,8 @@ def test_a_write_beyond_its_access_is_refused_and_explained(agent, rig, access, 
 @pytest.fixture
 def outside():
     """Not under /tmp, where Codex's own sandbox allows writes."""
-    folder = HERE / "node_modules" / f".outside-{os.getpid()}"
-    folder.mkdir()
-    yield folder
-    shutil.rmtree(folder)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder)
 
 
 def test_a_guest_gets_no_tools_no_canary_and_no_other_chat(agent, rig, world):
