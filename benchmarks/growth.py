@@ -37,8 +37,9 @@ TENFOLD = Size(*(10 * count for count in USUAL))
 def measure():
     """The two sizes take turns, so that a busy machine slows both alike. Each figure is a median."""
     samples = defaultdict(list)
-    for (figure, small), (_, large) in zip(run(USUAL), run(TENFOLD), strict=True):
-        samples[figure].append((small, large))
+    for _ in range(ROUNDS):  # in fresh homes, since a round's backlog would narrow the gap between them
+        for (figure, small), (_, large) in zip(run(USUAL), run(TENFOLD), strict=True):
+            samples[figure].append((small, large))
     for figure, pairs in samples.items():
         small, large = map(statistics.median, zip(*pairs, strict=True))
         change = f"{large - small:+.1f}" if "MiB" in figure else f"{large / small:.2f} x"
@@ -61,16 +62,15 @@ def fill_history(rig, groups, people, count):
 def run(size):
     with fresh_rig() as rig:
         site = Site(rig, size)
-        for _ in range(ROUNDS):
-            yield "Start to connected, s (it checks the whole database)", site.start_up()
-            yield "Backlog of 50,000 lines of chatter, ms a message", site.replay(50_000)
-            yield (
-                "Backlog in which every group makes a turn, ms a message",
-                site.replay(size.groups * 20, mention_every=4),
-            )
-            first, again = site.round_trips()
-            yield "Mention to answer, first in its group since the start, ms", first
-            yield "Mention to answer, from then on, ms", again
+        yield "Start to connected, s (it checks the whole database)", site.start_up()
+        yield "Backlog of 50,000 lines of chatter, ms a message", site.replay(50_000)
+        yield (
+            "Backlog in which every group makes a turn, ms a message",
+            site.replay(size.groups * 20, mention_every=4),
+        )
+        first, again = site.round_trips()
+        yield "Mention to answer, first in its group since the start, ms", first
+        yield "Mention to answer, from then on, ms", again
         yield "Requests in the outbox at once, ms each", site.full_outbox()
         yield "Peak memory over all of it, MiB", site.peak
 
