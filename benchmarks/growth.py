@@ -1,6 +1,7 @@
 """The usual size beside ten times that: groups, members, stored messages and waiting turns."""
 
 import os
+import re
 import shutil
 import statistics
 import time
@@ -141,11 +142,14 @@ def round_trip(rig, groups, people):
 
         def ask_and_answer():
             said = rig.call_out(people[0], "ping", groups[len(delays)])
-            line = until(
-                lambda: next((line for line in log.readlines() if said in line and "turn" in line), ""),
-                pause=0.0005,
-            )
-            rig.drop({"turn": line.split()[-1], "text": "pong"})
+            news = ""
+
+            def turn_line():
+                nonlocal news
+                news += log.read()  # a read can end in the middle of a line
+                return re.search(r", turn (\w+)\n", news.partition(said)[2])
+
+            rig.drop({"turn": until(turn_line, pause=0.0005)[1], "text": "pong"})
 
         for _ in groups:
             time.sleep(0.04)
