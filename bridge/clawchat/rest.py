@@ -45,7 +45,8 @@ class Rest:
             finally:
                 self._slots.release()
             # requests times each read, so an answer that drips would never time out by itself.
-            return await asyncio.wait_for(answer, call.seconds)
+            async with asyncio.timeout(call.seconds):
+                return await answer
         except TimeoutError:
             raise Outage(f"no answer in {call.seconds:.0f} s") from None
         finally:

@@ -127,7 +127,8 @@ class Session:
         finally:
             self._go_offline(on_change)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(link.acknowledge(), 1)
+                async with asyncio.timeout(1):
+                    await link.acknowledge()
 
     def _go_offline(self, on_change: Callable[[bool], None]) -> None:
         if self.link:

@@ -119,7 +119,8 @@ class Tokens:
         call = Call("POST", "/v1/auth/refresh", {"refresh_token": self.pairing.refresh_token})
         try:
             answer = in_own_thread(lambda: exchange(self.pairing.base_url, call, self.device.device_id))
-            data = object_in(await asyncio.wait_for(answer, 2 * TIMEOUT))
+            async with asyncio.timeout(2 * TIMEOUT):
+                data = object_in(await answer)
         except (Refusal, Outage, TimeoutError) as error:
             if isinstance(error, Refusal) and (
                 error.code == 10003 or (error.code, error.http_status) == (400, 200)

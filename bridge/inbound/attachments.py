@@ -65,7 +65,8 @@ class Attachments:
                 raise NotFetched("it came without an address")
             if (attachment.size or 0) > downloads.SIZE_LIMIT:
                 raise NotFetched(downloads.TOO_LARGE)
-            await asyncio.wait_for(in_own_thread(partial(self._download, attachment.url, path)), TURN_SECONDS)
+            async with asyncio.timeout(TURN_SECONDS):
+                await in_own_thread(partial(self._download, attachment.url, path))
         except NotFetched as error:
             self._note_error(path, str(error))
         except TimeoutError:

@@ -132,6 +132,14 @@ def test_the_door_is_for_listed_members_of_an_unmuted_group():
     assert not wake.decide(knock, KINDS, GroupSettings(), wake.Door(set(), 0)).wake
 
 
+def test_a_human_line_opens_the_door_only_for_mentions_that_follow_it():
+    door = wake.Door({"agent"}, open_after=5)
+    before, after = (
+        wake.decide([stored(n, "agent", "mention")], KINDS, GroupSettings(), door) for n in (4, 6)
+    )
+    assert (before.reasons, after.reasons) == ([Reason.DOOR_SHUT], [Reason.WOKE])
+
+
 def test_pacing_never_waits_over_a_minute():
     assert [pacing.pause_before_sending(oldest, 100) for oldest in (None, 30, 70, 10**6)] == [0, 0, 30, 60]
 
