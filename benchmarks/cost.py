@@ -6,8 +6,9 @@ is taken to stay silent, so none of its own lines are in the context.
 
 import random
 
-from bridge.clock import timestamp
-from bridge.rules import batch, gate, prompt, wake
+from bridge.basics.clock import timestamp
+from bridge.formats import prompt
+from bridge.rules import batch, gate, wake
 from bridge.rules.values import GroupSettings, Message, Stored
 
 KINDS = {f"Person {n}": "human" for n in range(6)} | {"Agent A": "agent", "Agent B": "agent"}

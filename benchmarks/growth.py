@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from benchmarks.bench import fresh_rig, peak_mib
 from benchmarks.latency import arrivals, delay_of
-from bridge.home import json_names
-from bridge.ids import new_id
+from bridge.basics.ids import new_id
+from bridge.config.home import json_names
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Message
 from bridge.store.database import Database

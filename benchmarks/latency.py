@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from benchmarks.bench import cpu_seconds, fresh_rig, peak_mib, spread
-from bridge.home import json_names
+from bridge.config.home import json_names
 from tests.rig import until
 
 

@@ -8,13 +8,13 @@ import signal
 import sqlite3
 from functools import partial
 
-from bridge import reloading, retention
+from bridge.basics.faults import Fault
+from bridge.clawchat.connection import Connection
 from bridge.clawchat.rest import Rest
-from bridge.clawchat.session import Session
 from bridge.clawchat.tokens import Tokens
+from bridge.config.home import Home
+from bridge.config.settings import Settings
 from bridge.directory.directory import Directory
-from bridge.faults import Fault
-from bridge.home import Home
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.batches import Batches
 from bridge.inbound.composer import Composer
@@ -29,12 +29,12 @@ from bridge.outbound.outbox import Outbox
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules.values import Chat
 from bridge.runtime import Runtime
-from bridge.settings import Settings
 from bridge.store import pairing as pairings
 from bridge.store.claims import Claims
 from bridge.store.database import damaged
 from bridge.store.pairing import Pairing
 from bridge.store.status import Status
+from bridge.upkeep import reloading, retention
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ class Bridge:
         settings = runtime.settings
 
         self._tokens = Tokens(pairing, pairings.device(runtime.home), runtime.clock, self._save_pairing)
-        self._session = Session(settings.ws_url, self._tokens, runtime.clock, settings.reliable)
+        self._connection = Connection(settings.ws_url, self._tokens, runtime.clock, settings.reliable)
         rest = Rest(self._tokens)
         self._directory = directory = Directory(runtime, rest, pairing)
 
@@ -93,10 +93,10 @@ class Bridge:
         self._intake = Intake(runtime, directory, self._gatekeeper, self._batches, files)
 
         courier, typing = (
-            Courier(runtime, directory, self._session),
-            TypingSignal(runtime, directory, self._session),
+            Courier(runtime, directory, self._connection),
+            TypingSignal(runtime, directory, self._connection),
         )
-        self._desk = Desk(runtime, directory, rest, self._session, courier, typing, set())
+        self._desk = Desk(runtime, directory, rest, self._connection, courier, typing, set())
         self._claims = Claims(runtime.home)
         self._dispatcher = Dispatcher(self._desk, self._claims)
         self._outbox = Outbox(runtime, self._claims, self._dispatcher)
@@ -116,7 +116,7 @@ class Bridge:
         self._batches.stir_all()
         runtime.spawn(self._outbox.run())
         runtime.spawn(self._tokens.keep_fresh())
-        runtime.spawn(self._session.run(self._intake, self._on_connection))
+        runtime.spawn(self._connection.run(self._intake, self._on_connection))
         runtime.spawn(reloading.follow_env_file(runtime, self._on_groups_switch))
         runtime.spawn(retention.expire_daily(runtime))
         runtime.spawn(runtime.guard_the_home())
@@ -143,7 +143,7 @@ class Bridge:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(4):
                 await self._desk.typing.end_all()
-                await self._session.close()
+                await self._connection.close()
         await self._tokens.finish()
 
     def _take_up_the_pairing(self) -> None:

@@ -7,11 +7,11 @@ import os
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
-from bridge.clock import Clock
-from bridge.faults import NeedsPerson
-from bridge.home import Home
+from bridge.basics.clock import Clock
+from bridge.basics.faults import NeedsPerson
+from bridge.config.home import Home
+from bridge.config.settings import Settings
 from bridge.rules.reasons import Reason
-from bridge.settings import Settings
 from bridge.store.chats import Chats
 from bridge.store.database import Database
 from bridge.store.disk import Disk

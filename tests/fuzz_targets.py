@@ -3,8 +3,8 @@
 import json
 import sqlite3
 
+from bridge.basics.clock import timestamp
 from bridge.clawchat import downlink, events
-from bridge.clock import timestamp
 from bridge.outbound.parsing import parse
 from bridge.outbound.request import Failure
 from bridge.rules import mentions, splitting

@@ -9,8 +9,8 @@ import subprocess
 import sys
 import time
 
-from bridge.clawchat import enrolment
-from bridge.home import Home, json_names
+from bridge.clawchat import connect_codes
+from bridge.config.home import Home, json_names
 from bridge.store import outcomes, pairing
 
 PROGRAM = [sys.executable, "-m", "bridge"]
@@ -90,7 +90,7 @@ class Rig:
         if not self.home.pairing.exists():
             pairing.save(
                 self.home,
-                enrolment.redeem(self.sandbox.url, pairing.device(self.home), self.world.code, None),
+                connect_codes.redeem(self.sandbox.url, pairing.device(self.home), self.world.code, None),
             )
 
     def launch(self):

@@ -2,11 +2,11 @@
 
 import json
 
+from bridge.basics.loose import Json, count_in, id_in, list_in, object_in, seconds_in, text_in
+from bridge.basics.text import one_line, storable
 from bridge.clawchat import events
 from bridge.clawchat.events import Event, Frame, Unreadable
-from bridge.loose import Json, count_in, id_in, list_in, object_in, seconds_in, text_in
 from bridge.rules.values import EVERYONE, Attachment, Message
-from bridge.text import one_line, storable
 
 FRAME_LIMIT = 8 << 20
 EXCERPT = 4096

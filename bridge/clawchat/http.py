@@ -9,9 +9,9 @@ import requests
 from urllib3.exceptions import MaxRetryError
 
 from bridge import __version__
+from bridge.basics.loose import Json, object_in, text_in
+from bridge.basics.text import one_line
 from bridge.clawchat.network import request_options
-from bridge.loose import Json, object_in, text_in
-from bridge.text import one_line
 
 TIMEOUT = 15
 ANSWER_LIMIT = 8 << 20

@@ -9,12 +9,12 @@ from typing import Protocol
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
+from bridge.basics.clock import Clock
+from bridge.basics.waiting import until
 from bridge.clawchat import downlink
+from bridge.clawchat.acknowledgements import Acknowledgements
 from bridge.clawchat.events import Ack, Challenge, Frame, Hello, HelloFailed, News, Rejected, ReplayDone
-from bridge.clawchat.ledger import Ledger
 from bridge.clawchat.uplink import Uplink
-from bridge.clock import Clock
-from bridge.waiting import until
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +35,11 @@ class Receiver(Protocol):
 
 
 class Link:
-    def __init__(self, socket: ClientConnection, ledger: Ledger, clock: Clock, receiver: Receiver) -> None:
+    def __init__(
+        self, socket: ClientConnection, acks: Acknowledgements, clock: Clock, receiver: Receiver
+    ) -> None:
         self._socket = socket
-        self._ledger = ledger
+        self._acks = acks
         self._clock = clock
         self._receiver = receiver
         self._answers: dict[str, asyncio.Future[Ack | Rejected | None]] = {}
@@ -58,7 +60,7 @@ class Link:
         try:
             async for raw in self._socket:
                 frame = downlink.parse(raw, self._clock.server())
-                if self._ledger.is_gap(frame):
+                if self._acks.is_gap(frame):
                     if frame.key != known_gap:
                         return frame.key
                     log.warning("The same gap came back: stepping over a frame that cannot be read.")
@@ -76,7 +78,7 @@ class Link:
         return None
 
     def _take(self, frame: Frame) -> None:
-        self._ledger.count(frame)
+        self._acks.count(frame)
         event = frame.event
         if isinstance(event, Ack | Rejected):
             if (answer := self._answers.get(event.trace_id)) and not answer.done():
@@ -88,7 +90,7 @@ class Link:
         # Only old frames prolong a replay, or a busy room would keep one open for ever.
         elif self._last_replayed and (frame.emitted_at or 0) <= self._connected_at:
             self._last_replayed = time.monotonic()
-        if self._burst or self._ledger.received > self._ledger.committed:
+        if self._burst or self._acks.received > self._acks.committed:
             self._saved.clear()
             self._unsaved.set()
             if self._last_replayed is None:
@@ -105,11 +107,11 @@ class Link:
             await until(self._burst_is_due, REPLAY_GATHERING)
             self._unsaved.clear()
             self._burst_is_due.clear()
-            burst, received = self._burst, self._ledger.received
+            burst, received = self._burst, self._acks.received
             self._burst, self._burst_bytes = [], 0
             if burst:
                 await self._receiver.receive(burst)
-            self._ledger.committed = received
+            self._acks.committed = received
             self._ack_is_due.set()
             if not self._unsaved.is_set():
                 self._saved.set()
@@ -136,7 +138,7 @@ class Link:
         await self._socket.close()
 
     async def acknowledge(self) -> None:
-        acknowledgement = self._ledger.acknowledgement()
+        acknowledgement = self._acks.acknowledgement()
         await self._receiver.make_durable()
         if acknowledgement:
             await self.tell(acknowledgement)

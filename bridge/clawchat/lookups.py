@@ -3,12 +3,12 @@
 import asyncio
 from urllib.parse import urlencode
 
+from bridge.basics.loose import Json, id_in, list_in, object_in, seconds_in, text_in, unwrapped
 from bridge.clawchat.http import Outage, Refusal, route
 from bridge.clawchat.rest import Rest
-from bridge.loose import Json, id_in, list_in, object_in, seconds_in, text_in, unwrapped
-from bridge.rules.values import Chat, GroupSettings, Kind, Person
+from bridge.rules.values import Chat, GroupSettings, Person, SenderKind
 
-KINDS: dict[str, Kind] = {"user": "human", "agent": "agent"}
+KINDS: dict[str, SenderKind] = {"user": "human", "agent": "agent"}
 MOST_PAGES = 1000
 
 

@@ -3,9 +3,9 @@
 import json
 import random
 
-from bridge.faults import NeedsPerson
-from bridge.loose import object_in, seconds_in
-from bridge.waiting import Backoff
+from bridge.basics.faults import NeedsPerson
+from bridge.basics.loose import object_in, seconds_in
+from bridge.basics.waiting import Backoff
 
 CONNECTED_ELSEWHERE = 4001
 REFUSED = 4002

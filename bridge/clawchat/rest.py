@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 from typing import Any
 
+from bridge.basics.waiting import in_own_thread
 from bridge.clawchat.http import Call, Outage, TokenRejected, exchange
 from bridge.clawchat.tokens import Tokens
-from bridge.waiting import in_own_thread
 
 AT_ONCE = 8
 SLOW_SECONDS = 0.25

@@ -9,12 +9,12 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from bridge.basics.clock import Clock
+from bridge.basics.faults import NeedsPerson
+from bridge.basics.loose import id_in, object_in, seconds_in, text_in
+from bridge.basics.waiting import in_own_thread, until
 from bridge.clawchat.http import TIMEOUT, Call, Outage, Refusal, exchange
-from bridge.clock import Clock
-from bridge.faults import NeedsPerson
-from bridge.loose import id_in, object_in, seconds_in, text_in
 from bridge.store.pairing import Device, Pairing
-from bridge.waiting import in_own_thread, until
 
 log = logging.getLogger(__name__)
 
@@ -25,24 +25,24 @@ RETRY_SECONDS = 32
 SECOND_CHANCE_OPENS = 3
 
 
-class Claims(NamedTuple):
+class TokenPayload(NamedTuple):
     user_id: str
     owner_id: str
     issued_at: float | None
     expires_at: float | None
 
 
-def claims_of(token: str) -> Claims:
+def payload_of(token: str) -> TokenPayload:
     try:
-        claims = object_in(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
+        payload = object_in(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
     except (IndexError, ValueError):
-        claims = {}
-    times = seconds_in(claims.get("iat")), seconds_in(claims.get("exp"))
-    return Claims(id_in(claims.get("sub")), id_in(claims.get("oid")), *times)
+        payload = {}
+    times = seconds_in(payload.get("iat")), seconds_in(payload.get("exp"))
+    return TokenPayload(id_in(payload.get("sub")), id_in(payload.get("oid")), *times)
 
 
 def refresh_due_at(token: str) -> float:
-    _, _, issued_at, expires_at = claims_of(token)
+    _, _, issued_at, expires_at = payload_of(token)
     if expires_at is None:
         return float("inf")
     return expires_at - min(EARLY, (expires_at - (issued_at or 0)) / 4)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bridge import __version__
-from bridge.loose import Json
+from bridge.basics.loose import Json
 from bridge.rules.mentions import Piece
 from bridge.rules.splitting import first_characters
 from bridge.rules.values import Attachment, Chat

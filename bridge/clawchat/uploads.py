@@ -7,9 +7,9 @@ from typing import BinaryIO
 
 from urllib3.fields import RequestField
 
+from bridge.basics.loose import count_in, object_in, text_in
 from bridge.clawchat.http import Call, Outage
 from bridge.clawchat.rest import Rest
-from bridge.loose import count_in, object_in, text_in
 from bridge.rules.values import Attachment
 
 CHUNK = 1 << 18

@@ -8,8 +8,8 @@ from importlib import import_module
 from typing import NamedTuple
 
 from bridge import __version__
-from bridge.faults import Fault
-from bridge.home import Home
+from bridge.basics.faults import Fault
+from bridge.config.home import Home
 
 
 class Command(NamedTuple):

@@ -6,12 +6,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bridge import settings
+from bridge.basics.faults import BadUsage
+from bridge.config import settings
+from bridge.config.home import Home
 from bridge.demo.host import example_host
 from bridge.demo.rig import running_bridge
 from bridge.demo.tour import Tour
-from bridge.faults import BadUsage
-from bridge.home import Home
 from bridge.sandbox.server import Sandbox
 
 

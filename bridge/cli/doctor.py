@@ -7,18 +7,18 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from bridge import settings
+from bridge.basics.faults import Fault
+from bridge.basics.terminal import Cell, print_table
+from bridge.basics.text import one_line
 from bridge.clawchat.http import Call, Outage, Refusal, TokenRejected, exchange, route
 from bridge.clawchat.tokens import refresh_due_at
-from bridge.faults import Fault
-from bridge.home import Home
+from bridge.config import settings
+from bridge.config.home import Home
+from bridge.config.settings import Settings
 from bridge.hosts.presets import PRESETS
-from bridge.settings import Settings
 from bridge.store import database, files, lock
 from bridge.store import pairing as pairings
 from bridge.store.status import read_status
-from bridge.terminal import Cell, print_table
-from bridge.text import one_line
 
 LEAST_FREE = 20 << 20
 SCRIPT = re.compile(r"[^-].*\.(py|sh|js|mjs|ts|rb|pl)")

@@ -1,7 +1,7 @@
 import argparse
 import shlex
 
-from bridge.home import Home
+from bridge.config.home import Home
 from bridge.rules.silence import MARKER
 
 GUIDE = """\

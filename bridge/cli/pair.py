@@ -1,14 +1,14 @@
 import argparse
 import sys
 
-from bridge import settings
-from bridge.clawchat import enrolment
-from bridge.faults import BadUsage, NeedsPerson
-from bridge.home import Home
-from bridge.ids import folder_name
+from bridge.basics.faults import BadUsage, NeedsPerson
+from bridge.basics.ids import folder_name
+from bridge.basics.text import one_line
+from bridge.clawchat import connect_codes
+from bridge.config import settings
+from bridge.config.home import Home
 from bridge.store import files, lock
 from bridge.store import pairing as pairings
-from bridge.text import one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def run(home: Home, options: argparse.Namespace) -> None:
     current, warnings = settings.load(home)
     for warning in warnings:
         print(warning, file=sys.stderr)
-    code, base_url = enrolment.tidy_code(options.code), current.base_url
+    code, base_url = connect_codes.tidy_code(options.code), current.base_url
     home.create()
     earlier = pairings.load(home)
     here = earlier if earlier and earlier.base_url == base_url else None
@@ -42,9 +42,9 @@ def run(home: Home, options: argparse.Namespace) -> None:
 
     device, user_id = pairings.device(home), here.user_id if here and options.same_agent else None
     attempt = home.private / f"redeeming-{folder_name(code)}"
-    code = enrolment.check(base_url, device, code, user_id, tried_before=attempt.exists())
+    code = connect_codes.check(base_url, device, code, user_id, tried_before=attempt.exists())
     attempt.write_text(base_url)  # also proves that the tokens can be saved, before the code is spent
-    pairing = enrolment.redeem(base_url, device, code, user_id)
+    pairing = connect_codes.redeem(base_url, device, code, user_id)
 
     if here and here.user_id == pairing.user_id:
         pairing = pairing._replace(

@@ -5,13 +5,14 @@ import sqlite3
 import sys
 import time
 
-from bridge import __version__, settings
-from bridge.faults import Fault
-from bridge.home import Home
+from bridge import __version__
+from bridge.basics.faults import Fault
+from bridge.basics.terminal import paint
+from bridge.config import settings
+from bridge.config.home import Home
 from bridge.store import files, lock
 from bridge.store import pairing as pairings
 from bridge.store.status import Status
-from bridge.terminal import paint
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bridge.basics.faults import BadUsage, Fault
+from bridge.config.home import Home
 from bridge.demo.console import Console
-from bridge.faults import BadUsage, Fault
-from bridge.home import Home
 from bridge.sandbox.server import Sandbox
 
 

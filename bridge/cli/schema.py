@@ -1,7 +1,7 @@
 import argparse
 import json
 
-from bridge.home import Home
+from bridge.config.home import Home
 from bridge.outbound.schemas import schema
 
 

@@ -2,9 +2,9 @@ import argparse
 import os
 import sys
 
+from bridge.basics.faults import BadUsage
 from bridge.cli.submitting import add_wait_option, read_stdin, submit
-from bridge.faults import BadUsage
-from bridge.home import Home
+from bridge.config.home import Home
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,10 +6,10 @@ import shlex
 import shutil
 import sys
 
-from bridge import settings
-from bridge.faults import BadUsage
-from bridge.home import Home
-from bridge.ids import folder_name
+from bridge.basics.faults import BadUsage
+from bridge.basics.ids import folder_name
+from bridge.config import settings
+from bridge.config.home import Home
 
 # A service starts with an empty environment. API keys are left out, since a unit is not a secret.
 NETWORK = ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")

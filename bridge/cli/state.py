@@ -5,8 +5,8 @@ import json
 import os
 from typing import Any
 
-from bridge.faults import NeedsPerson
-from bridge.home import Home, json_names
+from bridge.basics.faults import NeedsPerson
+from bridge.config.home import Home, json_names
 from bridge.store import lock
 from bridge.store import pairing as pairings
 from bridge.store.status import read_status
@@ -24,7 +24,9 @@ def in_force(home: Home) -> dict[str, Any]:
             "attention": problems,
         }
 
-    from bridge import settings  # dotenv takes longer to import than all the rest of `status` takes to run
+    from bridge.config import (
+        settings,  # dotenv takes longer to import than all the rest of `status` takes to run
+    )
 
     current, attention = settings.load(home)
     try:

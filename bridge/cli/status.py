@@ -1,10 +1,10 @@
 import argparse
 
+from bridge.basics.terminal import Cell, print_json, print_table
+from bridge.basics.text import one_line
 from bridge.cli.state import in_force, queues
-from bridge.home import Home
+from bridge.config.home import Home
 from bridge.store import pairing as pairings
-from bridge.terminal import Cell, print_json, print_table
-from bridge.text import one_line
 
 NEEDS = {
     "approvals": "{} request(s) wait for the owner's approval in the app.",

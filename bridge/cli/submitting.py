@@ -9,10 +9,10 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from bridge.faults import BadUsage, Fault, NeedsPerson, StillPending
-from bridge.home import Home
+from bridge.basics.faults import BadUsage, Fault, NeedsPerson, StillPending
+from bridge.basics.terminal import print_json
+from bridge.config.home import Home
 from bridge.store import files, lock
-from bridge.terminal import print_json
 
 MOST_INPUT = 2 << 20
 DEFAULT_WAIT = 30

@@ -4,11 +4,11 @@ import math
 import time
 from typing import Any
 
+from bridge.basics.faults import StillPending
+from bridge.basics.terminal import print_json
 from bridge.cli.submitting import seconds
-from bridge.faults import StillPending
-from bridge.home import Home, json_names
+from bridge.config.home import Home, json_names
 from bridge.store import lock
-from bridge.terminal import print_json
 
 LOOK_EVERY = 0.05
 

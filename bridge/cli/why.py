@@ -3,17 +3,17 @@ import sqlite3
 import sys
 import time
 
+from bridge.basics.clock import timestamp
+from bridge.basics.faults import BadUsage
+from bridge.basics.terminal import Cell, print_json, print_table
+from bridge.basics.text import one_line
 from bridge.cli.state import in_force
-from bridge.clock import timestamp
-from bridge.faults import BadUsage
-from bridge.home import Home
+from bridge.config.home import Home
 from bridge.rules.reasons import Reason
 from bridge.store import outcomes
 from bridge.store import pairing as pairings
 from bridge.store.database import damaged
 from bridge.store.outcomes import Outcome
-from bridge.terminal import Cell, print_json, print_table
-from bridge.text import one_line
 
 COLOURS = {"woke": "green", "answered": "green", "waiting": "cyan", "command": "cyan", "host_failed": "red"}
 

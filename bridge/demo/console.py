@@ -9,10 +9,10 @@ import threading
 import time
 from pathlib import Path
 
+from bridge.basics.faults import Fault
+from bridge.config.home import Home
 from bridge.demo import narration
 from bridge.demo.rig import switch_groups
-from bridge.faults import Fault
-from bridge.home import Home
 from bridge.rules.addressing import COMMANDS
 from bridge.rules.reasons import Reason
 from bridge.sandbox.routes import store_file

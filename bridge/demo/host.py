@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from bridge.home import Home, json_names
+from bridge.config.home import Home, json_names
 
 Json = dict[str, Any]
 

@@ -2,10 +2,10 @@
 
 import re
 
+from bridge.basics.terminal import paint
+from bridge.basics.text import one_line, plain_lines
 from bridge.rules.reasons import Reason
 from bridge.sandbox.world import Json, World
-from bridge.terminal import paint
-from bridge.text import one_line, plain_lines
 
 
 def pieces_of(world: World, typed: str) -> list[str | Json]:

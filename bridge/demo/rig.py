@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from dotenv import set_key
 
-from bridge.faults import Fault
-from bridge.home import Home
+from bridge.basics.faults import Fault
+from bridge.config.home import Home
 from bridge.sandbox.server import Sandbox
 from bridge.store.status import read_status
 

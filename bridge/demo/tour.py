@@ -3,15 +3,15 @@
 import json
 import queue
 
+from bridge.basics.terminal import paint
+from bridge.config.home import Home, json_names
 from bridge.demo import narration
 from bridge.demo.host import example_host
 from bridge.demo.rig import running_bridge, switch_groups, wait_for
-from bridge.home import Home, json_names
 from bridge.rules.reasons import Reason
 from bridge.sandbox.server import Sandbox
 from bridge.sandbox.world import Json
 from bridge.store import outcomes
-from bridge.terminal import paint
 
 UNDECIDED = (Reason.HELD, Reason.BATCHED)
 

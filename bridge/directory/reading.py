@@ -5,9 +5,9 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
+from bridge.basics.waiting import Backoff
 from bridge.clawchat.http import Outage, Refusal
 from bridge.runtime import Runtime
-from bridge.waiting import Backoff
 
 log = logging.getLogger(__name__)
 

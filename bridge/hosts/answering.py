@@ -7,25 +7,26 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from bridge.basics.loose import Json
+from bridge.basics.text import one_line, storable
+from bridge.formats import prompt
+from bridge.formats.turn import Turn
 from bridge.hosts import failures
 from bridge.hosts.failures import GuestsRefused
 from bridge.hosts.presets import PRESETS, Preset
 from bridge.hosts.process import HostFailed
 from bridge.hosts.visit import ANSWER_LIMIT, Answer, StaleSession, Visit, answer_by_command
 from bridge.inbound.composer import Composer
-from bridge.loose import Json
 from bridge.outbound.dispatcher import Dispatcher
 from bridge.outbound.job import Desk
 from bridge.outbound.outbox import Outbox
-from bridge.rules import mentions, prompt, splitting
+from bridge.rules import mentions, splitting
 from bridge.rules.reasons import Reason
 from bridge.rules.silence import spoken_part
-from bridge.rules.turn import Turn
 from bridge.rules.values import Chat
 from bridge.runtime import Runtime
 from bridge.store import files
 from bridge.store.turns import TurnRecord
-from bridge.text import one_line, storable
 
 log = logging.getLogger(__name__)
 

@@ -2,11 +2,11 @@
 
 import re
 
+from bridge.basics.ids import folder_name
+from bridge.basics.text import one_line, plain_lines
 from bridge.hosts.process import HostFailed
-from bridge.ids import folder_name
 from bridge.rules.values import Chat
 from bridge.runtime import Runtime
-from bridge.text import one_line, plain_lines
 
 DETAIL_LIMIT = 700
 MOST_CAUSES = 10  # a guest who can vary the error must not be able to flood the owner

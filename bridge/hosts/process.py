@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from bridge.basics.waiting import until
 from bridge.store.lock import try_lock
-from bridge.waiting import until
 
 STDERR_KEPT = 8192
 GRACE_SECONDS = 2
@@ -22,7 +22,7 @@ DRAIN_SECONDS = 0.5
 WATCHDOG = (
     "/bin/sh",
     "-c",
-    'trap "" TERM HUP INT; read _; "$0" -P -m bridge.hosts.reaper; kill -KILL 0',
+    'trap "" TERM HUP INT; read _; "$0" -P -m bridge.hosts.descendants; kill -KILL 0',
     sys.executable,
 )
 
@@ -146,16 +146,16 @@ async def _end(
     transport: asyncio.SubprocessTransport, output: _Output, group: int, spare_children: bool
 ) -> None:
     if not output.exited.is_set():
-        from bridge.hosts import reaper  # only a run that is cut short pays for importing psutil
+        from bridge.hosts import descendants  # only a run that is cut short pays for importing psutil
 
-        strays = reaper.strays(group)
+        strays = descendants.strays(group)
         try:
             _signal(group, signal.SIGTERM)
-            reaper.send(strays, signal.SIGTERM)
+            descendants.send(strays, signal.SIGTERM)
             await until(output.exited, GRACE_SECONDS)
         finally:
             _signal(group, signal.SIGKILL)
-            reaper.send(strays, signal.SIGKILL)
+            descendants.send(strays, signal.SIGKILL)
     elif not spare_children:
         _signal(group, signal.SIGKILL)
     # A child that left the group may hold the pipes open for ever.

@@ -85,7 +85,7 @@ class Runner:
         runtime, pile = self._runtime, self._piles[chat_id]
         slot = contextlib.nullcontext() if chat_id == runtime.owner_chat else self._guest_slots
         while pile:
-            await self._workshop.desk.session.connected()  # offline, the host would most likely fail too
+            await self._workshop.desk.connection.connected()  # offline, the host would most likely fail too
             # The last answer enters our history once it is sent, and the next prompt should have it.
             await self._workshop.dispatcher.drain(runtime.chats.known(chat_id), LAST_ANSWER_WAIT)
             async with slot:

@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bridge.home import Home
+from bridge.basics.ids import folder_name
+from bridge.config.home import Home
+from bridge.config.settings import Settings
 from bridge.hosts import process
 from bridge.hosts.process import Command, Ended, HostFailed
-from bridge.ids import folder_name
-from bridge.settings import Settings
 
 ANSWER_LIMIT = 256 << 10
 EVENTS_LIMIT = 32 << 20  # a preset's CLI also prints every tool call

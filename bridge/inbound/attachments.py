@@ -8,14 +8,14 @@ import time
 from functools import partial
 from pathlib import Path
 
+from bridge.basics.ids import folder_name
+from bridge.basics.waiting import in_own_thread
 from bridge.clawchat import downloads
 from bridge.clawchat.downloads import NotFetched
-from bridge.ids import folder_name
+from bridge.formats.turn import File
 from bridge.rules.reasons import Reason
-from bridge.rules.turn import File
 from bridge.rules.values import Attachment, Message, Stored
 from bridge.runtime import Runtime
-from bridge.waiting import in_own_thread
 
 TURN_FILES = 20
 TURN_SECONDS = 120

@@ -3,12 +3,12 @@
 import asyncio
 from contextlib import closing
 
+from bridge.basics.waiting import Backoff, until
 from bridge.directory.directory import Directory
 from bridge.inbound.turnmaker import TurnMaker
 from bridge.rules import batch, gate
 from bridge.rules.reasons import Reason
 from bridge.runtime import Runtime
-from bridge.waiting import Backoff, until
 
 LOOKUP_PATIENCE = 300
 OFFLINE_SECONDS = 5

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Sequence
 
-from bridge.clock import timestamp
+from bridge.basics.clock import timestamp
 from bridge.directory.directory import Directory
+from bridge.formats import prompt
+from bridge.formats.turn import Line, Quote, Room, Self, Turn, owned_by, trust_of
 from bridge.inbound.attachments import Attachments
-from bridge.rules import prompt
 from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
-from bridge.rules.turn import Line, Quote, Room, Self, Turn, owned_by, trust_of
 from bridge.rules.values import EVERYONE, Chat, Stored
 from bridge.runtime import Runtime
 

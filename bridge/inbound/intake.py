@@ -4,9 +4,9 @@ import logging
 from dataclasses import dataclass, field
 from functools import partial
 
+from bridge.basics.clock import DAY
 from bridge.clawchat import events
 from bridge.clawchat.events import MetadataChanged, News, Said, Signal
-from bridge.clock import DAY
 from bridge.directory.directory import Directory
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.batches import Batches

@@ -4,8 +4,8 @@ import asyncio
 from functools import partial
 from pathlib import Path
 
+from bridge.basics.ids import new_id
 from bridge.directory.directory import Directory
-from bridge.ids import new_id
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.composer import Composer
 from bridge.rules import gate, wake

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple
 
-from bridge.loose import Json
+from bridge.basics.loose import Json
 from bridge.outbound import conversations, messages, plans
 from bridge.outbound import request as kinds
 from bridge.outbound.job import Job

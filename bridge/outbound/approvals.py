@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Any
 
+from bridge.basics.loose import Json, id_in, seconds_in, text_in
 from bridge.clawchat.http import Call, Outage, Refusal
-from bridge.loose import Json, id_in, seconds_in, text_in
 from bridge.outbound.job import RETRY_PAUSES, Job
 from bridge.outbound.request import Failure
 from bridge.store.records import StoredVerdict
@@ -76,7 +76,7 @@ async def _await_verdict(job: Job, state: Json) -> Json:
     job.step_aside()
     while not (verdict := runtime.records.verdict(state["request_id"], state["seen"])):
         # While we are offline or catching up, the verdict may be on its way.
-        up_to_date = job.desk.session.link and runtime.caught_up.is_set()
+        up_to_date = job.desk.connection.link and runtime.caught_up.is_set()
         if up_to_date and runtime.clock.server() > state["lapses_at"] + GRACE:
             verdict = StoredVerdict(0, "expired", None)
             break

@@ -3,9 +3,9 @@
 import contextlib
 from typing import Any
 
+from bridge.basics.loose import Json, id_in, text_in, unwrapped
 from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal, route
-from bridge.loose import Json, id_in, text_in, unwrapped
 from bridge.outbound import approvals
 from bridge.outbound.courier import CLOSED
 from bridge.outbound.job import Job, patiently

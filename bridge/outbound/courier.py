@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from bridge.clawchat import uplink
+from bridge.clawchat.connection import Connection
 from bridge.clawchat.events import Ack
-from bridge.clawchat.session import Session
 from bridge.clawchat.uplink import Quoted, Uplink
 from bridge.directory.directory import STALE_WAIT, Directory
 from bridge.outbound.request import Failure
@@ -30,10 +30,10 @@ ADVICE = {
 
 
 class Courier:
-    def __init__(self, runtime: Runtime, directory: Directory, session: Session) -> None:
+    def __init__(self, runtime: Runtime, directory: Directory, connection: Connection) -> None:
         self._runtime = runtime
         self._directory = directory
-        self._session = session
+        self._connection = connection
 
     async def check_open(self, chat: Chat) -> None:
         if not chat.is_group:
@@ -84,7 +84,7 @@ class Courier:
     async def deliver(self, chat: Chat, frame: Uplink) -> None:
         trace_id = uplink.new_trace_id()  # kept for a repeat, so that a late ack still counts
         while True:
-            link = await self._session.connected()
+            link = await self._connection.connected()
             await self.check_open(chat)
             answer = await link.ask(frame, trace_id)
             if isinstance(answer, Ack):

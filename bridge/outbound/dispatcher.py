@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from bridge.basics.loose import Json
 from bridge.clawchat.http import Outage, Refusal
-from bridge.loose import Json
 from bridge.outbound import messages
 from bridge.outbound.actions import ACTIONS
 from bridge.outbound.job import Desk, Job, destination_of
@@ -100,7 +100,7 @@ class Dispatcher:
                 partial(self.drain, seconds=math.inf, before=claim.id),
             )
             if not (job.action == "send" and messages.is_silent(job.values)):
-                await self._desk.session.connected()
+                await self._desk.connection.connected()
                 await runtime.disk.insist(claim.sync)
             receipt: Json = await ACTIONS[job.action].handler(job)
         except (Failure, Outage, Refusal) as error:

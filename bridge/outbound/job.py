@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
+from bridge.basics.loose import id_in, unwrapped
+from bridge.basics.waiting import Backoff
+from bridge.clawchat.connection import Connection
 from bridge.clawchat.http import Call, Outage, route
 from bridge.clawchat.rest import Rest
-from bridge.clawchat.session import Session
 from bridge.directory.directory import Directory
-from bridge.loose import id_in, unwrapped
 from bridge.outbound.courier import Courier
 from bridge.outbound.request import Request, invalid
 from bridge.outbound.typing_signal import TypingSignal
@@ -16,7 +17,6 @@ from bridge.rules.values import Chat
 from bridge.runtime import Runtime
 from bridge.store.claims import Claim
 from bridge.store.turns import TurnRecord
-from bridge.waiting import Backoff
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ class Desk(NamedTuple):
     runtime: Runtime
     directory: Directory
     rest: Rest
-    session: Session
+    connection: Connection
     courier: Courier
     typing: TypingSignal
     plans_under_way: set[str]

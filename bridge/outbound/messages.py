@@ -4,11 +4,12 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from bridge.basics.ids import message_id
+from bridge.basics.loose import Json
+from bridge.basics.text import one_line
 from bridge.clawchat import uplink, uploads
 from bridge.clawchat.uplink import Quoted
 from bridge.directory.directory import STALE_WAIT
-from bridge.ids import message_id
-from bridge.loose import Json
 from bridge.outbound.job import Job, patiently
 from bridge.outbound.request import Failure, invalid, shown
 from bridge.outbound.sendable import open_sendable
@@ -16,7 +17,6 @@ from bridge.rules import mentions, splitting
 from bridge.rules.reasons import Reason
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import EVERYONE, Attachment, Chat, Person
-from bridge.text import one_line
 
 LATE_ANSWER = 600
 TYPING_SECONDS = 60

@@ -3,7 +3,7 @@
 import logging
 from functools import partial
 
-from bridge.ids import message_id
+from bridge.basics.ids import message_id
 from bridge.outbound.courier import Courier
 from bridge.outbound.request import Failure
 from bridge.rules.silence import without_markers

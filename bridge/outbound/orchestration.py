@@ -4,14 +4,14 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import quote
 
+from bridge.basics.loose import Json
+from bridge.basics.text import one_line
 from bridge.clawchat.http import Call, route
-from bridge.loose import Json
 from bridge.outbound import approvals
 from bridge.outbound.conversations import done
 from bridge.outbound.job import Job
 from bridge.outbound.request import Failure
 from bridge.store.turns import TurnRecord
-from bridge.text import one_line
 
 WORD_LASTS = 3600
 

@@ -9,7 +9,9 @@ import time
 from functools import partial
 from typing import NamedTuple
 
-from bridge.home import json_names
+from bridge.basics.text import one_line
+from bridge.basics.waiting import until
+from bridge.config.home import json_names
 from bridge.outbound import messages
 from bridge.outbound.dispatcher import Dispatcher
 from bridge.outbound.job import destination_of
@@ -18,8 +20,6 @@ from bridge.outbound.request import Failure, Request
 from bridge.outbound.watcher import LATENCY, Watcher
 from bridge.runtime import Runtime
 from bridge.store.claims import Claims
-from bridge.text import one_line
-from bridge.waiting import until
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ import json
 import os
 from pathlib import Path
 
-from bridge.loose import Json
+from bridge.basics.loose import Json
+from bridge.basics.text import one_line, suggestion
 from bridge.outbound.actions import ACTIONS, DESTINATION
 from bridge.outbound.request import REQUEST_LIMIT, Failure, Request, invalid, shown
-from bridge.text import one_line, suggestion
 
 CARD_WORDS = {"card", "cards", "send_card", "button", "buttons", "actions", "blocks", "keyboard", "fragments"}
 NO_CARDS = (

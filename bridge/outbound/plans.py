@@ -3,9 +3,10 @@
 from functools import partial
 from typing import Literal, NamedTuple
 
+from bridge.basics.loose import Json, id_in, list_in, object_in, text_in, unwrapped
+from bridge.basics.text import one_line
 from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal
-from bridge.loose import Json, id_in, list_in, object_in, text_in, unwrapped
 from bridge.outbound import approvals, notices
 from bridge.outbound.conversations import done
 from bridge.outbound.job import Job
@@ -14,7 +15,6 @@ from bridge.outbound.refusals import as_failure
 from bridge.outbound.request import Failure, invalid, shown, within_limit
 from bridge.rules import teams
 from bridge.rules.values import Chat
-from bridge.text import one_line
 
 OWN_SEAT = (
     "My own seat wakes for another agent only with CLAW_AGENT_DOOR=on, and once for each human line, "

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from bridge.loose import Json
-from bridge.text import one_line, storable
+from bridge.basics.loose import Json
+from bridge.basics.text import one_line, storable
 
 REQUEST_LIMIT = 2 << 20
 STANDING_TEXT_LIMIT = 3000  # a behavior or a description

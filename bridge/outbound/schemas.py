@@ -4,9 +4,9 @@ import types
 import typing
 from typing import Any, Literal
 
-from bridge.loose import Json
+from bridge.basics.loose import Json
+from bridge.formats.turn import Turn
 from bridge.outbound.actions import ACTIONS, DESTINATION, Action
-from bridge.rules.turn import Turn
 
 _SIMPLE = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
 

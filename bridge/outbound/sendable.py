@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bridge.clawchat.downloads import SIZE_LIMIT
-from bridge.home import Home
+from bridge.config.home import Home
 from bridge.outbound.request import Failure, shown
 
 

@@ -4,21 +4,21 @@ import asyncio
 import math
 import time
 
+from bridge.basics.waiting import until
 from bridge.clawchat import uplink
-from bridge.clawchat.session import Session
+from bridge.clawchat.connection import Connection
 from bridge.directory.directory import Directory
 from bridge.rules.values import Chat
 from bridge.runtime import Runtime
-from bridge.waiting import until
 
 REPEAT_SECONDS = 4
 
 
 class TypingSignal:
-    def __init__(self, runtime: Runtime, directory: Directory, session: Session) -> None:
+    def __init__(self, runtime: Runtime, directory: Directory, connection: Connection) -> None:
         self._runtime = runtime
         self._directory = directory
-        self._session = session
+        self._connection = connection
         self._wanted: dict[str, dict[str, float]] = {}  # by chat: who wants it, and until when
         self._shown: dict[str, tuple[Chat, asyncio.Event]] = {}
 
@@ -41,12 +41,12 @@ class TypingSignal:
         for holders in self._wanted.values():
             holders.clear()
         for chat, _ in list(self._shown.values()):
-            if link := self._session.link:
+            if link := self._connection.link:
                 await link.tell(uplink.typing(chat, False))
 
     async def _show(self, chat: Chat, changed: asyncio.Event, on: bool) -> None:
         while True:
-            link = await self._session.connected()
+            link = await self._connection.connected()
             changed.clear()
             left = max(self._wanted[chat.id].values(), default=0) - time.monotonic()
             if left > 0 and not self._directory.closed_to_us(self._runtime.chats.get(chat.id) or chat):

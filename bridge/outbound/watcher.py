@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from bridge.text import one_line
+from bridge.basics.text import one_line
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["human", "agent", "unknown", "self"]
+SenderKind = Literal["human", "agent", "unknown", "self"]
 AddressedBy = Literal["direct", "mention", "all", "reply", "name"]
 
 EVERYONE = "all"
@@ -39,7 +39,7 @@ class Stored(NamedTuple):
 class Person(NamedTuple):
     id: str
     name: str
-    kind: Kind
+    kind: SenderKind
 
 
 class Agent(NamedTuple):

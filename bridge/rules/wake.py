@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bridge.rules.gate import stopped_by
 from bridge.rules.reasons import Reason
-from bridge.rules.values import GroupSettings, Kind, Stored
+from bridge.rules.values import GroupSettings, SenderKind, Stored
 
 
 class Door(NamedTuple):
@@ -20,7 +20,7 @@ class Decision(NamedTuple):
 
 
 def decide(
-    batch: Sequence[Stored], kinds: Mapping[str, Kind], settings: GroupSettings, door: Door | None
+    batch: Sequence[Stored], kinds: Mapping[str, SenderKind], settings: GroupSettings, door: Door | None
 ) -> Decision:
     reasons = [_reason(stored, kinds[stored.message.sender_id], settings, door) for stored in batch]
     wakers = [stored for stored, reason in zip(batch, reasons, strict=True) if reason is Reason.WOKE]
@@ -36,7 +36,7 @@ def door_opens_after(used_at: int | None, human_lines_since: Sequence[int]) -> i
     return 0 if used_at is None else min(human_lines_since, default=None)
 
 
-def _reason(stored: Stored, kind: Kind, settings: GroupSettings, door: Door | None) -> Reason:
+def _reason(stored: Stored, kind: SenderKind, settings: GroupSettings, door: Door | None) -> Reason:
     if kind not in ("human", "agent"):
         return Reason.UNKNOWN_SENDER
     stopped = stopped_by(settings, stored.addressed_by is not None)

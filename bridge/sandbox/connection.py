@@ -19,7 +19,7 @@ FRAME_CAP = 1_000_000
 SEQ_STRIDE = 3  # `seq` is sparse on the real server
 
 
-class Connection:
+class ServerConnection:
     def __init__(self, world: World, peer: socket.socket) -> None:
         self._world = world
         self._peer = peer

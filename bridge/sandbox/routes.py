@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from bridge.ids import new_id
+from bridge.basics.ids import new_id
 from bridge.sandbox.world import DEFAULT_SETTINGS, Card, Json, No, World
 
 

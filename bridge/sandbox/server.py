@@ -17,7 +17,7 @@ from websockets.http11 import Request as Upgrade
 from websockets.server import ServerProtocol
 
 from bridge.sandbox import routes
-from bridge.sandbox.connection import Connection
+from bridge.sandbox.connection import ServerConnection
 from bridge.sandbox.world import Json, No, World
 
 
@@ -115,7 +115,7 @@ class Handler(BaseHTTPRequestHandler):
         response = ServerProtocol().accept(Upgrade(self.path, Headers(self.headers.items())))
         self.wfile.write(response.serialize())
         if response.status_code == 101:
-            Connection(self.server.world, self.connection).serve()
+            ServerConnection(self.server.world, self.connection).serve()
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from bridge.ids import new_id
+from bridge.basics.ids import new_id
 
 Json = dict[str, Any]
 

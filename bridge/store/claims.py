@@ -12,8 +12,8 @@ import stat
 from pathlib import Path
 from typing import Any
 
-from bridge.home import Home
-from bridge.ids import new_id
+from bridge.basics.ids import new_id
+from bridge.config.home import Home
 from bridge.store import files
 
 JOURNAL = ".journal"  # no request's name starts with a dot

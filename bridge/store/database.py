@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from bridge.faults import Fault, NeedsPerson
+from bridge.basics.faults import Fault, NeedsPerson
 from bridge.store.schema import MIGRATIONS
 
 T = TypeVar("T")

@@ -7,9 +7,9 @@ import sqlite3
 from collections.abc import Callable
 from typing import TypeVar
 
-from bridge.home import Home
+from bridge.basics.text import one_line
+from bridge.config.home import Home
 from bridge.store.status import Status
-from bridge.text import one_line
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

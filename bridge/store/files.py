@@ -5,8 +5,8 @@ import json
 import os
 from pathlib import Path
 
-from bridge.faults import NeedsPerson
-from bridge.home import Home
+from bridge.basics.faults import NeedsPerson
+from bridge.config.home import Home
 
 
 def encode(document: object) -> bytes:

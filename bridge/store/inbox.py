@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from bridge.home import Home, json_names
-from bridge.rules.turn import Turn
+from bridge.config.home import Home, json_names
+from bridge.formats.turn import Turn
 from bridge.store import files
 from bridge.store.turns import Turns
 

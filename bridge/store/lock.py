@@ -4,8 +4,8 @@ import fcntl
 import os
 import time
 
-from bridge.faults import NeedsPerson
-from bridge.home import Home
+from bridge.basics.faults import NeedsPerson
+from bridge.config.home import Home
 
 
 def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:

@@ -3,7 +3,7 @@
 from contextlib import closing
 from typing import NamedTuple
 
-from bridge.home import Home
+from bridge.config.home import Home
 from bridge.rules.reasons import Reason
 from bridge.store.database import open_for_reading
 

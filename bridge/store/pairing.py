@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from bridge.faults import NeedsPerson
-from bridge.home import Home
+from bridge.basics.faults import NeedsPerson
+from bridge.config.home import Home
 from bridge.store import files
 
 FORMAT = 1

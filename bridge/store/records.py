@@ -4,7 +4,7 @@ import json
 import sqlite3
 from typing import Any, NamedTuple
 
-from bridge.ids import new_id
+from bridge.basics.ids import new_id
 
 UNREADABLE_KEPT = 100
 

@@ -5,7 +5,7 @@ import json
 import os
 from typing import Any
 
-from bridge.home import Home
+from bridge.config.home import Home
 from bridge.store.files import encode
 
 

@@ -29,7 +29,7 @@ def test_a_gap_is_replayed_and_a_lasting_one_stepped_over(rig, world):
 
 
 def test_a_silent_socket_is_noticed(rig, world):
-    rig.patch("from bridge.clawchat import session; session.PING_SECONDS = 0.2")
+    rig.patch("from bridge.clawchat import connection; connection.PING_SECONDS = 0.2")
     rig.start()
     world.mischief.deaf = True
     until(lambda: "Not connected" in rig.log)

@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 import pytest
 from freezegun import freeze_time
 
-from bridge import ids
+from bridge.basics import ids
+from bridge.basics.clock import Clock
+from bridge.basics.faults import NeedsPerson
 from bridge.clawchat import downloads, http, lookups
+from bridge.clawchat.acknowledgements import Acknowledgements
 from bridge.clawchat.events import Frame
-from bridge.clawchat.ledger import Ledger
 from bridge.clawchat.redial import Redial
 from bridge.clawchat.tokens import refresh_due_at
-from bridge.clock import Clock
-from bridge.faults import NeedsPerson
 
 
 def test_each_mode_acknowledges_only_what_is_committed():
@@ -22,13 +22,13 @@ def test_each_mode_acknowledges_only_what_is_committed():
         ("e", Frame(None, dseq=1), {"dseq": 1, "epoch": "e"}),
         (None, Frame(None, seq=40), {"seq": 40}),
     ):
-        ledger = Ledger(epoch)
-        assert not ledger.is_gap(frame)
-        ledger.count(frame)
-        assert ledger.acknowledgement() is None
-        ledger.committed = ledger.received
-        assert ledger.acknowledgement().payload == payload
-    assert Ledger("e").is_gap(Frame(None, dseq=2))
+        acks = Acknowledgements(epoch)
+        assert not acks.is_gap(frame)
+        acks.count(frame)
+        assert acks.acknowledgement() is None
+        acks.committed = acks.received
+        assert acks.acknowledgement().payload == payload
+    assert Acknowledgements("e").is_gap(Frame(None, dseq=2))
 
 
 def test_backoff_grows_until_a_healthy_spell():

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bridge.rules import prompt
+from bridge.formats import prompt
 
 AGENT = {"id": "usr_me", "name": "Scout", "behavior": "Be brief."}
 DIRECT = {

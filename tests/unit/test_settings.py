@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 from dotenv import dotenv_values
 
-from bridge import settings
-from bridge.faults import BadUsage
-from bridge.home import Home
+from bridge.basics.faults import BadUsage
+from bridge.config import settings
+from bridge.config.home import Home
 
 EXAMPLE = Path(__file__).parents[2] / ".env.example"
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from bridge import cli, settings
+from bridge import cli
+from bridge.config import settings
 from bridge.outbound.actions import ACTIONS
 from bridge.outbound.parsing import parse
 from bridge.outbound.schemas import schema
@@ -24,13 +25,14 @@ LAYERS = [
     "__main__",
     "cli",
     "demo daemon",
-    "hosts sandbox reloading retention",
+    "hosts sandbox upkeep",
     "outbound inbound",
     "directory",
     "runtime clawchat",
     "store",
-    "rules settings loose",
-    "home text faults ids clock waiting terminal __init__",
+    "formats",
+    "rules config",
+    "basics __init__",
 ]
 DEPTH = {name: depth for depth, row in enumerate(LAYERS) for name in row.split()}
 
@@ -58,7 +60,7 @@ def test_imports_point_one_way():
 
 
 def test_the_sandbox_and_the_bridge_share_no_protocol_code():
-    assert {imported for importer, imported in INNER if importer == "sandbox"} == {"ids"}
+    assert {imported for importer, imported in INNER if importer == "sandbox"} == {"basics"}
     assert {importer for importer, imported in INNER if imported == "sandbox"} == {"cli", "demo"}
 
 

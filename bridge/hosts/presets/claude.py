@@ -1,9 +1,9 @@
 """Claude Code."""
 
+from bridge.basics.loose import list_in, object_in, text_in
 from bridge.hosts.presets import recipe
 from bridge.hosts.process import HostFailed
 from bridge.hosts.visit import Answer, StaleSession, Visit, failed
-from bridge.loose import list_in, object_in, text_in
 
 # Plain `json` output changes its shape with the owner's `verbose` setting.
 BOTH = ("claude", "-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "dontAsk")

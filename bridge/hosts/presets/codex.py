@@ -5,10 +5,10 @@ import re
 import tomllib
 from pathlib import Path
 
+from bridge.basics.loose import Json, list_in, object_in, text_in
 from bridge.hosts.presets import recipe
 from bridge.hosts.process import HostFailed
 from bridge.hosts.visit import Answer, StaleSession, Visit, failed
-from bridge.loose import Json, list_in, object_in, text_in
 
 BOTH = ("codex", "exec", "--json", "--skip-git-repo-check", "-c", 'approval_policy="never"')
 GUEST_CONFIG = (

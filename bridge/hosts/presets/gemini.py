@@ -6,10 +6,10 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
+from bridge.basics.loose import object_in, text_in
 from bridge.hosts.presets import recipe
 from bridge.hosts.process import HostFailed
 from bridge.hosts.visit import Answer, StaleSession, Visit, failed
-from bridge.loose import object_in, text_in
 
 BOTH = ("gemini", "-o", "json", "--skip-trust")
 EDIT_TOOLS = ("write_file", "replace")  # the CLI itself keeps these inside the workspace

@@ -4,10 +4,10 @@ import json
 from itertools import pairwise
 from pathlib import Path
 
+from bridge.basics.loose import Json, object_in, text_in
 from bridge.hosts.presets import recipe
 from bridge.hosts.process import HostFailed
 from bridge.hosts.visit import Answer, StaleSession, Visit, failed
-from bridge.loose import Json, object_in, text_in
 
 BOTH = ("opencode", "run", "--format", "json", "--title", "chat")
 MASKED = "***"

@@ -4,8 +4,8 @@ import json
 import re
 from pathlib import Path
 
+from bridge.basics.loose import Json, object_in
 from bridge.hosts.visit import Visit
-from bridge.loose import Json, object_in
 
 GUEST_SYSTEM_PROMPT = "You take part in a chat. You have no tools. Follow the rules at the top of each turn."
 # Not the whole of claw-bridge: `run` in another home would start any command at all.

@@ -7,9 +7,9 @@ import time
 from functools import partial
 from pathlib import Path
 
-from bridge.clock import DAY
+from bridge.basics.clock import DAY
+from bridge.basics.waiting import in_own_thread
 from bridge.runtime import Runtime
-from bridge.waiting import in_own_thread
 
 ROWS_AT_A_TIME = 2000
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from bridge.rules.values import AddressedBy, Kind
+from bridge.rules.values import AddressedBy, SenderKind
 
 Trust = Literal["owner", "guest"]
 OwnedBy = Literal["owner", "self", "other", "unknown"]
@@ -11,7 +11,7 @@ OwnedBy = Literal["owner", "self", "other", "unknown"]
 class Sender(TypedDict):
     id: str
     name: str
-    kind: Kind
+    kind: SenderKind
     is_owner: bool
 
 

@@ -6,7 +6,7 @@ from bridge.clawchat.events import Frame
 from bridge.clawchat.uplink import Uplink
 
 
-class Ledger:
+class Acknowledgements:
     def __init__(self, epoch: Any) -> None:
         self._epoch = epoch
         self.received = 0

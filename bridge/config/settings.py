@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 from dotenv.parser import parse_stream
 
-from bridge.faults import BadUsage
-from bridge.home import Home
-from bridge.text import one_line, suggestion
+from bridge.basics.faults import BadUsage
+from bridge.basics.text import one_line, suggestion
+from bridge.config.home import Home
 
 PRESETS = ("claude", "codex", "gemini", "opencode")
 

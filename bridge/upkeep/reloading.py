@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from bridge import settings
-from bridge.faults import BadUsage
+from bridge.basics.faults import BadUsage
+from bridge.config import settings
 from bridge.runtime import Runtime
 
 log = logging.getLogger(__name__)

@@ -7,15 +7,15 @@ either inside JSON quotes or behind "> ", so it can never pose as a speaker or a
 import json
 from collections.abc import Sequence
 
+from bridge.basics.text import one_line, plain_lines
+from bridge.formats.turn import Line, Room, Self
 from bridge.rules.silence import MARKER
-from bridge.rules.turn import Line, Room, Self
 from bridge.rules.values import EVERYONE
-from bridge.text import one_line, plain_lines
 
 LIMIT = 60_000
 CONTEXT_LIMIT = 12_000
 CONTEXT_MESSAGE_LIMIT = 2_000
-STANDING_TEXT_LIMIT = 6_500  # the server's 3,000 characters, however many lines they make
+INSTRUCTIONS_LIMIT = 6_500  # the server's 3,000 characters, however many lines they make
 LEAST_SHARE = 100
 
 DIRECT_RULES = f"""\
@@ -63,7 +63,7 @@ def render(
     host_rules: str = "",
 ) -> str:
     """`meanwhile` is what was said after the batch began and is not part of it."""
-    sections = [GROUP_RULES if room["type"] == "group" else DIRECT_RULES, host_rules, _standing(agent, room)]
+    sections = [GROUP_RULES if room["type"] == "group" else DIRECT_RULES, host_rules, _identity(agent, room)]
     for heading, lines in (("Earlier", context), ("Said meanwhile", meanwhile)):
         sections.append(_transcript(heading, lines, agent, room, CONTEXT_LIMIT, CONTEXT_MESSAGE_LIMIT))
     spare = LIMIT - sum(len(section) + 2 for section in sections)
@@ -71,15 +71,15 @@ def render(
     return "\n\n".join(filter(None, sections))
 
 
-def _standing(agent: Self, room: Room) -> str:
+def _identity(agent: Self, room: Room) -> str:
     lines = [f"Your name is {_name(agent['name'])}."]
     if agent["behavior"].strip():
-        lines += ["Your behavior, from your owner:", _clip(_quote(agent["behavior"]), STANDING_TEXT_LIMIT)]
+        lines += ["Your behavior, from your owner:", _clip(_quote(agent["behavior"]), INSTRUCTIONS_LIMIT)]
     if room["type"] == "group":
         lines.append(f"The group is {_name(room['title'] or '')}.")
         if description := (room["description"] or "").strip():
             lines[-1] += " " + OWNERSHIP[room["owned_by"] or "unknown"]
-            lines.append(_clip(_quote(description), STANDING_TEXT_LIMIT))
+            lines.append(_clip(_quote(description), INSTRUCTIONS_LIMIT))
     return "\n".join(lines)
 
 

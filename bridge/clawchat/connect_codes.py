@@ -4,11 +4,11 @@ import re
 import time
 
 from bridge import __version__
+from bridge.basics.faults import BadUsage, Fault
+from bridge.basics.ids import new_id
+from bridge.basics.loose import Json, id_in, object_in, text_in
 from bridge.clawchat.http import Call, Outage, Refusal, exchange
-from bridge.clawchat.tokens import claims_of
-from bridge.faults import BadUsage, Fault
-from bridge.ids import new_id
-from bridge.loose import Json, id_in, object_in, text_in
+from bridge.clawchat.tokens import payload_of
 from bridge.store.pairing import Device, Pairing
 
 PLATFORM = "claw-bridge"
@@ -71,17 +71,17 @@ def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pai
         )
         raise Fault(f"No answer from {base_url}: {outage}. The code {state}; try again.") from None
     agent, token = object_in(data.get("agent")), text_in(data.get("access_token"))
-    claims = claims_of(token)
+    payload = payload_of(token)
     pairing = Pairing(
         id=new_id(),
         base_url=base_url,
         agent_id=id_in(agent.get("id")),
-        user_id=id_in(agent.get("user_id")) or claims.user_id,
-        owner_id=id_in(agent.get("owner_id")) or claims.owner_id,
+        user_id=id_in(agent.get("user_id")) or payload.user_id,
+        owner_id=id_in(agent.get("owner_id")) or payload.owner_id,
         owner_chat=id_in(object_in(data.get("conversation")).get("id")),
         name=text_in(agent.get("nickname")),
         behavior=text_in(agent.get("behavior")),
-        first_paired_at=claims.issued_at or int(time.time()),
+        first_paired_at=payload.issued_at or int(time.time()),
         access_token=token,
         refresh_token=text_in(data.get("refresh_token")),
         socket_device_id=device.device_id,

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
+from bridge.basics.clock import Clock
+from bridge.basics.text import one_line
 from bridge.clawchat import downlink, uplink
+from bridge.clawchat.acknowledgements import Acknowledgements
 from bridge.clawchat.events import Challenge, Hello, HelloFailed
-from bridge.clawchat.ledger import Ledger
 from bridge.clawchat.link import Link, Receiver
 from bridge.clawchat.network import socket_options
 from bridge.clawchat.redial import Redial
 from bridge.clawchat.tokens import Tokens
-from bridge.clock import Clock
-from bridge.text import one_line
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ PING_SECONDS = 20  # a socket that goes silent is noticed within twice this
 SOCKET_LIMIT = 4 * downlink.FRAME_LIMIT
 
 
-class Session:
+class Connection:
     def __init__(self, url: str, tokens: Tokens, clock: Clock, reliable: bool) -> None:
         self._url = url
         self._tokens = tokens
@@ -59,9 +59,9 @@ class Session:
             socket = await self._dial()
             if socket:
                 try:
-                    if ledger := await self._shake_hands(socket):
+                    if acks := await self._shake_hands(socket):
                         began = time.monotonic()
-                        await self._serve(Link(socket, ledger, self._clock, receiver), on_change)
+                        await self._serve(Link(socket, acks, self._clock, receiver), on_change)
                 finally:
                     await socket.close()
                 code, reason = socket.close_code, socket.close_reason or ""
@@ -85,7 +85,7 @@ class Session:
             log.warning("Cannot reach %s: %s", self._url, one_line(str(error) or type(error).__name__))
             return None
 
-    async def _shake_hands(self, socket: ClientConnection) -> Ledger | None:
+    async def _shake_hands(self, socket: ClientConnection) -> Acknowledgements | None:
         pairing = self._tokens.pairing
         event = None
         try:
@@ -105,7 +105,7 @@ class Session:
             return None
         self._clock.set_server(frame.emitted_at)
         await self._tokens.connected_as(event.device_id)
-        return Ledger(event.ack_epoch)
+        return Acknowledgements(event.ack_epoch)
 
     async def _serve(self, link: Link, on_change: Callable[[bool], None]) -> None:
         log.info("Connected to %s.", self._url)

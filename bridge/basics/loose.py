@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bridge.text import storable
+from bridge.basics.text import storable
 
 Json = dict[str, Any]
 
