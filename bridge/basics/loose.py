@@ -1,4 +1,4 @@
-"""Reading JSON whose shape nobody promised. Junk becomes an empty value, never an exception."""
+"""Reads JSON of an uncertain shape. A value of the wrong type becomes an empty one and never raises."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from bridge.basics.text import storable
 
 Json = dict[str, Any]
 
-LATEST_TIME = 32_503_680_000  # the year 3000
+LATEST_TIME = 32_503_680_000  # This is the year 3000, in seconds.
 
 
 def object_in(value: object) -> Json:
@@ -22,7 +22,10 @@ def text_in(value: object) -> str:
 
 
 def id_in(value: object) -> str:
-    """Ids go into the log and into headers, so they are short and printable."""
+    """Returns the value if it is a short, printable string, or else "".
+
+    Ids go into the log and into headers, where other characters could do harm.
+    """
     return value if isinstance(value, str) and len(value) <= 256 and value.isprintable() else ""
 
 
@@ -37,5 +40,5 @@ def seconds_in(value: object, per_second: int = 1) -> float | None:
 
 
 def unwrapped(data: object, key: str) -> Json:
-    """Several routes answer either flat or under one key."""
+    """Returns the object under `key`, or else `data` itself, because some routes may answer either way."""
     return object_in(object_in(data).get(key)) or object_in(data)

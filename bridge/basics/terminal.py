@@ -1,4 +1,4 @@
-"""Output that is aligned and coloured on a terminal, and plain in a pipe."""
+"""Prints output that is aligned and coloured on a terminal, and plain in a pipe."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from typing import TextIO
 
 COLOURS = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
-Cell = str | tuple[str, str]  # text, or text and its colour
+Cell = str | tuple[str, str]  # A cell is text, or text and its colour.
 
 
 def paint(text: str, colour: str, stream: TextIO | None = None) -> str:
@@ -30,12 +30,16 @@ def print_table(rows: Sequence[Sequence[Cell]]) -> None:
 
 
 def print_json(document: object) -> None:
-    """On a terminal it is indented, and escaped so that no text in it can drive the screen."""
+    """Prints a document as JSON.
+
+    On a terminal it is indented, and escaped to ASCII so that no text in it can control the screen.
+    """
     on_terminal = sys.stdout.isatty()
     print(json.dumps(document, ensure_ascii=on_terminal, indent=2 if on_terminal else None))
 
 
 def _width(text: str) -> int:
+    """Returns how many columns the text takes on a terminal."""
     if text.isascii():
         return len(text)
     from unicodedata import combining, east_asian_width

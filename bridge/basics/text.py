@@ -1,14 +1,14 @@
-"""Making other people's text safe to store, log and show."""
+"""Makes other people's text safe to store, log and show."""
 
 import re
 
 _SURROGATES = re.compile("[\ud800-\udfff]")
-# Terminal escapes and the marks that reorder text. Line breaks are dealt with before this applies.
+# This matches terminal escapes and the marks that reorder text. It is applied to one line at a time.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def storable(text: str) -> str:
-    """JSON can spell half a surrogate pair, which neither SQLite nor the socket accepts."""
+    """Replaces each half of a surrogate pair. JSON can hold one, but SQLite and the socket refuse it."""
     return text if text.isascii() else _SURROGATES.sub("\ufffd", text)
 
 
@@ -22,6 +22,7 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def suggestion(word: str, known: list[str]) -> str:
-    import difflib  # only a mistake pays for this import
+    """Returns the known word that is closest to a mistyped one."""
+    import difflib  # It is imported late, because it is needed only after a mistake.
 
     return difflib.get_close_matches(word, known, n=1, cutoff=0)[0]

@@ -1,4 +1,4 @@
-"""Which frames of one connection have come, and how to acknowledge them, in each of the three modes."""
+"""Counts the frames of one connection and acknowledges them, in dseq, seq or legacy mode."""
 
 from typing import Any
 
@@ -7,13 +7,21 @@ from bridge.clawchat.uplink import Uplink
 
 
 class Acknowledgements:
+    """Holds the highest frame number that was received, and the highest that was committed.
+
+    The server gives an epoch only in dseq mode. Without one, frames are counted by `seq`, if they have it.
+    """
+
     def __init__(self, epoch: Any) -> None:
         self._epoch = epoch
         self.received = 0
-        self.committed = 0  # the only number that is ever acknowledged
+        self.committed = 0  # Only this number is acknowledged, so a crash loses no frame.
 
     def is_gap(self, frame: Frame) -> bool:
-        """`dseq` counts 1, 2, 3. `seq` is sparse, so it has no gaps to speak of."""
+        """Says whether a frame is missing before this one.
+
+        Only `dseq` can show that, because `seq` skips numbers even when nothing is lost.
+        """
         return self._epoch is not None and frame.dseq is not None and frame.dseq > self.received + 1
 
     def count(self, frame: Frame) -> None:
@@ -22,7 +30,11 @@ class Acknowledgements:
             self.received = number
 
     def acknowledgement(self) -> Uplink | None:
-        """Legacy frames carry no number, so there is never anything to say about them."""
+        """Returns the frame that acknowledges all that is committed, or None if there is nothing to
+        acknowledge.
+
+        In legacy mode it is always None, because frames carry no number.
+        """
         if not self.committed:
             return None
         if self._epoch is None:

@@ -1,4 +1,4 @@
-"""Redeeming a connect code. It works once, so everything that can be checked is checked first."""
+"""Exchanges a connect code for a pairing. A code works only once, so it is checked before it is spent."""
 
 import re
 import time
@@ -7,12 +7,21 @@ from bridge import __version__
 from bridge.basics.faults import BadUsage, Fault
 from bridge.basics.ids import new_id
 from bridge.basics.loose import Json, id_in, object_in, text_in
-from bridge.clawchat.http import Call, Outage, Refusal, exchange
+from bridge.clawchat.http import TOO_MANY_ATTEMPTS, Call, Outage, Refusal, exchange
 from bridge.clawchat.tokens import payload_of
 from bridge.store.pairing import Device, Pairing
 
 PLATFORM = "claw-bridge"
-UNKNOWN_USER = 16001
+
+# These are the error codes of the two pairing routes.
+UNKNOWN_USER = 16001  # The agent to pair again does not exist, so the call is repeated without its id.
+INVALID_CODE = 16008
+OWNER_MISMATCH = 16014
+EXPIRED_CODE = 16023
+REDEEMED_ELSEWHERE = 16024
+
+# An old server has no check route, and may answer with a page of HTML under one of these HTTP statuses.
+NO_CHECK_ROUTE = (200, 404, 405, 501)
 
 NEW_CODE = "Get a new code in the ClawChat app."
 COMPLAINTS = {
@@ -21,7 +30,12 @@ COMPLAINTS = {
     "paired": f"That code has been used. {NEW_CODE}",
     "owner_mismatch": "That code is from another owner than this home's agent. Use --new-agent.",
 }
-STATUS_OF_CODE = {16008: "invalid", 16023: "expired", 16024: "paired", 16014: "owner_mismatch"}
+STATUS_OF_CODE = {
+    INVALID_CODE: "invalid",
+    EXPIRED_CODE: "expired",
+    REDEEMED_ELSEWHERE: "paired",
+    OWNER_MISMATCH: "owner_mismatch",
+}
 
 
 def tidy_code(typed: str) -> str:
@@ -32,23 +46,27 @@ def tidy_code(typed: str) -> str:
 
 
 def check(base_url: str, device: Device, code: str, user_id: str | None, *, tried_before: bool) -> str:
-    """Spends nothing, and returns the code as the server knows it."""
+    """Asks whether the code can be used, without spending it.
+
+    Returns the code as the server spells it, which may be in capitals.
+    """
     try:
         data = _post(base_url, device, "/v1/agents/connect/check", _body(code, user_id))
     except Refusal as refusal:
-        if refusal.code in STATUS_OF_CODE or refusal.code == 16025:
+        if refusal.code in STATUS_OF_CODE or refusal.code == TOO_MANY_ATTEMPTS:
             raise _fault(refusal) from None
-        return code  # an old server lacks this route
+        return code  # An old server lacks this route, so pairing goes on unchecked.
     except Outage as outage:
-        if outage.http_status in (200, 404, 405, 501):
-            return code  # and may say so with a page of HTML
+        if outage.http_status in NO_CHECK_ROUTE:
+            return code
         raise Fault(f"Cannot reach {base_url}: {outage}. The code is unspent; try again.") from None
     status, agent_status = text_in(data.get("status")), data.get("user_id_status")
     if status == "invalid" and code != code.upper():
         return check(base_url, device, code.upper(), user_id, tried_before=tried_before)
     if agent_status == "owner_mismatch":
         raise Fault(COMPLAINTS["owner_mismatch"])
-    # A code that this device spent without hearing back may work again, and an unknown agent is made anew.
+    # Two refusals are not final. A code that this device spent without hearing back may work again.
+    # And if the server does not know our old agent, the code can still make a new one.
     may_work = (tried_before and status == "paired") or (
         status == "pending" and agent_status in ("unknown", "invalid")
     )
@@ -58,6 +76,7 @@ def check(base_url: str, device: Device, code: str, user_id: str | None, *, trie
 
 
 def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pairing:
+    """Spends the code and returns the pairing. With a `user_id`, it pairs that existing agent again."""
     body = _body(code, user_id) | {"type": "clawbot", "plugin_version": __version__}
     try:
         data = _post(base_url, device, "/v1/agents/connect", body)
@@ -102,7 +121,7 @@ def _post(base_url: str, device: Device, path: str, body: Json) -> Json:
 
 
 def _fault(refusal: Refusal) -> Fault:
-    if refusal.code == 16025:
+    if refusal.code == TOO_MANY_ATTEMPTS:
         seconds = refusal.data.get("retry_after_seconds")
         return Fault(f"Too many attempts. Try the code again in {seconds if type(seconds) is int else 60} s.")
     status = STATUS_OF_CODE.get(refusal.code, "")

@@ -1,4 +1,4 @@
-"""Frames from the server, parsed once. No input makes this raise."""
+"""Parses the server's frames into typed events. Bad input becomes `Unreadable` and never raises."""
 
 import json
 
@@ -27,7 +27,7 @@ def parse(raw: str | bytes, now: float) -> Frame:
     emitted_at = seconds_in(frame.get("emitted_at"), 1000)
     key = id_in(payload.get("message_id"))
     if name == "message.send" or name == "message.reply":
-        # A message dated in the future would never grow old enough to be deleted.
+        # A date in the future is replaced by now, or the message would never grow old enough to be deleted.
         sent_at = emitted_at if emitted_at and emitted_at < now + CLOCK_SLACK else now
         event = _message(frame, payload, key, sent_at, raw)
     else:
@@ -68,7 +68,7 @@ def _other(frame: Json, payload: Json) -> Event | None:
 def _message(frame: Json, payload: Json, message_id: str, sent_at: float, raw: str | bytes) -> Event | None:
     sender = id_in(object_in(frame.get("sender")).get("id"))
     chat_id, chat_type = id_in(frame.get("chat_id")), frame.get("chat_type")
-    if sender == "system":  # anyone can put metadata in a frame, but only the server can use this id
+    if sender == "system":  # Anyone can put metadata in a frame, but only the server can use this id.
         return _verdict(message_id, object_in(payload.get("metadata")))
     if payload.get("message_mode") not in (None, "", "normal"):
         return None
@@ -88,6 +88,7 @@ def _message(frame: Json, payload: Json, message_id: str, sent_at: float, raw: s
 
 
 def _body(fragments: list[object]) -> tuple[str, str, list[str], tuple[Attachment, ...]]:
+    """Returns the text, the text without its mentions, the mentioned ids and the attachments."""
     text, words, mentions, attachments = [], [], [], []
     for fragment in map(object_in, fragments):
         kind = fragment.get("kind")
@@ -99,7 +100,7 @@ def _body(fragments: list[object]) -> tuple[str, str, list[str], tuple[Attachmen
         elif kind in FILE_KINDS:
             name, mime, url = (text_in(fragment.get(key)) for key in ("name", "mime", "url"))
             attachments.append(Attachment(str(kind), name, mime, count_in(fragment.get("size")), url))
-        else:  # a kind that we do not know may still carry text
+        else:  # This is text, or an unknown kind that may still carry text.
             words.append(text_in(fragment.get("text")))
             text.append(words[-1])
     return "".join(text), "".join(words), mentions, tuple(attachments)

@@ -1,4 +1,4 @@
-"""Fetching an attachment. Its address is the sender's choice, so it gets no token and no trust."""
+"""Fetches an attachment. The sender chooses its address, so the address is checked and is sent no token."""
 
 import ipaddress
 import socket
@@ -22,7 +22,7 @@ NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 class NotFetched(Exception):
-    pass
+    """An attachment was not downloaded. The message says why, and is safe to show in a turn."""
 
 
 def fetch(url: str, media_url: str, write: Callable[[bytes], object], deadline: float) -> None:
@@ -33,12 +33,13 @@ def fetch(url: str, media_url: str, write: Callable[[bytes], object], deadline: 
                     return _copy(response, write, deadline)
                 url = urljoin(url, response.headers["Location"])
     except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-        # The class alone: the message would repeat the sender's address.
+        # Only the error's class is reported, because its message would repeat the sender's address.
         raise NotFetched(f"the download failed ({type(error).__name__})") from None
     raise NotFetched("it was redirected more than 5 times")
 
 
 def is_public(address: str) -> bool:
+    """Says whether an IP address is public. An IPv6 address that wraps an IPv4 one is judged by that."""
     ip = ipaddress.ip_address(address)
     if isinstance(ip, ipaddress.IPv6Address):
         translated = ipaddress.IPv4Address(int(ip) & 0xFFFFFFFF) if ip in NAT64 else None
@@ -50,7 +51,7 @@ def is_public(address: str) -> bool:
 
 
 def _open(session: requests.Session, url: str, media_url: str) -> requests.Response:
-    # Judge the address as requests will read it, since two parsers can disagree about the host.
+    # The address is checked as requests will read it, since two parsers can disagree about the host.
     request = requests.Request("GET", url, {"Accept-Encoding": "identity"}, auth=bearer(None)).prepare()
     target = urlsplit(request.url or "")
     ours = request_options(target.geturl())
@@ -75,7 +76,7 @@ def _origin(url: SplitResult) -> tuple[str, str | None, int]:
 
 
 class _Pinned(HTTPAdapter):
-    """Connects to the very address that was judged, so that a second DNS answer cannot swap it."""
+    """Connects to the IP address that was checked, so that a second DNS answer cannot replace it."""
 
     def __init__(self, address: str) -> None:
         super().__init__()

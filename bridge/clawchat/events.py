@@ -6,42 +6,56 @@ from bridge.rules.values import Message
 
 
 class Challenge(NamedTuple):
+    """The server opens the handshake with a nonce, which our `connect` frame must repeat."""
+
     nonce: str
 
 
 class Hello(NamedTuple):
+    """The server accepted the handshake, and says how it wants frames to be acknowledged."""
+
     device_id: str
-    ack_epoch: Any  # None unless the server counts frames with `dseq`
+    ack_epoch: Any  # This is None unless the server counts frames with `dseq`.
 
 
 class HelloFailed(NamedTuple):
+    """The server refused the handshake. The reason says whether a new token would help."""
+
     reason: str
 
 
 class Ack(NamedTuple):
+    """The server accepted the frame that we sent with this trace id."""
+
     trace_id: str
 
 
 class Rejected(NamedTuple):
+    """The server refused the frame that we sent with this trace id. `retry_after` is in seconds."""
+
     trace_id: str
     code: str
     retry_after: float | None
 
 
 class Said(NamedTuple):
+    """Somebody sent a message in one of our chats."""
+
     message: Message
     in_group: bool
-    words: str  # the text without its mentions
-    provisional: bool  # a streamed copy, which the real message replaces
+    words: str  # This is the text without its mentions.
+    provisional: bool  # A streamed copy is provisional, because the real message replaces it.
 
 
 class Recalled(NamedTuple):
+    """A sender took a message back. This can arrive before the message itself, and more than once."""
+
     message_id: str
     chat_id: str
 
 
 class Verdict(NamedTuple):
-    """The owner's answer to an approval card."""
+    """The server reports what became of an approval card that the owner was shown."""
 
     message_id: str
     request_id: str
@@ -50,24 +64,32 @@ class Verdict(NamedTuple):
 
 
 class Signal(NamedTuple):
+    """Something changed on the server. The signal only names it, so it must be read again over REST."""
+
     type: str
     entity_id: str
 
 
 class MetadataChanged(NamedTuple):
+    """Our copy of a title, description or behavior is out of date. An empty scope means all of them."""
+
     chat_id: str
     scope: frozenset[str]
 
 
 class ReplayDone(NamedTuple):
-    pass
+    """The server has sent everything that we missed, and the frames that follow are live."""
 
 
 class HistoryTruncated(NamedTuple):
-    key: str  # the same if this notice is replayed
+    """The server has discarded messages that we never received."""
+
+    key: str  # The key stays the same if this notice is replayed.
 
 
 class Unreadable(NamedTuple):
+    """A frame could not be understood. Its beginning is kept, so that someone can find out why."""
+
     cause: str
     excerpt: str
     surely_direct: bool
@@ -78,8 +100,10 @@ Event = Challenge | Hello | HelloFailed | Ack | Rejected | News
 
 
 class Frame(NamedTuple):
-    event: Event | None  # None for one that we ignore, which still counts towards the acknowledgement
+    """Holds one parsed frame: its event, and the numbers by which it is acknowledged."""
+
+    event: Event | None  # A frame that we ignore has no event, but must still be acknowledged.
     dseq: int | None = None
     seq: int | None = None
     emitted_at: float | None = None
-    key: str = ""  # the same each time this frame is replayed
+    key: str = ""  # The key stays the same each time this frame is replayed.

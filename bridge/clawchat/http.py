@@ -1,4 +1,4 @@
-"""One blocking REST exchange, and the three ways that it can fail."""
+"""Makes one blocking REST call. It fails with an `Outage`, a `Refusal` or a `TokenRejected`."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -16,8 +16,21 @@ from bridge.clawchat.network import request_options
 TIMEOUT = 15
 ANSWER_LIMIT = 8 << 20
 
+# The `code` in an answer's envelope says whether the call worked, whatever the HTTP status is.
+SUCCESS = 0
+UNAUTHORIZED = 401
+TOO_MANY_REQUESTS = 429
+TOO_MANY_ATTEMPTS = 16025  # This is the rate limit on pairing. It is a refusal that says how long to wait.
+PERMISSION_CODES = range(21000, 30000)  # These are about the owner's approval and about orchestration.
+SERVER_FAULT_CODES = (range(500, 600), range(50000, 60000))
+
+# A rejected token can also show as one of these HTTP statuses.
+TOKEN_REJECTED_STATUSES = (401, 403)
+
 
 class Call(NamedTuple):
+    """Describes one REST request. `seconds` is how long to wait for its answer."""
+
     method: str
     path: str
     body: Json | Iterable[bytes] | None = None
@@ -26,7 +39,10 @@ class Call(NamedTuple):
 
 
 class Outage(Exception):
-    """No answer: the network, a proxy or a server fault. It says nothing about what was asked."""
+    """The call got no usable answer, because of the network, a proxy or a fault in the server.
+
+    It is never a "no". `maybe_done` is true if the server may have carried the call out all the same.
+    """
 
     def __init__(self, cause: str, *, maybe_done: bool = True, http_status: int | None = None) -> None:
         super().__init__(cause)
@@ -35,7 +51,7 @@ class Outage(Exception):
 
 
 class Refusal(Exception):
-    """The server's own no."""
+    """The server answered the call with an error code."""
 
     def __init__(self, code: int, msg: str, data: Json, http_status: int) -> None:
         super().__init__(f"{msg} (code {code})")
@@ -45,16 +61,22 @@ class Refusal(Exception):
 
 
 class TokenRejected(Refusal):
-    pass
+    """The server did not accept the access token. The call may work after a refresh."""
 
 
 def route(*segments: str) -> str:
-    # An id of only dots would otherwise climb out of its route.
+    """Builds a path under /v1 from percent-encoded segments.
+
+    A segment of only dots becomes "_", because ".." would lead to another route.
+    """
     return "/v1/" + "/".join(quote(part, safe="") if part.strip(".") else "_" for part in segments)
 
 
 def bearer(token: str | None) -> Callable[[requests.PreparedRequest], requests.PreparedRequest]:
-    """Given as `auth=`, even with no token, or ~/.netrc would supply an Authorization header."""
+    """Returns the `auth=` argument that puts the token in a request.
+
+    Pass it even with no token, or requests would take an Authorization header from ~/.netrc.
+    """
 
     def authorize(request: requests.PreparedRequest) -> requests.PreparedRequest:
         if token:
@@ -65,7 +87,10 @@ def bearer(token: str | None) -> Callable[[requests.PreparedRequest], requests.P
 
 
 def exchange(base_url: str, call: Call, device_id: str, token: str | None = None) -> Any:
-    """Returns the envelope's `data`. A Session is not thread-safe, so each call has its own."""
+    """Makes the call and returns the `data` of its answer.
+
+    Each call has its own requests Session, because a Session is not thread-safe.
+    """
     headers = {"X-Device-Id": device_id, "User-Agent": f"claw-bridge/{__version__}", **call.headers}
     options = request_options(base_url)
     options["json" if isinstance(call.body, dict) else "data"] = call.body
@@ -105,17 +130,19 @@ def _data(status: int, content: bytes) -> Any:
         envelope = {}
     code, msg = envelope.get("code"), one_line(text_in(envelope.get("msg")))
     if type(code) is not int:
-        if status in (401, 403):
-            raise TokenRejected(401, f"HTTP {status}", {}, status)
+        if status in TOKEN_REJECTED_STATUSES:
+            raise TokenRejected(UNAUTHORIZED, f"HTTP {status}", {}, status)
         raise Outage(f"HTTP {status} without a ClawChat answer", http_status=status)
-    if code == 0:
+    if code == SUCCESS:
         return envelope.get("data")
     details = (code, msg, object_in(envelope.get("data")), status)
-    about_permission = 21000 <= code < 30000  # repeating one of those would send the owner a second card
-    if code == 401 or (status in (401, 403) and not about_permission):
+    # A permission code is never taken for a rejected token. The call would be repeated after the refresh,
+    # and that would send the owner a second approval card.
+    about_permission = code in PERMISSION_CODES
+    if code == UNAUTHORIZED or (status in TOKEN_REJECTED_STATUSES and not about_permission):
         raise TokenRejected(*details)
-    if status >= 500 or 500 <= code < 600 or 50000 <= code < 60000:
+    if status >= 500 or any(code in codes for codes in SERVER_FAULT_CODES):
         raise Outage(f"server fault: {msg} (code {code})")
-    if 429 in (status, code) and code != 16025:
+    if TOO_MANY_REQUESTS in (status, code) and code != TOO_MANY_ATTEMPTS:
         raise Outage(f"rate limited: {msg}", maybe_done=False)
     raise Refusal(*details)

@@ -1,4 +1,4 @@
-"""One accepted connection: read frames, have them committed, and only then acknowledge them."""
+"""Serves one accepted connection: it reads frames, has them committed, and only then acknowledges them."""
 
 import asyncio
 import contextlib
@@ -19,22 +19,37 @@ from bridge.clawchat.uplink import Uplink
 log = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 15
-ACK_DELAY = 0.02  # lets the turn go first, and one acknowledgement serve many frames
+# An acknowledgement waits this long, so that the turn is written first and more frames can share it.
+ACK_DELAY = 0.02
 ACK_AGAIN_SECONDS = 30
 REPLAY_SILENCE = 5
 WATCH_SECONDS = 5
-BURST_FRAMES = 1750  # half of what the server lets go unacknowledged
+BURST_FRAMES = 1750  # This is half of the 3,500 unacknowledged frames at which a replay pauses.
 BURST_BYTES = 1 << 20
-REPLAY_GATHERING = 0.1  # a commit costs a page for each chat in it, so a backlog is cheaper in large ones
+# A replay's frames are gathered for this long before a commit. Each commit writes a database page for
+# every chat in it, so a few large commits cost less than many small ones.
+REPLAY_GATHERING = 0.1
 
 
 class Receiver(Protocol):
+    """Stores what a link reads.
+
+    `receive` commits a burst of events, and `make_durable` syncs them to disk before they are acknowledged.
+    """
+
     async def receive(self, news: list[News]) -> None: ...
 
     async def make_durable(self) -> None: ...
 
 
 class Link:
+    """Reads and writes the frames of one connection, from the end of its handshake until it closes.
+
+    `read` gathers events into a burst, `keep_saving` commits each burst, `keep_acknowledging` tells the
+    server what is committed, and `keep_watch` looks for stalls. The four run as separate tasks, so that
+    reading goes on during a commit.
+    """
+
     def __init__(
         self, socket: ClientConnection, acks: Acknowledgements, clock: Clock, receiver: Receiver
     ) -> None:
@@ -53,10 +68,14 @@ class Link:
         self._ack_is_due = asyncio.Event()
 
         self._connected_at = clock.server()
-        self._last_replayed: float | None = time.monotonic()  # None once the replay has ended
+        self._last_replayed: float | None = time.monotonic()  # It is None once the replay has ended.
 
     async def read(self, known_gap: str | None) -> str | None:
-        """Reads until the connection ends. At a new gap it stops, and returns the frame's key."""
+        """Reads frames until the connection ends, and then returns None.
+
+        If a frame is missing, it stops early and returns the key of the frame after the gap. The caller
+        reconnects and passes that key as `known_gap`. If the same gap comes back, it is stepped over.
+        """
         try:
             async for raw in self._socket:
                 frame = downlink.parse(raw, self._clock.server())
@@ -97,11 +116,12 @@ class Link:
                 self._burst_is_due.set()
 
     async def saved(self) -> None:
+        """Asks for a commit now, and waits until every frame that was read is committed."""
         self._burst_is_due.set()
         await self._saved.wait()
 
     async def keep_saving(self) -> None:
-        """One commit serves every frame that came while the last was being made."""
+        """Commits the frames as they arrive. Those that arrive during one commit share the next."""
         while True:
             await self._unsaved.wait()
             await until(self._burst_is_due, REPLAY_GATHERING)
@@ -117,6 +137,7 @@ class Link:
                 self._saved.set()
 
     async def keep_acknowledging(self) -> None:
+        """Acknowledges after each commit, and again whenever 30 s pass without one."""
         while True:
             if await until(self._ack_is_due, ACK_AGAIN_SECONDS) and self._last_replayed is None:
                 await asyncio.sleep(ACK_DELAY)
@@ -124,7 +145,10 @@ class Link:
             await self.acknowledge()
 
     async def keep_watch(self) -> None:
-        """Ends a replay that never says it is done, and a connection that the machine has slept through."""
+        """Ends a replay that has gone silent, and closes the socket if the clock jumps.
+
+        The server may never send `replay.done`, and a socket seldom survives the machine's sleep.
+        """
         while not self._clock.jumped():
             await asyncio.sleep(0.5 if self._last_replayed else WATCH_SECONDS)
             if self._last_replayed and time.monotonic() - self._last_replayed > REPLAY_SILENCE:
@@ -144,11 +168,15 @@ class Link:
             await self.tell(acknowledgement)
 
     async def tell(self, uplink: Uplink) -> None:
+        """Sends a frame that needs no answer. If the connection has closed, the frame is dropped."""
         with contextlib.suppress(ConnectionClosed):
             await self._socket.send(uplink.encode())
 
     async def ask(self, uplink: Uplink, trace_id: str) -> Ack | Rejected | None:
-        """None if no answer came, in which case the frame may or may not have arrived."""
+        """Sends a frame and returns the server's answer.
+
+        Returns None if no answer came, in which case the frame may or may not have arrived.
+        """
         answer: asyncio.Future[Ack | Rejected | None] = asyncio.Future()
         self._answers[trace_id] = answer
         try:
@@ -156,7 +184,7 @@ class Link:
                 await self._socket.send(uplink.encode(trace_id))
                 return await answer
         except ConnectionClosed:
-            await asyncio.sleep(0.1)  # the session needs a moment to see it too
+            await asyncio.sleep(0.1)  # This lets `Connection` notice the close before the caller retries.
             return None
         except TimeoutError:
             return None

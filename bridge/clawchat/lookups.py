@@ -1,4 +1,4 @@
-"""The routes that only read, with each of the shapes that the server may answer in."""
+"""Reads from the REST routes, and accepts each of the shapes that the server may answer in."""
 
 import asyncio
 from urllib.parse import urlencode
@@ -10,25 +10,31 @@ from bridge.rules.values import Chat, GroupSettings, Person, SenderKind
 
 KINDS: dict[str, SenderKind] = {"user": "human", "agent": "agent"}
 MOST_PAGES = 1000
+PAGE_SIZE = 100  # This is the most that the server allows.
+DEFAULT_BATCH_DELAY = 10
+LONGEST_BATCH_DELAY = 3600
 
 
 async def group_settings(rest: Rest) -> dict[str, GroupSettings]:
     data = await rest.get(route("agents", "me", "group-settings"))
     if not isinstance(data, dict) or not isinstance(data.get("settings") or [], list):
-        raise Outage("the group settings could not be read")  # taking that for "none" would unmute everything
+        # This is an outage, because taking it for an empty list would unmute every group.
+        raise Outage("the group settings could not be read")
     rows = map(object_in, list_in(data.get("settings")))
     return {
         id_in(row.get("conversation_id")): GroupSettings(
             muted=bool(row.get("muted")),
             reply_mode="mention" if row.get("reply_mode") == "mention" else "all",
-            batch_delay_seconds=min(3600, seconds_in(row.get("batch_delay_seconds")) or 10),
+            batch_delay_seconds=min(
+                LONGEST_BATCH_DELAY, seconds_in(row.get("batch_delay_seconds")) or DEFAULT_BATCH_DELAY
+            ),
         )
         for row in rows
     }
 
 
 async def profile(rest: Rest, agent_id: str) -> tuple[str, str]:
-    """Our name and behavior."""
+    """Returns our agent's name and behavior."""
     agent = unwrapped(await rest.get(route("agents", agent_id)), "agent")
     if not agent:
         raise Outage("the agent's profile could not be read")
@@ -40,9 +46,13 @@ async def conversation(rest: Rest, chat_id: str) -> Json:
 
 
 async def conversations(rest: Rest) -> list[Json]:
-    """Every page, or an exception: half a list would look like a removal."""
+    """Returns all our conversations, from every page.
+
+    It raises rather than return part of the list, because a missing group would look as if we had been
+    removed from it.
+    """
     found: dict[str, Json] = {}
-    query: Json = {"limit": 100}
+    query: Json = {"limit": PAGE_SIZE}
     for _ in range(MOST_PAGES):
         page = object_in(await rest.get(f"{route('conversations')}?{urlencode(query)}"))
         if "conversations" not in page:
@@ -59,7 +69,11 @@ async def conversations(rest: Rest) -> list[Json]:
 
 
 async def chat(rest: Rest, chat_id: str, me: str, known: Chat | None) -> Chat | None:
-    """None if we are not in it. The code for "not a member" is unpublished, so the full list decides."""
+    """Returns the chat, or None if we are not in it.
+
+    The error code for "not a member" is unpublished, so only the full list of conversations can show that
+    we were removed.
+    """
     try:
         record = await conversation(rest, chat_id)
     except Refusal:
@@ -102,7 +116,7 @@ async def user(rest: Rest, user_id: str) -> Json:
             "user_id": user_id,
         }
     except Refusal:
-        return {"id": user_id}  # "not found" is an answer
+        return {"id": user_id}  # A refusal is final, so the user is returned with no name and no type.
 
 
 async def friends(rest: Rest) -> list[Json]:

@@ -1,4 +1,4 @@
-"""Proxies and certificate authorities, decided once so that REST and the socket agree."""
+"""Chooses proxies and certificate authorities in one place, so that REST and the socket agree."""
 
 import os
 import ssl
@@ -9,12 +9,16 @@ import certifi
 
 
 def ca_bundle() -> str:
-    """Left alone, requests reads the first variable and websockets the second."""
+    """Returns the path of the certificate authorities to trust.
+
+    By default requests reads only the first of these variables and websockets only the second, so the two
+    could disagree.
+    """
     return os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE") or certifi.where()
 
 
 def is_local(url: str) -> bool:
-    """A sandbox on this machine is never reached through a proxy."""
+    """Says whether the URL is an unencrypted loopback address. That is a sandbox, which needs no proxy."""
     parts = urlsplit(url)
     return parts.scheme in ("http", "ws") and parts.hostname in ("127.0.0.1", "localhost", "::1")
 

@@ -1,4 +1,4 @@
-"""How long to wait before dialling again."""
+"""Decides how long to wait before dialling again."""
 
 import json
 import random
@@ -7,6 +7,7 @@ from bridge.basics.faults import NeedsPerson
 from bridge.basics.loose import object_in, seconds_in
 from bridge.basics.waiting import Backoff
 
+# These close codes each have a rule of their own. Any other code gets the ordinary backoff.
 CONNECTED_ELSEWHERE = 4001
 REFUSED = 4002
 TAKEN_OVER = 4010
@@ -15,29 +16,34 @@ HEALTHY_SECONDS = 60
 
 
 class Redial:
+    """Chooses the pause after each lost connection. The pauses grow while connections keep failing."""
+
     def __init__(self) -> None:
-        self._ordinary = Backoff(0.5, 24)  # 30 s with the jitter
-        self._rival = Backoff(60, 600)
+        self._ordinary = Backoff(0.5, 24)  # The jitter stretches the longest pause to 30 s.
+        self._elsewhere = Backoff(60, 600)
 
     def pause_after(self, code: int | None, reason: str, connected_for: float) -> float:
-        # A handshake alone proves nothing: a server that accepts and then drops must not be hammered.
+        # The backoff is reset only by a connection that lasted. Otherwise a server that accepts the
+        # handshake and then drops us would be dialled again and again with almost no pause.
         if connected_for > HEALTHY_SECONDS:
             self._ordinary.reset()
-        # Two rivals each stay connected for as long as the other waits, so that spell must be longer.
+        # Two clients with one device id each stay connected for as long as the other waits. So this
+        # backoff is reset only by a connection that outlasted its longest pause.
         if connected_for > 15 * HEALTHY_SECONDS:
-            self._rival.reset()
+            self._elsewhere.reset()
         if code == TAKEN_OVER:
             raise NeedsPerson(
                 "Another installation took over this agent. The tokens are kept: "
                 "stop the other one, then start this bridge again."
             )
         if code == CONNECTED_ELSEWHERE:
-            return self._rival.take()
+            return self._elsewhere.take()
         ordinary = self._ordinary.take() * random.uniform(1, 1.25)
         return max(ordinary, _asked_for(reason)) if code == REFUSED else ordinary
 
 
 def _asked_for(reason: str) -> float:
+    """Returns the seconds that a close reason asks us to wait, or 60 if it cannot be read."""
     try:
         return seconds_in(object_in(json.loads(reason)).get("retry_after_ms"), 1000) or 60
     except ValueError:

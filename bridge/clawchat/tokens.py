@@ -1,4 +1,4 @@
-"""Keeping the access token fresh. A refresh token works once, so every step is on disk before the next."""
+"""Keeps the access token fresh. A refresh token works once, so each step is on disk before the next."""
 
 import asyncio
 import base64
@@ -18,14 +18,21 @@ from bridge.store.pairing import Device, Pairing
 
 log = logging.getLogger(__name__)
 
-EARLY = 7200
-# Over the 30 s that the server wants between failures, and within the 2 to 90 s in which a token whose
-# answer was lost works once more.
+EARLY = 7200  # A token is refreshed this many seconds before it expires.
+# The server wants at least 30 s between failed refreshes. If the answer to a refresh was lost, the old
+# token may work once more, from 2 to 90 s later. This pause fits both rules.
 RETRY_SECONDS = 32
+# After a restart, a refresh that got no answer is repeated no sooner than this many seconds after it.
 SECOND_CHANCE_OPENS = 3
+
+# Two answers to a refresh mean that the agent must be paired again. Any other failure may pass.
+INVALID_REFRESH_TOKEN = 10003
+BAD_REFRESH_REQUEST = (400, 200)  # This is code 400 in the envelope, at HTTP status 200.
 
 
 class TokenPayload(NamedTuple):
+    """Holds what an access token says of itself: whose it is, and when it is valid."""
+
     user_id: str
     owner_id: str
     issued_at: float | None
@@ -42,6 +49,7 @@ def payload_of(token: str) -> TokenPayload:
 
 
 def refresh_due_at(token: str) -> float:
+    """Returns when to refresh: two hours before expiry, or a quarter of the token's life if that is less."""
     _, _, issued_at, expires_at = payload_of(token)
     if expires_at is None:
         return float("inf")
@@ -49,6 +57,11 @@ def refresh_due_at(token: str) -> float:
 
 
 class Tokens:
+    """Holds the pairing and refreshes its tokens.
+
+    Only `keep_fresh` calls the server, so two refreshes never compete for the single-use refresh token.
+    """
+
     def __init__(
         self, pairing: Pairing, device: Device, clock: Clock, save: Callable[[Pairing], Awaitable[None]]
     ) -> None:
@@ -66,7 +79,10 @@ class Tokens:
         self._idle.set()
 
     async def replace(self, rejected: str) -> bool:
-        """However many calls fail together, they share one refresh. False if there is no new token yet."""
+        """Asks for a token in place of the rejected one, and returns whether there is one yet.
+
+        Calls that fail together share one refresh.
+        """
         if rejected == self.pairing.access_token and not self._backing_off:
             self._rejected = True
             self._idle.clear()
@@ -75,13 +91,14 @@ class Tokens:
         return rejected != self.pairing.access_token
 
     async def connected_as(self, device_id: str) -> None:
+        """Stores the device id from `hello-ok`, and notes that the server's time is now known."""
         self._clock_is_set = True
         self._look_again.set()
         if device_id and device_id != self.pairing.socket_device_id:
             await self._change(lambda pairing: pairing._replace(socket_device_id=device_id))
 
     async def finish(self) -> None:
-        """Before a clean stop: the answer to a refresh must not be left behind."""
+        """Waits up to 5 s for a refresh in progress, so that a clean stop does not lose the new tokens."""
         await until(self._idle, 5)
 
     async def keep_fresh(self) -> None:
@@ -99,15 +116,19 @@ class Tokens:
                 continue
             self._idle.clear()
             refreshed = await self._refresh()
-            self._backing_off = not refreshed or self._is_futile()
+            self._backing_off = not refreshed or self._refreshing_does_not_help()
             self._rejected = False
             self._idle.set()
             if self._backing_off:
                 await asyncio.sleep(RETRY_SECONDS)
                 self._backing_off = False
 
-    def _is_futile(self) -> bool:
-        """Whether new tokens are rejected too, or are born expired."""
+    def _refreshing_does_not_help(self) -> bool:
+        """Records a rejection, and says whether to pause before the next refresh.
+
+        A pause is needed after three rejections within a minute, or if the new token is already due for a
+        refresh.
+        """
         if self._rejected:
             self._rejections.append(time.monotonic())
             if len(self._rejections) == 3 and self._rejections[-1] - self._rejections[0] < 60:
@@ -123,7 +144,7 @@ class Tokens:
                 data = object_in(await answer)
         except (Refusal, Outage, TimeoutError) as error:
             if isinstance(error, Refusal) and (
-                error.code == 10003 or (error.code, error.http_status) == (400, 200)
+                error.code == INVALID_REFRESH_TOKEN or (error.code, error.http_status) == BAD_REFRESH_REQUEST
             ):
                 raise NeedsPerson(
                     "The server no longer accepts this pairing. Get a new connect code in the app, "
@@ -142,6 +163,7 @@ class Tokens:
         return True
 
     async def _change(self, change: Callable[[Pairing], Pairing]) -> None:
+        """Saves the changed pairing before using it, so that a crash cannot lose a token that is in use."""
         async with self._saving:
             changed = change(self.pairing)
             await self._save(changed)

@@ -1,4 +1,4 @@
-"""Frames that we send."""
+"""Builds the frames that we send."""
 
 import json
 import os
@@ -16,6 +16,8 @@ PREVIEW_CHARACTERS = 200
 
 
 class Uplink(NamedTuple):
+    """Holds a frame to send. `encode` adds the version, the trace id and the time."""
+
     event: str
     payload: Json
     chat_id: str | None = None
@@ -35,8 +37,10 @@ class Uplink(NamedTuple):
 
 
 class Quoted(NamedTuple):
+    """Describes the message that a reply quotes, from which the reply's preview is built."""
+
     message_id: str
-    sender_id: str | None = None  # None if we do not have the original
+    sender_id: str | None = None  # This is None if we do not have the original.
     sender_name: str = ""
     text: str = ""
 

@@ -1,4 +1,4 @@
-"""Sending a file to the media server without holding it in memory."""
+"""Sends a file to the media server without holding it in memory."""
 
 import mimetypes
 import os
@@ -17,7 +17,10 @@ UPLOAD_SECONDS = 600
 
 
 class Multipart:
-    """A body that requests can stream, and stream again. Its own `files=` reads the whole file first."""
+    """Streams one file as a multipart body, and can do so again for a retry.
+
+    The `files=` argument of requests is not used, because it reads the whole file into memory.
+    """
 
     def __init__(self, file: BinaryIO, name: str, mime: str) -> None:
         self._file = file

@@ -1,7 +1,7 @@
-"""A turn as text for a model.
+"""Renders a turn as text for a model.
 
-The fixed rules come first, so that a provider can cache them. Everything that somebody else wrote is
-either inside JSON quotes or behind "> ", so it can never pose as a speaker or a heading.
+The fixed rules come first, so that a provider can cache them. Everything that somebody else wrote is either
+inside JSON quotes or behind "> ", so it can never pose as a speaker or a heading.
 """
 
 import json
@@ -15,8 +15,9 @@ from bridge.rules.values import EVERYONE
 LIMIT = 60_000
 CONTEXT_LIMIT = 12_000
 CONTEXT_MESSAGE_LIMIT = 2_000
-INSTRUCTIONS_LIMIT = 6_500  # the server's 3,000 characters, however many lines they make
+INSTRUCTIONS_LIMIT = 6_500  # This fits the server's 3,000 characters, with "> " before each line.
 LEAST_SHARE = 100
+MOST_ADDRESSEES = 4
 
 DIRECT_RULES = f"""\
 You are an agent in a ClawChat direct chat. Your output is sent as your reply. To stay silent, \
@@ -62,7 +63,7 @@ def render(
     meanwhile: Sequence[Line] = (),
     host_rules: str = "",
 ) -> str:
-    """`meanwhile` is what was said after the batch began and is not part of it."""
+    """Returns the prompt. `meanwhile` holds what was said after the batch began and is not part of it."""
     sections = [GROUP_RULES if room["type"] == "group" else DIRECT_RULES, host_rules, _identity(agent, room)]
     for heading, lines in (("Earlier", context), ("Said meanwhile", meanwhile)):
         sections.append(_transcript(heading, lines, agent, room, CONTEXT_LIMIT, CONTEXT_MESSAGE_LIMIT))
@@ -84,11 +85,14 @@ def _identity(agent: Self, room: Room) -> str:
 
 
 def _transcript(heading: str, lines: Sequence[Line], agent: Self, room: Room, limit: int, each: int) -> str:
-    """Long messages are cut to an equal share of the limit. Only then are the oldest left out."""
+    """Renders messages under a heading, within `limit` characters.
+
+    Long messages are first cut to an equal share. The oldest are left out only if that is not enough.
+    """
     if not lines:
         return ""
     day = lines[-1]["sent_at"][:10]
-    spare = limit - 100  # the heading, and the note on what was left out
+    spare = limit - 100  # This leaves room for the heading and the note on what was left out.
     entries: list[tuple[str, str]] = []
     reserved = 0
     for line in reversed(lines):
@@ -106,6 +110,7 @@ def _transcript(heading: str, lines: Sequence[Line], agent: Self, room: Room, li
 
 
 def _equal_share(sizes: list[int], spare: int) -> int:
+    """Returns the length to cut the longest texts to, so that all of them together fit in `spare`."""
     for done, size in enumerate(sorted(sizes)):
         share = spare // (len(sizes) - done)
         if size > share:
@@ -127,7 +132,9 @@ def _addressees(line: Line, agent: Self) -> str:
     whom = [ways[way]] if (way := line["addressed_by"]) in ways else []
     named = zip(line["mentions"], line["mention_names"], strict=False)
     others = [_name(name) for user, name in named if user not in (agent["id"], EVERYONE)]
-    whom += others[:4] + [f"{len(others) - 4} more"] * (len(others) > 4)
+    whom += others[:MOST_ADDRESSEES]
+    if len(others) > MOST_ADDRESSEES:
+        whom.append(f"{len(others) - MOST_ADDRESSEES} more")
     return ", ".join(whom) or "the room"
 
 

@@ -1,4 +1,4 @@
-"""The shape of a turn file. docs/files.md explains each field."""
+"""Defines the shape of a turn file. docs/files.md explains each field."""
 
 from typing import Literal, NotRequired, TypedDict
 
@@ -9,6 +9,8 @@ OwnedBy = Literal["owner", "self", "other", "unknown"]
 
 
 class Sender(TypedDict):
+    """Says who wrote a message, and whether that is the agent's owner."""
+
     id: str
     name: str
     kind: SenderKind
@@ -16,11 +18,15 @@ class Sender(TypedDict):
 
 
 class Quote(TypedDict):
+    """Names the message that a reply quotes. Its text is None if the bridge does not have it."""
+
     id: str
     text: str | None
 
 
 class File(TypedDict):
+    """Describes an attachment. `path` is its downloaded copy, and `error` says why there is none."""
+
     kind: str
     name: str
     mime: str
@@ -31,6 +37,8 @@ class File(TypedDict):
 
 
 class Line(TypedDict):
+    """Holds one message, as the host sees it."""
+
     id: str
     sent_at: str
     sender: Sender
@@ -43,12 +51,16 @@ class Line(TypedDict):
 
 
 class Self(TypedDict):
+    """Describes the agent that the host speaks for."""
+
     id: str
     name: str
     behavior: str
 
 
 class Room(TypedDict):
+    """Describes the chat that the turn belongs to."""
+
     id: str
     type: Literal["direct", "group"]
     title: str | None
@@ -58,6 +70,8 @@ class Room(TypedDict):
 
 
 class Turn(TypedDict):
+    """Holds all that a host needs for one answer: the new messages, earlier context and a ready prompt."""
+
     format: Literal[1]
     id: str
     created_at: str
@@ -72,6 +86,7 @@ class Turn(TypedDict):
 
 
 def trust_of(messages: list[Line]) -> Trust:
+    """Returns "owner" only if the owner wrote every message, so that a guest cannot borrow that trust."""
     return "owner" if all(line["sender"]["is_owner"] for line in messages) else "guest"
 
 

@@ -1,4 +1,4 @@
-"""Was I addressed? And was that a command to the bridge?"""
+"""Decides whether a message addresses the agent, and whether it is a command to the bridge."""
 
 import re
 from collections.abc import Callable, Container
@@ -11,6 +11,10 @@ COMMANDS = ("/stop", "/new", "/retry", "/status")
 def addressed_in_group(
     message: Message, agent: Agent, ways: Container[str], we_sent: Callable[[str], bool]
 ) -> AddressedBy | None:
+    """Returns how a group message addresses us, or None if it does not.
+
+    A mention always counts. A reply or a typed name counts only if it is in `ways`.
+    """
     if agent.id in message.mentions:
         return "mention"
     if EVERYONE in message.mentions:
@@ -25,14 +29,17 @@ def addressed_in_group(
 
 
 def typed_name(name: str) -> re.Pattern[str]:
-    """`@Name` on its own: not part of a longer name or of an email address."""
+    """Returns a pattern for `@Name` where it is not part of a longer name or of an email address."""
     # Chinese, Japanese and Thai put no space after a name, so their letters do not lengthen it.
     letter = r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"
     return re.compile(rf"(?<!{letter})@{re.escape(name)}(?!-?{letter})", re.IGNORECASE)
 
 
 def command_in(message: Message, words: str, agent: Agent) -> str | None:
-    """The command that is the whole of the owner's message. `words` is its text without real mentions."""
+    """Returns the command, if the owner's message is a command and nothing else.
+
+    `words` is the message's text without its real mentions.
+    """
     if message.attachments or not set(message.mentions) <= {agent.id, EVERYONE}:
         return None
     command = words.strip().lower().removeprefix(f"@{agent.name.lower()}").strip()

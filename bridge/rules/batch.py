@@ -1,4 +1,4 @@
-"""When a batch runs, and how much of it one turn takes."""
+"""Decides when a batch runs, and how much of it one turn takes."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,11 +8,11 @@ from bridge.rules.values import Stored
 MAX_WAIT = 30
 TURN_MESSAGES = 200
 TURN_CHARACTERS = 2_000_000
-PROMPTLY = 1
+BACKLOG_SECONDS = 1  # An addressed message that has waited longer than this is part of a backlog.
 
 
 class Timing(NamedTuple):
-    """When a chat's waiting messages arrived."""
+    """Records when a chat's waiting messages arrived, which decides when its batch is due."""
 
     first: float
     last: float
@@ -24,21 +24,29 @@ def is_addressed(batch: Iterable[Stored]) -> bool:
 
 
 def due_at(timing: Timing, delay: float) -> float:
-    """At once if addressed; else when the room has gone quiet, or has been busy for long enough."""
+    """Returns the time at which the batch runs.
+
+    It runs at once if a message addresses us. Otherwise it runs when the room has been quiet for `delay`,
+    or after the longest wait, so that a busy room is still answered.
+    """
     if timing.first_addressed is not None:
         return timing.first_addressed
     return min(timing.last + delay, timing.first + max(MAX_WAIT, delay))
 
 
 def next_turn(waiting: Iterable[Stored], *, now: float, live_since: float) -> list[Stored]:
-    """An addressed message ends its turn, unless a replay or an outage has made a backlog of it."""
+    """Returns the waiting messages that the next turn takes.
+
+    A turn normally ends at the first message that addresses us. After a replay or an outage it takes the
+    whole backlog, up to the size limits, so that old mentions are answered together.
+    """
     taken: list[Stored] = []
     characters = 0
     backlog = False
     for stored in waiting:
         taken.append(stored)
         characters += len(stored.message.text)
-        if stored.addressed_by and stored.arrived_at < max(live_since, now - PROMPTLY):
+        if stored.addressed_by and stored.arrived_at < max(live_since, now - BACKLOG_SECONDS):
             backlog = True
         ends_here = stored.addressed_by and not backlog
         if ends_here or len(taken) == TURN_MESSAGES or characters >= TURN_CHARACTERS:

@@ -1,4 +1,4 @@
-"""Real mentions in what we send. A name that is only typed notifies nobody."""
+"""Puts real mentions into what we send, because a name that is only typed notifies nobody."""
 
 import re
 from collections import Counter
@@ -13,13 +13,17 @@ _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", re.DOTALL)
 
 
 def named_in(text: str, members: Sequence[Person]) -> list[Person]:
-    """The members whose `@Name` is in the text and is nobody else's."""
+    """Returns the members whose `@Name` is in the text, except those who share their name with another."""
     namesakes = Counter(member.name.casefold() for member in members)
     return [member for _, _, member in _spans(text, members) if namesakes[member.name.casefold()] == 1]
 
 
 def weave(parts: Sequence[str], people: Sequence[Person]) -> list[list[Piece]]:
-    """Each person is mentioned once: where `@Name` first stands, or else at the very start."""
+    """Turns each part of a text into pieces of text and mentions.
+
+    Each person is mentioned once: at their first `@Name`, or at the very start if the text does not name
+    them.
+    """
     unplaced = list(people)
     woven = []
     for part in parts:
@@ -30,10 +34,10 @@ def weave(parts: Sequence[str], people: Sequence[Person]) -> list[list[Piece]]:
             position = end
             unplaced.remove(person)
         woven.append([*pieces, part[position:]])
-    calls: list[Piece] = [piece for person in unplaced for piece in (person, " ")]
-    if calls and parts[0].startswith(("```", "~~~")):
-        calls[-1] = "\n"  # a fence must begin its line
-    woven[0][:0] = calls
+    leading: list[Piece] = [piece for person in unplaced for piece in (person, " ")]
+    if leading and parts[0].startswith(("```", "~~~")):
+        leading[-1] = "\n"  # A code fence works only at the start of a line.
+    woven[0][:0] = leading
     return [[piece for piece in pieces if piece] for pieces in woven]
 
 
@@ -42,7 +46,10 @@ def as_text(pieces: Sequence[Piece]) -> str:
 
 
 def _spans(text: str, people: Sequence[Person]) -> list[tuple[int, int, Person]]:
-    """Where each person is first named, outside code. "@Ann Lee" is Ann Lee, not Ann."""
+    """Returns where each person is first named, outside code.
+
+    Longer names are matched first, so that "@Ann Lee" is not taken for Ann.
+    """
     if "@" not in text:
         return []
     prose = _CODE.sub(lambda code: " " * len(code[0]), text)

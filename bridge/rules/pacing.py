@@ -1,10 +1,14 @@
-"""The server has no rate limit, so a runaway host is held back here."""
+"""Limits how fast we send to a group, because the server may not stop a host that sends too much."""
 
 WINDOW = 60
 
 
 def pause_before_sending(oldest_in_allowance: float | None, now: float) -> float:
-    """With N sends a minute allowed, the Nth latest must be a minute old."""
+    """Returns the seconds to wait before the next send.
+
+    With N sends allowed a minute, `oldest_in_allowance` is the time of the Nth latest send, which must be a
+    minute old.
+    """
     if oldest_in_allowance is None:
         return 0
     return min(WINDOW, max(0, oldest_in_allowance + WINDOW - now))

@@ -1,4 +1,4 @@
-"""A host's ways of saying nothing. None of them may reach the server."""
+"""Recognises the markers by which a host says nothing, so that none of them reaches the server."""
 
 import re
 
@@ -10,7 +10,11 @@ _WHOLE_TEXT = re.compile(r"(?i:NO_REPLY|\[SILENT\])|NO REPLY|SILENT")
 
 
 def spoken_part(text: str) -> str:
-    """What is left to send: nothing, or the text without a marker on its last line."""
+    """Returns the part of the text to send, which may be empty.
+
+    A `clawchat:` marker anywhere silences the whole text. A bare marker, such as NO_REPLY, is removed only
+    if it is the last line.
+    """
     if _ANYWHERE.search(text):
         return ""
     prose, _, last_line = text.rstrip().rpartition("\n")
@@ -20,5 +24,5 @@ def spoken_part(text: str) -> str:
 
 
 def without_markers(text: str) -> str:
-    """For the bridge's own notices, which must go out whatever they quote."""
+    """Replaces the markers in a notice from the bridge, which must be sent whatever it quotes."""
     return _ANYWHERE.sub("(silence marker)", text)

@@ -1,14 +1,19 @@
-"""Long text as several messages: cut at a paragraph, else a line, else a word, never inside an emoji."""
+"""Splits long text into several messages.
+
+It cuts at a paragraph, or else at a line or a word, and never inside an emoji.
+"""
 
 import re
 from typing import NamedTuple
 
-LIMIT = 4000  # in UTF-16 units, which is how the apps count
+LIMIT = 4000  # The limit is in UTF-16 units, because that is how the apps count.
 
 _FENCE = re.compile(r"^([ \t]{0,12})(`{3,20}(?!`)|~{3,20}(?!~))([^`\n]*)$", re.MULTILINE)
 
 
 class Fence(NamedTuple):
+    """Holds the lines that open and close a code block, so that a split can close it and open it again."""
+
     opening: str
     closing: str
 
@@ -18,6 +23,10 @@ def units(text: str) -> int:
 
 
 def split(text: str, limit: int = LIMIT) -> list[str]:
+    """Returns parts that each fit the limit.
+
+    A code block that is cut is closed, then reopened in the next.
+    """
     parts = []
     start = 0
     reopened = ""
@@ -38,10 +47,10 @@ def split(text: str, limit: int = LIMIT) -> list[str]:
 
 
 def first_characters(text: str, count: int) -> str:
-    """At most that many, without half an emoji at the end."""
+    """Returns at most `count` characters from the start of the text, without cutting an emoji in half."""
     if len(text) <= count or text[: count + 1].isascii():
         return text[:count]
-    import regex  # over a MiB of memory, which most bridges never need
+    import regex  # It is imported late, because it takes over a MiB and most bridges never need it.
 
     ends = [grapheme.end() for grapheme in regex.finditer(r"\X", text[: count + 1])]
     return text[: ends[-2] if len(ends) > 1 else count]
@@ -57,7 +66,7 @@ def is_lone_emoji(text: str) -> bool:
 
 
 def _cut(text: str, limit: int, floor: int) -> tuple[int, int]:
-    """Where this part ends and where the next begins. The separator between them is dropped."""
+    """Returns where this part ends and where the next begins. The separator between them is dropped."""
     fits = len(text.encode("utf-16-le")[: limit * 2].decode("utf-16-le", "ignore"))
     for separator in ("\n\n", "\r\n\r\n", "\n", " "):
         end = text.rfind(separator, floor, fits + len(separator))
@@ -70,7 +79,7 @@ def _cut(text: str, limit: int, floor: int) -> tuple[int, int]:
 
 
 def _just_opened(text: str, end: int) -> bool:
-    """A cut here would leave an empty code block behind."""
+    """Says whether a code block opens just before `end`. A cut there would leave an empty block."""
     last_line = text[:end].rpartition("\n")[2]
     return bool(_FENCE.match(last_line) and _open_fence(text[:end]))
 

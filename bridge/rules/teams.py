@@ -1,4 +1,4 @@
-"""The group descriptions that make a team of agents work, and stop."""
+"""Writes the group descriptions that tell a team of agents how to work and when to stop."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,6 +12,8 @@ HAND_OFFS = "Every hand-off is a real @-mention of the next seat; a typed name w
 
 
 class Pattern(NamedTuple):
+    """Describes one kind of team: how many workers it takes, whether it has a checker, and its text."""
+
     workers: range
     needs_checker: bool
     template: str
@@ -62,7 +64,10 @@ def describe(pattern: str, *, owner: str, lead: str, workers: Sequence[str], che
 
 
 def with_line(behavior: str, line: str) -> str:
-    """A behavior follows its agent into every room, so it only ever gains this one sentence."""
+    """Returns the behavior with the line added, unless it is already there.
+
+    Nothing else is changed, because a behavior applies in every chat that its agent is in.
+    """
     if " ".join(line.split()) in " ".join(behavior.split()):
         return behavior
     return f"{behavior}\n{line}" if behavior else line

@@ -1,4 +1,4 @@
-"""What the rules talk about."""
+"""Defines the frozen values that the rules work on."""
 
 from typing import Literal, NamedTuple
 
@@ -9,6 +9,8 @@ EVERYONE = "all"
 
 
 class Attachment(NamedTuple):
+    """Describes a file in a message. The content itself is at `url`."""
+
     kind: str
     name: str
     mime: str
@@ -17,6 +19,8 @@ class Attachment(NamedTuple):
 
 
 class Message(NamedTuple):
+    """Holds one chat message, with its fragments joined into text. `mentions` holds user ids."""
+
     id: str
     chat_id: str
     sender_id: str
@@ -28,22 +32,24 @@ class Message(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """A message in our history."""
+    """Holds a message from our history, with when it arrived and how it addressed us."""
 
-    n: int  # the order of arrival, across all chats
+    n: int  # Messages are numbered in the order of their arrival, across all chats.
     message: Message
     addressed_by: AddressedBy | None
     arrived_at: float
 
 
 class Person(NamedTuple):
+    """Describes a member of a chat, who may be a human or an agent."""
+
     id: str
     name: str
     kind: SenderKind
 
 
 class Agent(NamedTuple):
-    """The agent that this bridge is."""
+    """Describes the agent that this bridge connects as. `id` is its user id."""
 
     id: str
     name: str
@@ -51,6 +57,8 @@ class Agent(NamedTuple):
 
 
 class Chat(NamedTuple):
+    """Describes a direct chat or a group. `gone` says why we are no longer in it, if we are not."""
+
     id: str
     is_group: bool
     peer_id: str | None = None
@@ -61,7 +69,7 @@ class Chat(NamedTuple):
 
 
 class GroupSettings(NamedTuple):
-    """The owner's three settings for one group. The server stores them; only we enforce them."""
+    """Holds the owner's three settings for one group. The server stores them, but only we enforce them."""
 
     muted: bool = False
     reply_mode: Literal["all", "mention"] = "all"

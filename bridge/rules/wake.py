@@ -1,4 +1,9 @@
-"""Only humans wake the host, and the one narrow door for agents."""
+"""Decides whether a batch wakes the host.
+
+Only humans wake it, so that two agents cannot answer each other for ever. The owner can allow one
+exception, called the door: another agent's mention wakes the host once, and then not again until a human
+has spoken in that group.
+"""
 
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
@@ -9,13 +14,17 @@ from bridge.rules.values import GroupSettings, SenderKind, Stored
 
 
 class Door(NamedTuple):
+    """Says which agents may wake the host in one group, and from which message on."""
+
     members: Container[str]
-    open_after: int | None  # the human message that opened it; None while it is shut
+    open_after: int | None  # This numbers the human message that opened it, or is None while it is shut.
 
 
 class Decision(NamedTuple):
+    """Says whether a batch wakes the host, why, and which agent's message used the door, if any."""
+
     wake: bool
-    reasons: list[Reason]  # one for each message
+    reasons: list[Reason]  # There is one reason for each message in the batch.
     door_used_at: int | None
 
 
@@ -32,7 +41,10 @@ def decide(
 
 
 def door_opens_after(used_at: int | None, human_lines_since: Sequence[int]) -> int | None:
-    """The loop guard: once used, the door stays shut until a human speaks in that group."""
+    """Returns the number of the message after which the door is open, or None while it is shut.
+
+    Once used, it stays shut until a human speaks in that group, which prevents a loop between agents.
+    """
     return 0 if used_at is None else min(human_lines_since, default=None)
 
 
@@ -42,7 +54,7 @@ def _reason(stored: Stored, kind: SenderKind, settings: GroupSettings, door: Doo
     stopped = stopped_by(settings, stored.addressed_by is not None)
     if kind == "human":
         return stopped or Reason.WOKE
-    # Neither `all` nor a typed name is a knock, and only a listed member may knock.
+    # An agent must be a listed member and must mention us by id. `all` and a typed name do not count.
     if (
         stopped
         or not door

@@ -16,10 +16,17 @@ from bridge.sandbox.world import Json, World, frame
 
 REPLAY_WINDOW = 3500
 FRAME_CAP = 1_000_000
-SEQ_STRIDE = 3  # `seq` is sparse on the real server
+SEQ_STRIDE = 3  # `seq` goes up in steps, because the real server skips numbers too.
+CONNECTED_ELSEWHERE = 4001  # This close code ends a connection when a newer one replaces it.
 
 
 class ServerConnection:
+    """Serves one client's socket.
+
+    One thread reads the client's frames and answers them, while another delivers the world's log from the
+    point that the device has acknowledged.
+    """
+
     def __init__(self, world: World, peer: socket.socket) -> None:
         self._world = world
         self._peer = peer
@@ -27,7 +34,7 @@ class ServerConnection:
         self._writing = threading.Lock()
         self._device = self._mode = ""
         self._epoch = secrets.token_hex(8)
-        self._positions: list[int] = []  # the cursor that each dseq stands for
+        self._positions: list[int] = []  # For each dseq, this holds the position in the log.
         self._acknowledged = 0
 
     def serve(self) -> None:
@@ -45,7 +52,7 @@ class ServerConnection:
                     if reply:
                         self._send(reply)
         except OSError:
-            pass  # the bridge went away
+            pass  # The client went away.
         finally:
             with world.changed:
                 if world.connection is self:
@@ -79,7 +86,7 @@ class ServerConnection:
         with contextlib.suppress(OSError):
             while True:
                 with world.changed:
-                    if closing := world.close_with if world.connection is self else (4001, ""):
+                    if closing := world.close_with if world.connection is self else (CONNECTED_ELSEWHERE, ""):
                         break
                     room = min(200, REPLAY_WINDOW - len(self._positions) + self._acknowledged)
                     due = world.log[position : position + max(room, 0)]
@@ -98,7 +105,11 @@ class ServerConnection:
                     self._flush()
 
     def _numbered(self, entry: Json | str, position: int) -> Json | str | None:
-        """A string in the log stands for a frame that is too broken to show its number."""
+        """Returns the entry with its `dseq` or `seq` added, or None if it is to be skipped.
+
+        A string in the log stands for a frame that is too broken to show its number, so it is sent as it
+        is.
+        """
         if self._mode == "legacy":
             self._world.cursors[self._device] = position
         if self._mode == "legacy" or (isinstance(entry, dict) and entry.get("event") == "message.recall"):
@@ -132,7 +143,7 @@ class ServerConnection:
     def _accept(self, uplink: Json) -> Json | None:
         world, payload = self._world, uplink["payload"]
         echo = {"trace_id": uplink["trace_id"], "chat_id": uplink["chat_id"]}
-        if error := self._objection(uplink):
+        if error := self._send_error(uplink):
             return frame("message.error", error, **echo)
         message_id = payload.get("message_id") or f"rxn:{payload['target_message_id']}:{world.me}"
         if message_id not in world.sent:
@@ -145,7 +156,7 @@ class ServerConnection:
             else frame("message.ack", {"message_id": message_id}, **echo)
         )
 
-    def _objection(self, uplink: Json) -> Json | None:
+    def _send_error(self, uplink: Json) -> Json | None:
         world, chat_id = self._world, uplink["chat_id"]
         well_named = re.fullmatch(r"msg-[0-9A-HJKMNP-TV-Z]{26}", uplink["payload"].get("message_id", ""))
         if world.mischief.send_errors:

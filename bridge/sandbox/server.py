@@ -1,4 +1,4 @@
-"""REST and the socket on one loopback port, as the real service has them on one address."""
+"""Serves REST and the socket on one loopback port, as the real service does on one address."""
 
 import contextlib
 import email
@@ -13,6 +13,7 @@ from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from websockets.datastructures import Headers
+from websockets.frames import CloseCode
 from websockets.http11 import Request as Upgrade
 from websockets.server import ServerProtocol
 
@@ -22,6 +23,11 @@ from bridge.sandbox.world import Json, No, World
 
 
 class Sandbox(socketserver.ThreadingTCPServer):
+    """Runs the server in background threads for the length of a `with` block.
+
+    Point a client at `url`, and act as the other people through `world`.
+    """
+
     allow_reuse_address = daemon_threads = True
     request_queue_size = 128
 
@@ -37,16 +43,18 @@ class Sandbox(socketserver.ThreadingTCPServer):
         return self
 
     def __exit__(self, *raised: object) -> None:
-        self.world.hang_up(1001)
+        self.world.hang_up(CloseCode.GOING_AWAY)
         self.shutdown()
         self.server_close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), OSError):  # a client that goes away is no error
+        if not isinstance(sys.exception(), OSError):  # A client that goes away is not an error.
             super().handle_error(request, client_address)
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Handles one HTTP request, which is a REST call, a download or an upgrade to a WebSocket."""
+
     server: Sandbox
     disable_nagle_algorithm = True
 
@@ -72,7 +80,8 @@ class Handler(BaseHTTPRequestHandler):
             envelope = json.dumps(self._envelope(request)).encode()
             lost = set(filter(url.path.endswith, world.mischief.loses_answers))
             world.mischief.loses_answers -= lost
-        self._stall(url.path)  # after the answer is made, so that a slow answer is also a stale one
+        # The stall comes after the answer is made, so that a slow answer is also out of date.
+        self._stall(url.path)
         return None if lost else self._reply(200, envelope)
 
     do_GET = do_POST = do_PATCH = do_DELETE = handle_any
@@ -87,7 +96,7 @@ class Handler(BaseHTTPRequestHandler):
         except No as no:
             return {"code": no.code, "msg": str(no), "data": no.data}
         except (KeyError, TypeError, ValueError):
-            return {"code": 400, "msg": "bad request", "data": None}
+            return {"code": routes.BAD_REQUEST, "msg": "bad request", "data": None}
 
     def _body(self) -> Json:
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))

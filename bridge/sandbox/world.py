@@ -13,11 +13,12 @@ from bridge.basics.ids import new_id
 
 Json = dict[str, Any]
 
+SERVICE_RESTART = 1012  # This is the standard WebSocket close code.
 DEFAULT_SETTINGS = {"muted": False, "reply_mode": "all", "batch_delay_seconds": 10}
 
 
 class No(Exception):
-    """A REST error."""
+    """A route raises this to answer with an error code in the envelope."""
 
     def __init__(self, code: int, msg: str, data: Json | None = None) -> None:
         super().__init__(msg)
@@ -27,32 +28,35 @@ class No(Exception):
 
 @dataclass
 class Room:
+    """Holds one direct chat or group, as the server knows it."""
+
     kind: str
-    members: list[str]  # the first one owns a group
+    members: list[str]  # In a group, the first member is the owner.
     title: str | None = None
     description: str = ""
 
 
 @dataclass
 class Mischief:
-    """Ways to misbehave on request."""
+    """Lists the faults that a test can switch on. With the defaults, the server behaves well."""
 
-    ack_mode: str = "dseq"  # the best on offer: dseq, seq or legacy
+    ack_mode: str = "dseq"  # This is the best mode that the server offers: dseq, seq or legacy.
     hello_failure: str = ""
     drops_after_hello: bool = False
     omits_replay_done: bool = False
     withholds_acks: bool = False
-    deaf: bool = False  # the socket stays open and answers nothing, not even a ping
-    skips_frames: int = 0  # that many of the next frames get a number and are not sent
+    deaf: bool = False  # The socket stays open and answers nothing, not even a ping.
+    skips_frames: int = 0  # This many of the next frames get a number but are not sent.
     send_errors: list[Json] = field(default_factory=list)
-    rest_down: set[str] = field(default_factory=set)  # these three match the end of a path
+    # The next three apply to each REST call whose path ends with one of their strings.
+    rest_down: set[str] = field(default_factory=set)
     rest_stalls: dict[str, threading.Event] = field(default_factory=dict)
-    loses_answers: set[str] = field(default_factory=set)  # each is done, once, and not answered
+    loses_answers: set[str] = field(default_factory=set)  # The next such call is done but not answered.
 
 
 @dataclass
 class Card:
-    """An approval that the owner has yet to settle."""
+    """Holds a call that waits for the owner's approval, and the function that carries it out."""
 
     operation: str
     call: str
@@ -65,13 +69,19 @@ def frame(event: str, payload: Any, **rest: Any) -> Json:
 
 
 class World:
+    """Holds all the server's state, and lets a test act as the people in it.
+
+    It starts with an owner, a friend, two agents, the owner's direct chat and one group. `me` is the user
+    id of the agent that pairs. What the client does is recorded in `uplinks`, `sent` and `calls`.
+    """
+
     def __init__(self) -> None:
-        self.changed = threading.Condition()  # guards everything here
+        self.changed = threading.Condition()  # It guards all this state, and wakes the sockets' threads.
         self.mischief = Mischief()
         self.people: dict[str, Json] = {}
-        self.agents: dict[str, Json] = {}  # the owner's, by agent id
+        self.agents: dict[str, Json] = {}  # These are the owner's agents, by agent id.
         self.rooms: dict[str, Room] = {}
-        self.settings: dict[tuple[str, str], Json] = {}  # by group and agent id
+        self.settings: dict[tuple[str, str], Json] = {}  # The key is a group id and an agent id.
         self.media: dict[str, bytes] = {}
 
         self.owner = self.add_person("Owner")
@@ -83,7 +93,7 @@ class World:
         self.group = self.add_group("Weekend trip", self.owner, self.friend, self.other_agent, self.me)
         self.rooms[self.group].description = "We are planning a hike. Keep it short."
 
-        self.codes: dict[str, str] = {}  # each to the device that spent it
+        self.codes: dict[str, str] = {}  # Each code maps to the device that spent it, or to "".
         self.code = self.new_code()
         self.device = self.refresh_token = self.previous_refresh_token = ""
         self.token_seconds = 86_400
@@ -94,19 +104,19 @@ class World:
         self.cards: dict[str, Card] = {}
         self.allowed_once: set[str] = set()
 
-        self.log: list[Json | str] = []  # every frame meant for the agent
+        self.log: list[Json | str] = []  # This holds every frame for the agent that can be replayed.
         self.cursors: dict[str, int] = {}
-        self.live: list[Json] = []  # frames that are never replayed
+        self.live: list[Json] = []  # These frames are sent once and never replayed.
         self.connection: object | None = None
         self.close_with: tuple[int, str] | None = None
         self.dials = 0
 
         self.uplinks: list[Json] = []
-        self.sent: dict[str, Json] = {}  # the agent's messages: one for each id
+        self.sent: dict[str, Json] = {}  # This holds the agent's messages, one for each id.
         self.calls: list[Json] = []
         self.announce: Callable[[Json], None] = lambda happening: None
 
-    # Building it
+    # These methods set the world up.
 
     def add_person(self, name: str, kind: str = "user") -> str:
         user_id = f"usr_{new_id()}"
@@ -152,7 +162,7 @@ class World:
     def has_us_in(self, chat_id: str) -> bool:
         return chat_id in self.rooms and self.me in self.rooms[chat_id].members
 
-    # What people do
+    # These methods act as the people in the chats, or as the server.
 
     def message(self, chat_id: str, sender: str, *pieces: str | Json, reply_to: str = "") -> Json:
         fragments = [{"kind": "text", "text": piece} if isinstance(piece, str) else piece for piece in pieces]
@@ -205,10 +215,14 @@ class World:
     def set_member(self, chat_id: str, user_id: str, present: bool) -> None:
         with self.changed:
             room = self.rooms[chat_id]
-            room.members = [member for member in room.members if member != user_id] + [user_id] * present
+            members = [member for member in room.members if member != user_id]
+            if present:
+                members.append(user_id)
+            room.members = members
             self.signal("conversation.member_added" if present else "conversation.member_removed", chat_id)
 
     def settle(self, request_id: str, outcome: str) -> None:
+        """Answers an approval card as the owner, and sends the outcome to the agent."""
         with self.changed:
             card = self.cards.pop(request_id)
             try:
@@ -223,7 +237,7 @@ class World:
             notice["payload"]["metadata"] = verdict | {"result": None if gives_no_id else result}
             self.push(notice)
 
-    def hang_up(self, code: int = 1012, reason: str = "") -> None:
+    def hang_up(self, code: int = SERVICE_RESTART, reason: str = "") -> None:
         with self.changed:
             if self.connection:
                 self.close_with = (code, reason)
