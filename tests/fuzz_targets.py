@@ -5,15 +5,16 @@ import sqlite3
 
 from bridge.basics.clock import timestamp
 from bridge.clawchat import downlink, events
-from bridge.outbound.parsing import parse
-from bridge.outbound.request import Failure
+from bridge.formats.parsing import parse
+from bridge.formats.receipt import Failure
 from bridge.rules import mentions, splitting
-from bridge.rules.reasons import Reason
+from bridge.rules.reasons import Waiting
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import Person
 from bridge.store.history import History
-from bridge.store.records import Records
 from bridge.store.schema import MIGRATIONS
+from bridge.store.unreadable import UnreadableFrames
+from bridge.store.verdicts import Verdicts
 
 TURN = "01KDB3Q7R2M8X4T6V9W1Y5Z0AC"
 MENTION = {"kind": "mention", "user_id": "usr_2", "display": "@Bo"}
@@ -73,21 +74,21 @@ def with_replaced(document, place, value):
 def check_frame(raw):
     """It never raises, and whatever it yields can be stored and read back."""
     event = downlink.parse(raw, 1_800_000_000).event
-    history, records = History(_sql), Records(_sql)
+    history = History(_sql)
     match event:
         case events.Said(message):
-            history.add(message, Reason.BATCHED, 0)
+            history.add(message, Waiting.BATCHED, 0)
             assert history.find(message.id, message.chat_id) == message
             assert (
                 timestamp(message.sent_at)
                 and (message.id + message.chat_id + message.sender_id).isprintable()
             )
         case events.Verdict():
-            records.add_verdict(*event, 0)
+            Verdicts(_sql).add(*event, 0)
         case events.Recalled(message_id, chat_id):
             history.recall(message_id, chat_id, 0)
         case events.Unreadable(cause, excerpt):
-            records.set_aside(cause, excerpt, 0)
+            UnreadableFrames(_sql).add(cause, excerpt, 0)
     _sql.rollback()
 
 
@@ -98,7 +99,7 @@ def check_request(content):
     except Failure as failure:
         assert str(failure).encode()
         return
-    json.dumps(request.values, ensure_ascii=False, allow_nan=False).encode()
-    parts = splitting.split(spoken_part(request.values.get("text", "")), 100)
+    json.dumps(vars(request), ensure_ascii=False, allow_nan=False).encode()
+    parts = splitting.split(spoken_part(getattr(request, "text", "")), 100)
     assert all(splitting.units(part) <= 100 for part in parts)
     assert mentions.weave(parts or [""], [Person("usr_2", "Bo", "human")])

@@ -3,12 +3,13 @@
 import re
 import sqlite3
 
-from bridge.rules.reasons import Reason
+from bridge.rules.reasons import Reason, Waiting
 from bridge.rules.values import Chat, Message, Person
 from bridge.store.chats import Chats
 from bridge.store.history import History
 from bridge.store.schema import MIGRATIONS
-from bridge.store.turns import TurnRecord, Turns
+from bridge.turns.records import TurnRecord, TurnRecords
+from bridge.turns.states import State
 
 PARTIAL_INDEXES = ("held", "batched", "commands", "running")  # they hold only what is waiting
 
@@ -17,11 +18,11 @@ def of_a_busy_bridge():
     sql, statements = sqlite3.connect(":memory:"), []
     sql.executescript(";".join(MIGRATIONS))
     sql.set_trace_callback(statements.append)
-    history, chats, turns = History(sql), Chats(sql), Turns(sql)
+    history, chats, turns = History(sql), Chats(sql), TurnRecords(sql)
     message = Message("m", "c", "u", 0, "hi")
     for query, *arguments in (
-        (history.add, message, Reason.BATCHED, 0),
-        (history.replace_copy, message, Reason.BATCHED, None),
+        (history.add, message, Waiting.BATCHED, 0),
+        (history.replace_copy, message, Waiting.BATCHED, None),
         (history.held, 1, 1),
         (list, history.batch("c")),
         (history.still_batched, "c", 1),
@@ -50,7 +51,9 @@ def of_a_busy_bridge():
         (turns.get, "t"),
         (turns.last_id,),
         (turns.running,),
-        (turns.mark_reply, "t", Reason.ANSWERED),
+        (turns.state, "t"),
+        (history.drop_through, "c", 1, Reason.MUTED),
+        (turns.set_state, "t", State.ANSWERED),
     ):
         query(*arguments)
     sql.set_trace_callback(None)

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from bridge import __version__
-from bridge.rules.reasons import Reason
+from bridge.rules.reasons import Waiting
 from bridge.sandbox.server import Sandbox
 from tests.rig import Rig, until
 
@@ -22,7 +22,7 @@ def record(rig, world, target):
     ids["unanswered"] = rig.tell("never answered")
     rig.turn_with(ids["unanswered"])
     ids["batched"] = world.say(world.group, world.friend, "still waiting")
-    rig.expect(ids["batched"], Reason.BATCHED)
+    rig.expect(ids["batched"], Waiting.BATCHED)
     rig.drop({"action": "create_group", "title": "Plans", "member_ids": [world.friend]}, "approval.json")
     ids["card"] = rig.receipt("approval.json")["request_id"]
     world.mischief.withholds_acks = True

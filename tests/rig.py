@@ -11,7 +11,8 @@ import time
 
 from bridge.clawchat import connect_codes
 from bridge.config.home import Home, json_names
-from bridge.store import outcomes, pairing
+from bridge.store import pairing
+from bridge.turns import outcomes
 
 PROGRAM = [sys.executable, "-m", "bridge"]
 PATIENCE = 60  # only a failing test waits this long, so a slow machine changes no result
@@ -145,9 +146,7 @@ class Rig:
         return until(lambda: [t for t in self.turns() if message_id in (m["id"] for m in t["messages"])])[0]
 
     def reason(self, message_id):
-        return next(
-            (it.reason for it in outcomes.recent(self.home, 500) if it.message_id == message_id), None
-        )
+        return next((it.fate for it in outcomes.recent(self.home, 500) if it.message_id == message_id), None)
 
     def expect(self, message_id, reason):
         until(lambda: self.reason(message_id) == reason)

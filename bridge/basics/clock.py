@@ -8,20 +8,32 @@ JUMP_SECONDS = 10
 
 
 def timestamp(seconds: float) -> str:
+    """Writes a time in UTC, as the file formats give it."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def parse_timestamp(text: str) -> float | None:
+    """Reads an ISO 8601 time. Returns None if it is not one, or has no offset and so could mean any zone."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+        return moment.timestamp() if moment.tzinfo else None
+    except (ValueError, OverflowError):
+        return None
+
+
 class Clock:
+    """Tells two times that a jump of the machine's clock does not move: a steady one, and the server's."""
+
     def __init__(self) -> None:
         self._origin = self._last_origin = time.time() - time.monotonic()
         self._server_origin: float | None = None
 
     def steady(self) -> float:
-        """For delays. It never jumps while we run, and stays comparable across a restart."""
+        """Returns the time to use for delays. It never jumps while we run, and stays comparable across a restart."""
         return self._origin + time.monotonic()
 
     def server(self) -> float:
-        """For the age of anything that the server stamped: messages, tokens, approvals."""
+        """Returns the server's time, to use for the age of messages, tokens and approvals."""
         return time.time() if self._server_origin is None else self._server_origin + time.monotonic()
 
     def set_server(self, now: float | None) -> None:
@@ -29,6 +41,6 @@ class Clock:
         self.jumped()
 
     def jumped(self) -> bool:
-        """Whether the machine slept, or its clock was set, since the last call."""
+        """Returns whether the machine slept, or its clock was set, since the last call."""
         before, self._last_origin = self._last_origin, time.time() - time.monotonic()
         return abs(self._last_origin - before) > JUMP_SECONDS

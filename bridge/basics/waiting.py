@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 async def until(event: asyncio.Event, seconds: float | None) -> bool:
-    """Waits for the event, but no longer than this."""
+    """Waits for the event for at most that long, and returns whether it is set."""
     if not event.is_set():
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -19,8 +19,42 @@ async def until(event: asyncio.Event, seconds: float | None) -> bool:
     return event.is_set()
 
 
+class Changes:
+    """Lets one part announce that its state has changed, and others wait for that without polling.
+
+    It keeps no state itself. Whoever wakes looks at the part again, so a needless announcement does no harm.
+    """
+
+    def __init__(self) -> None:
+        self._next = asyncio.Event()
+
+    def announce(self) -> None:
+        event, self._next = self._next, asyncio.Event()
+        event.set()
+
+    async def wait(self, seconds: float | None = None) -> bool:
+        """Waits for the next announcement. Returns False if the time ran out first."""
+        return await until(self._next, seconds)
+
+    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
+        """Waits until the condition holds. Returns False if the time ran out first."""
+        if condition():
+            return True
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    await self._next.wait()
+        return bool(condition())
+
+    async def on_each(self, react: Callable[[], object]) -> None:
+        """Calls `react` after every announcement, until it is cancelled."""
+        while True:
+            await self._next.wait()
+            react()
+
+
 def in_own_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    """Unlike a pool, this lets no stuck call take another's thread or hold up the exit."""
+    """Runs blocking work in a new thread. Unlike in a pool, a stuck call delays no other, nor the exit."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -35,6 +69,8 @@ def in_own_thread(work: Callable[[], T]) -> asyncio.Future[T]:
 
 
 class Backoff:
+    """Gives pauses that double from the first up to the longest."""
+
     def __init__(self, first: float, longest: float) -> None:
         self._first = self._next = first
         self._longest = longest
@@ -42,6 +78,9 @@ class Backoff:
     def take(self) -> float:
         pause, self._next = self._next, min(self._next * 2, self._longest)
         return pause
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self.take, None)
 
     def reset(self) -> None:
         self._next = self._first

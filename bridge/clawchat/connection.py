@@ -28,6 +28,8 @@ SOCKET_LIMIT = 4 * downlink.FRAME_LIMIT
 
 
 class Connection:
+    """Keeps a socket open for as long as the bridge runs. `link` is the current one, or None while offline."""
+
     def __init__(self, url: str, tokens: Tokens, clock: Clock, reliable: bool) -> None:
         self._url = url
         self._tokens = tokens
@@ -36,30 +38,37 @@ class Connection:
         self._gap: str | None = None
         self._online = asyncio.Event()
         self._closing = False
+        self._handshake = asyncio.Lock()
         self._all_saved = asyncio.Event()
         self.link: Link | None = None
 
     async def connected(self) -> Link:
+        """Returns the current link, waiting for one if we are offline."""
         while self.link is None:
             await self._online.wait()
         return self.link
 
     async def close(self) -> None:
-        """Reads to the very end first: in legacy delivery, a frame that was written never comes again."""
+        """Closes the socket and saves every frame read, since legacy delivery never repeats one."""
         self._closing = True
+        async with self._handshake:  # Once we have said hello, the server may already be writing frames.
+            pass
         if link := self.link:
             self._all_saved.clear()
             await link.close()
             await self._all_saved.wait()
 
     async def run(self, receiver: Receiver, on_change: Callable[[bool], None]) -> None:
+        """Dials again after every close. `on_change` is told each time we go online or offline."""
         redial = Redial()
         while True:
             code, reason, began = None, "", None
             socket = await self._dial()
             if socket:
                 try:
-                    if acks := await self._shake_hands(socket):
+                    async with self._handshake:
+                        acks = None if self._closing else await self._shake_hands(socket)
+                    if acks:
                         began = time.monotonic()
                         await self._serve(Link(socket, acks, self._clock, receiver), on_change)
                 finally:
@@ -114,8 +123,8 @@ class Connection:
         self._online.set()
         try:
             async with asyncio.TaskGroup() as tasks:
-                duties = (link.keep_saving(), link.keep_acknowledging(), link.keep_watch())
-                helpers = [tasks.create_task(duty) for duty in duties]
+                loops = (link.keep_saving(), link.keep_acknowledging(), link.keep_watch())
+                helpers = [tasks.create_task(loop) for loop in loops]
                 self._gap = await link.read(self._gap)
                 if self._gap is not None:
                     log.warning("A frame is missing. Connecting again to have it replayed.")

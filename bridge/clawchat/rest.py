@@ -2,23 +2,42 @@
 
 import asyncio
 import contextlib
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeVar
 
 from bridge.basics.waiting import in_own_thread
-from bridge.clawchat.http import Call, Outage, TokenRejected, exchange
+from bridge.clawchat.http import UNAUTHORIZED, Call, Outage, TokenRejected, exchange
 from bridge.clawchat.tokens import Tokens
 
+T = TypeVar("T")
+
+RETRY_PAUSES = (1, 2, 3)
 AT_ONCE = 8
 SLOW_SECONDS = 0.25
 
 
+async def with_retries(attempt: Callable[[], Awaitable[T]], pauses: Iterable[float] = RETRY_PAUSES) -> T:
+    """Tries again after each outage, until the pauses run out. The attempt must be safe to repeat."""
+    for pause in pauses:
+        try:
+            return await attempt()
+        except Outage:
+            await asyncio.sleep(pause)
+    return await attempt()
+
+
 class Rest:
+    """Makes REST calls as the agent. Each runs in a thread, so the event loop never waits for one."""
+
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens
         self._slots = asyncio.Semaphore(AT_ONCE)
 
     async def call(self, call: Call, base_url: str = "") -> Any:
-        """Raises Outage or Refusal. A rejected token is refreshed once, and the call repeated once."""
+        """Returns the answer's data, or raises Outage or Refusal.
+
+        If the token is rejected, it is refreshed once and the call is repeated once.
+        """
         token = self._tokens.pairing.access_token
         with contextlib.suppress(TokenRejected):
             return await self._exchange(call, base_url, token)
@@ -27,7 +46,7 @@ class Rest:
         try:
             return await self._exchange(call, base_url, self._tokens.pairing.access_token)
         except TokenRejected as refusal:
-            if refusal.code == 401:
+            if refusal.code == UNAUTHORIZED:
                 raise Outage("a fresh token was rejected too", maybe_done=False) from None
             raise
 
@@ -51,4 +70,4 @@ class Rest:
             raise Outage(f"no answer in {call.seconds:.0f} s") from None
         finally:
             if not answer.cancel() and not answer.cancelled():
-                answer.exception()  # seen, even if we were cancelled before we could look
+                answer.exception()  # Reading the error stops asyncio from logging it as forgotten.

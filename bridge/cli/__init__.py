@@ -1,4 +1,8 @@
-"""The command line. Each command is one module, imported only when it runs: agents call some in loops."""
+"""The command line.
+
+Each command is one module with a `run`, and a `configure` if it takes arguments. A module is imported only when
+its command runs, because agents call some of them in loops. `state` and `submitting` hold what several share.
+"""
 
 import argparse
 import io

@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "keys", metavar="JSON", nargs="?", default="{}", help="its keys, or - for standard input"
     )
     add_wait_option(parser)
-    # The table of actions imports the whole bridge, so only --help pays for it.
+    # The table of actions takes time to import, so only --help pays for it.
     plain_help = parser.format_help
     parser.format_help = lambda: f"{plain_help()}\n{_listing()}"  # type: ignore[method-assign]
 
@@ -30,14 +30,14 @@ def run(home: Home, options: argparse.Namespace) -> None:
 
 
 def _listing() -> str:
-    from bridge.outbound.actions import ACTIONS
+    from bridge.formats.requests import ACTIONS
 
     lines = ["actions ([optional]; DESTINATION is turn, chat_id or user_id):"]
     for name, action in ACTIONS.items():
-        keys = [
-            *["DESTINATION"] * action.has_destination,
-            *action.required,
-            *(f"[{key}]" for key in action.optional),
-        ]
-        lines += [f"  {name:33}{action.summary}", *[f"      {' '.join(keys)}"] * bool(keys)]
+        own = [key for key in action.keys if key not in action.destination_keys]
+        keys = ["DESTINATION"] if action.destination_keys else []
+        keys += (key if key in action.required else f"[{key}]" for key in own)
+        lines.append(f"  {name:33}{action.summary()}")
+        if keys:
+            lines.append(f"      {' '.join(keys)}")
     return "\n".join([*lines, "", "`claw-bridge schema request` gives each key's type.", ""])

@@ -72,7 +72,7 @@ def _history(home: Home) -> str:
 
 
 def _server(home: Home, current: Settings) -> str:
-    """One read over REST. A socket would displace a running bridge, and a refresh would spend its token."""
+    """Makes one read over REST. A socket would displace a running bridge, and a refresh would spend its token."""
     pairing = pairings.require(home, current.base_url)
     call = Call("GET", route("agents", pairing.agent_id), seconds=10)
     try:
@@ -131,9 +131,9 @@ def _bridge(home: Home) -> str:
     status = read_status(home)
     if not lock.is_running(home):
         last_stop = (
-            f" It last stopped with: {status['stopped_because']}" if "stopped_because" in status else ""
+            f". It last stopped with: {status['stopped_because']}" if "stopped_because" in status else ""
         )
-        return f"Not running. Start it with: claw-bridge run{'.' * bool(last_stop)}{last_stop}"
+        return f"Not running. Start it with: claw-bridge run{last_stop}"
     if problems := status.get("problems"):
         raise Fault(" ".join(problems.values()))
     if not status.get("connected"):

@@ -12,6 +12,7 @@ from bridge.config import settings
 from bridge.config.home import Home
 from bridge.store import files, lock
 from bridge.store import pairing as pairings
+from bridge.store.database import is_disk_fault
 from bridge.store.status import Status
 
 log = logging.getLogger(__name__)
@@ -48,11 +49,13 @@ def run(home: Home, options: argparse.Namespace) -> None:
         "claw-bridge %s in %s. Groups are %s.", __version__, home.root, "on" if current.groups else "off"
     )
 
-    from bridge import daemon
+    from bridge.daemon import lifetime
 
     try:
-        daemon.run(home, current, pairing, status)
+        lifetime.run(home, current, pairing, status)
     except sqlite3.OperationalError as error:
+        if not is_disk_fault(error):
+            raise
         raise Fault(
             f"Cannot open {home.database}: {error}. Check its permissions and the free space."
         ) from None

@@ -2,7 +2,7 @@ import argparse
 import json
 
 from bridge.config.home import Home
-from bridge.outbound.schemas import schema
+from bridge.formats.schemas import schema
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

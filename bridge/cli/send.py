@@ -44,5 +44,5 @@ def _text(options: argparse.Namespace) -> str | None:
 
 
 def _locate(path: str, home: Home) -> str:
-    """A shell's paths start where it stands; a request's start at the home."""
+    """Makes a path absolute, since in a shell it starts at the working directory and in a request at the home."""
     return os.path.abspath(path) if os.path.lexists(path) or not os.path.lexists(home.root / path) else path

@@ -13,11 +13,11 @@ from bridge.store.status import read_status
 
 
 def in_force(home: Home) -> dict[str, Any]:
-    """A running bridge's own word, which holds even if `.env` is broken. Else what a start would find."""
+    """Returns what a running bridge reports, even if `.env` is broken, or else what a start would find."""
     reported = read_status(home)
     if lock.is_running(home) and "groups" in reported:
         problems = list(reported["problems"].values())
-        if not os.statvfs(home.root).f_bavail:  # the one thing that it cannot write down
+        if not os.statvfs(home.root).f_bavail:  # A full disk is the one problem that it cannot write down.
             problems.append("The disk is full. Free some space, and the bridge goes on by itself.")
         return {key: reported[key] for key in ("connected", "groups", "host", "pid")} | {
             "running": True,

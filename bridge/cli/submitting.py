@@ -1,22 +1,19 @@
 """What `send` and `do` share: drop a request in `outbox/`, and wait for its receipt."""
 
 import argparse
-import json
-import os
 import sys
 import time
-from collections.abc import Callable
-from datetime import datetime
 from typing import Any
 
-from bridge.basics.faults import BadUsage, Fault, NeedsPerson, StillPending
+from bridge import client
+from bridge.basics.clock import parse_timestamp
+from bridge.basics.faults import BadUsage, Fault, StillPending
 from bridge.basics.terminal import print_json
 from bridge.config.home import Home
-from bridge.store import files, lock
+from bridge.store import lock
 
 MOST_INPUT = 2 << 20
 DEFAULT_WAIT = 30
-GRACE = 2
 
 
 def seconds(text: str) -> float:
@@ -39,50 +36,21 @@ def read_stdin() -> bytes:
 
 
 def submit(home: Home, request: dict[str, Any], wait: float | None) -> None:
-    # In the wrong folder, a request would otherwise wait for ever in an outbox that nobody reads.
-    if not os.path.exists(home.pairing) and os.access(home.root, os.R_OK) and not home.outbox.is_dir():
-        raise NeedsPerson(
-            f"{home.root} is not paired. Pass --home or set CLAW_HOME, or: claw-bridge pair CODE"
-        )
-    name = f"cli-{time.time_ns()}-{os.getpid()}.json"
-    home.outbox.mkdir(parents=True, exist_ok=True)
-    files.publish(home.outbox / name, json.dumps(request).encode(), home.outbox)
-
+    """Drops the request and prints its receipt. Raises the fault that gives the command its exit status."""
+    name = client.drop(home, request)
     patience = DEFAULT_WAIT if wait is None else wait
-    # No receipt can come from a stopped bridge or for a distant reminder, unless it is starting, or refuses.
-    is_distant = "at" in request and _seconds_until(request["at"]) > patience
-    receipt = _await_receipt(
+    # A stopped bridge writes no receipt, and neither does a distant reminder unless it is refused.
+    is_distant = (parse_timestamp(str(request.get("at"))) or 0) - time.time() > patience
+    receipt = client.await_receipt(
         home, name, patience, lambda: is_distant or (wait is None and not lock.is_running(home))
     )
-    if receipt:
-        print_json(receipt)
-    match receipt.get("status"):
-        case None:
-            raise StillPending(f"{_hold_up(home, name, request)} The receipt will be {home.receipts / name}")
-        case "pending_approval":
-            raise StillPending(f"The owner was asked. Do not ask again: {home.receipts / name} will say.")
-        case "failed":
-            raise Fault(receipt["error"]["message"])
-
-
-def _await_receipt(home: Home, name: str, patience: float, is_futile: Callable[[], bool]) -> dict[str, Any]:
-    began = time.monotonic()
-    receipt: dict[str, Any] = {}
-    while True:
-        if os.path.exists(home.receipts / name):
-            receipt = json.loads((home.receipts / name).read_bytes())
-        waited = time.monotonic() - began
-        settled = receipt.get("status") not in (None, "pending_approval")
-        if settled or waited >= patience or (waited > GRACE and is_futile()):
-            return receipt
-        time.sleep(0.003 if waited < 1 else 0.05)
-
-
-def _seconds_until(moment: object) -> float:
-    try:
-        return datetime.fromisoformat(str(moment)).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return 0  # the receipt will say what is wrong with it
+    if receipt is None:
+        raise StillPending(f"{_hold_up(home, name, request)} The receipt will be {home.receipts / name}")
+    print_json(receipt)
+    if receipt["status"].startswith("pending"):
+        raise StillPending(f"The owner was asked. Do not ask again: {home.receipts / name} will say.")
+    if receipt["status"] == "failed":
+        raise Fault(receipt["error"]["message"])
 
 
 def _hold_up(home: Home, name: str, request: dict[str, Any]) -> str:

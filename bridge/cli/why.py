@@ -10,10 +10,10 @@ from bridge.basics.text import one_line
 from bridge.cli.state import in_force
 from bridge.config.home import Home
 from bridge.rules.reasons import Reason
-from bridge.store import outcomes
 from bridge.store import pairing as pairings
 from bridge.store.database import damaged
-from bridge.store.outcomes import Outcome
+from bridge.turns import outcomes
+from bridge.turns.outcomes import Outcome
 
 COLOURS = {"woke": "green", "answered": "green", "waiting": "cyan", "command": "cyan", "host_failed": "red"}
 
@@ -48,9 +48,9 @@ def run(home: Home, options: argparse.Namespace) -> None:
 
 
 def _sentence(outcome: Outcome, groups_on: bool) -> str:
-    if outcome.reason is Reason.GROUPS_OFF and groups_on:
+    if outcome.fate == Reason.GROUPS_OFF and groups_on:
         return "CLAW_GROUPS was off when it came. It is on now, so send it again."
-    return outcome.reason.sentence
+    return outcomes.explain(outcome.fate).sentence
 
 
 def _as_json(outcome: Outcome, groups_on: bool) -> dict[str, object]:
@@ -60,7 +60,7 @@ def _as_json(outcome: Outcome, groups_on: bool) -> dict[str, object]:
         "sender_id": outcome.sender_id or None,
         "sent_at": timestamp(outcome.sent_at),
         "turn": outcome.turn_id,
-        "outcome": outcome.reason.outcome,
+        "outcome": outcomes.explain(outcome.fate).outcome,
         "sentence": _sentence(outcome, groups_on),
     }
 
@@ -70,6 +70,9 @@ def _as_row(outcome: Outcome, groups_on: bool) -> list[Cell]:
         (time.strftime("%b %d %H:%M:%S", time.localtime(outcome.sent_at)), "dim"),
         one_line(outcome.chat_title, 30) or outcome.chat_id,
         one_line(outcome.sender_name, 20) or outcome.sender_id,
-        (outcome.reason.outcome, COLOURS.get(outcome.reason.outcome, "yellow")),
+        (
+            outcomes.explain(outcome.fate).outcome,
+            COLOURS.get(outcomes.explain(outcome.fate).outcome, "yellow"),
+        ),
         _sentence(outcome, groups_on),
     ]

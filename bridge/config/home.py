@@ -5,6 +5,8 @@ from pathlib import Path
 
 
 class Home:
+    """Names every folder and file of one agent, and makes the folders."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.env_file = root / ".env"
@@ -46,7 +48,7 @@ class Home:
 
 
 def json_names(folder: Path) -> list[str]:
-    """The turns or requests in a folder, by name."""
+    """Returns the sorted names of the turns or requests in a folder."""
     try:
         names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):

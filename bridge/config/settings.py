@@ -19,6 +19,8 @@ PRESETS = ("claude", "codex", "gemini", "opencode")
 
 
 class Settings(NamedTuple):
+    """The value of every setting. Each field is the name in `TABLE`, in lower case and without `CLAW_`."""
+
     groups: bool
     addressed_by: frozenset[str]
     agent_door: bool
@@ -132,6 +134,8 @@ def _command(text: str, home: Path) -> tuple[str, ...]:
 
 
 class Setting(NamedTuple):
+    """How one setting is read."""
+
     default: str
     parse: Parser
     live: bool = False  # an edit takes effect without a restart
@@ -166,7 +170,7 @@ def field_of(name: str) -> str:
 
 
 def load(home: Home, environment: Mapping[str, str] = os.environ) -> tuple[Settings, list[str]]:
-    """The settings, and a warning for each name in `.env` that is not one."""
+    """Returns the settings, and a warning for each name in `.env` that is not one."""
     in_file = _read_env_file(home.env_file)
     warnings = [_warning(name) for name in in_file if name not in TABLE]
     given = {name: environment.get(name, in_file.get(name, "")).strip() for name in TABLE}

@@ -14,10 +14,11 @@ from bridge.config.home import Home
 from bridge.demo import narration
 from bridge.demo.rig import switch_groups
 from bridge.rules.addressing import COMMANDS
-from bridge.rules.reasons import Reason
+from bridge.rules.reasons import Reason, Waiting
 from bridge.sandbox.routes import store_file
 from bridge.sandbox.server import Sandbox
-from bridge.store import outcomes
+from bridge.turns import outcomes
+from bridge.turns.states import State
 
 HELP = """\
 Type to chat. @Scout, @Friend or @all makes a real mention.
@@ -30,6 +31,8 @@ Type to chat. @Scout, @Friend or @all makes a real mention.
 
 
 class Console:
+    """Reads lines from the user, acts them out in the sandbox, and prints what the bridge does."""
+
     def __init__(self, sandbox: Sandbox, home: Home) -> None:
         self._sandbox = sandbox
         self._world = world = sandbox.world
@@ -37,7 +40,7 @@ class Console:
         self._speakers = {"owner": world.owner, "friend": world.friend, "agent": world.other_agent}
         self._speaker, self._place = "owner", "direct"
         self._last_said: tuple[str, str] | None = None
-        self._decisions: dict[str, Reason | None] = {}
+        self._decisions: dict[str, outcomes.Fate | None] = {}
         self._prompt = ""
         self._printing = threading.Lock()
         world.announce = lambda event: self._print(narration.happening(world, event))
@@ -110,15 +113,15 @@ class Console:
             with contextlib.suppress(Fault, sqlite3.Error):  # the bridge may not have made its database yet
                 lines = []
                 for outcome in outcomes.recent(self._home, 50) if self._decisions else ():
-                    before = self._decisions.get(outcome.message_id, outcome.reason)
-                    if before is not outcome.reason and outcome.reason is not Reason.HELD:
-                        self._decisions[outcome.message_id] = outcome.reason
+                    before = self._decisions.get(outcome.message_id, outcome.fate)
+                    if before is not outcome.fate and outcome.fate is not Waiting.HELD:
+                        self._decisions[outcome.message_id] = outcome.fate
                         # The answer itself shows that the host answered, but not that it was woken.
-                        if outcome.reason is not Reason.ANSWERED or before not in (
+                        if outcome.fate is not State.ANSWERED or before not in (
                             Reason.WOKE,
-                            Reason.RUNNING,
+                            State.RUNNING,
                         ):
-                            lines.append(narration.decision(outcome.reason))
+                            lines.append(narration.decision(outcome.fate))
                 for line in dict.fromkeys(lines):
                     self._print(line)
 

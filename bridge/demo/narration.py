@@ -4,8 +4,8 @@ import re
 
 from bridge.basics.terminal import paint
 from bridge.basics.text import one_line, plain_lines
-from bridge.rules.reasons import Reason
 from bridge.sandbox.world import Json, World
+from bridge.turns.outcomes import Fate, explain
 
 
 def pieces_of(world: World, typed: str) -> list[str | Json]:
@@ -38,7 +38,8 @@ def happening(world: World, event: Json) -> str:
     return chat_line(world, event["chat_id"], world.me, text)
 
 
-def decision(reason: Reason) -> str:
+def decision(fate: Fate) -> str:
+    reason = explain(fate)
     return paint(f"    bridge: {reason.outcome}. {reason.sentence}", "dim")
 
 

@@ -8,15 +8,18 @@ from bridge.config.home import Home, json_names
 from bridge.demo import narration
 from bridge.demo.host import example_host
 from bridge.demo.rig import running_bridge, switch_groups, wait_for
-from bridge.rules.reasons import Reason
+from bridge.rules.reasons import Reason, Waiting
 from bridge.sandbox.server import Sandbox
 from bridge.sandbox.world import Json
-from bridge.store import outcomes
+from bridge.turns import outcomes
+from bridge.turns.states import State
 
-UNDECIDED = (Reason.HELD, Reason.BATCHED)
+UNDECIDED = (Waiting.HELD, Waiting.BATCHED)
 
 
 class Tour:
+    """Plays a fixed conversation through a real bridge, and shows each file and decision."""
+
     def __init__(self, sandbox: Sandbox, home: Home) -> None:
         self._sandbox = sandbox
         self._world = sandbox.world
@@ -74,11 +77,11 @@ class Tour:
 
         def decided() -> outcomes.Outcome | None:
             recent = outcomes.recent(home, 1)
-            return next((it for it in recent if it.message_id == said and it.reason not in UNDECIDED), None)
+            return next((it for it in recent if it.message_id == said and it.fate not in UNDECIDED), None)
 
         outcome = wait_for(decided, "the bridge's decision")
-        if outcome.reason not in (Reason.WOKE, Reason.ANSWERED):
-            print(narration.decision(outcome.reason))
+        if outcome.fate not in (Reason.WOKE, State.ANSWERED):
+            print(narration.decision(outcome.fate))
             return
         print(narration.decision(Reason.WOKE))
         name = f"{outcome.turn_id}.json"

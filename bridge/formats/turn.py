@@ -86,8 +86,8 @@ class Turn(TypedDict):
 
 
 def trust_of(messages: list[Line]) -> Trust:
-    """Returns "owner" only if the owner wrote every message, so that a guest cannot borrow that trust."""
-    return "owner" if all(line["sender"]["is_owner"] for line in messages) else "guest"
+    """Returns `owner` only if there are messages and the owner wrote them all. No messages prove nothing."""
+    return "owner" if messages and all(line["sender"]["is_owner"] for line in messages) else "guest"
 
 
 def owned_by(group_owner: str | None, *, our_owner: str, us: str) -> OwnedBy:

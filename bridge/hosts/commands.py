@@ -1,63 +1,87 @@
-"""The owner's /stop, /new, /retry and /status. Each is stored like a message, so none is lost in a crash."""
+"""The owner's /stop, /new, /retry and /status."""
 
 from functools import partial
 
-from bridge.hosts import failures
-from bridge.hosts.answering import session_fact
+from bridge.config.live import LiveSettings
+from bridge.directory.directory import Directory
 from bridge.hosts.runner import Runner
+from bridge.hosts.sessions import Sessions
+from bridge.inbound.commands import CommandQueue
 from bridge.rules.reasons import Reason
-from bridge.rules.values import Stored
-from bridge.runtime import Runtime, log_decisions
+from bridge.rules.values import Chat, Stored
+from bridge.store.decision_log import log_decisions
+from bridge.store.disk import Disk
+from bridge.store.history import History
+from bridge.store.status import Status
+from bridge.turns.states import Move, State
+from bridge.turns.turns import Turns
 
 
-async def keep_obeying(runtime: Runtime, runner: Runner) -> None:
-    while True:
-        runtime.command_due.clear()
-        while due := runtime.history.commands_due():
-            reply = await _obey(runtime, runner, due[0])
-            await runtime.save(partial(_conclude, runtime, due[0], reply))
-        await runtime.command_due.wait()
+class Commands:
+    """Carries out the owner's commands one by one. Each method returns the reply."""
 
+    def __init__(
+        self,
+        settings: LiveSettings,
+        runner: Runner,
+        turns: Turns,
+        sessions: Sessions,
+        history: History,
+        directory: Directory,
+        status: Status,
+        disk: Disk,
+    ) -> None:
+        self._settings = settings
+        self._runner = runner
+        self._turns = turns
+        self._sessions = sessions
+        self._history = history
+        self._directory = directory
+        self._status = status
+        self._disk = disk
+        self._table = {"/stop": self._stop, "/new": self._new, "/retry": self._retry, "/status": self._report}
 
-async def _obey(runtime: Runtime, runner: Runner, stored: Stored) -> str:
-    chat = runtime.chats.known(stored.message.chat_id)
-    place, words = failures.place(runtime, chat), stored.message.text.lower()
-    if "/stop" in words:
-        dropped = await runtime.save(partial(runtime.history.drop_batch, chat.id, Reason.STOPPED, stored.n))
-        log_decisions((message_id, chat.id, Reason.STOPPED) for message_id in dropped)
-        stopped = await runner.discard(chat.id, stored.n) or dropped
-        return f"Stopped the work in {place}." if stopped else f"Nothing was running in {place}."
-    if "/new" in words:
-        if run := runner.runs.get(chat.id):
-            run.keeps_session = False
-        await runtime.save(partial(runtime.records.put_fact, session_fact(runtime, chat.id), None))
-        return f"The next turn in {place} starts a new session."
-    failed = runtime.inbox.failed()
-    if "/retry" in words:
-        return await _retry(
-            runtime, [turn_id for turn_id in failed if runner.can_answer(turn_id)], len(failed)
+    async def keep_obeying(self, queue: CommandQueue) -> None:
+        while True:
+            command = await queue.oldest()
+            words = command.message.text.lower()
+            carry_out = next((method for name, method in self._table.items() if name in words), self._report)
+            await queue.conclude(
+                command, await carry_out(self._directory.chat(command.message.chat_id), command)
+            )
+
+    async def _stop(self, chat: Chat, command: Stored) -> str:
+        dropped = await self._disk.commit(
+            partial(self._history.drop_batch, chat.id, Reason.STOPPED, command.n)
         )
-    waiting = set(runtime.inbox.waiting()) - runtime.inbox.in_a_run
-    return " ".join(
-        [
-            f"Connected, with {runtime.settings.host_name}. Groups are {'on' if runtime.settings.groups else 'off'}.",
-            f"Runs: {len(runner.runs)}. Turns waiting: {len(waiting)}. Turns failed: {len(failed)}.",
-            *runtime.status.problems.values(),
+        log_decisions((message_id, chat.id, Reason.STOPPED) for message_id in dropped)
+        stopped = await self._runner.discard(chat.id, command.n) or dropped
+        place = self._directory.place(chat)
+        return f"Stopped the work in {place}." if stopped else f"Nothing was running in {place}."
+
+    async def _new(self, chat: Chat, command: Stored) -> str:
+        if run := self._runner.runs.get(chat.id):
+            run.forget_session()
+        await self._disk.commit(partial(self._sessions.put, chat.id, None))
+        return f"The next turn in {self._directory.place(chat)} starts a new session."
+
+    async def _retry(self, chat: Chat, command: Stored) -> str:
+        failed = self._turns.in_failed()
+        if not failed:
+            return "No turn has failed."
+        turn_ids = [turn_id for turn_id in failed if self._runner.can_answer(turn_id)]
+        await self._turns.move(turn_ids, Move.RETRY)
+        reply = f"Running {len(turn_ids)} failed turn(s) again. /status shows how it went."
+        if kept := len(failed) - len(turn_ids):
+            reply += f" {kept} stay in inbox/failed/, as their groups are off, muted or left."
+        return reply
+
+    async def _report(self, chat: Chat, command: Stored) -> str:
+        settings, turns = self._settings.now, self._turns
+        waiting = sum(turns.state(turn_id) is not State.RUNNING for turn_id in turns.in_inbox())
+        sentences = [
+            f"Connected, with {settings.host_name}. Groups are {'on' if settings.groups else 'off'}.",
+            f"Runs: {len(self._runner.runs)}. Turns waiting: {waiting}. Turns failed: {len(turns.in_failed())}.",
+            *self._status.problems.values(),
         ]
-    )
-
-
-async def _retry(runtime: Runtime, turn_ids: list[str], failed: int) -> str:
-    if not failed:
-        return "No turn has failed."
-    await runtime.save(partial(runtime.turns.mark, turn_ids, Reason.WOKE))
-    for turn_id in turn_ids:
-        await runtime.disk.insist(partial(runtime.inbox.retry, turn_id))
-    reply = f"Running {len(turn_ids)} failed turn(s) again. /status shows how it went."
-    kept = failed - len(turn_ids)
-    return reply + f" {kept} stay in inbox/failed/, as their groups are off, muted or left." * bool(kept)
-
-
-def _conclude(runtime: Runtime, stored: Stored, reply: str) -> None:
-    runtime.history.mark([(stored.n, Reason.COMMAND)])
-    runtime.tell_owner(reply, is_context=False)
+        return " ".join(sentences)

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import psutil
 
 
-def strays(group: int) -> list[psutil.Process]:
-    """Descendants that left the group: the agent CLIs start their shell tools in groups of their own."""
+def outside_group(group: int) -> list[psutil.Process]:
+    """Returns the descendants of a group's members. The agent CLIs start commands in groups of their own."""
     found = []
     for process in members(group):
         with contextlib.suppress(psutil.Error):
@@ -33,6 +33,6 @@ def send(processes: Iterable[psutil.Process], number: int) -> None:
 
 
 if __name__ == "__main__":
-    doomed = {*members(os.getpgrp()), *strays(os.getpgrp())}
-    send(doomed, signal.SIGTERM)
-    send(psutil.wait_procs(list(doomed), timeout=1)[1], signal.SIGKILL)
+    remaining = {*members(os.getpgrp()), *outside_group(os.getpgrp())}
+    send(remaining, signal.SIGTERM)
+    send(psutil.wait_procs(list(remaining), timeout=1)[1], signal.SIGKILL)

@@ -1,25 +1,27 @@
-"""CLAW_WAKE_CMD: rung once for each turn that is still in `inbox/`, one ring at a time."""
+"""CLAW_WAKE_CMD."""
 
-import asyncio
 import logging
 import os
 
+from bridge.config.home import Home
+from bridge.config.settings import Settings
 from bridge.hosts import process
+from bridge.hosts.host import HostFailed
 from bridge.outbound.outbox import Outbox
-from bridge.runtime import Runtime
+from bridge.store.status import Status
+from bridge.turns.turns import Turns
 
 log = logging.getLogger(__name__)
 
 
-async def keep_ringing(runtime: Runtime, outbox: Outbox) -> None:
-    home, settings, inbox = runtime.home, runtime.settings, runtime.inbox
-    landed: asyncio.Queue[str] = asyncio.Queue()
-    inbox.on_landing.append(landed.put_nowait)
-    for turn_id in inbox.waiting():
-        landed.put_nowait(turn_id)
+async def keep_ringing(home: Home, settings: Settings, turns: Turns, outbox: Outbox, status: Status) -> None:
+    """Runs the command once for each turn that is still in `inbox/`, one ring at a time."""
+    landings = turns.landings()
+    for turn_id in turns.in_inbox():
+        landings.put_nowait(turn_id)
     while True:
-        turn = inbox.path(await landed.get())
-        await outbox.scan()  # the last ring may have answered this turn too
+        turn = turns.path(await landings.get())
+        await outbox.scan()  # The last ring may have answered this turn too.
         if not os.path.exists(turn):
             continue
         env = os.environ | {"CLAW_TURN": str(turn), "CLAW_HOME": str(home.root)}
@@ -28,10 +30,10 @@ async def keep_ringing(runtime: Runtime, outbox: Outbox) -> None:
         try:
             ended = await process.run(command, lock=lock, seconds=settings.host_timeout, output_limit=None)
             if ended.status:
-                raise process.HostFailed(f"it exited with status {ended.status}")
-        except process.HostFailed as failure:
+                raise HostFailed(f"it exited with status {ended.status}")
+        except HostFailed as failure:
             log.warning("CLAW_WAKE_CMD failed for turn %s: %s", turn.stem, failure)
-            runtime.status.report("doorbell", f"CLAW_WAKE_CMD failed: {failure}. Run it by hand to see why.")
+            status.report("doorbell", f"CLAW_WAKE_CMD failed: {failure}. Run it by hand to see why.")
         else:
-            runtime.status.resolve("doorbell")
-        outbox.look_closely()
+            status.resolve("doorbell")
+        outbox.expect_request()

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.waiting import until
+from bridge.hosts.host import HostFailed
 from bridge.store.lock import try_lock
 
 STDERR_KEPT = 8192
 GRACE_SECONDS = 2
 DRAIN_SECONDS = 0.5
 
-# It leads the host's process group and holds the chat's lock. If the bridge dies, even by kill -9, its
+# The watchdog leads the host's process group and holds the chat's lock. If the bridge dies, even by kill -9, its
 # input closes and it ends the group. So no pid is ever stored, and no stale one is ever signalled.
 WATCHDOG = (
     "/bin/sh",
@@ -39,12 +40,6 @@ class Ended(NamedTuple):
     status: int
     stdout: str
     stderr: str
-
-
-class HostFailed(Exception):
-    def __init__(self, cause: str, detail: str = "") -> None:
-        super().__init__(cause)
-        self.detail = detail
 
 
 class _Output(asyncio.SubprocessProtocol):
@@ -86,7 +81,7 @@ class _Output(asyncio.SubprocessProtocol):
 
 
 async def run(command: Command, *, lock: Path, seconds: float, output_limit: int | None) -> Ended:
-    """With no `output_limit`, output is thrown away, and what the program started may live on."""
+    """Runs a program to its end. With no `output_limit`, output is thrown away, and its children may live on."""
     output = _Output(output_limit or 0, command.objection)
     pipe = subprocess.DEVNULL if output_limit is None else subprocess.PIPE
     try:
@@ -148,14 +143,14 @@ async def _end(
     if not output.exited.is_set():
         from bridge.hosts import descendants  # only a run that is cut short pays for importing psutil
 
-        strays = descendants.strays(group)
+        outside_group = descendants.outside_group(group)
         try:
             _signal(group, signal.SIGTERM)
-            descendants.send(strays, signal.SIGTERM)
+            descendants.send(outside_group, signal.SIGTERM)
             await until(output.exited, GRACE_SECONDS)
         finally:
             _signal(group, signal.SIGKILL)
-            descendants.send(strays, signal.SIGKILL)
+            descendants.send(outside_group, signal.SIGKILL)
     elif not spare_children:
         _signal(group, signal.SIGKILL)
     # A child that left the group may hold the pipes open for ever.

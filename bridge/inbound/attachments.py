@@ -12,10 +12,11 @@ from bridge.basics.ids import folder_name
 from bridge.basics.waiting import in_own_thread
 from bridge.clawchat import downloads
 from bridge.clawchat.downloads import NotFetched
+from bridge.config.home import Home
 from bridge.formats.turn import File
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Attachment, Message, Stored
-from bridge.runtime import Runtime
+from bridge.store.history import History
 
 TURN_FILES = 20
 TURN_SECONDS = 120
@@ -24,9 +25,14 @@ NOT_WOKEN = "files are fetched only for a turn that wakes the host"
 
 
 class Attachments:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._errors: dict[Path, str] = {}  # also stops a dead link in the context delaying every later turn
+    """Downloads a turn's files, and says where each one is or why it is missing."""
+
+    def __init__(self, home: Home, media_url: str, history: History) -> None:
+        self._home = home
+        self._media_url = media_url
+        self._history = history
+        # A failed download is not tried again, or a dead link in the context would delay every later turn.
+        self._errors: dict[Path, str] = {}
 
     def describe(self, message: Message) -> list[File]:
         described = []
@@ -49,14 +55,15 @@ class Attachments:
             self._note_error(path, f"one turn fetches at most {TURN_FILES} files")
         await asyncio.gather(*(self._fetch_one(*place) for place in wanted[:TURN_FILES]))
         for message in messages:
-            if message.attachments and self._runtime.history.reason(message.id) is Reason.RECALLED:
-                self.discard(message.id)
+            if message.attachments:
+                self.discard_if_recalled(message.id)
 
-    def discard(self, message_id: str) -> None:
-        shutil.rmtree(self._runtime.home.downloads / folder_name(message_id), ignore_errors=True)
+    def discard_if_recalled(self, message_id: str) -> None:
+        if self._history.reason(message_id) is Reason.RECALLED:
+            shutil.rmtree(self._home.downloads / folder_name(message_id), ignore_errors=True)
 
     def _places(self, message: Message) -> list[tuple[Path, Attachment]]:
-        folder = self._runtime.home.downloads / folder_name(message.id)
+        folder = self._home.downloads / folder_name(message.id)
         return [(folder / safe_name(n, file.name), file) for n, file in enumerate(message.attachments, 1)]
 
     async def _fetch_one(self, path: Path, attachment: Attachment) -> None:
@@ -75,11 +82,11 @@ class Attachments:
             self._note_error(path, f"it could not be saved: {getattr(error, 'strerror', 'its name')}")
 
     def _download(self, url: str, path: Path) -> None:
-        draft = self._runtime.home.scratch / os.urandom(8).hex()
+        draft = self._home.scratch / os.urandom(8).hex()
         try:
             with draft.open("wb") as file:
                 deadline = time.monotonic() + TURN_SECONDS
-                downloads.fetch(url, self._runtime.settings.media_url, file.write, deadline)
+                downloads.fetch(url, self._media_url, file.write, deadline)
                 file.flush()
                 os.fsync(file.fileno())
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -94,7 +101,7 @@ class Attachments:
 
 
 def safe_name(number: int, name: str) -> str:
-    """The number keeps namesakes apart, and stops a name such as AGENTS.md from meaning anything."""
+    """Returns a harmless file name. The number keeps namesakes apart, and stops a CLI obeying an AGENTS.md."""
     last_part = re.split(r"[/\\]", name[-200:])[-1]
     tidy = re.sub(r"[^\w.-]+", "_", last_part)[-60:].strip(".")
     return f"{number}-{tidy or 'file'}"

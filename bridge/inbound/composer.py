@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from bridge.basics.clock import timestamp
+from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats import prompt
 from bridge.formats.turn import Line, Quote, Room, Self, Turn, owned_by, trust_of
@@ -11,18 +12,36 @@ from bridge.inbound.attachments import Attachments
 from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
 from bridge.rules.values import EVERYONE, Chat, Stored
-from bridge.runtime import Runtime
+from bridge.store.history import History
+from bridge.store.pairing import Identity
 
 
 class Composer:
-    def __init__(self, runtime: Runtime, directory: Directory, files: Attachments) -> None:
-        self._runtime = runtime
-        self._history = runtime.history
+    """Builds the content of a turn file, and the prompt for a run."""
+
+    def __init__(
+        self,
+        identity: Identity,
+        settings: LiveSettings,
+        history: History,
+        directory: Directory,
+        files: Attachments,
+    ) -> None:
+        self._identity = identity
+        self._settings = settings
+        self._history = history
         self._directory = directory
         self._files = files
 
+    def has_files(self, chat: Chat, batch: list[Stored]) -> bool:
+        """Returns whether the batch or its context has any attachment."""
+        in_batch = any(stored.message.attachments for stored in batch)
+        return in_batch or self._history.has_files_before(
+            chat.id, batch[0].n, self._settings.now.context_messages
+        )
+
     def context(self, chat: Chat, batch: list[Stored]) -> list[Stored]:
-        return self._history.before(chat.id, batch[0].n, self._runtime.settings.context_messages)
+        return self._history.before(chat.id, batch[0].n, self._settings.now.context_messages)
 
     def turn(self, turn_id: str, chat: Chat, batch: list[Stored], wake: bool) -> Turn:
         first, last = batch[0].n, batch[-1].n
@@ -44,7 +63,7 @@ class Composer:
         }
 
     def prompt_now(self, chat: Chat, turns: Sequence[Turn], first: int, last: int, host_rules: str) -> str:
-        """One prompt for turns that have piled up, as things stand now. Empty if all was recalled."""
+        """Returns one prompt for these turns as things stand now, or nothing if all their messages are recalled."""
         messages = self._unrecalled([line for turn in turns for line in turn["messages"]])
         if not messages:
             return ""
@@ -60,9 +79,7 @@ class Composer:
         return kept
 
     def _meanwhile(self, chat: Chat, first: int, last: int) -> list[Line]:
-        return self._lines(
-            self._history.meanwhile(chat.id, first, last, self._runtime.settings.context_messages)
-        )
+        return self._lines(self._history.meanwhile(chat.id, first, last, self._settings.now.context_messages))
 
     def _agent(self) -> Self:
         agent = self._directory.agent
@@ -78,7 +95,7 @@ class Composer:
             "type": "group",
             "title": chat.title,
             "description": chat.description,
-            "owned_by": owned_by(chat.owner_id, our_owner=self._runtime.owner, us=self._runtime.me),
+            "owned_by": owned_by(chat.owner_id, our_owner=self._identity.owner, us=self._identity.me),
             "reply_mode": self._directory.settings_for(chat).reply_mode,
         }
 
@@ -95,7 +112,7 @@ class Composer:
                         "id": user_id,
                         "name": name,
                         "kind": kind,
-                        "is_owner": user_id == self._runtime.owner,
+                        "is_owner": user_id == self._identity.owner,
                     },
                     "text": message.text,
                     "addressed_by": addressed_by,
@@ -110,6 +127,6 @@ class Composer:
         return lines
 
     def _quote(self, message_id: str, chat_id: str) -> Quote:
-        """The preview on the frame is whatever the sender says it is, so only our own history is used."""
+        """Looks a quote up in our own history. The preview in the frame is not used, as a sender can forge it."""
         original = self._history.find(message_id, chat_id)
         return {"id": message_id, "text": original.text if original else None}

@@ -1,121 +1,130 @@
-"""Claimed requests run in one queue for each chat: in order there, and never waiting for another chat."""
+"""Carrying out claimed requests, and writing their receipts."""
 
-import asyncio
 import logging
-import math
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from typing import Any, NamedTuple
 
-from bridge.basics.loose import Json
+from bridge.basics.tasks import Tasks
+from bridge.clawchat.connection import Connection
 from bridge.clawchat.http import Outage, Refusal
-from bridge.outbound import messages
-from bridge.outbound.actions import ACTIONS
-from bridge.outbound.job import Desk, Job, destination_of
-from bridge.outbound.parsing import read_request
+from bridge.formats.receipt import Failure, Receipt
+from bridge.formats.request import Request
+from bridge.outbound.destinations import Destinations
+from bridge.outbound.job import Destination, Job
+from bridge.outbound.queues import Queues
+from bridge.outbound.recent_sends import RecentSends
 from bridge.outbound.refusals import as_failure
-from bridge.outbound.request import Failure, Request
-from bridge.rules.reasons import Reason
-from bridge.rules.values import Chat
+from bridge.outbound.request_file import read_request
 from bridge.store.claims import Claim, Claims
+from bridge.store.disk import Disk
+from bridge.turns.states import Move
+from bridge.turns.turns import Turns
 
 log = logging.getLogger(__name__)
 
-UNSENT = {"muted": Reason.MUTED, "groups_off": Reason.GROUPS_OFF, "not_member": Reason.LEFT_GROUP}
+Handler = Callable[[Any, Job], Awaitable[Receipt]]  # Each takes the class of request that it is listed under.
+
+KEPT_REQUESTS = 256
+KEPT_BYTES = 64 << 10
+FAILED_REPLY = {
+    "muted": Move.REPLY_MUTED,
+    "groups_off": Move.REPLY_GROUPS_OFF,
+    "not_member": Move.REPLY_LEFT_GROUP,
+}
+
+
+class Parsed(NamedTuple):
+    """A valid request, with its destination."""
+
+    request: Request
+    destination: Destination
 
 
 class Dispatcher:
-    def __init__(self, desk: Desk, claims: Claims) -> None:
-        self._desk = desk
-        self._runtime = desk.runtime
+    """Serves each queue in order, and ends every claim with a receipt.
+
+    A request is parsed once, and kept while it waits. Only in a deep backlog, or if it is large, is it dropped
+    from memory and read again when its time comes.
+    """
+
+    def __init__(
+        self,
+        handlers: Mapping[type[Request], Handler],
+        queues: Queues,
+        destinations: Destinations,
+        claims: Claims,
+        recent_sends: RecentSends,
+        turns: Turns,
+        connection: Connection,
+        disk: Disk,
+        tasks: Tasks,
+    ) -> None:
+        self._handlers = handlers
+        self._queues = queues
+        self._destinations = destinations
         self._claims = claims
-        self._queues: dict[str, deque[Claim]] = {}  # claims only: 10,000 texts would fill the memory
-        self._overheard: dict[str, dict[str, str]] = {}
+        self._recent_sends = recent_sends
+        self._turns = turns
+        self._connection = connection
+        self._disk = disk
+        self._tasks = tasks
+        self._kept: dict[str, Parsed | Failure] = {}
+
+    def with_destination(self, request: Request) -> Parsed:
+        return Parsed(request, self._destinations.resolve(request.target))
 
     def resume(self, claims: list[Claim]) -> None:
+        """Queues the claims that the last run left unfinished."""
         for claim in claims:
-            request = None
-            with suppress(Failure):
-                request = read_request(claim.path)
-            self.enqueue(claim, request)
+            self.enqueue(claim, self.read(claim))
 
-    def enqueue(self, claim: Claim, request: Request | None) -> None:
-        key = "invalid"
-        with suppress(Failure):
-            key = self._queue_for(claim, request) if request else key
-        if key not in self._queues:
-            self._queues[key] = deque()
-            self._runtime.spawn(self._serve(key))
-        self._queues[key].append(claim)
-
-    @contextmanager
-    def overhearing(self, chat_id: str) -> Iterator[dict[str, str]]:
-        """The texts that are sent to a chat, or are on their way there, while this lasts."""
+    def read(self, claim: Claim) -> Parsed | Failure:
         try:
-            yield self._overheard.setdefault(chat_id, {})
-        finally:
-            del self._overheard[chat_id]
+            return self.with_destination(read_request(claim.path))
+        except Failure as failure:
+            return failure
 
-    async def drain(self, chat: Chat, seconds: float, before: str = "~") -> None:
-        """Waits for the chat's requests, under either of its names, that were claimed before that id."""
-        deadline = self._runtime.clock.steady() + seconds
-        while self._runtime.clock.steady() < deadline:
-            queues = (self._queues.get(name or "") for name in (chat.id, chat.peer_id))
-            if not any(queue and queue[0].id < before for queue in queues):
-                return
-            await asyncio.sleep(0.02)
+    def enqueue(self, claim: Claim, parsed: Parsed | Failure, size: int = KEPT_BYTES) -> None:
+        name = "invalid"
+        if isinstance(parsed, Parsed):
+            request, destination = parsed
+            name = request.queue or self._queues.name_among(destination.chat_id, destination.user_id)
+            self._recent_sends.queued(claim.id, request, destination)
+        if size < KEPT_BYTES and len(self._kept) < KEPT_REQUESTS:
+            self._kept[claim.id] = parsed
+        if self._queues.append(name, claim):
+            self._tasks.spawn(self._serve(name))
 
-    def _queue_for(self, claim: Claim, request: Request) -> str:
-        if not ACTIONS[request.action].has_destination:
-            return request.action.partition(".")[0]
-        _, chat_id, user_id = destination_of(request, self._runtime)
-        speaks = request.action == "react" or (
-            request.action == "send" and not messages.is_silent(request.values)
-        )
-        if chat_id in self._overheard and speaks:
-            said: str = request.values.get("text") or request.values.get("emoji", "")
-            self._overheard[chat_id][claim.id] = said.strip()
-        # A direct chat has two names, and we may learn that they are one while its queue is busy.
-        names = [name for name in (chat_id, user_id) if name]
-        return next((name for name in names if name in self._queues), names[0])
+    async def _serve(self, name: str) -> None:
+        while claim := self._queues.head(name):
+            parsed = self._kept.pop(claim.id, None) or self.read(claim)
+            if isinstance(parsed, Failure):
+                await self._fail(claim, parsed)
+            else:
+                job = Job(claim, parsed.destination)
+                self._tasks.spawn(self._carry_out(parsed.request, job))
+                await job.left_queue()
+            self._queues.advance(name)
 
-    async def _serve(self, key: str) -> None:
-        queue = self._queues[key]
-        while queue:
-            out_of_the_way = asyncio.Event()
-            self._runtime.spawn(self._run(queue[0], out_of_the_way.set))
-            await out_of_the_way.wait()
-            queue.popleft()
-        del self._queues[key]
-
-    async def _run(self, claim: Claim, step_aside: Callable[[], object]) -> None:
-        runtime, job = self._runtime, None
+    async def _carry_out(self, request: Request, job: Job) -> None:
+        claim = job.claim
         try:
-            job = Job(
-                self._desk,
-                claim,
-                read_request(claim.path),
-                step_aside,
-                partial(self.drain, seconds=math.inf, before=claim.id),
-            )
-            if not (job.action == "send" and messages.is_silent(job.values)):
-                await self._desk.connection.connected()
-                await runtime.disk.insist(claim.sync)
-            receipt: Json = await ACTIONS[job.action].handler(job)
+            if request.needs_connection:
+                await self._connection.connected()
+                await self._disk.write(claim.sync)
+            receipt = await self._handlers[type(request)](request, job)
         except (Failure, Outage, Refusal) as error:
-            await self._fail(claim, job, as_failure(error))
+            failure = as_failure(error)
+            if job.turn and request.is_reply and failure.code != "invalid_request":
+                await self._turns.move([job.turn.id], FAILED_REPLY.get(failure.code, Move.REPLY_FAILS))
+            await self._fail(claim, failure)
         else:
-            await runtime.disk.insist(partial(self._claims.finish, claim, receipt))
-            log.info("Request %s (%s): %s", claim.id, job.action, receipt["status"])
-        step_aside()
+            await self._disk.write(partial(self._claims.finish, claim, receipt))
+            log.info("Request %s (%s): %s", claim.id, request.action, receipt["status"])
+        job.leave_queue()
 
-    async def _fail(self, claim: Claim, job: Job | None, failure: Failure) -> None:
-        runtime = self._runtime
-        for texts in self._overheard.values():
-            texts.pop(claim.id, None)
-        if job and job.turn and job.action in ("send", "react") and failure.code != "invalid_request":
-            reason = UNSENT.get(failure.code, Reason.UNSENT)
-            await runtime.save(partial(runtime.turns.mark_reply, job.turn.id, reason))
-        await runtime.disk.insist(partial(self._claims.fail, claim, failure.receipt()))
+    async def _fail(self, claim: Claim, failure: Failure) -> None:
+        self._recent_sends.failed(claim.id)
+        await self._disk.write(partial(self._claims.fail, claim, failure.receipt()))
         log.warning("Request %s failed: %s. It is in outbox/failed/.", claim.id, failure.code)

@@ -7,19 +7,22 @@ import os
 import stat
 import time
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
+from bridge.basics.tasks import Tasks
 from bridge.basics.text import one_line
 from bridge.basics.waiting import until
 from bridge.config.home import json_names
-from bridge.outbound import messages
-from bridge.outbound.dispatcher import Dispatcher
-from bridge.outbound.job import destination_of
-from bridge.outbound.parsing import NotJson, read_request
-from bridge.outbound.request import Failure, Request
+from bridge.formats.parsing import NotJson
+from bridge.formats.receipt import Failure
+from bridge.outbound.dispatcher import Dispatcher, Parsed
+from bridge.outbound.request_file import read_request
 from bridge.outbound.watcher import LATENCY, Watcher
-from bridge.runtime import Runtime
 from bridge.store.claims import Claims
+from bridge.store.disk import Disk
+from bridge.turns.states import Move
+from bridge.turns.turns import Turns
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +31,14 @@ EMPTY_SECONDS = 60
 RESCAN_SECONDS = 5
 CLAIMS_IN_A_ROW = 100
 
-Signature = tuple[int, int, int]  # mtime first, since that is the order of sending
+
+class Signature(NamedTuple):
+    """Enough about a file to tell that it has changed."""
+
+    mtime_ns: int
+    size: int
+    inode: int
+    is_plain_file: bool
 
 
 class Parked(NamedTuple):
@@ -40,42 +50,56 @@ class Parked(NamedTuple):
 
 
 class Outbox:
-    def __init__(self, runtime: Runtime, claims: Claims, dispatcher: Dispatcher) -> None:
-        self._runtime = runtime
-        self._folder = runtime.home.outbox
+    """Claims each file in `outbox/` once it is whole and due, and hands it to the dispatcher."""
+
+    def __init__(
+        self, folder: Path, claims: Claims, dispatcher: Dispatcher, turns: Turns, disk: Disk, tasks: Tasks
+    ) -> None:
+        self._folder = folder
         self._claims = claims
         self._dispatcher = dispatcher
+        self._turns = turns
+        self._disk = disk
+        self._tasks = tasks
         self._parked: dict[str, Parked] = {}
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
         self._scanning = asyncio.Lock()
         self._expecting_since = -math.inf
-        self._glancing = False
+        self._looking_closely = False
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        with Watcher(self._folder, partial(loop.call_soon_threadsafe, self._stirred.set)):
+        with Watcher(self._folder, partial(loop.call_soon_threadsafe, self._changed.set)):
             while True:
-                self._stirred.clear()
+                self._changed.clear()
                 await self.scan()
                 next_due = min([RESCAN_SECONDS, *map(_time_left, self._parked.values())])
-                await until(self._stirred, max(next_due, LATENCY))
+                await until(self._changed, max(next_due, LATENCY))
 
-    def look_closely(self) -> None:
-        """A script answers within milliseconds. Looking that closely all day would cost 3% of a core."""
+    async def expect_replies(self, landings: asyncio.Queue[str]) -> None:
+        while True:
+            await landings.get()
+            self.expect_request()
+
+    def expect_request(self) -> None:
+        """Lists the folder very often for a moment, since a script can answer a turn within milliseconds.
+
+        The watcher is slower than that, because looking so closely all day would cost 3% of a core.
+        """
         self._expecting_since = time.monotonic()
-        if not self._glancing:
-            self._glancing = True
-            self._runtime.spawn(self._glance())
+        if not self._looking_closely:
+            self._looking_closely = True
+            self._tasks.spawn(self._look_closely())
 
-    async def _glance(self) -> None:
+    async def _look_closely(self) -> None:
         while (pause := (time.monotonic() - self._expecting_since) / 20) < LATENCY:
             await asyncio.sleep(max(pause, 0.0005))
             if names := self._list().keys() - self._parked.keys():
                 await self.scan(only=names)
-        self._glancing = False
+        self._looking_closely = False
 
     async def scan(self, only: set[str] | None = None) -> None:
-        """An event is only a hint to list the folder. The listing is the truth."""
+        """Lists the folder, and claims what is ready. The watcher only hints at when to do so."""
         async with self._scanning:
             ready = self._ready(only)
             for count, (signature, name) in enumerate(ready, 1):
@@ -98,50 +122,55 @@ class Outbox:
         # A listing can miss a file that lands during it and still catch a later one. A second cannot.
         ready = []
         for name in self._list():
-            try:
-                found = os.lstat(f"{self._folder}/{name}")
-            except OSError:
+            if not (signature := _signature(f"{self._folder}/{name}")):
                 continue
-            signature = (found.st_mtime_ns, found.st_size, found.st_ino)
             parked = self._parked.get(name)
-            if not stat.S_ISREG(found.st_mode):
+            if not signature.is_plain_file:
                 if parked is None:
                     log.warning("outbox/%s is not a plain file, so it is left alone.", one_line(name))
                 self._parked[name] = Parked(signature)
             elif parked is None or parked.signature != signature or _time_left(parked) <= 0:
                 ready.append((signature, name))
-        ready.sort(key=lambda entry: (entry[0][0], entry[1]))
+        ready.sort(key=lambda entry: (entry[0].mtime_ns, entry[1]))
         while ready and ready[-1][1] not in first:
             ready.pop()
-            self._stirred.set()
+            self._changed.set()
         return ready
 
     async def _consider(self, name: str, signature: Signature) -> None:
         parked = self._parked.pop(name, None)
-        request = None
+        parsed: Parsed | Failure
         try:
-            request = read_request(self._folder / name)
-            await self._finish_turn(request, written_at=signature[0] / 1e9)
-            if request.values.get("at", 0) > time.time():
-                self._parked[name] = Parked(signature, until_wall=request.values["at"])
+            parsed = self._dispatcher.with_destination(read_request(self._folder / name))
+            await self._finish_turn(parsed, written_at=signature.mtime_ns / 1e9)
+            if (send_at := parsed.request.send_at) and send_at > time.time():
+                self._parked[name] = Parked(signature, until_wall=send_at)
                 return
-        except NotJson:
-            if parked is None or parked.signature != signature:
-                patience = HALF_WRITTEN_SECONDS if signature[1] else EMPTY_SECONDS
+        except Failure as failure:
+            if isinstance(failure, NotJson) and (parked is None or parked.signature != signature):
+                patience = HALF_WRITTEN_SECONDS if signature.size else EMPTY_SECONDS
                 self._parked[name] = Parked(signature, until_steady=time.monotonic() + patience)
                 return
-        except Failure:
-            request = None  # its queue reads it again, and writes the receipt
-        if claim := await self._runtime.disk.insist(partial(self._claims.take, name)):
-            self._dispatcher.enqueue(claim, request)
+            parsed = failure
+        if claim := await self._disk.write(partial(self._claims.take, name)):
+            if _signature(claim.path) != signature:  # The host replaced the file after we read it.
+                parsed = self._dispatcher.read(claim)
+            self._dispatcher.enqueue(claim, parsed, signature.size)
 
-    async def _finish_turn(self, request: Request, written_at: float) -> None:
-        turn, inbox = destination_of(request, self._runtime).turn, self._runtime.inbox
-        answers = request.action in ("send", "react") and not messages.names_in_place_of_ids(request.values)
-        if turn and answers and turn.id not in inbox.in_a_run:
-            await self._runtime.disk.insist(partial(inbox.finish, turn.id, written_at))
-        if turn and "at" in request.values:
-            await self._runtime.save(partial(self._runtime.turns.keep_until, turn.id, request.values["at"]))
+    async def _finish_turn(self, parsed: Parsed, written_at: float) -> None:
+        request, turn = parsed.request, parsed.destination.turn
+        if turn and request.is_reply:
+            await self._turns.move_each({turn.id: Move.REPLY_SEEN}, asked_at=written_at)
+        if turn and request.send_at:
+            await self._turns.keep_until(turn.id, request.send_at)
+
+
+def _signature(path: Path | str) -> Signature | None:
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return None
+    return Signature(found.st_mtime_ns, found.st_size, found.st_ino, stat.S_ISREG(found.st_mode))
 
 
 def _time_left(parked: Parked) -> float:

@@ -1,7 +1,7 @@
 """The server's errors, as the codes that receipts use."""
 
 from bridge.clawchat.http import Outage, Refusal
-from bridge.outbound.request import Failure
+from bridge.formats.receipt import Failure
 
 KNOWN = {
     19012: ("not_friend", "That user is not the agent's friend. list_friends shows who is."),

@@ -4,21 +4,25 @@ import asyncio
 import math
 import time
 
+from bridge.basics.tasks import Tasks
 from bridge.basics.waiting import until
 from bridge.clawchat import uplink
 from bridge.clawchat.connection import Connection
 from bridge.directory.directory import Directory
 from bridge.rules.values import Chat
-from bridge.runtime import Runtime
+from bridge.store.chats import Chats
 
 REPEAT_SECONDS = 4
 
 
 class TypingSignal:
-    def __init__(self, runtime: Runtime, directory: Directory, connection: Connection) -> None:
-        self._runtime = runtime
+    """Shows typing in a chat for as long as any holder wants it. A holder is a request or a run."""
+
+    def __init__(self, chats: Chats, directory: Directory, connection: Connection, tasks: Tasks) -> None:
+        self._chats = chats
         self._directory = directory
         self._connection = connection
+        self._tasks = tasks
         self._wanted: dict[str, dict[str, float]] = {}  # by chat: who wants it, and until when
         self._shown: dict[str, tuple[Chat, asyncio.Event]] = {}
 
@@ -26,7 +30,7 @@ class TypingSignal:
         self._wanted.setdefault(chat.id, {})[holder] = time.monotonic() + seconds
         if chat.id not in self._shown:
             self._shown[chat.id] = chat, asyncio.Event()
-            self._runtime.spawn(self._show(*self._shown[chat.id], is_showing))
+            self._tasks.spawn(self._show(*self._shown[chat.id], is_showing))
         self._shown[chat.id][1].set()
 
     def stop(self, chat_id: str, holder: str) -> None:
@@ -49,7 +53,7 @@ class TypingSignal:
             link = await self._connection.connected()
             changed.clear()
             left = max(self._wanted[chat.id].values(), default=0) - time.monotonic()
-            if left > 0 and not self._directory.closed_to_us(self._runtime.chats.get(chat.id) or chat):
+            if left > 0 and not self._directory.closed_to_us(self._chats.get(chat.id) or chat):
                 on = True
                 await link.tell(uplink.typing(chat, True))
                 await until(changed, min(left, REPEAT_SECONDS))

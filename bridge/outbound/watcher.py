@@ -39,6 +39,8 @@ class _Pace:
 
 
 class Watcher:
+    """Watches a folder for as long as its `with` block lasts."""
+
     def __init__(self, folder: Path, on_change: Callable[[], object]) -> None:
         self._folder = folder
         self._on_change = on_change

@@ -1,14 +1,27 @@
-"""Why a message did or did not wake the host. One value feeds the store, the log and `why`."""
+"""What has become of a message. The values are stored with it, so they never change.
+
+A message first waits in a queue (`Waiting`), and then gets a decision (`Reason`). If that is `WOKE`, the rest
+of its story is its turn's, in `turns/states.py`.
+"""
 
 from enum import StrEnum
+from typing import NamedTuple
+
+
+class Waiting(StrEnum):
+    """The queue that a message waits in."""
+
+    HELD = "held"  # for a read of the group settings
+    BATCHED = "batched"  # for its batch to become a turn
+    COMMAND_DUE = "command_due"  # for the bridge to carry it out
 
 
 class Reason(StrEnum):
-    """The values are stored, so they never change. Several can share one public outcome."""
+    """Why a message did or did not wake the host."""
 
+    WOKE = "woke"
     OWN = "own"
-    HELD = "held"
-    BATCHED = "batched"
+    COMMAND = "command"
     GROUPS_OFF = "groups_off"
     MUTED = "muted"
     NOT_ADDRESSED = "not_addressed"
@@ -20,55 +33,68 @@ class Reason(StrEnum):
     PAST_KEEPING = "past_keeping"
     RECALLED = "recalled"
     LEFT_GROUP = "left_group"
-    COMMAND_DUE = "command_due"
-    COMMAND = "command"
-    WOKE = "woke"
-    RUNNING = "running"
-    ANSWERED = "answered"
-    SILENT = "silent"
     STOPPED = "stopped"
-    UNSENT = "unsent"
-    HOST_FAILED = "host_failed"
-
-    @property
-    def outcome(self) -> str:
-        return _EXPLANATIONS[self][0]
-
-    @property
-    def sentence(self) -> str:
-        return _EXPLANATIONS[self][1]
 
 
-_EXPLANATIONS = {
-    Reason.HELD: ("waiting", "It waits, at most 5 s, for the group's settings to be read."),
-    Reason.BATCHED: ("waiting", "It waits for the room to go quiet, or for the server to say who sent it."),
-    Reason.GROUPS_OFF: ("groups_off", "Groups were off. Set CLAW_GROUPS=on in .env to take part."),
-    Reason.MUTED: ("muted", "The agent is muted in this group. Its owner can unmute it in the app."),
-    Reason.NOT_ADDRESSED: (
+Standing = Waiting | Reason
+
+_STANDINGS: dict[str, Standing] = {standing.value: standing for standing in (*Waiting, *Reason)}
+
+
+def standing_of(stored: str) -> Standing:
+    return _STANDINGS[stored]
+
+
+class Explanation(NamedTuple):
+    """What `why` says: one of the public outcomes, and a sentence that names any fix."""
+
+    outcome: str
+    sentence: str
+
+
+EXPLANATIONS: dict[Standing, Explanation] = {
+    Waiting.HELD: Explanation("waiting", "It waits, at most 5 s, for the group's settings to be read."),
+    Waiting.BATCHED: Explanation(
+        "waiting", "It waits for the room to go quiet, or for the server to say who sent it."
+    ),
+    Reason.GROUPS_OFF: Explanation("groups_off", "Groups were off. Set CLAW_GROUPS=on in .env to take part."),
+    Reason.MUTED: Explanation(
+        "muted", "The agent is muted in this group. Its owner can unmute it in the app."
+    ),
+    Reason.NOT_ADDRESSED: Explanation(
         "not_addressed",
         "This group is in mention mode. Pick the agent from the @ list, or set its reply mode to all.",
     ),
-    Reason.AGENT_SENDER: (
+    Reason.AGENT_SENDER: Explanation(
         "agent_sender",
         "An agent sent it, and only humans wake the host. CLAW_AGENT_DOOR=on admits a mention in a group.",
     ),
-    Reason.DOOR_SHUT: ("agent_sender", "The door for agents was used. It opens when a human speaks here."),
-    Reason.UNKNOWN_SENDER: (
+    Reason.DOOR_SHUT: Explanation(
+        "agent_sender", "The door for agents was used. It opens when a human speaks here."
+    ),
+    Reason.UNKNOWN_SENDER: Explanation(
         "unknown_sender",
         "The server did not say that the sender is human. The turn is in inbox/quiet/.",
     ),
-    Reason.BEFORE_PAIRING: ("too_old", "It is from before the pairing. Send it again for an answer."),
-    Reason.OLD_CHATTER: ("too_old", "It arrived over an hour late, with no mention, so it is only context."),
-    Reason.PAST_KEEPING: ("too_old", "It was older than CLAW_KEEP_DAYS. Send it again for an answer."),
-    Reason.RECALLED: ("recalled", "Its sender took it back."),
-    Reason.LEFT_GROUP: ("left_group", "The agent is no longer in this group. Add it again to resume."),
-    Reason.COMMAND_DUE: ("command", "It is the owner's command to the bridge, and is about to run."),
-    Reason.COMMAND: ("command", "It was the owner's command to the bridge. The reply is in the direct chat."),
-    Reason.WOKE: ("woke", "It went to inbox/ as a turn. The answer is up to the host."),
-    Reason.RUNNING: ("woke", "The host was started on it and has not finished."),
-    Reason.ANSWERED: ("answered", "The host answered."),
-    Reason.SILENT: ("silent", "The host chose to stay silent."),
-    Reason.STOPPED: ("silent", "The owner discarded it with /stop."),
-    Reason.UNSENT: ("woke", "The host's answer could not be sent. outbox/receipts/ says why."),
-    Reason.HOST_FAILED: ("host_failed", "The host failed. Fix that, then send /retry from the owner's chat."),
+    Reason.BEFORE_PAIRING: Explanation(
+        "too_old", "It is from before the pairing. Send it again for an answer."
+    ),
+    Reason.OLD_CHATTER: Explanation(
+        "too_old", "It arrived over an hour late, with no mention, so it is only context."
+    ),
+    Reason.PAST_KEEPING: Explanation(
+        "too_old", "It was older than CLAW_KEEP_DAYS. Send it again for an answer."
+    ),
+    Reason.RECALLED: Explanation("recalled", "Its sender took it back."),
+    Reason.LEFT_GROUP: Explanation(
+        "left_group", "The agent is no longer in this group. Add it again to resume."
+    ),
+    Waiting.COMMAND_DUE: Explanation(
+        "command", "It is the owner's command to the bridge, and is about to run."
+    ),
+    Reason.COMMAND: Explanation(
+        "command", "It was the owner's command to the bridge. The reply is in the direct chat."
+    ),
+    Reason.WOKE: Explanation("woke", "It went to inbox/ as a turn. The answer is up to the host."),
+    Reason.STOPPED: Explanation("silent", "The owner discarded it with /stop."),
 }

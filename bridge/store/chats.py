@@ -12,13 +12,15 @@ REMEMBERED = 1000
 
 
 class Chats:
+    """Reads and writes the tables of chats, people and members."""
+
     def __init__(self, sql: sqlite3.Connection) -> None:
         self._sql = sql
         self._chats: dict[str, Chat] = {}
         self._people: dict[str, Person] = {}
 
     def _remember(self, memo: dict[str, T], key: str, value: T) -> T:
-        """One turn asks for the same few rows a dozen times. A row in a transaction may yet be rolled back."""
+        """Caches a row, since a turn reads the same few often. One that may yet be rolled back is not cached."""
         if len(memo) >= REMEMBERED:
             memo.clear()
         if not self._sql.in_transaction:
@@ -33,7 +35,7 @@ class Chats:
         return self._remember(self._chats, chat_id, Chat(chat_id, bool(row[0]), *row[1:])) if row else None
 
     def known(self, chat_id: str) -> Chat:
-        """A chat that has had a message or a turn is always on record."""
+        """Returns a chat that has had a message or a turn, and so is certain to be on record."""
         chat = self.get(chat_id)
         assert chat is not None, chat_id
         return chat
@@ -66,7 +68,7 @@ class Chats:
         return self._remember(self._people, user_id, Person(*row)) if row else None
 
     def put_people(self, people: Iterable[Person]) -> None:
-        """An answer that leaves out a name or a type does not erase the one that we have."""
+        """Stores people. An answer that leaves out a name or a type does not erase the one that we have."""
         self._people.clear()
         self._sql.executemany(
             """INSERT INTO people VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE

@@ -10,16 +10,30 @@ import os
 import shutil
 import stat
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from bridge.basics.ids import new_id
 from bridge.config.home import Home
+from bridge.formats.receipt import Receipt
 from bridge.store import files
 
 JOURNAL = ".journal"  # no request's name starts with a dot
 
 
+class CallNote(NamedTuple):
+    """How far one REST call has got. With no stage, the call is still to be made."""
+
+    stage: Literal["calling", "pending", "done"] | None = None
+    result: object = None  # the server's data, once done
+    attempt: int = 0  # differs each time that the owner's approval asks for the call again
+    request_id: str = ""  # the approval card, while pending
+    lapses_at: float = 0
+    seen: int = 0  # the last verdict that was stored before the call was made
+
+
 class Claim:
+    """One request that the bridge has taken over, with its journal."""
+
     __slots__ = ("_home", "id", "journal", "name")
 
     def __init__(self, home: Home, claim_id: str, name: str, journal: dict[str, Any]) -> None:
@@ -34,8 +48,14 @@ class Claim:
 
     @property
     def has_called(self) -> bool:
-        """Once the server has been asked, the request is followed to its end, whatever has changed since."""
+        """Whether the server has been asked. If so, the request goes on to its end, whatever has changed."""
         return any(key.startswith("call ") for key in self.journal)
+
+    def call_note(self, step: str) -> CallNote:
+        return CallNote(**self.journal.get(f"call {step}", {}))
+
+    def note_call(self, step: str, note: CallNote) -> None:
+        self.note(f"call {step}", note._asdict())
 
     def note(self, key: str, value: object) -> None:
         journal = self.journal | {"name": self.name, key: value}
@@ -43,23 +63,26 @@ class Claim:
         self.journal = journal
 
     def sync(self) -> None:
-        """Before anything is sent: a claim undone by a power cut would come back under new message ids."""
+        """Saves the claim to the disk. If a power cut undid it, the request would be sent under new ids."""
         files.sync_folder(self._home.claims / self.id)
 
-    def write_receipt(self, receipt: dict[str, Any]) -> None:
+    def write_receipt(self, receipt: Receipt) -> None:
+        """Writes the receipt, unless a newer request has taken this name."""
         if not self.journal.get("superseded"):
-            content = files.encode({"format": 1} | receipt)
+            content = files.encode({"format": 1, **receipt})
             files.publish(self._home.receipts / self.name, content, self._home.scratch)
 
 
 class Claims:
+    """Moves requests out of `outbox/`, and ends each with a receipt."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self._last_id = ""
         self._newest: dict[str, Claim] = {}  # by name
 
     def recover(self) -> list[Claim]:
-        """The claims that a crash or a stop left, oldest first."""
+        """Returns the claims that a crash or a stop left, oldest first."""
         unfinished = []
         for claim_id in sorted(name for name in os.listdir(self._home.claims) if name[0] != "."):
             folder = self._home.claims / claim_id
@@ -81,7 +104,7 @@ class Claims:
         return name in self._newest
 
     def take(self, name: str) -> Claim | None:
-        """None if the host took the request back first."""
+        """Claims a file in `outbox/`. Returns None if the host took it back first."""
         if older := self._newest.get(name):
             older.note("superseded", True)
         self._clear_receipt(name)
@@ -99,9 +122,9 @@ class Claims:
         self._newest[name] = claim
         return claim
 
-    def finish(self, claim: Claim, receipt: dict[str, Any]) -> None:
+    def finish(self, claim: Claim, receipt: Receipt) -> None:
         claim.write_receipt(receipt)
-        claim.path.unlink(missing_ok=True)  # first, so that a journal never goes before its request
+        claim.path.unlink(missing_ok=True)  # Without its journal, the request would start again.
         with contextlib.suppress(FileNotFoundError):
             if claim.journal:
                 (self._home.claims / claim.id / JOURNAL).unlink(missing_ok=True)
@@ -109,8 +132,8 @@ class Claims:
         if self._newest.get(claim.name) is claim:
             del self._newest[claim.name]
 
-    def fail(self, claim: Claim, receipt: dict[str, Any]) -> None:
-        """The verdict is noted first, so that a request is never both sent and in `failed/`."""
+    def fail(self, claim: Claim, receipt: Receipt) -> None:
+        """Moves a request to `failed/`. The failure is noted first, so that a restart does not send it."""
         if claim.path.parent.exists() and "failure" not in claim.journal:
             claim.note("failure", receipt)
         if os.path.lexists(claim.path):

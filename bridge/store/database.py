@@ -16,6 +16,15 @@ _PRAGMAS = """
     PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=8388608;
     PRAGMA secure_delete=ON;  -- recalled text leaves the file too
 """
+_DISK_CODES = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+)
 FEWEST_PAGES, MOST_PAGES, PAGES_A_CHAT = 250, 1250, 3
 
 
@@ -24,6 +33,13 @@ def damaged(path: Path, cause: object) -> NeedsPerson:
         f"The database {path} is damaged ({cause}) and was left as it is. Restore it from a backup, "
         f"or move {path.name}* away to start with no history. The pairing is kept either way."
     )
+
+
+def is_disk_fault(error: Exception) -> bool:
+    """Returns whether waiting could cure the error. SQLite raises the same class for a bug in a query."""
+    if isinstance(error, sqlite3.OperationalError):
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_CODES
+    return isinstance(error, OSError)
 
 
 def open_for_reading(path: Path, *, thorough: bool = False) -> sqlite3.Connection:
@@ -45,6 +61,8 @@ def _version(connection: sqlite3.Connection) -> int:
 
 
 class Database:
+    """The one writable connection to SQLite. Opening it checks the file and runs any migrations."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         if path.exists():
@@ -61,7 +79,10 @@ class Database:
         self._unsynced = True  # a killed run may have left commits that only the page cache has
 
     def make_room_for(self, *, chats: int) -> None:
-        """A commit changes index pages for each chat in it. Past the cache, each insert writes one out."""
+        """Sizes the page cache for a commit with messages from that many chats.
+
+        Each chat changes index pages of its own. If they do not fit, every insert writes one out.
+        """
         pages = min(max(chats * PAGES_A_CHAT, FEWEST_PAGES), MOST_PAGES)
         if pages != self._cache_pages:
             self.sql.execute(f"PRAGMA cache_size={pages}")
@@ -69,13 +90,16 @@ class Database:
             self._cache_pages = pages
 
     def commit(self, change: Callable[[], T]) -> T:
+        """Makes the change in one transaction. Called during another commit, it becomes part of that one."""
+        if self.sql.in_transaction:
+            return change()
         self.check_still_there()
         self.sql.execute("BEGIN IMMEDIATE")
         with self.sql:  # commits, or rolls back if the change or the commit fails
             return change()
 
     def commit_unsynced(self, change: Callable[[], T]) -> T:
-        """Safe from a kill at once, and from a power cut after the next `commit` or `sync`."""
+        """Commits without waiting for the disk. It survives a kill at once, and a power cut after `sync`."""
         self.sql.execute("PRAGMA synchronous=NORMAL")
         try:
             self._unsynced = True
@@ -89,7 +113,7 @@ class Database:
             self._unsynced = False
 
     def check_still_there(self) -> None:
-        """SQLite would happily commit to a deleted file, and we would acknowledge what is then lost."""
+        """Fails if the file has gone. SQLite would still commit to it, and we would acknowledge what is lost."""
         try:
             is_ours = os.path.samestat(self._path.stat(), self._identity)
         except FileNotFoundError:
@@ -99,7 +123,7 @@ class Database:
             raise Fault(f"{self._path} was deleted or replaced while the bridge ran. Start the bridge again.")
 
     def wipe_log(self) -> None:
-        """Deleted text lingers in the write-ahead log until this. If it fails, later writes cover the text."""
+        """Empties the write-ahead log, which still holds deleted text. If that fails, later writes cover it."""
         with suppress(sqlite3.OperationalError):
             self.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 

@@ -9,43 +9,67 @@ from typing import TypeVar
 
 from bridge.basics.text import one_line
 from bridge.config.home import Home
+from bridge.store.database import Database, is_disk_fault
 from bridge.store.status import Status
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-DISK_FAULTS = (OSError, sqlite3.OperationalError)
 RETRY_SECONDS = 1
 
 
 class Disk:
-    def __init__(self, home: Home, status: Status) -> None:
+    """Repeats a write until the disk takes it, and tells the user meanwhile.
+
+    On a healthy disk none of these methods yields to another task. Every step must be safe to repeat.
+    """
+
+    def __init__(self, home: Home, database: Database, status: Status) -> None:
         self._home = home
+        self._database = database
         self._status = status
         self._stuck = 0
 
-    async def insist(self, step: Callable[[], T]) -> T:
-        """Repeats the step until the disk takes it. The step must be safe to repeat."""
-        with contextlib.suppress(*DISK_FAULTS):
+    async def commit(self, change: Callable[[], T]) -> T:
+        """Makes a change to the database in one transaction, and waits until it is on the disk."""
+        return await self.write(lambda: self._database.commit(change))
+
+    async def commit_unsynced(self, change: Callable[[], T]) -> T:
+        """Commits without waiting for the disk. Call `sync` before anything relies on surviving a power cut."""
+        return await self.write(lambda: self._database.commit_unsynced(change))
+
+    async def sync(self) -> None:
+        await self.write(self._database.sync)
+
+    async def write(self, step: Callable[[], T]) -> T:
+        """Runs a step that writes files. An error that waiting cannot cure is a bug, and is raised."""
+        try:
             return step()
+        except (OSError, sqlite3.OperationalError) as error:
+            if not is_disk_fault(error):
+                raise
         self._stuck += 1
         try:
-            while True:
-                with contextlib.suppress(OSError):
-                    self._home.repair()
-                try:
-                    result = step()
-                    break
-                except DISK_FAULTS as error:
-                    self._complain(error)
-                await asyncio.sleep(RETRY_SECONDS)
+            result = await self._keep_trying(step)
         finally:
             self._stuck -= 1
         if not self._stuck and self._status.resolve("disk"):
             log.info("The disk works again.")
         return result
 
-    def _complain(self, error: Exception) -> None:
+    async def _keep_trying(self, step: Callable[[], T]) -> T:
+        while True:
+            with contextlib.suppress(OSError):
+                self._home.repair()
+            try:
+                return step()
+            except (OSError, sqlite3.OperationalError) as error:
+                if not is_disk_fault(error):
+                    raise
+                self._report(error)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def _report(self, error: Exception) -> None:
         if "disk" not in self._status.problems:
             problem = (
                 f"Cannot save under {self._home.root}: {one_line(str(error), 300)}. Free some space, or fix "

@@ -14,7 +14,7 @@ def encode(document: object) -> bytes:
 
 
 def write_synced(path: Path, content: bytes, mode: int = 0o666) -> None:
-    """On ext4, XFS and Btrfs, syncing a new file or folder also saves its name in the folder above."""
+    """Writes a file through to the disk. On ext4, XFS and Btrfs that also saves its name in its folder."""
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
         file.write(content)
         file.flush()
@@ -35,6 +35,7 @@ def move(source: Path, target: Path) -> None:
 
 
 def publish(path: Path, content: bytes, scratch: Path, mode: int = 0o666) -> None:
+    """Writes a file under another name and renames it, so that it is never seen half written."""
     draft = scratch / f".{os.urandom(8).hex()}.tmp"
     try:
         write_synced(draft, content, mode)
@@ -45,7 +46,7 @@ def publish(path: Path, content: bytes, scratch: Path, mode: int = 0o666) -> Non
 
 
 def require_one_file_system(home: Home) -> None:
-    """Files move by rename. Only trying it tells, since two mounts can share a device."""
+    """Checks that files can be renamed between the folders. It tries, since two mounts can share a device."""
     for folder in (home.inbox, home.outbox):
         try:
             os.rename(home.scratch / "no-such-file", folder / "no-such-file")

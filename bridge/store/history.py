@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from bridge.rules.batch import Timing
-from bridge.rules.reasons import Reason
+from bridge.rules.reasons import Reason, Standing, standing_of
 from bridge.rules.values import AddressedBy, Attachment, Message, Stored
 
 _SELECT = """SELECT n, addressed_by, arrived_at, id, chat_id, sender_id, sent_at, text, mentions, reply_to,
@@ -16,6 +16,8 @@ _FORGET = "text = NULL, mentions = NULL, reply_to = NULL, attachments = NULL"
 
 
 class Held(NamedTuple):
+    """What the gate needs to know about a message that waits for the group settings."""
+
     n: int
     id: str
     chat_id: str
@@ -23,6 +25,8 @@ class Held(NamedTuple):
 
 
 class History:
+    """Reads and writes the table of messages. It is also the queue of those that wait for a turn."""
+
     def __init__(self, sql: sqlite3.Connection) -> None:
         self._sql = sql
 
@@ -31,14 +35,14 @@ class History:
     def add(
         self,
         message: Message,
-        reason: Reason,
+        reason: Standing,
         arrived_at: float,
         addressed_by: AddressedBy | None = None,
         *,
         provisional: bool = False,
         keep_content: bool = True,
     ) -> bool:
-        """False if that id is already here."""
+        """Stores a message. Returns False, and changes nothing, if that id is already here."""
         content = _content(message) if keep_content else (None,) * 4
         added = self._sql.execute(
             """INSERT OR IGNORE INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason,
@@ -48,8 +52,8 @@ class History:
         )
         return added.rowcount == 1
 
-    def replace_copy(self, real: Message, reason: Reason, addressed_by: AddressedBy | None) -> bool:
-        """The real message replaces a streamed copy. True if no turn has it yet, so it is judged anew."""
+    def replace_copy(self, real: Message, reason: Standing, addressed_by: AddressedBy | None) -> bool:
+        """Replaces a streamed copy with the real message. Returns True if no turn has it, so it is judged anew."""
         row = self._sql.execute(
             """SELECT n, turn_id IS NULL AND reason NOT LIKE 'command%' FROM messages
                WHERE id = ? AND chat_id = ? AND sender_id = ? AND provisional AND text IS NOT NULL""",
@@ -68,7 +72,10 @@ class History:
         return bool(undecided)
 
     def recall(self, message_id: str, chat_id: str, now: float) -> None:
-        """Leaves a marker if the message is yet to come. Our own rows stay ours, as proof of sending."""
+        """Erases a message's content, or leaves a marker if the message is yet to come.
+
+        A message of our own keeps its reason, because that row is the proof that we sent it.
+        """
         self._sql.execute(
             f"""INSERT INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason)
                 VALUES (?, ?, '', ?, ?, 'recalled')
@@ -82,7 +89,7 @@ class History:
         self.mark((due.n, Reason.LEFT_GROUP) for due in self.commands_due() if due.message.chat_id == chat_id)
         self._sql.execute(f"UPDATE messages SET {_FORGET} WHERE chat_id = ? AND text IS NOT NULL", (chat_id,))
 
-    def mark(self, reasons: Iterable[tuple[int, Reason]], turn_id: str | None = None) -> None:
+    def mark(self, reasons: Iterable[tuple[int, Standing]], turn_id: str | None = None) -> None:
         rows = ((reason.value, turn_id, n) for n, reason in reasons)
         self._sql.executemany("UPDATE messages SET reason = ?, turn_id = ? WHERE n = ?", rows)
 
@@ -94,7 +101,7 @@ class History:
         return [Held(*row) for row in self._sql.execute(query, (through, limit))]
 
     def batch(self, chat_id: str) -> Generator[Stored, None, None]:
-        """Row by row, since a backlog can be far more than one turn takes."""
+        """Yields a chat's waiting messages one by one, since a backlog can be huge."""
         query = f"{_SELECT} WHERE chat_id = ? AND reason = 'batched' ORDER BY n"
         with closing(self._sql.execute(query, (chat_id,))) as rows:
             yield from map(_stored, rows)
@@ -119,15 +126,20 @@ class History:
         ]
 
     def drop_batch(self, chat_id: str, reason: Reason, before: int | None = None) -> list[str]:
-        """Returns the ids that it dropped."""
+        """Gives a chat's waiting messages that reason in place of a turn, and returns their ids."""
         query = """SELECT n, id FROM messages WHERE chat_id = ?1 AND reason = 'batched' UNION ALL
                    SELECT n, id FROM messages INDEXED BY held WHERE chat_id = ?1 AND reason = 'held'"""
         rows = [row for row in self._sql.execute(query, (chat_id,)) if before is None or row[0] < before]
         self.mark((n, reason) for n, _ in rows)
         return [message_id for _, message_id in rows]
 
+    def drop_through(self, chat_id: str, n: int, reason: Reason) -> None:
+        """Gives the batched messages up to that one a reason in place of a turn."""
+        query = "UPDATE messages SET reason = ? WHERE chat_id = ? AND reason = 'batched' AND n <= ?"
+        self._sql.execute(query, (reason.value, chat_id, n))
+
     def pull_arrivals_back(self, now: float) -> None:
-        """After the clock was set back, waiting messages would otherwise be due far in the future."""
+        """Moves arrival times that lie in the future back to now. They are left when the clock is set back."""
         for reason in ("held", "batched"):
             self._sql.execute(
                 f"UPDATE messages SET arrived_at = ?1 WHERE reason = '{reason}' AND arrived_at > ?1", (now,)
@@ -143,15 +155,15 @@ class History:
         return int(self._sql.execute(query).fetchone()[0] or 0)
 
     def find(self, message_id: str, chat_id: str) -> Message | None:
-        """Never from another chat: a quote must not carry words across."""
+        """Returns a message of that chat. A quote must never bring in words from another chat."""
         found = self._many(
             f"{_SELECT} WHERE id = ? AND +chat_id = ? AND text IS NOT NULL", message_id, chat_id
         )
         return found[0].message if found else None
 
-    def reason(self, message_id: str) -> Reason | None:
+    def reason(self, message_id: str) -> Standing | None:
         row = self._sql.execute("SELECT reason FROM messages WHERE id = ?", (message_id,)).fetchone()
-        return Reason(row[0]) if row else None
+        return standing_of(row[0]) if row else None
 
     def we_sent(self, message_id: str) -> bool:
         return self.reason(message_id) is Reason.OWN
@@ -166,7 +178,7 @@ class History:
         return bool(self._sql.execute(query, (chat_id, n, limit)).fetchone()[0])
 
     def meanwhile(self, chat_id: str, first: int, last: int, limit: int) -> list[Stored]:
-        """What we said after a batch began, and what the gate stopped between its messages."""
+        """Returns what we said after a batch began, and what the gate stopped between its messages."""
         ours = self._many(
             f"""{_SELECT} INDEXED BY own WHERE chat_id = ? AND reason = 'own' AND n > ? AND text IS NOT NULL
                 ORDER BY n DESC LIMIT ?""",
@@ -180,7 +192,7 @@ class History:
         return sorted(ours + stopped)[-limit:]
 
     def first_lines_since(self, chat_id: str, n: int) -> dict[str, int]:
-        """Who has spoken since then, and where each of them first did."""
+        """Returns who has spoken since then, and where each of them first did."""
         query = """SELECT sender_id, min(n) FROM messages WHERE chat_id = ? AND text IS NOT NULL AND n > ?
                    GROUP BY sender_id"""
         return dict(self._sql.execute(query, (chat_id, n)))

@@ -14,11 +14,25 @@ FORMAT = 1
 
 
 class Device(NamedTuple):
+    """The two random ids by which the server knows this installation."""
+
     device_id: str
     install_id: str
 
 
+class Identity(NamedTuple):
+    """Who the agent and its owner are. Unlike the tokens, this never changes while the bridge runs."""
+
+    me: str  # our user id
+    agent_id: str
+    owner: str  # the owner's user id
+    owner_chat: str  # the owner's direct chat with us
+    paired_at: float
+
+
 class Pairing(NamedTuple):
+    """What a connect code gave us, as it is stored in `pairing.json`."""
+
     id: str
     base_url: str
     agent_id: str
@@ -33,12 +47,16 @@ class Pairing(NamedTuple):
     socket_device_id: str
     refresh_sent_at: float | None = None  # set while the answer to a refresh is not on disk
 
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.user_id, self.agent_id, self.owner_id, self.owner_chat, self.first_paired_at)
+
 
 Record = TypeVar("Record", Device, Pairing)
 
 
 def device(home: Home) -> Device:
-    """Made once and stored before its first use, because the tokens are bound to it."""
+    """Returns the device ids. They are stored before their first use, because the tokens are bound to them."""
     known = _load(home.device, Device)
     if known is None:
         known = Device(f"claw-bridge-{os.urandom(16).hex()}", os.urandom(16).hex())
@@ -70,14 +88,14 @@ def require(home: Home, base_url: str) -> Pairing:
 
 def retire(home: Home) -> Path:
     """Puts an earlier agent's things aside, so that a new agent neither reads nor answers them."""
-    shelf = home.private / "retired" / f"{time.strftime('%Y%m%dT%H%M%S')}-{os.urandom(2).hex()}"
-    shelf.mkdir(parents=True)
+    retired = home.private / "retired" / f"{time.strftime('%Y%m%dT%H%M%S')}-{os.urandom(2).hex()}"
+    retired.mkdir(parents=True)
     database = sorted(home.private.glob(f"{home.database.name}*"))
     for path in (*database, home.staged, home.claims, home.inbox, home.outbox, home.pairing):
         if path.exists():
-            files.move(path, shelf / path.name)
+            files.move(path, retired / path.name)
     home.repair()
-    return shelf
+    return retired
 
 
 def _load(path: Path, kind: type[Record]) -> Record | None:

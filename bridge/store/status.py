@@ -10,6 +10,8 @@ from bridge.store.files import encode
 
 
 class Status:
+    """Keeps `status.json` up to date. A problem stays listed under its topic until it is resolved."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self.problems: dict[str, str] = {}
@@ -17,7 +19,7 @@ class Status:
 
     def update(self, **facts: object) -> None:
         self._facts |= facts
-        # Not worth waiting for a broken disk: the log has the same news.
+        # A failed write is not repeated, because the log has the same news.
         with contextlib.suppress(OSError):
             draft = self._home.scratch / "status"
             draft.write_bytes(encode(self._facts))
@@ -35,7 +37,7 @@ class Status:
 
 
 def read_status(home: Home) -> dict[str, Any]:
-    """What the last bridge wrote. Only the lock says whether it still runs."""
+    """Returns what the last bridge wrote. Only the lock says whether it still runs."""
     try:
         return dict(json.loads(home.status.read_bytes()))
     except (OSError, ValueError):

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 
 from bridge.basics.faults import BadUsage
 from bridge.config import settings
-from bridge.runtime import Runtime
+from bridge.config.home import Home
+from bridge.config.live import LiveSettings
+from bridge.store.status import Status
 
 log = logging.getLogger(__name__)
 
@@ -14,10 +15,12 @@ LOOK_EVERY = 1.25
 SETTLE = 0.2
 
 
-async def follow_env_file(runtime: Runtime, on_groups_switch: Callable[[], None]) -> None:
+async def follow_env_file(home: Home, live: LiveSettings, status: Status) -> None:
+    """Applies each edit to a live setting, and asks for a restart after an edit to any other."""
+
     def content() -> bytes:
         try:
-            return runtime.home.env_file.read_bytes()
+            return home.env_file.read_bytes()
         except OSError:
             return b""
 
@@ -29,31 +32,28 @@ async def follow_env_file(runtime: Runtime, on_groups_switch: Callable[[], None]
         # An editor empties the file before it writes. Taking that for "groups off" would lose messages.
         await asyncio.sleep(SETTLE)
         if content() == seen:
-            was_on = runtime.settings.groups
-            _reload(runtime, announce=applied is not None)
+            _reload(home, live, status, announce=applied is not None)
             applied = seen
-            if runtime.settings.groups != was_on:
-                on_groups_switch()
 
 
-def _reload(runtime: Runtime, announce: bool) -> None:
+def _reload(home: Home, live: LiveSettings, status: Status, announce: bool) -> None:
     try:
-        edited, warnings = settings.load(runtime.home)
+        edited, warnings = settings.load(home)
     except BadUsage as error:
         log.error("%s The last good settings stay in force.", error)
-        runtime.status.report("settings", f"{error} The last good settings are in force.")
+        status.report("settings", f"{error} The last good settings are in force.")
         return
     for warning in warnings if announce else ():
         log.warning("%s", warning)
-    runtime.status.resolve("settings")
+    status.resolve("settings")
     for name, setting in settings.TABLE.items():
         field = settings.field_of(name)
-        if getattr(edited, field) == getattr(runtime.settings, field):
+        if getattr(edited, field) == getattr(live.now, field):
             continue
         if setting.live:
-            runtime.settings = runtime.settings._replace(**{field: getattr(edited, field)})
+            live.replace(live.now._replace(**{field: getattr(edited, field)}))
             log.info("%s changed, and is in force.", name)
         else:
             log.warning("%s changed. Restart the bridge for it to take effect.", name)
-            runtime.status.report("settings", f"{name} changed in .env. Restart the bridge to apply it.")
-    runtime.status.update(groups=runtime.settings.groups)
+            status.report("settings", f"{name} changed in .env. Restart the bridge to apply it.")
+    status.update(groups=live.now.groups)

@@ -3,8 +3,8 @@
 import os
 import random
 
-from bridge.outbound.actions import ACTIONS
-from bridge.rules.reasons import Reason
+from bridge.formats.requests import ACTIONS
+from bridge.turns.states import State
 from tests.fuzz_targets import FRAMES, REQUESTS, with_replaced
 from tests.rig import until
 
@@ -43,7 +43,7 @@ def test_junk_in_every_field_of_every_frame(rig, world):
         for _ in range(dice.randint(1, 3)):
             frame = with_replaced(frame, dice.randrange(100), dice.choice(JUNK + real))
         world.push(frame)
-    rig.expect(rig.tell("still there?"), Reason.ANSWERED)
+    rig.expect(rig.tell("still there?"), State.ANSWERED)
 
 
 def test_junk_in_every_key_of_every_action(rig, world):
@@ -64,8 +64,8 @@ def test_junk_in_every_key_of_every_action(rig, world):
     }
     names = []
     for name, action in ACTIONS.items():
-        request = {key: good.get(key) for key in (*action.required, *action.optional)}
-        request |= {"chat_id": world.group} if action.has_destination else {}
+        request = {key: good.get(key) for key in action.keys if key not in action.destination_keys}
+        request |= {"chat_id": world.group} if action.destination_keys else {}
         for key in [*request, *request, "action"]:
             names.append(rig.drop({"action": name} | request | {key: dice.choice(JUNK)}))
     until(lambda: set(names) <= set(os.listdir(rig.home.receipts)))

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from bridge.rules.reasons import Reason
+from bridge.turns.states import State
 from tests import soak
 from tests.rig import until
 
@@ -175,7 +175,7 @@ def test_a_run_is_answered_once_or_kept_as_failed(rig, at_every_step):
         return said[-1]
 
     def is_over(message_id):
-        return rig.reason(message_id) in (Reason.ANSWERED, Reason.HOST_FAILED) and not list(
+        return rig.reason(message_id) in (State.ANSWERED, State.FAILED) and not list(
             rig.home.outbox.glob("*.json")
         )
 

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from bridge.rules.reasons import Reason
+from bridge.turns.states import State
 from tests.rig import fragments, until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -54,8 +55,8 @@ def test_the_owner_and_a_guest_run_in_different_places(rig, world):
         "print(os.getcwd(), os.environ['CLAW_TRUST'], 'CLAW_HOME' in os.environ, 'kiwi' in sys.stdin.read())"
     )
     rig.start(groups="on", answer_cmd=host)
-    rig.expect(rig.tell("kiwi"), Reason.ANSWERED)
-    rig.expect(rig.call_out(world.owner, "kiwi"), Reason.ANSWERED)
+    rig.expect(rig.tell("kiwi"), State.ANSWERED)
+    rig.expect(rig.call_out(world.owner, "kiwi"), State.ANSWERED)
     assert rig.said(world.direct) == [f"{rig.home.root}/work owner True True"]
     folder, *rest = rig.said(world.group)[0].split()
     assert rest == ["owner", "False", "True"]
@@ -69,7 +70,7 @@ def test_the_owner_and_a_guest_run_in_different_places(rig, world):
 def test_in_a_group_a_name_is_a_mention_and_an_emoji_a_reaction(rig, world):
     rig.start(groups="on", answer_cmd=rig.script(LAST + "print(last.removeprefix('@Scout '))"))
     for text in ("ask @friend", "👍🏽"):
-        rig.expect(rig.call_out(world.owner, text), Reason.ANSWERED)
+        rig.expect(rig.call_out(world.owner, text), State.ANSWERED)
     [frame] = rig.frames()
     assert fragments(frame)[1]["user_id"] == world.friend
     assert [sent["payload"]["emoji"] for sent in world.uplinks if sent["event"] == "message.reaction"] == [
@@ -80,7 +81,7 @@ def test_in_a_group_a_name_is_a_mention_and_an_emoji_a_reaction(rig, world):
 def test_an_answer_that_the_run_has_sent_is_not_sent_again(rig):
     send = f"subprocess.run(['claw-bridge', 'send', '--turn', {TURN_ID}, 'same'], stdout=sys.stderr)"
     rig.start(answer_cmd=rig.script(f"{send}\nassert os.path.exists(os.environ['CLAW_TURN'])\nprint('same')"))
-    rig.expect(rig.tell("hi"), Reason.ANSWERED)
+    rig.expect(rig.tell("hi"), State.ANSWERED)
     rig.ask(chat_id="owner", text="last")
     assert rig.said() == ["same", "last"]
 
@@ -131,7 +132,7 @@ def test_piled_up_turns_share_a_run_that_knows_what_has_changed(rig, world, bloc
     world.recall(world.direct, said[1])
     rig.expect(said[1], Reason.RECALLED)
     blocker.release()
-    rig.expect(said[2], Reason.ANSWERED)
+    rig.expect(said[2], State.ANSWERED)
     assert rig.said() == ["saw", "saw k1 k3 saw"]
     until(blocker.all_ended)
 
@@ -141,7 +142,7 @@ def test_busy_guests_never_keep_the_owner_waiting(rig, world, blocker):
     for _ in range(5):
         rig.turn_with(rig.call_out(world.friend, "block", world.add_group("Busy", world.friend, world.me)))
     blocker.started(3)
-    rig.expect(rig.tell("k1"), Reason.ANSWERED)
+    rig.expect(rig.tell("k1"), State.ANSWERED)
 
 
 def test_only_the_owner_stops_a_run_and_its_children_end(rig, world, blocker):
@@ -153,7 +154,7 @@ def test_only_the_owner_stops_a_run_and_its_children_end(rig, world, blocker):
     assert not blocker.all_ended()
     rig.expect(rig.call_out(world.owner, "/stop"), Reason.COMMAND)
     until(blocker.all_ended)
-    assert (rig.reason(running), rig.reason(pretended), rig.turns()) == (Reason.STOPPED, Reason.STOPPED, [])
+    assert (rig.reason(running), rig.reason(pretended), rig.turns()) == (State.STOPPED, State.STOPPED, [])
     assert ("Stopped" in until(rig.said)[0], rig.said(world.group)) == (True, [])
 
 
@@ -165,11 +166,11 @@ def test_a_killed_bridge_leaves_no_host_and_repeats_no_run_until_asked(rig, worl
     until(blocker.all_ended)
     rig.start()
     assert "/retry" in until(rig.said)[0]
-    assert rig.reason(said) is Reason.HOST_FAILED
+    assert rig.reason(said) is State.FAILED
     until(lambda: {"is_typing": False} in [sent["payload"] for sent in world.uplinks])
     blocker.release()
     rig.tell("/retry")
-    rig.expect(said, Reason.ANSWERED)
+    rig.expect(said, State.ANSWERED)
 
 
 def test_a_failure_is_told_once_for_each_cause_until_a_run_succeeds(rig, world):
@@ -178,9 +179,7 @@ def test_a_failure_is_told_once_for_each_cause_until_a_run_succeeds(rig, world):
     )
     rig.start(groups="on", answer_cmd=host)
     for text in ("no login", "no login", "no credit", "fine", "no login"):
-        rig.expect(
-            rig.call_out(world.friend, text), Reason.ANSWERED if text == "fine" else Reason.HOST_FAILED
-        )
+        rig.expect(rig.call_out(world.friend, text), State.ANSWERED if text == "fine" else State.FAILED)
     rig.tell("/status")
     *notices, status = until(
         lambda: any("Turns failed: 4" in text for text in rig.said()) and rig.said(world.direct)
@@ -231,7 +230,7 @@ def test_a_preset_fails_closed(rig, world, misbehaviour):
         f"if '-p' in sys.argv:\n print(sys.argv, file=open({str(runs)!r}, 'a'), flush=True)\n {misbehaviour}",
     )
     rig.start(groups="on", preset="claude", preset_args="--owner-only")
-    rig.expect(rig.call_out(world.owner, "hi"), Reason.HOST_FAILED)
+    rig.expect(rig.call_out(world.owner, "hi"), State.FAILED)
     [run] = runs.read_text().splitlines()
     assert "--safe-mode" in run and "--owner-only" not in run
 
@@ -244,8 +243,8 @@ def test_codex_refuses_guests_and_says_so_once(rig, world):
     fake_cli(rig, "codex", f"for event in {events} + [{answer}]: print(json.dumps(event))")
     rig.start(groups="on", preset="codex")
     for text in ("one", "two", "/new", "three"):
-        rig.expect(rig.call_out(world.friend, text), Reason.HOST_FAILED)
-        rig.expect(rig.tell(text), Reason.COMMAND if text == "/new" else Reason.ANSWERED)
+        rig.expect(rig.call_out(world.friend, text), State.FAILED)
+        rig.expect(rig.tell(text), Reason.COMMAND if text == "/new" else State.ANSWERED)
     assert sum("CLAW_PRESET_GUESTS" in text for text in rig.said()) == 1
     assert [text for text in rig.said() if text in ("True", "False")] == ["False", "True", "False"]
 
@@ -272,7 +271,7 @@ def test_an_answer_still_goes_if_the_runs_own_copy_fails(rig):
 def test_a_failed_runs_reminder_leaves_its_turn_for_retry(rig):
     request = f"json.dumps({{'turn': {TURN_ID}, 'text': 'later', 'at': '2999-01-01T00:00Z'}})"
     rig.start(answer_cmd=rig.script(f"pathlib.Path('../outbox/a.json').write_text({request}); sys.exit(1)"))
-    rig.expect(rig.tell("hi"), Reason.HOST_FAILED)
+    rig.expect(rig.tell("hi"), State.FAILED)
     rig.stop()
     rig.start()
     rig.ask(chat_id="owner", text="the outbox has been read")
@@ -284,13 +283,13 @@ def test_a_command_in_a_group_that_is_then_dissolved_is_dropped(rig, world):
     said = rig.call_out(world.owner, "/status")
     world.signal("conversation.dissolved", world.group)
     rig.start(groups="on", answer_cmd="echo ok")
-    rig.expect(rig.tell("still there?"), Reason.ANSWERED)
+    rig.expect(rig.tell("still there?"), State.ANSWERED)
     assert rig.reason(said) in (Reason.LEFT_GROUP, Reason.COMMAND)
 
 
 def test_retry_keeps_the_turn_of_a_muted_group(rig, world):
     rig.start(groups="on", answer_cmd="false")
-    rig.expect(rig.call_out(world.friend, "hello"), Reason.HOST_FAILED)
+    rig.expect(rig.call_out(world.friend, "hello"), State.FAILED)
     world.configure(world.group, muted=True)
     rig.expect(rig.call_out(world.friend, "muted now"), Reason.MUTED)
     rig.expect(rig.tell("/retry"), Reason.COMMAND)
@@ -311,4 +310,4 @@ def test_stop_ends_a_run_that_waits_for_its_own_send(rig, world):
 
 def test_a_run_that_sends_a_silence_marker_is_silent(rig):
     rig.start(answer_cmd="sh -c 'claw-bridge send NO_REPLY >&2'")
-    rig.expect(rig.tell("hi"), Reason.SILENT)
+    rig.expect(rig.tell("hi"), State.SILENT)

@@ -9,7 +9,7 @@ import time
 import pytest
 import trustme
 
-from bridge.rules.reasons import Reason
+from bridge.rules.reasons import Reason, Waiting
 from bridge.sandbox.server import Sandbox
 from bridge.sandbox.world import frame
 from tests.rig import PATIENCE, Rig, texts, until
@@ -114,7 +114,7 @@ def test_an_outage_makes_nobody_unknown_until_patience_ends(rig, world):
     said = rig.call_out(world.friend, "hello")
     rig.turn_with(rig.tell("the owner needs no lookup"))
     until(lambda: len(rig.calls("/users")) >= 2)
-    assert rig.reason(said) is Reason.BATCHED
+    assert rig.reason(said) is Waiting.BATCHED
     rig.stop()
     rig.patch("from bridge.inbound import batches; batches.LOOKUP_PATIENCE = 0")
     rig.start()

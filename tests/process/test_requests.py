@@ -6,14 +6,14 @@ from contextlib import closing
 
 import jsonschema
 
-from bridge.outbound.schemas import schema
-from bridge.rules.reasons import Reason
+from bridge.formats.schemas import schema
+from bridge.turns.states import State
 from tests.rig import fragments, until
 
 
 def test_an_answer_finishes_its_turn_and_silence_sends_nothing(rig):
     rig.start()
-    for text, status, reason in (("pong", "sent", Reason.ANSWERED), ("NO_REPLY", "silent", Reason.SILENT)):
+    for text, status, reason in (("pong", "sent", State.ANSWERED), ("NO_REPLY", "silent", State.SILENT)):
         said = rig.tell("ping")
         receipt = rig.ask(turn=rig.turn_with(said)["id"], text=text)
         jsonschema.validate(receipt, schema("receipt"))

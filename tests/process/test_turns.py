@@ -3,8 +3,8 @@ import threading
 import jsonschema
 import pytest
 
-from bridge.outbound.schemas import schema
-from bridge.rules.reasons import Reason
+from bridge.formats.schemas import schema
+from bridge.rules.reasons import Reason, Waiting
 from bridge.sandbox.routes import store_file
 from tests.rig import texts, until
 
@@ -40,7 +40,7 @@ def test_a_mention_runs_the_batch_with_its_context(rig, world):
     for text in ("one", "two", "three"):
         rig.expect(world.say(world.group, world.friend, text), Reason.NOT_ADDRESSED)
     world.configure(world.group, reply_mode="all")
-    rig.expect(world.say(world.group, world.other_agent, "beep"), Reason.BATCHED)
+    rig.expect(world.say(world.group, world.other_agent, "beep"), Waiting.BATCHED)
     rig.ask(chat_id=world.group, text="our line")
     turn = rig.turn_with(rig.call_out(world.friend, "well?"))
     assert (texts(turn, "context"), texts(turn)) == (["two", "three"], ["beep", "@Scout well?"])
@@ -50,7 +50,7 @@ def test_a_mention_runs_the_batch_with_its_context(rig, world):
 def test_a_shorter_delay_applies_to_a_batch_that_is_waiting(rig, world):
     world.configure(world.group, batch_delay_seconds=3600)
     rig.start(groups="on")
-    rig.expect(said := world.say(world.group, world.friend, "chatter"), Reason.BATCHED)
+    rig.expect(said := world.say(world.group, world.friend, "chatter"), Waiting.BATCHED)
     world.configure(world.group, batch_delay_seconds=1)
     assert not rig.turn_with(said)["addressed"]
 
@@ -61,7 +61,7 @@ def test_a_shorter_delay_applies_to_a_batch_that_is_waiting(rig, world):
 def test_the_gate_is_checked_again_when_the_batch_runs(rig, world, change, reason):
     world.configure(world.group, batch_delay_seconds=3600)
     rig.start(groups="on")
-    rig.expect(said := world.say(world.group, world.friend, "chatter"), Reason.BATCHED)
+    rig.expect(said := world.say(world.group, world.friend, "chatter"), Waiting.BATCHED)
     world.configure(world.group, batch_delay_seconds=1, **change)
     rig.expect(said, reason)
 
@@ -71,7 +71,7 @@ def test_a_message_waits_for_the_settings_and_an_old_answer_never_wins(rig, worl
     old = world.mischief.rest_stalls["/group-settings"] = threading.Event()
     rig.start(groups="on")
     until(lambda: rig.calls("/group-settings"))
-    rig.expect(said := rig.call_out(world.owner, "hello"), Reason.HELD)
+    rig.expect(said := rig.call_out(world.owner, "hello"), Waiting.HELD)
     world.mischief.rest_stalls.clear()
     world.configure(world.group, muted=True)
     rig.expect(said, Reason.MUTED)
@@ -106,7 +106,7 @@ def test_agents_and_strangers_wake_nobody_and_the_door_stays_shut_over_a_restart
 def test_removal_drops_the_batch_and_being_added_again_resumes(rig, world):
     world.configure(world.group, batch_delay_seconds=3600)
     rig.start(groups="on")
-    rig.expect(said := world.say(world.group, world.friend, "chatter"), Reason.BATCHED)
+    rig.expect(said := world.say(world.group, world.friend, "chatter"), Waiting.BATCHED)
     world.set_member(world.group, world.me, False)
     rig.expect(said, Reason.LEFT_GROUP)
     assert rig.ask(chat_id=world.group, text="hello?")["error"]["code"] == "not_member"
@@ -118,7 +118,7 @@ def test_removal_drops_the_batch_and_being_added_again_resumes(rig, world):
 def test_a_dissolved_group_is_forgotten(rig, world):
     world.configure(world.group, batch_delay_seconds=3600)
     rig.start(groups="on")
-    rig.expect(said := world.say(world.group, world.friend, "last-words"), Reason.BATCHED)
+    rig.expect(said := world.say(world.group, world.friend, "last-words"), Waiting.BATCHED)
     world.signal("conversation.dissolved", world.group)
     rig.expect(said, Reason.LEFT_GROUP)
     until(lambda: not rig.on_disk("last-words"))
@@ -165,7 +165,7 @@ def test_a_streamed_copy_gives_way_to_the_real_message(rig, world):
 def test_a_recalled_message_is_gone_in_either_order(rig, world):
     world.configure(world.group, batch_delay_seconds=3600)
     rig.start(groups="on")
-    rig.expect(first := world.say(world.group, world.friend, "regretted"), Reason.BATCHED)
+    rig.expect(first := world.say(world.group, world.friend, "regretted"), Waiting.BATCHED)
     late = world.message(world.group, world.friend, "regretted early")
     world.recall(world.group, first)
     world.recall(world.group, late["payload"]["message_id"])
@@ -238,17 +238,17 @@ def test_a_recall_during_a_lookup_stalls_nothing_and_takes_back_the_hurry(rig, w
     rig.turn_with(rig.tell("meanwhile"))
     slow.set()
     rig.ask(action="list_members", chat_id=world.group)
-    assert rig.reason(first) in (Reason.BATCHED, Reason.HELD) and "Cannot save" not in rig.log
+    assert rig.reason(first) in (Waiting.BATCHED, Waiting.HELD) and "Cannot save" not in rig.log
 
 
 def test_what_is_stored_makes_its_turn_though_the_server_stays_away(rig, world):
     rig.patch(
         "from bridge.clawchat import link; link.REPLAY_SILENCE = 600\n"
-        "from bridge.inbound import batches; batches.OFFLINE_SECONDS = 1"
+        "from bridge.clawchat import catchup; catchup.OFFLINE_SECONDS = 1"
     )
     world.mischief.omits_replay_done = True
     rig.start()
-    rig.expect(said := rig.tell("hello"), Reason.BATCHED)
+    rig.expect(said := rig.tell("hello"), Waiting.BATCHED)
     world.mischief.hello_failure = "overloaded"
     world.hang_up()
     rig.turn_with(said)

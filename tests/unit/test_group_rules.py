@@ -3,8 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.rules import addressing, batch, gate, pacing, wake
-from bridge.rules.reasons import Reason
+from bridge.rules.reasons import Reason, Waiting
 from bridge.rules.values import Agent, Chat, GroupSettings, Message, Stored
+from bridge.turns.outcomes import explain
+from bridge.turns.states import State
 
 US = Agent("usr_me", "Scout", "")
 ALL_WAYS = {"mention", "reply", "name"}
@@ -145,6 +147,5 @@ def test_pacing_never_waits_over_a_minute():
 
 
 def test_every_reason_but_our_own_can_be_explained():
-    assert all(
-        reason.outcome and reason.sentence.endswith(".") for reason in Reason if reason is not Reason.OWN
-    )
+    fates = [fate for fate in (*Waiting, *Reason, *State) if fate is not Reason.OWN]
+    assert all(explain(fate).outcome and explain(fate).sentence.endswith(".") for fate in fates)

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.clawchat import downlink, events
-from bridge.outbound.parsing import parse
-from bridge.outbound.request import Failure
+from bridge.formats.parsing import parse
+from bridge.formats.receipt import Failure
 from tests import fuzz_targets
 
 NOW = 1_800_000_000
@@ -85,7 +85,8 @@ def test_no_request_breaks_the_parser(request, place, value):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_a_request_as_people_save_it(encoding):
     typed = '\r\n{ "action": " Send", "chat_id": "Owner ",\r\n "text": "héllo 你好", "files": null }\r\n'
-    assert parse(typed.encode(encoding)) == ("send", {"chat_id": "owner", "text": "héllo 你好"})
+    request = parse(typed.encode(encoding))
+    assert (request.action, vars(request)) == ("send", {"chat_id": "owner", "text": "héllo 你好"})
 
 
 @pytest.mark.parametrize(

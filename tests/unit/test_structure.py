@@ -12,10 +12,12 @@ import pytest
 
 from bridge import cli
 from bridge.config import settings
-from bridge.outbound.actions import ACTIONS
-from bridge.outbound.parsing import parse
-from bridge.outbound.schemas import schema
-from bridge.rules.reasons import Reason
+from bridge.formats.parsing import parse
+from bridge.formats.requests import ACTIONS
+from bridge.formats.schemas import schema
+from bridge.rules.reasons import Reason, Waiting
+from bridge.turns.outcomes import explain
+from bridge.turns.states import MOVES, Move, State
 
 ROOT = Path(__file__).parents[2]
 DOCS = {path.name: path.read_text() for path in (ROOT / "docs").glob("*.md")}
@@ -24,11 +26,11 @@ DOCS = {path.name: path.read_text() for path in (ROOT / "docs").glob("*.md")}
 LAYERS = [
     "__main__",
     "cli",
-    "demo daemon",
+    "demo daemon client",
     "hosts sandbox upkeep",
     "outbound inbound",
-    "directory",
-    "runtime clawchat",
+    "directory turns",
+    "clawchat",
     "store",
     "formats",
     "rules config",
@@ -62,6 +64,32 @@ def test_imports_point_one_way():
 def test_the_sandbox_and_the_bridge_share_no_protocol_code():
     assert {imported for importer, imported in INNER if importer == "sandbox"} == {"basics"}
     assert {importer for importer, imported in INNER if imported == "sandbox"} == {"cli", "demo"}
+
+
+def test_every_public_class_and_package_says_what_it_is_for():
+    unexplained = []
+    for path in (ROOT / "bridge").rglob("*.py"):
+        module = ast.parse(path.read_text())
+        if path.name == "__init__.py" and not ast.get_docstring(module):
+            unexplained.append(path)
+        for node in module.body:
+            is_public_class = isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+            has_methods = is_public_class and any(
+                isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef) for part in node.body
+            )
+            if has_methods and not ast.get_docstring(node):
+                unexplained.append(node.name)
+    assert unexplained == []
+
+
+def test_the_table_of_moves_names_the_modules_that_really_make_them():
+    sources = {
+        str(path.relative_to(ROOT / "bridge")): path.read_text() for path in (ROOT / "bridge").rglob("*.py")
+    }
+    del sources["turns/states.py"]
+    for move in Move:
+        movers = {name for name, source in sources.items() if re.search(rf"Move\.{move.name}\b", source)}
+        assert movers == {mover.value for mover in MOVES[move].by}, move
 
 
 def test_the_rules_do_no_io():
@@ -107,7 +135,8 @@ def test_the_schema_refuses_what_the_parser_does(request_):
 def test_the_docs_name_every_setting_command_and_outcome():
     assert all(f"`{name}`" in DOCS["settings.md"] for name in settings.TABLE)
     assert all(f"| `{name}" in DOCS["commands.md"] for name in cli.COMMANDS)
-    assert all(f"`{reason.outcome}`" in DOCS["commands.md"] for reason in Reason if reason is not Reason.OWN)
+    fates = [fate for fate in (*Waiting, *Reason, *State) if fate is not Reason.OWN]
+    assert all(f"`{explain(fate).outcome}`" in DOCS["commands.md"] for fate in fates)
 
 
 def test_links_and_file_names_in_the_docs_lead_somewhere():

@@ -7,11 +7,13 @@ owner's. A CLI that rejects a recipe fails the turn: there is never a second try
 from typing import NamedTuple
 
 from bridge.hosts.presets import claude, codex, gemini, opencode
-from bridge.hosts.visit import Host
+from bridge.hosts.single_run import Recipe
 
 
 class Preset(NamedTuple):
-    answer: Host
+    """How to run one CLI, and what `doctor` and the notices say about it."""
+
+    answer: Recipe
     package: str
     tried_version: str
     how_to_allow: str

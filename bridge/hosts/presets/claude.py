@@ -1,9 +1,9 @@
 """Claude Code."""
 
 from bridge.basics.loose import list_in, object_in, text_in
+from bridge.hosts.host import Events, HostFailed, Prompt, StaleSession
 from bridge.hosts.presets import recipe
-from bridge.hosts.process import HostFailed
-from bridge.hosts.visit import Answer, StaleSession, Visit, failed
+from bridge.hosts.workplace import Workplace, failed
 
 # Plain `json` output changes its shape with the owner's `verbose` setting.
 BOTH = ("claude", "-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "dontAsk")
@@ -12,49 +12,51 @@ GUEST = ("--safe-mode", "--tools", "", "--strict-mcp-config", "--disable-slash-c
 HAS_TOOLS = "Claude Code did not confirm that a guest gets no tools, so the turn was refused"
 
 
-async def answer(visit: Visit) -> Answer:
+async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     argv = [
         *BOTH,
-        *recipe.option("--resume", visit.session),
-        *recipe.option("--model", visit.settings.preset_model),
+        *recipe.option("--resume", prompt.session),
+        *recipe.option("--model", place.settings.preset_model),
     ]
-    if visit.has_tools:
-        ended = await visit.run([*argv, *_owner_flags(visit)], stdin=visit.prompt)
+    if place.has_tools:
+        ended = await place.run([*argv, *_owner_flags(place)], stdin=prompt.text)
     else:
         argv += [*GUEST, "--system-prompt", recipe.GUEST_SYSTEM_PROMPT]
-        ended = await visit.run(
-            argv, await _guest_env(visit), recipe.inert_prompt(visit), objection=_offers_tools
+        ended = await place.run(
+            argv, await _guest_env(place), recipe.inert_prompt(place, prompt), objection=_offers_tools
         )
-    if ended.status and visit.session and "No conversation found" in ended.stderr:
+    if ended.status and prompt.session and "No conversation found" in ended.stderr:
         raise StaleSession("it lost the session")
     events = recipe.json_lines(ended.stdout)
     result = next((event for event in reversed(events) if event.get("type") == "result"), {})
     if ended.status or not result or result.get("is_error"):
         raise failed(ended, text_in(result.get("result")))
-    if not visit.has_tools and not any(event.get("subtype") == "init" for event in events):
+    if not place.has_tools and not any(event.get("subtype") == "init" for event in events):
         raise HostFailed(HAS_TOOLS)
     refused = tuple(
         text_in(object_in(denial).get("tool_name")) for denial in list_in(result.get("permission_denials"))
     )
-    return Answer(text_in(result.get("result")), recipe.session_id(result.get("session_id")), refused)
+    recipe.conclude(
+        report, text_in(result.get("result")), recipe.session_id(result.get("session_id")), refused
+    )
 
 
-def _owner_flags(visit: Visit) -> list[str]:
+def _owner_flags(place: Workplace) -> list[str]:
     rules = [f"Bash({command} *)" for command in recipe.OWN_COMMANDS]
-    rules.append(f"Read(/{visit.home.downloads}/**)")
-    rules += ["Edit(/**)"] * recipe.may_edit(visit)  # one slash: from where it was started
-    return ["--allowedTools", *rules, *visit.settings.preset_args]
+    rules.append(f"Read(/{place.home.downloads}/**)")
+    rules += ["Edit(/**)"] * recipe.may_edit(place)  # one slash: from where it was started
+    return ["--allowedTools", *rules, *place.settings.preset_args]
 
 
-async def _guest_env(visit: Visit) -> dict[str, str]:
+async def _guest_env(place: Workplace) -> dict[str, str]:
     env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
-    login = recipe.json_object((await visit.run(["claude", "auth", "status"])).stdout)
+    login = recipe.json_object((await place.run(["claude", "auth", "status"])).stdout)
     # A subscription puts the owner's email address in the prompt. This keeps the login and drops the address.
     if login.get("authMethod", "claude.ai") == "claude.ai":
-        owners_storage = visit.env.get(
-            "CLAUDE_SECURESTORAGE_CONFIG_DIR", visit.env.get("CLAUDE_CONFIG_DIR", "")
+        owners_storage = place.env.get(
+            "CLAUDE_SECURESTORAGE_CONFIG_DIR", place.env.get("CLAUDE_CONFIG_DIR", "")
         )
-        env |= {"CLAUDE_CONFIG_DIR": str(visit.private), "CLAUDE_SECURESTORAGE_CONFIG_DIR": owners_storage}
+        env |= {"CLAUDE_CONFIG_DIR": str(place.private), "CLAUDE_SECURESTORAGE_CONFIG_DIR": owners_storage}
     return env
 
 

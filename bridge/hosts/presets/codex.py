@@ -6,9 +6,9 @@ import tomllib
 from pathlib import Path
 
 from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.hosts.host import Events, HostFailed, Prompt, StaleSession
 from bridge.hosts.presets import recipe
-from bridge.hosts.process import HostFailed
-from bridge.hosts.visit import Answer, StaleSession, Visit, failed
+from bridge.hosts.workplace import Workplace, failed
 
 BOTH = ("codex", "exec", "--json", "--skip-git-repo-check", "-c", 'approval_policy="never"')
 GUEST_CONFIG = (
@@ -32,12 +32,12 @@ TRANSCRIPT_TAIL = 1 << 20
 _SANDBOXED = re.compile(b"Read-only file system|Operation not permitted|patch rejected")
 
 
-async def answer(visit: Visit) -> Answer:
-    env = {} if visit.has_tools else _guest_env(visit)
-    flags = _owner_flags(visit) if visit.has_tools else await _guest_flags(visit, env)
-    model, resume = recipe.option("-m", visit.settings.preset_model), recipe.option("resume", visit.session)
-    ended = await visit.run([*BOTH, *model, *flags, *resume, "-"], env, visit.prompt)
-    if ended.status and visit.session and "no rollout found" in ended.stderr:
+async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
+    env = {} if place.has_tools else _guest_env(place)
+    flags = _owner_flags(place) if place.has_tools else await _guest_flags(place, env)
+    model, resume = recipe.option("-m", place.settings.preset_model), recipe.option("resume", prompt.session)
+    ended = await place.run([*BOTH, *model, *flags, *resume, "-"], env, prompt.text)
+    if ended.status and prompt.session and "no rollout found" in ended.stderr:
         raise StaleSession("it lost the session")
     events = recipe.json_lines(ended.stdout)
     by_type = {text_in(event.get("type")): event for event in events}
@@ -50,17 +50,17 @@ async def answer(visit: Visit) -> Answer:
     )
     text = text_in(last.get("text")) if last.get("type") == "agent_message" else ""
     session = recipe.session_id(by_type.get("thread.started", {}).get("thread_id"))
-    refused = visit.has_tools and session and _hit_the_sandbox(visit, session)
-    return Answer(text, session, ("a write outside the Codex sandbox",) if refused else ())
+    refused = place.has_tools and session and _hit_the_sandbox(place, session)
+    recipe.conclude(report, text, session, ("a write outside the Codex sandbox",) if refused else ())
 
 
-def _owners_home(visit: Visit) -> Path:
-    return Path(visit.env.get("CODEX_HOME") or Path.home() / ".codex")
+def _owners_home(place: Workplace) -> Path:
+    return Path(place.env.get("CODEX_HOME") or Path.home() / ".codex")
 
 
-def _hit_the_sandbox(visit: Visit, session: str) -> bool:
+def _hit_the_sandbox(place: Workplace, session: str) -> bool:
     """Codex prints no event for a refused write. Only the end of its own transcript shows one."""
-    for transcript in _owners_home(visit).glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"):
+    for transcript in _owners_home(place).glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"):
         with transcript.open("rb") as file:
             file.seek(max(0, transcript.stat().st_size - TRANSCRIPT_TAIL))
             this_turn = file.read().rpartition(b'"task_started"')[2]
@@ -68,19 +68,19 @@ def _hit_the_sandbox(visit: Visit, session: str) -> bool:
     return False
 
 
-def _owner_flags(visit: Visit) -> list[str]:
-    outbox = str(visit.home.outbox)
+def _owner_flags(place: Workplace) -> list[str]:
+    outbox = str(place.home.outbox)
     flags = ["-c", "allow_login_shell=false"]  # a login shell would reset PATH and lose claw-bridge
-    if recipe.may_edit(visit):
+    if recipe.may_edit(place):
         flags += ["-s", "workspace-write", "--add-dir", outbox]
     else:
         access = _toml({":root": "read", outbox: "write"})
         flags += ["-c", 'default_permissions="claw"', "-c", f"permissions.claw.filesystem={access}"]
-    return [*flags, *visit.settings.preset_args]
+    return [*flags, *place.settings.preset_args]
 
 
-def _guest_env(visit: Visit) -> dict[str, str]:
-    owners, guests = _owners_home(visit), visit.private / ".codex"
+def _guest_env(place: Workplace) -> dict[str, str]:
+    owners, guests = _owners_home(place), place.private / ".codex"
     recipe.share_login(owners / "auth.json", guests / "auth.json")
     try:
         config = tomllib.loads((owners / "config.toml").read_text("utf-8"))
@@ -91,19 +91,19 @@ def _guest_env(visit: Visit) -> dict[str, str]:
     # In a file, since a provider can hold a key and arguments are visible to every local user.
     shared = "".join(f"{key} = {_toml(config[key])}\n" for key in SHARED_WITH_GUESTS if key in config)
     (guests / "config.toml").write_text(shared, "utf-8")
-    return {"HOME": str(visit.private), "CODEX_HOME": str(guests)}
+    return {"HOME": str(place.private), "CODEX_HOME": str(guests)}
 
 
-async def _guest_flags(visit: Visit, env: dict[str, str]) -> list[str]:
+async def _guest_flags(place: Workplace, env: dict[str, str]) -> list[str]:
     """Ten tools outlast every flag, because the model catalog grants them. So it gets a catalog without."""
-    ended = await visit.run(["codex", "debug", "models", "--bundled"], env)
+    ended = await place.run(["codex", "debug", "models", "--bundled"], env)
     catalog = recipe.json_object(ended.stdout)
     if ended.status or not list_in(catalog.get("models")):
         raise HostFailed(
             "Codex would not show its model catalog, so a guest's tools cannot be removed", ended.stderr
         )
     catalog["models"] = [_toolless(object_in(model)) for model in catalog["models"]]
-    path = visit.private / "catalog.json"
+    path = place.private / "catalog.json"
     path.write_text(json.dumps(catalog))
     config = (*GUEST_CONFIG, f"model_catalog_json={_toml(str(path))}")
     flags = [word for entry in config for word in ("-c", entry)]

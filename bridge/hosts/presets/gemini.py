@@ -7,9 +7,9 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from bridge.basics.loose import object_in, text_in
+from bridge.hosts.host import Events, HostFailed, Prompt, StaleSession
 from bridge.hosts.presets import recipe
-from bridge.hosts.process import HostFailed
-from bridge.hosts.visit import Answer, StaleSession, Visit, failed
+from bridge.hosts.workplace import Workplace, failed
 
 BOTH = ("gemini", "-o", "json", "--skip-trust")
 EDIT_TOOLS = ("write_file", "replace")  # the CLI itself keeps these inside the workspace
@@ -27,24 +27,24 @@ GUEST_SETTINGS = {
 _REFUSED = re.compile(r"^Error executing tool (\w+): .*(?:not found|denied by policy)", re.MULTILINE)
 
 
-async def answer(visit: Visit) -> Answer:
-    owners = Path(visit.env.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
-    flags, env = _for_owner(visit, owners) if visit.has_tools else _for_guest(visit, owners)
-    chosen = [*recipe.option("--resume", visit.session), *recipe.option("-m", visit.settings.preset_model)]
-    ended = await visit.run([*BOTH, *chosen, *flags], env, recipe.inert_prompt(visit))
-    if ended.status and visit.session and "Error resuming session" in ended.stderr:
+async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
+    owners = Path(place.env.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
+    flags, env = _for_owner(place, owners) if place.has_tools else _for_guest(place, owners)
+    chosen = [*recipe.option("--resume", prompt.session), *recipe.option("-m", place.settings.preset_model)]
+    ended = await place.run([*BOTH, *chosen, *flags], env, recipe.inert_prompt(place, prompt))
+    if ended.status and prompt.session and "Error resuming session" in ended.stderr:
         raise StaleSession("it lost the session")
     result = recipe.json_object(ended.stdout)
     if ended.status or "response" not in result or result.get("error"):
         raise failed(ended, text_in(object_in(result.get("error")).get("message")))
     refused = tuple(_REFUSED.findall(ended.stderr))
-    return Answer(text_in(result["response"]), recipe.session_id(result.get("session_id")), refused)
+    recipe.conclude(report, text_in(result["response"]), recipe.session_id(result.get("session_id")), refused)
 
 
-def _for_owner(visit: Visit, owners: Path) -> tuple[list[str], dict[str, str]]:
+def _for_owner(place: Workplace, owners: Path) -> tuple[list[str], dict[str, str]]:
     allowed = [f'toolName = "run_shell_command"\ncommandPrefix = {json.dumps(recipe.OWN_COMMANDS)}']
-    allowed += [f"toolName = {json.dumps(EDIT_TOOLS)}"] * recipe.may_edit(visit)
-    policy = visit.private / "gemini-allow.toml"
+    allowed += [f"toolName = {json.dumps(EDIT_TOOLS)}"] * recipe.may_edit(place)
+    policy = place.private / "gemini-allow.toml"
     policy.write_text("".join(f'[[rule]]\n{rule}\ndecision = "allow"\npriority = 100\n' for rule in allowed))
     flags = [
         "--policy",
@@ -52,20 +52,20 @@ def _for_owner(visit: Visit, owners: Path) -> tuple[list[str], dict[str, str]]:
         "--policy",
         str(policy),
     ]  # --policy replaces the owner's own
-    flags += ["--include-directories", str(visit.home.downloads), *visit.settings.preset_args]
+    flags += ["--include-directories", str(place.home.downloads), *place.settings.preset_args]
     # The CLI reads only the nearest .env, which is ours, and would miss the key in its own.
     try:
         own_env = dotenv_values(owners / ".env", interpolate=False, encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise HostFailed(f"{owners / '.env'} is not UTF-8; save it again as UTF-8") from None
-    return flags, {name: value for name, value in own_env.items() if value and name not in visit.env}
+    return flags, {name: value for name, value in own_env.items() if value and name not in place.env}
 
 
-def _for_guest(visit: Visit, owners: Path) -> tuple[list[str], dict[str, str]]:
+def _for_guest(place: Workplace, owners: Path) -> tuple[list[str], dict[str, str]]:
     guests, policy, system = (
-        visit.private / ".gemini",
-        visit.private / "deny.toml",
-        visit.private / "system.md",
+        place.private / ".gemini",
+        place.private / "deny.toml",
+        place.private / "system.md",
     )
     for login in (".env", "oauth_creds.json"):
         recipe.share_login(owners / login, guests / login)
@@ -76,5 +76,5 @@ def _for_guest(visit: Visit, owners: Path) -> tuple[list[str], dict[str, str]]:
     (guests / "settings.json").write_text(json.dumps(GUEST_SETTINGS | login_method))
     policy.write_text(DENY_ALL)
     system.write_text(recipe.GUEST_SYSTEM_PROMPT)
-    env = {"GEMINI_CLI_HOME": str(visit.private), "GEMINI_SYSTEM_MD": str(system)}
+    env = {"GEMINI_CLI_HOME": str(place.private), "GEMINI_SYSTEM_MD": str(system)}
     return ["--policy", str(policy), "-e", "none"], env

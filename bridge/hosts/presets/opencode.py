@@ -5,28 +5,28 @@ from itertools import pairwise
 from pathlib import Path
 
 from bridge.basics.loose import Json, object_in, text_in
+from bridge.hosts.host import Events, HostFailed, Prompt, StaleSession
 from bridge.hosts.presets import recipe
-from bridge.hosts.process import HostFailed
-from bridge.hosts.visit import Answer, StaleSession, Visit, failed
+from bridge.hosts.workplace import Workplace, failed
 
 BOTH = ("opencode", "run", "--format", "json", "--title", "chat")
 MASKED = "***"
 
 
-async def answer(visit: Visit) -> Answer:
-    extra = visit.settings.preset_args if visit.has_tools else ("--pure",)
-    env = _owner_env(visit) if visit.has_tools else await _guest_env(visit)
+async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
+    extra = place.settings.preset_args if place.has_tools else ("--pure",)
+    env = _owner_env(place) if place.has_tools else await _guest_env(place)
     own_agent = _agent_in(extra)
     # An agent that it does not know falls back to the default, which runs any command unasked.
-    if own_agent and (await visit.run(["opencode", "debug", "agent", own_agent], env)).status:
+    if own_agent and (await place.run(["opencode", "debug", "agent", own_agent], env)).status:
         raise HostFailed(f"opencode has no agent {own_agent!r}; check --agent in CLAW_PRESET_ARGS")
-    argv = [*BOTH, *([] if own_agent else ["--agent", "claw"]), "--dir", str(visit.folder)]
+    argv = [*BOTH, *([] if own_agent else ["--agent", "claw"]), "--dir", str(place.folder)]
     argv += [
-        *recipe.option("--session", visit.session),
-        *recipe.option("--model", visit.settings.preset_model),
+        *recipe.option("--session", prompt.session),
+        *recipe.option("--model", place.settings.preset_model),
     ]
-    ended = await visit.run([*argv, *extra], env, visit.prompt)
-    if ended.status and visit.session and "Session not found" in ended.stderr:
+    ended = await place.run([*argv, *extra], env, prompt.text)
+    if ended.status and prompt.session and "Session not found" in ended.stderr:
         raise StaleSession("it lost the session")
     events = recipe.json_lines(ended.stdout)
     parts = [(event.get("type"), object_in(event.get("part"))) for event in events]
@@ -38,7 +38,7 @@ async def answer(visit: Visit) -> Answer:
         raise failed(ended, "\n".join(_error(event) for event in events if event.get("type") == "error"))
     text = "\n".join(text_in(part.get("text")) for kind, part in last_step if kind == "text")
     refused = tuple(filter(None, (_refused_tool(part) for kind, part in parts if kind == "tool_use")))
-    return Answer(text, recipe.session_id(events[-1].get("sessionID")), refused)
+    recipe.conclude(report, text, recipe.session_id(events[-1].get("sessionID")), refused)
 
 
 def _agent_in(arguments: tuple[str, ...]) -> str | None:
@@ -46,29 +46,29 @@ def _agent_in(arguments: tuple[str, ...]) -> str | None:
     return next((name for flag, name in pairwise(words) if flag == "--agent"), None)
 
 
-def _owner_env(visit: Visit) -> dict[str, str]:
+def _owner_env(place: Workplace) -> dict[str, str]:
     # The last rule that matches wins. `ask` would end the turn with no answer, so the default is `deny`.
     # A redirection after an allowed command could write anywhere.
     shell = {"*": "deny", **{f"{command} *": "allow" for command in recipe.OWN_COMMANDS}, "*>*": "deny"}
     permission: Json = {"*": "deny", "read": "allow", "glob": "allow", "grep": "allow", "bash": shell}
-    permission["external_directory"] = {"*": "deny", f"{visit.home.downloads}/*": "allow"}
-    if recipe.may_edit(visit):
+    permission["external_directory"] = {"*": "deny", f"{place.home.downloads}/*": "allow"}
+    if recipe.may_edit(place):
         permission["edit"] = {"*": "allow", "../*": "deny"}
-    config = recipe.json_object(visit.env.get("OPENCODE_CONFIG_CONTENT", "{}"))
+    config = recipe.json_object(place.env.get("OPENCODE_CONFIG_CONTENT", "{}"))
     config["agent"] = object_in(config.get("agent")) | {"claw": {"mode": "primary", "permission": permission}}
     return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
-async def _guest_env(visit: Visit) -> dict[str, str]:
+async def _guest_env(place: Workplace) -> dict[str, str]:
     """Denying every tool would still bring AGENTS.md, plugins and MCP servers, so it gets a home of its own."""
-    owners = recipe.json_object((await visit.run(["opencode", "debug", "config", "--pure"])).stdout)
+    owners = recipe.json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout)
     config = {key: _unmasked(owners[key]) for key in ("model", "provider") if key in owners}
     agent = {"claw": {"mode": "primary", "prompt": recipe.GUEST_SYSTEM_PROMPT}}
     env = {
-        "HOME": str(visit.private),
-        "XDG_CONFIG_HOME": str(visit.private / ".config"),
-        "XDG_DATA_HOME": visit.env.get("XDG_DATA_HOME") or str(Path.home() / ".local/share"),  # the login
-        "OPENCODE_DB": str(visit.private / "chat.db"),
+        "HOME": str(place.private),
+        "XDG_CONFIG_HOME": str(place.private / ".config"),
+        "XDG_DATA_HOME": place.env.get("XDG_DATA_HOME") or str(Path.home() / ".local/share"),  # the login
+        "OPENCODE_DB": str(place.private / "chat.db"),
         "OPENCODE_CONFIG": "",
         "OPENCODE_CONFIG_DIR": "",
         "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
@@ -77,7 +77,7 @@ async def _guest_env(visit: Visit) -> dict[str, str]:
             config | {"share": "disabled", "permission": {"*": "deny"}, "agent": agent}
         ),
     }
-    ended = await visit.run(["opencode", "debug", "agent", "claw", "--pure"], env)
+    ended = await place.run(["opencode", "debug", "agent", "claw", "--pure"], env)
     tools = recipe.json_object(ended.stdout).get("tools")
     if ended.status or not isinstance(tools, dict) or any(tools.values()):
         raise HostFailed(

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from bridge.basics.loose import Json, object_in
-from bridge.hosts.visit import Visit
+from bridge.hosts.host import Events, Prompt
+from bridge.hosts.workplace import Workplace
 
 GUEST_SYSTEM_PROMPT = "You take part in a chat. You have no tools. Follow the rules at the top of each turn."
 # Not the whole of claw-bridge: `run` in another home would start any command at all.
@@ -32,13 +33,13 @@ def option(flag: str, value: str | None) -> list[str]:
     return [flag, value] if value else []
 
 
-def may_edit(visit: Visit) -> bool:
-    return visit.settings.preset_access == "edit"
+def may_edit(place: Workplace) -> bool:
+    return place.settings.preset_access == "edit"
 
 
-def inert_prompt(visit: Visit) -> str:
+def inert_prompt(place: Workplace, prompt: Prompt) -> str:
     """Claude Code and Gemini CLI replace `@path` with that file. Our first line already rules out `/command`."""
-    return visit.prompt if visit.has_tools else visit.prompt.replace("@", "\\@")
+    return prompt.text if place.has_tools else prompt.text.replace("@", "\\@")
 
 
 def share_login(owners: Path, guests: Path) -> None:
@@ -47,3 +48,11 @@ def share_login(owners: Path, guests: Path) -> None:
     guests.unlink(missing_ok=True)
     if owners.exists():
         guests.symlink_to(owners)
+
+
+def conclude(report: Events, text: str, session: str | None, refused: tuple[str, ...]) -> None:
+    if session:
+        report.session(session)
+    for tool in refused:
+        report.refused(tool)
+    report.answer(text)

@@ -1,0 +1,228 @@
+"""Every part of a running bridge, and what each is handed."""
+
+import asyncio
+import contextlib
+import shutil
+from functools import partial
+
+from bridge.basics.clock import Clock
+from bridge.basics.tasks import Tasks
+from bridge.clawchat.catchup import CatchUp
+from bridge.clawchat.connection import Connection
+from bridge.clawchat.rest import Rest
+from bridge.clawchat.tokens import Tokens
+from bridge.config.home import Home
+from bridge.config.live import LiveSettings
+from bridge.config.settings import Settings
+from bridge.directory.directory import Directory
+from bridge.directory.readiness import Readiness
+from bridge.inbound.attachments import Attachments
+from bridge.inbound.batches import Batches
+from bridge.inbound.commands import CommandQueue
+from bridge.inbound.composer import Composer
+from bridge.inbound.held import HeldMessages
+from bridge.inbound.intake import Intake
+from bridge.inbound.server_news import ServerNews
+from bridge.inbound.triage import Triage
+from bridge.inbound.turnmaker import TurnMaker
+from bridge.inbound.waking import Waking
+from bridge.outbound.actions.approvals import Approvals
+from bridge.outbound.actions.conversations import Conversations
+from bridge.outbound.actions.messages import Messages
+from bridge.outbound.actions.orchestration import Orchestration
+from bridge.outbound.actions.plans import Planner
+from bridge.outbound.actions.uploader import Uploader
+from bridge.outbound.delivery import Delivery
+from bridge.outbound.destinations import Destinations
+from bridge.outbound.dispatcher import Dispatcher
+from bridge.outbound.outbox import Outbox
+from bridge.outbound.owner_notices import keep_sending_notices
+from bridge.outbound.queues import Queues
+from bridge.outbound.recent_sends import RecentSends
+from bridge.outbound.typing_signal import TypingSignal
+from bridge.rules.values import Chat
+from bridge.store import pairing as pairings
+from bridge.store.chats import Chats
+from bridge.store.claims import Claims
+from bridge.store.database import Database
+from bridge.store.disk import Disk
+from bridge.store.facts import Facts
+from bridge.store.history import History
+from bridge.store.notices import Notices
+from bridge.store.pairing import Pairing
+from bridge.store.plans import Plans
+from bridge.store.status import Status
+from bridge.store.unreadable import UnreadableFrames
+from bridge.store.verdicts import Verdicts
+from bridge.turns.states import Move
+from bridge.turns.turns import Turns
+from bridge.upkeep.folders import keep_folders
+from bridge.upkeep.reloading import follow_env_file
+from bridge.upkeep.retention import Retention
+
+GREETING = "Hello! I am connected. Write to me here."
+WIND_DOWN_SECONDS = 4
+
+
+class Bridge:
+    """Builds the parts from the bottom up, and starts them in order. No part is ever handed this object."""
+
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        pairing: Pairing,
+        status: Status,
+        database: Database,
+        tasks: Tasks,
+    ) -> None:
+        self.home = home
+        self.settings = LiveSettings(settings)
+        self.pairing = pairing
+        self.identity = pairing.identity
+        self.status = status
+        self.database = database
+        self.tasks = tasks
+        self.clock = Clock()
+        self._build_store()
+        self._build_service()
+        self._build_outbound()
+        self._build_inbound()
+
+    # fmt: off
+    def _build_store(self) -> None:
+        sql = self.database.sql
+        self.disk = Disk(self.home, self.database, self.status)
+        self.history = History(sql)
+        self.chats = Chats(sql)
+        self.facts = Facts(sql)
+        self.notices = Notices(sql)
+        self.verdicts = Verdicts(sql)
+        self.plans = Plans(sql)
+        self.unreadable = UnreadableFrames(sql)
+        self.claims = Claims(self.home)
+        self.turns = Turns(self.home, self.database, self.disk, self.tasks)
+
+    def _build_service(self) -> None:
+        settings = self.settings.now
+        self.tokens = Tokens(self.pairing, pairings.device(self.home), self.clock, self._save_pairing)
+        self.connection = Connection(settings.ws_url, self.tokens, self.clock, settings.reliable)
+        self.catchup = CatchUp(self.clock)
+        self.rest = Rest(self.tokens)
+        self.directory = Directory(self.pairing, self.settings, self.rest, self.chats, self.history, self.facts,
+                                   self.database, self.disk, self.tasks)
+
+    def _build_outbound(self) -> None:
+        self.queues = Queues()
+        self.recent_sends = RecentSends()
+        self.typing = TypingSignal(self.chats, self.directory, self.connection, self.tasks)
+        self.delivery = Delivery(self.identity, self.settings, self.history, self.chats, self.directory,
+                                 self.connection, self.clock, self.disk)
+        destinations = Destinations(self.identity, self.settings, self.turns, self.chats, self.directory,
+                                    self.queues, self.rest, self.disk)
+        approvals = Approvals(self.rest, self.verdicts, self.catchup, self.clock, self.disk)
+        orchestration = Orchestration(self.identity, approvals, self.clock)
+        handlers = {
+            **Messages(self.history, self.chats, self.turns, self.directory, destinations, self.delivery,
+                       self.typing, Uploader(self.home, self.settings, self.rest), self.clock).handlers,
+            **Conversations(self.settings, self.chats, self.directory, destinations, self.delivery, approvals,
+                            self.rest).handlers,
+            **orchestration.handlers,
+            **Planner(self.identity, self.plans, self.history, self.chats, self.directory, orchestration,
+                      self.delivery, self.rest, self.clock, self.disk).handlers,
+        }
+        self.dispatcher = Dispatcher(handlers, self.queues, destinations, self.claims, self.recent_sends,
+                                     self.turns, self.connection, self.disk, self.tasks)
+        self.outbox = Outbox(self.home.outbox, self.claims, self.dispatcher, self.turns, self.disk, self.tasks)
+
+    def _build_inbound(self) -> None:
+        files = Attachments(self.home, self.settings.now.media_url, self.history)
+        waking = Waking(self.settings, self.directory, self.history, self.chats)
+        self.composer = Composer(self.identity, self.settings, self.history, self.directory, files)
+        maker = TurnMaker(self.history, self.directory, waking, files, self.composer, self.turns, self.clock,
+                          self.disk)
+        self.held = HeldMessages(self.history, self.directory, self.catchup, self.clock, self.disk, self.tasks)
+        readiness = Readiness(self.identity.owner, self.directory, self.chats)
+        self.batches = Batches(self.history, self.directory, readiness, self.held, waking, maker, self.catchup,
+                               self.clock, self.tasks)
+        self.commands = CommandQueue(self.history, self.notices, self.disk)
+        triage = Triage(self.identity, self.settings, self.directory, self.history, self.chats,
+                        self.facts.forgotten_through, self.clock)
+        server_news = ServerNews(self.settings, self.verdicts, self.unreadable, self.notices,
+                                 self.facts.last_truncation)
+        self.intake = Intake(triage, server_news, self.directory, self.held, self.batches, self.commands, files,
+                             self.catchup, self.database, self.disk)
+    # fmt: on
+
+    async def start(self) -> None:
+        """Finishes what the last run left half done, and then starts every part."""
+        spawn = self.tasks.spawn
+        shutil.rmtree(self.home.scratch, ignore_errors=True)
+        await self.disk.write(self.home.repair)
+        await self.disk.commit(self._take_up_the_pairing)
+        await self.turns.recover()
+        unfinished = await self.disk.write(self.claims.recover)
+
+        # Notices start first, so that the greeting goes before any queued request.
+        spawn(keep_sending_notices(self.notices, self.delivery, self.disk))
+        self.dispatcher.resume(unfinished)
+        await self._start_hosts()
+        self.batches.start()
+        spawn(self.outbox.run())
+        spawn(self.tokens.keep_fresh())
+        spawn(self.connection.run(self.intake, self._on_connection))
+        spawn(self.catchup.give_up_while_offline())
+        spawn(self.settings.groups_switched.on_each(self._on_groups_switch))
+
+        spawn(follow_env_file(self.home, self.settings, self.status))
+        spawn(keep_folders(self.home, self.database))
+        tables = (self.turns, self.verdicts, self.plans, self.unreadable)
+        retention = Retention(
+            self.home, self.settings, self.history, self.facts.forgotten_through, tables, self.catchup,
+            self.clock, self.database, self.disk,
+        )  # fmt: skip
+        spawn(retention.expire_daily())
+
+    async def _start_hosts(self) -> None:
+        """Starts what the settings ask for. It is imported only then, to keep a plain bridge small."""
+        settings = self.settings.now
+        if settings.runs_a_host:
+            from bridge.daemon.host_parts import start_running_hosts
+
+            await start_running_hosts(self)
+        else:
+            await self.turns.move([record.id for record in self.turns.running()], Move.RUN_ABANDONED)
+            self.tasks.spawn(self.outbox.expect_replies(self.turns.landings()))
+        if settings.wake_cmd:
+            from bridge.hosts.doorbell import keep_ringing
+
+            self.tasks.spawn(keep_ringing(self.home, settings, self.turns, self.outbox, self.status))
+
+    async def wind_down(self) -> None:
+        """Does what makes a stop clean: ends typing, saves the last frames, and lets a token refresh finish."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(WIND_DOWN_SECONDS):
+                await self.typing.end_all()
+                await self.connection.close()
+        await self.tokens.finish()
+
+    def _take_up_the_pairing(self) -> None:
+        self.chats.put(Chat(self.identity.owner_chat, False, self.identity.owner))
+        self.history.pull_arrivals_back(self.clock.steady())
+        if self.facts.greeted.get() != self.pairing.id:
+            self.facts.greeted.put(self.pairing.id)
+            self.notices.add(GREETING)
+
+    async def _save_pairing(self, pairing: Pairing) -> None:
+        await self.disk.write(partial(pairings.save, self.home, pairing))
+
+    def _on_connection(self, connected: bool) -> None:
+        self.catchup.connection_changed(connected)
+        self.status.update(connected=connected)
+        if connected:
+            self.directory.renew_all()
+            self.held.resume()
+
+    def _on_groups_switch(self) -> None:
+        self.directory.renew_all()
+        self.batches.check_all()

@@ -1,0 +1,136 @@
+"""The types of value that a request's keys can hold, each with its check and its JSON Schema.
+
+These are written out, not left to a validation library, because they accept what people really type (stray
+spaces, any case, one id in place of a list) and say in plain words what a wrong value should be.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from bridge.basics.clock import parse_timestamp
+from bridge.basics.loose import Json
+from bridge.basics.text import one_line, storable
+from bridge.formats.receipt import Failure, invalid
+
+STANDING_TEXT_LIMIT = 3000  # the server's limit on an agent's behavior and a group's description
+
+
+def shown(value: object) -> str:
+    """Describes a wrong value, briefly and safely, for an error message."""
+    return (
+        one_line(json.dumps(value, ensure_ascii=False), 60) if isinstance(value, str) else _TYPES[type(value)]
+    )
+
+
+_TYPES = {
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+    list: "a list",
+    dict: "an object",
+    type(None): "null",
+}
+
+
+class KeyType(NamedTuple):
+    """What one key accepts. The check and the JSON Schema stand together, so they cannot drift apart."""
+
+    wanted: str
+    schema: Json
+    accept: Callable[[Any], Any]  # returns the tidied value, or None to refuse it
+
+    def check(self, key: str, value: object) -> Any:
+        accepted = self.accept(value)
+        if accepted is None:
+            raise invalid(f'"{key}" must be {self.wanted}, not {shown(value)}.')
+        return accepted
+
+
+def matching(wanted: str, pattern: str, tidy: Callable[[str], str] = str.strip) -> KeyType:
+    def accept(value: object) -> str | None:
+        text = tidy(storable(value)) if isinstance(value, str) else None
+        return text if text is not None and re.fullmatch(pattern, text) else None
+
+    return KeyType(wanted, {"type": "string", "pattern": f"^(?:{pattern})$"}, accept)
+
+
+def one_of(*choices: str) -> KeyType:
+    kind = matching("one of " + ", ".join(choices), "|".join(choices), lambda text: text.strip().lower())
+    return kind._replace(schema={"enum": list(choices)})
+
+
+def an_id(prefix: str, wanted: str) -> KeyType:
+    return matching(f"{wanted} ({prefix}…)", f"{prefix}[!-~]{{1,200}}")
+
+
+def list_of(item: KeyType, least: int, most: int) -> KeyType:
+    def accept(value: object) -> list[Any] | None:
+        listed = [value] if isinstance(value, str) else value
+        if not isinstance(listed, list) or not least <= len(listed) <= most:
+            return None
+        items = [item.accept(entry) for entry in listed]
+        return None if None in items else list(dict.fromkeys(items))
+
+    many = {"type": "array", "items": item.schema, "minItems": least, "maxItems": most}
+    return KeyType(f"a list of {least} to {most}, each {item.wanted}", {"anyOf": [many, item.schema]}, accept)
+
+
+def whole_number(least: int, most: int) -> KeyType:
+    def accept(value: object) -> int | None:
+        return value if type(value) is int and least <= value <= most else None
+
+    schema = {"type": "integer", "minimum": least, "maximum": most}
+    return KeyType(f"a whole number from {least} to {most}", schema, accept)
+
+
+def within_limit(text: str, what: str) -> str:
+    if len(text) > STANDING_TEXT_LIMIT:
+        raise Failure("too_large", f"{what} would be {len(text):,} characters. Shorten it to 3,000.")
+    return text
+
+
+def _text(value: object) -> str | None:
+    return storable(value) if isinstance(value, str) else None
+
+
+def _standing_text(value: object) -> str | None:
+    return within_limit(storable(value), "That text") if isinstance(value, str) else None
+
+
+def _moment(value: object) -> float | None:
+    return parse_timestamp(value) if isinstance(value, str) else None
+
+
+def _emoji(value: object) -> str | None:
+    emoji = (_text(value) or "").strip()
+    return emoji if 0 < len(emoji.encode()) <= 64 else None
+
+
+def _chat(text: str) -> str:
+    return "owner" if text.strip().lower() == "owner" else text.strip()
+
+
+TEXT = KeyType("text", {"type": "string"}, _text)
+STANDING_TEXT = KeyType("text", {"type": "string", "maxLength": STANDING_TEXT_LIMIT}, _standing_text)
+WORDS = matching("some text", r"[\s\S]{1,3000}")
+TITLE = matching("a title of 1 to 60 characters", ".{1,60}")
+SWITCH = KeyType(
+    "true or false", {"type": "boolean"}, lambda value: value if isinstance(value, bool) else None
+)
+MOMENT = KeyType(
+    "an ISO 8601 time with an offset, such as 2030-01-31T09:00:00+01:00",
+    {"type": "string", "format": "date-time"},
+    _moment,
+)
+EMOJI = KeyType("an emoji of at most 64 bytes", {"type": "string", "minLength": 1, "maxLength": 64}, _emoji)
+TURN = matching("the id of a turn", "[0-9A-Z]{26}", lambda text: text.strip().upper())
+CHAT = matching(
+    'a conversation id (cnv_…) or "owner"; a person goes in "user_id"', "owner|cnv_[!-~]{1,200}", _chat
+)
+TOKEN = matching("an id", ".{1,256}")
+PATH = matching("a path", r"[^\x00]{1,4096}", str)
+USER = an_id("usr_", "a user id")
+GROUP = an_id("cnv_", "a conversation id")
+AGENT = an_id("agt_", "an agent id")

@@ -1,0 +1,89 @@
+"""What all requests have in common: typed keys, and the traits that the queues go by."""
+
+from typing import Annotated, ClassVar, NamedTuple, dataclass_transform
+
+from bridge.formats import keys
+from bridge.formats.keys import KeyType
+
+
+class Target(NamedTuple):
+    """The keys that say where a request goes, as the host gave them."""
+
+    turn: str | None = None
+    chat_id: str | None = None
+    user_id: str | None = None
+
+
+@dataclass_transform(kw_only_default=True)
+class Request:
+    """A request that has passed its checks.
+
+    Each action is a subclass. Its annotated fields are its keys, which are required unless they have a
+    default, and the first line of its docstring is its summary in `do --help` and in the JSON Schema.
+    """
+
+    action: ClassVar[str]
+    keys: ClassVar[dict[str, KeyType]] = {}
+    required: ClassVar[tuple[str, ...]] = ()
+    at_least_one: ClassVar[tuple[str, ...]] = ()
+    destination_keys: ClassVar[tuple[str, ...]] = ()  # One of them must be given.
+
+    def __init_subclass__(cls) -> None:
+        hints = cls.__annotations__.items()
+        cls.keys = cls.keys | {
+            key: hint.__metadata__[0] for key, hint in hints if hasattr(hint, "__metadata__")
+        }
+        cls.required = tuple(key for key in cls.keys if not hasattr(cls, key))
+
+    def __init__(self, **values: object) -> None:
+        vars(self).update(values)
+
+    @classmethod
+    def summary(cls) -> str:
+        return (cls.__doc__ or "").partition("\n")[0].removesuffix(".")
+
+    @property
+    def target(self) -> Target:
+        return Target()
+
+    @property
+    def queue(self) -> str | None:
+        """The name of the queue that it waits in, or None for the queue of its destination's chat."""
+        return self.action
+
+    @property
+    def needs_connection(self) -> bool:
+        return True
+
+    @property
+    def send_at(self) -> float | None:
+        """The time until which it stays in `outbox/`."""
+        return None
+
+    @property
+    def is_reply(self) -> bool:
+        """Whether it settles the turn that it names."""
+        return False
+
+    @property
+    def speech(self) -> str | None:
+        """The text or emoji that the chat will see, or None if the chat sees nothing."""
+        return None
+
+
+class ChatRequest(Request):
+    """A request for one chat, which it names by a turn, by its id or by a friend's id."""
+
+    destination_keys = ("turn", "chat_id", "user_id")
+
+    turn: Annotated[str | None, keys.TURN] = None
+    chat_id: Annotated[str | None, keys.CHAT] = None
+    user_id: Annotated[str | None, keys.USER] = None
+
+    @property
+    def target(self) -> Target:
+        return Target(self.turn, self.chat_id, self.user_id)
+
+    @property
+    def queue(self) -> str | None:
+        return None

@@ -1,0 +1,147 @@
+"""The table of actions. Parsing, `do --help` and the JSON Schema all come from it."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from bridge.formats import keys, orchestration
+from bridge.formats.keys import list_of
+from bridge.formats.request import ChatRequest, Request
+from bridge.rules.silence import spoken_part
+from bridge.rules.values import EVERYONE
+
+
+class Send(ChatRequest):
+    """Send text or files, now or at a set time."""
+
+    action = "send"
+    at_least_one = ("text", "files")
+
+    text: Annotated[str, keys.TEXT] = ""
+    mentions: Annotated[Sequence[str], list_of(keys.TOKEN, 0, 200)] = ()
+    reply_to: Annotated[str | None, keys.TOKEN] = None
+    files: Annotated[Sequence[str], list_of(keys.PATH, 0, 32)] = ()
+    at: Annotated[float | None, keys.MOMENT] = None
+
+    @property
+    def is_silent(self) -> bool:
+        return not self.files and not spoken_part(self.text)
+
+    @property
+    def mentioned_names(self) -> list[str]:
+        """The mentions that are names in place of ids. Such a request fails, with the ids that would fit."""
+        return [who for who in self.mentions if who.lower() != EVERYONE and not who.startswith("usr_")]
+
+    @property
+    def needs_connection(self) -> bool:
+        return not self.is_silent
+
+    @property
+    def send_at(self) -> float | None:
+        return self.at
+
+    @property
+    def is_reply(self) -> bool:
+        return not self.mentioned_names
+
+    @property
+    def speech(self) -> str | None:
+        return None if self.is_silent else self.text.strip()
+
+
+class React(ChatRequest):
+    """React to a message, or take a reaction back."""
+
+    action = "react"
+    at_least_one = ("turn", "message_id")
+
+    emoji: Annotated[str, keys.EMOJI]
+    message_id: Annotated[str | None, keys.TOKEN] = None
+    removed: Annotated[bool, keys.SWITCH] = False
+
+    @property
+    def is_reply(self) -> bool:
+        return True
+
+    @property
+    def speech(self) -> str | None:
+        return self.emoji
+
+
+class Typing(ChatRequest):
+    """Show typing until a send, or for 60 s."""
+
+    action = "typing"
+
+    on: Annotated[bool, keys.SWITCH] = True
+
+
+class ListConversations(Request):
+    """List every conversation."""
+
+    action = "list_conversations"
+
+
+class ListFriends(Request):
+    """List every friend."""
+
+    action = "list_friends"
+
+
+class GetConversation(ChatRequest):
+    """Read one conversation."""
+
+    action = "get_conversation"
+
+
+class ListMembers(ChatRequest):
+    """List a conversation's members."""
+
+    action = "list_members"
+
+
+class OpenDirect(Request):
+    """Find or open the direct chat with a friend."""
+
+    action = "open_direct"
+
+    user_id: Annotated[str, keys.USER]
+
+
+class CreateGroup(Request):
+    """Create a group of friends; the owner is asked."""
+
+    action = "create_group"
+
+    title: Annotated[str, keys.WORDS]
+    member_ids: Annotated[Sequence[str], list_of(keys.USER, 1, 200)]
+
+
+class AddMember(ChatRequest):
+    """Add a friend to a group; the owner is asked."""
+
+    action = "add_member"
+
+    member_id: Annotated[str, keys.USER]
+
+
+class LeaveGroup(ChatRequest):
+    """Leave a group."""
+
+    action = "leave_group"
+
+
+_REQUESTS: list[type[Request]] = [
+    *(Send, React, Typing),
+    *(
+        ListConversations,
+        ListFriends,
+        GetConversation,
+        ListMembers,
+        OpenDirect,
+        CreateGroup,
+        AddMember,
+        LeaveGroup,
+    ),
+    *orchestration.REQUESTS,
+]
+ACTIONS = {request.action: request for request in _REQUESTS}

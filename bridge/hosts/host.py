@@ -1,0 +1,56 @@
+"""The interface between a run and whatever answers it."""
+
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from bridge.formats.turn import Trust
+
+
+class Prompt(NamedTuple):
+    """What a host is asked."""
+
+    text: str
+    turn_file: Path
+    trust: Trust
+    session: str | None = None  # the CLI's id of the session to go on with
+
+
+class HostFailed(Exception):
+    """The host gave no answer. The message completes "The host did not answer: …", and may be logged.
+
+    `detail` is what the host itself printed. It can quote a chat, so only the owner is shown it.
+    """
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(cause)
+        self.detail = detail
+
+
+class StaleSession(HostFailed):
+    """The CLI no longer knows the session."""
+
+
+class Events(Protocol):
+    """What a host reports while it works on a prompt."""
+
+    def session(self, session_id: str) -> None:
+        """Names the session that a later prompt can go on with."""
+
+    def answer(self, text: str) -> None:
+        """Gives text for the chat."""
+
+    def refused(self, tool: str) -> None:
+        """Says that the CLI would not let the model use a tool."""
+
+
+class Host(Protocol):
+    """One chat's conversation with an agent. It takes one prompt at a time."""
+
+    async def prompt(self, prompt: Prompt, events: Events) -> None:
+        """Works on the prompt until the turn is over, or raises HostFailed."""
+
+    async def cancel(self) -> None:
+        """Ends the work on the current prompt, and any command that it is running."""
+
+    async def close(self) -> None:
+        """Ends every process that the host still has. A later prompt starts afresh."""

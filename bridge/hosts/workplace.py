@@ -1,0 +1,105 @@
+"""Where a chat's host runs: its folders and its environment."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from bridge.basics.ids import folder_name
+from bridge.config.home import Home
+from bridge.config.settings import Settings
+from bridge.hosts import process
+from bridge.hosts.host import HostFailed, Prompt
+from bridge.hosts.process import Command, Ended
+
+EVENTS_LIMIT = 32 << 20  # A preset's CLI also prints every tool call.
+
+
+class Workplace(NamedTuple):
+    """The owner's direct chat works in CLAW_WORKDIR. Any other gets an empty folder outside the home."""
+
+    home: Home
+    settings: Settings
+    chat_id: str
+    has_tools: bool  # only in the owner's direct chat
+    turn_env: Mapping[str, str] = {}
+
+    def during(self, prompt: Prompt) -> "Workplace":
+        """Returns this workplace with the variables that tell a program about its turn."""
+        return self._replace(turn_env={"CLAW_TURN": str(prompt.turn_file), "CLAW_TRUST": prompt.trust})
+
+    @property
+    def folder(self) -> Path:
+        return self.settings.workdir if self.has_tools else self._guest_root / "empty"
+
+    @property
+    def private(self) -> Path:
+        """Where a preset keeps the CLI's state and settings for this chat."""
+        return self.home.private / "preset" if self.has_tools else self._guest_root / "private"
+
+    @property
+    def _guest_root(self) -> Path:
+        state = os.environ.get("XDG_STATE_HOME", "")
+        root = Path(state) if os.path.isabs(state) else Path.home() / ".local/state"
+        return root / "claw-bridge" / folder_name(str(self.home.root)) / folder_name(self.chat_id)
+
+    @property
+    def env(self) -> dict[str, str]:
+        env = {name: value for name, value in os.environ.items() if name != "CLAW_HOME"}
+        env |= {"CLAW_CHAT_ID": self.chat_id, **self.turn_env}
+        env["PWD"] = str(self.folder)
+        if self.has_tools:
+            env["CLAW_HOME"] = str(self.home.root)
+            env["PATH"] = f"{self.home.private / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}"
+        return env
+
+    def prepare(self) -> None:
+        if self.has_tools:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.private.mkdir(exist_ok=True)
+            _write_launcher(self.home.private / "bin" / "claw-bridge")
+        else:
+            for folder in (
+                *reversed(self._guest_root.parents[:2]),
+                self._guest_root,
+                self.folder,
+                self.private,
+            ):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str] = {},
+        stdin: str = "",
+        *,
+        output_limit: int = EVENTS_LIMIT,
+        objection: Callable[[bytes], str] | None = None,
+    ) -> Ended:
+        command = Command(argv, self.folder, self.env | dict(env), stdin, objection)
+        lock = self.home.private / "runs" / folder_name(self.chat_id)
+        return await process.run(
+            command, lock=lock, seconds=self.settings.host_timeout, output_limit=output_limit
+        )
+
+
+def failed(ended: Ended, reported: str = "") -> HostFailed:
+    """Describes a program that ended without an answer. `reported` is any error that it printed as an event."""
+    how = (
+        f"exited with status {ended.status}" if ended.status > 0 else f"was killed by signal {-ended.status}"
+    )
+    return HostFailed(
+        f"it {how if ended.status else 'gave no answer'}", f"{ended.stderr.strip()}\n{reported}"
+    )
+
+
+def _write_launcher(path: Path) -> None:
+    """Puts `claw-bridge`, and nothing else of ours, on the host's PATH however we were installed."""
+    # Without -P, a folder named bridge in the working directory would be run in our place.
+    script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m bridge "$@"\n'
+    if not path.exists() or path.read_text() != script:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(script)
+    path.chmod(0o700)

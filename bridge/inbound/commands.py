@@ -1,0 +1,38 @@
+"""The owner's chat commands that have not been carried out yet."""
+
+from bridge.basics.waiting import Changes
+from bridge.rules.reasons import Reason
+from bridge.rules.values import Stored
+from bridge.store.disk import Disk
+from bridge.store.history import History
+from bridge.store.notices import Notices
+
+
+class CommandQueue:
+    """Hands out the commands in order. Each is a stored message, so a crash loses none."""
+
+    def __init__(self, history: History, notices: Notices, disk: Disk) -> None:
+        self._history = history
+        self._notices = notices
+        self._disk = disk
+        self._changes = Changes()
+
+    def arrived(self) -> None:
+        self._changes.announce()
+
+    async def oldest(self) -> Stored:
+        """Returns the oldest command, waiting for one if there is none."""
+        while not (due := self._history.commands_due()):
+            self._changes.announce()  # The queue also empties when a command is recalled.
+            await self._changes.wait()
+        return due[0]
+
+    async def conclude(self, command: Stored, reply: str) -> None:
+        def record() -> None:
+            self._history.mark([(command.n, Reason.COMMAND)])
+            self._notices.add(reply, is_context=False)
+
+        await self._disk.commit(record)
+
+    async def emptied(self) -> None:
+        await self._changes.until(lambda: not self._history.commands_due())

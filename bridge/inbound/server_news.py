@@ -1,0 +1,49 @@
+"""The frames that are worth keeping, and are not about a chat's messages."""
+
+import logging
+
+from bridge.clawchat import events
+from bridge.config.live import LiveSettings
+from bridge.store.facts import Fact
+from bridge.store.notices import Notices
+from bridge.store.unreadable import UnreadableFrames
+from bridge.store.verdicts import Verdicts
+
+log = logging.getLogger(__name__)
+
+TRUNCATED = (
+    "ClawChat discarded some messages before I could fetch them. If you wrote to me, please say it again."
+)
+
+
+class ServerNews:
+    """Stores approval verdicts and unreadable frames, and tells the owner when the server has lost messages."""
+
+    def __init__(
+        self,
+        settings: LiveSettings,
+        verdicts: Verdicts,
+        unreadable: UnreadableFrames,
+        notices: Notices,
+        last_truncation: Fact[str],
+    ) -> None:
+        self._settings = settings
+        self._verdicts = verdicts
+        self._unreadable = unreadable
+        self._notices = notices
+        self._last_truncation = last_truncation
+
+    def store(self, news: events.News, now: float) -> None:
+        match news:
+            case events.Verdict():
+                self._verdicts.add(*news, now)
+            case events.HistoryTruncated(key) if key != self._last_truncation.get():
+                log.warning("history.truncated: the server discarded messages that we never saw.")
+                self._last_truncation.put(key)
+                self._notices.add(TRUNCATED)
+            case events.Unreadable(cause, excerpt, surely_direct):
+                log.warning("Set aside a frame that cannot be read: %s.", cause)
+                # With groups off, no text that may be a group's is kept.
+                self._unreadable.add(
+                    cause, excerpt if surely_direct or self._settings.now.groups else None, now
+                )

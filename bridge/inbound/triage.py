@@ -1,0 +1,135 @@
+"""What happens to one arriving message. Each is stored before any gate, so that it can be context later."""
+
+from dataclasses import dataclass, field
+
+from bridge.basics.clock import DAY, Clock
+from bridge.clawchat.events import Said
+from bridge.config.live import LiveSettings
+from bridge.directory.directory import Directory
+from bridge.rules import addressing, gate
+from bridge.rules.reasons import Reason, Standing, Waiting
+from bridge.rules.values import AddressedBy, Chat
+from bridge.store.chats import Chats
+from bridge.store.decision_log import Decided
+from bridge.store.facts import Fact
+from bridge.store.history import History
+from bridge.store.pairing import Identity
+
+
+@dataclass
+class Burst:
+    """The frames of one commit, and what was decided. Nobody acts on that until the commit has succeeded."""
+
+    arrived_at: float
+    server_now: float
+    kept_since: float
+    holding: bool  # whether group messages must wait for the settings
+    chats: dict[str, Chat] = field(default_factory=dict)
+    decisions: list[Decided] = field(default_factory=list)
+    queued: dict[tuple[str, Standing], None] = field(
+        default_factory=dict
+    )  # used as a set that keeps its order
+    held_mentions_in: set[str] = field(default_factory=set)
+    erased: bool = False  # whether any stored text was deleted
+
+
+class Triage:
+    """Stores a message, with either the queue that it joins or the reason why it goes no further."""
+
+    def __init__(
+        self,
+        identity: Identity,
+        settings: LiveSettings,
+        directory: Directory,
+        history: History,
+        chats: Chats,
+        forgotten_through: Fact[float],
+        clock: Clock,
+    ) -> None:
+        self._identity = identity
+        self._settings = settings
+        self._directory = directory
+        self._history = history
+        self._chats = chats
+        self._forgotten_through = forgotten_through
+        self._clock = clock
+
+    def new_burst(self, holding: bool) -> Burst:
+        now = self._clock.server()
+        kept_since = max(now - self._settings.now.keep_days * DAY, self._forgotten_through.get() or 0)
+        return Burst(self._clock.steady(), now, kept_since, holding)
+
+    def store(self, said: Said, burst: Burst) -> None:
+        message = said.message
+        if message.sender_id == self._identity.me:
+            return
+        chat = burst.chats.get(message.chat_id) or self._chat_of(said, burst)
+        addressed_by: AddressedBy | None = "direct"
+        if chat.is_group:
+            ways = self._settings.now.addressed_by
+            addressed_by = addressing.addressed_in_group(
+                message, self._directory.agent, ways, self._history.we_sent
+            )
+
+        dropped = self._dropped_because(said, chat, burst)
+        standing = dropped or self._judge(said, chat, addressed_by is not None, burst)
+        is_news = self._history.add(
+            message,
+            standing,
+            burst.arrived_at,
+            addressed_by,
+            provisional=said.provisional,
+            keep_content=not dropped,
+        )
+        if not (is_news or said.provisional or dropped):
+            is_news = self._history.replace_copy(message, standing, addressed_by)
+        if not is_news:
+            return
+        burst.queued[chat.id, standing] = None
+        if addressed_by and standing is Waiting.HELD:
+            burst.held_mentions_in.add(chat.id)
+        # A held or addressed message is about to be decided, and is logged then.
+        if standing is not Waiting.HELD and not (addressed_by and standing is Waiting.BATCHED):
+            burst.decisions.append((message.id, chat.id, standing))
+
+    def recall(self, message_id: str, chat_id: str, burst: Burst) -> None:
+        self._history.recall(message_id, chat_id, burst.server_now)
+        burst.decisions.append((message_id, chat_id, Reason.RECALLED))
+        burst.erased = True
+
+    def dissolve(self, chat_id: str, burst: Burst) -> None:
+        dropped = self._directory.mark_gone(chat_id, dissolved=True)
+        burst.decisions += ((message_id, chat_id, Reason.LEFT_GROUP) for message_id in dropped)
+        burst.chats.pop(chat_id, None)
+        burst.erased = True
+
+    def _chat_of(self, said: Said, burst: Burst) -> Chat:
+        """Returns the message's chat, and puts it on record if it is new to us."""
+        chat_id = said.message.chat_id
+        chat = self._chats.get(chat_id)
+        if chat is None or not (chat.is_group or chat.peer_id):
+            chat = Chat(chat_id, said.in_group, None if said.in_group else said.message.sender_id)
+            self._chats.put(chat)
+        burst.chats[chat_id] = chat
+        return chat
+
+    def _dropped_because(self, said: Said, chat: Chat, burst: Burst) -> Reason | None:
+        """Returns a reason to keep only the message's id and outcome, and nothing of what it said."""
+        if said.in_group and not self._settings.now.groups:
+            return Reason.GROUPS_OFF
+        if chat.gone == "dissolved":
+            return Reason.LEFT_GROUP
+        return Reason.PAST_KEEPING if said.message.sent_at <= burst.kept_since else None
+
+    def _judge(self, said: Said, chat: Chat, addressed: bool, burst: Burst) -> Standing:
+        identity, message = self._identity, said.message
+        if old := gate.too_old(
+            message.sent_at, addressed, now=burst.server_now, paired_at=identity.paired_at
+        ):
+            return old
+        may_command = message.sender_id == identity.owner and self._settings.now.runs_a_host
+        if may_command and addressing.command_in(message, said.words, self._directory.agent):
+            return Waiting.COMMAND_DUE
+        if chat.is_group and burst.holding:
+            return Waiting.HELD
+        return gate.stopped_by(self._directory.settings_for(chat), addressed) or Waiting.BATCHED

@@ -1,0 +1,117 @@
+"""REST calls that may wait for the owner's approval, and that a restart must not repeat."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from bridge.basics.clock import Clock, parse_timestamp
+from bridge.basics.loose import id_in, seconds_in, text_in
+from bridge.clawchat.catchup import CatchUp
+from bridge.clawchat.http import Call, Outage, Refusal
+from bridge.clawchat.rest import Rest, with_retries
+from bridge.formats.receipt import Failure, Receipt
+from bridge.outbound.job import Job
+from bridge.store.claims import CallNote
+from bridge.store.disk import Disk
+from bridge.store.verdicts import StoredVerdict, Verdicts
+
+OWNER_WAS_ASKED = 21001  # The call must not be repeated. Its verdict comes as a frame.
+CARD_SECONDS = 300
+GRACE = 2
+
+LOST = "The answer was lost, so the server may or may not have done this. Check before you ask again."
+CAPPED = "The owner has too many approval cards open. Settle the open cards first, then ask again."
+
+# Builds the call anew for each attempt, or returns None if nothing is left to do.
+Rebuild = Callable[[int], Awaitable[Call | None]]
+
+
+class Approvals:
+    """Makes a call and follows its approval card, noting each stage in the claim's journal.
+
+    After a restart, a call that is done returns its old answer, and one that is pending goes back to waiting.
+    """
+
+    def __init__(self, rest: Rest, verdicts: Verdicts, catchup: CatchUp, clock: Clock, disk: Disk) -> None:
+        self._rest = rest
+        self._verdicts = verdicts
+        self._catchup = catchup
+        self._clock = clock
+        self._disk = disk
+
+    async def call(
+        self,
+        job: Job,
+        step: str,
+        call: Call | Rebuild,
+        *,
+        repeatable: bool,
+        card_seconds: float = CARD_SECONDS,
+    ) -> object:
+        """Returns the server's data. `step` names this call among the job's others."""
+        note = job.claim.call_note(step)
+        if note.stage == "calling" and not repeatable:
+            raise Failure("server_error", LOST)
+        while note.stage != "done":
+            if note.stage == "pending":
+                note = await self._await_verdict(job, note)
+            elif fresh := call if isinstance(call, Call) else await call(note.attempt):
+                note = await with_retries(partial(self._attempt, job, step, fresh, repeatable, card_seconds))
+            else:
+                return None
+            await self.note(job, step, note)
+        return note.result
+
+    async def note(self, job: Job, step: str, note: CallNote) -> None:
+        await self._disk.write(partial(job.claim.note_call, step, note))
+
+    async def _attempt(
+        self, job: Job, step: str, call: Call, repeatable: bool, card_seconds: float
+    ) -> CallNote:
+        seen = (
+            self._verdicts.last_n()
+        )  # Read first, as the verdict can overtake the answer that announces it.
+        if not repeatable:
+            await self.note(job, step, CallNote("calling"))
+        try:
+            return CallNote("done", await self._rest.call(call))
+        except Outage as outage:
+            if not repeatable:
+                if outage.maybe_done:
+                    raise Failure("server_error", f"{LOST} ({outage})") from None
+                await self.note(job, step, CallNote())
+            raise
+        except Refusal as refusal:
+            request_id = id_in(refusal.data.get("request_id"))
+            if refusal.data.get("capped"):  # No card was made, and the id is an older call's.
+                raise Failure("server_error", CAPPED) from None
+            if refusal.code != OWNER_WAS_ASKED or not request_id:
+                raise
+            lapses_at = _expiry(refusal.data.get("expires_at")) or self._clock.server() + card_seconds
+            return CallNote("pending", request_id=request_id, lapses_at=lapses_at, seen=seen)
+
+    async def _await_verdict(self, job: Job, note: CallNote) -> CallNote:
+        receipt = Receipt(status="pending_approval", request_id=note.request_id)
+        await self._disk.write(partial(job.claim.write_receipt, receipt))
+        job.leave_queue()
+        find = partial(self._verdicts.first, note.request_id, note.seen)
+        await self._catchup.until_or_lapse(self._verdicts.changes, find, note.lapses_at + GRACE)
+        verdict = find() or StoredVerdict(0, "expired", None)
+        match verdict.outcome:
+            case "approved" | "auto_allowed":
+                return CallNote("done", verdict.result)
+            case "approved_retry":
+                return CallNote(attempt=verdict.n)
+            case "denied" | "auto_denied":
+                raise Failure("denied", "The owner said no. Ask them before you try again.")
+            case "expired":
+                raise Failure("expired", "The owner did not answer the approval card in time. Ask again.")
+        raise Failure(
+            "server_error", f"The approval ended as {verdict.outcome!r}, so it was not done. Ask again."
+        )
+
+
+def _expiry(value: object) -> float | None:
+    """Reads `expires_at`, whose form is unpublished: seconds, milliseconds or an ISO 8601 time."""
+    if isinstance(value, int | float):
+        return seconds_in(value, 1000 if value > 1e11 else 1)
+    return parse_timestamp(text_in(value))

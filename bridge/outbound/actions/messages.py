@@ -1,0 +1,170 @@
+"""The actions that speak: send, react and typing."""
+
+from functools import partial
+
+from bridge.basics.clock import Clock
+from bridge.basics.ids import message_id
+from bridge.basics.text import one_line
+from bridge.clawchat import uplink
+from bridge.clawchat.uplink import Quoted
+from bridge.directory.directory import STALE_WAIT, Directory
+from bridge.formats.keys import shown
+from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
+from bridge.formats.request import Request
+from bridge.formats.requests import React, Send, Typing
+from bridge.outbound.actions.uploader import Uploader
+from bridge.outbound.delivery import Delivery
+from bridge.outbound.destinations import Destinations
+from bridge.outbound.dispatcher import Handler
+from bridge.outbound.job import Job
+from bridge.outbound.typing_signal import TypingSignal
+from bridge.rules import mentions, splitting
+from bridge.rules.silence import spoken_part
+from bridge.rules.values import EVERYONE, Chat, Person
+from bridge.store.chats import Chats
+from bridge.store.history import History
+from bridge.turns.states import Move
+from bridge.turns.turns import Turns
+
+LATE_ANSWER = 600  # An answer this long after its turn quotes the turn's last message.
+TYPING_SECONDS = 60
+# The room left for each mention is fixed, because a name can change between two tries and the parts must not.
+MENTION_ROOM = 64
+
+
+class Messages:
+    """Carries out `send`, `react` and `typing`, and records the fate of the turn that a reply names."""
+
+    def __init__(
+        self,
+        history: History,
+        chats: Chats,
+        turns: Turns,
+        directory: Directory,
+        destinations: Destinations,
+        delivery: Delivery,
+        typing: TypingSignal,
+        uploader: Uploader,
+        clock: Clock,
+    ) -> None:
+        self._history = history
+        self._chats = chats
+        self._turns = turns
+        self._directory = directory
+        self._destinations = destinations
+        self._delivery = delivery
+        self._typing = typing
+        self._uploader = uploader
+        self._clock = clock
+        self.handlers: dict[type[Request], Handler] = {
+            Send: self.send,
+            React: self.react,
+            Typing: self.typing,
+        }
+
+    async def send(self, request: Send, job: Job) -> Receipt:
+        if request.is_silent:
+            return await self._stay_silent(request, job)
+        chat = await self._destinations.chat_to_speak_in(job)
+        sent: list[str] = []
+        try:
+            await self._send_parts(request, job, chat, sent)
+        except Failure as failure:
+            if sent:
+                failure.progress = Progress(chat_id=chat.id, message_ids=sent)
+            raise
+        finally:
+            self._typing.stop(chat.id, "request")
+        return Receipt(status="sent", chat_id=chat.id, message_ids=sent)
+
+    async def react(self, request: React, job: Job) -> Receipt:
+        chat = await self._destinations.chat_to_speak_in(job)
+        target = request.message_id or (job.turn.last_message_id if job.turn else "")
+        try:
+            await self._delivery.deliver(
+                chat, uplink.reaction(chat.id, target, request.emoji, request.removed)
+            )
+        finally:
+            self._typing.stop(chat.id, "request")
+        if job.turn:
+            await self._turns.move([job.turn.id], Move.REPLY_SENT)
+        return Receipt(status="sent", chat_id=chat.id, message_ids=[])
+
+    async def typing(self, request: Typing, job: Job) -> Receipt:
+        chat = await self._destinations.chat_to_speak_in(job)
+        if not request.on:
+            self._typing.stop(chat.id, "request")
+        await self._delivery.check_open(chat)
+        if not (chat.is_group or chat.peer_id):
+            raise Failure(
+                "not_member", "The agent is not in that chat. list_conversations shows the real ones."
+            )
+        if request.on:
+            self._typing.start(chat, "request", TYPING_SECONDS)
+        return done({"on": request.on}, chat.id)
+
+    async def _stay_silent(self, request: Send, job: Job) -> Receipt:
+        if not job.turn and not request.text.strip():
+            raise invalid('"text" is empty. Give some text or "files", or name a "turn" to pass on it.')
+        receipt = Receipt(status="silent")
+        if chat_id := job.destination.chat_id:
+            self._typing.stop(chat_id, "request")
+            receipt["chat_id"] = chat_id
+        if job.turn:
+            await self._turns.move([job.turn.id], Move.REPLY_SILENT)
+        return receipt
+
+    async def _send_parts(self, request: Send, job: Job, chat: Chat, sent: list[str]) -> None:
+        """Sends the parts not yet sent. Their ids follow from the claim, so a restart goes on where it stopped."""
+        room = max(splitting.LIMIT // 4, splitting.LIMIT - MENTION_ROOM * len(request.mentions))
+        parts = splitting.split(spoken_part(request.text), room) or [""]
+        ids = [message_id(job.claim.id, n) for n in range(len(parts))]
+        sent += (part_id for part_id in ids if self._history.we_sent(part_id))
+        if sent == ids:
+            return
+        await self._delivery.check_open(chat)
+        woven = mentions.weave(parts, await self._mentioned(request, chat))
+        files = await self._uploader.upload(request.files)
+        for part_id, pieces in list(zip(ids, woven, strict=True))[len(sent) :]:
+            await self._delivery.say(
+                chat,
+                part_id,
+                pieces,
+                files if part_id == ids[-1] else (),
+                self._quoted(request, job, chat) if part_id == ids[0] else None,
+                alongside=partial(self._turns.record, job.turn.id, Move.REPLY_SENT) if job.turn else None,
+            )
+            sent.append(part_id)
+
+    async def _mentioned(self, request: Send, chat: Chat) -> list[Person]:
+        directory = self._directory
+        if names := request.mentioned_names:
+            await directory.members(chat.id).ready(STALE_WAIT)
+            wanted = names[0].removeprefix("@").casefold()
+            matches = [member for member in self._chats.members(chat.id) if wanted in member.name.casefold()]
+            found = ", ".join(f"{member.id} ({one_line(member.name, 40)})" for member in matches)
+            hint = (
+                f"Members who match: {found}." if found else "No member matches; list_members shows them all."
+            )
+            raise invalid(f'"mentions" takes user ids or "all", not a name such as {shown(names[0])}. {hint}')
+        people = []
+        for user_id in request.mentions:
+            if user_id.lower() == EVERYONE:
+                people.append(Person(EVERYONE, EVERYONE, "unknown"))
+                continue
+            if chat.is_group:
+                await directory.members(chat.id).ready(STALE_WAIT)
+            if not self._chats.person(user_id):
+                await directory.person(user_id).ready(STALE_WAIT)
+            person = directory.who(user_id)
+            people.append(person._replace(name=person.name.removeprefix("@")))
+        return people
+
+    def _quoted(self, request: Send, job: Job, chat: Chat) -> Quoted | None:
+        target = request.reply_to
+        if not target and job.turn and self._clock.server() - job.turn.made_at > LATE_ANSWER:
+            target = job.turn.last_message_id
+        if target and (original := self._history.find(target, chat.id)):
+            text = original.text or ", ".join(file.name for file in original.attachments)
+            return Quoted(original.id, original.sender_id, self._directory.who(original.sender_id).name, text)
+        return Quoted(request.reply_to) if request.reply_to else None

@@ -1,0 +1,104 @@
+"""Managing the owner's other agents: only at the owner's word, and saying truthfully who asked."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+from bridge.basics.clock import Clock
+from bridge.basics.loose import Json
+from bridge.basics.text import one_line
+from bridge.clawchat.http import Call, route
+from bridge.formats import orchestration as requests
+from bridge.formats.orchestration import Orchestrate
+from bridge.formats.receipt import Failure, Receipt, done
+from bridge.formats.request import Request
+from bridge.outbound.actions.approvals import Approvals, Rebuild
+from bridge.outbound.dispatcher import Handler
+from bridge.outbound.job import Job
+from bridge.store.pairing import Identity
+from bridge.turns.records import TurnRecord
+
+WORD_LASTS = 3600
+CARD_SECONDS = 3600
+
+# The actions that are one route each. Keys in braces fill the path, and the others are the body.
+ROUTES: dict[type[Request], tuple[str, str]] = {
+    requests.ListAgents: ("GET", "agents"),
+    requests.GetAgent: ("GET", "agents/{agent_id}"),
+    requests.SetBehavior: ("PATCH", "agents/{agent_id}"),
+    requests.ListGroups: ("GET", "groups"),
+    requests.GetGroup: ("GET", "groups/{group_id}"),
+    requests.SetDescription: ("PATCH", "groups/{group_id}"),
+    requests.CreateAgentGroup: ("POST", "groups"),
+    requests.AddAgent: ("POST", "groups/{group_id}/members"),
+    requests.RemoveAgent: ("DELETE", "groups/{group_id}/members/{agent_id}"),
+    requests.SetAgentSettings: ("PATCH", "groups/{group_id}/agents/{agent_id}"),
+    requests.CreateConnectCode: ("POST", "connect-codes"),
+    requests.GetConnectCode: ("GET", "connect-codes/{code}"),
+}
+
+
+class OwnersWord(NamedTuple):
+    """Proof that the owner asked for a job. Only `Orchestration.require_word` makes one."""
+
+    job: Job
+    turn: TurnRecord
+    purpose: str
+
+
+class Orchestration:
+    """Checks for the owner's word, and makes the calls to the orchestration routes."""
+
+    def __init__(self, identity: Identity, approvals: Approvals, clock: Clock) -> None:
+        self._identity = identity
+        self._approvals = approvals
+        self._clock = clock
+        self.handlers: dict[type[Request], Handler] = dict.fromkeys(ROUTES, self.relay)
+
+    async def relay(self, request: Orchestrate, job: Job) -> Receipt:
+        word = self.require_word(request, job)
+        method, path = ROUTES[type(request)]
+        given = vars(request)
+        segments = [segment.format_map(given) for segment in path.split("/")]
+        body = {key: given[key] for key in given if key not in Orchestrate.keys and f"{{{key}}}" not in path}
+        return done(
+            await self.call(word, method, *segments, body=body if method in ("POST", "PATCH") else None)
+        )
+
+    def require_word(self, request: Orchestrate, job: Job, *, from_any_chat: bool = False) -> OwnersWord:
+        """Fails unless the request names a recent turn in which only the owner spoke.
+
+        That turn must be from their direct chat, since a group's prompt holds other people's lines too.
+        `from_any_chat` is for requests that change nothing.
+        """
+        turn = job.turn
+        assert turn is not None  # An orchestration request without a turn does not parse.
+        if turn.trust != "owner" or not (from_any_chat or turn.chat_id == self._identity.owner_chat):
+            where = "" if from_any_chat else ", in their direct chat"
+            raise Failure(
+                "owner_turn_only", f"{request.action} needs a turn in which only the owner spoke{where}."
+            )
+        if self._clock.server() - turn.made_at > WORD_LASTS and not job.claim.has_called:
+            raise Failure(
+                "owner_turn_only",
+                "That turn is over an hour old. Ask the owner again, and name the new turn.",
+            )
+        return OwnersWord(job, turn, request.purpose)
+
+    def build(self, word: OwnersWord, method: str, *segments: str, body: Json | None = None) -> Call:
+        headers = {
+            "X-Clawchat-Origin-Initiator": self._identity.owner,  # Without it, the server skips its own check.
+            "X-Clawchat-Origin-Conversation": word.turn.chat_id,
+            "X-Clawchat-Purpose": quote(one_line(word.purpose), safe=""),
+        }
+        return Call(method, route("agents", "me", "orchestration", *segments), body, headers)
+
+    async def call(self, word: OwnersWord, method: str, *segments: str, body: Json | None = None) -> object:
+        call = self.build(word, method, *segments, body=body)
+        return await self.step(word, f"{method} {call.path}", call, repeatable=method in ("GET", "PATCH"))
+
+    async def step(
+        self, word: OwnersWord, name: str, call: Call | Rebuild, *, repeatable: bool = True
+    ) -> object:
+        return await self._approvals.call(
+            word.job, name, call, repeatable=repeatable, card_seconds=CARD_SECONDS
+        )

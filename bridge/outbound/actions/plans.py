@@ -1,0 +1,269 @@
+"""Setting up a whole room: `team` and `stage` show the owner a plan, and `apply` carries it out."""
+
+from functools import partial
+
+from bridge.basics.clock import Clock
+from bridge.basics.loose import Json, id_in, list_in, object_in, text_in, unwrapped
+from bridge.basics.text import one_line
+from bridge.clawchat import lookups
+from bridge.clawchat.http import Call, Outage, Refusal
+from bridge.clawchat.rest import Rest
+from bridge.directory.directory import Directory
+from bridge.formats.keys import shown, within_limit
+from bridge.formats.orchestration import Apply, Stage, Team
+from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
+from bridge.formats.request import Request
+from bridge.outbound.actions.orchestration import Orchestration, OwnersWord
+from bridge.outbound.delivery import Delivery
+from bridge.outbound.dispatcher import Handler
+from bridge.outbound.job import Job
+from bridge.outbound.refusals import as_failure
+from bridge.rules import teams
+from bridge.rules.values import Chat
+from bridge.store.chats import Chats
+from bridge.store.disk import Disk
+from bridge.store.history import History
+from bridge.store.pairing import Identity
+from bridge.store.plans import Plan, Plans, Step
+
+OWN_SEAT = (
+    "My own seat wakes for another agent only with CLAW_AGENT_DOOR=on, and once for each human line, "
+    "so a longer exchange needs a human to speak in between."
+)
+
+
+class Planner:
+    """Turns a team or a stage into steps, and carries them out once the owner has seen them."""
+
+    def __init__(
+        self,
+        identity: Identity,
+        plans: Plans,
+        history: History,
+        chats: Chats,
+        directory: Directory,
+        orchestration: Orchestration,
+        delivery: Delivery,
+        rest: Rest,
+        clock: Clock,
+        disk: Disk,
+    ) -> None:
+        self._identity = identity
+        self._plans = plans
+        self._history = history
+        self._chats = chats
+        self._directory = directory
+        self._orchestration = orchestration
+        self._delivery = delivery
+        self._rest = rest
+        self._clock = clock
+        self._disk = disk
+        self._under_way: set[str] = set()
+        self.handlers: dict[type[Request], Handler] = {Team: self.team, Stage: self.stage, Apply: self.apply}
+
+    async def team(self, request: Team, job: Job) -> Receipt:
+        word = self._orchestration.require_word(request, job, from_any_chat=True)
+        directory = self._directory
+        lead, workers, checker = request.lead, request.workers, request.checker
+        seats = [lead, *workers, *filter(None, [checker])]
+        _check_seats(request.pattern, seats, len(workers), bool(checker))
+        group = unwrapped(await self._orchestration.call(word, "GET", "groups", request.group_id), "group")
+        present = _by_id(group.get("agents") or group.get("members"))
+        if absent := [seat for seat in seats if present and seat not in present]:
+            raise invalid(f"{absent[0]} is not in that group. Add it first, with orchestrate.add_agent.")
+        names = {agent: _name(record) for agent, record in present.items()}
+        for seat in seats:
+            names[seat] = names.get(seat) or _name(await self._agent(word, seat)) or seat
+        await directory.person(self._identity.owner).ready(5)
+        description = teams.describe(
+            request.pattern,
+            owner=one_line(directory.who(self._identity.owner).name, 60),
+            lead=names[lead],
+            workers=[names[worker] for worker in workers],
+            checker=names.get(checker or "", ""),
+        )
+
+        # The quiet seats are set first, so that at no moment do two seats answer everything under the new rules.
+        bystanders = [agent for agent in present if agent not in (*seats, self._identity.agent_id)]
+        modes = dict.fromkeys((*seats[1:], *bystanders), "mention") | {lead: "all"}
+        steps = [
+            Step("reply_mode", agent, mode, f"set {names[agent] or agent} to {mode}")
+            for agent, mode in modes.items()
+        ]
+        steps.append(
+            Step("description", "", within_limit(description, "The description"), "write the description")
+        )
+        warnings = [OWN_SEAT] if self._identity.agent_id in seats else []
+        warnings += await self._beyond_reach(
+            request.group_id, [present.get(agent, {}) for agent in modes], set(modes), names
+        )
+        return await self._show(job, request.group_id, group, description, steps, warnings)
+
+    async def stage(self, request: Stage, job: Job) -> Receipt:
+        word = self._orchestration.require_word(request, job, from_any_chat=True)
+        description, line = request.description, request.line
+        steps = [Step("description", "", description, "write the description")]
+        for agent_id in request.agent_ids:
+            agent = await self._agent(word, agent_id)
+            name = _name(agent) or agent_id
+            within_limit(teams.with_line(_behavior(agent, agent_id), line), f"The behavior of {name}")
+            steps.append(Step("line", agent_id, line, f"add the sentence to the behavior of {name}"))
+        warnings = [f"The sentence: {line}"]
+        if self._identity.agent_id in request.agent_ids:
+            warnings.append(OWN_SEAT)
+        return await self._show(job, request.group_id, {}, description, steps, warnings)
+
+    async def apply(self, request: Apply, job: Job) -> Receipt:
+        word, plan_id = self._orchestration.require_word(request, job), request.plan_id
+        plan = self._plans.get(plan_id)
+        if plan is None:
+            raise invalid(
+                f'There is no plan {shown(plan_id)}. Give the "plan_id" that team or stage returned.'
+            )
+        if word.turn.last_n <= plan.shown_at:
+            raise Failure(
+                "owner_turn_only",
+                "The owner has not spoken since the plan was shown. Name their reply's turn.",
+            )
+        if plan_id in self._under_way:
+            raise invalid(
+                "That plan is already being applied, and waits for an approval. Ask the owner to settle it."
+            )
+        steps = plan.steps
+        self._under_way.add(plan_id)
+        try:
+            while plan.done < len(steps):
+                await self._take(word, plan.group_id, steps[plan.done])
+                plan = plan._replace(done=plan.done + 1)
+                await self._disk.commit(partial(self._plans.put, plan_id, plan, self._clock.server()))
+        except (Failure, Outage, Refusal) as error:
+            cause, labels = as_failure(error), [step.label for step in steps[: plan.done]]
+            so_far = f"Done: {'; '.join(labels) or 'nothing'}. Apply the same plan again to finish it."
+            failure = Failure(cause.code, f"Could not {steps[plan.done].label}. {cause} {so_far}")
+            failure.progress = Progress(steps_done=labels)
+            raise failure from None
+        finally:
+            self._under_way.remove(plan_id)
+        return done({"plan_id": plan_id, "steps_done": [step.label for step in steps]})
+
+    async def _take(self, word: OwnersWord, group_id: str, step: Step) -> None:
+        if step.kind == "description":
+            await self._orchestration.call(
+                word, "PATCH", "groups", group_id, body={"description": step.value}
+            )
+        elif step.kind == "reply_mode":
+            try:
+                await self._orchestration.call(
+                    word,
+                    "PATCH",
+                    "groups",
+                    group_id,
+                    "agents",
+                    step.agent_id,
+                    body={"reply_mode": step.value},
+                )
+            except Refusal:
+                # An agent may not change its own settings, but the owner may have set them by hand.
+                own_mode = self._directory.settings_for(Chat(group_id, True)).reply_mode
+                if (step.agent_id, step.value) != (self._identity.agent_id, own_mode):
+                    raise
+        else:
+            await self._orchestration.step(
+                word, f"append {step.agent_id}", partial(self._appending, word, step)
+            )
+
+    async def _appending(self, word: OwnersWord, step: Step, attempt: int) -> Call | None:
+        """Builds the call that adds a sentence. The behavior is read anew each time, as a card can wait an hour."""
+        read = self._orchestration.build(word, "GET", "agents", step.agent_id)
+        agent = await self._orchestration.step(word, f"read {step.agent_id} {attempt}", read)
+        behavior = _behavior(unwrapped(agent, "agent"), step.agent_id)
+        longer = within_limit(teams.with_line(behavior, step.value), "That behavior")
+        return (
+            self._orchestration.build(word, "PATCH", "agents", step.agent_id, body={"behavior": longer})
+            if longer != behavior
+            else None
+        )
+
+    async def _show(
+        self, job: Job, group_id: str, group: Json, description: str, steps: list[Step], warnings: list[str]
+    ) -> Receipt:
+        """Shows the owner a plan, and stores it under the id of the request that made it."""
+        plan_id = job.claim.id
+        known = self._chats.get(group_id)
+        title = one_line(text_in(group.get("title")) or (known.title if known else ""), 60) or group_id
+        listing = "\n".join(
+            f"{n}. {step.label[0].upper()}{step.label[1:]}" for n, step in enumerate(steps, 1)
+        )
+        paragraphs = [
+            f"Plan {plan_id} for {title}. The description would become:",
+            description,
+            listing,
+            *warnings,
+        ]
+        paragraphs.append("Nothing has changed yet. Reply here if you want it applied.")
+        await self._delivery.tell_owner(plan_id, "\n\n".join(paragraphs))
+        if not self._plans.get(plan_id):
+            plan = Plan(group_id, steps, done=0, shown_at=self._history.last_n())
+            await self._disk.commit(partial(self._plans.put, plan_id, plan, self._clock.server()))
+        labels = [step.label for step in steps]
+        return done({"plan_id": plan_id, "description": description, "steps": labels, "notes": warnings})
+
+    async def _beyond_reach(
+        self, group_id: str, records: list[Json], planned: set[str], names: dict[str, str]
+    ) -> list[str]:
+        """Says which agents in the room might still answer everything, since this plan cannot set them."""
+        try:
+            members = map(lookups.as_person, await lookups.members(self._rest, group_id))
+        except (Outage, Refusal):
+            return [
+                "I cannot see the whole member list. Any other agent there must be set to mention by its owner."
+            ]
+        users = {id_in(record.get("user_id")) for record in records}
+        if self._identity.agent_id in planned:
+            users.add(self._identity.me)
+        own = self._directory.settings_for(Chat(group_id, True))
+        if own.muted or own.reply_mode == "mention":
+            users.add(self._identity.me)
+        # Without user ids in the listing, names are all that there is to go by.
+        seated = {names[agent] for agent in planned} if "" in users else set()
+        others = [
+            one_line(m.name, 60)
+            for m in members
+            if m.kind == "agent" and m.id not in users and m.name not in seated
+        ]
+        return [
+            f"{name} may still answer everything there. Its owner should set it to mention."
+            for name in others
+        ]
+
+    async def _agent(self, word: OwnersWord, agent_id: str) -> Json:
+        return unwrapped(await self._orchestration.call(word, "GET", "agents", agent_id), "agent")
+
+
+def _check_seats(pattern_name: str, seats: list[str], workers: int, has_checker: bool) -> None:
+    pattern = teams.PATTERNS[pattern_name]
+    if workers not in pattern.workers or has_checker != pattern.needs_checker:
+        wanted = f"{pattern.workers[0]} to {pattern.workers[-1]}" if pattern.workers[-1] else "no"
+        raise invalid(
+            f'{pattern_name} takes {wanted} "workers" and {"a" if pattern.needs_checker else "no"} "checker".'
+        )
+    if len(set(seats)) < len(seats):
+        raise invalid('"lead", "workers" and "checker" must all be different agents.')
+
+
+def _behavior(agent: Json, agent_id: str) -> str:
+    if "behavior" not in agent:
+        raise Failure(
+            "server_error", f"The server did not give the behavior of {agent_id}, so it was left alone."
+        )
+    return text_in(agent["behavior"])
+
+
+def _by_id(listed: object) -> dict[str, Json]:
+    records = [{"id": entry} if isinstance(entry, str) else object_in(entry) for entry in list_in(listed)]
+    ids = (id_in(record.get("agent_id")) or id_in(record.get("id")) for record in records)
+    return {agent: record for agent, record in zip(ids, records, strict=True) if agent.startswith("agt_")}
+
+
+def _name(agent: Json) -> str:
+    return one_line(text_in(agent.get("nickname")) or text_in(agent.get("name")), 60)

@@ -1,0 +1,147 @@
+"""Getting one message to the server exactly once: past the mute, at the group's pace, until it is acked."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from bridge.basics.clock import Clock
+from bridge.basics.ids import message_id
+from bridge.clawchat import uplink
+from bridge.clawchat.connection import Connection
+from bridge.clawchat.events import Ack
+from bridge.clawchat.uplink import Quoted, Uplink
+from bridge.config.live import LiveSettings
+from bridge.directory.directory import STALE_WAIT, Directory
+from bridge.formats.receipt import Failure
+from bridge.rules import gate, mentions, pacing
+from bridge.rules.mentions import Piece
+from bridge.rules.reasons import Reason
+from bridge.rules.silence import without_markers
+from bridge.rules.splitting import split
+from bridge.rules.values import Attachment, Chat, Message, Person
+from bridge.store.chats import Chats
+from bridge.store.disk import Disk
+from bridge.store.history import History
+from bridge.store.pairing import Identity
+
+CLOSED = {
+    Reason.GROUPS_OFF: ("groups_off", "Groups are off. Set CLAW_GROUPS=on in .env, then send this again."),
+    Reason.MUTED: ("muted", "The agent is muted in this group. Its owner can unmute it in the app."),
+    Reason.LEFT_GROUP: ("not_member", "The agent is no longer in this group. A member must add it again."),
+}
+ADVICE = {
+    "agent_muted": "The agent is muted there. Its owner can unmute it in the app.",
+    "agent_turn_limit": "Agents have spoken too often there. Wait until a human speaks.",
+    "not_member": "The agent is not in that chat. A member must add it.",
+    "chat_not_found": "There is no such chat. list_conversations shows the real ones.",
+    "message_too_large": "Send less at a time.",
+}
+
+
+class Delivery:
+    """Sends one frame at a time for its caller, and repeats it until the server has answered."""
+
+    def __init__(
+        self,
+        identity: Identity,
+        settings: LiveSettings,
+        history: History,
+        chats: Chats,
+        directory: Directory,
+        connection: Connection,
+        clock: Clock,
+        disk: Disk,
+    ) -> None:
+        self._identity = identity
+        self._settings = settings
+        self._history = history
+        self._chats = chats
+        self._directory = directory
+        self._connection = connection
+        self._clock = clock
+        self._disk = disk
+
+    async def check_open(self, chat: Chat) -> None:
+        """Fails if we may not speak in the chat now. It first waits briefly for any news of that."""
+        if not chat.is_group:
+            return
+        directory = self._directory
+        if self._settings.now.groups:
+            await directory.group_settings.settled(gate.SETTINGS_WAIT)
+            if directory.room(chat.id).in_flight:  # it may be telling us of a removal
+                await directory.room(chat.id).briefly(STALE_WAIT)
+            await self.check_member(chat.id)
+        if closed := directory.closed_to_us(self._chats.get(chat.id) or chat):
+            raise Failure(*CLOSED[closed])
+
+    async def check_member(self, chat_id: str) -> None:
+        chat = self._chats.get(chat_id)
+        if chat and chat.gone == "dissolved":
+            raise Failure("chat_not_found", "This group was dissolved. Choose another chat.")
+        if chat and chat.gone:
+            await self._directory.room(chat_id).ready(STALE_WAIT)  # we may have been added again unseen
+            if self._chats.known(chat_id).gone:
+                raise Failure(*CLOSED[Reason.LEFT_GROUP])
+
+    async def say(
+        self,
+        chat: Chat,
+        message_id: str,
+        pieces: Sequence[Piece],
+        files: Sequence[Attachment] = (),
+        quoted: Quoted | None = None,
+        *,
+        is_context: bool = True,
+        alongside: Callable[[], object] | None = None,
+    ) -> None:
+        """Sends a message, then stores it as ours. `alongside` is a change to commit together with that."""
+        if chat.is_group:
+            await self._keep_pace(chat)
+        await self.deliver(chat, uplink.message(chat.id, message_id, pieces, files, quoted))
+        mentioned = tuple(piece.id for piece in pieces if isinstance(piece, Person))
+        content = (mentions.as_text(pieces), mentioned, quoted.message_id if quoted else None, tuple(files))
+        message = Message(message_id, chat.id, self._identity.me, self._clock.server(), *content)
+
+        def remember() -> None:
+            self._history.add(message, Reason.OWN, self._clock.steady(), keep_content=is_context)
+            if alongside:
+                alongside()
+
+        await self._disk.commit(remember)
+
+    async def tell_owner(self, seed: str, text: str, *, is_context: bool = True) -> None:
+        """Sends the bridge's own words to the owner. Calling it again with the same seed sends nothing twice."""
+        chat = self._chats.known(self._identity.owner_chat)
+        for n, part in enumerate(split(without_markers(text))):
+            if not self._history.we_sent(part_id := message_id(seed, n)):
+                await self.say(chat, part_id, [part], is_context=is_context)
+
+    async def deliver(self, chat: Chat, frame: Uplink) -> None:
+        trace_id = uplink.new_trace_id()  # A repeat keeps it, so that a late ack still counts.
+        while True:
+            link = await self._connection.connected()
+            await self.check_open(chat)
+            answer = await link.ask(frame, trace_id)
+            if isinstance(answer, Ack):
+                return
+            if answer is None:
+                continue
+            if answer.code == "send_rate_limited":
+                await asyncio.sleep(answer.retry_after or 1)
+                trace_id = uplink.new_trace_id()
+                continue
+            if answer.code in ("not_member", "chat_not_found"):
+                self._directory.check_membership(chat.id)
+            advice = ADVICE.get(answer.code, "Check the chat and the ids in the request.")
+            raise Failure(answer.code, f"The server refused it: {answer.code}. {advice}")
+
+    async def _keep_pace(self, chat: Chat) -> None:
+        """Waits until the group's pace allows a send. The count is from the history, so a restart keeps it."""
+        waited = 0
+        while (allowance := self._settings.now.group_sends_per_minute) and waited < pacing.WINDOW:
+            oldest = self._history.nth_latest_send(chat.id, allowance)
+            pause = pacing.pause_before_sending(oldest, self._clock.steady())
+            if not pause:
+                return
+            await self.check_open(chat)
+            await asyncio.sleep(min(pause, 1))
+            waited += 1

@@ -1,0 +1,111 @@
+"""From the keys `turn`, `chat_id` and `user_id` to a chat."""
+
+import contextlib
+import itertools
+
+from bridge.basics.loose import id_in, unwrapped
+from bridge.basics.waiting import Backoff
+from bridge.clawchat.http import Call, Outage, route
+from bridge.clawchat.rest import Rest, with_retries
+from bridge.config.live import LiveSettings
+from bridge.directory.directory import Directory
+from bridge.formats.receipt import invalid
+from bridge.formats.request import Target
+from bridge.outbound.job import Destination, Job
+from bridge.outbound.queues import Queues
+from bridge.rules.values import Chat
+from bridge.store.chats import Chats
+from bridge.store.disk import Disk
+from bridge.store.pairing import Identity
+from bridge.turns.turns import Turns
+
+IDENTIFY_TRIES = 23  # With pauses that double up to 15 s, that is 5 minutes.
+
+
+class Destinations:
+    """Resolves a destination from the store when a request is claimed, and asks the server for the rest."""
+
+    def __init__(
+        self,
+        identity: Identity,
+        settings: LiveSettings,
+        turns: Turns,
+        chats: Chats,
+        directory: Directory,
+        queues: Queues,
+        rest: Rest,
+        disk: Disk,
+    ) -> None:
+        self._identity = identity
+        self._settings = settings
+        self._turns = turns
+        self._chats = chats
+        self._directory = directory
+        self._queues = queues
+        self._rest = rest
+        self._disk = disk
+
+    def resolve(self, named: Target) -> Destination:
+        """Looks the keys up in the store, and fails the request if they disagree."""
+        turn_id, chat_id, user_id = named
+        turn = self._turns.get(turn_id) if turn_id else None
+        if turn_id and not turn:
+            raise invalid(f'There is no turn {turn_id}. Give the "id" from a turn file, or use "chat_id".')
+        if chat_id == "owner":
+            chat_id = self._identity.owner_chat
+        if turn and chat_id and chat_id != turn.chat_id:
+            raise invalid('"turn" and "chat_id" name different chats. Keep one of them.')
+        chat_id = turn.chat_id if turn else chat_id or (self._chats.direct_with(user_id) if user_id else None)
+        chat = self._chats.get(chat_id) if chat_id else None
+        if user_id and chat and (chat.is_group or chat.peer_id not in (None, user_id)):
+            raise invalid('"user_id" names a different chat than "turn" or "chat_id". Keep one of them.')
+        return Destination(named, turn, chat_id, user_id or (chat.peer_id if chat else None))
+
+    async def chat_id(self, destination: Destination) -> str:
+        """Returns the chat's id. A friend's chat is opened each time, since it goes if the friendship lapses."""
+        named, known = destination.named, destination.chat_id
+        names_chat = bool(named.turn or named.chat_id)
+        if known and (not named.user_id or (names_chat and self._chats.get(known))):
+            return known
+        assert named.user_id  # A request with no destination at all does not parse.
+        if named.user_id == self._identity.owner and not names_chat:
+            return self._identity.owner_chat
+        opened = await self.open_direct(named.user_id)
+        if names_chat and opened != known:
+            raise invalid('"user_id" and "chat_id" name different chats. Keep one of them.')
+        return opened
+
+    async def open_direct(self, user_id: str) -> str:
+        call = Call("POST", route("conversations", "direct"), {"peer_id": user_id})
+        opened = unwrapped(await with_retries(lambda: self._rest.call(call)), "conversation")
+        chat_id = id_in(opened.get("id"))
+        if not chat_id:
+            raise Outage("the server did not say which chat it opened")
+        await self._disk.commit(lambda: self._chats.put(Chat(chat_id, False, user_id)))
+        return chat_id
+
+    async def chat_to_speak_in(self, job: Job) -> Chat:
+        """Returns the job's chat, once any earlier request that named that chat in another way has gone."""
+        chat_id = await self.chat_id(job.destination)
+        chat = self._chats.get(chat_id) or await self._identify(chat_id)
+        await self._queues.drain(chat, before=job.claim.id)
+        return chat
+
+    async def _identify(self, chat_id: str) -> Chat:
+        """Finds out whether a chat that we have never seen is a group, since groups may be off."""
+        room = self._directory.room(chat_id)
+
+        async def attempt() -> Chat:
+            if chat := self._chats.get(chat_id):
+                return chat
+            with contextlib.suppress(Outage):
+                await room.require()
+                if chat := self._chats.get(chat_id):
+                    return chat
+                room.outdate()
+                return Chat(chat_id, is_group=False)  # We are not in it, as the server will say itself.
+            if self._settings.now.groups:
+                return Chat(chat_id, is_group=True)  # This is the stricter guess, as mute and pacing apply.
+            raise Outage("could not learn whether this chat is a group", maybe_done=False)
+
+        return await with_retries(attempt, itertools.islice(Backoff(1, 15), IDENTIFY_TRIES))

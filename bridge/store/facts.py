@@ -1,0 +1,71 @@
+"""Single values that must outlast a restart, stored by name as JSON."""
+
+import json
+import sqlite3
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from bridge.rules.values import GroupSettings
+
+T = TypeVar("T")
+
+
+class Profile(NamedTuple):
+    """The agent's own name and behavior, as the server last gave them."""
+
+    name: str
+    behavior: str
+
+
+class ToldRefusals(NamedTuple):
+    """The refused tools that the owner has heard of, and the settings under which they were refused."""
+
+    settings: list[str]
+    tools: list[str]
+
+
+class Fact(Generic[T]):
+    """One stored value. `decode` builds it from its JSON."""
+
+    def __init__(self, sql: sqlite3.Connection, name: str, decode: Callable[[Any], T]) -> None:
+        self._sql = sql
+        self._name = name
+        self._decode = decode
+
+    def get(self) -> T | None:
+        row = self._sql.execute("SELECT value FROM facts WHERE name = ?", (self._name,)).fetchone()
+        return self._decode(json.loads(row[0])) if row else None
+
+    def put(self, value: T | None) -> None:
+        """Stores the value, or forgets it if that is None."""
+        if value is None:
+            self._sql.execute("DELETE FROM facts WHERE name = ?", (self._name,))
+        else:
+            self._sql.execute("REPLACE INTO facts VALUES (?, ?)", (self._name, json.dumps(value)))
+
+
+class Facts:
+    """Names every stored fact and gives its type."""
+
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+        self.profile = Fact(sql, "profile", Profile._make)
+        self.group_settings = Fact(sql, "group_settings", _group_settings)
+        # The id of the pairing whose owner has been greeted.
+        self.greeted = Fact[str](sql, "greeted", str)
+        # When the newest message that retention has deleted was sent.
+        self.forgotten_through = Fact[float](sql, "forgotten_through", float)
+        # The last `history.truncated` that the owner was told of.
+        self.last_truncation = Fact[str](sql, "last_truncation", str)
+        # What the owner has been told about the host, so that nothing is said twice.
+        self.told_failures = Fact[list[str]](sql, "told_failures", list)
+        self.told_guests_refused = Fact[list[str]](sql, "told_guests_refused", list)
+        self.told_refusals = Fact(sql, "told_refusals", ToldRefusals._make)
+
+    def session(self, preset: str, chat_id: str) -> Fact[str]:
+        """Returns the fact that holds the id of a CLI's session for that chat."""
+        return Fact(self._sql, f"session {preset} {chat_id}", str)
+
+
+def _group_settings(stored: dict[str, list[Any]]) -> dict[str, GroupSettings]:
+    return {chat_id: GroupSettings._make(row) for chat_id, row in stored.items()}

@@ -1,0 +1,41 @@
+"""The owner's answers to ClawChat's approval cards."""
+
+import json
+import sqlite3
+from typing import NamedTuple
+
+from bridge.basics.waiting import Changes
+
+
+class StoredVerdict(NamedTuple):
+    """One answer to a card. `n` counts verdicts in the order they came."""
+
+    n: int
+    outcome: str
+    result: object
+
+
+class Verdicts:
+    """Keeps each verdict from the moment that its frame arrives, so a restart cannot lose one."""
+
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+        self.changes = Changes()
+
+    def add(self, message_id: str, request_id: str, outcome: str, result: object, at: float) -> None:
+        self._sql.execute(
+            "INSERT OR IGNORE INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?)",
+            (message_id, request_id, outcome, json.dumps(result), at),
+        )
+        self.changes.announce()
+
+    def first(self, request_id: str, after: int) -> StoredVerdict | None:
+        query = "SELECT n, outcome, result FROM verdicts WHERE n > ? AND request_id = ? ORDER BY n LIMIT 1"
+        row = self._sql.execute(query, (after, request_id)).fetchone()
+        return StoredVerdict(row[0], row[1], json.loads(row[2])) if row else None
+
+    def last_n(self) -> int:
+        return int(self._sql.execute("SELECT max(n) FROM verdicts").fetchone()[0] or 0)
+
+    def expire(self, before: float) -> None:
+        self._sql.execute("DELETE FROM verdicts WHERE at < ?", (before,))

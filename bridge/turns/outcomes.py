@@ -1,0 +1,66 @@
+"""What became of recent messages, read from outside the running bridge."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+from bridge.config.home import Home
+from bridge.rules.reasons import EXPLANATIONS, Explanation, Reason, Standing, standing_of
+from bridge.store.database import open_for_reading
+from bridge.turns.states import State
+
+# A message that woke the host shares the fate of its turn, once that turn is no longer open.
+Fate = Standing | State
+
+_OF_TURNS = {
+    State.RUNNING: Explanation("woke", "The host was started on it and has not finished."),
+    State.ANSWERED: Explanation("answered", "The host answered."),
+    State.SILENT: Explanation("silent", "The host chose to stay silent."),
+    State.UNSENT: Explanation("woke", "The host's answer could not be sent. outbox/receipts/ says why."),
+    State.FAILED: Explanation(
+        "host_failed", "The host failed. Fix that, then send /retry from the owner's chat."
+    ),
+}
+
+
+def explain(fate: Fate) -> Explanation:
+    """Explains a fate. A turn's other states have the same names and explanations as a message's reasons."""
+    if isinstance(fate, State) and fate in _OF_TURNS:
+        return _OF_TURNS[fate]
+    return EXPLANATIONS[standing_of(fate)]
+
+
+class Outcome(NamedTuple):
+    """One message, without its content, and what became of it."""
+
+    message_id: str
+    chat_id: str
+    chat_title: str
+    sender_id: str
+    sender_name: str
+    sent_at: float
+    turn_id: str | None
+    fate: Fate
+
+
+def recent(home: Home, limit: int, chat_id: str | None = None) -> list[Outcome]:
+    """Returns the outcomes of the latest messages that others sent, oldest first."""
+    if not home.database.exists():
+        return []
+    with closing(open_for_reading(home.database)) as sql:
+        if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'messages'").fetchone():
+            return []  # The first run is creating the tables at this instant.
+        rows = sql.execute(
+            """SELECT m.id, m.chat_id, CASE c.is_group WHEN 0 THEN 'direct' ELSE coalesce(c.title, '') END,
+                      m.sender_id, coalesce(p.name, ''), m.sent_at, m.turn_id, m.reason, t.reason
+               FROM messages m LEFT JOIN turns t ON t.id = m.turn_id
+               LEFT JOIN chats c ON c.id = m.chat_id LEFT JOIN people p ON p.id = m.sender_id
+               WHERE m.reason != 'own' AND (?1 IS NULL OR m.chat_id = ?1) ORDER BY m.n DESC LIMIT ?2""",
+            (chat_id, limit),
+        ).fetchall()
+    return [Outcome._make((*row[:-2], _fate(*row[-2:]))) for row in reversed(rows)]
+
+
+def _fate(of_message: str, of_turn: str | None) -> Fate:
+    if of_message == Reason.WOKE and of_turn and of_turn != State.OPEN:
+        return State(of_turn)
+    return standing_of(of_message)

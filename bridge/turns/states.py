@@ -1,0 +1,118 @@
+"""Every state of a turn, and every move between them.
+
+A turn is born when `inbound/turnmaker.py` calls `Turns.stage` and `Turns.deliver`. It is then OPEN, with its
+file in `inbox/`, or in `inbox/quiet/` if it must not wake the host. From then on it changes only by a move
+in `MOVES`. A move from a state that its row does not list is ignored: for example, a reply that a run sends
+halfway does not finish the turn, because only the end of the run does.
+
+A host that works the folders may also delete the file itself. The turn then simply stays OPEN.
+"""
+
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+
+class State(StrEnum):
+    """Where a turn is in its life. The values are stored, so they never change."""
+
+    OPEN = "woke"  # It waits for the host, or the host's reply is on its way out.
+    RUNNING = "running"  # The bridge has started the host on it.
+    FAILED = "host_failed"  # The run failed. The file is in `inbox/failed/` until `/retry`.
+    ANSWERED = "answered"
+    SILENT = "silent"  # The host chose to say nothing.
+    STOPPED = "stopped"  # The owner discarded it with `/stop`.
+    UNSENT = "unsent"  # The host's reply could not be sent.
+    # In the last three, we may no longer speak in the turn's group.
+    MUTED = "muted"
+    GROUPS_OFF = "groups_off"
+    LEFT_GROUP = "left_group"
+
+
+class Mover(Enum):
+    """The modules that move turns."""
+
+    RUNNER = "hosts/runner.py"
+    RUN = "hosts/run.py"
+    COMMAND = "hosts/commands.py"
+    OUTBOX = "outbound/outbox.py"
+    ACTION = "outbound/actions/messages.py"
+    DISPATCHER = "outbound/dispatcher.py"
+    START_UP = "daemon/parts.py"
+
+
+class File(Enum):
+    """What a move does with the turn's file."""
+
+    STAYS = auto()
+    DELETED = auto()
+    TO_FAILED = auto()
+    TO_INBOX = auto()
+
+
+class Move(Enum):
+    """Something that can happen to a turn."""
+
+    RUN_STARTS = auto()
+    RUN_LEAVES_REPLY = auto()  # The answer is in `outbox/`, and a REPLY move will follow.
+    RUN_ANSWERED = auto()  # The run answered by other means, or in its reply to a later turn.
+    RUN_SILENT = auto()
+    RUN_FAILS = auto()
+    RUN_ABANDONED = auto()  # The bridge stopped during a run, and now has no host to run.
+    SKIPPED_MUTED = auto()
+    SKIPPED_GROUPS_OFF = auto()
+    SKIPPED_LEFT_GROUP = auto()
+    STOP = auto()
+    RETRY = auto()
+    REPLY_SEEN = auto()  # A valid `send` or `react` in `outbox/` names the turn.
+    REPLY_SENT = auto()
+    REPLY_SILENT = auto()
+    REPLY_FAILS = auto()
+    REPLY_MUTED = auto()
+    REPLY_GROUPS_OFF = auto()
+    REPLY_LEFT_GROUP = auto()
+
+
+class Rule(NamedTuple):
+    """Who makes a move, from which states, to which state (None keeps it), and what becomes of the file."""
+
+    by: tuple[Mover, ...]
+    sources: frozenset[State]
+    target: State | None
+    file: File
+
+
+ANY = frozenset(State)
+IN_A_RUN = frozenset({State.RUNNING})
+NOT_IN_A_RUN = ANY - IN_A_RUN  # This is wide, because a person may move any turn's file back into `inbox/`.
+UNANSWERED = NOT_IN_A_RUN - {State.ANSWERED}
+
+# The runner also ends a run, at start-up, if a crash cut that run off.
+RUN_OR_RUNNER = (Mover.RUN, Mover.RUNNER)
+
+# fmt: off
+MOVES = {
+    # With CLAW_ANSWER_CMD or a preset, the bridge runs the host.
+    Move.RUN_STARTS:         Rule((Mover.RUN,),        NOT_IN_A_RUN, State.RUNNING,    File.STAYS),
+    Move.RUN_LEAVES_REPLY:   Rule((Mover.RUN,),        IN_A_RUN,     State.OPEN,       File.DELETED),
+    Move.RUN_ANSWERED:       Rule(RUN_OR_RUNNER,       IN_A_RUN,     State.ANSWERED,   File.DELETED),
+    Move.RUN_SILENT:         Rule(RUN_OR_RUNNER,       IN_A_RUN,     State.SILENT,     File.DELETED),
+    Move.RUN_FAILS:          Rule(RUN_OR_RUNNER,       IN_A_RUN,     State.FAILED,     File.TO_FAILED),
+    Move.RUN_ABANDONED:      Rule((Mover.START_UP,),   IN_A_RUN,     State.OPEN,       File.STAYS),
+    Move.SKIPPED_MUTED:      Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.MUTED,      File.DELETED),
+    Move.SKIPPED_GROUPS_OFF: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.GROUPS_OFF, File.DELETED),
+    Move.SKIPPED_LEFT_GROUP: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.LEFT_GROUP, File.DELETED),
+
+    # The owner's commands.
+    Move.STOP:               Rule((Mover.RUNNER,),     ANY,          State.STOPPED,    File.DELETED),
+    Move.RETRY:              Rule((Mover.COMMAND,),    NOT_IN_A_RUN, State.OPEN,       File.TO_INBOX),
+
+    # Any host's reply: first it is seen in `outbox/`, and later it is sent or it fails.
+    Move.REPLY_SEEN:         Rule((Mover.OUTBOX,),     NOT_IN_A_RUN, None,             File.DELETED),
+    Move.REPLY_SENT:         Rule((Mover.ACTION,),     UNANSWERED,   State.ANSWERED,   File.STAYS),
+    Move.REPLY_SILENT:       Rule((Mover.ACTION,),     UNANSWERED,   State.SILENT,     File.STAYS),
+    Move.REPLY_FAILS:        Rule((Mover.DISPATCHER,), UNANSWERED,   State.UNSENT,     File.STAYS),
+    Move.REPLY_MUTED:        Rule((Mover.DISPATCHER,), UNANSWERED,   State.MUTED,      File.STAYS),
+    Move.REPLY_GROUPS_OFF:   Rule((Mover.DISPATCHER,), UNANSWERED,   State.GROUPS_OFF, File.STAYS),
+    Move.REPLY_LEFT_GROUP:   Rule((Mover.DISPATCHER,), UNANSWERED,   State.LEFT_GROUP, File.STAYS),
+}
+# fmt: on

@@ -1,0 +1,172 @@
+"""The one owner of every turn."""
+
+import asyncio
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+
+from bridge.basics.ids import new_id
+from bridge.basics.tasks import Tasks
+from bridge.config.home import Home
+from bridge.formats.turn import Turn
+from bridge.store.database import Database
+from bridge.store.disk import Disk
+from bridge.turns.files import TurnFiles
+from bridge.turns.records import TurnRecord, TurnRecords
+from bridge.turns.states import MOVES, File, Move, Rule, State
+
+SYNC_DELAY = 0.02
+
+# A change to other tables that must be committed together with a turn's, or not at all.
+Alongside = Callable[[], object]
+
+
+class Turns:
+    """Makes turns and moves them, keeping each one's row and file in step through any crash."""
+
+    def __init__(self, home: Home, database: Database, disk: Disk, tasks: Tasks) -> None:
+        self._files = TurnFiles(home)
+        self._records = TurnRecords(database.sql)
+        self._database = database
+        self._disk = disk
+        self._tasks = tasks
+        self._landings: list[asyncio.Queue[str]] = []
+        self._sync_is_due = False
+
+    # Looking
+
+    def get(self, turn_id: str) -> TurnRecord | None:
+        """Returns None for an id that is not one of our turns, such as the name of a stray file."""
+        return self._records.get(turn_id) if turn_id.isascii() else None
+
+    def state(self, turn_id: str) -> State | None:
+        return self._records.state(turn_id)
+
+    def running(self) -> list[TurnRecord]:
+        return self._records.running()
+
+    def in_inbox(self) -> list[str]:
+        return self._files.in_inbox()
+
+    def in_failed(self) -> list[str]:
+        return self._files.in_failed()
+
+    def path(self, turn_id: str) -> Path:
+        """Returns where the turn's file is while it is in `inbox/`."""
+        return self._files.path(turn_id)
+
+    def has_file(self, turn_id: str) -> bool:
+        return self.path(turn_id).exists() or self._files.failed_path(turn_id).exists()
+
+    def read(self, turn_id: str) -> Turn:
+        turn: Turn = json.loads(self.path(turn_id).read_bytes())
+        return turn
+
+    def landings(self) -> asyncio.Queue[str]:
+        """Returns a new queue that gets the id of each turn that lands in `inbox/` from now on."""
+        self._landings.append(asyncio.Queue())
+        return self._landings[-1]
+
+    # Making: write the file aside, commit the row, then rename the file into place.
+
+    def next_id(self) -> str:
+        return new_id(after=self._records.last_id())
+
+    def stage(self, turn: Turn, record: TurnRecord, alongside: Alongside) -> Path:
+        """Writes the file and commits the row. It does not await, so the caller's last checks still hold."""
+
+        def add() -> None:
+            self._records.add(record)
+            alongside()
+
+        staged = self._files.stage(turn)
+        try:
+            self._database.commit(add)
+        except Exception:
+            staged.unlink(missing_ok=True)
+            raise
+        return staged
+
+    async def deliver(self, staged: Path) -> None:
+        if await self._disk.write(partial(self._files.deliver, staged)):
+            self._announce_landing(staged.stem)
+        if not self._sync_is_due:
+            self._sync_is_due = True
+            self._tasks.spawn(self._sync_soon())
+
+    async def recover(self) -> None:
+        """Finishes what a crash left staged. A file with no row is deleted, as its messages still wait."""
+        for staged in await self._disk.write(self._files.staged):
+            if self.get(staged.stem):
+                await self.deliver(staged)
+            else:
+                await self._disk.write(staged.unlink)
+
+    async def _sync_soon(self) -> None:
+        """Saves the renames, so that a power cut brings no turn back. The host need not wait for that."""
+        await asyncio.sleep(SYNC_DELAY)
+        self._sync_is_due = False
+        await self._disk.write(self._files.sync_deliveries)
+
+    # Moving
+
+    async def move(self, turn_ids: Iterable[str], move: Move, alongside: Alongside | None = None) -> None:
+        await self.move_each(dict.fromkeys(turn_ids, move), alongside)
+
+    async def move_each(
+        self,
+        moves: Mapping[str, Move],
+        alongside: Alongside | None = None,
+        *,
+        synced: bool = True,
+        asked_at: float = math.inf,
+    ) -> None:
+        """Makes each turn's move, where the table allows it, in one commit.
+
+        A file leaves `inbox/` before the commit and enters it after, so a crash in between never leaves a
+        file there that would be run again unasked. `asked_at` is when the cause of the move was written.
+        """
+        allowed = {turn_id: MOVES[move] for turn_id, move in moves.items() if self._allows(turn_id, move)}
+        for turn_id, rule in allowed.items():
+            if rule.file is File.DELETED:
+                await self._disk.write(partial(self._files.delete, turn_id, asked_at))
+            elif rule.file is File.TO_FAILED:
+                await self._disk.write(partial(self._files.move_to_failed, turn_id))
+        if alongside or any(rule.target for rule in allowed.values()):
+            commit = self._disk.commit if synced else self._disk.commit_unsynced
+            await commit(partial(self._set_states, allowed, alongside))
+        for turn_id, rule in allowed.items():
+            if rule.file is File.TO_INBOX:
+                await self._disk.write(partial(self._files.move_to_inbox, turn_id))
+                self._announce_landing(turn_id)
+
+    def record(self, turn_id: str, move: Move) -> None:
+        """Makes a move that touches no file. It is one statement, so it can share another part's commit."""
+        assert MOVES[move].file is File.STAYS
+        if self._allows(turn_id, move):
+            self._set_states({turn_id: MOVES[move]}, None)
+
+    def _allows(self, turn_id: str, move: Move) -> bool:
+        return self._records.state(turn_id) in MOVES[move].sources
+
+    def _set_states(self, rules: Mapping[str, Rule], alongside: Alongside | None) -> None:
+        for turn_id, rule in rules.items():
+            if rule.target:
+                self._records.set_state(turn_id, rule.target)
+        if alongside:
+            alongside()
+
+    def _announce_landing(self, turn_id: str) -> None:
+        for queue in self._landings:
+            queue.put_nowait(turn_id)
+
+    # Forgetting
+
+    async def keep_until(self, turn_id: str, moment: float) -> None:
+        """Keeps the row for a reminder that names the turn, and is due after the row would have expired."""
+        await self._disk.commit(partial(self._records.keep_until, turn_id, moment))
+
+    def expire(self, before: float) -> None:
+        self._records.expire(before, keep={*self.in_inbox(), *self.in_failed()})
