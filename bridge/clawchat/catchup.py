@@ -12,7 +12,8 @@ LONGEST_WAIT = 10
 class CatchUp:
     """Tracks the replay of missed frames that follows each connect.
 
-    Turns, runs and lapses wait for it to end, because a later frame may recall a message or answer a question.
+    Turns, runs and timeouts wait for it to end, because a later frame may recall a message or bring a verdict.
+    `done` is also set if the server stays away, so `up_to_date` is the stricter test.
     """
 
     def __init__(self, clock: Clock) -> None:

@@ -191,8 +191,9 @@ class Bridge:
 
             await start_running_hosts(self)
         else:
-            await self.turns.move([record.id for record in self.turns.running()], Move.RUN_ABANDONED)
-            self.tasks.spawn(self.outbox.expect_replies(self.turns.landings()))
+            # A run that was cut off is not handed to another kind of host, as it may be half done.
+            await self.turns.move([record.id for record in self.turns.running()], Move.RUN_FAILS)
+            self.turns.on_landing(lambda _: self.outbox.expect_request())
         if settings.wake_cmd:
             from bridge.hosts.doorbell import keep_ringing
 

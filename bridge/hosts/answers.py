@@ -18,7 +18,7 @@ OWN_SENDS_WAIT = 900
 
 
 class Answers:
-    """Drops answers in `outbox/`, as any host would, so that they get every guarantee of a request."""
+    """Writes answers in `outbox/`, as any host would, so that they get every guarantee of a request."""
 
     def __init__(
         self,
@@ -51,15 +51,15 @@ class Answers:
             return text.strip() in self._recent_sends.texts(chat.id)
         return False
 
-    async def drop(self, chat: Chat, turn_id: str, text: str) -> None:
+    async def write(self, chat: Chat, turn_id: str, text: str) -> None:
         request = files.encode({"turn": turn_id} | self._as_request(chat, text))
         await self._disk.write(partial(self._write, _name(turn_id), request))
 
-    async def send_dropped(self) -> None:
+    async def send_written(self) -> None:
         await self._outbox.scan()
 
-    def is_unsent(self, turn_id: str) -> bool:
-        """Returns whether an answer to that turn has been dropped, and has no receipt yet."""
+    def has_left_reply(self, turn_id: str) -> bool:
+        """Returns whether an answer to that turn has been written, and has no receipt yet."""
         return (self._home.outbox / _name(turn_id)).exists() or self._claims.holds(_name(turn_id))
 
     def _write(self, name: str, request: bytes) -> None:

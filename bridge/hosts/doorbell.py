@@ -1,5 +1,6 @@
 """CLAW_WAKE_CMD."""
 
+import asyncio
 import logging
 import os
 
@@ -16,7 +17,8 @@ log = logging.getLogger(__name__)
 
 async def keep_ringing(home: Home, settings: Settings, turns: Turns, outbox: Outbox, status: Status) -> None:
     """Runs the command once for each turn that is still in `inbox/`, one ring at a time."""
-    landings = turns.landings()
+    landings: asyncio.Queue[str] = asyncio.Queue()
+    turns.on_landing(landings.put_nowait)
     for turn_id in turns.in_inbox():
         landings.put_nowait(turn_id)
     while True:

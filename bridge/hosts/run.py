@@ -101,7 +101,7 @@ class Run:
         try:
             with self._recent_sends.watching(self._chat.id):
                 self._work = self._tasks.spawn(self._ask_the_host())
-                # The start is synced, so that not even a power cut repeats the run. The host need not wait for it.
+                # The commit above is synced once the host is under way, so that no power cut repeats the run.
                 await asyncio.wait([self._work], timeout=SYNC_DELAY)
                 if not self._work.done():
                     await self._disk.sync()
@@ -154,11 +154,11 @@ class Run:
         answered = spoke or bool(self._text)
         moves = dict.fromkeys(self.turn_ids, Move.RUN_ANSWERED if answered else Move.RUN_SILENT)
         if self._text:
-            await self._answers.drop(self._chat, self.turn_ids[-1], self._text)
+            await self._answers.write(self._chat, self.turn_ids[-1], self._text)
             moves[self.turn_ids[-1]] = Move.RUN_LEAVES_REPLY
         # This commit is synced by the record of the send, or by the next run.
         await self._turns.move_each(moves, self._record_success, synced=False)
-        await self._answers.send_dropped()
+        await self._answers.send_written()
         log.info("Turn %s: %s", ", ".join(self.turn_ids), "answered" if answered else "silent")
 
     def _record_success(self) -> None:

@@ -45,7 +45,7 @@ async def settle_cut_off_runs(
     for chat_id, turn_ids in cut_off.items():
         chat = directory.chat(chat_id)
         typing.clear(chat)
-        if answers.is_unsent(turn_ids[-1]):
+        if answers.has_left_reply(turn_ids[-1]):
             await turns.move(turn_ids, Move.RUN_ANSWERED)
         elif turns.has_file(turn_ids[0]):
             failure = HostFailed("the bridge stopped during the run, which may have been partly done")
@@ -82,7 +82,7 @@ class Runner:
         self.runs: dict[str, Run] = {}  # by chat
 
     def start(self) -> None:
-        self._tasks.spawn(self._follow_landings(self._turns.landings()))
+        self._turns.on_landing(self._take_up)
         self._tasks.spawn(self._keep_listing())
 
     def can_answer(self, turn_id: str) -> bool:
@@ -101,10 +101,6 @@ class Runner:
             await self._turns.move(sorted(turn_ids), Move.STOP)
             log.info("Turn %s: silent (stopped)", ", ".join(sorted(turn_ids)))
         return len(turn_ids)
-
-    async def _follow_landings(self, landings: asyncio.Queue[str]) -> None:
-        while True:
-            self._take_up(await landings.get())
 
     async def _keep_listing(self) -> None:
         """Finds the turns that were there at start, and any that a person moves back by hand."""

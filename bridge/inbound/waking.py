@@ -11,7 +11,10 @@ from bridge.store.history import History
 
 
 class Waking:
-    """Decides about a batch from what is stored now, and records what a wake uses up."""
+    """Decides about a batch from what is stored now.
+
+    The door is CLAW_AGENT_DOOR, by which another agent can wake the host once for each human line.
+    """
 
     def __init__(self, settings: LiveSettings, directory: Directory, history: History, chats: Chats) -> None:
         self._settings = settings

@@ -65,7 +65,9 @@ class Destinations:
         """Returns the chat's id. A friend's chat is opened each time, since it goes if the friendship lapses."""
         named, known = destination.named, destination.chat_id
         names_chat = bool(named.turn or named.chat_id)
-        if known and (not named.user_id or (names_chat and self._chats.get(known))):
+        if known and not named.user_id:
+            return known
+        if known and names_chat and (chat := self._chats.get(known)) and chat.peer_id == named.user_id:
             return known
         assert named.user_id  # A request with no destination at all does not parse.
         if named.user_id == self._identity.owner and not names_chat:

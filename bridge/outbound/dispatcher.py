@@ -116,7 +116,7 @@ class Dispatcher:
             receipt = await self._handlers[type(request)](request, job)
         except (Failure, Outage, Refusal) as error:
             failure = as_failure(error)
-            if job.turn and request.is_reply and failure.code != "invalid_request":
+            if job.turn and request.speech is not None and failure.code != "invalid_request":
                 await self._turns.move([job.turn.id], FAILED_REPLY.get(failure.code, Move.REPLY_FAILS))
             await self._fail(claim, failure)
         else:

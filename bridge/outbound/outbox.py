@@ -76,11 +76,6 @@ class Outbox:
                 next_due = min([RESCAN_SECONDS, *map(_time_left, self._parked.values())])
                 await until(self._changed, max(next_due, LATENCY))
 
-    async def expect_replies(self, landings: asyncio.Queue[str]) -> None:
-        while True:
-            await landings.get()
-            self.expect_request()
-
     def expect_request(self) -> None:
         """Lists the folder very often for a moment, since a script can answer a turn within milliseconds.
 

@@ -98,7 +98,8 @@ class ServerConnection:
                         frames.append(self._numbered(frame("replay.done", {}), position))
                     if not frames:
                         world.changed.wait()
-                self._send(*filter(None, frames))
+                if self._send(*filter(None, frames)) and self._mode == "legacy":
+                    self._advance(position)  # In legacy delivery, a frame counts once it is written.
             with self._writing:
                 if self._protocol.state is State.OPEN:
                     self._protocol.send_close(*closing)
@@ -110,8 +111,6 @@ class ServerConnection:
         A string in the log stands for a frame that is too broken to show its number, so it is sent as it
         is.
         """
-        if self._mode == "legacy":
-            self._world.cursors[self._device] = position
         if self._mode == "legacy" or (isinstance(entry, dict) and entry.get("event") == "message.recall"):
             return entry
         if self._mode == "dseq":
@@ -179,7 +178,8 @@ class ServerConnection:
             if self._protocol.close_rcvd:
                 return
 
-    def _send(self, *frames: Json | str) -> None:
+    def _send(self, *frames: Json | str) -> bool:
+        """Writes the frames, and returns False if the socket had already closed."""
         with self._writing:
             if self._protocol.state is State.OPEN and not self._world.mischief.deaf:
                 for entry in frames:
@@ -187,6 +187,7 @@ class ServerConnection:
                         (entry if isinstance(entry, str) else json.dumps(entry)).encode()
                     )
                 self._flush()
+            return self._protocol.state is State.OPEN
 
     def _flush(self) -> None:
         if data := b"".join(self._protocol.data_to_send()):

@@ -5,7 +5,8 @@ file in `inbox/`, or in `inbox/quiet/` if it must not wake the host. From then o
 in `MOVES`. A move from a state that its row does not list is ignored: for example, a reply that a run sends
 halfway does not finish the turn, because only the end of the run does.
 
-A host that works the folders may also delete the file itself. The turn then simply stays OPEN.
+A host that works the folders may also delete the file itself. The turn then simply stays OPEN. After
+CLAW_KEEP_DAYS, `Turns.expire` deletes the row of any turn that has no file left.
 """
 
 from enum import Enum, StrEnum, auto
@@ -15,7 +16,7 @@ from typing import NamedTuple
 class State(StrEnum):
     """Where a turn is in its life. The values are stored, so they never change."""
 
-    OPEN = "woke"  # It waits for the host, or the host's reply is on its way out.
+    OPEN = "woke"  # Nothing is settled: it waits for the host, is quiet, or has a reply on the way.
     RUNNING = "running"  # The bridge has started the host on it.
     FAILED = "host_failed"  # The run failed. The file is in `inbox/failed/` until `/retry`.
     ANSWERED = "answered"
@@ -57,7 +58,6 @@ class Move(Enum):
     RUN_ANSWERED = auto()  # The run answered by other means, or in its reply to a later turn.
     RUN_SILENT = auto()
     RUN_FAILS = auto()
-    RUN_ABANDONED = auto()  # The bridge stopped during a run, and now has no host to run.
     SKIPPED_MUTED = auto()
     SKIPPED_GROUPS_OFF = auto()
     SKIPPED_LEFT_GROUP = auto()
@@ -84,10 +84,11 @@ class Rule(NamedTuple):
 ANY = frozenset(State)
 IN_A_RUN = frozenset({State.RUNNING})
 NOT_IN_A_RUN = ANY - IN_A_RUN  # This is wide, because a person may move any turn's file back into `inbox/`.
-UNANSWERED = NOT_IN_A_RUN - {State.ANSWERED}
+AWAITS_REPLY = NOT_IN_A_RUN - {State.ANSWERED}  # A host may still reply after silence, a failure or `/stop`.
 
 # The runner also ends a run, at start-up, if a crash cut that run off.
 RUN_OR_RUNNER = (Mover.RUN, Mover.RUNNER)
+RUN_OR_RECOVERY = (*RUN_OR_RUNNER, Mover.START_UP)  # With no host to run, there is no runner.
 
 # fmt: off
 MOVES = {
@@ -96,8 +97,7 @@ MOVES = {
     Move.RUN_LEAVES_REPLY:   Rule((Mover.RUN,),        IN_A_RUN,     State.OPEN,       File.DELETED),
     Move.RUN_ANSWERED:       Rule(RUN_OR_RUNNER,       IN_A_RUN,     State.ANSWERED,   File.DELETED),
     Move.RUN_SILENT:         Rule(RUN_OR_RUNNER,       IN_A_RUN,     State.SILENT,     File.DELETED),
-    Move.RUN_FAILS:          Rule(RUN_OR_RUNNER,       IN_A_RUN,     State.FAILED,     File.TO_FAILED),
-    Move.RUN_ABANDONED:      Rule((Mover.START_UP,),   IN_A_RUN,     State.OPEN,       File.STAYS),
+    Move.RUN_FAILS:          Rule(RUN_OR_RECOVERY,     IN_A_RUN,     State.FAILED,     File.TO_FAILED),
     Move.SKIPPED_MUTED:      Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.MUTED,      File.DELETED),
     Move.SKIPPED_GROUPS_OFF: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.GROUPS_OFF, File.DELETED),
     Move.SKIPPED_LEFT_GROUP: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.LEFT_GROUP, File.DELETED),
@@ -108,11 +108,11 @@ MOVES = {
 
     # Any host's reply: first it is seen in `outbox/`, and later it is sent or it fails.
     Move.REPLY_SEEN:         Rule((Mover.OUTBOX,),     NOT_IN_A_RUN, None,             File.DELETED),
-    Move.REPLY_SENT:         Rule((Mover.ACTION,),     UNANSWERED,   State.ANSWERED,   File.STAYS),
-    Move.REPLY_SILENT:       Rule((Mover.ACTION,),     UNANSWERED,   State.SILENT,     File.STAYS),
-    Move.REPLY_FAILS:        Rule((Mover.DISPATCHER,), UNANSWERED,   State.UNSENT,     File.STAYS),
-    Move.REPLY_MUTED:        Rule((Mover.DISPATCHER,), UNANSWERED,   State.MUTED,      File.STAYS),
-    Move.REPLY_GROUPS_OFF:   Rule((Mover.DISPATCHER,), UNANSWERED,   State.GROUPS_OFF, File.STAYS),
-    Move.REPLY_LEFT_GROUP:   Rule((Mover.DISPATCHER,), UNANSWERED,   State.LEFT_GROUP, File.STAYS),
+    Move.REPLY_SENT:         Rule((Mover.ACTION,),     AWAITS_REPLY, State.ANSWERED,   File.STAYS),
+    Move.REPLY_SILENT:       Rule((Mover.ACTION,),     AWAITS_REPLY, State.SILENT,     File.STAYS),
+    Move.REPLY_FAILS:        Rule((Mover.DISPATCHER,), AWAITS_REPLY, State.UNSENT,     File.STAYS),
+    Move.REPLY_MUTED:        Rule((Mover.DISPATCHER,), AWAITS_REPLY, State.MUTED,      File.STAYS),
+    Move.REPLY_GROUPS_OFF:   Rule((Mover.DISPATCHER,), AWAITS_REPLY, State.GROUPS_OFF, File.STAYS),
+    Move.REPLY_LEFT_GROUP:   Rule((Mover.DISPATCHER,), AWAITS_REPLY, State.LEFT_GROUP, File.STAYS),
 }
 # fmt: on

@@ -32,7 +32,7 @@ class Turns:
         self._database = database
         self._disk = disk
         self._tasks = tasks
-        self._landings: list[asyncio.Queue[str]] = []
+        self._listeners: list[Callable[[str], object]] = []
         self._sync_is_due = False
 
     # Looking
@@ -64,10 +64,12 @@ class Turns:
         turn: Turn = json.loads(self.path(turn_id).read_bytes())
         return turn
 
-    def landings(self) -> asyncio.Queue[str]:
-        """Returns a new queue that gets the id of each turn that lands in `inbox/` from now on."""
-        self._landings.append(asyncio.Queue())
-        return self._landings[-1]
+    def on_landing(self, listener: Callable[[str], object]) -> None:
+        """Has the listener called with the id of each turn that lands in `inbox/`.
+
+        It is called at once, so that a `/stop` in the same burst of frames already finds the turn.
+        """
+        self._listeners.append(listener)
 
     # Making: write the file aside, commit the row, then rename the file into place.
 
@@ -126,7 +128,8 @@ class Turns:
         """Makes each turn's move, where the table allows it, in one commit.
 
         A file leaves `inbox/` before the commit and enters it after, so a crash in between never leaves a
-        file there that would be run again unasked. `asked_at` is when the cause of the move was written.
+        file there that would be run again unasked. `asked_at` is when the request behind the move was
+        written: a turn that has failed since then keeps its file, for `/retry`.
         """
         allowed = {turn_id: MOVES[move] for turn_id, move in moves.items() if self._allows(turn_id, move)}
         for turn_id, rule in allowed.items():
@@ -142,25 +145,25 @@ class Turns:
                 await self._disk.write(partial(self._files.move_to_inbox, turn_id))
                 self._announce_landing(turn_id)
 
-    def record(self, turn_id: str, move: Move) -> None:
+    def move_in_commit(self, turn_id: str, move: Move) -> None:
         """Makes a move that touches no file. It is one statement, so it can share another part's commit."""
         assert MOVES[move].file is File.STAYS
-        if self._allows(turn_id, move):
-            self._set_states({turn_id: MOVES[move]}, None)
+        self._set_states({turn_id: MOVES[move]}, None)
 
     def _allows(self, turn_id: str, move: Move) -> bool:
         return self._records.state(turn_id) in MOVES[move].sources
 
     def _set_states(self, rules: Mapping[str, Rule], alongside: Alongside | None) -> None:
         for turn_id, rule in rules.items():
-            if rule.target:
+            # The state is checked again, since another move may have come first while the disk was full.
+            if rule.target and self._records.state(turn_id) in rule.sources:
                 self._records.set_state(turn_id, rule.target)
         if alongside:
             alongside()
 
     def _announce_landing(self, turn_id: str) -> None:
-        for queue in self._landings:
-            queue.put_nowait(turn_id)
+        for listener in self._listeners:
+            listener(turn_id)
 
     # Forgetting
 

@@ -311,3 +311,11 @@ def test_stop_ends_a_run_that_waits_for_its_own_send(rig, world):
 def test_a_run_that_sends_a_silence_marker_is_silent(rig):
     rig.start(answer_cmd="sh -c 'claw-bridge send NO_REPLY >&2'")
     rig.expect(rig.tell("hi"), State.SILENT)
+
+
+def test_stop_finds_a_turn_from_the_same_burst_of_frames(rig, world):
+    rig.start(answer_cmd="sleep 200")
+    rig.ask(chat_id="owner", text="ready")
+    frames = [world.message(world.direct, world.owner, text) for text in ("do it", "/stop")]
+    world.push(*frames)
+    rig.expect(frames[0]["payload"]["message_id"], State.STOPPED)

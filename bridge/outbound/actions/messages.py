@@ -132,7 +132,9 @@ class Messages:
                 pieces,
                 files if part_id == ids[-1] else (),
                 self._quoted(request, job, chat) if part_id == ids[0] else None,
-                alongside=partial(self._turns.record, job.turn.id, Move.REPLY_SENT) if job.turn else None,
+                alongside=partial(self._turns.move_in_commit, job.turn.id, Move.REPLY_SENT)
+                if job.turn
+                else None,
             )
             sent.append(part_id)
 
