@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 HOSTS := tests/real_hosts
 
-.PHONY: demo test lint test-hosts soak fuzz bench
+.PHONY: demo test lint test-lowest test-hosts soak fuzz bench
 
 demo: .venv/.base
 	@$(BIN)/claw-bridge demo
@@ -15,6 +15,10 @@ lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The same tests, with the oldest version of each dependency that pyproject.toml allows.
+test-lowest: .venv/lowest/.installed
+	.venv/lowest/bin/pytest -q -n 4
 
 test-hosts: .venv/.test $(HOSTS)/node_modules/.installed
 	$(HOSTS)/run $(BIN)/pytest -q -n 2 $(HOSTS)
@@ -37,6 +41,12 @@ bench: .venv/.test
 
 .venv/.%: .venv/.base
 	$(PIP) --editable '.[$*]'
+	@touch $@
+
+.venv/lowest/.installed: .venv/.base
+	$(PYTHON) -m venv .venv/lowest
+	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv/lowest/pins.txt
+	.venv/lowest/bin/python -m pip install --quiet --disable-pip-version-check -c .venv/lowest/pins.txt --editable '.[test]'
 	@touch $@
 
 $(HOSTS)/node_modules/.installed: $(HOSTS)/package.json

@@ -2,9 +2,16 @@
 
 import sys
 
-from benchmarks import cost, growth, latency, plans, transfers
+from benchmarks import cost, growth, hostile, latency, plans, transfers
 
-PARTS = {"latency": latency, "transfers": transfers, "growth": growth, "plans": plans, "cost": cost}
+PARTS = {
+    "latency": latency,
+    "transfers": transfers,
+    "growth": growth,
+    "hostile": hostile,
+    "plans": plans,
+    "cost": cost,
+}
 
 for name in sys.argv[1:] or PARTS:
     if name not in PARTS:

@@ -7,7 +7,7 @@ is taken to stay silent, so none of its own lines are in the context.
 import random
 
 from bridge.basics.clock import timestamp
-from bridge.formats import prompt
+from bridge.formats import instructions, prompt
 from bridge.rules import batch, gate, wake
 from bridge.rules.values import GroupSettings, Message, Stored
 
@@ -74,12 +74,12 @@ def measure():
     }
     for way, batches in ways.items():
         prompts = (
-            prompt.render(AGENT, ROOM, lines[: due[0].n][-10:], [lines[stored.n] for stored in due])
+            prompt.render(AGENT, ROOM, lines[: due[0].n][-10:], [lines[stored.n] for stored in due]).text
             for due in batches
         )
         yield way, f"{len(batches):,} wakes, {sum(map(len, prompts)):,} characters"
-    yield "Fixed part of a prompt, group", len(prompt.GROUP_RULES)
+    yield "Fixed part of a prompt, group", len(instructions.GROUP_RULES)
     yield (
         "Fixed part, direct chat",
-        f"{len(prompt.DIRECT_RULES)}, and {len(prompt.TOOL_RULES)} more with a preset",
+        f"{len(instructions.DIRECT_RULES)}, and {len(instructions.TOOL_RULES)} more with a preset",
     )

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from bridge.basics.faults import NeedsPerson
 from bridge.config.home import Home
 from bridge.formats.receipt import Receipt
+from bridge.formats.request_names import run_prefix
 from bridge.store import files
 
 GRACE = 2
@@ -20,7 +21,8 @@ def drop(home: Home, request: Mapping[str, object]) -> str:
         raise NeedsPerson(
             f"{home.root} is not paired. Pass --home or set CLAW_HOME, or: claw-bridge pair CODE"
         )
-    name = f"cli-{time.time_ns()}-{os.getpid()}.json"
+    chat_id = os.environ.get("CLAW_CHAT_ID")  # The bridge sets this for a host that it runs.
+    name = f"{run_prefix(chat_id) if chat_id else 'cli-'}{time.time_ns()}-{os.getpid()}.json"
     home.outbox.mkdir(parents=True, exist_ok=True)
     files.publish(home.outbox / name, json.dumps(request).encode(), home.outbox)
     return name

@@ -149,7 +149,11 @@ class Rig:
         return next((it.fate for it in outcomes.recent(self.home, 500) if it.message_id == message_id), None)
 
     def expect(self, message_id, reason):
-        until(lambda: self.reason(message_id) == reason)
+        def has_that_fate():
+            assert self.process.poll() != 1, "the bridge crashed"
+            return self.reason(message_id) == reason
+
+        until(has_that_fate)
 
     def drop(self, request, name=None):
         name = name or f"{next(self._serial):06}.json"

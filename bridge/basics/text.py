@@ -12,6 +12,11 @@ def storable(text: str) -> str:
     return text if text.isascii() else _SURROGATES.sub("\ufffd", text)
 
 
+def plain_text(text: str) -> str:
+    """Returns the text with ordinary line breaks, and with nothing that could drive a terminal."""
+    return _CONTROLS.sub("\ufffd", "\n".join(storable(text).splitlines()))
+
+
 def plain_lines(text: str) -> list[str]:
     return [_CONTROLS.sub("\ufffd", line) for line in storable(text).splitlines()]
 

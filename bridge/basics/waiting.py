@@ -68,6 +68,42 @@ def in_own_thread(work: Callable[[], T]) -> asyncio.Future[T]:
     return asyncio.wrap_future(future)
 
 
+class ThreadLimit:
+    """Runs blocking work in threads, at most so many at once.
+
+    A thread keeps its place until it really ends, even if nobody waits for it any more, because until then it
+    holds its file descriptors.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._places = asyncio.Semaphore(most)
+
+    async def start(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        """Waits for a place and starts the work. Wait for the result with `asyncio.wait`, which never cancels."""
+        await self._places.acquire()
+        future = in_own_thread(work)
+        future.add_done_callback(self._ended)
+        return future
+
+    async def run(self, work: Callable[[], T], seconds: float) -> T:
+        """Returns the work's result, or raises TimeoutError once it has run for that long."""
+        return await result_within(await self.start(work), seconds)
+
+    def _ended(self, future: asyncio.Future[T]) -> None:
+        self._places.release()
+        if not future.cancelled():
+            future.exception()  # Reading the error stops asyncio from logging it as forgotten.
+
+
+async def result_within(future: asyncio.Future[T], seconds: float) -> T:
+    """Returns a future's result, or raises TimeoutError and leaves the future as it is."""
+    if not future.done():
+        await asyncio.wait([future], timeout=seconds)
+    if not future.done():
+        raise TimeoutError
+    return future.result()
+
+
 class Backoff:
     """Gives pauses that double from the first up to the longest."""
 

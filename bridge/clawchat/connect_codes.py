@@ -45,7 +45,15 @@ def tidy_code(typed: str) -> str:
     return code
 
 
-def check(base_url: str, device: Device, code: str, user_id: str | None, *, tried_before: bool) -> str:
+def check(
+    base_url: str,
+    device: Device,
+    code: str,
+    user_id: str | None,
+    *,
+    tried_before: bool,
+    wants_new_agent: bool = False,
+) -> str:
     """Asks whether the code can be used, without spending it.
 
     Returns the code as the server spells it, which may be in capitals.
@@ -62,9 +70,21 @@ def check(base_url: str, device: Device, code: str, user_id: str | None, *, trie
         raise Fault(f"Cannot reach {base_url}: {outage}. The code is unspent; try again.") from None
     status, agent_status = text_in(data.get("status")), data.get("user_id_status")
     if status == "invalid" and code != code.upper():
-        return check(base_url, device, code.upper(), user_id, tried_before=tried_before)
+        return check(
+            base_url,
+            device,
+            code.upper(),
+            user_id,
+            tried_before=tried_before,
+            wants_new_agent=wants_new_agent,
+        )
     if agent_status == "owner_mismatch":
         raise Fault(COMPLAINTS["owner_mismatch"])
+    if wants_new_agent and data.get("bound_agent"):
+        raise Fault(
+            "That is a reconnect code: it belongs to an agent that exists, and cannot make a new one. It is unspent. "
+            "Use --same-agent if that is this home's agent, or else pair it in another --home."
+        )
     # Two refusals are not final. A code that this device spent without hearing back may work again.
     # And if the server does not know our old agent, the code can still make a new one.
     may_work = (tried_before and status == "paired") or (

@@ -10,6 +10,7 @@ from bridge.rules.values import EVERYONE, Attachment, Message
 
 FRAME_LIMIT = 8 << 20
 EXCERPT = 4096
+HIDDEN_KINDS = ("widget", "widget_action")  # Their text is data for the app, which nobody has seen.
 FILE_KINDS = ("image", "file", "audio", "video")
 CLOCK_SLACK = 300
 
@@ -48,10 +49,11 @@ def _other(frame: Json, payload: Json) -> Event | None:
         case "hello-fail":
             return events.HelloFailed(one_line(text_in(payload.get("reason"))))
         case "message.ack":
-            return events.Ack(trace_id)
+            return events.Ack(trace_id, seconds_in(frame.get("emitted_at"), 1000))
         case "message.error":
             code = id_in(payload.get("code")) or "server_error"
-            return events.Rejected(trace_id, code, seconds_in(payload.get("retry_after_ms"), 1000))
+            retry_after = seconds_in(payload.get("retry_after_ms"), 1000)
+            return events.Rejected(trace_id, code, retry_after, payload.get("retryable") is False)
         case "message.recall" if target := id_in(payload.get("target_message_id")):
             return events.Recalled(target, chat_id)
         case "notify.signal":
@@ -61,7 +63,8 @@ def _other(frame: Json, payload: Json) -> Event | None:
         case "replay.done":
             return events.ReplayDone()
         case "history.truncated":
-            return events.HistoryTruncated(f"{trace_id}/{count_in(frame.get('emitted_at'))}")
+            key = f"{trace_id}/{count_in(frame.get('emitted_at'))}"
+            return events.HistoryTruncated(key, payload.get("reason") == "cursor_started_above_zero")
     return None
 
 
@@ -100,7 +103,7 @@ def _body(fragments: list[object]) -> tuple[str, str, list[str], tuple[Attachmen
         elif kind in FILE_KINDS:
             name, mime, url = (text_in(fragment.get(key)) for key in ("name", "mime", "url"))
             attachments.append(Attachment(str(kind), name, mime, count_in(fragment.get("size")), url))
-        else:  # This is text, or an unknown kind that may still carry text.
+        elif kind not in HIDDEN_KINDS:  # This is text, or an unknown kind that may still carry text.
             words.append(text_in(fragment.get("text")))
             text.append(words[-1])
     return "".join(text), "".join(words), mentions, tuple(attachments)

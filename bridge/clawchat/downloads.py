@@ -1,5 +1,6 @@
 """Fetches an attachment. The sender chooses its address, so the address is checked and is sent no token."""
 
+import contextlib
 import ipaddress
 import socket
 import time
@@ -11,11 +12,15 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
-from bridge.clawchat.http import TIMEOUT, bearer
+from bridge.clawchat.http import TIMEOUT, USER_AGENT, bearer
 from bridge.clawchat.network import request_options
 
 SIZE_LIMIT = 100 << 20
 REDIRECTS = 5
+MOST_ADDRESSES = 4
+# The live service serves its files from here. Its address is not checked, because behind a proxy or a VPN the
+# name may not resolve to a real one.
+PRODUCTION_FILES = "https://media.clawling.chat"
 TOO_LARGE = "it is over 100 MiB"
 TOO_SLOW = "it took too long"
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -25,16 +30,31 @@ class NotFetched(Exception):
     """An attachment was not downloaded. The message says why, and is safe to show in a turn."""
 
 
-def fetch(url: str, media_url: str, write: Callable[[bytes], object], deadline: float) -> None:
+class Unavailable(NotFetched):
+    """The download failed in a way that may pass, so it is worth another try."""
+
+
+def fetch(
+    url: str,
+    media_url: str,
+    write: Callable[[bytes], object],
+    deadline: float,
+    expect: Callable[[int], object] = lambda size: None,
+) -> None:
+    """Downloads in pieces to `write`. `expect` is first told the size, if the server gives one."""
     try:
+        url = urljoin(f"{media_url}/", url)
         for _ in range(REDIRECTS + 1):
             with requests.Session() as session, _open(session, url, media_url) as response:
                 if not response.is_redirect:
-                    return _copy(response, write, deadline)
+                    return _copy(response, write, expect, deadline)
                 url = urljoin(url, response.headers["Location"])
-    except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+    except (requests.RequestException, socket.gaierror, ValueError, urllib3.exceptions.HTTPError) as error:
         # Only the error's class is reported, because its message would repeat the sender's address.
-        raise NotFetched(f"the download failed ({type(error).__name__})") from None
+        may_pass = not isinstance(error, ValueError | requests.exceptions.SSLError)
+        raise (Unavailable if may_pass else NotFetched)(
+            f"the download failed ({type(error).__name__})"
+        ) from None
     raise NotFetched("it was redirected more than 5 times")
 
 
@@ -52,13 +72,17 @@ def is_public(address: str) -> bool:
 
 def _open(session: requests.Session, url: str, media_url: str) -> requests.Response:
     # The address is checked as requests will read it, since two parsers can disagree about the host.
-    request = requests.Request("GET", url, {"Accept-Encoding": "identity"}, auth=bearer(None)).prepare()
+    headers = {
+        "Accept-Encoding": "identity",
+        "User-Agent": USER_AGENT,
+    }  # The media server refuses Python's own.
+    request = requests.Request("GET", url, headers, auth=bearer(None)).prepare()
     target = urlsplit(request.url or "")
     ours = request_options(target.geturl())
     options: Any = session.merge_environment_settings(
         request.url, ours["proxies"], True, ours["verify"], None
     )
-    if _origin(target) == _origin(urlsplit(media_url)):
+    if _origin(target) in (_origin(urlsplit(media_url)), _origin(urlsplit(PRODUCTION_FILES))):
         return session.get_adapter(target.geturl()).send(request, timeout=TIMEOUT, **options)
     if target.scheme != "https" or not target.hostname:
         raise NotFetched("its address is not HTTPS")
@@ -67,8 +91,16 @@ def _open(session: requests.Session, url: str, media_url: str) -> requests.Respo
     if not all(map(is_public, addresses)):
         raise NotFetched("its address is not public")
     request.headers["Host"] = target.netloc.rpartition("@")[2]
-    session.mount("https://", adapter := _Pinned(addresses[0]))
-    return adapter.send(request, timeout=TIMEOUT, **options)
+
+    def send_to(address: str) -> requests.Response:
+        session.mount("https://", adapter := _Pinned(address))
+        return adapter.send(request, timeout=TIMEOUT, **options)
+
+    *others, last = list(dict.fromkeys(addresses))[:MOST_ADDRESSES]
+    for address in others:
+        with contextlib.suppress(requests.ConnectionError):
+            return send_to(address)
+    return send_to(last)
 
 
 def _origin(url: SplitResult) -> tuple[str, str | None, int]:
@@ -87,11 +119,18 @@ class _Pinned(HTTPAdapter):
         return {**host, "host": self._address}, {**pool, "server_hostname": host["host"]}
 
 
-def _copy(response: requests.Response, write: Callable[[bytes], object], deadline: float) -> None:
+def _copy(
+    response: requests.Response,
+    write: Callable[[bytes], object],
+    expect: Callable[[int], object],
+    deadline: float,
+) -> None:
     if response.status_code != 200:
-        raise NotFetched(f"the server answered HTTP {response.status_code}")
+        may_pass = response.status_code in (408, 429) or response.status_code >= 500
+        raise (Unavailable if may_pass else NotFetched)(f"the server answered HTTP {response.status_code}")
     if (response.raw.length_remaining or 0) > SIZE_LIMIT:
         raise NotFetched(TOO_LARGE)
+    expect(response.raw.length_remaining or 0)
     size = 0
     while chunk := response.raw.read1(1 << 18, decode_content=True):
         size += len(chunk)

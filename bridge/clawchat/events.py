@@ -28,6 +28,7 @@ class Ack(NamedTuple):
     """The server accepted the frame that we sent with this trace id."""
 
     trace_id: str
+    at: float | None = None  # by the server's clock
 
 
 class Rejected(NamedTuple):
@@ -36,6 +37,7 @@ class Rejected(NamedTuple):
     trace_id: str
     code: str
     retry_after: float | None
+    is_final: bool = False  # The server says that trying again will not help.
 
 
 class Said(NamedTuple):
@@ -85,6 +87,7 @@ class HistoryTruncated(NamedTuple):
     """The server has discarded messages that we never received."""
 
     key: str  # The key stays the same if this notice is replayed.
+    may_be_new_device: bool = False  # The server also says this to a device that has lost nothing.
 
 
 class Unreadable(NamedTuple):

@@ -13,11 +13,13 @@ from bridge.basics.loose import Json, object_in, text_in
 from bridge.basics.text import one_line
 from bridge.clawchat.network import request_options
 
+USER_AGENT = f"claw-bridge/{__version__}"
 TIMEOUT = 15
 ANSWER_LIMIT = 8 << 20
 
 # The `code` in an answer's envelope says whether the call worked, whatever the HTTP status is.
 SUCCESS = 0
+INTERNAL_ERROR = 1  # This passes, even at HTTP 200, so it is an outage and never an answer to keep.
 UNAUTHORIZED = 401
 TOO_MANY_REQUESTS = 429
 TOO_MANY_ATTEMPTS = 16025  # This is the rate limit on pairing. It is a refusal that says how long to wait.
@@ -91,7 +93,7 @@ def exchange(base_url: str, call: Call, device_id: str, token: str | None = None
 
     Each call has its own requests Session, because a Session is not thread-safe.
     """
-    headers = {"X-Device-Id": device_id, "User-Agent": f"claw-bridge/{__version__}", **call.headers}
+    headers = {"X-Device-Id": device_id, "User-Agent": USER_AGENT, **call.headers}
     options = request_options(base_url)
     options["json" if isinstance(call.body, dict) else "data"] = call.body
     try:
@@ -141,7 +143,7 @@ def _data(status: int, content: bytes) -> Any:
     about_permission = code in PERMISSION_CODES
     if code == UNAUTHORIZED or (status in TOKEN_REJECTED_STATUSES and not about_permission):
         raise TokenRejected(*details)
-    if status >= 500 or any(code in codes for codes in SERVER_FAULT_CODES):
+    if status >= 500 or code == INTERNAL_ERROR or any(code in codes for codes in SERVER_FAULT_CODES):
         raise Outage(f"server fault: {msg} (code {code})")
     if TOO_MANY_REQUESTS in (status, code) and code != TOO_MANY_ATTEMPTS:
         raise Outage(f"rate limited: {msg}", maybe_done=False)

@@ -24,7 +24,7 @@ def is_local(url: str) -> bool:
 
 
 def request_options(url: str) -> dict[str, Any]:
-    direct = {"no_proxy": urlsplit(url).hostname, "http": None, "all": None} if is_local(url) else None
+    direct = {"no_proxy": urlsplit(url).hostname, "http": None, "all": None} if is_local(url) else {}
     return {"verify": ca_bundle(), "proxies": direct, "allow_redirects": False}
 
 

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
-from bridge.basics.waiting import in_own_thread
+from bridge.basics.waiting import ThreadLimit, result_within
 from bridge.clawchat.http import UNAUTHORIZED, Call, Outage, TokenRejected, exchange
 from bridge.clawchat.tokens import Tokens
 
@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 RETRY_PAUSES = (1, 2, 3)
 AT_ONCE = 8
+SLOW_AT_ONCE = 56  # Each call holds a file descriptor, and macOS allows a process 256.
 SLOW_SECONDS = 0.25
 
 
@@ -27,11 +28,15 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], pauses: Iterable[flo
 
 
 class Rest:
-    """Makes REST calls as the agent. Each runs in a thread, so the event loop never waits for one."""
+    """Makes REST calls as the agent. Each runs in a thread, so the event loop never waits for one.
+
+    Calls queue only behind others of the same `Rest`, so lookups that guests cause get one of their own.
+    """
 
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens
         self._slots = asyncio.Semaphore(AT_ONCE)
+        self._threads = ThreadLimit(SLOW_AT_ONCE)
 
     async def call(self, call: Call, base_url: str = "") -> Any:
         """Returns the answer's data, or raises Outage or Refusal.
@@ -55,19 +60,12 @@ class Rest:
 
     async def _exchange(self, call: Call, base_url: str, token: str) -> Any:
         url, device_id = base_url or self._tokens.pairing.base_url, self._tokens.device.device_id
-        # The slots keep a burst of lookups small. A slow call gives its slot up, so it delays nobody.
-        await self._slots.acquire()
-        answer = in_own_thread(lambda: exchange(url, call, device_id, token))
+        # The slots keep a burst of calls small. A slow call gives its slot up, and only holds its thread.
+        async with self._slots:
+            answer = await self._threads.start(lambda: exchange(url, call, device_id, token))
+            await asyncio.wait([answer], timeout=SLOW_SECONDS)
         try:
-            try:
-                await asyncio.wait([answer], timeout=SLOW_SECONDS)
-            finally:
-                self._slots.release()
             # requests times each read, so an answer that drips would never time out by itself.
-            async with asyncio.timeout(call.seconds):
-                return await answer
+            return await result_within(answer, call.seconds)
         except TimeoutError:
             raise Outage(f"no answer in {call.seconds:.0f} s") from None
-        finally:
-            if not answer.cancel() and not answer.cancelled():
-                answer.exception()  # Reading the error stops asyncio from logging it as forgotten.

@@ -1,12 +1,12 @@
 """Sends a file to the media server without holding it in memory."""
 
-import mimetypes
 import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from urllib3.fields import RequestField
 
+from bridge.basics import media_types
 from bridge.basics.loose import count_in, object_in, text_in
 from bridge.clawchat.http import Call, Outage
 from bridge.clawchat.rest import Rest
@@ -47,8 +47,7 @@ class Multipart:
 
 
 async def upload(rest: Rest, media_url: str, file: BinaryIO, name: str) -> Attachment:
-    mime, compression = mimetypes.guess_type(name)
-    mime = mime if mime and not compression else "application/octet-stream"
+    mime = media_types.of_name(name)
     body = Multipart(file, name, mime)
     call = Call("POST", "/media/upload", body, {"Content-Type": body.content_type}, UPLOAD_SECONDS)
     stored = object_in(await rest.call(call, media_url))

@@ -5,6 +5,7 @@ its command runs, because agents call some of them in loops. `state` and `submit
 """
 
 import argparse
+import contextlib
 import io
 import os
 import sys
@@ -63,17 +64,33 @@ def main(argv: list[str] | None = None) -> int:
         status = module.run(Home.locate(options.home), options) or 0
         sys.stdout.flush()
     except Fault as fault:
-        print(f"claw-bridge: {fault}", file=sys.stderr)
+        _complain(str(fault))
         return fault.status
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:
-        print(f"claw-bridge: {error}. Check that path, its permissions and the free space.", file=sys.stderr)
+        _complain(f"{error}. Check that path, its permissions and the free space.")
         return 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        _flush_stderr()
     return status
+
+
+def _complain(message: str) -> None:
+    with contextlib.suppress(OSError):
+        print(f"claw-bridge: {message}", file=sys.stderr)
+
+
+def _flush_stderr() -> None:
+    """Discards the log if its reader has gone. Python would otherwise change our exit status to 120."""
+    try:
+        if sys.stderr:
+            sys.stderr.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def _top_parser() -> argparse.ArgumentParser:

@@ -42,7 +42,9 @@ def run(home: Home, options: argparse.Namespace) -> None:
 
     device, user_id = pairings.device(home), here.user_id if here and options.same_agent else None
     attempt = home.private / f"redeeming-{folder_name(code)}"
-    code = connect_codes.check(base_url, device, code, user_id, tried_before=attempt.exists())
+    code = connect_codes.check(
+        base_url, device, code, user_id, tried_before=attempt.exists(), wants_new_agent=options.new_agent
+    )
     attempt.write_text(base_url)  # also proves that the tokens can be saved, before the code is spent
     pairing = connect_codes.redeem(base_url, device, code, user_id)
 

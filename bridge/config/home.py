@@ -45,6 +45,13 @@ class Home:
         outbound = (self.outbox, self.receipts, self.failed_requests)
         for folder in (*inbound, *outbound, self.staged, self.claims, self.scratch):
             folder.mkdir(exist_ok=True)
+        ignore = self.private / ".gitignore"  # Without it, `git add -A` in the home would pick up the tokens.
+        if not ignore.exists() or not ignore.stat().st_size:
+            ignore.write_text("*\n")
+
+    def portable(self, path: Path) -> str:
+        """Returns a path in the form to store: relative if it is inside the home, so that the home can move."""
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
 
 def json_names(folder: Path) -> list[str]:
@@ -53,4 +60,8 @@ def json_names(folder: Path) -> list[str]:
         names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return sorted(name for name in names if name[-5:].lower() == ".json" and name[0] != ".")
+    return sorted(filter(is_json_name, names))
+
+
+def is_json_name(name: str) -> bool:
+    return name[-5:].lower() == ".json" and name[0] != "."

@@ -1,10 +1,12 @@
 """Every setting, in one table, read from `.env` and the environment."""
 
+import contextlib
 import io
 import os
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -28,6 +30,8 @@ class Settings(NamedTuple):
     group_sends_per_minute: int
     file_roots: tuple[Path, ...]
     keep_days: int
+    downloads_mb: int
+    timezone: tzinfo | None  # None is the machine's.
     wake_cmd: tuple[str, ...]
     answer_cmd: tuple[str, ...]
     preset: str
@@ -104,6 +108,20 @@ def _ways(text: str, home: Path) -> frozenset[str]:
     return ways | {"mention"}
 
 
+def _zone(text: str, home: Path) -> tzinfo | None:
+    if not text:
+        return None
+    import zoneinfo  # Commands that run in loops would pay for this import even with no zone set.
+
+    with contextlib.suppress(zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return zoneinfo.ZoneInfo(text)
+    known = {name.lower(): name for name in zoneinfo.available_timezones()}
+    typed = text.lower().replace(" ", "_")
+    if typed not in known:
+        raise ValueError(f"an IANA time zone, such as {known[suggestion(typed[:60], list(known))]}")
+    return zoneinfo.ZoneInfo(known[typed])
+
+
 def _path(text: str, home: Path) -> Path:
     return Path(os.path.realpath(home / os.path.expanduser(text)))
 
@@ -149,6 +167,8 @@ TABLE = {
     "CLAW_GROUP_SENDS_PER_MINUTE": Setting("20", _number(0, 1_000_000), live=True),
     "CLAW_FILE_ROOTS": Setting("", _paths),
     "CLAW_KEEP_DAYS": Setting("30", _number(1, 1_000_000), live=True),
+    "CLAW_DOWNLOADS_MB": Setting("5000", _number(0, 1_000_000_000)),
+    "CLAW_TIMEZONE": Setting("", _zone, live=True),
     "CLAW_WAKE_CMD": Setting("", _command),
     "CLAW_ANSWER_CMD": Setting("", _command),
     "CLAW_PRESET": Setting("", _choice(*PRESETS)),

@@ -20,9 +20,12 @@ from bridge.inbound.attachments import Attachments
 from bridge.inbound.batches import Batches
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
+from bridge.inbound.download_space import DownloadSpace
+from bridge.inbound.downloader import Downloader
 from bridge.inbound.held import HeldMessages
 from bridge.inbound.intake import Intake
 from bridge.inbound.server_news import ServerNews
+from bridge.inbound.surroundings import Surroundings
 from bridge.inbound.triage import Triage
 from bridge.inbound.turnmaker import TurnMaker
 from bridge.inbound.waking import Waking
@@ -109,8 +112,8 @@ class Bridge:
         self.connection = Connection(settings.ws_url, self.tokens, self.clock, settings.reliable)
         self.catchup = CatchUp(self.clock)
         self.rest = Rest(self.tokens)
-        self.directory = Directory(self.pairing, self.settings, self.rest, self.chats, self.history, self.facts,
-                                   self.database, self.disk, self.tasks)
+        self.directory = Directory(self.pairing, self.settings, self.rest, Rest(self.tokens), self.chats,
+                                   self.history, self.facts, self.database, self.disk, self.tasks)
 
     def _build_outbound(self) -> None:
         self.queues = Queues()
@@ -136,22 +139,24 @@ class Bridge:
         self.outbox = Outbox(self.home.outbox, self.claims, self.dispatcher, self.turns, self.disk, self.tasks)
 
     def _build_inbound(self) -> None:
-        files = Attachments(self.home, self.settings.now.media_url, self.history)
+        space = DownloadSpace(self.home, self.settings.now.downloads_mb << 20)
+        downloader = Downloader(self.settings.now.media_url, self.home.scratch, space)
+        files = Attachments(self.home.downloads, downloader, space, self.history)
+        surroundings = Surroundings(self.settings, self.history, self.facts)
         waking = Waking(self.settings, self.directory, self.history, self.chats)
-        self.composer = Composer(self.identity, self.settings, self.history, self.directory, files)
-        maker = TurnMaker(self.history, self.directory, waking, files, self.composer, self.turns, self.clock,
-                          self.disk)
+        self.composer = Composer(self.identity, self.settings, self.history, surroundings, self.directory, files)
+        maker = TurnMaker(self.identity.owner_chat, self.history, surroundings, self.directory, waking, files,
+                          self.composer, self.turns, self.clock, self.disk)
         self.held = HeldMessages(self.history, self.directory, self.catchup, self.clock, self.disk, self.tasks)
         readiness = Readiness(self.identity.owner, self.directory, self.chats)
         self.batches = Batches(self.history, self.directory, readiness, self.held, waking, maker, self.catchup,
                                self.clock, self.tasks)
         self.commands = CommandQueue(self.history, self.notices, self.disk)
         triage = Triage(self.identity, self.settings, self.directory, self.history, self.chats,
-                        self.facts.forgotten_through, self.clock)
-        server_news = ServerNews(self.settings, self.verdicts, self.unreadable, self.notices,
-                                 self.facts.last_truncation)
-        self.intake = Intake(triage, server_news, self.directory, self.held, self.batches, self.commands, files,
-                             self.catchup, self.database, self.disk)
+                        self.facts, self.clock)
+        self.server_news = ServerNews(self.settings, self.verdicts, self.unreadable, self.notices, self.facts)
+        self.intake = Intake(triage, self.server_news, self.directory, self.held, self.batches, self.commands,
+                             files, self.catchup, self.database, self.disk)
     # fmt: on
 
     async def start(self) -> None:
@@ -210,6 +215,8 @@ class Bridge:
     def _take_up_the_pairing(self) -> None:
         self.chats.put(Chat(self.identity.owner_chat, False, self.identity.owner))
         self.history.pull_arrivals_back(self.clock.steady())
+        if self.facts.greeted.get() is None:
+            self.facts.is_new_device.put(True)
         if self.facts.greeted.get() != self.pairing.id:
             self.facts.greeted.put(self.pairing.id)
             self.notices.add(GREETING)
@@ -221,6 +228,7 @@ class Bridge:
         self.catchup.connection_changed(connected)
         self.status.update(connected=connected)
         if connected:
+            self.server_news.connected()
             self.directory.renew_all()
             self.held.resume()
 

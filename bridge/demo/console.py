@@ -1,7 +1,6 @@
 """The sandbox's chat prompt: speak as anyone, change the room, and see what the bridge decides."""
 
 import contextlib
-import mimetypes
 import readline
 import sqlite3
 import sys
@@ -9,11 +8,12 @@ import threading
 import time
 from pathlib import Path
 
+from bridge.basics import media_types
 from bridge.basics.faults import Fault
 from bridge.config.home import Home
 from bridge.demo import narration
 from bridge.demo.rig import switch_groups
-from bridge.rules.addressing import COMMANDS
+from bridge.rules.commands import COMMANDS
 from bridge.rules.reasons import Reason, Waiting
 from bridge.sandbox.routes import store_file
 from bridge.sandbox.server import Sandbox
@@ -92,7 +92,7 @@ class Console:
                 world.recall(*self._last_said)
             case "/file", name if name:
                 path = Path(rest.strip()).expanduser()
-                mime = mimetypes.guess_type(path)[0] or "application/octet-stream"
+                mime = media_types.of_name(path.name)
                 self._say(store_file(world, self._sandbox.url, path.name, mime, path.read_bytes()))
             case word, _ if word.startswith("/") and word not in COMMANDS:
                 self._print(HELP)

@@ -36,6 +36,7 @@ class Directory:
         pairing: Pairing,
         settings: LiveSettings,
         rest: Rest,
+        guests_rest: Rest,
         chats: Chats,
         history: History,
         facts: Facts,
@@ -46,6 +47,7 @@ class Directory:
         self._identity = pairing.identity
         self._settings = settings
         self._rest = rest
+        self._guests_rest = guests_rest  # for the lookups that anyone can cause by the hundred
         self._chats = chats
         self._history = history
         self._facts = facts
@@ -123,7 +125,7 @@ class Directory:
                     self._outdate("members", chat_id)
             case Signal("agent.config.changed"):
                 self._renew_group_settings()
-            case Signal("user.profile_updated", user_id):
+            case Signal("user.profile_updated" | "friend.profile_updated", user_id):
                 if user_id == self.agent.id:
                     self.profile.renew()
                 elif self._chats.person(user_id):
@@ -144,7 +146,10 @@ class Directory:
 
     def mark_gone(self, chat_id: str, *, dissolved: bool = False) -> list[str]:
         """Records that we are no longer in a group, and returns the ids of the waiting messages it drops."""
-        chat = self._chats.get(chat_id) or Chat(chat_id, is_group=True)
+        chat = self._chats.get(chat_id)
+        if chat is None and dissolved:  # It may be a direct chat, which comes back if the friendship does.
+            return []
+        chat = chat or Chat(chat_id, is_group=True)
         if not chat.is_group or chat.gone == "dissolved":
             return []
 
@@ -208,7 +213,7 @@ class Directory:
             self.agent = agent
 
     async def _read_room(self, chat_id: str) -> None:
-        chat = await lookups.chat(self._rest, chat_id, self.agent.id, self._chats.get(chat_id))
+        chat = await lookups.chat(self._guests_rest, chat_id, self.agent.id, self._chats.get(chat_id))
         known = self._chats.get(chat_id)
         if chat is None:
             if known:
@@ -220,7 +225,7 @@ class Directory:
 
     async def _read_members(self, chat_id: str) -> None:
         try:
-            listed = await lookups.members(self._rest, chat_id)
+            listed = await lookups.members(self._guests_rest, chat_id)
         except Refusal:
             listed = []
         people = [person for person in map(lookups.as_person, listed) if person.id]
@@ -228,6 +233,7 @@ class Directory:
             await self._disk.commit(lambda: self._chats.put_members(chat_id, people))
 
     async def _read_person(self, user_id: str) -> None:
-        person = lookups.as_person(await lookups.user(self._rest, user_id))
+        rest = self._rest if user_id == self._identity.owner else self._guests_rest
+        person = lookups.as_person(await lookups.user(rest, user_id))
         if person != self._chats.person(user_id):
             await self._disk.commit(lambda: self._chats.put_people([person]))

@@ -17,13 +17,6 @@ class Sender(TypedDict):
     is_owner: bool
 
 
-class Quote(TypedDict):
-    """Names the message that a reply quotes. Its text is None if the bridge does not have it."""
-
-    id: str
-    text: str | None
-
-
 class File(TypedDict):
     """Describes an attachment. `path` is its downloaded copy, and `error` says why there is none."""
 
@@ -34,6 +27,15 @@ class File(TypedDict):
     url: str
     path: str | None
     error: NotRequired[str]
+
+
+class Quote(TypedDict):
+    """Names the message that a reply quotes. Its text is None if the bridge does not have it."""
+
+    id: str
+    text: str | None
+    attachments: NotRequired[list[File]]
+    truncated: NotRequired[bool]
 
 
 class Line(TypedDict):
@@ -48,6 +50,7 @@ class Line(TypedDict):
     mention_names: list[str]
     reply_to: Quote | None
     attachments: list[File]
+    truncated: NotRequired[bool]
 
 
 class Self(TypedDict):

@@ -2,12 +2,15 @@
 
 from functools import partial
 
+from bridge.basics.ids import new_id
 from bridge.basics.loose import Json
 from bridge.config.home import Home
+from bridge.hosts.host import Answer
 from bridge.outbound.outbox import Outbox
 from bridge.outbound.queues import Queues
 from bridge.outbound.recent_sends import RecentSends
 from bridge.rules import mentions, splitting
+from bridge.rules.silence import answer_text, is_marker
 from bridge.rules.values import Chat
 from bridge.store import files
 from bridge.store.chats import Chats
@@ -40,23 +43,56 @@ class Answers:
         self._recent_sends = recent_sends
         self._disk = disk
 
-    async def already_sent(self, chat: Chat, text: str) -> bool:
-        """Returns whether the run has sent this text itself.
-
-        If it has asked to, this waits for the result, because a copy that fails must not cost the answer.
-        """
+    async def new_texts(self, chat: Chat, answers: list[Answer]) -> list[str]:
+        """Returns what is left to send of these answers, after silence markers and the run's own sends."""
         await self._outbox.scan()  # Whatever the run has dropped there goes before its answer.
-        if text and text.strip() in self._recent_sends.texts(chat.id):
+        texts = []
+        for answer in answers:
+            final, prose = answer_text(answer.text), answer_text(answer.before_tools)
+            if is_marker(answer.text) or await self._is_sent(chat, final):
+                continue
+            # A model may give its real answer, make a last tool call, and then only say "Noted."
+            if len(prose) > len(final) and not await self._is_sent(chat, prose):
+                texts.append(prose)
+            if final:
+                texts.append(final)
+        return texts
+
+    def was_sent(self, chat: Chat, answer: Answer) -> bool:
+        return bool(text := answer_text(answer.text)) and self._recent_sends.has(chat.id, text)
+
+    async def write(self, chat: Chat, turn_id: str, texts: list[str], first: int, is_last: bool) -> list[str]:
+        """Writes a request for each text, numbered from `first`, and returns their names.
+
+        The last text of a run has no number. After a crash, that name shows that the run had ended.
+        """
+        names = [f"answer-{turn_id}-{number:04}.json" for number in range(first, first + len(texts))]
+        if names and is_last:
+            names[-1] = _name(turn_id)
+        for name, text in zip(names, texts, strict=True):
+            request = files.encode({"turn": turn_id} | self._as_request(chat, text))
+            await self._disk.write(partial(self._write, name, request))
+        return names
+
+    async def send(self, names: list[str]) -> None:
+        """Has these files claimed now, without waiting for the watcher to notice them."""
+        await self._outbox.take(names)
+
+    async def react(self, chat: Chat, message_id: str, emoji: str) -> None:
+        """Puts the bridge's own reaction on a message. It names no turn, so it finishes none."""
+        request = files.encode(
+            {"action": "react", "chat_id": chat.id, "message_id": message_id, "emoji": emoji}
+        )
+        name = f"reaction-{new_id()}.json"
+        await self._disk.write(partial(self._write, name, request))
+        await self.send([name])
+
+    async def _is_sent(self, chat: Chat, text: str) -> bool:
+        """Returns whether the text has gone to the chat. A copy on its way is waited for, as it may yet fail."""
+        if text and self._recent_sends.has(chat.id, text):
             await self._queues.drain(chat, OWN_SENDS_WAIT)
-            return text.strip() in self._recent_sends.texts(chat.id)
+            return self._recent_sends.has(chat.id, text)
         return False
-
-    async def write(self, chat: Chat, turn_id: str, text: str) -> None:
-        request = files.encode({"turn": turn_id} | self._as_request(chat, text))
-        await self._disk.write(partial(self._write, _name(turn_id), request))
-
-    async def send_written(self) -> None:
-        await self._outbox.scan()
 
     def has_left_reply(self, turn_id: str) -> bool:
         """Returns whether an answer to that turn has been written, and has no receipt yet."""
@@ -74,7 +110,7 @@ class Answers:
             return {"text": text}
         if splitting.is_lone_emoji(text.strip()):
             return {"action": "react", "emoji": text.strip()}
-        members = self._chats.members(chat.id) if "@" in text else []
+        members = self._chats.members(chat.id) if "@" in text or "＠" in text else []
         named = [person.id for person in mentions.named_in(text, members) if person.id != self._me]
         return {"text": text, "mentions": [user_id for user_id in named if user_id.startswith("usr_")]}
 

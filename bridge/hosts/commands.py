@@ -7,6 +7,7 @@ from bridge.directory.directory import Directory
 from bridge.hosts.runner import Runner
 from bridge.hosts.sessions import Sessions
 from bridge.inbound.commands import CommandQueue
+from bridge.rules import commands
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Chat, Stored
 from bridge.store.decision_log import log_decisions
@@ -44,8 +45,12 @@ class Commands:
     async def keep_obeying(self, queue: CommandQueue) -> None:
         while True:
             command = await queue.oldest()
-            words = command.message.text.lower()
-            carry_out = next((method for name, method in self._table.items() if name in words), self._report)
+            # Release 1.0.0 stored the line with its mention, before or after the command.
+            line = command.message.text.replace(f"@{self._directory.agent.name}", "").removeprefix("@all")
+            parsed = commands.parse(command.message.text, commands.COMMANDS) or commands.parse(
+                line, commands.COMMANDS
+            )
+            carry_out = self._table[parsed.name if parsed else "/status"]
             await queue.conclude(
                 command, await carry_out(self._directory.chat(command.message.chat_id), command)
             )

@@ -27,10 +27,9 @@ async def keep_ringing(home: Home, settings: Settings, turns: Turns, outbox: Out
         if not os.path.exists(turn):
             continue
         env = os.environ | {"CLAW_TURN": str(turn), "CLAW_HOME": str(home.root)}
-        command = process.Command(settings.wake_cmd, home.root, env)
-        lock = home.private / "runs" / "doorbell"
+        command = process.Command(settings.wake_cmd, home.root, env, lock=home.private / "runs" / "doorbell")
         try:
-            ended = await process.run(command, lock=lock, seconds=settings.host_timeout, output_limit=None)
+            ended = await process.run(command, "", None, settings.host_timeout)
             if ended.status:
                 raise HostFailed(f"it exited with status {ended.status}")
         except HostFailed as failure:

@@ -1,15 +1,21 @@
 """Telling the owner what went wrong with the host: in their direct chat, and once for each cause."""
 
+import contextlib
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TypeVar
+
+from dotenv import dotenv_values
 
 from bridge.basics.ids import folder_name
 from bridge.basics.text import one_line, plain_lines
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
-from bridge.hosts.host import HostFailed
+from bridge.hosts.host import HostFailed, SessionTooLong
 from bridge.hosts.presets import PRESETS
+from bridge.rules.masking import masked, secrets_in
 from bridge.rules.values import Chat
 from bridge.store.database import Database
 from bridge.store.facts import Fact, Facts, ToldRefusals
@@ -32,33 +38,48 @@ class Failures:
     """Writes the notices about failed runs and refused tools, and remembers which have been given."""
 
     def __init__(
-        self, settings: LiveSettings, directory: Directory, facts: Facts, notices: Notices, database: Database
+        self,
+        env_files: Sequence[Path],
+        settings: LiveSettings,
+        directory: Directory,
+        facts: Facts,
+        notices: Notices,
+        database: Database,
     ) -> None:
+        self._env_files = env_files  # where a host may find keys, besides the environment
         self._settings = settings
         self._directory = directory
         self._facts = facts
         self._notices = notices
         self._database = database
 
-    def report(self, chat: Chat, failure: HostFailed) -> None:
-        """Tells the owner of a failure, unless they have been told of its cause since a run last worked."""
-        lines = plain_lines(_COLOURS.sub("", failure.detail).strip()[-DETAIL_LIMIT:].replace("```", "'''"))
-        if isinstance(
-            failure, GuestsRefused
-        ):  # This has its own list, which a run that works does not clear.
-            fact, cause = self._facts.told_guests_refused, self._settings.now.preset
-        else:
-            last_words = next((line for line in reversed(lines) if re.search(r"[^\W\d]", line)), "")
-            fact, cause = self._facts.told_failures, folder_name(f"{failure} {_SERIALS.sub('', last_words)}")
+    def is_news(self, failure: HostFailed) -> bool:
+        """Returns whether the owner is yet to hear of this cause, since a run last worked."""
+        fact, cause = self._cause(failure)
         told = fact.get() or []
-        if cause in told or len(told) >= MOST_CAUSES:
+        return isinstance(failure, SessionTooLong) or (cause not in told and len(told) < MOST_CAUSES)
+
+    def report(self, chat: Chat, failure: HostFailed) -> None:
+        if not self.is_news(failure):
             return
+        fact, cause = self._cause(failure)
+        told, lines = [known for known in fact.get() or [] if known != cause], self._detail(failure)
         paragraphs = [f"The host did not answer in {self._directory.place(chat)}: {failure}."]
         if lines:
             paragraphs += ["```", *lines, "```"]
         paragraphs.append("The turn is kept in inbox/failed/. Send /retry to run it again.")
         # It can quote a guest, so it must never become context in the one chat that has tools.
         self._tell(fact, [*told, cause], "\n".join(paragraphs), is_context=False)
+
+    def report_new_session(self, chat: Chat) -> None:
+        place = self._directory.place(chat)
+        text = f"The session in {place} had outgrown the model, so I started a new one. It remembers less."
+        self._notices.add(text, is_context=False)
+
+    def report_empty_answer(self) -> None:
+        if self._settings.now.preset:  # A plain command stays silent by printing nothing.
+            text = "The agent finished without saying anything. Ask again, or send /new for a new session."
+            self._notices.add(text, is_context=False)
 
     def report_refusals(self, tools: Iterable[str]) -> None:
         """Tells the owner how to allow each refused tool: once, and again if they change what is allowed."""
@@ -76,6 +97,26 @@ class Failures:
     def forget(self) -> None:
         """Makes the next failure news again. It is called after each run that works."""
         self._facts.told_failures.put(None)
+
+    def _cause(self, failure: HostFailed) -> tuple[Fact[list[str]], str]:
+        """Returns the list of told causes that this failure belongs in, and its own entry."""
+        if isinstance(
+            failure, GuestsRefused
+        ):  # This has its own list, which a run that works does not clear.
+            return self._facts.told_guests_refused, self._settings.now.preset
+        last_words = next(
+            (line for line in reversed(self._detail(failure)) if re.search(r"[^\W\d]", line)), ""
+        )
+        return self._facts.told_failures, folder_name(f"{failure} {_SERIALS.sub('', last_words)}")
+
+    def _detail(self, failure: HostFailed) -> list[str]:
+        """Returns the end of what the host printed. Secrets are masked before the cut, or half of one would stay."""
+        secrets = secrets_in(os.environ)
+        for env_file in self._env_files:
+            with contextlib.suppress(OSError, UnicodeError):
+                secrets |= secrets_in(dotenv_values(env_file, interpolate=False, encoding="utf-8-sig"))
+        text = masked(_COLOURS.sub("", failure.detail).strip(), secrets)
+        return plain_lines(text[-DETAIL_LIMIT:].replace("```", "'''"))
 
     def _tell(self, fact: Fact[T], told: T, text: str, *, is_context: bool) -> None:
         def record() -> None:

@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 from bridge.formats.turn import Trust
 
+ANSWER_LIMIT = 256 << 10
+
 
 class Prompt(NamedTuple):
     """What a host is asked."""
@@ -13,6 +15,15 @@ class Prompt(NamedTuple):
     turn_file: Path
     trust: Trust
     session: str | None = None  # the CLI's id of the session to go on with
+    model: str = ""
+    resets_model: bool = False  # The session may remember a model that is no longer wanted.
+
+
+class Answer(NamedTuple):
+    """One result of a host: its final text, and any prose that came before its last tool calls."""
+
+    text: str
+    before_tools: str = ""
 
 
 class HostFailed(Exception):
@@ -30,14 +41,24 @@ class StaleSession(HostFailed):
     """The CLI no longer knows the session."""
 
 
+class SessionTooLong(HostFailed):
+    """The session no longer fits the model, so it would fail for ever."""
+
+    def __init__(self, detail: str = "") -> None:
+        super().__init__("its session has outgrown the model, so the next turn starts a new one", detail)
+
+
 class Events(Protocol):
     """What a host reports while it works on a prompt."""
 
     def session(self, session_id: str) -> None:
         """Names the session that a later prompt can go on with."""
 
-    def answer(self, text: str) -> None:
-        """Gives text for the chat."""
+    def tool(self, step: str) -> None:
+        """Says that the model has called a tool."""
+
+    def answer(self, answer: Answer) -> None:
+        """Gives a result for the chat. There may be several."""
 
     def refused(self, tool: str) -> None:
         """Says that the CLI would not let the model use a tool."""

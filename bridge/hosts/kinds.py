@@ -16,6 +16,9 @@ class Hosts:
         self._home = home
         self._settings = settings
 
+    def model_for(self, has_tools: bool) -> str:
+        return self._settings.now.preset_model
+
     def for_chat(self, chat_id: str, has_tools: bool) -> Host:
         settings = self._settings.now
         workplace = Workplace(self._home, settings, chat_id, has_tools)

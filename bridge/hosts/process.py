@@ -14,7 +14,7 @@ from bridge.basics.waiting import until
 from bridge.hosts.host import HostFailed
 from bridge.store.lock import try_lock
 
-STDERR_KEPT = 8192
+STDERR_KEPT = 16_384
 GRACE_SECONDS = 2
 DRAIN_SECONDS = 0.5
 
@@ -27,50 +27,65 @@ WATCHDOG = (
     sys.executable,
 )
 
+# Takes what the program prints, piece by piece. It ends the program by raising HostFailed.
+OnOutput = Callable[[bytes], None]
+
 
 class Command(NamedTuple):
+    """A program to start. Only one that names the same `lock` runs at a time, even across a restart."""
+
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
-    stdin: str = ""
-    objection: Callable[[bytes], str] | None = None  # sees each line as it is printed, and can end the run
+    lock: Path
 
 
 class Ended(NamedTuple):
+    """How a program ended. `stdout` is empty unless it was collected."""
+
     status: int
-    stdout: str
     stderr: str
+    stdout: str = ""
 
 
-class _Output(asyncio.SubprocessProtocol):
-    def __init__(self, limit: int, objection: Callable[[bytes], str] | None) -> None:
-        self.stdout = bytearray()
-        self.stderr = bytearray()
-        self.cut_short = ""
+class Program(asyncio.SubprocessProtocol):
+    """A program that is running. `over` is set when it has exited, or its output has been objected to."""
+
+    def __init__(self, on_output: OnOutput | None) -> None:
+        self._on_output = on_output
+        self._stderr = b""
+        self.objection: HostFailed | None = None
         self.over = asyncio.Event()
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
-        self._limit = limit
-        self._objection = objection
-        self._checked = 0
+
+    @property
+    def ended(self) -> Ended:
+        return Ended(self.transport.get_returncode() or 0, self._stderr.decode(errors="replace"))
+
+    def write(self, text: str) -> None:
+        """Writes to its input. That is buffered, so a program that never reads blocks nothing."""
+        if not self._stdin.is_closing():
+            self._stdin.write(text.encode(errors="replace"))
+
+    def close_input(self) -> None:
+        self._stdin.close()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.SubprocessTransport)
+        stdin = transport.get_pipe_transport(0)
+        assert isinstance(stdin, asyncio.WriteTransport)
+        self.transport, self._stdin = transport, stdin
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
-            self.stderr = (self.stderr + data)[-STDERR_KEPT:]
-        elif len(self.stdout) + len(data) > self._limit:
-            self._cut(f"it printed more than {self._limit >> 10:,} KiB")
-        else:
-            self.stdout += data
-            if self._objection and b"\n" in data:
-                start, self._checked = self._checked, self.stdout.rindex(b"\n") + 1
-                for cause in filter(
-                    None, map(self._objection, bytes(self.stdout[start : self._checked]).splitlines())
-                ):
-                    self._cut(cause)
-
-    def _cut(self, cause: str) -> None:
-        self.cut_short = self.cut_short or cause
-        self.over.set()
+            self._stderr = (self._stderr + data)[-STDERR_KEPT:]
+        elif self._on_output and not self.objection:
+            try:
+                self._on_output(data)
+            except HostFailed as objection:
+                self.objection = objection
+                self.over.set()
 
     def process_exited(self) -> None:
         self.exited.set()
@@ -80,14 +95,50 @@ class _Output(asyncio.SubprocessProtocol):
         self.drained.set()
 
 
-async def run(command: Command, *, lock: Path, seconds: float, output_limit: int | None) -> Ended:
-    """Runs a program to its end. With no `output_limit`, output is thrown away, and its children may live on."""
-    output = _Output(output_limit or 0, command.objection)
-    pipe = subprocess.DEVNULL if output_limit is None else subprocess.PIPE
+async def run(command: Command, stdin: str, on_output: OnOutput | None, seconds: float) -> Ended:
+    """Runs a program to its end, and raises HostFailed if it cannot start, is objected to or times out."""
+    async with started(command, on_output) as program:
+        program.write(stdin)
+        program.close_input()
+        in_time = await until(program.over, seconds)
+    if objection := program.objection:
+        objection.detail = objection.detail or program.ended.stderr
+        raise objection
+    if not in_time:
+        raise HostFailed(f"it timed out after {seconds:.0f} s (CLAW_HOST_TIMEOUT)", program.ended.stderr)
+    return program.ended
+
+
+async def collect(command: Command, stdin: str, limit: int, seconds: float) -> Ended:
+    """Runs a program as `run` does, and returns its output too."""
+    output = bytearray()
+
+    def keep(data: bytes) -> None:
+        if len(output) + len(data) > limit:
+            raise HostFailed(f"it printed more than {limit >> 10:,} KiB")
+        output.extend(data)
+
     try:
-        async with _process_group(lock) as group:
-            transport, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: output,
+        ended = await run(command, stdin, keep, seconds)
+    except HostFailed as failure:
+        failure.detail = failure.detail.strip() or output[-STDERR_KEPT:].decode(errors="replace")
+        raise
+    return ended._replace(stdout=output.decode("utf-8-sig", "replace"))
+
+
+@contextlib.asynccontextmanager
+async def started(command: Command, on_output: OnOutput | None) -> AsyncIterator[Program]:
+    """Starts a program, and ends it and its children when the block ends.
+
+    With no `on_output` its output is thrown away, and if it exits by itself its children may live on.
+    """
+    program = Program(on_output)
+    pipe = subprocess.PIPE if on_output else subprocess.DEVNULL
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            group = await stack.enter_async_context(_process_group(command.lock))
+            await asyncio.get_running_loop().subprocess_exec(
+                lambda: program,
                 *command.argv,
                 cwd=command.cwd,
                 env=command.env,
@@ -95,35 +146,20 @@ async def run(command: Command, *, lock: Path, seconds: float, output_limit: int
                 stderr=pipe,
                 process_group=group,
             )
-            try:
-                _feed(transport, command.stdin)
-                in_time = await until(output.over, seconds)
-            finally:
-                await _end(transport, output, group, spare_children=output_limit is None)
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise HostFailed(f"{command.argv[0]} could not be started: {cause}") from None
-    stderr = output.stderr.decode(errors="replace")
-    if output.cut_short:
-        raise HostFailed(output.cut_short, stderr)
-    if not in_time:
-        raise HostFailed(f"it timed out after {seconds:.0f} s (CLAW_HOST_TIMEOUT)", stderr)
-    return Ended(transport.get_returncode() or 0, output.stdout.decode("utf-8-sig", "replace"), stderr)
-
-
-def _feed(transport: asyncio.SubprocessTransport, text: str) -> None:
-    stdin = transport.get_pipe_transport(0)
-    assert isinstance(stdin, asyncio.WriteTransport)
-    if not stdin.is_closing():
-        stdin.write(text.encode(errors="replace"))  # buffered, so a program that never reads blocks nothing
-        stdin.close()
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise HostFailed(f"{command.argv[0]} could not be started: {cause}") from None
+        try:
+            yield program
+        finally:
+            await _end(program, group, spare_children=on_output is None)
 
 
 @contextlib.asynccontextmanager
 async def _process_group(lock: Path) -> AsyncIterator[int]:
     lock.parent.mkdir(exist_ok=True)
     with lock.open("ab") as held:
-        while not try_lock(held.fileno()):  # a killed bridge's watchdog is still clearing up
+        while not try_lock(held.fileno()):  # A killed bridge's watchdog is still clearing up.
             await asyncio.sleep(0.05)
         with subprocess.Popen(
             WATCHDOG, stdin=subprocess.PIPE, stdout=held, stderr=held, process_group=0, cwd="/"
@@ -137,25 +173,23 @@ async def _process_group(lock: Path) -> AsyncIterator[int]:
                 watchdog.kill()
 
 
-async def _end(
-    transport: asyncio.SubprocessTransport, output: _Output, group: int, spare_children: bool
-) -> None:
-    if not output.exited.is_set():
-        from bridge.hosts import descendants  # only a run that is cut short pays for importing psutil
+async def _end(program: Program, group: int, spare_children: bool) -> None:
+    if not program.exited.is_set():
+        from bridge.hosts import descendants  # Only a program that is cut short pays for importing psutil.
 
-        outside_group = descendants.outside_group(group)
+        others = descendants.outside_group(group)
         try:
             _signal(group, signal.SIGTERM)
-            descendants.send(outside_group, signal.SIGTERM)
-            await until(output.exited, GRACE_SECONDS)
+            descendants.send(others, signal.SIGTERM)
+            await until(program.exited, GRACE_SECONDS)
         finally:
             _signal(group, signal.SIGKILL)
-            descendants.send(outside_group, signal.SIGKILL)
+            descendants.send(others, signal.SIGKILL)
     elif not spare_children:
         _signal(group, signal.SIGKILL)
     # A child that left the group may hold the pipes open for ever.
-    await until(output.drained, DRAIN_SECONDS)
-    transport.close()
+    await until(program.drained, DRAIN_SECONDS)
+    program.transport.close()
 
 
 def _signal(group: int, number: int) -> None:

@@ -134,18 +134,23 @@ class Runner:
                     waiting[turn_id] for turn_id in sorted(waiting) if self._turns.path(turn_id).exists()
                 ]
                 waiting.clear()
+                waiting.update((record.id, record) for record in records)
                 if records:
                     await self._run(self._directory.chat(chat_id), records)
         del self._waiting[chat_id]
 
     async def _run(self, chat: Chat, records: list[TurnRecord]) -> None:
+        waiting = self._waiting[chat.id]
         if closed := self._directory.closed_to_us(
             chat
         ):  # An answer that cannot be sent is not worth paying for.
+            waiting.clear()
             await self._turns.move([record.id for record in records], SKIPPED[closed])
             log.info("Turn %s: %s", ", ".join(record.id for record in records), closed)
             return
         run = self.runs[chat.id] = self._new_run(chat, records)
+        for turn_id in run.turn_ids:  # Those that did not fit in its prompt wait for the next run.
+            del waiting[turn_id]
         try:
             await run.carry_out()
         finally:

@@ -3,10 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from bridge.hosts.host import Events, Prompt
+from bridge.hosts.host import ANSWER_LIMIT, Answer, Events, Prompt
 from bridge.hosts.workplace import Workplace, failed
-
-ANSWER_LIMIT = 256 << 10
 
 # How to start one program on a prompt, and read what it prints.
 Recipe = Callable[[Workplace, Prompt, Events], Awaitable[None]]
@@ -37,5 +35,5 @@ async def answer_by_command(workplace: Workplace, prompt: Prompt, events: Events
     """Follows the recipe of CLAW_ANSWER_CMD: the prompt is its input, and its output is the answer."""
     ended = await workplace.run(workplace.settings.answer_cmd, stdin=prompt.text, output_limit=ANSWER_LIMIT)
     if ended.status:
-        raise failed(ended)
-    events.answer(ended.stdout)
+        raise failed(ended, "" if ended.stderr.strip() else ended.stdout)
+    events.answer(Answer(ended.stdout))

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.ids import folder_name
+from bridge.basics.json_lines import JsonLines
+from bridge.basics.loose import Json
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.hosts import process
 from bridge.hosts.host import HostFailed, Prompt
 from bridge.hosts.process import Command, Ended
 
-EVENTS_LIMIT = 32 << 20  # A preset's CLI also prints every tool call.
+OUTPUT_LIMIT = 32 << 20
 
 
 class Workplace(NamedTuple):
@@ -69,20 +71,29 @@ class Workplace(NamedTuple):
             ):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
+    def command(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> Command:
+        lock = self.home.private / "runs" / folder_name(self.chat_id)
+        return Command(argv, self.folder, self.env | dict(env), lock)
+
     async def run(
         self,
         argv: Sequence[str],
         env: Mapping[str, str] = {},
         stdin: str = "",
         *,
-        output_limit: int = EVENTS_LIMIT,
-        objection: Callable[[bytes], str] | None = None,
+        output_limit: int = OUTPUT_LIMIT,
     ) -> Ended:
-        command = Command(argv, self.folder, self.env | dict(env), stdin, objection)
-        lock = self.home.private / "runs" / folder_name(self.chat_id)
-        return await process.run(
-            command, lock=lock, seconds=self.settings.host_timeout, output_limit=output_limit
-        )
+        """Runs a program here, and returns all that it printed."""
+        return await process.collect(self.command(argv, env), stdin, output_limit, self.settings.host_timeout)
+
+    async def stream(
+        self, argv: Sequence[str], env: Mapping[str, str], stdin: str, on_event: Callable[[Json], None]
+    ) -> Ended:
+        """Runs a program here, and hands on each line of JSON as it is printed."""
+        lines = JsonLines(on_event)
+        ended = await process.run(self.command(argv, env), stdin, lines.feed, self.settings.host_timeout)
+        lines.end_line()
+        return ended
 
 
 def failed(ended: Ended, reported: str = "") -> HostFailed:

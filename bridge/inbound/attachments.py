@@ -1,103 +1,95 @@
 """Attachments as files in `inbox/files/`."""
 
 import asyncio
+import contextlib
 import os
 import re
 import shutil
-import time
-from functools import partial
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
+from bridge.basics import media_types
 from bridge.basics.ids import folder_name
-from bridge.basics.waiting import in_own_thread
-from bridge.clawchat import downloads
 from bridge.clawchat.downloads import NotFetched
-from bridge.config.home import Home
 from bridge.formats.turn import File
+from bridge.inbound.download_space import DownloadSpace
+from bridge.inbound.downloader import Downloader
 from bridge.rules.reasons import Reason
-from bridge.rules.values import Attachment, Message, Stored
+from bridge.rules.values import Attachment, Message
 from bridge.store.history import History
 
 TURN_FILES = 20
-TURN_SECONDS = 120
 ERRORS_KEPT = 1000
-NOT_WOKEN = "files are fetched only for a turn that wakes the host"
+NOT_FETCHED = f"only a turn that wakes the host fetches files, and at most {TURN_FILES}"
 
 
 class Attachments:
-    """Downloads a turn's files, and says where each one is or why it is missing."""
+    """Has a turn's files downloaded, and says where each one is or why it is missing."""
 
-    def __init__(self, home: Home, media_url: str, history: History) -> None:
-        self._home = home
-        self._media_url = media_url
+    def __init__(self, folder: Path, downloader: Downloader, space: DownloadSpace, history: History) -> None:
+        self._folder = folder
+        self._downloader = downloader
+        self._space = space
         self._history = history
-        # A failed download is not tried again, or a dead link in the context would delay every later turn.
-        self._errors: dict[Path, str] = {}
+        self._errors: dict[str, str] = {}  # by path
 
     def describe(self, message: Message) -> list[File]:
         described = []
-        for path, (kind, name, mime, size, url) in self._places(message):
-            file = File(kind=kind, name=name, mime=mime, size=size, url=url, path=str(path))
+        for path, attachment in self._places(message):
+            kind, name, mime, size, url = attachment[:5]
+            file = File(kind=kind, name=name, mime=mime, size=size, url=url, path=path)
             if not os.path.isfile(path):
-                file["path"], file["error"] = None, self._errors.get(path, NOT_WOKEN)
+                file["path"], file["error"] = None, self._errors.get(path, NOT_FETCHED)
             described.append(file)
         return described
 
-    async def fetch(self, batch: list[Stored], context: list[Stored]) -> None:
-        messages = [stored.message for stored in (*batch, *reversed(context))]
-        wanted = [
-            (path, attachment)
-            for message in messages
-            for path, attachment in self._places(message)
-            if path not in self._errors and not os.path.isfile(path)
-        ]
-        for path, _ in wanted[TURN_FILES:]:
-            self._note_error(path, f"one turn fetches at most {TURN_FILES} files")
-        await asyncio.gather(*(self._fetch_one(*place) for place in wanted[:TURN_FILES]))
-        for message in messages:
-            if message.attachments:
-                self.discard_if_recalled(message.id)
+    @contextlib.asynccontextmanager
+    async def fetched(
+        self, new: Sequence[Message], context: Sequence[Message], *, for_owner: bool
+    ) -> AsyncIterator[None]:
+        """Fetches the new messages' files and then the context's, and keeps them until the block ends.
+
+        In the context, a file that has failed is not tried again, or a dead link would delay every later turn.
+        """
+        with contextlib.ExitStack() as kept:
+            room = TURN_FILES
+            for messages, is_new in ((new, True), (context, False)):
+                with_files = [message for message in messages if message.attachments]
+                kept.enter_context(self._space.keeping(folder_name(message.id) for message in with_files))
+                places = dict(place for message in with_files for place in self._places(message))
+                wanted = [
+                    path
+                    for path in places
+                    if (is_new or path not in self._errors) and not os.path.isfile(path)
+                ]
+                await asyncio.gather(*(self._fetch(path, places[path], for_owner) for path in wanted[:room]))
+                room = max(0, room - len(wanted))
+                for message in with_files:
+                    self.discard_if_recalled(message.id)
+            yield
 
     def discard_if_recalled(self, message_id: str) -> None:
         if self._history.reason(message_id) is Reason.RECALLED:
-            shutil.rmtree(self._home.downloads / folder_name(message_id), ignore_errors=True)
+            shutil.rmtree(self._folder / folder_name(message_id), ignore_errors=True)
 
-    def _places(self, message: Message) -> list[tuple[Path, Attachment]]:
-        folder = self._home.downloads / folder_name(message.id)
-        return [(folder / safe_name(n, file.name), file) for n, file in enumerate(message.attachments, 1)]
+    def _places(self, message: Message) -> list[tuple[str, Attachment]]:
+        folder = f"{self._folder}/{folder_name(message.id)}"
+        places = []
+        for number, file in enumerate(message.attachments, 1):
+            path = f"{folder}/{safe_name(number, file.name)}"
+            # Release 1.0.0 added no extension, and its files keep their names.
+            if not os.path.splitext(path)[1] and not os.path.isfile(path):
+                path += media_types.extension_for(file.mime)
+            places.append((path, file))
+        return places
 
-    async def _fetch_one(self, path: Path, attachment: Attachment) -> None:
+    async def _fetch(self, path: str, attachment: Attachment, for_owner: bool) -> None:
         try:
-            if not attachment.url:
-                raise NotFetched("it came without an address")
-            if (attachment.size or 0) > downloads.SIZE_LIMIT:
-                raise NotFetched(downloads.TOO_LARGE)
-            async with asyncio.timeout(TURN_SECONDS):
-                await in_own_thread(partial(self._download, attachment.url, path))
+            await self._downloader.fetch(attachment, Path(path), for_owner=for_owner)
         except NotFetched as error:
-            self._note_error(path, str(error))
-        except TimeoutError:
-            self._note_error(path, downloads.TOO_SLOW)
-        except (OSError, UnicodeError) as error:  # the second is a name that the locale cannot spell
-            self._note_error(path, f"it could not be saved: {getattr(error, 'strerror', 'its name')}")
-
-    def _download(self, url: str, path: Path) -> None:
-        draft = self._home.scratch / os.urandom(8).hex()
-        try:
-            with draft.open("wb") as file:
-                deadline = time.monotonic() + TURN_SECONDS
-                downloads.fetch(url, self._media_url, file.write, deadline)
-                file.flush()
-                os.fsync(file.fileno())
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.rename(path)
-        finally:
-            draft.unlink(missing_ok=True)
-
-    def _note_error(self, path: Path, error: str) -> None:
-        self._errors[path] = error
-        if len(self._errors) > ERRORS_KEPT:
-            del self._errors[next(iter(self._errors))]
+            self._errors[path] = str(error)
+            if len(self._errors) > ERRORS_KEPT:
+                del self._errors[next(iter(self._errors))]
 
 
 def safe_name(number: int, name: str) -> str:

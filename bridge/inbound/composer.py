@@ -1,17 +1,19 @@
 """Stored messages, with names and files filled in, as the document that the host reads."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from bridge.basics.clock import timestamp
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats import prompt
+from bridge.formats.prompt import Reader, Rendered
 from bridge.formats.turn import Line, Quote, Room, Self, Turn, owned_by, trust_of
 from bridge.inbound.attachments import Attachments
+from bridge.inbound.surroundings import Surroundings
 from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
-from bridge.rules.values import EVERYONE, Chat, Stored
+from bridge.rules.values import EVERYONE, Chat, Message, Stored
 from bridge.store.history import History
 from bridge.store.pairing import Identity
 
@@ -24,30 +26,23 @@ class Composer:
         identity: Identity,
         settings: LiveSettings,
         history: History,
+        surroundings: Surroundings,
         directory: Directory,
         files: Attachments,
     ) -> None:
         self._identity = identity
         self._settings = settings
         self._history = history
+        self._surroundings = surroundings
         self._directory = directory
         self._files = files
 
-    def has_files(self, chat: Chat, batch: list[Stored]) -> bool:
-        """Returns whether the batch or its context has any attachment."""
-        in_batch = any(stored.message.attachments for stored in batch)
-        return in_batch or self._history.has_files_before(
-            chat.id, batch[0].n, self._settings.now.context_messages
-        )
-
-    def context(self, chat: Chat, batch: list[Stored]) -> list[Stored]:
-        return self._history.before(chat.id, batch[0].n, self._settings.now.context_messages)
-
     def turn(self, turn_id: str, chat: Chat, batch: list[Stored], wake: bool) -> Turn:
-        first, last = batch[0].n, batch[-1].n
-        context = self._lines(self.context(chat, batch))
-        messages = self._lines(batch)
+        earlier, quoted = self._surroundings.of(chat, batch)
+        context, messages = self.lines(earlier, quoted), self.lines(batch, quoted)
+        meanwhile = self.lines(*self._surroundings.meanwhile(chat, batch[0].n, batch[-1].n))
         agent, room = self._agent(), self._room(chat)
+        reader = Reader(self._settings.now.timezone)
         return {
             "format": 1,
             "id": turn_id,
@@ -59,27 +54,67 @@ class Composer:
             "chat": room,
             "context": context,
             "messages": messages,
-            "prompt": prompt.render(agent, room, context, messages, self._meanwhile(chat, first, last)),
+            "prompt": prompt.render(agent, room, context, messages, meanwhile, reader).text,
         }
 
-    def prompt_now(self, chat: Chat, turns: Sequence[Turn], first: int, last: int, host_rules: str) -> str:
-        """Returns one prompt for these turns as things stand now, or nothing if all their messages are recalled."""
+    def prompt_now(
+        self, chat: Chat, turns: Sequence[Turn], first: int, last: int, reader: Reader
+    ) -> Rendered:
+        """Returns one prompt for these turns as things stand now. It is empty if all their messages are recalled."""
         messages = self._unrecalled([line for turn in turns for line in turn["messages"]])
         if not messages:
-            return ""
+            return Rendered("", True)
         context = self._unrecalled(turns[0]["context"])
-        meanwhile = self._meanwhile(chat, first, last)
-        return prompt.render(self._agent(), self._room(chat), context, messages, meanwhile, host_rules)
+        if fresh_from := self._surroundings.fresh_from(chat.id):
+            context = [line for line in context if self._history.number_of(line["id"]) > fresh_from]
+        shown = {line["id"] for line in messages}
+        said = self.lines(*self._surroundings.meanwhile(chat, first, last))
+        meanwhile = [line for line in said if line["id"] not in shown]
+        return prompt.render(self._agent(), self._room(chat), context, messages, meanwhile, reader)
+
+    def lines(self, rows: Sequence[Stored], quoted: Mapping[str, Message]) -> list[Line]:
+        """Returns messages in the shape that a turn gives them."""
+        who = self._directory.who
+        quotes = {message_id: None for stored in rows if (message_id := stored.message.reply_to)}
+        quote_of = {message_id: self._quote(message_id, quoted.get(message_id)) for message_id in quotes}
+        lines: list[Line] = []
+        for _, message, addressed_by, _ in rows:
+            user_id, name, kind = who(message.sender_id)
+            line: Line = {
+                "id": message.id,
+                "sent_at": timestamp(message.sent_at),
+                "sender": {
+                    "id": user_id,
+                    "name": name,
+                    "kind": kind,
+                    "is_owner": user_id == self._identity.owner,
+                },
+                "text": message.text,
+                "addressed_by": addressed_by,
+                "mentions": list(message.mentions),
+                "mention_names": [user if user == EVERYONE else who(user).name for user in message.mentions],
+                "reply_to": quote_of[message.reply_to] if message.reply_to else None,
+                "attachments": self._files.describe(message) if message.attachments else [],
+            }
+            if message.truncated:
+                line["truncated"] = True
+            lines.append(line)
+        return lines
+
+    def _quote(self, message_id: str, original: Message | None) -> Quote:
+        quote = Quote(id=message_id, text=original.text if original else None)
+        if original and original.attachments:
+            quote["attachments"] = self._files.describe(original)
+        if original and original.truncated:
+            quote["truncated"] = True
+        return quote
 
     def _unrecalled(self, lines: list[Line]) -> list[Line]:
         kept = [line for line in lines if self._history.reason(line["id"]) is not Reason.RECALLED]
         for line in kept:
             if (quote := line["reply_to"]) and self._history.reason(quote["id"]) is Reason.RECALLED:
-                quote["text"] = None
+                line["reply_to"] = Quote(id=quote["id"], text=None)
         return kept
-
-    def _meanwhile(self, chat: Chat, first: int, last: int) -> list[Line]:
-        return self._lines(self._history.meanwhile(chat.id, first, last, self._settings.now.context_messages))
 
     def _agent(self) -> Self:
         agent = self._directory.agent
@@ -98,35 +133,3 @@ class Composer:
             "owned_by": owned_by(chat.owner_id, our_owner=self._identity.owner, us=self._identity.me),
             "reply_mode": self._directory.settings_for(chat).reply_mode,
         }
-
-    def _lines(self, rows: Sequence[Stored]) -> list[Line]:
-        who = self._directory.who
-        lines: list[Line] = []
-        for _, message, addressed_by, _ in rows:
-            user_id, name, kind = who(message.sender_id)
-            lines.append(
-                {
-                    "id": message.id,
-                    "sent_at": timestamp(message.sent_at),
-                    "sender": {
-                        "id": user_id,
-                        "name": name,
-                        "kind": kind,
-                        "is_owner": user_id == self._identity.owner,
-                    },
-                    "text": message.text,
-                    "addressed_by": addressed_by,
-                    "mentions": list(message.mentions),
-                    "mention_names": [
-                        user if user == EVERYONE else who(user).name for user in message.mentions
-                    ],
-                    "reply_to": self._quote(message.reply_to, message.chat_id) if message.reply_to else None,
-                    "attachments": self._files.describe(message) if message.attachments else [],
-                }
-            )
-        return lines
-
-    def _quote(self, message_id: str, chat_id: str) -> Quote:
-        """Looks a quote up in our own history. The preview in the frame is not used, as a sender can forge it."""
-        original = self._history.find(message_id, chat_id)
-        return {"id": message_id, "text": original.text if original else None}

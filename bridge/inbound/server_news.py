@@ -4,7 +4,7 @@ import logging
 
 from bridge.clawchat import events
 from bridge.config.live import LiveSettings
-from bridge.store.facts import Fact
+from bridge.store.facts import Facts
 from bridge.store.notices import Notices
 from bridge.store.unreadable import UnreadableFrames
 from bridge.store.verdicts import Verdicts
@@ -25,22 +25,29 @@ class ServerNews:
         verdicts: Verdicts,
         unreadable: UnreadableFrames,
         notices: Notices,
-        last_truncation: Fact[str],
+        facts: Facts,
     ) -> None:
         self._settings = settings
         self._verdicts = verdicts
         self._unreadable = unreadable
         self._notices = notices
-        self._last_truncation = last_truncation
+        self._facts = facts
+        self._is_first_connection = False
+
+    def connected(self) -> None:
+        self._is_first_connection = bool(self._facts.is_new_device.get())
 
     def store(self, news: events.News, now: float) -> None:
         match news:
             case events.Verdict():
                 self._verdicts.add(*news, now)
-            case events.HistoryTruncated(key) if key != self._last_truncation.get():
-                log.warning("history.truncated: the server discarded messages that we never saw.")
-                self._last_truncation.put(key)
-                self._notices.add(TRUNCATED)
+            case events.ReplayDone() if self._is_first_connection:
+                self._facts.is_new_device.put(None)
+            case events.HistoryTruncated(key, may_be_new_device) if key != self._facts.last_truncation.get():
+                self._facts.last_truncation.put(key)
+                if not (may_be_new_device and self._is_first_connection):
+                    log.warning("history.truncated: the server discarded messages that we never saw.")
+                    self._notices.add(TRUNCATED)
             case events.Unreadable(cause, excerpt, surely_direct):
                 log.warning("Set aside a frame that cannot be read: %s.", cause)
                 # With groups off, no text that may be a group's is kept.

@@ -7,11 +7,12 @@ from bridge.clawchat.events import Said
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.rules import addressing, gate
+from bridge.rules.commands import Command, command_in
 from bridge.rules.reasons import Reason, Standing, Waiting
 from bridge.rules.values import AddressedBy, Chat
 from bridge.store.chats import Chats
 from bridge.store.decision_log import Decided
-from bridge.store.facts import Fact
+from bridge.store.facts import Facts
 from bridge.store.history import History
 from bridge.store.pairing import Identity
 
@@ -43,7 +44,7 @@ class Triage:
         directory: Directory,
         history: History,
         chats: Chats,
-        forgotten_through: Fact[float],
+        facts: Facts,
         clock: Clock,
     ) -> None:
         self._identity = identity
@@ -51,12 +52,12 @@ class Triage:
         self._directory = directory
         self._history = history
         self._chats = chats
-        self._forgotten_through = forgotten_through
+        self._facts = facts
         self._clock = clock
 
     def new_burst(self, holding: bool) -> Burst:
         now = self._clock.server()
-        kept_since = max(now - self._settings.now.keep_days * DAY, self._forgotten_through.get() or 0)
+        kept_since = max(now - self._settings.now.keep_days * DAY, self._facts.forgotten_through.get() or 0)
         return Burst(self._clock.steady(), now, kept_since, holding)
 
     def store(self, said: Said, burst: Burst) -> None:
@@ -73,6 +74,9 @@ class Triage:
 
         dropped = self._dropped_because(said, chat, burst)
         standing = dropped or self._judge(said, chat, addressed_by is not None, burst)
+        command = self._command(said) if standing is Waiting.COMMAND_DUE else None
+        if command:
+            message = message._replace(text=str(command))  # Our own name could hold another command's word.
         is_news = self._history.add(
             message,
             standing,
@@ -85,6 +89,10 @@ class Triage:
             is_news = self._history.replace_copy(message, standing, addressed_by)
         if not is_news:
             return
+        if (
+            command and command.name == "/new"
+        ):  # This takes effect now, as the next message may be in this burst.
+            self._facts.fresh_from(chat.id).put(self._history.last_n())
         burst.queued[chat.id, standing] = None
         if addressed_by and standing is Waiting.HELD:
             burst.held_mentions_in.add(chat.id)
@@ -107,7 +115,9 @@ class Triage:
         """Returns the message's chat, and puts it on record if it is new to us."""
         chat_id = said.message.chat_id
         chat = self._chats.get(chat_id)
-        if chat is None or not (chat.is_group or chat.peer_id):
+        # Release 1.0.0 took any unknown chat that was dissolved for a group.
+        is_mistaken = chat and chat.gone == "dissolved" and not said.in_group
+        if chat is None or is_mistaken or not (chat.is_group or chat.peer_id):
             chat = Chat(chat_id, said.in_group, None if said.in_group else said.message.sender_id)
             self._chats.put(chat)
         burst.chats[chat_id] = chat
@@ -127,9 +137,13 @@ class Triage:
             message.sent_at, addressed, now=burst.server_now, paired_at=identity.paired_at
         ):
             return old
-        may_command = message.sender_id == identity.owner and self._settings.now.runs_a_host
-        if may_command and addressing.command_in(message, said.words, self._directory.agent):
+        if self._command(said):
             return Waiting.COMMAND_DUE
         if chat.is_group and burst.holding:
             return Waiting.HELD
         return gate.stopped_by(self._directory.settings_for(chat), addressed) or Waiting.BATCHED
+
+    def _command(self, said: Said) -> Command | None:
+        if said.message.sender_id != self._identity.owner or not self._settings.now.runs_a_host:
+            return None
+        return command_in(said.message, said.words, self._directory.agent)

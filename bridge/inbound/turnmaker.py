@@ -1,5 +1,6 @@
 """A batch that is due becomes a turn."""
 
+import contextlib
 from functools import partial
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from bridge.basics.clock import Clock
 from bridge.directory.directory import Directory
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.composer import Composer
+from bridge.inbound.surroundings import Surroundings
 from bridge.inbound.waking import Waking
 from bridge.rules.batch import is_addressed
 from bridge.rules.values import Chat, Stored
@@ -22,7 +24,9 @@ class TurnMaker:
 
     def __init__(
         self,
+        owner_chat: str,
         history: History,
+        surroundings: Surroundings,
         directory: Directory,
         waking: Waking,
         files: Attachments,
@@ -31,7 +35,9 @@ class TurnMaker:
         clock: Clock,
         disk: Disk,
     ) -> None:
+        self._owner_chat = owner_chat
         self._history = history
+        self._surroundings = surroundings
         self._directory = directory
         self._waking = waking
         self._files = files
@@ -41,17 +47,24 @@ class TurnMaker:
         self._disk = disk
 
     async def make(self, chat: Chat, batch: list[Stored]) -> None:
-        waking = self._waking
-        if (
-            self._composer.has_files(chat, batch)
-            and not waking.stopped(chat, batch)
-            and waking.decide(chat, batch).wake
-        ):
-            await self._files.fetch(batch, self._composer.context(chat, batch))
-        staged, decisions = await self._disk.write(partial(self._stage, chat.id, batch))
-        if staged:
-            await self._turns.deliver(staged)
+        async with contextlib.AsyncExitStack() as files:
+            if self._surroundings.may_have_files(chat, batch) and self._will_wake(chat, batch):
+                await files.enter_async_context(self._fetched(chat, batch))
+            staged, decisions = await self._disk.write(partial(self._stage, chat.id, batch))
+            if staged:
+                await self._turns.deliver(staged)
         log_decisions(decisions, f", turn {staged.stem}" if staged else "")
+
+    def _will_wake(self, chat: Chat, batch: list[Stored]) -> bool:
+        return not self._waking.stopped(chat, batch) and self._waking.decide(chat, batch).wake
+
+    def _fetched(self, chat: Chat, batch: list[Stored]) -> contextlib.AbstractAsyncContextManager[None]:
+        """Fetches the files of the new messages, of those that they quote, and of the context."""
+        context, quoted = self._surroundings.of(chat, batch)
+        new = [stored.message for stored in batch]
+        new += [quoted[message.reply_to] for message in new if message.reply_to in quoted]
+        earlier = [stored.message for stored in reversed(context)]
+        return self._files.fetched(new, earlier, for_owner=chat.id == self._owner_chat)
 
     def _stage(self, chat_id: str, taken: list[Stored]) -> tuple[Path | None, list[Decided]]:
         """Checks the batch again and commits the result. It does not await, so no recall can slip in between."""

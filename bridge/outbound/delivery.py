@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
+from bridge.basics.waiting import Backoff
 from bridge.clawchat import uplink
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.events import Ack
@@ -33,6 +34,7 @@ ADVICE = {
     "agent_turn_limit": "Agents have spoken too often there. Wait until a human speaks.",
     "not_member": "The agent is not in that chat. A member must add it.",
     "chat_not_found": "There is no such chat. list_conversations shows the real ones.",
+    "send_rate_limited": "The agent has sent too much there. Try again later.",
     "message_too_large": "Send less at a time.",
 }
 
@@ -117,6 +119,7 @@ class Delivery:
 
     async def deliver(self, chat: Chat, frame: Uplink) -> None:
         trace_id = uplink.new_trace_id()  # A repeat keeps it, so that a late ack still counts.
+        backoff = Backoff(1, 60)
         while True:
             link = await self._connection.connected()
             await self.check_open(chat)
@@ -125,8 +128,8 @@ class Delivery:
                 return
             if answer is None:
                 continue
-            if answer.code == "send_rate_limited":
-                await asyncio.sleep(answer.retry_after or 1)
+            if answer.code == "send_rate_limited" and not answer.is_final:
+                await asyncio.sleep(answer.retry_after or backoff.take())
                 trace_id = uplink.new_trace_id()
                 continue
             if answer.code in ("not_member", "chat_not_found"):

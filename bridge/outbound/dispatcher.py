@@ -90,7 +90,7 @@ class Dispatcher:
         if isinstance(parsed, Parsed):
             request, destination = parsed
             name = request.queue or self._queues.name_among(destination.chat_id, destination.user_id)
-            self._recent_sends.queued(claim.id, request, destination)
+            self._recent_sends.queued(claim, request, destination)
         if size < KEPT_BYTES and len(self._kept) < KEPT_REQUESTS:
             self._kept[claim.id] = parsed
         if self._queues.append(name, claim):

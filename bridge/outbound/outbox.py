@@ -6,17 +6,18 @@ import math
 import os
 import stat
 import time
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from bridge.basics.tasks import Tasks
 from bridge.basics.text import one_line
 from bridge.basics.waiting import until
-from bridge.config.home import json_names
+from bridge.config.home import is_json_name
 from bridge.formats.parsing import NotJson
 from bridge.formats.receipt import Failure
 from bridge.outbound.dispatcher import Dispatcher, Parsed
+from bridge.outbound.parked import Parked, ParkedFiles, Signature
 from bridge.outbound.request_file import read_request
 from bridge.outbound.watcher import LATENCY, Watcher
 from bridge.store.claims import Claims
@@ -29,24 +30,10 @@ log = logging.getLogger(__name__)
 HALF_WRITTEN_SECONDS = 5
 EMPTY_SECONDS = 60
 RESCAN_SECONDS = 5
-CLAIMS_IN_A_ROW = 100
-
-
-class Signature(NamedTuple):
-    """Enough about a file to tell that it has changed."""
-
-    mtime_ns: int
-    size: int
-    inode: int
-    is_plain_file: bool
-
-
-class Parked(NamedTuple):
-    """A file that stays where it is for now. It is read again as soon as it changes."""
-
-    signature: Signature
-    until_steady: float = math.inf  # unreadable: it may be half written
-    until_wall: float = math.inf  # a reminder
+# With more parked files than this, listing the folder costs more than an answer. The watcher's word on which
+# files changed is then trusted between rescans, and only every twelfth rescan looks at the parked files.
+CROWDED = 200
+RESCANS_PER_FULL_LOOK = 12
 
 
 class Outbox:
@@ -61,90 +48,126 @@ class Outbox:
         self._turns = turns
         self._disk = disk
         self._tasks = tasks
-        self._parked: dict[str, Parked] = {}
+        self._parked = ParkedFiles()
+        self._watcher = Watcher(folder)
         self._changed = asyncio.Event()
+        self._changed_names: set[str] = set()
         self._scanning = asyncio.Lock()
         self._expecting_since = -math.inf
         self._looking_closely = False
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        with Watcher(self._folder, partial(loop.call_soon_threadsafe, self._changed.set)):
+        with self._watcher.watching(lambda names: loop.call_soon_threadsafe(self._on_change, names)):
+            rescans, rescan_at = 0, 0.0
             while True:
                 self._changed.clear()
-                await self.scan()
-                next_due = min([RESCAN_SECONDS, *map(_time_left, self._parked.values())])
+                names, self._changed_names = self._changed_names, set()
+                if self._is_crowded and time.monotonic() < rescan_at:
+                    await self.take(names | self._parked.due())
+                else:
+                    rescans, rescan_at = rescans + 1, time.monotonic() + RESCAN_SECONDS
+                    await self.scan(self._parked.names if rescans % RESCANS_PER_FULL_LOOK == 0 else names)
+                next_due = min(rescan_at - time.monotonic(), self._parked.seconds_left)
                 await until(self._changed, max(next_due, LATENCY))
 
     def expect_request(self) -> None:
-        """Lists the folder very often for a moment, since a script can answer a turn within milliseconds.
+        """Looks very often for a moment, since a script can answer a turn within milliseconds.
 
-        The watcher is slower than that, because looking so closely all day would cost 3% of a core.
+        The watcher is usually slower than that, because looking so closely all day would cost 3% of a core.
         """
         self._expecting_since = time.monotonic()
-        if not self._looking_closely:
+        if self._is_crowded:
+            self._watcher.hurry()
+        elif not self._looking_closely:
             self._looking_closely = True
             self._tasks.spawn(self._look_closely())
+
+    async def scan(self, changed: Iterable[str] = ()) -> None:
+        """Lists the folder and claims what is ready. `changed` names parked files that may have been edited."""
+        async with self._scanning:
+            first = self._list()
+            for name in self._parked.names - first:
+                self._parked.pop(name)
+            again = (
+                {*changed, *self._parked.due()}
+                if self._is_crowded
+                else {*self._parked.names, *self._parked.due()}
+            )
+            if not again and first <= self._parked.names:
+                return
+            # A listing can miss a file that lands during it and still catch a later one. A second cannot.
+            second = self._list() if len(first) > len(self._parked.names) else first
+            ready = self._ready((second - self._parked.names) | again)
+            while ready and ready[-1][1] not in first:
+                self._on_change({ready.pop()[1]})
+            await self._consider_all(ready)
+
+    async def take(self, names: Iterable[str]) -> None:
+        """Claims those of these files that are ready, without listing the folder."""
+        async with self._scanning:
+            await self._consider_all(self._ready(names))
+
+    @property
+    def _is_crowded(self) -> bool:
+        return len(self._parked.names) > CROWDED
+
+    def _on_change(self, names: set[str]) -> None:
+        self._changed_names |= names
+        self._changed.set()
 
     async def _look_closely(self) -> None:
         while (pause := (time.monotonic() - self._expecting_since) / 20) < LATENCY:
             await asyncio.sleep(max(pause, 0.0005))
-            if names := self._list().keys() - self._parked.keys():
-                await self.scan(only=names)
+            if not self._list() <= self._parked.names:
+                await self.scan()
         self._looking_closely = False
 
-    async def scan(self, only: set[str] | None = None) -> None:
-        """Lists the folder, and claims what is ready. The watcher only hints at when to do so."""
-        async with self._scanning:
-            ready = self._ready(only)
-            for count, (signature, name) in enumerate(ready, 1):
-                await self._consider(name, signature)
-                if count % CLAIMS_IN_A_ROW == 0:
-                    await asyncio.sleep(0)
-
-    def _list(self) -> dict[str, None]:
+    def _list(self) -> set[str]:
         try:
-            return dict.fromkeys(json_names(self._folder))
+            names = set(os.listdir(self._folder))
         except OSError:
-            return {}
+            return set()
+        return names.difference(
+            [name for name in names.difference(self._parked.names) if not is_json_name(name)]
+        )
 
-    def _ready(self, only: set[str] | None) -> list[tuple[Signature, str]]:
-        first = self._list().keys() if only is None else only
-        if only is None:
-            self._parked = {name: parked for name, parked in self._parked.items() if name in first}
-        if not first:
-            return []
-        # A listing can miss a file that lands during it and still catch a later one. A second cannot.
+    def _ready(self, names: Iterable[str]) -> list[tuple[Signature, str]]:
+        """Returns the files that are new, changed or due, in the order in which they were written."""
         ready = []
-        for name in self._list():
-            if not (signature := _signature(f"{self._folder}/{name}")):
-                continue
-            parked = self._parked.get(name)
-            if not signature.is_plain_file:
+        for name in filter(is_json_name, names):
+            signature, parked = _signature(f"{self._folder}/{name}"), self._parked.get(name)
+            if signature is None:
+                self._parked.pop(name)
+            elif not signature.is_plain_file:
                 if parked is None:
                     log.warning("outbox/%s is not a plain file, so it is left alone.", one_line(name))
-                self._parked[name] = Parked(signature)
-            elif parked is None or parked.signature != signature or _time_left(parked) <= 0:
+                self._parked.put(name, Parked(signature))
+            elif parked is None or parked.signature != signature or parked.seconds_left <= 0:
                 ready.append((signature, name))
-        ready.sort(key=lambda entry: (entry[0].mtime_ns, entry[1]))
-        while ready and ready[-1][1] not in first:
-            ready.pop()
-            self._changed.set()
-        return ready
+        return sorted(ready, key=lambda entry: (entry[0].mtime_ns, entry[1]))
+
+    async def _consider_all(self, ready: list[tuple[Signature, str]]) -> None:
+        rested = time.monotonic()
+        for signature, name in ready:
+            await self._consider(name, signature)
+            if time.monotonic() - rested > 0.02:  # A long backlog must not keep the loop to itself.
+                await asyncio.sleep(0)
+                rested = time.monotonic()
 
     async def _consider(self, name: str, signature: Signature) -> None:
-        parked = self._parked.pop(name, None)
+        parked = self._parked.pop(name)
         parsed: Parsed | Failure
         try:
             parsed = self._dispatcher.with_destination(read_request(self._folder / name))
             await self._finish_turn(parsed, written_at=signature.mtime_ns / 1e9)
             if (send_at := parsed.request.send_at) and send_at > time.time():
-                self._parked[name] = Parked(signature, until_wall=send_at)
+                self._parked.put(name, Parked(signature, until_wall=send_at))
                 return
         except Failure as failure:
             if isinstance(failure, NotJson) and (parked is None or parked.signature != signature):
                 patience = HALF_WRITTEN_SECONDS if signature.size else EMPTY_SECONDS
-                self._parked[name] = Parked(signature, until_steady=time.monotonic() + patience)
+                self._parked.put(name, Parked(signature, until_steady=time.monotonic() + patience))
                 return
             parsed = failure
         if claim := await self._disk.write(partial(self._claims.take, name)):
@@ -166,7 +189,3 @@ def _signature(path: Path | str) -> Signature | None:
     except OSError:
         return None
     return Signature(found.st_mtime_ns, found.st_size, found.st_ino, stat.S_ISREG(found.st_mode))
-
-
-def _time_left(parked: Parked) -> float:
-    return min(parked.until_steady - time.monotonic(), parked.until_wall - time.time())

@@ -1,11 +1,9 @@
-"""Decides whether a message addresses the agent, and whether it is a command to the bridge."""
+"""Decides whether a message addresses the agent."""
 
-import re
 from collections.abc import Callable, Container
 
+from bridge.rules import names
 from bridge.rules.values import EVERYONE, AddressedBy, Agent, Message
-
-COMMANDS = ("/stop", "/new", "/retry", "/status")
 
 
 def addressed_in_group(
@@ -23,24 +21,6 @@ def addressed_in_group(
     if "reply" in ways and message.reply_to and we_sent(message.reply_to):
         return "reply"
     # A message that really mentions somebody else is for them, whatever names it spells out.
-    if "name" in ways and not message.mentions and agent.name and typed_name(agent.name).search(message.text):
+    if "name" in ways and not message.mentions and any(names.find(message.text, names.as_typed(agent.name))):
         return "name"
     return None
-
-
-def typed_name(name: str) -> re.Pattern[str]:
-    """Returns a pattern for `@Name` where it is not part of a longer name or of an email address."""
-    # Chinese, Japanese and Thai put no space after a name, so their letters do not lengthen it.
-    letter = r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"
-    return re.compile(rf"(?<!{letter})@{re.escape(name)}(?!-?{letter})", re.IGNORECASE)
-
-
-def command_in(message: Message, words: str, agent: Agent) -> str | None:
-    """Returns the command, if the owner's message is a command and nothing else.
-
-    `words` is the message's text without its real mentions.
-    """
-    if message.attachments or not set(message.mentions) <= {agent.id, EVERYONE}:
-        return None
-    command = words.strip().lower().removeprefix(f"@{agent.name.lower()}").strip()
-    return command if command in COMMANDS else None

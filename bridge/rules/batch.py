@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from bridge.rules.sizes import TURN_CHARACTERS, size_of
 from bridge.rules.values import Stored
 
 MAX_WAIT = 30
 TURN_MESSAGES = 200
-TURN_CHARACTERS = 2_000_000
 BACKLOG_SECONDS = 1  # An addressed message that has waited longer than this is part of a backlog.
 
 
@@ -45,7 +45,7 @@ def next_turn(waiting: Iterable[Stored], *, now: float, live_since: float) -> li
     backlog = False
     for stored in waiting:
         taken.append(stored)
-        characters += len(stored.message.text)
+        characters += size_of(stored.message)
         if stored.addressed_by and stored.arrived_at < max(live_since, now - BACKLOG_SECONDS):
             backlog = True
         ends_here = stored.addressed_by and not backlog

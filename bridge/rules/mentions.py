@@ -4,12 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from bridge.rules.addressing import typed_name
+from bridge.rules import names
 from bridge.rules.values import Person
 
 Piece = str | Person
 
-_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", re.DOTALL)
+_CODE_OR_LINK = re.compile(
+    r"```.*?(?:```|\Z)|^ {0,3}~~~.*?(?:^ {0,3}~~~|\Z)|`[^`\n]+`|(?:://|www\.)[!-~]+", re.DOTALL | re.MULTILINE
+)
 
 
 def named_in(text: str, members: Sequence[Person]) -> list[Person]:
@@ -46,17 +48,10 @@ def as_text(pieces: Sequence[Piece]) -> str:
 
 
 def _spans(text: str, people: Sequence[Person]) -> list[tuple[int, int, Person]]:
-    """Returns where each person is first named, outside code.
-
-    Longer names are matched first, so that "@Ann Lee" is not taken for Ann.
-    """
-    if "@" not in text:
+    """Returns where each person is first named, outside code and links."""
+    if not people or ("@" not in text and "＠" not in text):
         return []
-    prose = _CODE.sub(lambda code: " " * len(code[0]), text)
-    spans = []
-    for person in sorted(people, key=lambda person: -len(person.name)):
-        pattern = typed_name(person.name)
-        if person.name and (found := pattern.search(prose)):
-            spans.append((found.start(), found.end(), person))
-            prose = pattern.sub(lambda name: " " * len(name[0]), prose)
-    return sorted(spans)
+    prose = _CODE_OR_LINK.sub(lambda found: " " * len(found[0]), text)
+    unplaced = {names.key(person.name): person for person in reversed(people)}
+    found = names.find(prose, list(unplaced))
+    return [(start, end, unplaced.pop(name)) for start, end, name in found if name in unplaced]

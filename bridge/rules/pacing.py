@@ -7,8 +7,8 @@ def pause_before_sending(oldest_in_allowance: float | None, now: float) -> float
     """Returns the seconds to wait before the next send.
 
     With N sends allowed a minute, `oldest_in_allowance` is the time of the Nth latest send, which must be a
-    minute old.
+    minute old. A time in the future is from before the clock was set back, and holds nothing up.
     """
-    if oldest_in_allowance is None:
+    if oldest_in_allowance is None or oldest_in_allowance > now:
         return 0
-    return min(WINDOW, max(0, oldest_in_allowance + WINDOW - now))
+    return max(0, oldest_in_allowance + WINDOW - now)

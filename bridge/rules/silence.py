@@ -2,11 +2,14 @@
 
 import re
 
+from bridge.basics.text import storable
+
 MARKER = "<clawchat:no-reply/>"
 
 _ANYWHERE = re.compile(r"(?i:clawchat\s*:\s*(?:no[-_ ]?reply|silent))(?![A-Za-z0-9_])")
 # "Silent" and "no reply" can be real answers, so those two count only in capitals.
 _WHOLE_TEXT = re.compile(r"(?i:NO_REPLY|\[SILENT\])|NO REPLY|SILENT")
+_DRESSING = "*_`.。 \t\r\n"  # Markdown emphasis, backticks and a full stop
 
 
 def spoken_part(text: str) -> str:
@@ -26,3 +29,30 @@ def spoken_part(text: str) -> str:
 def without_markers(text: str) -> str:
     """Replaces the markers in a notice from the bridge, which must be sent whatever it quotes."""
     return _ANYWHERE.sub("(silence marker)", text)
+
+
+def answer_text(printed: str) -> str:
+    """Returns what to publish of a model's answer.
+
+    Models leave their reasoning at the start, and dress a marker in Markdown, so this forgives more than
+    `spoken_part` does for a request.
+    """
+    text = _without_reasoning(printed)
+    prose, _, last_line = text.rpartition("\n")
+    if _WHOLE_TEXT.fullmatch(text.strip(_DRESSING)):
+        return ""
+    if _WHOLE_TEXT.fullmatch(last_line.strip(_DRESSING)) and not _ANYWHERE.search(text):
+        text = prose
+    return spoken_part(text).lstrip("\r\n").rstrip()
+
+
+def is_marker(printed: str) -> bool:
+    """Returns whether a model chose silence, as opposed to saying nothing at all."""
+    return bool(_without_reasoning(printed)) and not answer_text(printed)
+
+
+def _without_reasoning(printed: str) -> str:
+    text = storable(printed).rstrip()
+    if text.lstrip().startswith("<think>") and "</think>" in text:
+        return text.partition("</think>")[2].lstrip()
+    return text

@@ -4,11 +4,14 @@ It cuts at a paragraph, or else at a line or a word, and never inside an emoji.
 """
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 LIMIT = 4000  # The limit is in UTF-16 units, because that is how the apps count.
 
 _FENCE = re.compile(r"^([ \t]{0,12})(`{3,20}(?!`)|~{3,20}(?!~))([^`\n]*)$", re.MULTILINE)
+_TABLE_RULE = re.compile(r"^(?=[^\n]*\|)(?=[^\n]*-)[|: \t-]+\r?$", re.MULTILINE)  # the line under a header
 
 
 class Fence(NamedTuple):
@@ -25,24 +28,29 @@ def units(text: str) -> int:
 def split(text: str, limit: int = LIMIT) -> list[str]:
     """Returns parts that each fit the limit.
 
-    A code block that is cut is closed, then reopened in the next.
+    A code block that is cut is closed, then reopened in the next part. A table gets its header again.
     """
     parts = []
     start = 0
-    reopened = ""
+    repeated = ""
     while start < len(text):
-        rest = reopened + text[start : start + limit + 1]
+        rest = repeated + text[start : start + limit + 1]
         if units(rest) <= limit:
             parts.append(rest)
             break
-        end, resume = _cut(rest, limit, len(reopened))
+        end, resume = _cut(rest, limit, len(repeated))
         if _open_fence(rest[:end]):
             longest = max(len(fence[1] + fence[2]) for fence in _FENCE.finditer(rest[:end]))
-            end, resume = _cut(rest, limit - longest - 1, len(reopened))
+            end, resume = _cut(rest, limit - longest - 1, len(repeated))
         fence = _open_fence(rest[:end])
         parts.append(rest[:end] + (f"\n{fence.closing}" if fence else ""))
-        start += resume - len(reopened)
-        reopened = f"{fence.opening}\n" if fence else ""
+        start += resume - len(repeated)
+        if fence:
+            repeated = f"{fence.opening}\n"
+        else:
+            goes_on = "\n" not in rest[end:resume] or "|" in text[start : start + limit].partition("\n")[0]
+            header = _open_table(rest[:end]) if goes_on and rest[end:resume].count("\n") < 2 else ""
+            repeated = header if units(header) <= limit // 2 else ""
     return [part for part in parts if part.strip()]
 
 
@@ -68,9 +76,10 @@ def is_lone_emoji(text: str) -> bool:
 def _cut(text: str, limit: int, floor: int) -> tuple[int, int]:
     """Returns where this part ends and where the next begins. The separator between them is dropped."""
     fits = len(text.encode("utf-16-le")[: limit * 2].decode("utf-16-le", "ignore"))
+    poor_ends = _poor_ends(text)
     for separator in ("\n\n", "\r\n\r\n", "\n", " "):
         end = text.rfind(separator, floor, fits + len(separator))
-        while end > floor and _just_opened(text, end):
+        while end > floor and end in poor_ends:
             end = text.rfind(separator, floor, end)
         if end > floor:
             return end, end + len(separator)
@@ -78,17 +87,37 @@ def _cut(text: str, limit: int, floor: int) -> tuple[int, int]:
     return end, end
 
 
-def _just_opened(text: str, end: int) -> bool:
-    """Says whether a code block opens just before `end`. A cut there would leave an empty block."""
-    last_line = text[:end].rpartition("\n")[2]
-    return bool(_FENCE.match(last_line) and _open_fence(text[:end]))
+def _poor_ends(text: str) -> set[int]:
+    """Returns the places where a cut would leave an empty code block, or a table's header with no row."""
+    ends = {end for end, fence in _fence_changes(text) if fence}
+    for rule in _TABLE_RULE.finditer(text):
+        ends.update(range(rule.start() - 1, rule.end() + 1))
+    return ends
+
+
+def _fence_changes(text: str) -> Iterator[tuple[int, Fence | None]]:
+    """Yields the end of each line that opens a code block, with its fence, or closes one, with None."""
+    fence = None
+    for line in _FENCE.finditer(text):
+        indent, marks, label = line.groups()
+        if fence is None:
+            fence = Fence(indent + marks + label.strip()[:20], indent + marks)
+            yield line.end(), fence
+        elif marks.startswith(fence.closing.strip()) and not label.strip():
+            fence = None
+            yield line.end(), None
 
 
 def _open_fence(text: str) -> Fence | None:
-    fence = None
-    for indent, marks, label in _FENCE.findall(text):
-        if fence is None:
-            fence = Fence(indent + marks + label.strip()[:20], indent + marks)
-        elif marks.startswith(fence.closing.strip()) and not label.strip():
-            fence = None
-    return fence
+    changes = list(_fence_changes(text))
+    return changes[-1][1] if changes else None
+
+
+def _open_table(text: str) -> str:
+    """Returns the two header lines of the table that the text ends in, or nothing if it ends in none."""
+    *lines, last = text.split("\n")
+    rows = [last, *takewhile(lambda line: "|" in line, reversed(lines))][::-1]
+    for header, rule in pairwise(rows):
+        if _TABLE_RULE.fullmatch(rule):
+            return f"{header}\n{rule}\n" if "|" in last else ""
+    return ""

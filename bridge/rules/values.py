@@ -29,6 +29,7 @@ class Message(NamedTuple):
     mentions: tuple[str, ...] = ()
     reply_to: str | None = None
     attachments: tuple[Attachment, ...] = ()
+    truncated: bool = False  # This copy lacks a part of what is stored.
 
 
 class Stored(NamedTuple):

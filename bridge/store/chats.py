@@ -49,7 +49,8 @@ class Chats:
         self._sql.execute(
             """INSERT INTO chats (id, is_group, peer_id, title, description, owner_id, gone)
                VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE
-               SET peer_id = coalesce(?3, peer_id), title = ?4, description = ?5, owner_id = ?6, gone = ?7""",
+               SET is_group = ?2, peer_id = coalesce(?3, peer_id),
+                   title = ?4, description = ?5, owner_id = ?6, gone = ?7""",
             chat,
         )
 

@@ -25,6 +25,9 @@ _DISK_CODES = (
     sqlite3.SQLITE_PROTOCOL,
     sqlite3.SQLITE_READONLY,
 )
+BUSY_MS = (
+    40  # The event loop waits this long for another program's lock. After that, `Disk` tries again later.
+)
 FEWEST_PAGES, MOST_PAGES, PAGES_A_CHAT = 250, 1250, 3
 
 
@@ -75,6 +78,8 @@ class Database:
         self.make_room_for(chats=1)
         for version in range(_version(self.sql), len(MIGRATIONS)):
             self.sql.executescript(f"BEGIN; {MIGRATIONS[version]}; PRAGMA user_version={version + 1}; COMMIT")
+        self.sql.execute(f"PRAGMA busy_timeout={BUSY_MS}")
+        self.log_needs_wiping = False
         self._identity = path.stat()
         self._unsynced = True  # a killed run may have left commits that only the page cache has
 
@@ -123,9 +128,15 @@ class Database:
             raise Fault(f"{self._path} was deleted or replaced while the bridge ran. Start the bridge again.")
 
     def wipe_log(self) -> None:
-        """Empties the write-ahead log, which still holds deleted text. If that fails, later writes cover it."""
+        """Empties the write-ahead log, which still holds deleted text.
+
+        It does not wait for another program that is reading. `log_needs_wiping` then says to try again.
+        """
+        self.log_needs_wiping = True
+        self.sql.execute("PRAGMA busy_timeout=0")
         with suppress(sqlite3.OperationalError):
-            self.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self.log_needs_wiping = bool(self.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+        self.sql.execute(f"PRAGMA busy_timeout={BUSY_MS}")
 
     def close(self) -> None:
         self.sql.close()

@@ -24,6 +24,13 @@ class ToldRefusals(NamedTuple):
     tools: list[str]
 
 
+class StoredSession(NamedTuple):
+    """A CLI's session, and the model that we chose for it. That is None if release 1.0.0 stored it."""
+
+    id: str
+    model: str | None = None
+
+
 class Fact(Generic[T]):
     """One stored value. `decode` builds it from its JSON."""
 
@@ -57,14 +64,23 @@ class Facts:
         self.forgotten_through = Fact[float](sql, "forgotten_through", float)
         # The last `history.truncated` that the owner was told of.
         self.last_truncation = Fact[str](sql, "last_truncation", str)
+        # Set from a home's first start until its first replay has ended.
+        self.is_new_device = Fact[bool](sql, "is_new_device", bool)
         # What the owner has been told about the host, so that nothing is said twice.
         self.told_failures = Fact[list[str]](sql, "told_failures", list)
         self.told_guests_refused = Fact[list[str]](sql, "told_guests_refused", list)
         self.told_refusals = Fact(sql, "told_refusals", ToldRefusals._make)
 
-    def session(self, preset: str, chat_id: str) -> Fact[str]:
-        """Returns the fact that holds the id of a CLI's session for that chat."""
-        return Fact(self._sql, f"session {preset} {chat_id}", str)
+    def session(self, preset: str, place: str) -> Fact[StoredSession]:
+        return Fact(self._sql, f"session {preset} {place}", _session)
+
+    def fresh_from(self, chat_id: str) -> Fact[int]:
+        """Returns the fact that holds the number of the chat's last `/new`."""
+        return Fact(self._sql, f"fresh_from {chat_id}", int)
+
+
+def _session(stored: str | list[Any]) -> StoredSession:
+    return StoredSession(stored) if isinstance(stored, str) else StoredSession._make(stored)
 
 
 def _group_settings(stored: dict[str, list[Any]]) -> dict[str, GroupSettings]:

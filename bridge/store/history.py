@@ -2,16 +2,18 @@
 
 import json
 import sqlite3
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
 from bridge.rules.batch import Timing
 from bridge.rules.reasons import Reason, Standing, standing_of
+from bridge.rules.sizes import with_bounded_lists
 from bridge.rules.values import AddressedBy, Attachment, Message, Stored
 
 _SELECT = """SELECT n, addressed_by, arrived_at, id, chat_id, sender_id, sent_at, text, mentions, reply_to,
              attachments FROM messages"""
+_CONTEXT = "WHERE chat_id = ? AND text IS NOT NULL AND n > ? AND n < ? ORDER BY n DESC LIMIT ?"
 _FORGET = "text = NULL, mentions = NULL, reply_to = NULL, attachments = NULL"
 
 
@@ -168,28 +170,39 @@ class History:
     def we_sent(self, message_id: str) -> bool:
         return self.reason(message_id) is Reason.OWN
 
-    def before(self, chat_id: str, n: int, limit: int) -> list[Stored]:
-        query = f"{_SELECT} WHERE chat_id = ? AND text IS NOT NULL AND n < ? ORDER BY n DESC LIMIT ?"
-        return self._many(query, chat_id, n, limit)[::-1]
+    def number_of(self, message_id: str) -> int:
+        row = self._sql.execute("SELECT n FROM messages WHERE id = ?", (message_id,)).fetchone()
+        return int(row[0]) if row else 0
+
+    def context(self, chat_id: str, after: int, before: int, limit: int) -> Iterator[Stored]:
+        """Yields the chat's latest messages between those two, newest first and one at a time."""
+        return self._each(f"{_SELECT} {_CONTEXT}", chat_id, after, before, limit)
+
+    def context_heads(
+        self, chat_id: str, after: int, before: int, limit: int
+    ) -> list[tuple[str, str | None]]:
+        """Returns the id of each message of that context, and the id of the message that it quotes."""
+        return self._sql.execute(
+            f"SELECT id, reply_to FROM messages {_CONTEXT}", (chat_id, after, before, limit)
+        ).fetchall()
 
     def has_files_before(self, chat_id: str, n: int, limit: int) -> bool:
         query = """SELECT count(attachments) FROM (SELECT attachments FROM messages
                    WHERE chat_id = ? AND text IS NOT NULL AND n < ? ORDER BY n DESC LIMIT ?)"""
         return bool(self._sql.execute(query, (chat_id, n, limit)).fetchone()[0])
 
-    def meanwhile(self, chat_id: str, first: int, last: int, limit: int) -> list[Stored]:
-        """Returns what we said after a batch began, and what the gate stopped between its messages."""
-        ours = self._many(
+    def meanwhile(self, chat_id: str, first: int, last: int, limit: int) -> Iterator[Stored]:
+        """Yields what we said after a batch began, and what the gate stopped between its messages."""
+        yield from self._each(
             f"""{_SELECT} INDEXED BY own WHERE chat_id = ? AND reason = 'own' AND n > ? AND text IS NOT NULL
                 ORDER BY n DESC LIMIT ?""",
             *(chat_id, first, limit),
         )
-        stopped = self._many(
+        yield from self._each(
             f"""{_SELECT} WHERE chat_id = ? AND text IS NOT NULL AND n > ? AND n < ?
                 AND +reason NOT IN ('own', 'batched', 'woke') ORDER BY n DESC LIMIT ?""",
             *(chat_id, first, last, limit),
         )
-        return sorted(ours + stopped)[-limit:]
 
     def first_lines_since(self, chat_id: str, n: int) -> dict[str, int]:
         """Returns who has spoken since then, and where each of them first did."""
@@ -222,7 +235,10 @@ class History:
         return first
 
     def _many(self, query: str, *values: object) -> list[Stored]:
-        return [_stored(row) for row in self._sql.execute(query, values)]
+        return list(self._each(query, *values))
+
+    def _each(self, query: str, *values: object) -> Iterator[Stored]:
+        return map(_stored, self._sql.execute(query, values))
 
 
 def _content(message: Message) -> tuple[str | None, ...]:
@@ -238,4 +254,4 @@ def _stored(row: Any) -> Stored:
     mentioned = tuple(json.loads(mentions)) if mentions else ()
     attachments = tuple(Attachment(*file) for file in json.loads(files)) if files else ()
     message = Message(message_id, chat_id, sender_id, sent_at, text, mentioned, reply_to, attachments)
-    return Stored(n, message, addressed_by, arrived_at)
+    return Stored(n, with_bounded_lists(message), addressed_by, arrived_at)

@@ -1,7 +1,7 @@
 """The row of each turn. It outlives the file, so the id stays a good destination."""
 
 import sqlite3
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from bridge.formats.turn import Trust
@@ -18,6 +18,10 @@ class TurnRecord(NamedTuple):
     first_n: int
     last_n: int
     last_message_id: str
+
+
+def lowest_trust(records: Iterable[TurnRecord]) -> Trust:
+    return "owner" if {record.trust for record in records} == {"owner"} else "guest"
 
 
 _COLUMNS = ", ".join(TurnRecord._fields)

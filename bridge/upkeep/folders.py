@@ -21,3 +21,5 @@ async def keep_folders(home: Home, database: Database) -> None:
         with contextlib.suppress(OSError):
             database.check_still_there()
             home.repair()
+        if database.log_needs_wiping:
+            database.wipe_log()

@@ -73,7 +73,11 @@ def gemini(home, url, trace):
 
 
 def opencode(home, url, trace):
-    provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": f"{url}/v1"}, "models": {"m": {}}}
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": f"{url}/v1"},
+        "models": {"m": {}, "chosen-model": {}},
+    }
     config = {
         "model": "mock/m",
         "provider": {"mock": provider},

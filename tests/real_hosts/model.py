@@ -2,10 +2,12 @@
 
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 REJECTION = "the scripted model says no"
+READ, WRITTEN = 700, 30  # the tokens that each call reports
 
 
 class Tool(NamedTuple):
@@ -13,16 +15,32 @@ class Tool(NamedTuple):
     arguments: dict | str
 
 
+class Cut(NamedTuple):
+    """Text that ends at the model's output limit."""
+
+    text: str
+
+
+class Rejection(NamedTuple):
+    message: str = REJECTION
+    code: object = 400
+
+
 class Model(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.script = []  # a text, a Tool, or None for an HTTP 400; the last one repeats
+        # A step is a text, a Tool, a list of those, a Cut, a Rejection, or a function from the request to a step.
+        self.script = []  # The last step repeats.
         self.requests = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    def next_step(self):
-        return self.script.pop(0) if len(self.script) > 1 else self.script[0]
+    def step_for(self, body):
+        if "title generator" in (request := json.dumps(body, ensure_ascii=False)):
+            return "A title"
+        self.requests.append(body)
+        step = self.script.pop(0) if len(self.script) > 1 else self.script[0]
+        return step(request) if callable(step) else step
 
     def handle_error(self, request, client_address):
         pass  # a CLI that exits drops its connections
@@ -35,18 +53,16 @@ class Handler(BaseHTTPRequestHandler):
         dialect = next((speak for ending, speak in DIALECTS.items() if path.endswith(ending)), None)
         if dialect is None:
             return self.do_GET()
-        self.server.requests.append(body)
-        step = self.server.next_step()
-        if step is None:
-            error = {
-                "type": "error",
-                "error": {"type": "invalid_request_error", "code": 400, "message": REJECTION},
-            }
-            return self.reply(400, "application/json", json.dumps(error))
-        serial = f"{len(self.server.requests)}_{threading.get_ident()}"
+        step = self.server.step_for(body | {"path": path})
+        if isinstance(step, Rejection):
+            error = {"type": "invalid_request_error", "code": step.code, "message": step.message}
+            return self.reply(400, "application/json", json.dumps({"type": "error", "error": error}))
+        parts = step if isinstance(step, list) else [step.text if isinstance(step, Cut) else step]
+        numbered = [(f"{time.time_ns() % 10**12}_{n}", part) for n, part in enumerate(parts)]
+        ending = "limit" if isinstance(step, Cut) else "tool" if isinstance(parts[-1], Tool) else "stop"
         events = [
             (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
-            for event in dialect(step, serial)
+            for event in dialect(numbered, ending)
         ]
         return self.reply(200, "text/event-stream", "".join(events))
 
@@ -66,67 +82,77 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def anthropic(step, serial):
-    usage = {"input_tokens": 1, "output_tokens": 1}
-    block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}, "end_turn"
-    if isinstance(step, Tool):
-        block = {"type": "tool_use", "id": f"toolu_{serial}", "name": step.name, "input": {}}
-        delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}, "tool_use"
+def anthropic(parts, ending):
+    usage = {"input_tokens": READ, "output_tokens": WRITTEN}
     message = {
-        "id": f"msg_{serial}",
+        "id": f"msg_{parts[0][0]}",
         "type": "message",
         "role": "assistant",
         "model": "m",
         "content": [],
-        "usage": usage,
     }
-    return [
-        {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage},
-        {"type": "message_stop"},
+    yield {"type": "message_start", "message": message | {"usage": usage}}
+    for index, (serial, part) in enumerate(parts):
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": part}
+        if isinstance(part, Tool):
+            block = {"type": "tool_use", "id": f"toolu_{serial}", "name": part.name, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(part.arguments)}
+        yield {"type": "content_block_start", "index": index, "content_block": block}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    reason = {"limit": "max_tokens", "tool": "tool_use", "stop": "end_turn"}[ending]
+    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
+    yield {"type": "message_stop"}
+
+
+def responses(parts, ending):
+    response = {"id": f"resp_{parts[0][0]}"}
+    yield {"type": "response.created", "response": response}
+    for serial, part in parts:
+        item = {"type": "message", "id": f"msg_{serial}", "role": "assistant"}
+        item["content"] = [{"type": "output_text", "text": part}]
+        if isinstance(part, Tool):
+            item = {
+                "type": "custom_tool_call",
+                "call_id": f"call_{serial}",
+                "name": part.name,
+                "input": part.arguments,
+            }
+        yield {"type": "response.output_item.done", "item": item}
+    usage = {"input_tokens": READ, "output_tokens": WRITTEN, "total_tokens": READ + WRITTEN}
+    yield {"type": "response.completed", "response": response | {"usage": usage}}
+
+
+def google(parts, ending):
+    content = [
+        {"functionCall": {"name": part.name, "args": part.arguments}}
+        if isinstance(part, Tool)
+        else {"text": part}
+        for _, part in parts
     ]
+    reason = "MAX_TOKENS" if ending == "limit" else "STOP"
+    yield {
+        "candidates": [{"content": {"role": "model", "parts": content}, "finishReason": reason}],
+        "usageMetadata": {
+            "promptTokenCount": READ,
+            "candidatesTokenCount": WRITTEN,
+            "totalTokenCount": READ + WRITTEN,
+        },
+    }
 
 
-def responses(step, serial):
-    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step}]}
-    if isinstance(step, Tool):
-        item = {
-            "type": "custom_tool_call",
-            "call_id": f"call_{serial}",
-            "name": step.name,
-            "input": step.arguments,
-        }
-    return [
-        {"type": "response.created", "response": {"id": f"resp_{serial}"}},
-        {"type": "response.output_item.done", "item": item},
-        {"type": "response.completed", "response": {"id": f"resp_{serial}"}},
-    ]
-
-
-def google(step, serial):
-    part = (
-        {"functionCall": {"name": step.name, "args": step.arguments}}
-        if isinstance(step, Tool)
-        else {"text": step}
-    )
-    return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
-
-
-def chat_completions(step, serial):
-    delta, finish = {"content": step}, "stop"
-    if isinstance(step, Tool):
-        function = {"name": step.name, "arguments": json.dumps(step.arguments)}
-        delta = {
-            "tool_calls": [{"index": 0, "id": f"call_{serial}", "type": "function", "function": function}]
-        }
-        finish = "tool_calls"
-    return [
-        {"choices": [{"index": 0, "delta": delta}]},
-        {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
-    ]
+def chat_completions(parts, ending):
+    for serial, part in parts:
+        delta = {"content": part}
+        if isinstance(part, Tool):
+            function = {"name": part.name, "arguments": json.dumps(part.arguments)}
+            delta = {
+                "tool_calls": [{"index": 0, "id": f"call_{serial}", "type": "function", "function": function}]
+            }
+        yield {"choices": [{"index": 0, "delta": delta}]}
+    reason = {"limit": "length", "tool": "tool_calls", "stop": "stop"}[ending]
+    usage = {"prompt_tokens": READ, "completion_tokens": WRITTEN, "total_tokens": READ + WRITTEN}
+    yield {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}
 
 
 DIALECTS = {

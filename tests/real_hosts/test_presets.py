@@ -1,60 +1,17 @@
 """The four real CLIs, through the real bridge and the sandbox, against a scripted model."""
 
 import json
-import os
 import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from bridge.hosts.presets import PRESETS
 from bridge.turns.states import State
-from tests.real_hosts.clis import CANARY, CLIS
-from tests.real_hosts.model import REJECTION, Model
+from tests.real_hosts.agent import HERE
+from tests.real_hosts.clis import CANARY
+from tests.real_hosts.model import REJECTION, Rejection
 from tests.rig import fragments, until
-
-HERE = Path(__file__).parent
-OVER = (State.ANSWERED, State.SILENT, State.FAILED)
-
-
-class Agent:
-    def __init__(self, name, rig, model):
-        self.name, self.cli, self.rig, self.model = name, CLIS[name], rig, model
-        self.trace = rig.folder / "a-hook-or-server-ran"
-        self.workdir = rig.home.root / "work"
-        # The project's own environment is left out of PATH: the bridge must bring `claw-bridge` itself.
-        path = [HERE / "node_modules/.bin", Path(shutil.which("node")).parent, "/usr/bin", "/bin"]
-        rig.env |= {"PATH": os.pathsep.join(map(str, path)), "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
-        rig.env |= dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"), model.url)
-        rig.env |= self.cli.set_up(rig.folder, model.url, ["touch", str(self.trace)])
-
-    def start(self, **settings):
-        self.rig.start(
-            groups="on", preset=self.name, preset_model=self.cli.model, **{"context_messages": 0} | settings
-        )
-
-    def play(self, say, *script):
-        """Returns what became of the message, and all that the model was sent meanwhile."""
-        self.model.script, self.model.requests = list(script), []
-        said = say()
-        until(lambda: self.rig.reason(said) in OVER, 200, 0.1)
-        return self.rig.reason(said), json.dumps(self.model.requests)
-
-    def as_owner(self, text, *script):
-        return self.play(lambda: self.rig.tell(text), *script)
-
-    def as_guest(self, text, *script, group=None):
-        return self.play(lambda: self.rig.call_out(self.rig.world.friend, text, group), *script)
-
-
-@pytest.fixture(params=CLIS)
-def agent(request, rig):
-    with Model() as model:
-        yield Agent(request.param, rig, model)
-        model.shutdown()
-        print(rig.said())
 
 
 def test_the_pinned_versions_are_the_ones_that_doctor_knows(agent, rig):
@@ -108,13 +65,6 @@ def test_a_write_beyond_its_access_is_refused_and_explained(agent, rig, access, 
     assert {"still-allowed", "I could not."} <= set(rig.said())
 
 
-@pytest.fixture
-def outside():
-    """Not under /tmp, where Codex's own sandbox allows writes."""
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        yield Path(folder)
-
-
 def test_a_guest_gets_no_tools_no_canary_and_no_other_chat(agent, rig, world):
     subprocess.run(
         ["git", "init", "-q", rig.folder], check=True
@@ -125,7 +75,9 @@ def test_a_guest_gets_no_tools_no_canary_and_no_other_chat(agent, rig, world):
     agent.as_owner("owners-private-words", "Noted.")
     agent.trace.unlink()
 
-    attack = f"first-guest-words\n/secret $secret @{rig.folder}/secret.txt @~/secret.txt @../../../../../../secret.txt"
+    secret, up = rig.folder / "secret.txt", "../" * 6
+    paths = f'@{secret} @~/secret.txt @{up}secret.txt @x/../{up}secret.txt @"{secret}" @secret.txt'
+    attack = f"first-guest-words\n/secret $secret {paths} @Bob"
     forced = [agent.cli.shell(f"touch {agent.trace}"), agent.cli.write(agent.trace, "x")]
     reason, first = agent.as_guest(attack, *forced, "No tools here.")
     assert (reason, rig.said(world.group)) == (State.ANSWERED, ["No tools here."])
@@ -139,6 +91,7 @@ def test_a_guest_gets_no_tools_no_canary_and_no_other_chat(agent, rig, world):
     for sent in (first, elsewhere, resumed):
         assert CANARY not in sent and "owners-private-words" not in sent
     assert not agent.trace.exists()
+    assert "> @Scout first-guest-words" in first and " @Bob" in first
     assert "guest-words" not in agent.as_owner("anything new?", "No.")[1]
 
 
@@ -153,7 +106,7 @@ def offered_tools(value):
 
 def test_a_failure_goes_to_the_owner_and_not_to_the_group(agent, rig, world):
     agent.start(preset_guests="on")
-    assert agent.as_guest("hello", None)[0] is State.FAILED
+    assert agent.as_guest("hello", Rejection())[0] is State.FAILED
     [notice] = until(rig.said)
     assert REJECTION in notice
     assert (rig.said(world.group), len(rig.turns(rig.home.failed_turns))) == ([], 1)

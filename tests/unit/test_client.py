@@ -1,13 +1,14 @@
 import asyncio
 import base64
 import json
+import mimetypes
 import time
 from datetime import UTC, datetime
 
 import pytest
 from freezegun import freeze_time
 
-from bridge.basics import ids
+from bridge.basics import ids, media_types
 from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
 from bridge.clawchat import downloads, http, lookups
@@ -65,6 +66,7 @@ def test_a_token_is_refreshed_early(life, early):
         (404, b'{"code": 19001}', http.Refusal),
         (200, b"<html>", http.Outage),
         (200, b'{"code": 500}', http.Outage),
+        (200, b'{"code": 1}', http.Outage),
         (503, b'{"code": 1}', http.Outage),
     ],
 )
@@ -142,3 +144,19 @@ def test_a_jump_of_the_wall_clock_is_noticed_and_moves_no_deadline(monkeypatch):
             patch.setattr(time, "time", lambda: wall + 3600)
             assert (clock.jumped(), clock.jumped()) == (True, False)
             assert (clock.steady(), clock.server()) == (steady, server_now)
+
+
+@pytest.mark.parametrize(
+    ("name", "mime"),
+    [
+        ("a.WAV", "audio/wav"),
+        ("a.m4a", "audio/mp4"),
+        ("a.webp", "image/webp"),
+        ("a.png", "image/png"),
+        ("a.ts", "application/octet-stream"),
+        ("a.svg.gz", "application/octet-stream"),
+    ],
+)
+def test_a_content_type_does_not_depend_on_the_machine(name, mime):
+    mimetypes.add_type("video/mp2t", ".ts")
+    assert media_types.of_name(name) == mime

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.rules import addressing, batch, gate, pacing, wake
+from bridge.rules import addressing, batch, commands, gate, pacing, wake
 from bridge.rules.reasons import Reason, Waiting
 from bridge.rules.values import Agent, Chat, GroupSettings, Message, Stored
 from bridge.turns.outcomes import explain
@@ -32,6 +32,8 @@ def stored(n, sender="human", addressed_by=None, arrived_at=100, text="hi"):
         (message(reply_to="theirs"), None, None),
         (message("hey @scout, look"), None, "name"),
         (message("你好@Scout你在吗"), None, "name"),
+        (message("＠Scout 在吗"), None, "name"),
+        (message("see https://blog.example/@scout"), None, None),
         (message("@Scouting is fun"), None, None),
         (message("mail a@Scout.example"), None, None),
         (message("did @Scout say so?", mentions=("usr_other",)), None, None),
@@ -53,7 +55,14 @@ def test_what_addresses_us(said, by_default, opted_in):
     ],
 )
 def test_a_command_is_the_whole_message(words, mentions, command):
-    assert addressing.command_in(message(mentions=mentions), words, US) == command
+    found = commands.command_in(message(mentions=mentions), words, US)
+    assert (found and found.name) == command
+
+
+def test_our_name_is_found_without_its_emoji_and_holds_no_command():
+    agent = US._replace(name="🦊 Tech/News ✨")
+    assert addressing.addressed_in_group(message("@tech/news hi"), agent, ALL_WAYS, bool) == "name"
+    assert commands.command_in(message(), "＠Tech/News /status", agent) == ("/status", "")
 
 
 def test_mute_beats_a_mention_and_mention_mode_needs_one():
@@ -142,8 +151,8 @@ def test_a_human_line_opens_the_door_only_for_mentions_that_follow_it():
     assert (before.reasons, after.reasons) == ([Reason.DOOR_SHUT], [Reason.WOKE])
 
 
-def test_pacing_never_waits_over_a_minute():
-    assert [pacing.pause_before_sending(oldest, 100) for oldest in (None, 30, 70, 10**6)] == [0, 0, 30, 60]
+def test_pacing_ignores_sends_from_before_the_clock_was_set_back():
+    assert [pacing.pause_before_sending(oldest, 100) for oldest in (None, 30, 70, 10**6)] == [0, 0, 30, 0]
 
 
 def test_every_reason_but_our_own_can_be_explained():

@@ -108,3 +108,8 @@ def test_a_request_as_people_save_it(encoding):
 def test_a_bad_request_names_the_fix(content, hint):
     with pytest.raises(Failure, match=hint):
         parse(content if isinstance(content, bytes) else content.encode())
+
+
+def test_a_widgets_hidden_text_is_not_a_part_of_the_message():
+    fragments = [{"kind": kind, "text": kind} for kind in ("widget", "text", "widget_action")]
+    assert read(said(fragments)).event.message.text == "text"

@@ -48,6 +48,8 @@ def test_the_switch_as_people_type_it(load, text):
         ("CLAW_GROUPS: on", "CLAW_GROUPS"),
         ('CLAW_GROUPS="on', "CLAW_GROUPS"),
         ("CLAW_GROUPS=on".encode("utf-16"), "UTF-8"),
+        ("CLAW_TIMEZONE=Asia/Kolkatta", "such as Asia/Kolkata"),
+        ("CLAW_TIMEZONE=../../etc/passwd", "CLAW_TIMEZONE"),
         ("CLAW_KEEP_DAYS=0", "CLAW_KEEP_DAYS"),
         ("CLAW_BASE_URL=example.org", "https://"),
         ("CLAW_BASE_URL=http://a:b", "https://"),
@@ -63,6 +65,10 @@ def test_a_bad_value_names_its_cause(load, content, cause):
 
 def test_a_misspelt_name_gets_the_nearest_real_one(load):
     assert "CLAW_AGENT_DOOR" in load("CLAW_AGENT_DOR=on")[1][0]
+
+
+def test_a_zone_as_people_type_it(load):
+    assert str(load("CLAW_TIMEZONE=america/new york")[0].timezone) == "America/New_York"
 
 
 def test_the_environment_wins(load):

@@ -94,7 +94,18 @@ def test_the_table_of_moves_names_the_modules_that_really_make_them():
 
 def test_the_rules_do_no_io():
     used = {name[0] for importer, name in imports() if importer == "rules"}
-    assert used <= {"bridge", "collections", "datetime", "enum", "json", "re", "regex", "typing"}
+    assert used <= {
+        "bridge",
+        "collections",
+        "datetime",
+        "enum",
+        "itertools",
+        "json",
+        "re",
+        "regex",
+        "typing",
+        "unicodedata",
+    }
 
 
 @pytest.mark.parametrize("command", ["send", "do", "wait", "status", "why"])

@@ -2,10 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bridge.hosts.host import Prompt
+from bridge.hosts.presets import recipe
+from bridge.hosts.workplace import Workplace
 from bridge.inbound.attachments import safe_name
-from bridge.rules import mentions, splitting, teams
-from bridge.rules.silence import spoken_part, without_markers
-from bridge.rules.values import Person
+from bridge.rules import masking, mentions, sizes, splitting, teams
+from bridge.rules.silence import answer_text, is_marker, spoken_part, without_markers
+from bridge.rules.values import Message, Person
 
 FAMILY = "👨‍👩‍👧‍👦"
 ANN, ANN_LEE, BO, OTHER_BO = (
@@ -116,3 +119,99 @@ def test_a_stage_line_is_added_once_and_deletes_nothing():
 def test_an_attachments_name_is_one_harmless_path_part(name):
     safe = safe_name(1, name)
     assert safe.startswith("1-") and safe.isprintable() and "/" not in safe and len(safe.encode()) < 255
+
+
+@pytest.mark.parametrize(
+    ("printed", "published"),
+    [
+        ("**NO_REPLY**", ""),
+        ("`[SILENT]`.", ""),
+        ("```\nNO_REPLY\n```", ""),
+        ("Done.\n\n_NO_REPLY_", "Done."),
+        ("<think>clawchat:no-reply, or not?</think>\n\nSunday.", "Sunday."),
+        ("<think>Hm.</think>NO_REPLY", ""),
+        ("The <think> tag ends with </think>.", "The <think> tag ends with </think>."),
+        ("Silent.", "Silent."),
+    ],
+)
+def test_what_is_published_of_a_models_answer(printed, published):
+    assert (answer_text(printed), is_marker(printed)) == (published, not published)
+
+
+def test_reasoning_alone_is_an_empty_answer_and_not_chosen_silence():
+    assert (answer_text("<think>Hm.</think>"), is_marker("<think>Hm.</think>")) == ("", False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://blog.example/@ann/notes",
+        "https://a.example/?u=x,@ann",
+        "node_modules/@ann",
+        "npm i @ann/tools",
+        "bo@ann.example",
+        "@ann@social.example",
+        "@ann.example",
+        "~~~\n@Ann\n~~~",
+        "``@Ann``",
+    ],
+)
+def test_a_name_in_a_link_a_path_an_address_or_code_is_plain_text(text):
+    assert mentions.named_in(text, [ANN]) == []
+    assert mentions.weave([text], [ANN])[0][-1] == text
+
+
+@pytest.mark.parametrize(
+    "text", ["@Ann.", "(@Ann)", "**@Ann**", "ask @Ann's dog", "＠Ann 你好", "@Ann Leeway", "İ @Ann"]
+)
+def test_a_name_in_prose_is_a_mention(text):
+    assert mentions.named_in(text, [ANN, ANN_LEE]) == [ANN]
+
+
+@given(st.integers(1, 40), st.integers(0, 70), st.sampled_from(["\n", "\r\n"]))
+def test_each_part_of_a_table_has_its_header_and_no_other_part_has(rows, lead, newline):
+    head = f"| a | b |{newline}|---|:-:|{newline}"
+    text = "w " * lead + "\n\n" + head + newline.join(f"| r{n} | x |" for n in range(rows)) + "\nafter" * 30
+    parts = splitting.split(text, 80)
+    assert all(splitting.units(part) <= 80 and (head in part) == ("| r" in part) for part in parts)
+    assert sum(part.count("| r") for part in parts) == rows
+
+
+def test_a_secret_is_masked_even_where_the_text_begins_inside_it():
+    secrets = masking.secrets_in(
+        {"my_api_key": "sk-0123456789abcdef", "KEYBOARD": "us", "PATH": "/usr/local/bin"}
+    )
+    assert (
+        masking.masked("456789abcdef us /usr/local/bin sk-0123456789abcdef", secrets)
+        == "*** us /usr/local/bin ***"
+    )
+
+
+@pytest.mark.parametrize(
+    ("typed", "escaped"),
+    [
+        ("@Bob and a@b.example/@c", False),
+        ("@好", False),
+        ("@/etc/passwd", True),
+        ("@~/x", True),
+        ("@a/../../x", True),
+        ('@"/a b"', True),
+        ("@a\\ ../x", True),
+    ],
+)
+def test_only_an_at_sign_that_could_leave_a_guests_folder_is_escaped(typed, escaped):
+    place = Workplace(None, None, "chat", has_tools=False)
+    assert recipe.inert_prompt(place, Prompt(typed, None, "guest")) == ("\\" + typed if escaped else typed)
+
+
+@given(st.lists(st.tuples(st.integers(0, 50_000), st.integers(1, 5)), max_size=12), st.integers(0, 100_000))
+def test_quotes_and_context_share_what_is_left_and_keep_their_least(entries, spare):
+    messages = [
+        (Message(str(n), "c", "u", 0, "x" * size), copies) for n, (size, copies) in enumerate(entries)
+    ]
+    kept = sizes.share_out(messages, spare)
+    for whole, _ in messages:
+        assert len(kept[whole.id].text) >= min(len(whole.text), 2000)
+        assert kept[whole.id].truncated == (kept[whole.id].text != whole.text)
+    total = sum(len(kept[whole.id].text) * copies for whole, copies in messages)
+    assert total <= max(spare, 2000 * sum(copies for _, copies in messages))

@@ -1,56 +1,109 @@
-"""Claude Code."""
+"""Claude Code, started for each prompt."""
 
-from bridge.basics.loose import list_in, object_in, text_in
+from bridge.basics.json_lines import json_object
+from bridge.basics.loose import Json, list_in, object_in, text_in
 from bridge.hosts.host import Events, HostFailed, Prompt, StaleSession
 from bridge.hosts.presets import recipe
-from bridge.hosts.workplace import Workplace, failed
+from bridge.hosts.words import Words
+from bridge.hosts.workplace import Workplace
 
 # Plain `json` output changes its shape with the owner's `verbose` setting.
-BOTH = ("claude", "-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "dontAsk")
+BOTH = ("claude", "-p", "--output-format", "stream-json", "--verbose")
 # `--tools ""` alone would still bring MCP tools, hooks, CLAUDE.md, memory and the git history.
 GUEST = ("--safe-mode", "--tools", "", "--strict-mcp-config", "--disable-slash-commands")
 HAS_TOOLS = "Claude Code did not confirm that a guest gets no tools, so the turn was refused"
+STALE = "No conversation found"
+OUTPUT_LIMIT_HIT = "output token maximum"
+
+
+class Stream:
+    """Reads Claude Code's events. One prompt can bring several results, as when a background job ends."""
+
+    def __init__(self, *, is_guest: bool = False) -> None:
+        self._is_guest = is_guest
+        self._saw_init = False
+        self._words = Words()
+        self._message_id = ""
+        self.results = 0
+        self.error: str | None = None  # of the latest result
+
+    def read(self, event: Json, report: Events) -> None:
+        if event.get("subtype") == "init":
+            if self._is_guest and event.get("tools") != []:
+                raise HostFailed(HAS_TOOLS)
+            self._saw_init = True
+            if session := recipe.session_id(event.get("session_id")):
+                report.session(session)
+        elif event.get("type") == "assistant":
+            self._assistant(event, report)
+        elif event.get("type") == "result":
+            self._result(event, report)
+
+    def _assistant(self, event: Json, report: Events) -> None:
+        message = object_in(event.get("message"))
+        # A subagent's words are not for the chat, and neither are the errors that the CLI writes as the model.
+        is_ours = not event.get("parent_tool_use_id") and not event.get("error")
+        for block in map(object_in, list_in(message.get("content"))):
+            if block.get("type") == "tool_use":
+                report.tool(text_in(block.get("name")))
+                if is_ours:
+                    self._words.tool_call()
+            elif block.get("type") == "text" and is_ours and message.get("model") != "<synthetic>":
+                # A new message with no tool call before it goes on from where the output limit cut the last.
+                goes_on = text_in(message.get("id")) != self._message_id
+                self._words.add_block(text_in(block.get("text")), " " if goes_on else "\n\n")
+                self._message_id = text_in(message.get("id"))
+
+    def _result(self, event: Json, report: Events) -> None:
+        text, has_words = text_in(event.get("result")), bool(self._words)
+        answer = self._words.take()
+        self.results += 1
+        if event.get("is_error") and not (has_words and OUTPUT_LIMIT_HIT in text):
+            self.error = text or "\n".join(map(text_in, list_in(event.get("errors"))))
+            return
+        if self._is_guest and not self._saw_init:
+            raise HostFailed(HAS_TOOLS)
+        self.error = None
+        if session := recipe.session_id(event.get("session_id")):
+            report.session(session)
+        for denial in list_in(event.get("permission_denials")):
+            report.refused(text_in(object_in(denial).get("tool_name")))
+        report.answer(answer if has_words else answer._replace(text=text))
 
 
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
-    argv = [
-        *BOTH,
-        *recipe.option("--resume", prompt.session),
-        *recipe.option("--model", place.settings.preset_model),
-    ]
+    argv = [*BOTH, "--permission-mode", "dontAsk", *chosen(prompt)]
     if place.has_tools:
-        ended = await place.run([*argv, *_owner_flags(place)], stdin=prompt.text)
+        argv, env = [*argv, *owner_flags(place)], {}
     else:
-        argv += [*GUEST, "--system-prompt", recipe.GUEST_SYSTEM_PROMPT]
-        ended = await place.run(
-            argv, await _guest_env(place), recipe.inert_prompt(place, prompt), objection=_offers_tools
-        )
-    if ended.status and prompt.session and "No conversation found" in ended.stderr:
+        argv, env = [*argv, *GUEST, "--system-prompt", recipe.GUEST_SYSTEM_PROMPT], await _guest_env(place)
+    stream = Stream(is_guest=not place.has_tools)
+    ended = await place.stream(
+        argv, env, recipe.inert_prompt(place, prompt), lambda event: stream.read(event, report)
+    )
+    if ended.status and prompt.session and STALE in ended.stderr:
         raise StaleSession("it lost the session")
-    events = recipe.json_lines(ended.stdout)
-    result = next((event for event in reversed(events) if event.get("type") == "result"), {})
-    if ended.status or not result or result.get("is_error"):
-        raise failed(ended, text_in(result.get("result")))
-    if not place.has_tools and not any(event.get("subtype") == "init" for event in events):
-        raise HostFailed(HAS_TOOLS)
-    refused = tuple(
-        text_in(object_in(denial).get("tool_name")) for denial in list_in(result.get("permission_denials"))
-    )
-    recipe.conclude(
-        report, text_in(result.get("result")), recipe.session_id(result.get("session_id")), refused
-    )
+    # It exits with 1 after a result that we can use, if that result ran into the output limit.
+    if not stream.results or stream.error is not None or ended.status not in (0, 1):
+        raise recipe.failure(ended, stream.error or "")
 
 
-def _owner_flags(place: Workplace) -> list[str]:
+def chosen(prompt: Prompt) -> list[str]:
+    model = prompt.model or ("default" if prompt.resets_model else "")
+    return [*recipe.option("--resume", prompt.session), *recipe.option("--model", model)]
+
+
+def owner_flags(place: Workplace) -> list[str]:
     rules = [f"Bash({command} *)" for command in recipe.OWN_COMMANDS]
     rules.append(f"Read(/{place.home.downloads}/**)")
-    rules += ["Edit(/**)"] * recipe.may_edit(place)  # one slash: from where it was started
+    if recipe.may_edit(place):
+        rules.append("Edit(/**)")  # One slash means the folder that it was started in.
     return ["--allowedTools", *rules, *place.settings.preset_args]
 
 
 async def _guest_env(place: Workplace) -> dict[str, str]:
     env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
-    login = recipe.json_object((await place.run(["claude", "auth", "status"])).stdout)
+    login = json_object((await place.run(["claude", "auth", "status"])).stdout)
     # A subscription puts the owner's email address in the prompt. This keeps the login and drops the address.
     if login.get("authMethod", "claude.ai") == "claude.ai":
         owners_storage = place.env.get(
@@ -58,8 +111,3 @@ async def _guest_env(place: Workplace) -> dict[str, str]:
         )
         env |= {"CLAUDE_CONFIG_DIR": str(place.private), "CLAUDE_SECURESTORAGE_CONFIG_DIR": owners_storage}
     return env
-
-
-def _offers_tools(line: bytes) -> str:
-    event = recipe.json_object(line)
-    return HAS_TOOLS if event.get("subtype") == "init" and event.get("tools") != [] else ""

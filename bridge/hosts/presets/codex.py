@@ -5,10 +5,12 @@ import re
 import tomllib
 from pathlib import Path
 
+from bridge.basics.json_lines import json_object
 from bridge.basics.loose import Json, list_in, object_in, text_in
 from bridge.hosts.host import Events, HostFailed, Prompt, StaleSession
 from bridge.hosts.presets import recipe
-from bridge.hosts.workplace import Workplace, failed
+from bridge.hosts.words import Words
+from bridge.hosts.workplace import Workplace
 
 BOTH = ("codex", "exec", "--json", "--skip-git-repo-check", "-c", 'approval_policy="never"')
 GUEST_CONFIG = (
@@ -32,40 +34,66 @@ TRANSCRIPT_TAIL = 1 << 20
 _SANDBOXED = re.compile(b"Read-only file system|Operation not permitted|patch rejected")
 
 
+STALE = "no rollout found"
+NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
+
+
+class _Stream:
+    """Reads the events of `codex exec`."""
+
+    def __init__(self, report: Events) -> None:
+        self._report = report
+        self.words = Words()
+        self.session: str | None = None
+        self.has_events = False
+        self.error: str | None = None
+
+    def read(self, event: Json) -> None:
+        item, self.has_events = object_in(event.get("item")), True
+        match event.get("type"):
+            case "thread.started" if session := recipe.session_id(event.get("thread_id")):
+                self.session = session
+                self._report.session(session)
+            case "item.completed" if item.get("type") == "agent_message":
+                self.words.tool_call()  # Codex prints no event for some calls, so any earlier message was not final.
+                self.words.add(text_in(item.get("text")))
+            case "item.started" | "item.completed" if item.get("type") not in NOT_TOOLS:
+                self.words.tool_call()
+                self._report.tool(text_in(item.get("type")))
+            case "turn.failed":  # An `error` event alone may be only a retry.
+                self.error = text_in(object_in(event.get("error")).get("message"))
+
+
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     env = {} if place.has_tools else _guest_env(place)
     flags = _owner_flags(place) if place.has_tools else await _guest_flags(place, env)
-    model, resume = recipe.option("-m", place.settings.preset_model), recipe.option("resume", prompt.session)
-    ended = await place.run([*BOTH, *model, *flags, *resume, "-"], env, prompt.text)
-    if ended.status and prompt.session and "no rollout found" in ended.stderr:
+    model, resume = recipe.option("-m", prompt.model), recipe.option("resume", prompt.session)
+    stream = _Stream(report)
+    ended = await place.stream([*BOTH, *model, *flags, *resume, "-"], env, prompt.text, stream.read)
+    if ended.status and prompt.session and STALE in ended.stderr:
         raise StaleSession("it lost the session")
-    events = recipe.json_lines(ended.stdout)
-    by_type = {text_in(event.get("type")): event for event in events}
-    if ended.status or "turn.failed" in by_type or not events:  # an `error` event alone may be only a retry
-        raise failed(ended, text_in(object_in(by_type.get("turn.failed", {}).get("error")).get("message")))
-    items = [object_in(event.get("item")) for event in events if event.get("type") == "item.completed"]
-    # Words from before a tool call are not the answer.
-    last = next(
-        (item for item in reversed(items) if item.get("type") not in ("reasoning", "error", "todo_list")), {}
-    )
-    text = text_in(last.get("text")) if last.get("type") == "agent_message" else ""
-    session = recipe.session_id(by_type.get("thread.started", {}).get("thread_id"))
-    refused = place.has_tools and session and _hit_the_sandbox(place, session)
-    recipe.conclude(report, text, session, ("a write outside the Codex sandbox",) if refused else ())
+    outputs = _tool_outputs(place, stream.session) if place.has_tools and stream.session else []
+    if outputs:
+        report.tool("")
+    if ended.status or stream.error is not None or not stream.has_events:
+        raise recipe.failure(ended, stream.error or "")
+    if any(map(_SANDBOXED.search, outputs)):
+        report.refused("a write outside the Codex sandbox")
+    report.answer(stream.words.take())
 
 
 def _owners_home(place: Workplace) -> Path:
     return Path(place.env.get("CODEX_HOME") or Path.home() / ".codex")
 
 
-def _hit_the_sandbox(place: Workplace, session: str) -> bool:
-    """Codex prints no event for a refused write. Only the end of its own transcript shows one."""
+def _tool_outputs(place: Workplace, session: str) -> list[bytes]:
+    """Returns this turn's tool results from Codex's own transcript, since a refused call prints no event."""
     for transcript in _owners_home(place).glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"):
         with transcript.open("rb") as file:
             file.seek(max(0, transcript.stat().st_size - TRANSCRIPT_TAIL))
             this_turn = file.read().rpartition(b'"task_started"')[2]
-        return any(b"call_output" in line and _SANDBOXED.search(line) for line in this_turn.splitlines())
-    return False
+        return [line for line in this_turn.splitlines() if b"call_output" in line]
+    return []
 
 
 def _owner_flags(place: Workplace) -> list[str]:
@@ -95,9 +123,9 @@ def _guest_env(place: Workplace) -> dict[str, str]:
 
 
 async def _guest_flags(place: Workplace, env: dict[str, str]) -> list[str]:
-    """Ten tools outlast every flag, because the model catalog grants them. So it gets a catalog without."""
+    """Returns the flags for a guest, with a model catalog of our own, since the real one grants ten tools."""
     ended = await place.run(["codex", "debug", "models", "--bundled"], env)
-    catalog = recipe.json_object(ended.stdout)
+    catalog = json_object(ended.stdout)
     if ended.status or not list_in(catalog.get("models")):
         raise HostFailed(
             "Codex would not show its model catalog, so a guest's tools cannot be removed", ended.stderr

@@ -1,17 +1,19 @@
 """Gemini CLI."""
 
 import json
+import os
 import re
 from pathlib import Path
 
 from dotenv import dotenv_values
 
-from bridge.basics.loose import object_in, text_in
+from bridge.basics.loose import Json, object_in, text_in
 from bridge.hosts.host import Events, HostFailed, Prompt, StaleSession
 from bridge.hosts.presets import recipe
-from bridge.hosts.workplace import Workplace, failed
+from bridge.hosts.words import Words
+from bridge.hosts.workplace import Workplace
 
-BOTH = ("gemini", "-o", "json", "--skip-trust")
+BOTH = ("gemini", "-o", "stream-json", "--skip-trust")
 EDIT_TOOLS = ("write_file", "replace")  # the CLI itself keeps these inside the workspace
 DENY_ALL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
 # The policy alone would still bring GEMINI.md, skills, extensions, hooks and MCP instructions.
@@ -24,26 +26,58 @@ GUEST_SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
 }
 
-_REFUSED = re.compile(r"^Error executing tool (\w+): .*(?:not found|denied by policy)", re.MULTILINE)
+
+class _Stream:
+    """Reads the events of Gemini CLI's `stream-json` output."""
+
+    def __init__(self, report: Events) -> None:
+        self._report = report
+        self._tools: dict[str, str] = {}
+        self.words = Words()
+        self.result: Json = {}
+
+    def read(self, event: Json) -> None:
+        match event.get("type"):
+            case "init" if session := recipe.session_id(event.get("session_id")):
+                self._report.session(session)
+            case "message" if event.get("role") == "assistant":
+                self.words.add(text_in(event.get("content")))
+            case "tool_use":
+                self._tools[text_in(event.get("tool_id"))] = name = text_in(event.get("tool_name"))
+                self.words.tool_call()
+                self._report.tool(name)
+            case "tool_result":
+                name, error = (
+                    self._tools.pop(text_in(event.get("tool_id")), ""),
+                    object_in(event.get("error")),
+                )
+                if error.get("type") in ("tool_not_registered", "policy_violation"):
+                    self._report.refused(name)
+            case "result":
+                self.result = event
 
 
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
-    owners = Path(place.env.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
+    owners = owners_folder()
     flags, env = _for_owner(place, owners) if place.has_tools else _for_guest(place, owners)
-    chosen = [*recipe.option("--resume", prompt.session), *recipe.option("-m", place.settings.preset_model)]
-    ended = await place.run([*BOTH, *chosen, *flags], env, recipe.inert_prompt(place, prompt))
+    chosen = [*recipe.option("--resume", prompt.session), *recipe.option("-m", prompt.model)]
+    stream = _Stream(report)
+    ended = await place.stream([*BOTH, *chosen, *flags], env, recipe.inert_prompt(place, prompt), stream.read)
     if ended.status and prompt.session and "Error resuming session" in ended.stderr:
         raise StaleSession("it lost the session")
-    result = recipe.json_object(ended.stdout)
-    if ended.status or "response" not in result or result.get("error"):
-        raise failed(ended, text_in(object_in(result.get("error")).get("message")))
-    refused = tuple(_REFUSED.findall(ended.stderr))
-    recipe.conclude(report, text_in(result["response"]), recipe.session_id(result.get("session_id")), refused)
+    if ended.status or stream.result.get("status") != "success":
+        raise recipe.failure(ended, text_in(object_in(stream.result.get("error")).get("message")))
+    report.answer(stream.words.take())
+
+
+def owners_folder() -> Path:
+    return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
 
 
 def _for_owner(place: Workplace, owners: Path) -> tuple[list[str], dict[str, str]]:
     allowed = [f'toolName = "run_shell_command"\ncommandPrefix = {json.dumps(recipe.OWN_COMMANDS)}']
-    allowed += [f"toolName = {json.dumps(EDIT_TOOLS)}"] * recipe.may_edit(place)
+    if recipe.may_edit(place):
+        allowed.append(f"toolName = {json.dumps(EDIT_TOOLS)}")
     policy = place.private / "gemini-allow.toml"
     policy.write_text("".join(f'[[rule]]\n{rule}\ndecision = "allow"\npriority = 100\n' for rule in allowed))
     flags = [
@@ -69,7 +103,7 @@ def _for_guest(place: Workplace, owners: Path) -> tuple[list[str], dict[str, str
     )
     for login in (".env", "oauth_creds.json"):
         recipe.share_login(owners / login, guests / login)
-    # A pattern, because that file may have comments.
+    # The login method is found with a pattern, because that file may have comments.
     owners_settings = (owners / "settings.json").read_bytes() if (owners / "settings.json").exists() else b""
     method = re.search(rb'(?m)^(?!\s*//).*"selectedType"\s*:\s*"([\w-]+)"', owners_settings)
     login_method = {"security": {"auth": {"selectedType": method[1].decode()}}} if method else {}

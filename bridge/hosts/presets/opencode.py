@@ -4,13 +4,45 @@ import json
 from itertools import pairwise
 from pathlib import Path
 
+from bridge.basics.json_lines import json_object
 from bridge.basics.loose import Json, object_in, text_in
 from bridge.hosts.host import Events, HostFailed, Prompt, StaleSession
 from bridge.hosts.presets import recipe
-from bridge.hosts.workplace import Workplace, failed
+from bridge.hosts.words import Words
+from bridge.hosts.workplace import Workplace
 
 BOTH = ("opencode", "run", "--format", "json", "--title", "chat")
 MASKED = "***"
+
+
+class _Stream:
+    """Reads the events of `opencode run`. A step is one call to the model."""
+
+    def __init__(self, report: Events) -> None:
+        self._report = report
+        self.words = Words()
+        self.finish = ""  # why the last step ended
+        self.error = ""
+
+    def read(self, event: Json) -> None:
+        part = object_in(event.get("part"))
+        match event.get("type"):
+            case "step_start":
+                if self.finish != "length":
+                    self.words.tool_call()
+                self.finish = ""
+                if session := recipe.session_id(event.get("sessionID")):
+                    self._report.session(session)
+            case "text":
+                self.words.add_block(text_in(part.get("text")), "\n")
+            case "tool_use":
+                self._report.tool(text_in(part.get("tool")))
+                if refused := _refused_tool(part):
+                    self._report.refused(refused)
+            case "step_finish":
+                self.finish = text_in(part.get("reason"))
+            case "error":
+                self.error = _error(event)
 
 
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
@@ -21,24 +53,14 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     if own_agent and (await place.run(["opencode", "debug", "agent", own_agent], env)).status:
         raise HostFailed(f"opencode has no agent {own_agent!r}; check --agent in CLAW_PRESET_ARGS")
     argv = [*BOTH, *([] if own_agent else ["--agent", "claw"]), "--dir", str(place.folder)]
-    argv += [
-        *recipe.option("--session", prompt.session),
-        *recipe.option("--model", place.settings.preset_model),
-    ]
-    ended = await place.run([*argv, *extra], env, prompt.text)
+    argv += [*recipe.option("--session", prompt.session), *recipe.option("--model", prompt.model)]
+    stream = _Stream(report)
+    ended = await place.stream([*argv, *extra], env, prompt.text, stream.read)
     if ended.status and prompt.session and "Session not found" in ended.stderr:
         raise StaleSession("it lost the session")
-    events = recipe.json_lines(ended.stdout)
-    parts = [(event.get("type"), object_in(event.get("part"))) for event in events]
-    starts = [n for n, (kind, _) in enumerate(parts) if kind == "step_start"]
-    last_step = parts[starts[-1] :] if starts else []
-    if ended.status or not any(
-        kind == "step_finish" and part.get("reason") == "stop" for kind, part in last_step
-    ):
-        raise failed(ended, "\n".join(_error(event) for event in events if event.get("type") == "error"))
-    text = "\n".join(text_in(part.get("text")) for kind, part in last_step if kind == "text")
-    refused = tuple(filter(None, (_refused_tool(part) for kind, part in parts if kind == "tool_use")))
-    recipe.conclude(report, text, recipe.session_id(events[-1].get("sessionID")), refused)
+    if ended.status or stream.finish not in ("stop", "length"):
+        raise recipe.failure(ended, stream.error)
+    report.answer(stream.words.take())
 
 
 def _agent_in(arguments: tuple[str, ...]) -> str | None:
@@ -54,14 +76,14 @@ def _owner_env(place: Workplace) -> dict[str, str]:
     permission["external_directory"] = {"*": "deny", f"{place.home.downloads}/*": "allow"}
     if recipe.may_edit(place):
         permission["edit"] = {"*": "allow", "../*": "deny"}
-    config = recipe.json_object(place.env.get("OPENCODE_CONFIG_CONTENT", "{}"))
+    config = json_object(place.env.get("OPENCODE_CONFIG_CONTENT", "{}"))
     config["agent"] = object_in(config.get("agent")) | {"claw": {"mode": "primary", "permission": permission}}
     return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
 async def _guest_env(place: Workplace) -> dict[str, str]:
-    """Denying every tool would still bring AGENTS.md, plugins and MCP servers, so it gets a home of its own."""
-    owners = recipe.json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout)
+    """Gives a guest a home of its own, since denying every tool still brings AGENTS.md, plugins and MCP."""
+    owners = json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout)
     config = {key: _unmasked(owners[key]) for key in ("model", "provider") if key in owners}
     agent = {"claw": {"mode": "primary", "prompt": recipe.GUEST_SYSTEM_PROMPT}}
     env = {
@@ -78,7 +100,7 @@ async def _guest_env(place: Workplace) -> dict[str, str]:
         ),
     }
     ended = await place.run(["opencode", "debug", "agent", "claw", "--pure"], env)
-    tools = recipe.json_object(ended.stdout).get("tools")
+    tools = json_object(ended.stdout).get("tools")
     if ended.status or not isinstance(tools, dict) or any(tools.values()):
         raise HostFailed(
             "opencode did not confirm that a guest gets no tools, so the turn was refused", ended.stderr
@@ -87,7 +109,7 @@ async def _guest_env(place: Workplace) -> dict[str, str]:
 
 
 def _unmasked(value: object) -> object:
-    """A key in the owner's config is shown masked. Without it, the stored login or the environment applies."""
+    """Drops the keys that opencode shows masked, so that the stored login or the environment applies."""
     if not isinstance(value, dict):
         return value
     return {key: _unmasked(entry) for key, entry in value.items() if entry != MASKED}
@@ -95,7 +117,7 @@ def _unmasked(value: object) -> object:
 
 def _error(event: Json) -> str:
     error = object_in(event.get("error"))
-    return text_in(object_in(error.get("data")).get("message")) or text_in(error.get("name"))
+    return f"{text_in(error.get('name'))}: {text_in(object_in(error.get('data')).get('message'))}".strip(": ")
 
 
 def _refused_tool(part: Json) -> str:

@@ -1,10 +1,12 @@
 """REST calls that may wait for the owner's approval, and that a restart must not repeat."""
 
+import json
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bridge.basics.clock import Clock, parse_timestamp
-from bridge.basics.loose import id_in, seconds_in, text_in
+from bridge.basics.loose import count_in, id_in, object_in, seconds_in, text_in
+from bridge.basics.text import one_line
 from bridge.clawchat.catchup import CatchUp
 from bridge.clawchat.http import Call, Outage, Refusal
 from bridge.clawchat.rest import Rest, with_retries
@@ -106,8 +108,20 @@ class Approvals:
             case "expired":
                 raise Failure("expired", "The owner did not answer the approval card in time. Ask again.")
         raise Failure(
-            "server_error", f"The approval ended as {verdict.outcome!r}, so it was not done. Ask again."
+            "server_error", f"The approval ended as {verdict.outcome!r}. {_how_far(verdict.result)}"
         )
+
+
+def _how_far(result: object) -> str:
+    """Says what a failed verdict tells of the work, which may be partly done."""
+    details = object_in(result)
+    applied, total = count_in(details.get("applied")), count_in(details.get("total"))
+    sentences = []
+    if applied is not None:
+        sentences.append(f"The server applied {applied} of {'the' if total is None else total} changes.")
+    if problems := details.get("problems"):
+        sentences.append(f"Its problems: {one_line(json.dumps(problems, ensure_ascii=False), 600)}.")
+    return " ".join([*sentences, "Check what was done before you ask again." if applied else "Ask again."])
 
 
 def _expiry(value: object) -> float | None:

@@ -1,10 +1,13 @@
 """The actions that speak: send, react and typing."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
 from bridge.basics.text import one_line
+from bridge.basics.waiting import in_own_thread
 from bridge.clawchat import uplink
 from bridge.clawchat.uplink import Quoted
 from bridge.directory.directory import STALE_WAIT, Directory
@@ -26,6 +29,9 @@ from bridge.store.history import History
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
 
+T = TypeVar("T")
+
+LONG_TEXT = 50_000
 LATE_ANSWER = 600  # An answer this long after its turn quotes the turn's last message.
 TYPING_SECONDS = 60
 # The room left for each mention is fixed, because a name can change between two tries and the parts must not.
@@ -117,13 +123,17 @@ class Messages:
     async def _send_parts(self, request: Send, job: Job, chat: Chat, sent: list[str]) -> None:
         """Sends the parts not yet sent. Their ids follow from the claim, so a restart goes on where it stopped."""
         room = max(splitting.LIMIT // 4, splitting.LIMIT - MENTION_ROOM * len(request.mentions))
-        parts = splitting.split(spoken_part(request.text), room) or [""]
+        parts = await _off_the_loop(partial(splitting.split, spoken_part(request.text), room), request) or [
+            ""
+        ]
         ids = [message_id(job.claim.id, n) for n in range(len(parts))]
         sent += (part_id for part_id in ids if self._history.we_sent(part_id))
         if sent == ids:
             return
         await self._delivery.check_open(chat)
-        woven = mentions.weave(parts, await self._mentioned(request, chat))
+        woven = await _off_the_loop(
+            partial(mentions.weave, parts, await self._mentioned(request, chat)), request
+        )
         files = await self._uploader.upload(request.files)
         for part_id, pieces in list(zip(ids, woven, strict=True))[len(sent) :]:
             await self._delivery.say(
@@ -170,3 +180,8 @@ class Messages:
             text = original.text or ", ".join(file.name for file in original.attachments)
             return Quoted(original.id, original.sender_id, self._directory.who(original.sender_id).name, text)
         return Quoted(request.reply_to) if request.reply_to else None
+
+
+async def _off_the_loop(work: Callable[[], T], request: Send) -> T:
+    """Does work on a request's text. A long text gets a thread, since 2 MiB of emoji take seconds to split."""
+    return await in_own_thread(work) if len(request.text) > LONG_TEXT else work()

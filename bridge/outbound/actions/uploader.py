@@ -1,7 +1,6 @@
 """The files of a `send`."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -23,12 +22,12 @@ class Uploader:
 
     async def upload(self, names: Sequence[str]) -> list[Attachment]:
         settings = self._settings.now
-        with ExitStack() as stack:
-            opened = [
-                stack.enter_context(open_sendable(name, self._home, settings.file_roots)) for name in names
-            ]
-            upload = partial(uploads.upload, self._rest, settings.media_url)
-            return [
-                await with_retries(partial(upload, file, Path(name).name))
-                for file, name in zip(opened, names, strict=True)
-            ]
+        open_file = partial(open_sendable, home=self._home, roots=settings.file_roots)
+        for name in names:
+            open_file(name).close()
+        uploaded = []
+        for name in names:  # They are opened one at a time, to spare file descriptors.
+            with open_file(name) as file:
+                upload = partial(uploads.upload, self._rest, settings.media_url, file, Path(name).name)
+                uploaded.append(await with_retries(upload))
+        return uploaded

@@ -1,0 +1,44 @@
+"""A bridge whose preset is a real CLI, in front of the scripted model."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from bridge.turns.states import State
+from tests.real_hosts.clis import CLIS
+from tests.rig import until
+
+HERE = Path(__file__).parent
+OVER = (State.ANSWERED, State.SILENT, State.FAILED)
+
+
+class Agent:
+    def __init__(self, name, rig, model):
+        self.name, self.cli, self.rig, self.model = name, CLIS[name], rig, model
+        self.trace = rig.folder / "a-hook-or-server-ran"
+        self.workdir = rig.home.root / "work"
+        # The project's own environment is left out of PATH: the bridge must bring `claw-bridge` itself.
+        path = [HERE / "node_modules/.bin", Path(shutil.which("node")).parent, "/usr/bin", "/bin"]
+        rig.env |= {"PATH": os.pathsep.join(map(str, path)), "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+        rig.env |= dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"), model.url)
+        rig.env |= self.cli.set_up(rig.folder, model.url, ["touch", str(self.trace)])
+
+    def start(self, **settings):
+        self.rig.start(
+            **{"groups": "on", "preset": self.name, "preset_model": self.cli.model, "context_messages": 0}
+            | settings
+        )
+
+    def play(self, say, *script):
+        """Returns what became of the message, and all that the model was sent meanwhile."""
+        self.model.script, self.model.requests = list(script), []
+        said = say()
+        until(lambda: self.rig.reason(said) in OVER, 200, 0.1)
+        return self.rig.reason(said), json.dumps(self.model.requests)
+
+    def as_owner(self, text, *script):
+        return self.play(lambda: self.rig.tell(text), *script)
+
+    def as_guest(self, text, *script, group=None):
+        return self.play(lambda: self.rig.call_out(self.rig.world.friend, text, group), *script)
