@@ -16,7 +16,12 @@ class Prompt(NamedTuple):
     trust: Trust
     session: str | None = None  # the CLI's id of the session to go on with
     model: str = ""
-    resets_model: bool = False  # The session may remember a model that is no longer wanted.
+    earlier_model: str | None = ""  # the one that we last chose for this session, or None if that is unknown
+
+    @property
+    def resets_model(self) -> bool:
+        """Whether the session may remember a model that is no longer wanted."""
+        return bool(self.session) and not self.model and self.earlier_model != ""
 
 
 class Answer(NamedTuple):

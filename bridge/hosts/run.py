@@ -157,12 +157,15 @@ class Run:
             return
         if addressed:
             self._typing.start(self._chat, "run")
-        model = self._hosts.model_for(self._has_tools)
-        resets_model = bool(session and session.model != "" and not model)
-        turn_file = self._turns.path(self.turn_ids[-1])
-        await host.prompt(
-            Prompt(text, turn_file, self._trust, session.id if session else None, model, resets_model), self
+        prompt = Prompt(
+            text,
+            self._turns.path(self.turn_ids[-1]),
+            self._trust,
+            model=self._hosts.model_for(self._has_tools),
         )
+        if session:
+            prompt = prompt._replace(session=session.id, earlier_model=session.model)
+        await host.prompt(prompt, self)
 
     def _store_session(self, session: StoredSession | None) -> None:
         if self._keeps_session:

@@ -7,7 +7,6 @@ from tests.real_hosts.model import Cut, Rejection, Tool
 from tests.rig import until
 
 TOO_LONG = {
-    "claude": Rejection("prompt is too long: 300000 tokens > 200000 maximum"),
     "codex": Rejection("Your input exceeds the context window of this model.", "context_length_exceeded"),
     "gemini": Rejection(
         "The input token count (3000000) exceeds the maximum number of tokens allowed (1048576)."
@@ -45,6 +44,7 @@ def test_both_results_of_a_background_job_are_sent(agent, rig):
     until(lambda: rig.said() == ["Started.", "Built."])
 
 
+@only("codex", "gemini", "opencode")  # Claude Code compacts the session itself.
 def test_a_session_that_has_outgrown_the_model_is_replaced_and_the_owner_told(agent, rig):
     agent.start()
     agent.as_owner("bulky-history", "Noted.")

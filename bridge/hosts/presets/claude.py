@@ -1,5 +1,8 @@
 """Claude Code, started for each prompt."""
 
+import contextlib
+from pathlib import Path
+
 from bridge.basics.json_lines import json_object
 from bridge.basics.loose import Json, list_in, object_in, text_in
 from bridge.hosts.host import Events, HostFailed, Prompt, StaleSession
@@ -72,7 +75,7 @@ class Stream:
 
 
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
-    argv = [*BOTH, "--permission-mode", "dontAsk", *chosen(prompt)]
+    argv = [*BOTH, "--permission-mode", "dontAsk", *chosen(place, prompt)]
     if place.has_tools:
         argv, env = [*argv, *owner_flags(place)], {}
     else:
@@ -88,9 +91,27 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
         raise recipe.failure(ended, stream.error or "")
 
 
-def chosen(prompt: Prompt) -> list[str]:
-    model = prompt.model or ("default" if prompt.resets_model else "")
+def chosen(place: Workplace, prompt: Prompt) -> list[str]:
+    """Returns the flags for the session and the model. A resumed session keeps its last model unless told."""
+    model = _default_model(place) if prompt.resets_model else prompt.model
     return [*recipe.option("--resume", prompt.session), *recipe.option("--model", model)]
+
+
+def config_folder(place: Workplace) -> Path:
+    return Path(place.env.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
+def _default_model(place: Workplace) -> str:
+    named = [place.env.get("ANTHROPIC_MODEL")]
+    project = place.folder / ".claude"
+    for path in (
+        project / "settings.local.json",
+        project / "settings.json",
+        config_folder(place) / "settings.json",
+    ):
+        with contextlib.suppress(OSError):
+            named.append(text_in(json_object(path.read_bytes()).get("model")))
+    return next(filter(None, named), "default")
 
 
 def owner_flags(place: Workplace) -> list[str]:

@@ -53,7 +53,10 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     if own_agent and (await place.run(["opencode", "debug", "agent", own_agent], env)).status:
         raise HostFailed(f"opencode has no agent {own_agent!r}; check --agent in CLAW_PRESET_ARGS")
     argv = [*BOTH, *([] if own_agent else ["--agent", "claw"]), "--dir", str(place.folder)]
-    argv += [*recipe.option("--session", prompt.session), *recipe.option("--model", prompt.model)]
+    argv += [
+        *recipe.option("--session", prompt.session),
+        *recipe.option("--model", await model_for(place, prompt)),
+    ]
     stream = _Stream(report)
     ended = await place.stream([*argv, *extra], env, prompt.text, stream.read)
     if ended.status and prompt.session and "Session not found" in ended.stderr:
@@ -61,6 +64,18 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     if ended.status or stream.finish not in ("stop", "length"):
         raise recipe.failure(ended, stream.error)
     report.answer(stream.words.take())
+
+
+async def model_for(place: Workplace, prompt: Prompt) -> str:
+    """Returns the model to name. A resumed session keeps its last one, so going back means naming the default."""
+    if not prompt.resets_model:
+        return prompt.model
+    default = text_in(
+        json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout).get("model")
+    )
+    if not default and prompt.earlier_model:
+        raise StaleSession("its session is bound to a model that is no longer wanted")
+    return default
 
 
 def _agent_in(arguments: tuple[str, ...]) -> str | None:
