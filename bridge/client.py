@@ -14,18 +14,38 @@ from bridge.store import files
 GRACE = 2
 
 
-def drop(home: Home, request: Mapping[str, object]) -> str:
-    """Writes a request in `outbox/`, and returns its name."""
-    # In the wrong folder, a request would otherwise wait for ever in an outbox that nobody reads.
+def require_home(home: Home) -> None:
+    """Fails in a folder that is no home, where a request would wait for ever in an outbox that nobody reads."""
     if not os.path.exists(home.pairing) and os.access(home.root, os.R_OK) and not home.outbox.is_dir():
         raise NeedsPerson(
             f"{home.root} is not paired. Pass --home or set CLAW_HOME, or: claw-bridge pair CODE"
         )
+
+
+def new_name() -> str:
     chat_id = os.environ.get("CLAW_CHAT_ID")  # The bridge sets this for a host that it runs.
-    name = f"{run_prefix(chat_id) if chat_id else 'cli-'}{time.time_ns()}-{os.getpid()}.json"
+    return f"{run_prefix(chat_id) if chat_id else 'cli-'}{time.time_ns()}-{os.getpid()}.json"
+
+
+def drop(home: Home, request: Mapping[str, object], name: str = "") -> str:
+    """Writes a request in `outbox/`, and returns its name."""
+    require_home(home)
+    name = name or new_name()
     home.outbox.mkdir(parents=True, exist_ok=True)
     files.publish(home.outbox / name, json.dumps(request).encode(), home.outbox)
     return name
+
+
+def withdraw(home: Home, name: str) -> None:
+    """Takes a question back: out of `outbox/` if the bridge has not claimed it yet, or else by a request."""
+    try:
+        (home.outbox / name).unlink()
+    except FileNotFoundError:
+        drop(home, {"action": "withdraw", "name": name})
+
+
+def is_final(receipt: Receipt | None) -> bool:
+    return receipt is not None and not receipt["status"].startswith("pending")
 
 
 def read_receipt(home: Home, name: str) -> Receipt | None:
@@ -41,7 +61,6 @@ def await_receipt(home: Home, name: str, seconds: float, give_up: Callable[[], b
     began = time.monotonic()
     while True:
         receipt, waited = read_receipt(home, name), time.monotonic() - began
-        is_final = receipt is not None and not receipt["status"].startswith("pending")
-        if is_final or waited >= seconds or (waited > GRACE and give_up()):
+        if is_final(receipt) or waited >= seconds or (waited > GRACE and give_up()):
             return receipt
         time.sleep(0.003 if waited < 1 else 0.05)

@@ -20,5 +20,10 @@ def message_id(seed: str, part: int) -> str:
     return f"msg-{ULID.from_bytes(ULID.from_str(seed).bytes[:6] + tail)}"
 
 
+def derived_id(seed: str, number: int) -> str:
+    """Returns an id that is the same each time for this seed and number, and can itself be a seed."""
+    return message_id(seed, number).removeprefix("msg-")
+
+
 def folder_name(foreign_id: str) -> str:
     return hashlib.sha256(foreign_id.encode(errors="replace")).hexdigest()[:20]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from bridge.basics.loose import Json, object_in
 
 LINE_LIMIT = 16 << 20
+METHOD_NOT_FOUND = -32601  # JSON-RPC's code, for the protocols that run over such lines
 
 
 def json_object(text: str | bytes | bytearray) -> Json:

@@ -29,11 +29,13 @@ COMMANDS = {
     "run": Command("Run the bridge in the foreground", "run --home ~/agents/scout"),
     "send": Command("Send a message and print its receipt", 'send "Deployed." --file report.pdf'),
     "do": Command("Do any action and print its receipt", """do list_members '{"chat_id": "owner"}'"""),
+    "ask": Command("Ask the owner, and wait for the answer", 'ask "Deploy?" && make deploy'),
     "wait": Command("Wait for a turn and print it", "wait --timeout 600 --owner-only"),
     "guide": Command("Print instructions for an agent that works the folders itself", "guide >> AGENTS.md"),
     "schema": Command("Print the JSON Schema of a file format", "schema request"),
     "status": Command("Show whether it runs, its queues, and what needs a person", "status --json"),
     "why": Command("Explain what became of recent messages", "why --chat owner"),
+    "usage": Command("Show the host's runs, tokens and cost for each chat and day", "usage --json"),
     "doctor": Command("Check the settings, folders, pairing, server and host", "doctor"),
     "service": Command(
         "Print a systemd unit or a launchd plist for this home", "service > claw-bridge.service"

@@ -63,5 +63,6 @@ def _preset_settings(home: Home, named: str) -> dict[str, str]:
         "CLAW_PRESET_ACCESS": own.preset_access,
         "CLAW_PRESET_ARGS": shlex.join(own.preset_args),
         "CLAW_PRESET_MODEL": own.preset_model,
+        "CLAW_PRESET_LIVE": "on" if own.preset_live else "off",
         "CLAW_PRESET_GUESTS": "on" if own.preset_guests else "off",
     }

@@ -15,7 +15,7 @@ from bridge.clawchat.tokens import refresh_due_at
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.config.settings import Settings
-from bridge.hosts.presets import PRESETS
+from bridge.hosts.presets.table import PRESETS
 from bridge.store import database, files, lock
 from bridge.store import pairing as pairings
 from bridge.store.status import read_status
@@ -124,6 +124,11 @@ def _host(current: Settings) -> str:
     untried = (
         "" if version[0] == preset.tried_version else f" The preset was tried on {preset.tried_version}."
     )
+    if current.preset_live and (flag := preset.channel.cannot_honour(current.preset_args)):
+        untried += (
+            f" A live session cannot honour {one_line(flag, 60)} in CLAW_PRESET_ARGS, "
+            "so the CLI is started for each turn, and refuses tools without asking."
+        )
     return f"{current.preset} {version[0]} is installed.{untried}"
 
 

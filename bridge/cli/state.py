@@ -21,6 +21,7 @@ def in_force(home: Home) -> dict[str, Any]:
             problems.append("The disk is full. Free some space, and the bridge goes on by itself.")
         return {key: reported[key] for key in ("connected", "groups", "host", "pid")} | {
             "running": True,
+            "question": reported.get("question"),
             "attention": problems,
         }
 
@@ -34,7 +35,13 @@ def in_force(home: Home) -> dict[str, Any]:
         attention += [f"It stopped: {reported['stopped_because']}"] if "stopped_because" in reported else []
     except NeedsPerson as fault:
         attention.append(str(fault))
-    facts = {"connected": False, "groups": current.groups, "host": current.host_name, "pid": None}
+    facts = {
+        "connected": False,
+        "groups": current.groups,
+        "host": current.host_name,
+        "pid": None,
+        "question": None,
+    }
     return facts | {"running": lock.is_running(home), "attention": attention}
 
 

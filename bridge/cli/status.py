@@ -22,6 +22,8 @@ def run(home: Home, options: argparse.Namespace) -> None:
     state["attention"] += [
         sentence.format(counts[queue]) for queue, sentence in NEEDS.items() if counts[queue]
     ]
+    if state["question"]:
+        state["attention"].append(f"A question waits for the owner's answer: {state['question']}")
     agent = pairing and {
         "name": pairing.name,
         "id": pairing.user_id,

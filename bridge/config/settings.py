@@ -39,7 +39,11 @@ class Settings(NamedTuple):
     preset_args: tuple[str, ...]
     preset_model: str
     preset_guests: bool
+    preset_live: bool
+    preset_idle: int
+    progress_seconds: int
     workdir: Path
+    projects: tuple[Path, ...]
     host_timeout: int
     base_url: str
     ws_url: str
@@ -177,6 +181,10 @@ TABLE = {
     "CLAW_PRESET_MODEL": Setting("", lambda text, home: text),
     "CLAW_PRESET_GUESTS": Setting("on", _switch),
     "CLAW_WORKDIR": Setting("work", _path),
+    "CLAW_PROJECTS": Setting("", _paths),
+    "CLAW_PRESET_LIVE": Setting("on", _switch),
+    "CLAW_PRESET_IDLE": Setting("600", _number(0, 10_000_000)),
+    "CLAW_PROGRESS_SECONDS": Setting("60", _number(0, 10_000_000)),
     "CLAW_HOST_TIMEOUT": Setting("900", _number(1, 10_000_000)),
     "CLAW_BASE_URL": Setting("https://app.clawling.com", _address("https", "http")),
     "CLAW_WS_URL": Setting("", _address("wss", "ws")),
@@ -207,7 +215,7 @@ def load(home: Home, environment: Mapping[str, str] = os.environ) -> tuple[Setti
     return settings._replace(
         ws_url=settings.ws_url or "ws" + settings.base_url.removeprefix("http") + "/ws",
         media_url=(settings.media_url or settings.base_url).removesuffix("/media/upload"),
-        file_roots=settings.file_roots or (home.root, settings.workdir),
+        file_roots=settings.file_roots or (home.root, settings.workdir, *settings.projects),
         # Codex's tools cannot be switched off for good: a new release can bring some back unseen.
         preset_guests=settings.preset_guests if given["CLAW_PRESET_GUESTS"] else settings.preset != "codex",
     ), warnings

@@ -16,6 +16,7 @@ from bridge.config.live import LiveSettings
 from bridge.config.settings import Settings
 from bridge.directory.directory import Directory
 from bridge.directory.readiness import Readiness
+from bridge.inbound.answering import Answering
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.batches import Batches
 from bridge.inbound.commands import CommandQueue
@@ -34,7 +35,9 @@ from bridge.outbound.actions.conversations import Conversations
 from bridge.outbound.actions.messages import Messages
 from bridge.outbound.actions.orchestration import Orchestration
 from bridge.outbound.actions.plans import Planner
+from bridge.outbound.actions.questions import Asking
 from bridge.outbound.actions.uploader import Uploader
+from bridge.outbound.asker import Asker
 from bridge.outbound.delivery import Delivery
 from bridge.outbound.destinations import Destinations
 from bridge.outbound.dispatcher import Dispatcher
@@ -54,6 +57,7 @@ from bridge.store.history import History
 from bridge.store.notices import Notices
 from bridge.store.pairing import Pairing
 from bridge.store.plans import Plans
+from bridge.store.questions import Questions
 from bridge.store.status import Status
 from bridge.store.unreadable import UnreadableFrames
 from bridge.store.verdicts import Verdicts
@@ -100,6 +104,7 @@ class Bridge:
         self.chats = Chats(sql)
         self.facts = Facts(sql)
         self.notices = Notices(sql)
+        self.questions = Questions(self.database, self.notices)
         self.verdicts = Verdicts(sql)
         self.plans = Plans(sql)
         self.unreadable = UnreadableFrames(sql)
@@ -119,8 +124,10 @@ class Bridge:
         self.queues = Queues()
         self.recent_sends = RecentSends()
         self.typing = TypingSignal(self.chats, self.directory, self.connection, self.tasks)
-        self.delivery = Delivery(self.identity, self.settings, self.history, self.chats, self.directory,
-                                 self.connection, self.clock, self.disk)
+        self.delivery = Delivery(self.identity, self.settings, self.history, self.chats, self.questions,
+                                 self.directory, self.connection, self.clock, self.disk)
+        self.asker = Asker(self.questions, self.delivery, self.catchup, self.status, self.clock, self.disk, self.tasks)
+        asking = Asking(self.home, self.identity.owner_chat, self.asker, self.questions, self.claims, self.disk)
         destinations = Destinations(self.identity, self.settings, self.turns, self.chats, self.directory,
                                     self.queues, self.rest, self.disk)
         approvals = Approvals(self.rest, self.verdicts, self.catchup, self.clock, self.disk)
@@ -130,6 +137,7 @@ class Bridge:
                        self.typing, Uploader(self.home, self.settings, self.rest), self.clock).handlers,
             **Conversations(self.settings, self.chats, self.directory, destinations, self.delivery, approvals,
                             self.rest).handlers,
+            **asking.handlers,
             **orchestration.handlers,
             **Planner(self.identity, self.plans, self.history, self.chats, self.directory, orchestration,
                       self.delivery, self.rest, self.clock, self.disk).handlers,
@@ -153,7 +161,7 @@ class Bridge:
                                self.clock, self.tasks)
         self.commands = CommandQueue(self.history, self.notices, self.disk)
         triage = Triage(self.identity, self.settings, self.directory, self.history, self.chats,
-                        self.facts, self.clock)
+                        self.facts, Answering(self.identity, self.questions), self.clock)
         self.server_news = ServerNews(self.settings, self.verdicts, self.unreadable, self.notices, self.facts)
         self.intake = Intake(triage, self.server_news, self.directory, self.held, self.batches, self.commands,
                              files, self.catchup, self.database, self.disk)
@@ -168,12 +176,16 @@ class Bridge:
         await self.turns.recover()
         unfinished = await self.disk.write(self.claims.recover)
 
+        claim_ids = {claim.id for claim in unfinished}
+        await self.disk.commit(partial(self.questions.abandon_except, claim_ids, self.clock.server()))
+
         # Notices start first, so that the greeting goes before any queued request.
         spawn(keep_sending_notices(self.notices, self.delivery, self.disk))
         self.dispatcher.resume(unfinished)
         await self._start_hosts()
         self.batches.start()
         spawn(self.outbox.run())
+        spawn(self.asker.run())
         spawn(self.tokens.keep_fresh())
         spawn(self.connection.run(self.intake, self._on_connection))
         spawn(self.catchup.give_up_while_offline())
@@ -181,7 +193,7 @@ class Bridge:
 
         spawn(follow_env_file(self.home, self.settings, self.status))
         spawn(keep_folders(self.home, self.database))
-        tables = (self.turns, self.verdicts, self.plans, self.unreadable)
+        tables = (self.turns, self.verdicts, self.plans, self.questions, self.unreadable)
         retention = Retention(
             self.home, self.settings, self.history, self.facts.forgotten_through, tables, self.catchup,
             self.clock, self.database, self.disk,
@@ -219,7 +231,9 @@ class Bridge:
             self.facts.is_new_device.put(True)
         if self.facts.greeted.get() != self.pairing.id:
             self.facts.greeted.put(self.pairing.id)
-            self.notices.add(GREETING)
+            self.notices.add(
+                f"{GREETING} /help lists what else you can do." if self.settings.now.preset else GREETING
+            )
 
     async def _save_pairing(self, pairing: Pairing) -> None:
         await self.disk.write(partial(pairings.save, self.home, pairing))

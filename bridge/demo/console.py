@@ -13,7 +13,7 @@ from bridge.basics.faults import Fault
 from bridge.config.home import Home
 from bridge.demo import narration
 from bridge.demo.rig import switch_groups
-from bridge.rules.commands import COMMANDS
+from bridge.rules.commands import WITH_PRESET
 from bridge.rules.reasons import Reason, Waiting
 from bridge.sandbox.routes import store_file
 from bridge.sandbox.server import Sandbox
@@ -27,7 +27,8 @@ Type to chat. @Scout, @Friend or @all makes a real mention.
   /mute  /unmute          the agent            /delay SECONDS     its batch delay
   /describe TEXT          the group's rules    /remove  /add      the agent's membership
   /file PATH              send a file          /recall            take the last message back
-  /approve  /deny         settle a card        /help  /quit"""
+  /approve  /deny         settle an open card  /?  /quit
+The agent's own commands, such as /help and /stop, go to the chat. So do /approve and /deny with no card open."""
 
 
 class Console:
@@ -84,9 +85,7 @@ class Console:
                 world.describe(world.group, rest)
             case "/remove" | "/add" as verb, "":
                 world.set_member(world.group, world.me, verb == "/add")
-            case "/approve" | "/deny" as verb, "":
-                if not world.cards:
-                    raise Fault("No approval card is open.")
+            case "/approve" | "/deny" as verb, "" if world.cards:
                 world.settle(next(iter(world.cards)), "approved" if verb == "/approve" else "denied")
             case "/recall", "" if self._last_said:
                 world.recall(*self._last_said)
@@ -94,7 +93,7 @@ class Console:
                 path = Path(rest.strip()).expanduser()
                 mime = media_types.of_name(path.name)
                 self._say(store_file(world, self._sandbox.url, path.name, mime, path.read_bytes()))
-            case word, _ if word.startswith("/") and word not in COMMANDS:
+            case word, _ if word.startswith("/") and word not in (*WITH_PRESET, "/approve", "/deny"):
                 self._print(HELP)
             case _:
                 self._say(*narration.pieces_of(world, line))

@@ -2,12 +2,15 @@
 
 import json
 import queue
+import time
 
+from bridge import client
 from bridge.basics.terminal import paint
 from bridge.config.home import Home, json_names
 from bridge.demo import narration
 from bridge.demo.host import example_host
 from bridge.demo.rig import running_bridge, switch_groups, wait_for
+from bridge.rules.answers import READING_TIME
 from bridge.rules.reasons import Reason, Waiting
 from bridge.sandbox.server import Sandbox
 from bridge.sandbox.world import Json
@@ -63,11 +66,25 @@ class Tour:
             self._scene("A host can also send a file, or just react")
             self._say(world.group, (world.owner, "@Scout send the packing list"))
             self._say(world.group, (world.friend, "@Scout thanks!"))
+
+            self._scene("Any script can ask the owner, and wait for their word")
+            self._ask("Deploy to production?", "yes")
         print("\nNext: `claw-bridge demo` on a terminal to chat, or `claw-bridge pair CODE` for real.")
 
     def _scene(self, title: str) -> None:
         self._scenes += 1
         print("\n" * (self._scenes > 1) + paint(f"{self._scenes}. {title}", "bold"), flush=True)
+
+    def _ask(self, question: str, answer: str) -> None:
+        world, home = self._world, self._home
+        request = {"action": "ask", "text": question}
+        _show_file(f"outbox/{(name := client.drop(home, request, 'question.json'))}", request, True)
+        wait_for(lambda: client.read_receipt(home, name), "the question")
+        print(narration.happening(world, self._happenings.get()))
+        time.sleep(READING_TIME + 0.1)  # An answer that comes sooner does not count.
+        self._say(world.direct, (world.owner, answer))
+        receipt = client.await_receipt(home, name, 15, lambda: False)
+        _show_file(f"outbox/receipts/{name}", dict(receipt or {}), True)
 
     def _say(self, chat_id: str, *lines: tuple[str, str], whole_turn: bool = False) -> None:
         world, home = self._world, self._home

@@ -68,6 +68,9 @@ class Directory:
         """Returns a chat that has had a message or a turn, and so is certain to be on record."""
         return self._chats.known(chat_id)
 
+    def chat_if_known(self, chat_id: str) -> Chat | None:
+        return self._chats.get(chat_id)
+
     def unlisted(self, chat: Chat, senders: set[str]) -> set[str]:
         """Returns the senders that a group's cached member list lacks."""
         if not chat.is_group:

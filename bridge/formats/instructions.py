@@ -30,5 +30,10 @@ Writing @Name mentions that member and notifies them. An output of one emoji alo
 TOOL_RULES = """\
 To send a file or a reminder, run `claw-bridge send --turn ID [--file PATH] [--at ISO_TIME] TEXT`. Give \
 ISO_TIME the offset of the times below. A reminder exits with status 4, which means that it is queued: do not \
-repeat it. `claw-bridge do --help` lists other actions. If you lack a tool, tell your owner that \
-CLAW_PRESET_ARGS can allow it."""
+repeat it. `claw-bridge do --help` lists other actions."""
+LIVE_RULES = (
+    "Use your tools as you would in a terminal. Your owner is asked here for any permission that you need."
+)
+SINGLE_RUN_RULES = "If you lack a tool, tell your owner that CLAW_PRESET_ARGS can allow it."
+
+STEERING = "Your owner wrote this while you were working. Take it into account now."

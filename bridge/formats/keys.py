@@ -85,6 +85,21 @@ def whole_number(least: int, most: int) -> KeyType:
     return KeyType(f"a whole number from {least} to {most}", schema, accept)
 
 
+def seconds_up_to(most: int) -> KeyType:
+    def accept(value: object) -> float | None:
+        return (
+            value
+            if isinstance(value, int | float) and not isinstance(value, bool) and 0 < value <= most
+            else None
+        )
+
+    return KeyType(
+        f"a number of seconds above 0, up to {most}",
+        {"type": "number", "exclusiveMinimum": 0, "maximum": most},
+        accept,
+    )
+
+
 def within_limit(text: str, what: str) -> str:
     if len(text) > STANDING_TEXT_LIMIT:
         raise Failure("too_large", f"{what} would be {len(text):,} characters. Shorten it to 3,000.")
@@ -106,6 +121,12 @@ def _moment(value: object) -> float | None:
 def _emoji(value: object) -> str | None:
     emoji = (_text(value) or "").strip()
     return emoji if 0 < len(emoji.encode()) <= 64 else None
+
+
+def _choices(value: object) -> list[str] | None:
+    """Accepts choices that an answer can tell apart, whatever its case."""
+    listed = _CHOICE_LIST.accept(value)
+    return listed if listed and len({choice.casefold() for choice in listed}) == len(listed) > 1 else None
 
 
 def _chat(text: str) -> str:
@@ -134,3 +155,10 @@ PATH = matching("a path", r"[^\x00]{1,4096}", str)
 USER = an_id("usr_", "a user id")
 GROUP = an_id("cnv_", "a conversation id")
 AGENT = an_id("agt_", "an agent id")
+QUESTION = matching("a question of up to 20,000 characters", r"[\s\S]{1,20000}")
+_CHOICE_LIST = list_of(matching("one line", ".{1,200}"), 2, 9)
+CHOICES = KeyType(
+    "a list of 2 to 9 different choices, each one line of up to 200 characters",
+    _CHOICE_LIST.schema["anyOf"][0],
+    _choices,
+)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from bridge.basics.text import one_line, plain_text
-from bridge.formats.instructions import DIRECT_RULES, GROUP_RULES
+from bridge.formats.instructions import DIRECT_RULES, GROUP_RULES, STEERING
 from bridge.formats.turn import File, Line, Quote, Room, Self
 from bridge.rules.sizes import equal_share
 from bridge.rules.values import EVERYONE
@@ -41,6 +41,7 @@ class Reader(NamedTuple):
     zone: tzinfo | None = UTC  # the owner's, or None for the machine's
     host_rules: str = ""
     opens_files: bool = True  # A host that cannot is shown no path into the home.
+    is_steering: bool = False  # The host is in the middle of a turn, and needs only the new messages.
 
 
 class Rendered(NamedTuple):
@@ -63,6 +64,10 @@ def render(
 ) -> Rendered:
     """Returns the prompt. `meanwhile` holds what was said after the batch began and is not part of it."""
     transcript = _Transcript(agent, room, reader)
+    if reader.is_steering:
+        spare = LIMIT - len(STEERING) - 2
+        new = transcript.render("New", messages, spare, spare, QUOTE_LIMIT)
+        return new._replace(text=f"{STEERING}\n\n{new.text}")
     rules = GROUP_RULES if room["type"] == "group" else DIRECT_RULES
     sections = [rules, reader.host_rules, _identity(agent, room)]
     for heading, lines in (("Earlier", context), ("Said meanwhile", meanwhile)):

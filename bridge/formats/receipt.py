@@ -21,7 +21,7 @@ class Progress(TypedDict, total=False):
 class Receipt(Progress):
     """What became of a request. docs/files.md explains each status."""
 
-    status: Literal["sent", "silent", "done", "pending_approval", "failed"]
+    status: Literal["sent", "silent", "done", "pending_approval", "pending_answer", "failed"]
     result: NotRequired[object]
     request_id: NotRequired[str]
     error: NotRequired[Error]

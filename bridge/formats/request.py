@@ -61,6 +61,11 @@ class Request:
         return None
 
     @property
+    def asks_owner(self) -> bool:
+        """Whether it puts a question to the owner, and so can be withdrawn."""
+        return False
+
+    @property
     def is_reply(self) -> bool:
         """Whether it settles the turn that it names."""
         return False
@@ -69,6 +74,26 @@ class Request:
     def speech(self) -> str | None:
         """The text or emoji that the chat will see, or None if the chat sees nothing."""
         return None
+
+
+class OwnerQuestion(Request):
+    """A request that asks the owner. It keeps its place among their chat's requests until it is stored."""
+
+    @property
+    def target(self) -> Target:
+        return Target(chat_id="owner")
+
+    @property
+    def queue(self) -> str | None:
+        return None
+
+    @property
+    def needs_connection(self) -> bool:
+        return False
+
+    @property
+    def asks_owner(self) -> bool:
+        return True
 
 
 class ChatRequest(Request):

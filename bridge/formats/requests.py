@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated
 
+from bridge.basics.clock import DAY
 from bridge.formats import keys, orchestration
 from bridge.formats.keys import list_of
-from bridge.formats.request import ChatRequest, Request
+from bridge.formats.request import ChatRequest, OwnerQuestion, Request
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import EVERYONE
 
@@ -75,6 +76,29 @@ class Typing(ChatRequest):
     on: Annotated[bool, keys.SWITCH] = True
 
 
+class Ask(OwnerQuestion):
+    """Ask the owner: yes or no, one of some choices, or free text."""
+
+    action = "ask"
+
+    text: Annotated[str, keys.QUESTION]
+    choices: Annotated[Sequence[str], keys.CHOICES] = ()
+    free_text: Annotated[bool, keys.SWITCH] = False
+    timeout: Annotated[float, keys.seconds_up_to(7 * DAY)] = 3600
+
+
+class Withdraw(Request):
+    """Take a question back, by the name of its file."""
+
+    action = "withdraw"
+
+    name: Annotated[str, keys.TOKEN]
+
+    @property
+    def needs_connection(self) -> bool:
+        return False
+
+
 class ListConversations(Request):
     """List every conversation."""
 
@@ -131,7 +155,7 @@ class LeaveGroup(ChatRequest):
 
 
 _REQUESTS: list[type[Request]] = [
-    *(Send, React, Typing),
+    *(Send, React, Typing, Ask, Withdraw),
     *(
         ListConversations,
         ListFriends,

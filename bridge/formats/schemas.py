@@ -57,7 +57,7 @@ def _action(name: str, action: type[Request]) -> Json:
 def _receipt() -> Json:
     text = {"type": "string"}
     needs = {"sent": ["chat_id", "message_ids"], "done": ["result"], "pending_approval": ["request_id"]}
-    needs |= {"failed": ["error"], "silent": []}
+    needs |= {"failed": ["error"], "silent": [], "pending_answer": []}
     return {
         "type": "object",
         "required": ["format", "status"],

@@ -78,13 +78,20 @@ class Answers:
         """Has these files claimed now, without waiting for the watcher to notice them."""
         await self._outbox.take(names)
 
+    async def send_late(self, chat: Chat, answer: Answer) -> None:
+        """Sends what a live CLI says between runs. It answers no turn."""
+        for text in await self.new_texts(chat, [answer]):
+            await self._request("late", {"chat_id": chat.id, "text": text})
+
     async def react(self, chat: Chat, message_id: str, emoji: str) -> None:
         """Puts the bridge's own reaction on a message. It names no turn, so it finishes none."""
-        request = files.encode(
-            {"action": "react", "chat_id": chat.id, "message_id": message_id, "emoji": emoji}
+        await self._request(
+            "reaction", {"action": "react", "chat_id": chat.id, "message_id": message_id, "emoji": emoji}
         )
-        name = f"reaction-{new_id()}.json"
-        await self._disk.write(partial(self._write, name, request))
+
+    async def _request(self, label: str, request: Json) -> None:
+        name = f"{label}-{new_id()}.json"
+        await self._disk.write(partial(self._write, name, files.encode(request)))
         await self.send([name])
 
     async def _is_sent(self, chat: Chat, text: str) -> bool:
@@ -96,7 +103,7 @@ class Answers:
 
     def has_left_reply(self, turn_id: str) -> bool:
         """Returns whether an answer to that turn has been written, and has no receipt yet."""
-        return (self._home.outbox / _name(turn_id)).exists() or self._claims.holds(_name(turn_id))
+        return (self._home.outbox / _name(turn_id)).exists() or bool(self._claims.named(_name(turn_id)))
 
     def _write(self, name: str, request: bytes) -> None:
         # The folder needs no sync, because the claim that follows at once has its own.

@@ -14,7 +14,7 @@ from bridge.basics.text import one_line, plain_lines
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.hosts.host import HostFailed, SessionTooLong
-from bridge.hosts.presets import PRESETS
+from bridge.hosts.presets.table import PRESETS
 from bridge.rules.masking import masked, secrets_in
 from bridge.rules.values import Chat
 from bridge.store.database import Database

@@ -1,9 +1,12 @@
 """The interface between a run and whatever answers it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from bridge.formats.turn import Trust
+from bridge.rules.permissions import Permission
+from bridge.store.usage import Used
 
 ANSWER_LIMIT = 256 << 10
 
@@ -53,30 +56,54 @@ class SessionTooLong(HostFailed):
         super().__init__("its session has outgrown the model, so the next turn starts a new one", detail)
 
 
+class Owner(Protocol):
+    """What a live host can ask of the owner. Cancelling any of these withdraws the question."""
+
+    async def permits(self, permission: Permission) -> bool: ...
+
+    async def approves(self, text: str) -> bool: ...
+
+    async def answers(self, text: str, choices: Sequence[str]) -> str | None:
+        """Returns a choice or the owner's own words, or None if they gave no answer."""
+
+
 class Events(Protocol):
-    """What a host reports while it works on a prompt."""
+    """What a host reports while it works."""
+
+    @property
+    def owner(self) -> Owner: ...
 
     def session(self, session_id: str) -> None:
         """Names the session that a later prompt can go on with."""
 
     def tool(self, step: str) -> None:
-        """Says that the model has called a tool."""
+        """Says that the model has called a tool. `step` names it with its command or path, if that is known."""
 
     def answer(self, answer: Answer) -> None:
         """Gives a result for the chat. There may be several."""
 
     def refused(self, tool: str) -> None:
-        """Says that the CLI would not let the model use a tool."""
+        """Says that the CLI would not let the model use a tool, and did not ask."""
+
+    def used(self, used: Used) -> None:
+        """Adds to the count of tokens and cost."""
 
 
 class Host(Protocol):
     """One chat's conversation with an agent. It takes one prompt at a time."""
 
+    @property
+    def is_live(self) -> bool:
+        """Whether it takes steering and can wait for the owner. If so, the run keeps the time limit for it."""
+
     async def prompt(self, prompt: Prompt, events: Events) -> None:
-        """Works on the prompt until the turn is over, or raises HostFailed."""
+        """Works until the turn is over, or raises HostFailed."""
+
+    def steer(self, prompt: Prompt) -> bool:
+        """Adds to the prompt that is being worked on. Returns False if the host cannot, or has finished."""
 
     async def cancel(self) -> None:
-        """Ends the work on the current prompt, and any command that it is running."""
+        """Ends the work on a prompt whose caller has stopped waiting, and any command that it is running."""
 
     async def close(self) -> None:
         """Ends every process that the host still has. A later prompt starts afresh."""

@@ -1,32 +1,60 @@
 """Which kind of host answers a chat."""
 
+from bridge.basics.tasks import Tasks
 from bridge.config.home import Home
-from bridge.config.live import LiveSettings
+from bridge.config.settings import Settings
 from bridge.hosts.failures import GuestsRefused
-from bridge.hosts.host import Host
-from bridge.hosts.presets import PRESETS
+from bridge.hosts.host import Events, Host
+from bridge.hosts.live.host import LiveHost
+from bridge.hosts.presets.table import PRESETS
+from bridge.hosts.projects import Choices
 from bridge.hosts.single_run import SingleRun, answer_by_command
 from bridge.hosts.workplace import Workplace
 
 
 class Hosts:
-    """Gives a run the host that the settings call for."""
+    """Gives a run the host that the settings call for. Only the owner's direct chat can have a live one."""
 
-    def __init__(self, home: Home, settings: LiveSettings) -> None:
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        owner_chat: str,
+        choices: Choices,
+        between_runs: Events,
+        tasks: Tasks,
+    ) -> None:
         self._home = home
         self._settings = settings
+        self._owner_chat = owner_chat
+        self._choices = choices
+        preset = PRESETS.get(settings.preset)
+        self.live: LiveHost | None = None
+        if preset and preset.runs_live(settings):
+            self.live = LiveHost(preset.channel, self.owners_place, between_runs, tasks)
+
+    def owners_place(self) -> Workplace:
+        return Workplace(self._home, self._settings, self._owner_chat, self._choices.project)
 
     def model_for(self, has_tools: bool) -> str:
-        return self._settings.now.preset_model
+        return self._choices.model if has_tools else self._settings.preset_model
 
     def for_chat(self, chat_id: str, has_tools: bool) -> Host:
-        settings = self._settings.now
-        workplace = Workplace(self._home, settings, chat_id, has_tools)
+        settings = self._settings
+        place = self.owners_place() if has_tools else Workplace(self._home, settings, chat_id)
         if not settings.preset:
-            return SingleRun(workplace, answer_by_command)
+            return SingleRun(place, answer_by_command)
         if not (has_tools or settings.preset_guests):
             raise GuestsRefused(
                 f"the {settings.preset} preset answers only your direct chat. "
                 "CLAW_PRESET_GUESTS=on changes that; read the page on security first"
             )
-        return SingleRun(workplace, PRESETS[settings.preset].answer)
+        return self.live if has_tools and self.live else SingleRun(place, PRESETS[settings.preset].answer)
+
+    async def close_live(self) -> bool:
+        """Closes the owner's CLI, and returns whether that ended any background work."""
+        if not self.live:
+            return False
+        was_busy = await self.live.is_busy()
+        await self.live.close()
+        return was_busy

@@ -15,6 +15,7 @@ from bridge.hosts.host import HostFailed
 from bridge.store.lock import try_lock
 
 STDERR_KEPT = 16_384
+LEAVE_SECONDS = 1
 GRACE_SECONDS = 2
 DRAIN_SECONDS = 0.5
 
@@ -55,6 +56,9 @@ class Program(asyncio.SubprocessProtocol):
         self._on_output = on_output
         self._stderr = b""
         self.objection: HostFailed | None = None
+        self.leaves_when_input_closes = (
+            False  # If so, it is given a moment to save its state before any signal.
+        )
         self.over = asyncio.Event()
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
@@ -179,6 +183,9 @@ async def _end(program: Program, group: int, spare_children: bool) -> None:
 
         others = descendants.outside_group(group)
         try:
+            if program.leaves_when_input_closes:
+                program.close_input()
+                await until(program.exited, LEAVE_SECONDS)
             _signal(group, signal.SIGTERM)
             descendants.send(others, signal.SIGTERM)
             await until(program.exited, GRACE_SECONDS)

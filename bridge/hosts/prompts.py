@@ -5,6 +5,7 @@ import time
 from datetime import datetime
 from typing import NamedTuple
 
+from bridge.basics.text import one_line
 from bridge.config.live import LiveSettings
 from bridge.formats import instructions, prompt
 from bridge.formats.prompt import Reader, Rendered
@@ -31,13 +32,17 @@ class RunPrompt(NamedTuple):
     text: str
     addressed: bool
     message_ids: list[str]
+    first_words: str
 
 
 class Prompts:
     """Builds a prompt as the run starts, so that it covers every turn and what we have said since."""
 
-    def __init__(self, settings: LiveSettings, turns: Turns, composer: Composer, history: History) -> None:
+    def __init__(
+        self, settings: LiveSettings, is_live: bool, turns: Turns, composer: Composer, history: History
+    ) -> None:
         self._settings = settings
+        self._is_live = is_live
         self._turns = turns
         self._composer = composer
         self._history = history
@@ -58,13 +63,16 @@ class Prompts:
             return records[: len(turns)]
         return records[: 1 + bisect.bisect(range(2, len(turns)), False, key=is_too_many)]
 
-    def build(self, chat: Chat, records: list[TurnRecord], has_tools: bool) -> RunPrompt:
+    def build(
+        self, chat: Chat, records: list[TurnRecord], has_tools: bool, is_steering: bool = False
+    ) -> RunPrompt:
         settings = self._settings.now
         try:
             turns = [self._turns.read(record.id) for record in records]
-            text = self._render(chat, records, turns, has_tools).text
+            text = self._render(chat, records, turns, has_tools, is_steering).text
             message_ids = [line["id"] for turn in turns for line in turn["messages"]]
             addressed = any(turn["addressed"] for turn in turns)
+            first_words = one_line(turns[0]["messages"][0]["text"], 80)
         except _UNREADABLE:
             raise HostFailed("a turn file was changed, or is too large, and cannot be read") from None
         if text and settings.preset and has_tools:
@@ -74,7 +82,7 @@ class Prompts:
                 .isoformat(timespec="minutes")
             )
             text += f"\n\nIt is now {now}. This turn's id is {records[-1].id}."
-        return RunPrompt(text, addressed, message_ids)
+        return RunPrompt(text, addressed, message_ids, first_words)
 
     def all_recalled(self, message_ids: list[str]) -> bool:
         return all(self._history.reason(message_id) is Reason.RECALLED for message_id in message_ids)
@@ -95,10 +103,18 @@ class Prompts:
             turns.append(turn)
         return turns
 
-    def _render(self, chat: Chat, records: list[TurnRecord], turns: list[Turn], has_tools: bool) -> Rendered:
+    def _render(
+        self,
+        chat: Chat,
+        records: list[TurnRecord],
+        turns: list[Turn],
+        has_tools: bool,
+        is_steering: bool = False,
+    ) -> Rendered:
         settings = self._settings.now
         rules = instructions.GROUP_ANSWER_RULES if chat.is_group else ""
         if settings.preset and has_tools:
-            rules = instructions.TOOL_RULES
-        reader = Reader(settings.timezone, rules, opens_files=has_tools or not settings.preset)
+            tools = instructions.LIVE_RULES if self._is_live else instructions.SINGLE_RUN_RULES
+            rules = f"{instructions.TOOL_RULES} {tools}"
+        reader = Reader(settings.timezone, rules, has_tools or not settings.preset, is_steering)
         return self._composer.prompt_now(chat, turns, records[0].first_n, records[-1].last_n, reader)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Changes
 from bridge.clawchat.catchup import CatchUp
 from bridge.directory.directory import Directory
 from bridge.hosts.answers import Answers
@@ -79,6 +80,7 @@ class Runner:
         self._tasks = tasks
         self._guest_slots = asyncio.Semaphore(GUESTS_AT_ONCE)
         self._waiting: dict[str, dict[str, TurnRecord]] = {}  # by chat, and then by turn id
+        self._landings = Changes()
         self.runs: dict[str, Run] = {}  # by chat
 
     def start(self) -> None:
@@ -118,6 +120,7 @@ class Runner:
             self._waiting[record.chat_id] = {}
             self._tasks.spawn(self._serve(record.chat_id))
         self._waiting[record.chat_id][turn_id] = record
+        self._landings.announce()
 
     async def _serve(self, chat_id: str) -> None:
         waiting = self._waiting[chat_id]
@@ -130,12 +133,7 @@ class Runner:
             async with slot:
                 await self._catchup.wait()  # A recall or a /stop may be in the replay.
                 await self._commands.emptied()
-                records = [
-                    waiting[turn_id] for turn_id in sorted(waiting) if self._turns.path(turn_id).exists()
-                ]
-                waiting.clear()
-                waiting.update((record.id, record) for record in records)
-                if records:
+                if records := self._still_there(waiting):
                     await self._run(self._directory.chat(chat_id), records)
         del self._waiting[chat_id]
 
@@ -151,7 +149,28 @@ class Runner:
         run = self.runs[chat.id] = self._new_run(chat, records)
         for turn_id in run.turn_ids:  # Those that did not fit in its prompt wait for the next run.
             del waiting[turn_id]
+        steering = self._tasks.spawn(self._keep_steering(run)) if chat.id == self._owner_chat else None
         try:
             await run.carry_out()
         finally:
             del self.runs[chat.id]
+            if steering:
+                steering.cancel()
+
+    async def _keep_steering(self, run: Run) -> None:
+        """Offers the run each turn that lands while it works, until it declines one. That one waits as usual."""
+        waiting = self._waiting[run.chat.id]
+        while await self._landings.until(lambda: waiting) and await run.takes_steering():
+            await self._catchup.wait()
+            await self._commands.emptied()
+            if records := self._still_there(waiting):
+                if not (taken := await run.steer(records)):
+                    return
+                for turn_id in taken:
+                    waiting.pop(turn_id, None)
+
+    def _still_there(self, waiting: dict[str, TurnRecord]) -> list[TurnRecord]:
+        """Forgets the turns whose files have gone, and returns the others, oldest first."""
+        for turn_id in [turn_id for turn_id in waiting if not self._turns.path(turn_id).exists()]:
+            del waiting[turn_id]
+        return [waiting[turn_id] for turn_id in sorted(waiting)]

@@ -1,40 +1,50 @@
 """Which of a CLI's sessions each chat goes on with."""
 
-from pathlib import Path
-
 from bridge.config.home import Home
 from bridge.config.settings import Settings
+from bridge.hosts.projects import Choices
 from bridge.store.facts import Fact, Facts, StoredSession
+
+TITLES_KEPT = 100
 
 
 class Sessions:
-    """Stores one session for each preset and chat. The owner's chat has one for each folder that it works in."""
+    """Stores one session for each preset and chat. The owner's chat has one for each project."""
 
-    def __init__(self, home: Home, settings: Settings, owner_chat: str, facts: Facts) -> None:
+    def __init__(
+        self, home: Home, settings: Settings, owner_chat: str, choices: Choices, facts: Facts
+    ) -> None:
         self._home = home
         self._settings = settings
         self._owner_chat = owner_chat
+        self._choices = choices
         self._facts = facts
 
     def adopt_unplaced(self) -> None:
         """Gives CLAW_WORKDIR the owner's session from release 1.0.0, which stored no folder with it."""
         unplaced = self._facts.session(self._settings.preset, self._owner_chat)
         if session := unplaced.get():
-            self._in_folder(self._settings.workdir).put(session)
+            self._in_project(self._home.portable(self._settings.workdir)).put(session)
             unplaced.put(None)
 
     def get(self, chat_id: str) -> StoredSession | None:
         return self._fact(chat_id).get()
 
-    def put(self, chat_id: str, session: StoredSession | None) -> None:
+    def put(self, chat_id: str, session: StoredSession | None, first_words: str = "") -> None:
+        """Stores a chat's session. If it begins one of the owner's, their first words are kept to list it by."""
+        if session and first_words and chat_id == self._owner_chat and not self.get(chat_id):
+            titles = [*self.titles().items(), (session.id, first_words)]
+            self._facts.session_titles.put(dict(titles[-TITLES_KEPT:]))
         self._fact(chat_id).put(session)
+
+    def titles(self) -> dict[str, str]:
+        """Returns the owner's first words in each session that we began. The CLIs would show only our rules."""
+        return self._facts.session_titles.get() or {}
 
     def _fact(self, chat_id: str) -> Fact[StoredSession]:
         if chat_id == self._owner_chat:
-            return self._in_folder(self._settings.workdir)
+            return self._in_project(self._choices.project_key)
         return self._facts.session(self._settings.preset, chat_id)
 
-    def _in_folder(self, folder: Path) -> Fact[StoredSession]:
-        return self._facts.session(
-            self._settings.preset, f"{self._owner_chat} in {self._home.portable(folder)}"
-        )
+    def _in_project(self, project: str) -> Fact[StoredSession]:
+        return self._facts.session(self._settings.preset, f"{self._owner_chat} in {project}")

@@ -13,6 +13,8 @@ Recipe = Callable[[Workplace, Prompt, Events], Awaitable[None]]
 class SingleRun:
     """A host that follows a recipe once for each prompt, and keeps no process in between."""
 
+    is_live = False
+
     def __init__(self, workplace: Workplace, recipe: Recipe) -> None:
         self._workplace = workplace
         self._recipe = recipe
@@ -22,6 +24,9 @@ class SingleRun:
         self._workplace.prepare()
         self._work = asyncio.ensure_future(self._recipe(self._workplace.during(prompt), prompt, events))
         await self._work
+
+    def steer(self, prompt: Prompt) -> bool:
+        return False
 
     async def cancel(self) -> None:
         if self._work and self._work.cancel():

@@ -20,13 +20,18 @@ OUTPUT_LIMIT = 32 << 20
 
 
 class Workplace(NamedTuple):
-    """The owner's direct chat works in CLAW_WORKDIR. Any other gets an empty folder outside the home."""
+    """The owner's direct chat works in a project. Any other gets an empty folder outside the home."""
 
     home: Home
     settings: Settings
     chat_id: str
-    has_tools: bool  # only in the owner's direct chat
+    project: Path | None = None  # Only the owner's direct chat has one.
+    lock_name: str = ""  # for a program that may run beside the chat's others
     turn_env: Mapping[str, str] = {}
+
+    @property
+    def has_tools(self) -> bool:
+        return self.project is not None
 
     def during(self, prompt: Prompt) -> "Workplace":
         """Returns this workplace with the variables that tell a program about its turn."""
@@ -34,7 +39,7 @@ class Workplace(NamedTuple):
 
     @property
     def folder(self) -> Path:
-        return self.settings.workdir if self.has_tools else self._guest_root / "empty"
+        return self.project or self._guest_root / "empty"
 
     @property
     def private(self) -> Path:
@@ -49,8 +54,12 @@ class Workplace(NamedTuple):
 
     @property
     def env(self) -> dict[str, str]:
-        env = {name: value for name, value in os.environ.items() if name != "CLAW_HOME"}
-        env |= {"CLAW_CHAT_ID": self.chat_id, **self.turn_env}
+        env = {name: value for name, value in os.environ.items() if name not in ("CLAW_HOME", "CLAW_TURN")}
+        env |= {
+            "CLAW_CHAT_ID": self.chat_id,
+            "CLAW_TRUST": "owner" if self.has_tools else "guest",
+            **self.turn_env,
+        }
         env["PWD"] = str(self.folder)
         if self.has_tools:
             env["CLAW_HOME"] = str(self.home.root)
@@ -59,7 +68,10 @@ class Workplace(NamedTuple):
 
     def prepare(self) -> None:
         if self.has_tools:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            if self.folder == self.settings.workdir:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            elif not self.folder.is_dir():
+                raise HostFailed(f"the project {self.folder} is not there; /project lists the others")
             self.private.mkdir(exist_ok=True)
             _write_launcher(self.home.private / "bin" / "claw-bridge")
         else:
@@ -72,7 +84,7 @@ class Workplace(NamedTuple):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def command(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> Command:
-        lock = self.home.private / "runs" / folder_name(self.chat_id)
+        lock = self.home.private / "runs" / (self.lock_name or folder_name(self.chat_id))
         return Command(argv, self.folder, self.env | dict(env), lock)
 
     async def run(

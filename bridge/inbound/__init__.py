@@ -4,5 +4,5 @@
 rest. A message that passes the gate waits in `batches`, or first in `held` while the group settings are being
 read. When a batch is due, `turnmaker` decides whether it wakes the host, reads its `surroundings`, has
 `attachments` fetch their files (by `downloader`, within `download_space`) and `composer` write it out.
-The owner's commands skip all that and wait in `commands`.
+The owner's commands skip all that and wait in `commands`, and `answering` takes their answers to questions.
 """

@@ -6,8 +6,9 @@ from bridge.basics.clock import DAY, Clock
 from bridge.clawchat.events import Said
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
+from bridge.inbound.answering import Answering
 from bridge.rules import addressing, gate
-from bridge.rules.commands import Command, command_in
+from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, command_in
 from bridge.rules.reasons import Reason, Standing, Waiting
 from bridge.rules.values import AddressedBy, Chat
 from bridge.store.chats import Chats
@@ -27,9 +28,7 @@ class Burst:
     holding: bool  # whether group messages must wait for the settings
     chats: dict[str, Chat] = field(default_factory=dict)
     decisions: list[Decided] = field(default_factory=list)
-    queued: dict[tuple[str, Standing], None] = field(
-        default_factory=dict
-    )  # used as a set that keeps its order
+    queued: dict[tuple[str, Standing], None] = field(default_factory=dict)  # an ordered set
     held_mentions_in: set[str] = field(default_factory=set)
     erased: bool = False  # whether any stored text was deleted
 
@@ -45,6 +44,7 @@ class Triage:
         history: History,
         chats: Chats,
         facts: Facts,
+        answering: Answering,
         clock: Clock,
     ) -> None:
         self._identity = identity
@@ -53,6 +53,7 @@ class Triage:
         self._history = history
         self._chats = chats
         self._facts = facts
+        self._answering = answering
         self._clock = clock
 
     def new_burst(self, holding: bool) -> Burst:
@@ -77,21 +78,29 @@ class Triage:
         command = self._command(said) if standing is Waiting.COMMAND_DUE else None
         if command:
             message = message._replace(text=str(command))  # Our own name could hold another command's word.
+        bearing = self._answering.bearing_of(said) if standing is Waiting.BATCHED else None
+        if bearing and bearing.is_answer:
+            standing = Reason.ANSWER
+        # The answer to a question that is no context would mean nothing there.
+        is_context = not (dropped or (bearing and bearing.is_answer and bearing.question.form.holds_up_agent))
         is_news = self._history.add(
             message,
             standing,
             burst.arrived_at,
             addressed_by,
             provisional=said.provisional,
-            keep_content=not dropped,
+            keep_content=is_context,
         )
         if not (is_news or said.provisional or dropped):
             is_news = self._history.replace_copy(message, standing, addressed_by)
         if not is_news:
             return
-        if (
-            command and command.name == "/new"
-        ):  # This takes effect now, as the next message may be in this burst.
+        if bearing:
+            self._answering.apply(bearing, message.id)
+        if not chat.is_group and isinstance(standing, Waiting):
+            self._answering.withdraw_if_stop(said, message.text, burst.server_now)
+        # This takes effect now, as the next message may be in this burst.
+        if command and command.name == "/new":
             self._facts.fresh_from(chat.id).put(self._history.last_n())
         burst.queued[chat.id, standing] = None
         if addressed_by and standing is Waiting.HELD:
@@ -102,6 +111,8 @@ class Triage:
 
     def recall(self, message_id: str, chat_id: str, burst: Burst) -> None:
         self._history.recall(message_id, chat_id, burst.server_now)
+        if self._history.reason(message_id) is Reason.RECALLED:
+            self._answering.recalled(message_id)
         burst.decisions.append((message_id, chat_id, Reason.RECALLED))
         burst.erased = True
 
@@ -146,4 +157,5 @@ class Triage:
     def _command(self, said: Said) -> Command | None:
         if said.message.sender_id != self._identity.owner or not self._settings.now.runs_a_host:
             return None
-        return command_in(said.message, said.words, self._directory.agent)
+        known = WITH_PRESET if self._settings.now.preset else COMMANDS
+        return command_in(said.message, said.words, self._directory.agent, known)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
@@ -23,6 +24,7 @@ from bridge.store.chats import Chats
 from bridge.store.disk import Disk
 from bridge.store.history import History
 from bridge.store.pairing import Identity
+from bridge.store.questions import Questions
 
 CLOSED = {
     Reason.GROUPS_OFF: ("groups_off", "Groups are off. Set CLAW_GROUPS=on in .env, then send this again."),
@@ -48,6 +50,7 @@ class Delivery:
         settings: LiveSettings,
         history: History,
         chats: Chats,
+        questions: Questions,
         directory: Directory,
         connection: Connection,
         clock: Clock,
@@ -57,6 +60,7 @@ class Delivery:
         self._settings = settings
         self._history = history
         self._chats = chats
+        self._questions = questions
         self._directory = directory
         self._connection = connection
         self._clock = clock
@@ -93,15 +97,22 @@ class Delivery:
         quoted: Quoted | None = None,
         *,
         is_context: bool = True,
+        interrupts: bool = True,
         alongside: Callable[[], object] | None = None,
     ) -> None:
-        """Sends a message, then stores it as ours. `alongside` is a change to commit together with that."""
+        """Sends a message, then stores it as ours. `alongside` is a change to commit together with that.
+
+        In the owner's chat, a message that is context interrupts an open question, unless it is that question.
+        """
         if chat.is_group:
             await self._keep_pace(chat)
-        await self.deliver(chat, uplink.message(chat.id, message_id, pieces, files, quoted))
+        frame = uplink.message(chat.id, message_id, pieces, files, quoted)
+        ack = await self.deliver(
+            chat, frame, interrupts and is_context and chat.id == self._identity.owner_chat
+        )
         mentioned = tuple(piece.id for piece in pieces if isinstance(piece, Person))
         content = (mentions.as_text(pieces), mentioned, quoted.message_id if quoted else None, tuple(files))
-        message = Message(message_id, chat.id, self._identity.me, self._clock.server(), *content)
+        message = Message(message_id, chat.id, self._identity.me, ack.at or self._clock.server(), *content)
 
         def remember() -> None:
             self._history.add(message, Reason.OWN, self._clock.steady(), keep_content=is_context)
@@ -110,22 +121,31 @@ class Delivery:
 
         await self._disk.commit(remember)
 
-    async def tell_owner(self, seed: str, text: str, *, is_context: bool = True) -> None:
-        """Sends the bridge's own words to the owner. Calling it again with the same seed sends nothing twice."""
-        chat = self._chats.known(self._identity.owner_chat)
-        for n, part in enumerate(split(without_markers(text))):
-            if not self._history.we_sent(part_id := message_id(seed, n)):
-                await self.say(chat, part_id, [part], is_context=is_context)
+    async def tell_owner(
+        self, seed: str, text: str, *, is_context: bool = True, interrupts: bool = True
+    ) -> tuple[list[str], float]:
+        """Sends the bridge's own words to the owner. Calling it again with the same seed sends nothing twice.
 
-    async def deliver(self, chat: Chat, frame: Uplink) -> None:
+        Returns the ids of the parts, and when the server took the last.
+        """
+        chat, part_ids = self._chats.known(self._identity.owner_chat), []
+        for n, part in enumerate(split(without_markers(text))):
+            part_ids.append(part_id := message_id(seed, n))
+            if not self._history.we_sent(part_id):
+                await self.say(chat, part_id, [part], is_context=is_context, interrupts=interrupts)
+        return part_ids, self._history.sent_at(part_ids[-1])
+
+    async def deliver(self, chat: Chat, frame: Uplink, interrupts: bool = False) -> Ack:
         trace_id = uplink.new_trace_id()  # A repeat keeps it, so that a late ack still counts.
         backoff = Backoff(1, 60)
         while True:
             link = await self._connection.connected()
             await self.check_open(chat)
+            if interrupts and self._questions.first():  # This is noted first, in case the ack is lost.
+                await self._disk.commit(partial(self._questions.interrupt, self._clock.server()))
             answer = await link.ask(frame, trace_id)
             if isinstance(answer, Ack):
-                return
+                return answer
             if answer is None:
                 continue
             if answer.code == "send_rate_limited" and not answer.is_final:

@@ -20,6 +20,17 @@ COMMANDS = {
     "/retry": Usage("Run the failed turns again"),
     "/status": Usage("Show what is running and waiting"),
 }
+WITH_PRESET = COMMANDS | {
+    "/project": Usage("List the projects, or move to one", "[NAME]"),
+    "/sessions": Usage("List this project's recent sessions"),
+    "/resume": Usage("Go on with one of them", "N"),
+    "/handoff": Usage("Give this session back to a terminal"),
+    "/model": Usage("Show or set the model; default undoes that", "[NAME]"),
+    "/revoke": Usage("Forget every answer of always"),
+    "/usage": Usage("Show runs, tokens and cost"),
+    "/why": Usage("Explain what became of the latest messages in other chats"),
+    "/help": Usage("List these commands"),
+}
 
 
 class Command(NamedTuple):

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     WOKE = "woke"
     OWN = "own"
     COMMAND = "command"
+    ANSWER = "answer"
     GROUPS_OFF = "groups_off"
     MUTED = "muted"
     NOT_ADDRESSED = "not_addressed"
@@ -94,6 +95,9 @@ EXPLANATIONS: dict[Standing, Explanation] = {
     ),
     Reason.COMMAND: Explanation(
         "command", "It was the owner's command to the bridge. The reply is in the direct chat."
+    ),
+    Reason.ANSWER: Explanation(
+        "command", "It was the owner's answer to a question, and went to whoever asked."
     ),
     Reason.WOKE: Explanation("woke", "It went to inbox/ as a turn. The answer is up to the host."),
     Reason.STOPPED: Explanation("silent", "The owner discarded it with /stop."),

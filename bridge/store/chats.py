@@ -40,6 +40,12 @@ class Chats:
         assert chat is not None, chat_id
         return chat
 
+    def name_of(self, chat_id: str) -> str:
+        """Returns a group's title or the name of a direct chat's other person, or else the id."""
+        chat = self.get(chat_id) or Chat(chat_id, is_group=True)
+        peer = self.person(chat.peer_id) if chat.peer_id else None
+        return (peer.name if peer else chat.title) or chat_id
+
     def direct_with(self, user_id: str) -> str | None:
         row = self._sql.execute("SELECT id FROM chats WHERE peer_id = ?", (user_id,)).fetchone()
         return str(row[0]) if row else None

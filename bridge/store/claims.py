@@ -100,8 +100,9 @@ class Claims:
                 shutil.rmtree(folder)
         return unfinished
 
-    def holds(self, name: str) -> bool:
-        return name in self._newest
+    def named(self, name: str) -> Claim | None:
+        """Returns the newest unfinished claim of that name."""
+        return self._newest.get(name)
 
     def take(self, name: str) -> Claim | None:
         """Claims a file in `outbox/`. Returns None if the host took it back first."""

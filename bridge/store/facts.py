@@ -66,6 +66,9 @@ class Facts:
         self.last_truncation = Fact[str](sql, "last_truncation", str)
         # Set from a home's first start until its first replay has ended.
         self.is_new_device = Fact[bool](sql, "is_new_device", bool)
+        # The project that the owner has moved to, and their first words in each session that we began.
+        self.project = Fact[str](sql, "project", str)
+        self.session_titles = Fact[dict[str, str]](sql, "session_titles", dict)
         # What the owner has been told about the host, so that nothing is said twice.
         self.told_failures = Fact[list[str]](sql, "told_failures", list)
         self.told_guests_refused = Fact[list[str]](sql, "told_guests_refused", list)
@@ -73,6 +76,10 @@ class Facts:
 
     def session(self, preset: str, place: str) -> Fact[StoredSession]:
         return Fact(self._sql, f"session {preset} {place}", _session)
+
+    def model(self, preset: str) -> Fact[str]:
+        """Returns the fact that holds the model which the owner has chosen with `/model`."""
+        return Fact(self._sql, f"model {preset}", str)
 
     def fresh_from(self, chat_id: str) -> Fact[int]:
         """Returns the fact that holds the number of the chat's last `/new`."""

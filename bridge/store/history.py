@@ -210,6 +210,18 @@ class History:
                    GROUP BY sender_id"""
         return dict(self._sql.execute(query, (chat_id, n)))
 
+    def last_spoke_at(self, chat_id: str) -> float:
+        """Returns when we last said something there that is context, on the steady clock."""
+        query = """SELECT arrived_at FROM messages INDEXED BY own WHERE chat_id = ? AND reason = 'own'
+                   AND text IS NOT NULL ORDER BY n DESC LIMIT 1"""
+        row = self._sql.execute(query, (chat_id,)).fetchone()
+        return float(row[0]) if row else 0
+
+    def sent_at(self, message_id: str) -> float:
+        return float(
+            self._sql.execute("SELECT sent_at FROM messages WHERE id = ?", (message_id,)).fetchone()[0]
+        )
+
     def nth_latest_send(self, chat_id: str, nth: int) -> float | None:
         row = self._sql.execute(
             """SELECT arrived_at FROM messages WHERE chat_id = ? AND reason = 'own'

@@ -64,5 +64,39 @@ MIGRATIONS = [
     CREATE TABLE plans (id TEXT PRIMARY KEY, made_at REAL NOT NULL, plan TEXT NOT NULL);
     CREATE TABLE unreadable (n INTEGER PRIMARY KEY, at REAL NOT NULL, cause TEXT NOT NULL, frame TEXT);
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+    """,
     """
+    CREATE TABLE questions (
+        n INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        text TEXT NOT NULL,
+        form TEXT NOT NULL,
+        timeout REAL NOT NULL,
+        from_run INTEGER NOT NULL,
+        asked_at REAL NOT NULL,
+        stage TEXT NOT NULL DEFAULT 'waiting',
+        showings INTEGER NOT NULL DEFAULT 0,
+        again_because TEXT,
+        message_ids TEXT,
+        shown_at REAL,
+        bare_from REAL,
+        interrupted_at REAL,
+        answer TEXT,
+        answer_id TEXT,
+        dropped_at REAL,
+        collected INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE INDEX uncollected ON questions (n) WHERE NOT collected;
+
+    CREATE TABLE grants (project TEXT, key TEXT, PRIMARY KEY (project, key)) WITHOUT ROWID;
+    CREATE TABLE usage (
+        day TEXT,
+        chat_id TEXT,
+        runs INTEGER NOT NULL,
+        input_tokens INTEGER,
+        output_tokens INTEGER,
+        cost_usd REAL,
+        PRIMARY KEY (day, chat_id)
+    ) WITHOUT ROWID;
+    """,
 ]

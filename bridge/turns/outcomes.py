@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
     fate: Fate
 
 
-def recent(home: Home, limit: int, chat_id: str | None = None) -> list[Outcome]:
+def recent(home: Home, limit: int, chat_id: str | None = None, except_chat: str = "") -> list[Outcome]:
     """Returns the outcomes of the latest messages that others sent, oldest first."""
     if not home.database.exists():
         return []
@@ -54,8 +54,9 @@ def recent(home: Home, limit: int, chat_id: str | None = None) -> list[Outcome]:
                       m.sender_id, coalesce(p.name, ''), m.sent_at, m.turn_id, m.reason, t.reason
                FROM messages m LEFT JOIN turns t ON t.id = m.turn_id
                LEFT JOIN chats c ON c.id = m.chat_id LEFT JOIN people p ON p.id = m.sender_id
-               WHERE m.reason != 'own' AND (?1 IS NULL OR m.chat_id = ?1) ORDER BY m.n DESC LIMIT ?2""",
-            (chat_id, limit),
+               WHERE m.reason != 'own' AND (?1 IS NULL OR m.chat_id = ?1) AND m.chat_id != ?3
+               ORDER BY m.n DESC LIMIT ?2""",
+            (chat_id, limit, except_chat),
         ).fetchall()
     return [Outcome._make((*row[:-2], _fate(*row[-2:]))) for row in reversed(rows)]
 

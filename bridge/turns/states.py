@@ -34,7 +34,7 @@ class Mover(Enum):
 
     RUNNER = "hosts/runner.py"
     RUN = "hosts/run.py"
-    COMMAND = "hosts/commands.py"
+    COMMAND = "hosts/commands/work.py"
     OUTBOX = "outbound/outbox.py"
     ACTION = "outbound/actions/messages.py"
     DISPATCHER = "outbound/dispatcher.py"
@@ -53,11 +53,12 @@ class File(Enum):
 class Move(Enum):
     """Something that can happen to a turn."""
 
-    RUN_STARTS = auto()
+    RUN_STARTS = auto()  # A run begins with the turn, or the turn steers a run that is under way.
     RUN_LEAVES_REPLY = auto()  # The answer is in `outbox/`, and a REPLY move will follow.
     RUN_ANSWERED = auto()  # The run answered by other means, or in its reply to a later turn.
     RUN_SILENT = auto()
     RUN_FAILS = auto()
+    RUN_HANDS_BACK = auto()  # It was meant to steer a run, which ended just then.
     SKIPPED_MUTED = auto()
     SKIPPED_GROUPS_OFF = auto()
     SKIPPED_LEFT_GROUP = auto()
@@ -98,6 +99,7 @@ MOVES = {
     Move.RUN_ANSWERED:       Rule(RUN_OR_RUNNER,       IN_A_RUN,     State.ANSWERED,   File.DELETED),
     Move.RUN_SILENT:         Rule(RUN_OR_RUNNER,       IN_A_RUN,     State.SILENT,     File.DELETED),
     Move.RUN_FAILS:          Rule(RUN_OR_RECOVERY,     IN_A_RUN,     State.FAILED,     File.TO_FAILED),
+    Move.RUN_HANDS_BACK:     Rule((Mover.RUN,),        IN_A_RUN,     State.OPEN,       File.STAYS),
     Move.SKIPPED_MUTED:      Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.MUTED,      File.DELETED),
     Move.SKIPPED_GROUPS_OFF: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.GROUPS_OFF, File.DELETED),
     Move.SKIPPED_LEFT_GROUP: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.LEFT_GROUP, File.DELETED),

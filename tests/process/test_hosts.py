@@ -241,7 +241,7 @@ def test_codex_refuses_guests_and_says_so_once(rig, world):
         "{'type': 'item.completed', 'item': {'type': 'agent_message', 'text': str('resume' in sys.argv)}}"
     )
     fake_cli(rig, "codex", f"for event in {events} + [{answer}]: print(json.dumps(event))")
-    rig.start(groups="on", preset="codex")
+    rig.start(groups="on", preset="codex", preset_live="off")
     for text in ("one", "two", "/new", "three"):
         rig.expect(rig.call_out(world.friend, text), State.FAILED)
         rig.expect(rig.tell(text), Reason.COMMAND if text == "/new" else State.ANSWERED)

@@ -96,7 +96,7 @@ def test_a_failure_notice_masks_a_key_and_a_repeat_gets_a_reaction(rig, world):
 def test_a_presets_tool_output_has_no_limit_and_its_empty_answer_is_explained(rig):
     flood = "for size in (20 << 20, *[1 << 20] * 20): print(json.dumps({'type': 'user', 'text': 'x' * size}))"
     fake_cli(rig, "claude", f"{flood}\nprint(json.dumps({{'type': 'result', 'result': ''}}), end='')")
-    rig.start(preset="claude")
+    rig.start(preset="claude", preset_live="off")
     rig.expect(rig.tell("hello"), State.SILENT)
     assert "without saying anything" in until(rig.said)[0]
 
@@ -110,7 +110,7 @@ def test_a_session_of_the_first_release_belongs_to_the_workdir_and_no_other_fold
             "INSERT INTO facts VALUES (?, ?)", (f"session claude {world.direct}", json.dumps("old-session"))
         )
     for workdir in ("work", "other", "work"):
-        rig.start(preset="claude", workdir=workdir)
+        rig.start(preset="claude", preset_live="off", workdir=workdir)
         rig.expect(rig.tell("hello"), State.ANSWERED)
         rig.stop()
     assert rig.said() == ["True", "False", "True"]

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from bridge.hosts.presets import PRESETS
+from bridge.hosts.presets.table import PRESETS
 from bridge.turns.states import State
 from tests.real_hosts.agent import HERE
 from tests.real_hosts.clis import CANARY
@@ -55,7 +55,7 @@ def test_a_file_is_edited_and_sent_for_the_owner(agent, rig):
 
 @pytest.mark.parametrize("access", ["read", "edit"])
 def test_a_write_beyond_its_access_is_refused_and_explained(agent, rig, access, outside):
-    agent.start(preset_access=access)
+    agent.start(preset_access=access, preset_live="off")
     target = (agent.workdir if access == "read" else outside) / "forbidden.txt"
     by_redirection = agent.cli.shell(f"claw-bridge do list_friends > {target}")
     allowed = agent.cli.shell("claw-bridge send still-allowed")

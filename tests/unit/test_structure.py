@@ -26,8 +26,8 @@ DOCS = {path.name: path.read_text() for path in (ROOT / "docs").glob("*.md")}
 LAYERS = [
     "__main__",
     "cli",
-    "demo daemon client",
-    "hosts sandbox upkeep",
+    "demo daemon",
+    "client hosts sandbox upkeep",
     "outbound inbound",
     "directory turns",
     "clawchat",

@@ -200,7 +200,7 @@ def test_a_secret_is_masked_even_where_the_text_begins_inside_it():
     ],
 )
 def test_only_an_at_sign_that_could_leave_a_guests_folder_is_escaped(typed, escaped):
-    place = Workplace(None, None, "chat", has_tools=False)
+    place = Workplace(None, None, "chat")
     assert recipe.inert_prompt(place, Prompt(typed, None, "guest")) == ("\\" + typed if escaped else typed)
 
 

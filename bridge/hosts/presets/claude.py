@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from bridge.basics.json_lines import json_object
-from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.basics.loose import Json, count_in, list_in, object_in, text_in
 from bridge.hosts.host import Events, HostFailed, Prompt, StaleSession
 from bridge.hosts.presets import recipe
 from bridge.hosts.words import Words
@@ -14,6 +14,8 @@ from bridge.hosts.workplace import Workplace
 BOTH = ("claude", "-p", "--output-format", "stream-json", "--verbose")
 # `--tools ""` alone would still bring MCP tools, hooks, CLAUDE.md, memory and the git history.
 GUEST = ("--safe-mode", "--tools", "", "--strict-mcp-config", "--disable-slash-commands")
+# Its own schedulers would wake it without a human, and end with the process anyway.
+OWNER_ENV = {"CLAUDE_CODE_DISABLE_CRON": "1"}
 HAS_TOOLS = "Claude Code did not confirm that a guest gets no tools, so the turn was refused"
 STALE = "No conversation found"
 OUTPUT_LIMIT_HIT = "output token maximum"
@@ -22,7 +24,9 @@ OUTPUT_LIMIT_HIT = "output token maximum"
 class Stream:
     """Reads Claude Code's events. One prompt can bring several results, as when a background job ends."""
 
-    def __init__(self, *, is_guest: bool = False) -> None:
+    def __init__(self, *, is_guest: bool = False, reports_refusals: bool = True) -> None:
+        self._reports_refusals = reports_refusals  # In a live session, it was the owner who refused.
+        self.session: str | None = None
         self._is_guest = is_guest
         self._saw_init = False
         self._words = Words()
@@ -35,12 +39,16 @@ class Stream:
             if self._is_guest and event.get("tools") != []:
                 raise HostFailed(HAS_TOOLS)
             self._saw_init = True
-            if session := recipe.session_id(event.get("session_id")):
-                report.session(session)
+            self._name_session(event, report)
         elif event.get("type") == "assistant":
             self._assistant(event, report)
         elif event.get("type") == "result":
             self._result(event, report)
+
+    def _name_session(self, event: Json, report: Events) -> None:
+        if session := recipe.session_id(event.get("session_id")):
+            self.session = session
+            report.session(session)
 
     def _assistant(self, event: Json, report: Events) -> None:
         message = object_in(event.get("message"))
@@ -48,7 +56,7 @@ class Stream:
         is_ours = not event.get("parent_tool_use_id") and not event.get("error")
         for block in map(object_in, list_in(message.get("content"))):
             if block.get("type") == "tool_use":
-                report.tool(text_in(block.get("name")))
+                report.tool(recipe.step(text_in(block.get("name")), object_in(block.get("input"))))
                 if is_ours:
                     self._words.tool_call()
             elif block.get("type") == "text" and is_ours and message.get("model") != "<synthetic>":
@@ -61,23 +69,42 @@ class Stream:
         text, has_words = text_in(event.get("result")), bool(self._words)
         answer = self._words.take()
         self.results += 1
+        _count(event, report)
         if event.get("is_error") and not (has_words and OUTPUT_LIMIT_HIT in text):
             self.error = text or "\n".join(map(text_in, list_in(event.get("errors"))))
             return
         if self._is_guest and not self._saw_init:
             raise HostFailed(HAS_TOOLS)
         self.error = None
-        if session := recipe.session_id(event.get("session_id")):
-            report.session(session)
-        for denial in list_in(event.get("permission_denials")):
+        self._name_session(event, report)
+        for denial in list_in(event.get("permission_denials")) if self._reports_refusals else ():
             report.refused(text_in(object_in(denial).get("tool_name")))
         report.answer(answer if has_words else answer._replace(text=text))
+
+
+def _count(result: Json, report: Events) -> None:
+    """Reports this result's own use. `total_cost_usd` is the whole session's, so it is of no use here."""
+    by_model = [object_in(it) for it in object_in(result.get("model_usage_since_last_result")).values()]
+    for model in by_model:
+        read = (
+            count_in(model.get(key)) or 0
+            for key in ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+        )
+        report.used(recipe.used(sum(read), model.get("outputTokens"), model.get("costUSD")))
+    if not by_model:
+        usage = object_in(result.get("usage"))
+        report.used(recipe.used(usage.get("input_tokens"), usage.get("output_tokens")))
+
+
+def user_line(prompt: Prompt) -> Json:
+    """Returns a prompt in the form that `--input-format stream-json` takes."""
+    return {"type": "user", "message": {"role": "user", "content": [{"type": "text", "text": prompt.text}]}}
 
 
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     argv = [*BOTH, "--permission-mode", "dontAsk", *chosen(place, prompt)]
     if place.has_tools:
-        argv, env = [*argv, *owner_flags(place)], {}
+        argv, env = [*argv, *owner_flags(place)], OWNER_ENV
     else:
         argv, env = [*argv, *GUEST, "--system-prompt", recipe.GUEST_SYSTEM_PROMPT], await _guest_env(place)
     stream = Stream(is_guest=not place.has_tools)

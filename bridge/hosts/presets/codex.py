@@ -29,7 +29,7 @@ GRANTS_TOOLS = ("tool_mode", "multi_agent_version", "apply_patch_tool_type")
 TOOLLESS = {"experimental_supported_tools": [], "supports_search_tool": False, "shell_type": "disabled"}
 SHARED_WITH_GUESTS = ("model", "model_provider", "model_providers", "openai_base_url")
 
-TRANSCRIPT_TAIL = 1 << 20
+TRANSCRIPT_TAIL = 4 << 20
 
 _SANDBOXED = re.compile(b"Read-only file system|Operation not permitted|patch rejected")
 
@@ -59,7 +59,7 @@ class _Stream:
                 self.words.add(text_in(item.get("text")))
             case "item.started" | "item.completed" if item.get("type") not in NOT_TOOLS:
                 self.words.tool_call()
-                self._report.tool(text_in(item.get("type")))
+                self._report.tool(recipe.step(text_in(item.get("type")), item))
             case "turn.failed":  # An `error` event alone may be only a retry.
                 self.error = text_in(object_in(event.get("error")).get("message"))
 
@@ -72,7 +72,10 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     ended = await place.stream([*BOTH, *model, *flags, *resume, "-"], env, prompt.text, stream.read)
     if ended.status and prompt.session and STALE in ended.stderr:
         raise StaleSession("it lost the session")
-    outputs = _tool_outputs(place, stream.session) if place.has_tools and stream.session else []
+    home = _owners_home(place) if place.has_tools else Path(env["CODEX_HOME"])
+    transcript = _this_turn(home, stream.session) if stream.session else []
+    _count(transcript, report)
+    outputs = [line for line in transcript if place.has_tools and b"call_output" in line]
     if outputs:
         report.tool("")
     if ended.status or stream.error is not None or not stream.has_events:
@@ -86,14 +89,26 @@ def _owners_home(place: Workplace) -> Path:
     return Path(place.env.get("CODEX_HOME") or Path.home() / ".codex")
 
 
-def _tool_outputs(place: Workplace, session: str) -> list[bytes]:
-    """Returns this turn's tool results from Codex's own transcript, since a refused call prints no event."""
-    for transcript in _owners_home(place).glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"):
+def _this_turn(home: Path, session: str) -> list[bytes]:
+    """Returns this turn's lines of Codex's own transcript.
+
+    Its events show no refused tool call, and give only the whole session's tokens.
+    """
+    for transcript in home.glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"):
         with transcript.open("rb") as file:
             file.seek(max(0, transcript.stat().st_size - TRANSCRIPT_TAIL))
-            this_turn = file.read().rpartition(b'"task_started"')[2]
-        return [line for line in this_turn.splitlines() if b"call_output" in line]
+            return file.read().rpartition(b'"task_started"')[2].splitlines()
     return []
+
+
+def _count(transcript: list[bytes], report: Events) -> None:
+    counts = (json_object(line).get("payload") for line in transcript if b'"token_count"' in line[:200])
+    infos = (object_in(object_in(count).get("info")) for count in counts)
+    # A count can be repeated, and only its total shows that.
+    for last in {
+        str(info.get("total_token_usage")): object_in(info.get("last_token_usage")) for info in infos
+    }.values():
+        report.used(recipe.used(last.get("input_tokens"), last.get("output_tokens")))
 
 
 def _owner_flags(place: Workplace) -> list[str]:

@@ -15,6 +15,10 @@ from bridge.hosts.workplace import Workplace
 
 BOTH = ("gemini", "-o", "stream-json", "--skip-trust")
 EDIT_TOOLS = ("write_file", "replace")  # the CLI itself keeps these inside the workspace
+# A hook or an MCP server in the project's settings would run any command at the next start.
+OWN_SETTINGS = r'"file_path":"[^"]*\.[gG][eE][mM][iI][nN][iI]'
+ALLOW = 'decision = "allow"\npriority = 100'
+ASK = 'decision = "ask_user"\npriority = 101'  # In a single run, this refuses.
 DENY_ALL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
 # The policy alone would still bring GEMINI.md, skills, extensions, hooks and MCP instructions.
 GUEST_SETTINGS = {
@@ -45,7 +49,7 @@ class _Stream:
             case "tool_use":
                 self._tools[text_in(event.get("tool_id"))] = name = text_in(event.get("tool_name"))
                 self.words.tool_call()
-                self._report.tool(name)
+                self._report.tool(recipe.step(name, object_in(event.get("parameters"))))
             case "tool_result":
                 name, error = (
                     self._tools.pop(text_in(event.get("tool_id")), ""),
@@ -54,12 +58,12 @@ class _Stream:
                 if error.get("type") in ("tool_not_registered", "policy_violation"):
                     self._report.refused(name)
             case "result":
-                self.result = event
+                self.result, stats = event, object_in(event.get("stats"))
+                self._report.used(recipe.used(stats.get("input_tokens"), stats.get("output_tokens")))
 
 
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
-    owners = owners_folder()
-    flags, env = _for_owner(place, owners) if place.has_tools else _for_guest(place, owners)
+    flags, env = for_owner(place) if place.has_tools else _for_guest(place, owners_folder())
     chosen = [*recipe.option("--resume", prompt.session), *recipe.option("-m", prompt.model)]
     stream = _Stream(report)
     ended = await place.stream([*BOTH, *chosen, *flags], env, recipe.inert_prompt(place, prompt), stream.read)
@@ -74,18 +78,16 @@ def owners_folder() -> Path:
     return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
 
 
-def _for_owner(place: Workplace, owners: Path) -> tuple[list[str], dict[str, str]]:
-    allowed = [f'toolName = "run_shell_command"\ncommandPrefix = {json.dumps(recipe.OWN_COMMANDS)}']
+def for_owner(place: Workplace) -> tuple[list[str], dict[str, str]]:
+    """Returns the flags and the variables for the owner's chat."""
+    owners, policy = owners_folder(), place.private / "gemini-allow.toml"
+    rules = [f'toolName = "run_shell_command"\ncommandPrefix = {json.dumps(recipe.OWN_COMMANDS)}\n{ALLOW}']
     if recipe.may_edit(place):
-        allowed.append(f"toolName = {json.dumps(EDIT_TOOLS)}")
-    policy = place.private / "gemini-allow.toml"
-    policy.write_text("".join(f'[[rule]]\n{rule}\ndecision = "allow"\npriority = 100\n' for rule in allowed))
-    flags = [
-        "--policy",
-        str(owners / "policies"),
-        "--policy",
-        str(policy),
-    ]  # --policy replaces the owner's own
+        edits = f"toolName = {json.dumps(EDIT_TOOLS)}"
+        rules += [f"{edits}\n{ALLOW}", f"{edits}\nargsPattern = '{OWN_SETTINGS}'\n{ASK}"]
+    policy.write_text("".join(f"[[rule]]\n{rule}\n" for rule in rules))
+    # `--policy` replaces the owner's own policies, so those are named too.
+    flags = ["--policy", str(owners / "policies"), "--policy", str(policy)]
     flags += ["--include-directories", str(place.home.downloads), *place.settings.preset_args]
     # The CLI reads only the nearest .env, which is ours, and would miss the key in its own.
     try:

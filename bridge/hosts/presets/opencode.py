@@ -1,17 +1,19 @@
 """opencode."""
 
 import json
-from itertools import pairwise
 from pathlib import Path
 
 from bridge.basics.json_lines import json_object
-from bridge.basics.loose import Json, object_in, text_in
+from bridge.basics.loose import Json, count_in, object_in, text_in
 from bridge.hosts.host import Events, HostFailed, Prompt, StaleSession
 from bridge.hosts.presets import recipe
 from bridge.hosts.words import Words
 from bridge.hosts.workplace import Workplace
 
 BOTH = ("opencode", "run", "--format", "json", "--title", "chat")
+AGENT = "claw"
+# A command or a plugin that is named in these would run at the next start.
+OWN_SETTINGS = ("*opencode.json*", "*.opencode/*")
 MASKED = "***"
 
 
@@ -36,23 +38,26 @@ class _Stream:
             case "text":
                 self.words.add_block(text_in(part.get("text")), "\n")
             case "tool_use":
-                self._report.tool(text_in(part.get("tool")))
+                arguments = object_in(object_in(part.get("state")).get("input"))
+                self._report.tool(recipe.step(text_in(part.get("tool")), arguments))
                 if refused := _refused_tool(part):
                     self._report.refused(refused)
             case "step_finish":
-                self.finish = text_in(part.get("reason"))
+                self.finish, tokens = text_in(part.get("reason")), object_in(part.get("tokens"))
+                read = (
+                    count_in(count) or 0
+                    for count in (tokens.get("input"), *object_in(tokens.get("cache")).values())
+                )
+                self._report.used(recipe.used(sum(read), tokens.get("output"), part.get("cost")))
             case "error":
                 self.error = _error(event)
 
 
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     extra = place.settings.preset_args if place.has_tools else ("--pure",)
-    env = _owner_env(place) if place.has_tools else await _guest_env(place)
-    own_agent = _agent_in(extra)
-    # An agent that it does not know falls back to the default, which runs any command unasked.
-    if own_agent and (await place.run(["opencode", "debug", "agent", own_agent], env)).status:
-        raise HostFailed(f"opencode has no agent {own_agent!r}; check --agent in CLAW_PRESET_ARGS")
-    argv = [*BOTH, *([] if own_agent else ["--agent", "claw"]), "--dir", str(place.folder)]
+    env = owner_env(place, is_live=False) if place.has_tools else await _guest_env(place)
+    names_own = place.has_tools and await own_agent(place, env)
+    argv = [*BOTH, *([] if names_own else ["--agent", AGENT]), "--dir", str(place.folder)]
     argv += [
         *recipe.option("--session", prompt.session),
         *recipe.option("--model", await model_for(place, prompt)),
@@ -78,21 +83,33 @@ async def model_for(place: Workplace, prompt: Prompt) -> str:
     return default
 
 
-def _agent_in(arguments: tuple[str, ...]) -> str | None:
-    words = [part for word in arguments for part in word.split("=", 1)]
-    return next((name for flag, name in pairwise(words) if flag == "--agent"), None)
+async def own_agent(place: Workplace, env: dict[str, str]) -> str | None:
+    """Returns the agent that CLAW_PRESET_ARGS names, after checking that opencode has it.
+
+    For one that it does not know it falls back to the default, which runs any command unasked.
+    """
+    name = recipe.value_of(place.settings.preset_args, "--agent")
+    if name and (await place._replace(lock_name="").run(["opencode", "debug", "agent", name], env)).status:
+        raise HostFailed(f"opencode has no agent {name!r}; check --agent in CLAW_PRESET_ARGS")
+    return name
 
 
-def _owner_env(place: Workplace) -> dict[str, str]:
-    # The last rule that matches wins. `ask` would end the turn with no answer, so the default is `deny`.
+def owner_env(place: Workplace, *, is_live: bool) -> dict[str, str]:
+    """Returns the variables that define our agent. Of its rules, the last that matches wins."""
+    guarded = "ask" if is_live else "deny"  # In a single run, `ask` would end the turn with no answer.
     # A redirection after an allowed command could write anywhere.
-    shell = {"*": "deny", **{f"{command} *": "allow" for command in recipe.OWN_COMMANDS}, "*>*": "deny"}
-    permission: Json = {"*": "deny", "read": "allow", "glob": "allow", "grep": "allow", "bash": shell}
-    permission["external_directory"] = {"*": "deny", f"{place.home.downloads}/*": "allow"}
+    shell = {"*": guarded, **{f"{command} *": "allow" for command in recipe.OWN_COMMANDS}, "*>*": guarded}
+    permission: Json = {"*": guarded, "read": "allow", "glob": "allow", "grep": "allow", "bash": shell}
+    permission["external_directory"] = {"*": guarded, f"{place.home.downloads}/*": "allow"}
     if recipe.may_edit(place):
-        permission["edit"] = {"*": "allow", "../*": "deny"}
+        permission["edit"] = {"*": "allow", "../*": guarded} | dict.fromkeys(OWN_SETTINGS, guarded)
     config = json_object(place.env.get("OPENCODE_CONFIG_CONTENT", "{}"))
-    config["agent"] = object_in(config.get("agent")) | {"claw": {"mode": "primary", "permission": permission}}
+    if is_live:
+        # A subagent would ignore these rules. The question tool would hang, and a list of tasks is harmless.
+        permission |= {"task": "deny", "question": "deny", "todowrite": "allow"}
+        config["default_agent"] = AGENT
+        config["experimental"] = object_in(config.get("experimental")) | {"continue_loop_on_deny": True}
+    config["agent"] = object_in(config.get("agent")) | {AGENT: {"mode": "primary", "permission": permission}}
     return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
@@ -100,7 +117,7 @@ async def _guest_env(place: Workplace) -> dict[str, str]:
     """Gives a guest a home of its own, since denying every tool still brings AGENTS.md, plugins and MCP."""
     owners = json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout)
     config = {key: _unmasked(owners[key]) for key in ("model", "provider") if key in owners}
-    agent = {"claw": {"mode": "primary", "prompt": recipe.GUEST_SYSTEM_PROMPT}}
+    agent = {AGENT: {"mode": "primary", "prompt": recipe.GUEST_SYSTEM_PROMPT}}
     env = {
         "HOME": str(place.private),
         "XDG_CONFIG_HOME": str(place.private / ".config"),
@@ -114,7 +131,7 @@ async def _guest_env(place: Workplace) -> dict[str, str]:
             config | {"share": "disabled", "permission": {"*": "deny"}, "agent": agent}
         ),
     }
-    ended = await place.run(["opencode", "debug", "agent", "claw", "--pure"], env)
+    ended = await place.run(["opencode", "debug", "agent", AGENT, "--pure"], env)
     tools = json_object(ended.stdout).get("tools")
     if ended.status or not isinstance(tools, dict) or any(tools.values()):
         raise HostFailed(

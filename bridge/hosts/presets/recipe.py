@@ -1,11 +1,16 @@
 """What the four recipes have in common."""
 
 import re
+from collections.abc import Container, Sequence
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
+from bridge.basics.loose import Json, list_in, object_in, text_in
 from bridge.hosts.host import HostFailed, Prompt, SessionTooLong
 from bridge.hosts.process import Ended
 from bridge.hosts.workplace import Workplace, failed
+from bridge.store.usage import Used
 
 GUEST_SYSTEM_PROMPT = "You take part in a chat. You have no tools. Follow the rules at the top of each turn."
 # The whole of claw-bridge is not allowed, because `run` in another home would start any command at all.
@@ -17,6 +22,58 @@ _TOO_LONG = re.compile(
 )
 _WORD_WITH_AT = re.compile(r"@[^ \n]*")
 _NOT_A_NAME = re.compile(r"@(?=[^\w\x80-\U0010ffff]|$)|@(?=[\u00a0\u1680\u2000-\u206f\u3000\ufeff])")
+
+
+class Listed(NamedTuple):
+    """A session that a CLI knows."""
+
+    id: str
+    title: str
+
+
+def first_flag_among(arguments: Sequence[str], flags: Container[str]) -> str | None:
+    return next((flag for word in arguments if (flag := word.partition("=")[0]) in flags), None)
+
+
+def value_of(arguments: Sequence[str], *flags: str) -> str | None:
+    words = [part for word in arguments for part in word.split("=", 1)]
+    return next((value for flag, value in pairwise(words) if flag in flags), None)
+
+
+def step(tool: str, arguments: Json) -> str:
+    """Names a tool with its command or path, under whichever key its CLI gives that."""
+    keys = (
+        "command",
+        "file_path",
+        "filePath",
+        "notebook_path",
+        "url",
+        "pattern",
+        "path",
+        "query",
+        "description",
+    )
+    subject = next(filter(None, (text_in(arguments.get(key)) for key in keys)), "")
+    return f"{tool}: {subject}" if subject else tool
+
+
+def used(read: object, written: object, cost: object = None) -> Used:
+    """Returns a CLI's figures, with None for any that is missing or absurd."""
+    tokens_in, tokens_out = (
+        count if type(count) is int and 0 <= count < 10**12 else None for count in (read, written)
+    )
+    return Used(
+        0, tokens_in, tokens_out, cost if isinstance(cost, int | float) and 0 <= cost < 10**9 else None
+    )
+
+
+def question_with_options(question: str, options: object) -> tuple[str, list[str]]:
+    """Returns a CLI's question with what it says about each option, and the options' labels."""
+    listed = [
+        (text_in(it.get("label")), text_in(it.get("description"))) for it in map(object_in, list_in(options))
+    ]
+    explained = [f"- {label}: {description}" for label, description in listed if description]
+    return "\n".join([question, *explained]), [label for label, _ in listed]
 
 
 def session_id(value: object) -> str | None:

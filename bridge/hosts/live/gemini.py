@@ -1,0 +1,115 @@
+"""Gemini CLI, over ACP."""
+
+import asyncio
+import os
+import re
+from collections.abc import Sequence
+
+from bridge.basics.loose import Json, object_in, text_in
+from bridge.hosts.host import Events, Prompt
+from bridge.hosts.live.acp import AcpChannel, ToolCall
+from bridge.hosts.live.channel import Launch, Spawn
+from bridge.hosts.live.rpc import RpcError
+from bridge.hosts.presets import gemini, recipe
+from bridge.hosts.workplace import Workplace
+from bridge.rules.permissions import Permission
+
+NOT_LIVE = (
+    "-o",
+    "--output-format",
+    "-p",
+    "--prompt",
+    "-i",
+    "--prompt-interactive",
+    "-r",
+    "--resume",
+    "-s",
+    "--sandbox",
+)
+
+_FOLDER = re.compile(r"\[(?:in|current working directory) (.*?)\](?: \(.*\))?(?: \[background\])?", re.DOTALL)
+_BACKGROUND_PID = re.compile(r"background\D{0,12}PID: (\d{1,9})")
+
+
+class GeminiChannel(AcpChannel):
+    """Steers by interrupting and going on, since a second prompt would cancel the first."""
+
+    def __init__(self, place: Workplace, events: Events, spawn: Spawn) -> None:
+        super().__init__(place, events, spawn)
+        self._in_order = asyncio.Lock()
+        self._unheard = (
+            ""  # a prompt that was interrupted before the model did anything, and may be forgotten
+        )
+        self._background: set[int] = set()
+
+    @staticmethod
+    def cannot_honour(arguments: Sequence[str]) -> str | None:
+        return recipe.first_flag_among(arguments, NOT_LIVE)
+
+    async def launch(self, prompt: Prompt) -> Launch:
+        flags, env = gemini.for_owner(self.place)
+        # By default the CLI starts a second copy of itself, which takes 140 MB more.
+        env["GEMINI_CLI_NO_RELAUNCH"] = "true"
+        return ["gemini", "--acp", "--skip-trust", *recipe.option("-m", prompt.model), *flags], env
+
+    def lost_session(self, error: RpcError) -> bool:
+        return "Invalid session identifier" in error.detail or "No previous sessions" in error.detail
+
+    async def send(self, prompt: Prompt) -> None:
+        async with self._in_order:
+            # A command that is under way is let finish, as the other CLIs do. A request for permission is not.
+            await self.changes.until(lambda: not (self.prompts_open and self._is_running_a_tool))
+            if self.prompts_open:
+                await self.interrupt()
+                await self.changes.until(lambda: not self.prompts_open)
+            text = self._unheard = "\n\n".join(filter(None, [self._unheard, prompt.text]))
+        was_cancelled = False
+        try:
+            was_cancelled = not await self.run_prompt(prompt._replace(text=text))
+        finally:
+            if not was_cancelled:
+                self._unheard = ""
+
+    @property
+    def _is_running_a_tool(self) -> bool:
+        return any(call.has_started or call.is_allowed for call in self.calls.values())
+
+    async def has_background_work(self) -> bool:
+        self._background = set(filter(_is_alive, self._background))
+        return bool(self._background)
+
+    def on_update(self, update: Json) -> None:
+        if not text_in(object_in(update.get("content")).get("text")).startswith("[MODE_UPDATE]"):
+            super().on_update(update)
+
+    def on_call_ended(self, call: ToolCall) -> None:
+        self._unheard = ""
+        if call.kind == "execute":
+            self._background.update(map(int, _BACKGROUND_PID.findall("\n".join(call.texts)[-500:])))
+
+    def step_of(self, call: ToolCall) -> str:
+        tool = "shell" if call.kind == "execute" else call.kind
+        return f"{tool}: {call.paths[0] if call.paths else call.title}"
+
+    async def permission_for(self, call: ToolCall, request: Json) -> Permission:
+        call.update(request)
+        if call.kind == "execute":
+            said = "\n".join(call.texts)
+            found = _FOLDER.fullmatch(said)
+            # If the folder cannot be told from the rest, the owner is shown all that the CLI said.
+            return Permission(
+                "run", "shell", call.title, self.folder_unless_project(found[1]) if found else said
+            )
+        if call.paths and call.kind in ("edit", "read"):
+            return Permission(
+                "write" if call.kind == "edit" else "read", call.kind, self.real_paths(call.paths)
+            )
+        return Permission("use", call.kind, "\n".join([call.title, *call.paths, *call.texts]))
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True

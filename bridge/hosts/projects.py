@@ -1,0 +1,38 @@
+"""The folder and the model that the owner has chosen for their direct chat."""
+
+from pathlib import Path
+
+from bridge.config.home import Home
+from bridge.config.settings import Settings
+from bridge.store.facts import Facts
+
+
+class Choices:
+    """Remembers what `/project` and `/model` have set, and falls back on the settings."""
+
+    def __init__(self, home: Home, settings: Settings, facts: Facts) -> None:
+        self._home = home
+        self._settings = settings
+        self._project = facts.project
+        self._model = facts.model(settings.preset)
+        self.projects = list(dict.fromkeys([settings.workdir, *settings.projects]))
+
+    @property
+    def project(self) -> Path:
+        """The chosen project. One that has since left CLAW_PROJECTS no longer counts."""
+        chosen = self._project.get() if self._settings.preset else None
+        return next((it for it in self.projects if self._home.portable(it) == chosen), self._settings.workdir)
+
+    @property
+    def project_key(self) -> str:
+        return self._home.portable(self.project)
+
+    @property
+    def model(self) -> str:
+        return self._model.get() or self._settings.preset_model
+
+    def choose_project(self, folder: Path) -> None:
+        self._project.put(None if folder == self._settings.workdir else self._home.portable(folder))
+
+    def choose_model(self, name: str | None) -> None:
+        self._model.put(name)

@@ -1,0 +1,84 @@
+"""The actions that ask the owner something, and that take a question back."""
+
+import contextlib
+import os
+from functools import partial
+
+from bridge.config.home import Home
+from bridge.formats.keys import shown
+from bridge.formats.receipt import Failure, Receipt, done, invalid
+from bridge.formats.request import Request
+from bridge.formats.request_names import run_prefix
+from bridge.formats.requests import Ask, Withdraw
+from bridge.outbound.asker import Asker
+from bridge.outbound.dispatcher import Handler
+from bridge.outbound.job import Job
+from bridge.outbound.request_file import read_request
+from bridge.rules.answers import Form
+from bridge.store.claims import Claim, Claims
+from bridge.store.disk import Disk
+from bridge.store.questions import UNSETTLED, Question, Questions, Stage
+
+
+class Asking:
+    """Carries out `ask` and `withdraw`. A question has its claim's id, so a restart finds it again."""
+
+    def __init__(
+        self, home: Home, owner_chat: str, asker: Asker, questions: Questions, claims: Claims, disk: Disk
+    ) -> None:
+        self._home = home
+        self._owner_chat = owner_chat
+        self._asker = asker
+        self._questions = questions
+        self._claims = claims
+        self._disk = disk
+        self.handlers: dict[type[Request], Handler] = {Ask: self.ask, Withdraw: self.withdraw}
+
+    async def ask(self, request: Ask, job: Job) -> Receipt:
+        form = Form(tuple(request.choices), request.free_text)
+        return done({"answer": await self.answer(job, request.text, form, request.timeout)})
+
+    async def answer(self, job: Job, text: str, form: Form, timeout: float) -> str:
+        """Returns the owner's answer, or fails the job. Its receipt is `pending_answer` meanwhile."""
+        claim = job.claim
+        await self._disk.write(claim.sync)
+        from_run = claim.name.startswith(run_prefix(self._owner_chat))
+        await self._asker.add(Question(claim.id, text, form, timeout, from_run))
+        job.leave_queue()
+        pending = partial(claim.write_receipt, Receipt(status="pending_answer"))
+        asked = await self._asker.result(claim.id, on_shown=partial(self._disk.write, pending))
+        match asked.stage:
+            case Stage.ANSWERED:
+                return asked.answer or ""
+            case Stage.EXPIRED:
+                raise Failure(
+                    "expired", "The owner did not answer in time. Ask again if you still need to know."
+                )
+            case Stage.UNSENT:
+                raise Failure(
+                    asked.answer or "server_error", "The server refused the question. Try again later."
+                )
+        raise Failure("withdrawn", "The question was withdrawn, by its asker or by the owner's /stop.")
+
+    async def withdraw(self, request: Withdraw, job: Job) -> Receipt:
+        claim = self._claims.named(request.name)
+        if claim and self._questions.get(claim.id) is None and _asks(claim):
+            # It still waits in the chat's queue, and will find itself withdrawn.
+            await self._asker.add(Question(claim.id, "", Form(), timeout=0))
+        asked = self._questions.get(claim.id) if claim else None
+        if asked:
+            await self._asker.withdraw(asked.question.id)
+            if not asked.question.text:
+                await self._disk.commit(partial(self._questions.collect, asked.question.id))
+            return done({"withdrawn": asked.stage in (*UNSETTLED, Stage.WITHDRAWN)})
+        if not claim and request.name in os.listdir(self._home.receipts):  # It has ended by itself.
+            return done({"withdrawn": False})
+        raise invalid(
+            f"No question has the file name {shown(request.name)}. Give the name that it had in outbox/."
+        )
+
+
+def _asks(claim: Claim) -> bool:
+    with contextlib.suppress(Failure):
+        return read_request(claim.path).asks_owner
+    return False

@@ -1,0 +1,169 @@
+"""Putting questions to the owner, one at a time."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from bridge.basics.clock import Clock
+from bridge.basics.ids import derived_id
+from bridge.basics.tasks import Tasks
+from bridge.clawchat.catchup import CatchUp
+from bridge.formats.receipt import Failure
+from bridge.outbound.delivery import Delivery
+from bridge.rules.answers import Form
+from bridge.store.disk import Disk
+from bridge.store.questions import UNSETTLED, Asked, Question, Questions, Stage
+from bridge.store.status import Status
+
+PAUSE_AFTER_DROP = 10  # A late answer to a question that has gone must not land on the next.
+GRACE = 0.5  # for an answer that was sent in time and is still on its way
+
+RUN_IS_WAITING = "The agent has a question too, which waits until you answer this one."
+
+
+class Asker:
+    """Shows the oldest question, lets it lapse, and hands each result to whoever asked.
+
+    All that it goes by is in the table of questions, so after a restart it simply carries on.
+    """
+
+    def __init__(
+        self,
+        questions: Questions,
+        delivery: Delivery,
+        catchup: CatchUp,
+        status: Status,
+        clock: Clock,
+        disk: Disk,
+        tasks: Tasks,
+    ) -> None:
+        self._questions = questions
+        self._delivery = delivery
+        self._catchup = catchup
+        self._status = status
+        self._clock = clock
+        self._disk = disk
+        self._tasks = tasks
+
+    # For those who ask
+
+    async def add(self, question: Question) -> None:
+        def record() -> None:
+            ahead, is_new = self._questions.first(), self._questions.get(question.id) is None
+            self._questions.add(question, self._clock.server())
+            if is_new and ahead and question.from_run:
+                self._questions.show_again(ahead.question.id, RUN_IS_WAITING)
+
+        await self._disk.commit(record)
+
+    async def result(self, question_id: str, on_shown: Callable[[], Awaitable[None]] | None = None) -> Asked:
+        """Waits until the question is settled. `on_shown` is called once the owner can see it."""
+        asked, changes = partial(self._asked, question_id), self._questions.changes
+        await changes.until(lambda: asked().shown or asked().stage not in UNSETTLED)
+        if on_shown and asked().stage in UNSETTLED:
+            await on_shown()
+        # An answer from a replay is final only at its end, since its recall may follow.
+        while asked().stage in UNSETTLED or not self._catchup.done:
+            await changes.until(lambda: asked().stage not in UNSETTLED)
+            await self._catchup.wait()
+        await self._disk.commit(partial(self._questions.collect, question_id))
+        return asked()
+
+    async def ask(self, question: Question) -> Asked:
+        """Asks for a caller that will not outlast a restart. If the caller is cancelled, the question is withdrawn."""
+        await self.add(question)
+        try:
+            return await self.result(question.id)
+        except asyncio.CancelledError:
+            self._tasks.spawn(self._disk.commit(partial(self._abandon, question.id)))
+            raise
+
+    async def withdraw(self, question_id: str) -> None:
+        await self._disk.commit(
+            partial(self._questions.drop, question_id, Stage.WITHDRAWN, self._clock.server())
+        )
+
+    def _abandon(self, question_id: str) -> None:
+        self._questions.drop(question_id, Stage.WITHDRAWN, self._clock.server())
+        self._questions.collect(question_id)
+
+    def _asked(self, question_id: str) -> Asked:
+        asked = self._questions.get(question_id)
+        assert asked is not None  # A row expires only after it has been collected.
+        return asked
+
+    # Showing them
+
+    async def run(self) -> None:
+        questions, named = self._questions, None
+        while True:
+            asked = questions.first()
+            is_shown = asked and asked.shown and asked.stage in UNSETTLED
+            if (name := asked.question.brief if asked and is_shown else None) != named:
+                self._status.update(question=(named := name))
+            if asked is None or asked.stage not in UNSETTLED:
+                await questions.changes.wait()
+            elif asked.stage is Stage.SHOWING:
+                await self._show_unless_settled(asked)
+            elif asked.shown and not asked.again_because:
+                await self._let_lapse(asked, asked.shown.lapses_at)
+            else:
+                await self._begin_showing(asked)
+
+    async def _begin_showing(self, asked: Asked) -> None:
+        pause = self._questions.last_dropped_at() + PAUSE_AFTER_DROP - self._clock.server()
+        if not self._catchup.up_to_date:
+            await self._catchup.changes.wait()
+        elif 0 < pause <= PAUSE_AFTER_DROP and not asked.shown:
+            await self._questions.changes.wait(pause)
+        else:
+            await self._disk.commit(partial(self._questions.begin_showing, asked.question.id))
+
+    async def _show_unless_settled(self, asked: Asked) -> None:
+        sending = self._tasks.spawn(self._show(asked))
+        await self._questions.changes.until(lambda: self._asked(asked.question.id).stage is not Stage.SHOWING)
+        sending.cancel()
+        await asyncio.wait([sending])
+
+    async def _show(self, asked: Asked) -> None:
+        """Sends the question. Each showing has message ids of its own, which a repeat after a crash reuses."""
+        question = asked.question
+        paragraphs = [asked.again_because, question.text, _how_to_answer(question.form)]
+        is_context = asked.showings == 1 and not question.form.holds_up_agent
+        try:
+            message_ids, at = await self._delivery.tell_owner(
+                derived_id(question.id, asked.showings),
+                "\n\n".join(filter(None, paragraphs)),
+                is_context=is_context,
+                interrupts=False,
+            )
+        except Failure as failure:
+            await self._disk.commit(partial(self._questions.settle, question.id, Stage.UNSENT, failure.code))
+            return
+        earlier = asked.shown.message_ids if asked.shown else ()
+        await self._disk.commit(
+            partial(self._questions.end_showing, question.id, [*earlier, *message_ids], at)
+        )
+
+    async def _let_lapse(self, asked: Asked, lapses_at: float) -> None:
+        questions, question_id = self._questions, asked.question.id
+        if not await self._catchup.until_or_lapse(
+            questions.changes, lambda: questions.get(question_id) != asked, lapses_at + GRACE
+        ):
+            await self._disk.commit(partial(questions.drop, question_id, Stage.EXPIRED, self._clock.server()))
+
+
+def _how_to_answer(form: Form) -> str:
+    if form.is_permission:
+        return (
+            "Reply yes (this once), always (exactly this, in this project), all (everything until this run ends) "
+            "or no. Anything else refuses it and goes to the agent."
+        )
+    if form.is_plan:
+        return "Reply yes or no, or say what to change."
+    if form.is_plain:
+        return "Reply yes or no."
+    if not form.choices:
+        return "Reply with your answer."
+    listing = "\n".join(f"{number}. {choice}" for number, choice in enumerate(form.choices, 1))
+    return f"{listing}\n\nReply with a number{', or in your own words' if form.free_text else ''}."
