@@ -88,9 +88,8 @@ class AcpChannel(RpcChannel):
         finally:
             self.prompts_open -= 1
             self.changes.announce()
-        if (
-            not self.prompts_open
-        ):  # Prompts that have joined one turn all end with it, and report the same use.
+        # Prompts that have joined one turn all end with it, and report the same use.
+        if not self.prompts_open:
             self.calls.clear()
             self.count(object_in(result.get("usage")))
             if result.get("stopReason") == "cancelled":
@@ -108,9 +107,8 @@ class AcpChannel(RpcChannel):
         self.drop_requests()
 
     def on_request_dropped(self, request_id: str | int) -> None:
-        self.write(
-            {"jsonrpc": "2.0", "id": request_id, "result": CANCELLED}
-        )  # Without this, the turn would hang.
+        # Without an answer, the turn would hang.
+        self.write({"jsonrpc": "2.0", "id": request_id, "result": CANCELLED})
 
     def on_notification(self, method: str, params: Json) -> None:
         # Loading a session replays its history as updates, which come while no prompt is open.

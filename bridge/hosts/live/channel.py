@@ -21,6 +21,8 @@ class Channel(ABC):
     `events` is where it reports. The live host points that at each run, and away again between runs.
     """
 
+    remembers_interrupted_turn = True  # If not, `/stop` only closes the CLI, so that its session is kept.
+
     def __init__(self, place: Workplace, events: Events, spawn: Spawn) -> None:
         self.place = place
         self.events = events

@@ -34,12 +34,12 @@ _BACKGROUND_PID = re.compile(r"background\D{0,12}PID: (\d{1,9})")
 class GeminiChannel(AcpChannel):
     """Steers by interrupting and going on, since a second prompt would cancel the first."""
 
+    remembers_interrupted_turn = False
+
     def __init__(self, place: Workplace, events: Events, spawn: Spawn) -> None:
         super().__init__(place, events, spawn)
         self._in_order = asyncio.Lock()
-        self._unheard = (
-            ""  # a prompt that was interrupted before the model did anything, and may be forgotten
-        )
+        self._unheard = ""  # a prompt that was interrupted before the model did anything
         self._background: set[int] = set()
 
     @staticmethod

@@ -106,8 +106,9 @@ class LiveHost:
 
     async def cancel(self) -> None:
         """Interrupts the turn and then closes the CLI, since an interrupt alone can leave its command running."""
-        if (cli := self._cli) and cli.is_open and not cli.holder.done():
+        if cli := self._cli:
             cli.channel.events = _Unheard(self._between_runs)
+        if cli and cli.is_open and not cli.holder.done() and cli.channel.remembers_interrupted_turn:
             cli.channel.drop_requests()
             with contextlib.suppress(TimeoutError, HostFailed):
                 async with asyncio.timeout(INTERRUPT_SECONDS):
