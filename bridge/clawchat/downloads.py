@@ -72,10 +72,11 @@ def is_public(address: str) -> bool:
 
 def _open(session: requests.Session, url: str, media_url: str) -> requests.Response:
     # The address is checked as requests will read it, since two parsers can disagree about the host.
+    # The media server refuses Python's own.
     headers = {
         "Accept-Encoding": "identity",
         "User-Agent": USER_AGENT,
-    }  # The media server refuses Python's own.
+    }
     request = requests.Request("GET", url, headers, auth=bearer(None)).prepare()
     target = urlsplit(request.url or "")
     ours = request_options(target.geturl())

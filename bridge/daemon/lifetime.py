@@ -48,9 +48,8 @@ async def _serve(bridge: Bridge, tasks: Tasks) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # This respects nohup.
-            loop.add_signal_handler(
-                number, stop.set
-            )  # This wakes the loop, whichever thread gets the signal.
+            # This wakes the loop, whichever thread gets the signal.
+            loop.add_signal_handler(number, stop.set)
             signal.signal(number, on_signal)
 
     async def live() -> None:

@@ -100,9 +100,8 @@ class Failures:
 
     def _cause(self, failure: HostFailed) -> tuple[Fact[list[str]], str]:
         """Returns the list of told causes that this failure belongs in, and its own entry."""
-        if isinstance(
-            failure, GuestsRefused
-        ):  # This has its own list, which a run that works does not clear.
+        # This has its own list, which a run that works does not clear.
+        if isinstance(failure, GuestsRefused):
             return self._facts.told_guests_refused, self._settings.now.preset
         last_words = next(
             (line for line in reversed(self._detail(failure)) if re.search(r"[^\W\d]", line)), ""

@@ -43,9 +43,8 @@ class OwnerInChat:
         self._notices = notices
         self._disk = disk
         self._allows_all = False
-        self._one_at_a_time = (
-            asyncio.Lock()
-        )  # One answer, such as `all`, may settle the requests behind it too.
+        # One answer, such as `all`, may settle the requests behind it too.
+        self._one_at_a_time = asyncio.Lock()
 
     async def permits(self, permission: Permission) -> bool:
         async with self._one_at_a_time:

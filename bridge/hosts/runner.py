@@ -139,9 +139,8 @@ class Runner:
 
     async def _run(self, chat: Chat, records: list[TurnRecord]) -> None:
         waiting = self._waiting[chat.id]
-        if closed := self._directory.closed_to_us(
-            chat
-        ):  # An answer that cannot be sent is not worth paying for.
+        # An answer that cannot be sent is not worth paying for.
+        if closed := self._directory.closed_to_us(chat):
             waiting.clear()
             await self._turns.move([record.id for record in records], SKIPPED[closed])
             log.info("Turn %s: %s", ", ".join(record.id for record in records), closed)

@@ -69,9 +69,8 @@ class Approvals:
     async def _attempt(
         self, job: Job, step: str, call: Call, repeatable: bool, card_seconds: float
     ) -> CallNote:
-        seen = (
-            self._verdicts.last_n()
-        )  # Read first, as the verdict can overtake the answer that announces it.
+        # Read first, as the verdict can overtake the answer that announces it.
+        seen = self._verdicts.last_n()
         if not repeatable:
             await self.note(job, step, CallNote("calling"))
         try:
