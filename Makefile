@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 HOSTS := tests/real_hosts
 
-.PHONY: demo test lint test-lowest test-hosts soak fuzz bench
+.PHONY: demo test lint test-lowest test-hosts test-voice soak fuzz bench
 
 demo: .venv/.base
 	@$(BIN)/claw-bridge demo
@@ -22,6 +22,9 @@ test-lowest: .venv/lowest/.installed
 
 test-hosts: .venv/.test $(HOSTS)/node_modules/.installed
 	$(HOSTS)/run $(BIN)/pytest -q -n 2 $(HOSTS)
+
+test-voice: .venv/voice/whisper-tiny/model.bin
+	.venv/voice/bin/pytest -q tests/voice
 
 soak: .venv/.test
 	$(BIN)/python -m tests.soak $(ARGS)
@@ -48,6 +51,15 @@ bench: .venv/.test
 	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv/lowest/pins.txt
 	.venv/lowest/bin/python -m pip install --quiet --disable-pip-version-check -c .venv/lowest/pins.txt --editable '.[test]'
 	@touch $@
+
+.venv/voice/.installed: .venv/.base
+	$(PYTHON) -m venv .venv/voice
+	.venv/voice/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[test,voice,test-voice]'
+	@touch $@
+
+.venv/voice/whisper-tiny/model.bin: .venv/voice/.installed
+	.venv/voice/bin/ct2-transformers-converter --model openai/whisper-tiny --output_dir $(@D) --force \
+		--quantization int8 --copy_files tokenizer.json preprocessor_config.json
 
 $(HOSTS)/node_modules/.installed: $(HOSTS)/package.json
 	cd $(HOSTS) && npm install --no-audit --no-fund --no-package-lock

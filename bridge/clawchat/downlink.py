@@ -102,7 +102,8 @@ def _body(fragments: list[object]) -> tuple[str, str, list[str], tuple[Attachmen
             text.append(f"@{display or (EVERYONE if user_id == EVERYONE else 'someone')}")
         elif kind in FILE_KINDS:
             name, mime, url = (text_in(fragment.get(key)) for key in ("name", "mime", "url"))
-            attachments.append(Attachment(str(kind), name, mime, count_in(fragment.get("size")), url))
+            size, duration = (count_in(fragment.get(key)) for key in ("size", "duration"))
+            attachments.append(Attachment(str(kind), name, mime, size, url, duration))
         elif kind not in HIDDEN_KINDS:  # This is text, or an unknown kind that may still carry text.
             words.append(text_in(fragment.get("text")))
             text.append(words[-1])

@@ -67,7 +67,9 @@ def message(
         for piece in pieces
     ]
     mentions = [fragment for fragment in fragments if fragment["kind"] == "mention"]
-    fragments += (file._asdict() for file in files)
+    fragments += (
+        {key: getattr(file, key) for key in ("kind", "name", "mime", "size", "url")} for file in files
+    )
     reply = _reply(quoted) if quoted else None
     content = {"body": {"fragments": fragments}, "context": {"mentions": mentions, "reply": reply}}
     event = "message.reply" if quoted and quoted.sender_id else "message.send"

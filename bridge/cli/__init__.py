@@ -36,6 +36,7 @@ COMMANDS = {
     "status": Command("Show whether it runs, its queues, and what needs a person", "status --json"),
     "why": Command("Explain what became of recent messages", "why --chat owner"),
     "usage": Command("Show the host's runs, tokens and cost for each chat and day", "usage --json"),
+    "transcribe": Command("Print the words of a voice note; needs the voice extra", "transcribe note.m4a"),
     "doctor": Command("Check the settings, folders, pairing, server and host", "doctor"),
     "service": Command(
         "Print a systemd unit or a launchd plist for this home", "service > claw-bridge.service"
@@ -96,7 +97,7 @@ def _flush_stderr() -> None:
 
 
 def _top_parser() -> argparse.ArgumentParser:
-    listing = "\n".join(f"  {name:9}{command.summary}" for name, command in COMMANDS.items())
+    listing = "\n".join(f"  {name:12}{command.summary}" for name, command in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="claw-bridge",
         usage="%(prog)s [--home DIR] COMMAND ...",

@@ -18,6 +18,7 @@ from bridge.basics.text import one_line, suggestion
 from bridge.config.home import Home
 
 PRESETS = ("claude", "codex", "gemini", "opencode")
+ALLOWANCES = ("CLAW_WAKES_PER_GUEST", "CLAW_GUEST_WAKES_PER_DAY")
 
 
 class Settings(NamedTuple):
@@ -28,12 +29,15 @@ class Settings(NamedTuple):
     agent_door: bool
     context_messages: int
     group_sends_per_minute: int
+    wakes_per_guest: int
+    guest_wakes_per_day: int
     file_roots: tuple[Path, ...]
     keep_days: int
     downloads_mb: int
     timezone: tzinfo | None  # None is the machine's.
     wake_cmd: tuple[str, ...]
     answer_cmd: tuple[str, ...]
+    transcribe_cmd: tuple[str, ...]
     preset: str
     preset_access: str
     preset_args: tuple[str, ...]
@@ -169,12 +173,15 @@ TABLE = {
     "CLAW_AGENT_DOOR": Setting("off", _switch, live=True),
     "CLAW_CONTEXT_MESSAGES": Setting("10", _number(0, 1000), live=True),
     "CLAW_GROUP_SENDS_PER_MINUTE": Setting("20", _number(0, 1_000_000), live=True),
+    "CLAW_WAKES_PER_GUEST": Setting("50", _number(0, 1_000_000), live=True),
+    "CLAW_GUEST_WAKES_PER_DAY": Setting("300", _number(0, 1_000_000), live=True),
     "CLAW_FILE_ROOTS": Setting("", _paths),
     "CLAW_KEEP_DAYS": Setting("30", _number(1, 1_000_000), live=True),
     "CLAW_DOWNLOADS_MB": Setting("5000", _number(0, 1_000_000_000)),
     "CLAW_TIMEZONE": Setting("", _zone, live=True),
     "CLAW_WAKE_CMD": Setting("", _command),
     "CLAW_ANSWER_CMD": Setting("", _command),
+    "CLAW_TRANSCRIBE_CMD": Setting("", _command),
     "CLAW_PRESET": Setting("", _choice(*PRESETS)),
     "CLAW_PRESET_ACCESS": Setting("edit", _choice("read", "edit")),
     "CLAW_PRESET_ARGS": Setting("", _words),
@@ -209,6 +216,8 @@ def load(home: Home, environment: Mapping[str, str] = os.environ) -> tuple[Setti
         except ValueError as wanted:
             place = "the environment" if name in environment else home.env_file
             raise BadUsage(f"{name} is {one_line(given[name])!r} in {place}. Make it {wanted}.") from None
+    if not values["preset"]:  # Other hosts have no allowance unless they ask for one.
+        values |= {field_of(name): 0 for name in ALLOWANCES if not given[name]}
     settings = Settings(**values)
     if settings.preset and settings.answer_cmd:
         raise BadUsage("CLAW_PRESET and CLAW_ANSWER_CMD are both set. Keep one of them.")

@@ -56,7 +56,7 @@ async def start_running_hosts(bridge: "Bridge") -> None:
     new_run = partial(
         Run, owner_chat=owner_chat, hosts=hosts, new_owner=new_owner,
         new_report=partial(Report, answers=answers, meter=meter, tasks=tasks),
-        prompts=Prompts(bridge.settings, hosts.live is not None, turns, bridge.composer, bridge.history),
+        prompts=Prompts(bridge.home.downloads, bridge.settings, hosts.live is not None, turns, bridge.composer, bridge.history),
         answers=answers, sessions=sessions, failures=failures, pace=pace, recent_sends=bridge.recent_sends,
         typing=bridge.typing, turns=turns, disk=disk, tasks=tasks,
     )

@@ -19,6 +19,7 @@ from bridge.directory.readiness import Readiness
 from bridge.inbound.answering import Answering
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.batches import Batches
+from bridge.inbound.budget import Budget
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
 from bridge.inbound.download_space import DownloadSpace
@@ -29,6 +30,7 @@ from bridge.inbound.server_news import ServerNews
 from bridge.inbound.surroundings import Surroundings
 from bridge.inbound.triage import Triage
 from bridge.inbound.turnmaker import TurnMaker
+from bridge.inbound.voice_notes import Transcribe, VoiceNotes
 from bridge.inbound.waking import Waking
 from bridge.outbound.actions.approvals import Approvals
 from bridge.outbound.actions.conversations import Conversations
@@ -36,6 +38,7 @@ from bridge.outbound.actions.messages import Messages
 from bridge.outbound.actions.orchestration import Orchestration
 from bridge.outbound.actions.plans import Planner
 from bridge.outbound.actions.questions import Asking
+from bridge.outbound.actions.searching import Searching
 from bridge.outbound.actions.uploader import Uploader
 from bridge.outbound.asker import Asker
 from bridge.outbound.delivery import Delivery
@@ -48,6 +51,7 @@ from bridge.outbound.recent_sends import RecentSends
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules.values import Chat
 from bridge.store import pairing as pairings
+from bridge.store.charges import Charges
 from bridge.store.chats import Chats
 from bridge.store.claims import Claims
 from bridge.store.database import Database
@@ -59,6 +63,7 @@ from bridge.store.pairing import Pairing
 from bridge.store.plans import Plans
 from bridge.store.questions import Questions
 from bridge.store.status import Status
+from bridge.store.transcripts import Transcripts
 from bridge.store.unreadable import UnreadableFrames
 from bridge.store.verdicts import Verdicts
 from bridge.turns.states import Move
@@ -93,8 +98,8 @@ class Bridge:
         self.clock = Clock()
         self._build_store()
         self._build_service()
-        self._build_outbound()
         self._build_inbound()
+        self._build_outbound()
 
     # fmt: off
     def _build_store(self) -> None:
@@ -107,6 +112,8 @@ class Bridge:
         self.questions = Questions(self.database, self.notices)
         self.verdicts = Verdicts(sql)
         self.plans = Plans(sql)
+        self.charges = Charges(sql)
+        self.transcripts = Transcripts(sql)
         self.unreadable = UnreadableFrames(sql)
         self.claims = Claims(self.home)
         self.turns = Turns(self.home, self.database, self.disk, self.tasks)
@@ -119,6 +126,29 @@ class Bridge:
         self.rest = Rest(self.tokens)
         self.directory = Directory(self.pairing, self.settings, self.rest, Rest(self.tokens), self.chats,
                                    self.history, self.facts, self.database, self.disk, self.tasks)
+
+    def _build_inbound(self) -> None:
+        space = DownloadSpace(self.home, self.settings.now.downloads_mb << 20)
+        downloader = Downloader(self.settings.now.media_url, self.home.scratch, space)
+        files = Attachments(self.home.downloads, downloader, space, self.history, self.transcripts)
+        voice_notes = VoiceNotes(self._transcriber(), files, self.transcripts, self.disk)
+        surroundings = Surroundings(self.settings, self.history, self.facts)
+        budget = Budget(self.identity.owner, self.settings, self.charges, self.directory, self.facts, self.notices,
+                        self.clock)
+        waking = Waking(self.settings, self.directory, self.history, self.chats, budget)
+        self.composer = Composer(self.identity, self.settings, self.history, surroundings, self.directory, files)
+        maker = TurnMaker(self.identity.owner_chat, self.history, surroundings, self.directory, waking, files,
+                          voice_notes, self.composer, self.turns, self.clock, self.disk)
+        self.held = HeldMessages(self.history, self.directory, self.catchup, self.clock, self.disk, self.tasks)
+        readiness = Readiness(self.identity.owner, self.directory, self.chats)
+        self.batches = Batches(self.history, self.directory, readiness, self.held, waking, maker, self.catchup,
+                               self.clock, self.tasks)
+        self.commands = CommandQueue(self.history, self.notices, self.disk)
+        triage = Triage(self.identity, self.settings, self.directory, self.history, self.chats,
+                        self.facts, Answering(self.identity, self.questions), self.clock)
+        self.server_news = ServerNews(self.settings, self.verdicts, self.unreadable, self.notices, self.facts)
+        self.intake = Intake(triage, self.server_news, self.directory, self.held, self.batches, self.commands,
+                             files, self.catchup, self.database, self.disk)
 
     def _build_outbound(self) -> None:
         self.queues = Queues()
@@ -138,6 +168,7 @@ class Bridge:
             **Conversations(self.settings, self.chats, self.directory, destinations, self.delivery, approvals,
                             self.rest).handlers,
             **asking.handlers,
+            **Searching(self.home.database, self.settings, self.history, self.chats, self.composer.lines).handlers,
             **orchestration.handlers,
             **Planner(self.identity, self.plans, self.history, self.chats, self.directory, orchestration,
                       self.delivery, self.rest, self.clock, self.disk).handlers,
@@ -145,27 +176,14 @@ class Bridge:
         self.dispatcher = Dispatcher(handlers, self.queues, destinations, self.claims, self.recent_sends,
                                      self.turns, self.connection, self.disk, self.tasks)
         self.outbox = Outbox(self.home.outbox, self.claims, self.dispatcher, self.turns, self.disk, self.tasks)
-
-    def _build_inbound(self) -> None:
-        space = DownloadSpace(self.home, self.settings.now.downloads_mb << 20)
-        downloader = Downloader(self.settings.now.media_url, self.home.scratch, space)
-        files = Attachments(self.home.downloads, downloader, space, self.history)
-        surroundings = Surroundings(self.settings, self.history, self.facts)
-        waking = Waking(self.settings, self.directory, self.history, self.chats)
-        self.composer = Composer(self.identity, self.settings, self.history, surroundings, self.directory, files)
-        maker = TurnMaker(self.identity.owner_chat, self.history, surroundings, self.directory, waking, files,
-                          self.composer, self.turns, self.clock, self.disk)
-        self.held = HeldMessages(self.history, self.directory, self.catchup, self.clock, self.disk, self.tasks)
-        readiness = Readiness(self.identity.owner, self.directory, self.chats)
-        self.batches = Batches(self.history, self.directory, readiness, self.held, waking, maker, self.catchup,
-                               self.clock, self.tasks)
-        self.commands = CommandQueue(self.history, self.notices, self.disk)
-        triage = Triage(self.identity, self.settings, self.directory, self.history, self.chats,
-                        self.facts, Answering(self.identity, self.questions), self.clock)
-        self.server_news = ServerNews(self.settings, self.verdicts, self.unreadable, self.notices, self.facts)
-        self.intake = Intake(triage, self.server_news, self.directory, self.held, self.batches, self.commands,
-                             files, self.catchup, self.database, self.disk)
     # fmt: on
+
+    def _transcriber(self) -> Transcribe | None:
+        if not self.settings.now.transcribe_cmd:
+            return None
+        from bridge.hosts.transcriber import Transcriber
+
+        return Transcriber(self.home, self.settings.now.transcribe_cmd).transcribe
 
     async def start(self) -> None:
         """Finishes what the last run left half done, and then starts every part."""
@@ -193,7 +211,7 @@ class Bridge:
 
         spawn(follow_env_file(self.home, self.settings, self.status))
         spawn(keep_folders(self.home, self.database))
-        tables = (self.turns, self.verdicts, self.plans, self.questions, self.unreadable)
+        tables = (self.turns, self.verdicts, self.plans, self.questions, self.charges, self.unreadable)
         retention = Retention(
             self.home, self.settings, self.history, self.facts.forgotten_through, tables, self.catchup,
             self.clock, self.database, self.disk,

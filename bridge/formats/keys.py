@@ -155,6 +155,7 @@ PATH = matching("a path", r"[^\x00]{1,4096}", str)
 USER = an_id("usr_", "a user id")
 GROUP = an_id("cnv_", "a conversation id")
 AGENT = an_id("agt_", "an agent id")
+QUERY = matching("some words, of up to 1,000 characters in all", r"[\s\S]{0,1000}")
 QUESTION = matching("a question of up to 20,000 characters", r"[\s\S]{1,20000}")
 _CHOICE_LIST = list_of(matching("one line", ".{1,200}"), 2, 9)
 CHOICES = KeyType(

@@ -42,6 +42,9 @@ class Reader(NamedTuple):
     host_rules: str = ""
     opens_files: bool = True  # A host that cannot is shown no path into the home.
     is_steering: bool = False  # The host is in the middle of a turn, and needs only the new messages.
+    reminder: str = ""  # If its session has had the standing text, this takes that text's place.
+    pictures: Sequence[str] = ()  # the paths of those that it is handed as image input
+    refused_pictures: Sequence[str] = ()
 
 
 class Rendered(NamedTuple):
@@ -68,8 +71,7 @@ def render(
         spare = LIMIT - len(STEERING) - 2
         new = transcript.render("New", messages, spare, spare, QUOTE_LIMIT)
         return new._replace(text=f"{STEERING}\n\n{new.text}")
-    rules = GROUP_RULES if room["type"] == "group" else DIRECT_RULES
-    sections = [rules, reader.host_rules, _identity(agent, room)]
+    sections = [reader.reminder or standing_text(agent, room, reader.host_rules)]
     for heading, lines in (("Earlier", context), ("Said meanwhile", meanwhile)):
         sections.append(
             transcript.render(heading, lines, CONTEXT_LIMIT, CONTEXT_MESSAGE_LIMIT, SHORT_QUOTE_LIMIT).text
@@ -79,15 +81,25 @@ def render(
     return Rendered("\n\n".join(filter(None, [*sections, new.text])), new.is_whole)
 
 
+def standing_text(agent: Self, room: Room, host_rules: str) -> str:
+    """Returns the part of a prompt that stays the same from turn to turn."""
+    return f"{fixed_rules(room['type'] == 'group', host_rules)}\n\n{_identity(agent, room)}"
+
+
+def fixed_rules(is_group: bool, host_rules: str) -> str:
+    """Returns the rules alone. No word of them comes from a chat."""
+    return "\n\n".join(filter(None, [GROUP_RULES if is_group else DIRECT_RULES, host_rules]))
+
+
 def _identity(agent: Self, room: Room) -> str:
     lines = [f"Your name is {_name(agent['name'])}."]
     if agent["behavior"].strip():
-        lines += ["Your behavior, from your owner:", _standing_text(agent["behavior"])]
+        lines += ["Your behavior, from your owner:", _quoted_instructions(agent["behavior"])]
     if room["type"] == "group":
         lines.append(f"The group is {_name(room['title'] or '')}.")
         if description := (room["description"] or "").strip():
             lines[-1] += " " + OWNERSHIP[room["owned_by"] or "unknown"]
-            lines.append(_standing_text(description))
+            lines.append(_quoted_instructions(description))
     return "\n".join(lines)
 
 
@@ -207,13 +219,24 @@ class _Transcript:
         return ", ".join(whom) or "the room"
 
     def _file(self, file: File, label: str = "") -> str:
+        named = f"{label}{file['kind']} {_name(file['name'])}"
+        place = f" at {file['path']}" if file["path"] and self._reader.opens_files else ""
+        if "transcript" in file:
+            words = _quoted_lines(file["transcript"]) or "[no words]"
+            return f"[{named}{place}, in a machine's transcript, which may be wrong:]\n{words}"
+        if file["kind"] == "audio":
+            cause = file.get("transcript_error") or file.get("error")
+            because = f" ({_name(cause, 200)})" if cause else ""
+            return f"[{named}{place}, which you cannot hear{because}: do not guess at its content]"
         if not file["path"]:
-            place = f"not fetched: {_name(file.get('error', ''), 200)}"
-        elif self._reader.opens_files:
-            place = f"at {file['path']}"
-        else:
-            place = "which you cannot open: do not guess at its content"
-        return f"[{label}{file['kind']} {_name(file['name'])} {place}]"
+            return f"[{named} not fetched: {_name(file.get('error', ''), 200)}; do not guess at its content]"
+        if file["path"] in self._reader.pictures:
+            return (
+                f"[{named}{place}, shown to you as picture {self._reader.pictures.index(file['path']) + 1}]"
+            )
+        if file["path"] in self._reader.refused_pictures:
+            return f"[{named}, which you cannot see: do not open it or guess at its content]"
+        return f"[{named}{place or ' which you cannot open: do not guess at its content'}]"
 
 
 def _offset(moment: datetime) -> str:
@@ -236,7 +259,7 @@ def _quoted_lines(text: str) -> str:
     return "> " + plain_text(text).replace("\n", "\n> ") if text else ""
 
 
-def _standing_text(text: str) -> str:
+def _quoted_instructions(text: str) -> str:
     return _clip(
         _quoted_lines(text[:INSTRUCTIONS_LIMIT]), INSTRUCTIONS_LIMIT, max(0, len(text) - INSTRUCTIONS_LIMIT)
     )

@@ -99,7 +99,7 @@ class OwnerQuestion(Request):
 class ChatRequest(Request):
     """A request for one chat, which it names by a turn, by its id or by a friend's id."""
 
-    destination_keys = ("turn", "chat_id", "user_id")
+    destination_keys: ClassVar[tuple[str, ...]] = ("turn", "chat_id", "user_id")
 
     turn: Annotated[str | None, keys.TURN] = None
     chat_id: Annotated[str | None, keys.CHAT] = None

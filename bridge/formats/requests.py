@@ -99,6 +99,25 @@ class Withdraw(Request):
         return False
 
 
+class SearchHistory(ChatRequest):
+    """Search the stored messages of every chat, or of one. They are other people's words."""
+
+    action = "history"
+    destination_keys = ()
+
+    query: Annotated[str, keys.QUERY] = ""
+    before: Annotated[str | None, keys.TOKEN] = None
+    limit: Annotated[int, keys.whole_number(1, 200)] = 50
+
+    @property
+    def queue(self) -> str | None:
+        return self.action
+
+    @property
+    def needs_connection(self) -> bool:
+        return False
+
+
 class ListConversations(Request):
     """List every conversation."""
 
@@ -155,7 +174,7 @@ class LeaveGroup(ChatRequest):
 
 
 _REQUESTS: list[type[Request]] = [
-    *(Send, React, Typing, Ask, Withdraw),
+    *(Send, React, Typing, Ask, Withdraw, SearchHistory),
     *(
         ListConversations,
         ListFriends,

@@ -27,6 +27,9 @@ class File(TypedDict):
     url: str
     path: str | None
     error: NotRequired[str]
+    duration_ms: NotRequired[int]
+    transcript: NotRequired[str]
+    transcript_error: NotRequired[str]
 
 
 class Quote(TypedDict):

@@ -38,6 +38,9 @@ class BetweenRuns:
     def session(self, session_id: str) -> None:
         """Ignores it. The run that began the session has stored it."""
 
+    def compacted(self) -> None:
+        """Ignores it. The standing text is sent again now and then in any case."""
+
     def tool(self, step: str) -> None:
         """Ignores it. Only a run reports progress."""
 

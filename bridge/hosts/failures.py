@@ -71,9 +71,9 @@ class Failures:
         # It can quote a guest, so it must never become context in the one chat that has tools.
         self._tell(fact, [*told, cause], "\n".join(paragraphs), is_context=False)
 
-    def report_new_session(self, chat: Chat) -> None:
+    def report_new_session(self, chat: Chat, cause: str) -> None:
         place = self._directory.place(chat)
-        text = f"The session in {place} had outgrown the model, so I started a new one. It remembers less."
+        text = f"The session in {place} {cause}, so I started a new one. It remembers less."
         self._notices.add(text, is_context=False)
 
     def report_empty_answer(self) -> None:

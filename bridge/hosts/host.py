@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from bridge.formats.turn import Trust
+from bridge.hosts.pictures import Picture
 from bridge.rules.permissions import Permission
 from bridge.store.usage import Used
 
@@ -20,6 +21,8 @@ class Prompt(NamedTuple):
     session: str | None = None  # the CLI's id of the session to go on with
     model: str = ""
     earlier_model: str | None = ""  # the one that we last chose for this session, or None if that is unknown
+    pictures: Sequence[Picture] = ()
+    rules: str = ""  # the fixed part of the text, for a system prompt, which outlasts any compaction
 
     @property
     def resets_model(self) -> bool:
@@ -43,6 +46,13 @@ class HostFailed(Exception):
     def __init__(self, cause: str, detail: str = "") -> None:
         super().__init__(cause)
         self.detail = detail
+
+
+class TimedOut(HostFailed):
+    """The host ran out of time."""
+
+    def __init__(self, seconds: float, detail: str = "") -> None:
+        super().__init__(f"it timed out after {seconds:.0f} s (CLAW_HOST_TIMEOUT)", detail)
 
 
 class StaleSession(HostFailed):
@@ -75,6 +85,9 @@ class Events(Protocol):
 
     def session(self, session_id: str) -> None:
         """Names the session that a later prompt can go on with."""
+
+    def compacted(self) -> None:
+        """Says that the CLI has put a summary in place of the session's earlier messages."""
 
     def tool(self, step: str) -> None:
         """Says that the model has called a tool. `step` names it with its command or path, if that is known."""

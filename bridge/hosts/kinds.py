@@ -4,7 +4,8 @@ from bridge.basics.tasks import Tasks
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.hosts.failures import GuestsRefused
-from bridge.hosts.host import Events, Host
+from bridge.hosts.host import Events, Host, Prompt
+from bridge.hosts.live import once
 from bridge.hosts.live.host import LiveHost
 from bridge.hosts.presets.table import PRESETS
 from bridge.hosts.projects import Choices
@@ -28,10 +29,13 @@ class Hosts:
         self._settings = settings
         self._owner_chat = owner_chat
         self._choices = choices
+        self._tasks = tasks
         preset = PRESETS.get(settings.preset)
         self.live: LiveHost | None = None
         if preset and preset.runs_live(settings):
-            self.live = LiveHost(preset.channel, self.owners_place, between_runs, tasks)
+            self.live = LiveHost(
+                preset.channel, lambda: self.owners_place()._replace(lock_name="live"), between_runs, tasks
+            )
 
     def owners_place(self) -> Workplace:
         return Workplace(self._home, self._settings, self._owner_chat, self._choices.project)
@@ -49,7 +53,20 @@ class Hosts:
                 f"the {settings.preset} preset answers only your direct chat. "
                 "CLAW_PRESET_GUESTS=on changes that; read the page on security first"
             )
-        return self.live if has_tools and self.live else SingleRun(place, PRESETS[settings.preset].answer)
+        return self.live if has_tools and self.live else SingleRun(place, self._answer_once)
+
+    def takes_pictures(self, has_tools: bool) -> bool:
+        preset = PRESETS.get(self._settings.preset)
+        if preset and has_tools and preset.pictures_need_channel:
+            return not preset.channel.cannot_honour(self._settings.preset_args)
+        return preset is not None
+
+    async def _answer_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
+        preset = PRESETS[self._settings.preset]
+        if prompt.pictures and preset.pictures_need_channel:
+            await once.answer(preset.channel, self._tasks, place, prompt, events)
+        else:
+            await preset.answer(place, prompt, events)
 
     async def close_live(self) -> bool:
         """Closes the owner's CLI, and returns whether that ended any background work."""

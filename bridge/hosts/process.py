@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.waiting import until
-from bridge.hosts.host import HostFailed
+from bridge.hosts.host import HostFailed, TimedOut
 from bridge.store.lock import try_lock
 
 STDERR_KEPT = 16_384
@@ -109,7 +109,7 @@ async def run(command: Command, stdin: str, on_output: OnOutput | None, seconds:
         objection.detail = objection.detail or program.ended.stderr
         raise objection
     if not in_time:
-        raise HostFailed(f"it timed out after {seconds:.0f} s (CLAW_HOST_TIMEOUT)", program.ended.stderr)
+        raise TimedOut(seconds, program.ended.stderr)
     return program.ended
 
 

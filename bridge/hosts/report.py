@@ -49,9 +49,13 @@ class Report:
         self.has_acted = False  # It has called a tool or given an answer, so the run must not be repeated.
         self.said_something = False
         self.chose_silence = False
+        self.was_compacted = False
 
     def session(self, session_id: str) -> None:
         self._on_session(session_id)
+
+    def compacted(self) -> None:
+        self.was_compacted = True
 
     def tool(self, step: str) -> None:
         self.has_acted = True

@@ -4,24 +4,24 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 from bridge.basics.tasks import Tasks
 from bridge.basics.text import one_line
 from bridge.basics.waiting import Changes
 from bridge.hosts.answers import Answers
+from bridge.hosts.attempts import Attempts
 from bridge.hosts.failures import Failures
-from bridge.hosts.host import Host, HostFailed, Owner, Prompt, SessionTooLong, StaleSession
+from bridge.hosts.host import Host, HostFailed, Owner, Prompt, SessionTooLong, TimedOut
 from bridge.hosts.kinds import Hosts
 from bridge.hosts.pace import Pace
 from bridge.hosts.prompts import Prompts, RunPrompt
 from bridge.hosts.report import Report
-from bridge.hosts.sessions import Sessions
+from bridge.hosts.sessions import RunSession, Sessions
 from bridge.outbound.recent_sends import RecentSends
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules.values import Chat
 from bridge.store.disk import Disk
-from bridge.store.facts import StoredSession
+from bridge.store.facts import Seen
 from bridge.store.usage import Used
 from bridge.turns.records import TurnRecord, lowest_trust
 from bridge.turns.states import Move
@@ -63,7 +63,6 @@ class Run:
         self._hosts = hosts
         self._prompts = prompts
         self._answers = answers
-        self._sessions = sessions
         self._failures = failures
         self._pace = pace
         self._recent_sends = recent_sends
@@ -76,7 +75,8 @@ class Run:
         self._trust = lowest_trust(self._records)
         self._has_tools = chat.id == owner_chat and self._trust == "owner"
         # Nobody else's words may enter the session that has tools.
-        self._keeps_session = self._has_tools or chat.id != owner_chat
+        self._session = RunSession(sessions, chat.id, is_kept=self._has_tools or chat.id != owner_chat)
+        self._with_pictures = hosts.takes_pictures(self._has_tools)
         self._report = new_report(chat, new_owner(self._await_steering), self._on_session, self._reply_to)
         self.activity = self._report.activity
 
@@ -100,7 +100,7 @@ class Run:
             self._work.cancel()
 
     def forget_session(self) -> None:
-        self._keeps_session = False
+        self._session.is_kept = False
 
     async def takes_steering(self) -> bool:
         """Waits until the host is at work, and returns whether it is a live one."""
@@ -111,21 +111,31 @@ class Run:
         """Adds the oldest of these turns to the run. Returns the ids of those that it took."""
         async with self._steering:
             host, records = self._host, self._prompts.that_fit(self.chat, records, self._has_tools)
-            if not (host and self._keeps_session and lowest_trust(records) == "owner"):
+            if not (host and self._session.is_kept and lowest_trust(records) == "owner"):
                 return []
             try:
-                added = self._prompts.build(self.chat, records, self._has_tools, is_steering=True)
+                added = self._prompts.build(
+                    self.chat,
+                    records,
+                    self._has_tools,
+                    self._shown.seen,
+                    with_pictures=self._with_pictures,
+                    is_steering=True,
+                )
             except HostFailed:
                 return []  # It gets a run of its own, which reports the failure.
             turn_ids = [record.id for record in records]
             if self._is_stopped or not added.text:
                 return []
             await self._turns.move(turn_ids, Move.RUN_STARTS)
-            if not host.steer(Prompt(added.text, self._turns.path(turn_ids[-1]), "owner")):
+            if not host.steer(
+                Prompt(added.text, self._turns.path(turn_ids[-1]), "owner", pictures=added.pictures)
+            ):
                 await self._turns.move(turn_ids, Move.RUN_HANDS_BACK)
                 return []
             self._records = [*self._records, *records]
-            self._shown.message_ids.extend(added.message_ids)
+            self._shown = self._shown.steered_by(added)
+            self._note_pictures()
             self._changes.announce()
         for record in records:
             self._tasks.spawn(self._answers.react(self.chat, record.last_message_id, "👀"))
@@ -160,7 +170,8 @@ class Run:
     async def _work_to_the_end(self) -> None:
         began, failure = time.monotonic(), None
         try:
-            await self._ask_the_host()
+            attempts = Attempts(self.chat, self._session, self._report, self._failures, self._disk)
+            await attempts.make(self._prompt, self._drop_pictures)
         except (OSError, UnicodeError) as error:
             failure = HostFailed(f"its files could not be prepared: {error}")
         except HostFailed as error:
@@ -171,35 +182,25 @@ class Run:
         summary = f"Turn {', '.join(self.turn_ids)} in {self.chat.id}, after {time.monotonic() - began:.1f} s"
         log.log(logging.WARNING if failure else logging.INFO, "%s: %s", summary, outcome)
 
-    async def _ask_the_host(self) -> None:
-        """Prompts the host, and does so once more in a new session if the old one is lost or too long."""
-        session = self._sessions.get(self.chat.id) if self._keeps_session else None
-        try:
-            await self._prompt(session, is_repeat=False)
-        except StaleSession:
-            log.info("The CLI no longer knows the session of %s. Starting a new one.", self.chat.id)
-            await self._disk.commit(partial(self._store_session, None))
-            await self._prompt(None)
-        except SessionTooLong:
-            await self._disk.commit(partial(self._store_session, None))
-            if not session or self._report.has_acted:
-                raise  # Work that is half done is never repeated unasked.
-            await self._disk.commit(partial(self._failures.report_new_session, self.chat))
-            await self._prompt(None)
-
-    async def _prompt(self, session: StoredSession | None, *, is_repeat: bool = True) -> None:
-        host = self._hosts.for_chat(self.chat.id, self._has_tools)
-        self._shown = self._prompts.build(self.chat, self._records, self._has_tools)
-        if not self._shown.text or self._is_stopped:
+    async def _prompt(self) -> None:
+        host, session = self._hosts.for_chat(self.chat.id, self._has_tools), self._session
+        shown = self._shown = self._prompts.build(
+            self.chat, self._records, self._has_tools, session.seen, with_pictures=self._with_pictures
+        )
+        if not shown.text or self._is_stopped:
             return
-        if self._shown.addressed:
+        if shown.addressed:
             self._typing.start(self.chat, "run")
-        if not is_repeat:
+        if not self._host:  # A repeat is not another run.
             self._report.used(Used(runs=1))
         turn_file, model = self._turns.path(self.turn_ids[-1]), self._hosts.model_for(self._has_tools)
-        prompt = Prompt(self._shown.text, turn_file, self._trust, model=model)
-        if session:
-            prompt = prompt._replace(session=session.id, earlier_model=session.model)
+        prompt = Prompt(
+            shown.text, turn_file, self._trust, model=model, pictures=shown.pictures, rules=shown.rules
+        )
+        session.first_words = shown.first_words
+        if session.stored:
+            prompt = prompt._replace(session=session.stored.id, earlier_model=session.stored.model)
+            self._note_pictures()
         self._host = host
         self._changes.announce()
         if not host.is_live:
@@ -210,17 +211,22 @@ class Run:
                 await host.prompt(prompt, self._report)
         except TimeoutError:
             await host.cancel()
-            raise HostFailed(f"it timed out after {self._pace.limit} s (CLAW_HOST_TIMEOUT)") from None
+            raise TimedOut(self._pace.limit) from None
+
+    def _drop_pictures(self) -> bool:
+        self._with_pictures = False
+        return bool(self._shown.pictures)
+
+    def _note_pictures(self) -> None:
+        if self._shown.pictures and self._session.stored:
+            self._on_session(self._session.stored.id)
 
     def _on_session(self, session_id: str) -> None:
         """Stores the session at once, so that it outlasts a stop, a failure or a crash."""
-        session = StoredSession(session_id, self._hosts.model_for(self._has_tools))
-        if session != self._sessions.get(self.chat.id):
-            self._tasks.spawn(self._disk.commit_unsynced(partial(self._store_session, session)))
-
-    def _store_session(self, session: StoredSession | None) -> None:
-        if self._keeps_session:
-            self._sessions.put(self.chat.id, session, self._shown.first_words)
+        if self._session.named(
+            session_id, self._hosts.model_for(self._has_tools), bool(self._shown.pictures)
+        ):
+            self._tasks.spawn(self._disk.commit_unsynced(self._session.store))
 
     def _reply_to(self) -> str | None:
         is_wanted = not self._is_stopped and not self._prompts.all_recalled(self._shown.message_ids)
@@ -239,6 +245,8 @@ class Run:
 
         def record() -> None:
             self._failures.forget()
+            if self._shown.text:
+                self._session.put_seen(Seen() if report.was_compacted else self._shown.seen)
             if self._has_tools:
                 self._failures.report_refusals(report.refused_tools)
             if self._has_tools and not (answered or own_sends or report.chose_silence):
@@ -258,7 +266,7 @@ class Run:
         def record() -> None:
             self._failures.report(self.chat, failure)
             if isinstance(failure, SessionTooLong):
-                self._store_session(None)
+                self._session.put(None)
 
         self._is_ending = True
         await self._turns.move(self.turn_ids, Move.RUN_FAILS, record)

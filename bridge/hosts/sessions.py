@@ -3,7 +3,7 @@
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.hosts.projects import Choices
-from bridge.store.facts import Fact, Facts, StoredSession
+from bridge.store.facts import Fact, Facts, Seen, StoredSession
 
 TITLES_KEPT = 100
 
@@ -48,3 +48,41 @@ class Sessions:
 
     def _in_project(self, project: str) -> Fact[StoredSession]:
         return self._facts.session(self._settings.preset, f"{self._owner_chat} in {project}")
+
+
+class RunSession:
+    """The session that one run works in. Changes show here at once, and are stored by whoever commits them."""
+
+    def __init__(self, sessions: Sessions, chat_id: str, is_kept: bool) -> None:
+        self._sessions = sessions
+        self._chat_id = chat_id
+        self.is_kept = is_kept
+        self.stored = sessions.get(chat_id) if is_kept else None
+        self.first_words = ""
+
+    @property
+    def seen(self) -> Seen:
+        return self.stored.seen if self.stored else Seen()
+
+    @property
+    def has_pictures(self) -> bool:
+        return bool(self.stored and self.stored.has_pictures)
+
+    def named(self, session_id: str, model: str, got_pictures: bool) -> bool:
+        """Takes the id that the CLI has given, and returns whether there is anything new to store."""
+        known = self.stored
+        seen = known.seen if known and known.id == session_id else Seen()
+        self.stored = StoredSession(session_id, model, self.has_pictures or got_pictures, seen)
+        return self.stored != known
+
+    def put(self, session: StoredSession | None) -> None:
+        self.stored = session
+        self.store()
+
+    def put_seen(self, seen: Seen) -> None:
+        if self.stored:
+            self.put(self.stored._replace(seen=seen))
+
+    def store(self) -> None:
+        if self.is_kept:
+            self._sessions.put(self._chat_id, self.stored, self.first_words)

@@ -17,6 +17,7 @@ from bridge.inbound.downloader import Downloader
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Attachment, Message
 from bridge.store.history import History
+from bridge.store.transcripts import Transcripts
 
 TURN_FILES = 20
 ERRORS_KEPT = 1000
@@ -26,20 +27,37 @@ NOT_FETCHED = f"only a turn that wakes the host fetches files, and at most {TURN
 class Attachments:
     """Has a turn's files downloaded, and says where each one is or why it is missing."""
 
-    def __init__(self, folder: Path, downloader: Downloader, space: DownloadSpace, history: History) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        downloader: Downloader,
+        space: DownloadSpace,
+        history: History,
+        transcripts: Transcripts,
+    ) -> None:
         self._folder = folder
         self._downloader = downloader
         self._space = space
         self._history = history
+        self._transcripts = transcripts
         self._errors: dict[str, str] = {}  # by path
 
     def describe(self, message: Message) -> list[File]:
         described = []
-        for path, attachment in self._places(message):
-            kind, name, mime, size, url = attachment[:5]
+        has_audio = any(attachment.kind == "audio" for attachment in message.attachments)
+        transcripts = self._transcripts.of(message.id) if has_audio else {}
+        for position, (path, attachment) in enumerate(self._places(message)):
+            kind, name, mime, size, url, duration_ms = attachment
             file = File(kind=kind, name=name, mime=mime, size=size, url=url, path=path)
             if not os.path.isfile(path):
                 file["path"], file["error"] = None, self._errors.get(path, NOT_FETCHED)
+            if kind == "audio" and duration_ms is not None:
+                file["duration_ms"] = duration_ms
+            if transcript := transcripts.get(position):
+                if transcript.error:
+                    file["transcript_error"] = transcript.error
+                else:
+                    file["transcript"] = transcript.text or ""
             described.append(file)
         return described
 

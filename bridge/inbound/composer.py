@@ -14,6 +14,7 @@ from bridge.inbound.surroundings import Surroundings
 from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
 from bridge.rules.values import EVERYONE, Chat, Message, Stored
+from bridge.store.facts import Seen
 from bridge.store.history import History
 from bridge.store.pairing import Identity
 
@@ -58,10 +59,10 @@ class Composer:
         }
 
     def prompt_now(
-        self, chat: Chat, turns: Sequence[Turn], first: int, last: int, reader: Reader
+        self, chat: Chat, turns: Sequence[Turn], first: int, last: int, reader: Reader, seen: Seen
     ) -> Rendered:
         """Returns one prompt for these turns as things stand now. It is empty if all their messages are recalled."""
-        messages = self._unrecalled([line for turn in turns for line in turn["messages"]])
+        messages = self.new_messages(turns)
         if not messages:
             return Rendered("", True)
         context = self._unrecalled(turns[0]["context"])
@@ -70,7 +71,14 @@ class Composer:
         shown = {line["id"] for line in messages}
         said = self.lines(*self._surroundings.meanwhile(chat, first, last))
         meanwhile = [line for line in said if line["id"] not in shown]
+        context, meanwhile = self._unseen(context, seen), self._unseen(meanwhile, seen)
         return prompt.render(self._agent(), self._room(chat), context, messages, meanwhile, reader)
+
+    def new_messages(self, turns: Sequence[Turn]) -> list[Line]:
+        return self._unrecalled([line for turn in turns for line in turn["messages"]])
+
+    def standing_text(self, chat: Chat, host_rules: str) -> str:
+        return prompt.standing_text(self._agent(), self._room(chat), host_rules)
 
     def lines(self, rows: Sequence[Stored], quoted: Mapping[str, Message]) -> list[Line]:
         """Returns messages in the shape that a turn gives them."""
@@ -115,6 +123,18 @@ class Composer:
             if (quote := line["reply_to"]) and self._history.reason(quote["id"]) is Reason.RECALLED:
                 line["reply_to"] = Quote(id=quote["id"], text=None)
         return kept
+
+    def _unseen(self, lines: list[Line], seen: Seen) -> list[Line]:
+        """Leaves out what a session has been sent, and what it said itself."""
+
+        def is_seen(line: Line) -> bool:
+            n = self._history.number_of(line["id"])
+            if line["sender"]["kind"] != "self":
+                return n <= seen.through
+            answered = self._history.answered_through(line["id"])
+            return n <= seen.own_through or (answered is not None and answered <= seen.through)
+
+        return [line for line in lines if not is_seen(line)] if seen.through else lines
 
     def _agent(self) -> Self:
         agent = self._directory.agent

@@ -1,6 +1,7 @@
 """A batch that is due becomes a turn."""
 
 import contextlib
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from bridge.directory.directory import Directory
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.composer import Composer
 from bridge.inbound.surroundings import Surroundings
+from bridge.inbound.voice_notes import VoiceNotes
 from bridge.inbound.waking import Waking
 from bridge.rules.batch import is_addressed
 from bridge.rules.values import Chat, Stored
@@ -30,6 +32,7 @@ class TurnMaker:
         directory: Directory,
         waking: Waking,
         files: Attachments,
+        voice_notes: VoiceNotes,
         composer: Composer,
         turns: Turns,
         clock: Clock,
@@ -41,6 +44,7 @@ class TurnMaker:
         self._directory = directory
         self._waking = waking
         self._files = files
+        self._voice_notes = voice_notes
         self._composer = composer
         self._turns = turns
         self._clock = clock
@@ -48,23 +52,26 @@ class TurnMaker:
 
     async def make(self, chat: Chat, batch: list[Stored]) -> None:
         async with contextlib.AsyncExitStack() as files:
-            if self._surroundings.may_have_files(chat, batch) and self._will_wake(chat, batch):
-                await files.enter_async_context(self._fetched(chat, batch))
+            if self._surroundings.may_have_files(chat, batch) and not self._waking.stopped(chat, batch):
+                decision = self._waking.decide(chat, batch)
+                if decision.wake:
+                    files.enter_context(self._waking.promising(chat, decision))
+                    await files.enter_async_context(self._fetched(chat, batch))
             staged, decisions = await self._disk.write(partial(self._stage, chat.id, batch))
             if staged:
                 await self._turns.deliver(staged)
         log_decisions(decisions, f", turn {staged.stem}" if staged else "")
 
-    def _will_wake(self, chat: Chat, batch: list[Stored]) -> bool:
-        return not self._waking.stopped(chat, batch) and self._waking.decide(chat, batch).wake
-
-    def _fetched(self, chat: Chat, batch: list[Stored]) -> contextlib.AbstractAsyncContextManager[None]:
-        """Fetches the files of the new messages, of those that they quote, and of the context."""
+    @contextlib.asynccontextmanager
+    async def _fetched(self, chat: Chat, batch: list[Stored]) -> AsyncIterator[None]:
+        """Fetches the files of the new messages, of those that they quote and of the context, and hears any notes."""
         context, quoted = self._surroundings.of(chat, batch)
         new = [stored.message for stored in batch]
-        new += [quoted[message.reply_to] for message in new if message.reply_to in quoted]
-        earlier = [stored.message for stored in reversed(context)]
-        return self._files.fetched(new, earlier, for_owner=chat.id == self._owner_chat)
+        originals = [quoted[message.reply_to] for message in new if message.reply_to in quoted]
+        earlier, for_owner = [stored.message for stored in reversed(context)], chat.id == self._owner_chat
+        async with self._files.fetched([*new, *originals], earlier, for_owner=for_owner):
+            await self._voice_notes.transcribe([*originals, *new], for_owner=for_owner)
+            yield
 
     def _stage(self, chat_id: str, taken: list[Stored]) -> tuple[Path | None, list[Decided]]:
         """Checks the batch again and commits the result. It does not await, so no recall can slip in between."""
@@ -85,7 +92,7 @@ class TurnMaker:
 
         def assign_messages() -> None:
             self._history.mark(((stored.n, reason) for stored, reason in outcomes), record.id)
-            self._waking.record(chat, decision)
+            self._waking.record(chat, batch, decision)
 
         staged = self._turns.stage(turn, record, alongside=assign_messages)
         return staged, [(stored.message.id, chat_id, reason) for stored, reason in outcomes]

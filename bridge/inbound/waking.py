@@ -1,7 +1,10 @@
 """Whether a batch wakes the host. The rule is `rules/wake.py`; this gathers the facts that it takes."""
 
+from contextlib import AbstractContextManager
+
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
+from bridge.inbound.budget import Budget
 from bridge.rules import gate, wake
 from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
@@ -16,11 +19,14 @@ class Waking:
     The door is CLAW_AGENT_DOOR, by which another agent can wake the host once for each human line.
     """
 
-    def __init__(self, settings: LiveSettings, directory: Directory, history: History, chats: Chats) -> None:
+    def __init__(
+        self, settings: LiveSettings, directory: Directory, history: History, chats: Chats, budget: Budget
+    ) -> None:
         self._settings = settings
         self._directory = directory
         self._history = history
         self._chats = chats
+        self._budget = budget
 
     def stopped(self, chat: Chat, batch: list[Stored]) -> Reason | None:
         """Returns why the batch makes no turn at all. Mute and mode may have changed since it began."""
@@ -45,9 +51,21 @@ class Waking:
         senders = {stored.message.sender_id for stored in batch}
         kinds = {sender: self._directory.who(sender).kind for sender in senders}
         door = self._door(chat, senders) if self._needs_door(chat, batch) else None
-        return wake.decide(batch, kinds, self._directory.settings_for(chat), door)
+        return wake.decide(
+            batch, kinds, self._directory.settings_for(chat), door, self._budget.allowance(chat, senders)
+        )
 
-    def record(self, chat: Chat, decision: wake.Decision) -> None:
+    def promising(self, chat: Chat, decision: wake.Decision) -> AbstractContextManager[None]:
+        return self._budget.promising(chat, decision.charge.payer)
+
+    def record(self, chat: Chat, batch: list[Stored], decision: wake.Decision) -> None:
+        payer, refused = decision.charge
+        if payer:
+            self._budget.spend(chat, payer)
+        if refused:
+            self._budget.report_refusal(
+                chat, batch[decision.reasons.index(refused)].message.sender_id, refused
+            )
         if decision.door_used_at:
             self._chats.shut_door(chat.id, decision.door_used_at)
 

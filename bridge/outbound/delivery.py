@@ -98,6 +98,7 @@ class Delivery:
         *,
         is_context: bool = True,
         interrupts: bool = True,
+        answers_turn: str | None = None,
         alongside: Callable[[], object] | None = None,
     ) -> None:
         """Sends a message, then stores it as ours. `alongside` is a change to commit together with that.
@@ -116,6 +117,8 @@ class Delivery:
 
         def remember() -> None:
             self._history.add(message, Reason.OWN, self._clock.steady(), keep_content=is_context)
+            if answers_turn:
+                self._history.link_answer(message_id, answers_turn)
             if alongside:
                 alongside()
 

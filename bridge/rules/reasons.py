@@ -29,6 +29,8 @@ class Reason(StrEnum):
     AGENT_SENDER = "agent_sender"
     DOOR_SHUT = "door_shut"
     UNKNOWN_SENDER = "unknown_sender"
+    GUEST_OVER_BUDGET = "guest_over_budget"
+    GUESTS_OVER_BUDGET = "guests_over_budget"
     BEFORE_PAIRING = "before_pairing"
     OLD_CHATTER = "old_chatter"
     PAST_KEEPING = "past_keeping"
@@ -76,6 +78,13 @@ EXPLANATIONS: dict[Standing, Explanation] = {
     Reason.UNKNOWN_SENDER: Explanation(
         "unknown_sender",
         "The server did not say that the sender is human. The turn is in inbox/quiet/.",
+    ),
+    Reason.GUEST_OVER_BUDGET: Explanation(
+        "over_budget",
+        "Its sender had used up CLAW_WAKES_PER_GUEST for 24 hours. The turn is in inbox/quiet/.",
+    ),
+    Reason.GUESTS_OVER_BUDGET: Explanation(
+        "over_budget", "Guests had used up CLAW_GUEST_WAKES_PER_DAY. The turn is in inbox/quiet/."
     ),
     Reason.BEFORE_PAIRING: Explanation(
         "too_old", "It is from before the pairing. Send it again for an answer."

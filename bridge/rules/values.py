@@ -16,6 +16,7 @@ class Attachment(NamedTuple):
     mime: str
     size: int | None
     url: str
+    duration_ms: int | None = None
 
 
 class Message(NamedTuple):

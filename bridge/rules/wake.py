@@ -2,12 +2,13 @@
 
 Only humans wake it, so that two agents cannot answer each other for ever. The owner can allow one
 exception, called the door: another agent's mention wakes the host once, and then not again until a human
-has spoken in that group.
+has spoken in that group. Whoever wakes it, other than the owner, must have some allowance left.
 """
 
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
+from bridge.rules.allowance import Allowance, Charge, charge
 from bridge.rules.gate import stopped_by
 from bridge.rules.reasons import Reason
 from bridge.rules.values import GroupSettings, SenderKind, Stored
@@ -21,23 +22,31 @@ class Door(NamedTuple):
 
 
 class Decision(NamedTuple):
-    """Says whether a batch wakes the host, why, and which agent's message used the door, if any."""
+    """Says whether a batch wakes the host, why, which agent's message used the door, and who pays."""
 
     wake: bool
     reasons: list[Reason]  # There is one reason for each message in the batch.
     door_used_at: int | None
+    charge: Charge = Charge()
 
 
 def decide(
-    batch: Sequence[Stored], kinds: Mapping[str, SenderKind], settings: GroupSettings, door: Door | None
+    batch: Sequence[Stored],
+    kinds: Mapping[str, SenderKind],
+    settings: GroupSettings,
+    door: Door | None,
+    allowance: Allowance | None = None,
 ) -> Decision:
     reasons = [_reason(stored, kinds[stored.message.sender_id], settings, door) for stored in batch]
     wakers = [stored for stored, reason in zip(batch, reasons, strict=True) if reason is Reason.WOKE]
     if not wakers:
         return Decision(False, reasons, None)
+    cost = charge([stored.message.sender_id for stored in wakers], allowance) if allowance else Charge()
+    if cost.refused:
+        return Decision(False, [cost.refused if it is Reason.WOKE else it for it in reasons], None, cost)
     # An agent that gets its answer alongside a human has used the door too.
     agents = [stored.n for stored in wakers if kinds[stored.message.sender_id] == "agent"]
-    return Decision(True, [Reason.WOKE] * len(batch), max(agents, default=None))
+    return Decision(True, [Reason.WOKE] * len(batch), max(agents, default=None), cost)
 
 
 def door_opens_after(used_at: int | None, human_lines_since: Sequence[int]) -> int | None:

@@ -24,11 +24,22 @@ class ToldRefusals(NamedTuple):
     tools: list[str]
 
 
+class Seen(NamedTuple):
+    """What a session has been sent, so that a later prompt can leave it out."""
+
+    through: int = 0  # the number of the last message that it answered
+    own_through: int = 0  # the number of the newest stored message when that prompt was built
+    standing: int = 0  # a checksum of the rules, the behavior and the description, or 0 if they must be sent
+    prompts: int = 0  # since those were last sent
+
+
 class StoredSession(NamedTuple):
     """A CLI's session, and the model that we chose for it. That is None if release 1.0.0 stored it."""
 
     id: str
     model: str | None = None
+    has_pictures: bool = False
+    seen: Seen = Seen()
 
 
 class Fact(Generic[T]):
@@ -69,6 +80,8 @@ class Facts:
         # The project that the owner has moved to, and their first words in each session that we began.
         self.project = Fact[str](sql, "project", str)
         self.session_titles = Fact[dict[str, str]](sql, "session_titles", dict)
+        # When the owner last heard of each of the two allowances running out.
+        self.told_over_budget = Fact[dict[str, float]](sql, "told_over_budget", dict)
         # What the owner has been told about the host, so that nothing is said twice.
         self.told_failures = Fact[list[str]](sql, "told_failures", list)
         self.told_guests_refused = Fact[list[str]](sql, "told_guests_refused", list)
@@ -87,7 +100,9 @@ class Facts:
 
 
 def _session(stored: str | list[Any]) -> StoredSession:
-    return StoredSession(stored) if isinstance(stored, str) else StoredSession._make(stored)
+    if isinstance(stored, str):
+        return StoredSession(stored)
+    return StoredSession._make([*stored[:3], Seen(*stored[3])])
 
 
 def _group_settings(stored: dict[str, list[Any]]) -> dict[str, GroupSettings]:

@@ -14,7 +14,7 @@ from bridge.rules.values import AddressedBy, Attachment, Message, Stored
 _SELECT = """SELECT n, addressed_by, arrived_at, id, chat_id, sender_id, sent_at, text, mentions, reply_to,
              attachments FROM messages"""
 _CONTEXT = "WHERE chat_id = ? AND text IS NOT NULL AND n > ? AND n < ? ORDER BY n DESC LIMIT ?"
-_FORGET = "text = NULL, mentions = NULL, reply_to = NULL, attachments = NULL"
+_FORGET = "text = NULL, mentions = NULL, reply_to = NULL, attachments = NULL, transcripts = NULL"
 
 
 class Held(NamedTuple):
@@ -95,6 +95,9 @@ class History:
         rows = ((reason.value, turn_id, n) for n, reason in reasons)
         self._sql.executemany("UPDATE messages SET reason = ?, turn_id = ? WHERE n = ?", rows)
 
+    def link_answer(self, message_id: str, turn_id: str) -> None:
+        self._sql.execute("UPDATE messages SET turn_id = ? WHERE id = ?", (turn_id, message_id))
+
     # Waiting
 
     def held(self, through: int, limit: int) -> list[Held]:
@@ -162,6 +165,15 @@ class History:
             f"{_SELECT} WHERE id = ? AND +chat_id = ? AND text IS NOT NULL", message_id, chat_id
         )
         return found[0].message if found else None
+
+    def numbered(self, n: int) -> Stored | None:
+        return next(iter(self._many(f"{_SELECT} WHERE n = ? AND text IS NOT NULL", n)), None)
+
+    def answered_through(self, message_id: str) -> int | None:
+        """Returns the number of the last message in the turn that a message of ours answered, if it named one."""
+        query = "SELECT t.last_n FROM messages m JOIN turns t ON t.id = m.turn_id WHERE m.id = ?"
+        row = self._sql.execute(query, (message_id,)).fetchone()
+        return int(row[0]) if row else None
 
     def reason(self, message_id: str) -> Standing | None:
         row = self._sql.execute("SELECT reason FROM messages WHERE id = ?", (message_id,)).fetchone()

@@ -98,5 +98,10 @@ MIGRATIONS = [
         cost_usd REAL,
         PRIMARY KEY (day, chat_id)
     ) WITHOUT ROWID;
+
+    CREATE TABLE charges (guest TEXT NOT NULL, at REAL NOT NULL);
+    CREATE INDEX charges_by_guest ON charges (guest, at);
+    CREATE INDEX charges_by_time ON charges (at);
+    ALTER TABLE messages ADD COLUMN transcripts TEXT;
     """,
 ]

@@ -27,7 +27,7 @@ LAYERS = [
     "__main__",
     "cli",
     "demo daemon",
-    "client hosts sandbox upkeep",
+    "client hosts sandbox speech upkeep",
     "outbound inbound",
     "directory turns",
     "clawchat",

@@ -81,6 +81,7 @@ class AcpChannel(RpcChannel):
         self.prompts_open += 1
         try:
             content = [{"type": "text", "text": prompt.text}]
+            content += ({"type": "image", "mimeType": it.mime, "data": it.base64} for it in prompt.pictures)
             result = await self.call("session/prompt", {"sessionId": self.session, "prompt": content})
         except RpcError:
             self.words.take()

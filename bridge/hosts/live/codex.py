@@ -116,7 +116,8 @@ class CodexChannel(RpcChannel):
             raise
 
     async def send(self, prompt: Prompt) -> None:
-        message = {"threadId": self.session, "input": [{"type": "text", "text": prompt.text}]}
+        images = ({"type": "localImage", "path": picture.path} for picture in prompt.pictures)
+        message = {"threadId": self.session, "input": [{"type": "text", "text": prompt.text}, *images]}
         async with self._starting:
             turn = await self._join(message) or await self._start(message)
         await self._changes.until(lambda: self._turn != turn)
@@ -164,6 +165,8 @@ class CodexChannel(RpcChannel):
             return  # It is about a subagent.
         elif method == "item/completed" and item.get("type") in ("agentMessage", "plan"):
             self._said(item)
+        elif method == "item/completed" and item.get("type") == "contextCompaction":
+            self.events.compacted()
         elif method == "thread/tokenUsage/updated" and self._turn:
             usage = object_in(params.get("tokenUsage"))
             if usage.get("total") != self._counted:

@@ -47,7 +47,7 @@ class GeminiChannel(AcpChannel):
         return recipe.first_flag_among(arguments, NOT_LIVE)
 
     async def launch(self, prompt: Prompt) -> Launch:
-        flags, env = gemini.for_owner(self.place)
+        flags, env = gemini.flags_and_env(self.place, prompt)
         # By default the CLI starts a second copy of itself, which takes 140 MB more.
         env["GEMINI_CLI_NO_RELAUNCH"] = "true"
         return ["gemini", "--acp", "--skip-trust", *recipe.option("-m", prompt.model), *flags], env

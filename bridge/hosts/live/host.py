@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from bridge.basics.json_lines import JsonLines
@@ -13,9 +13,9 @@ from bridge.basics.tasks import Tasks
 from bridge.hosts import process
 from bridge.hosts.host import Answer, Events, HostFailed, Prompt, SessionTooLong, StaleSession
 from bridge.hosts.live.channel import Channel, Launch
+from bridge.hosts.live.unasked import Unasked
 from bridge.hosts.presets import recipe
 from bridge.hosts.workplace import Workplace
-from bridge.rules.permissions import Permission
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +138,7 @@ class LiveHost:
 
     async def _ready_for(self, prompt: Prompt, events: Events) -> _Cli:
         """Returns a CLI with the prompt's session open. One that died while idle is replaced without a word."""
-        place, cli = self._place()._replace(lock_name="live"), self._cli
+        place, cli = self._place(), self._cli
         if cli and cli.is_open and not (cli.holder.done() or cli.holder.cancelling()):
             wanted = (place.folder, prompt.session, prompt.model)
             if prompt.session and wanted == (cli.channel.place.folder, cli.channel.session, cli.model):
@@ -215,26 +215,7 @@ class LiveHost:
         await self.close()
 
 
-class _Unheard:
-    """Takes the events of a turn that has been stopped. Only what it used still counts."""
-
-    def __init__(self, counted: Events) -> None:
-        self.used = counted.used
-        self.owner = self
-
-    def session(self, session_id: str) -> None: ...
-
-    def tool(self, step: str) -> None: ...
+class _Unheard(Unasked):
+    """Takes the events of a turn that has been stopped. Its words are dropped, and what it used still counts."""
 
     def answer(self, answer: Answer) -> None: ...
-
-    def refused(self, tool: str) -> None: ...
-
-    async def permits(self, permission: Permission) -> bool:
-        return False
-
-    async def approves(self, text: str) -> bool:
-        return False
-
-    async def answers(self, text: str, choices: Sequence[str]) -> str | None:
-        return None

@@ -1,6 +1,7 @@
 """Claude Code, started for each prompt."""
 
 import contextlib
+import json
 from pathlib import Path
 
 from bridge.basics.json_lines import json_object
@@ -40,6 +41,8 @@ class Stream:
                 raise HostFailed(HAS_TOOLS)
             self._saw_init = True
             self._name_session(event, report)
+        elif event.get("subtype") == "compact_boundary":
+            report.compacted()
         elif event.get("type") == "assistant":
             self._assistant(event, report)
         elif event.get("type") == "result":
@@ -98,7 +101,12 @@ def _count(result: Json, report: Events) -> None:
 
 def user_line(prompt: Prompt) -> Json:
     """Returns a prompt in the form that `--input-format stream-json` takes."""
-    return {"type": "user", "message": {"role": "user", "content": [{"type": "text", "text": prompt.text}]}}
+    sources = ({"type": "base64", "media_type": it.mime, "data": it.base64} for it in prompt.pictures)
+    content = [
+        *({"type": "image", "source": source} for source in sources),
+        {"type": "text", "text": prompt.text},
+    ]
+    return {"type": "user", "message": {"role": "user", "content": content}}
 
 
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
@@ -106,11 +114,16 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     if place.has_tools:
         argv, env = [*argv, *owner_flags(place)], OWNER_ENV
     else:
-        argv, env = [*argv, *GUEST, "--system-prompt", recipe.GUEST_SYSTEM_PROMPT], await _guest_env(place)
+        argv, env = (
+            [*argv, *GUEST, "--system-prompt", recipe.guest_system_prompt(prompt)],
+            await _guest_env(place),
+        )
     stream = Stream(is_guest=not place.has_tools)
-    ended = await place.stream(
-        argv, env, recipe.inert_prompt(place, prompt), lambda event: stream.read(event, report)
-    )
+    stdin = recipe.inert_prompt(place, prompt)
+    if prompt.pictures:
+        argv[len(BOTH) : len(BOTH)] = ["--input-format", "stream-json"]
+        stdin = json.dumps(user_line(prompt._replace(text=stdin))) + "\n"
+    ended = await place.stream(argv, env, stdin, lambda event: stream.read(event, report))
     if ended.status and prompt.session and STALE in ended.stderr:
         raise StaleSession("it lost the session")
     # It exits with 1 after a result that we can use, if that result ran into the output limit.

@@ -66,15 +66,22 @@ class _Stream:
 
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     env = {} if place.has_tools else _guest_env(place)
-    flags = _owner_flags(place) if place.has_tools else await _guest_flags(place, env)
+    flags = _owner_flags(place) if place.has_tools else await _guest_flags(place, prompt, env)
     model, resume = recipe.option("-m", prompt.model), recipe.option("resume", prompt.session)
     stream = _Stream(report)
-    ended = await place.stream([*BOTH, *model, *flags, *resume, "-"], env, prompt.text, stream.read)
+    with recipe.pictures_as_files(place, prompt) as paths:
+        # Without the equals sign, the flag would swallow `resume` too.
+        images = [f"--image={path if place.has_tools else path.relative_to(place.folder)}" for path in paths]
+        ended = await place.stream(
+            [*BOTH, *model, *flags, *resume, *images, "-"], env, prompt.text, stream.read
+        )
     if ended.status and prompt.session and STALE in ended.stderr:
         raise StaleSession("it lost the session")
     home = _owners_home(place) if place.has_tools else Path(env["CODEX_HOME"])
     transcript = _this_turn(home, stream.session) if stream.session else []
     _count(transcript, report)
+    if any(b'"type":"compacted"' in line[:200] for line in transcript):
+        report.compacted()
     outputs = [line for line in transcript if place.has_tools and b"call_output" in line]
     if outputs:
         report.tool("")
@@ -137,7 +144,7 @@ def _guest_env(place: Workplace) -> dict[str, str]:
     return {"HOME": str(place.private), "CODEX_HOME": str(guests)}
 
 
-async def _guest_flags(place: Workplace, env: dict[str, str]) -> list[str]:
+async def _guest_flags(place: Workplace, prompt: Prompt, env: dict[str, str]) -> list[str]:
     """Returns the flags for a guest, with a model catalog of our own, since the real one grants ten tools."""
     ended = await place.run(["codex", "debug", "models", "--bundled"], env)
     catalog = json_object(ended.stdout)
@@ -148,7 +155,8 @@ async def _guest_flags(place: Workplace, env: dict[str, str]) -> list[str]:
     catalog["models"] = [_toolless(object_in(model)) for model in catalog["models"]]
     path = place.private / "catalog.json"
     path.write_text(json.dumps(catalog))
-    config = (*GUEST_CONFIG, f"model_catalog_json={_toml(str(path))}")
+    rules = _toml(recipe.guest_system_prompt(prompt))
+    config = (*GUEST_CONFIG, f"model_catalog_json={_toml(str(path))}", f"developer_instructions={rules}")
     flags = [word for entry in config for word in ("-c", entry)]
     return [
         "-s",

@@ -63,7 +63,7 @@ class _Stream:
 
 
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
-    flags, env = for_owner(place) if place.has_tools else _for_guest(place, owners_folder())
+    flags, env = flags_and_env(place, prompt)
     chosen = [*recipe.option("--resume", prompt.session), *recipe.option("-m", prompt.model)]
     stream = _Stream(report)
     ended = await place.stream([*BOTH, *chosen, *flags], env, recipe.inert_prompt(place, prompt), stream.read)
@@ -78,8 +78,11 @@ def owners_folder() -> Path:
     return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
 
 
+def flags_and_env(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, str]]:
+    return for_owner(place) if place.has_tools else _for_guest(place, prompt, owners_folder())
+
+
 def for_owner(place: Workplace) -> tuple[list[str], dict[str, str]]:
-    """Returns the flags and the variables for the owner's chat."""
     owners, policy = owners_folder(), place.private / "gemini-allow.toml"
     rules = [f'toolName = "run_shell_command"\ncommandPrefix = {json.dumps(recipe.OWN_COMMANDS)}\n{ALLOW}']
     if recipe.may_edit(place):
@@ -97,7 +100,7 @@ def for_owner(place: Workplace) -> tuple[list[str], dict[str, str]]:
     return flags, {name: value for name, value in own_env.items() if value and name not in place.env}
 
 
-def _for_guest(place: Workplace, owners: Path) -> tuple[list[str], dict[str, str]]:
+def _for_guest(place: Workplace, prompt: Prompt, owners: Path) -> tuple[list[str], dict[str, str]]:
     guests, policy, system = (
         place.private / ".gemini",
         place.private / "deny.toml",
@@ -111,6 +114,6 @@ def _for_guest(place: Workplace, owners: Path) -> tuple[list[str], dict[str, str
     login_method = {"security": {"auth": {"selectedType": method[1].decode()}}} if method else {}
     (guests / "settings.json").write_text(json.dumps(GUEST_SETTINGS | login_method))
     policy.write_text(DENY_ALL)
-    system.write_text(recipe.GUEST_SYSTEM_PROMPT)
+    system.write_text(recipe.guest_system_prompt(prompt))
     env = {"GEMINI_CLI_HOME": str(place.private), "GEMINI_SYSTEM_MD": str(system)}
     return ["--policy", str(policy), "-e", "none"], env

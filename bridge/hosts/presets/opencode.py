@@ -55,7 +55,7 @@ class _Stream:
 
 async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     extra = place.settings.preset_args if place.has_tools else ("--pure",)
-    env = owner_env(place, is_live=False) if place.has_tools else await _guest_env(place)
+    env = owner_env(place, is_live=False) if place.has_tools else await _guest_env(place, prompt)
     names_own = place.has_tools and await own_agent(place, env)
     argv = [*BOTH, *([] if names_own else ["--agent", AGENT]), "--dir", str(place.folder)]
     argv += [
@@ -63,7 +63,9 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
         *recipe.option("--model", await model_for(place, prompt)),
     ]
     stream = _Stream(report)
-    ended = await place.stream([*argv, *extra], env, prompt.text, stream.read)
+    with recipe.pictures_as_files(place, prompt) as paths:
+        images = [f"--file={path}" for path in paths]
+        ended = await place.stream([*argv, *extra, *images], env, prompt.text, stream.read)
     if ended.status and prompt.session and "Session not found" in ended.stderr:
         raise StaleSession("it lost the session")
     if ended.status or stream.finish not in ("stop", "length"):
@@ -113,11 +115,11 @@ def owner_env(place: Workplace, *, is_live: bool) -> dict[str, str]:
     return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
-async def _guest_env(place: Workplace) -> dict[str, str]:
+async def _guest_env(place: Workplace, prompt: Prompt) -> dict[str, str]:
     """Gives a guest a home of its own, since denying every tool still brings AGENTS.md, plugins and MCP."""
     owners = json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout)
     config = {key: _unmasked(owners[key]) for key in ("model", "provider") if key in owners}
-    agent = {AGENT: {"mode": "primary", "prompt": recipe.GUEST_SYSTEM_PROMPT}}
+    agent = {AGENT: {"mode": "primary", "prompt": recipe.guest_system_prompt(prompt)}}
     env = {
         "HOME": str(place.private),
         "XDG_CONFIG_HOME": str(place.private / ".config"),

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Container, Sequence
+from contextlib import AbstractContextManager
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.loose import Json, list_in, object_in, text_in
 from bridge.hosts.host import HostFailed, Prompt, SessionTooLong
+from bridge.hosts.pictures import as_files
 from bridge.hosts.process import Ended
 from bridge.hosts.workplace import Workplace, failed
 from bridge.store.usage import Used
 
-GUEST_SYSTEM_PROMPT = "You take part in a chat. You have no tools. Follow the rules at the top of each turn."
 # The whole of claw-bridge is not allowed, because `run` in another home would start any command at all.
 OWN_COMMANDS = ("claw-bridge send", "claw-bridge do")
 
@@ -87,6 +88,15 @@ def option(flag: str, value: str | None) -> list[str]:
 
 def may_edit(place: Workplace) -> bool:
     return place.settings.preset_access == "edit"
+
+
+def guest_system_prompt(prompt: Prompt) -> str:
+    """Returns the system prompt for a guest. It repeats the rules, so that they outlast a compaction."""
+    return f"You take part in a chat. You have no tools.\n\n{prompt.rules}"
+
+
+def pictures_as_files(place: Workplace, prompt: Prompt) -> AbstractContextManager[list[Path]]:
+    return as_files(prompt.pictures, (place.private if place.has_tools else place.folder) / "pictures")
 
 
 def is_too_long(error: str) -> bool:

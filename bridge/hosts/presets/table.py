@@ -25,6 +25,7 @@ class Preset(NamedTuple):
     package: str
     tried_version: str
     how_to_allow: str
+    pictures_need_channel: bool = False  # Its plain single run takes no image input.
 
     def runs_live(self, settings: Settings) -> bool:
         return settings.preset_live and not self.channel.cannot_honour(settings.preset_args)
@@ -57,6 +58,7 @@ PRESETS = {
         "@google/gemini-cli",
         "0.72.0",
         "add a policy to ~/.gemini/policies, or name one in .env: CLAW_PRESET_ARGS=--policy more.toml",
+        pictures_need_channel=True,
     ),
     "opencode": Preset(
         opencode.answer,

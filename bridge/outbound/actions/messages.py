@@ -142,6 +142,7 @@ class Messages:
                 pieces,
                 files if part_id == ids[-1] else (),
                 self._quoted(request, job, chat) if part_id == ids[0] else None,
+                answers_turn=job.turn.id if job.turn and not request.at else None,
                 alongside=partial(self._turns.move_in_commit, job.turn.id, Move.REPLY_SENT)
                 if job.turn
                 else None,

@@ -1,0 +1,71 @@
+"""Choosing the pictures that a preset is handed as image input."""
+
+import base64
+import contextlib
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from bridge.formats.turn import Line
+
+MOST_PICTURES = 4
+MOST_BYTES = 5 << 20
+
+# A sender can give a file any name and type, so only its first bytes count.
+_SIGNATURE = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.DOTALL
+)
+
+
+class Picture(NamedTuple):
+    """A downloaded file that really is a picture. `format` is png, jpeg, gif or webp."""
+
+    path: str
+    format: str
+    content: bytes
+
+    @property
+    def mime(self) -> str:
+        return f"image/{self.format}"
+
+    @property
+    def base64(self) -> str:
+        return base64.b64encode(self.content).decode()
+
+
+def newest_in(messages: Sequence[Line], downloads: Path) -> list[Picture]:
+    """Returns the newest pictures of these messages and of those that they quote, oldest first."""
+    quoted = [
+        file for line in messages if line["reply_to"] for file in line["reply_to"].get("attachments", ())
+    ]
+    own = [file for line in messages for file in line["attachments"]]
+    pictures: list[Picture] = []
+    for path in dict.fromkeys(file["path"] for file in reversed([*quoted, *own])):
+        if path and len(pictures) < MOST_PICTURES and (picture := _read(path, downloads)):
+            pictures.insert(0, picture)
+    return pictures
+
+
+@contextlib.contextmanager
+def as_files(pictures: Sequence[Picture], folder: Path) -> Iterator[list[Path]]:
+    """Copies pictures into a folder for one run. A CLI shows the model their paths, and goes by their endings."""
+    paths = [folder / f"{number}.{picture.format}" for number, picture in enumerate(pictures, 1)]
+    try:
+        for path, picture in zip(paths, pictures, strict=True):
+            folder.mkdir(exist_ok=True)
+            path.write_bytes(picture.content)
+        yield paths
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _read(path: str, downloads: Path) -> Picture | None:
+    file = Path(path)
+    with contextlib.suppress(OSError):
+        if file.resolve().is_relative_to(downloads.resolve()) and file.stat().st_size <= MOST_BYTES:
+            content = file.read_bytes()
+            if (found := _SIGNATURE.match(content)) and found.lastgroup:
+                return Picture(path, found.lastgroup, content)
+    return None
