@@ -17,6 +17,7 @@ YES = ("yes", "y", "ok", "allow", "/approve", "👍", "是", "好", "可以")
 NO = ("no", "n", "deny", "/deny", "👎", "不", "否", "不行")
 WIDER = ("always", "all")  # Only a tool's permission takes these.
 
+_SIGNS = "#%&*@"  # Unicode counts these as punctuation, but they change what a word means.
 _EMOJI_MODIFIERS = dict.fromkeys((0xFE0F, *range(0x1F3FB, 0x1F400)))
 
 
@@ -106,6 +107,10 @@ def _folded(text: str) -> str:
 def _bare(text: str) -> str:
     """Returns the text in lower case, without its closing punctuation or an emoji's skin tone."""
     word = _folded(text).translate(_EMOJI_MODIFIERS)
-    while word and (unicodedata.category(word[-1]).startswith("P") or word[-1] in " ~"):
+    while word and _is_closing(word[-1]):
         word = word[:-1]
     return word
+
+
+def _is_closing(letter: str) -> bool:
+    return letter in " ~" or (unicodedata.category(letter).startswith("P") and letter not in _SIGNS)
