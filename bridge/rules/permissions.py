@@ -42,7 +42,9 @@ class Permission(NamedTuple):
 
 
 def question_for(permission: Permission) -> str:
-    lines = [f"{_HEADINGS[permission.does]} ({visible(permission.tool[:100])})", _block(permission.subject)]
+    # The name stands outside any block, so it must not be able to open one.
+    tool = visible(" ".join(permission.tool[:100].replace("`", "'").split()))
+    lines = [f"{_HEADINGS[permission.does]} ({tool})", _block(permission.subject)]
     if permission.folder:
         lines += ["In this folder:", _block(permission.folder)]
     if permission.note:
