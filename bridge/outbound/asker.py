@@ -19,6 +19,7 @@ PAUSE_AFTER_DROP = 10  # A late answer to a question that has gone must not land
 GRACE = 0.5  # for an answer that was sent in time and is still on its way
 
 RUN_IS_WAITING = "The agent has a question too, which waits until you answer this one."
+QUOTE_IT = "If I say anything after this, quote this message in your reply."
 
 
 class Asker:
@@ -129,6 +130,10 @@ class Asker:
         """Sends the question. Each showing has message ids of its own, which a repeat after a crash reuses."""
         question = asked.question
         paragraphs = [asked.again_because, question.text, _how_to_answer(question.form)]
+        if (
+            asked.again_because
+        ):  # The agent's reply to an ambiguous answer would make the next one ambiguous too.
+            paragraphs.append(QUOTE_IT)
         is_context = asked.showings == 1 and not question.form.holds_up_agent
         try:
             message_ids, at = await self._delivery.tell_owner(
