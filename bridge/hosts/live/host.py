@@ -35,6 +35,14 @@ class _Cli:
         self.started = asyncio.Event()
         self.holder = tasks.spawn(self._hold(channel.place.command(*launch)))
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether it can take a prompt. `holder` outlasts the process, while that is being cleared up."""
+        is_over = (
+            self.holder.done() or self.holder.cancelling() or (self._program and self._program.over.is_set())
+        )
+        return self.is_open and not is_over
+
     async def close(self, *, gently: bool) -> None:
         if self._program:
             self._program.leaves_when_input_closes = gently
@@ -130,7 +138,7 @@ class LiveHost:
 
     async def is_busy(self) -> bool:
         """Returns whether the CLI has background work, or waits for the owner."""
-        if (cli := self._cli) and cli.is_open and not (cli.holder.done() or cli.holder.cancelling()):
+        if (cli := self._cli) and cli.is_ready:
             with contextlib.suppress(TimeoutError, HostFailed):
                 async with asyncio.timeout(ASK_SECONDS):
                     return cli.channel.is_asking or await cli.channel.has_background_work()
@@ -139,7 +147,7 @@ class LiveHost:
     async def _ready_for(self, prompt: Prompt, events: Events) -> _Cli:
         """Returns a CLI with the prompt's session open. One that died while idle is replaced without a word."""
         place, cli = self._place()._replace(lock_name="live"), self._cli
-        if cli and cli.is_open and not (cli.holder.done() or cli.holder.cancelling()):
+        if cli and cli.is_ready:
             wanted = (place.folder, prompt.session, prompt.model)
             if prompt.session and wanted == (cli.channel.place.folder, cli.channel.session, cli.model):
                 cli.channel.events = events
