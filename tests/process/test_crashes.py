@@ -8,6 +8,7 @@ import pytest
 
 from bridge.turns.states import State
 from tests import soak
+from tests.process.test_questions import reply
 from tests.rig import until
 
 # A step is anything that changes the disk or the server. The file `fuse` says how many more are allowed.
@@ -139,6 +140,27 @@ def test_a_call_that_needs_approval_is_never_made_twice(rig, world, at_every_ste
             if receipt["status"] == "done"
             else asked[str(n)] <= 1 and "lost" in receipt["error"]["message"]
         )
+
+
+def test_a_question_is_shown_once_and_keeps_its_answer(rig, at_every_step):
+    answered = set()
+
+    def begin(n):
+        return rig.drop({"action": "ask", "text": f"{n}?", "free_text": True}, f"{n}.json")
+
+    def is_over(name):
+        status = (rig.home.receipts / name).exists() and rig.receipt(name)["status"]
+        if status == "pending_answer" and name not in answered:
+            answered.add(name)
+            reply(rig, f"for {name}")
+        return status in ("done", "failed")
+
+    rounds = range(1, at_every_step(begin, is_over) + 1)
+    assert [text.split()[0] for text in rig.said()] == [f"{n}?" for n in rounds]
+    assert [rig.receipt(f"{n}.json")["result"] for n in rounds] == [
+        {"answer": f"for {n}.json"} for n in rounds
+    ]
+    assert not rig.turns()
 
 
 def test_a_plan_goes_on_to_its_end(rig, world, at_every_step):

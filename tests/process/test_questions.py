@@ -1,0 +1,270 @@
+import json
+import signal
+import subprocess
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from bridge.rules.reasons import Reason
+from tests.rig import PATIENCE, PROGRAM, text_of, texts, until
+
+NO_PAUSE = "from bridge.outbound import asker\nasker.PAUSE_AFTER_DROP = 0"
+
+
+def reply(rig, *pieces, chat=None, sender=None, reply_to="", after=1):
+    """Says something that is dated a little later, as if the question had been read first."""
+    world = rig.world
+    message = world.message(chat or world.direct, sender or world.owner, *pieces, reply_to=reply_to)
+    message["emitted_at"] += after * 1000
+    world.push(message)
+    return message["payload"]["message_id"]
+
+
+def open_question(rig):
+    return json.loads(rig.home.status.read_bytes()).get("question") or ""
+
+
+def pose(rig, text="Deploy?", **keys):
+    name = rig.drop({"action": "ask", "text": text} | keys)
+    rig.receipt(name, "pending_answer")
+    return name
+
+
+def ending(rig, name):
+    """Waits for the final receipt, and returns its answer or its error's code."""
+    until(lambda: rig.receipt(name)["status"] != "pending_answer")
+    receipt = rig.receipt(name)
+    return receipt["result"]["answer"] if receipt["status"] == "done" else receipt["error"]["code"]
+
+
+def heard(rig, words):
+    return until(lambda: [text for text in rig.said() if words in text])[-1]
+
+
+def id_of(rig, words):
+    return next(frame["payload"]["message_id"] for frame in rig.frames() if words in text_of(frame))
+
+
+@pytest.fixture
+def two_hours_pass(monkeypatch):
+    """Moves the server's clock on. The bridge learns of it when it next connects."""
+    later = SimpleNamespace(time=lambda: time.time() + 7200)
+    return lambda: monkeypatch.setattr("bridge.sandbox.world.time", later)
+
+
+def test_each_kind_of_question_says_how_to_answer_and_takes_its_answer(rig, world):
+    rig.start()
+    for keys, hint, text, answer in [
+        ({}, "yes or no", "OK!", "yes"),
+        ({}, "yes or no", "👎", "no"),
+        ({"choices": ["staging", "production"]}, "1. staging\n2. production", "2", "production"),
+        ({"free_text": True}, "your answer", "Call it Bob.", "Call it Bob."),
+        ({"choices": ["a", "b"], "free_text": True}, "own words", "neither", "neither"),
+    ]:
+        name = pose(rig, **keys)
+        assert hint in rig.said(world.direct)[-1]
+        rig.expect(reply(rig, text), Reason.ANSWER)
+        assert ending(rig, name) == answer
+    assert len(rig.said()) == 5 and not rig.turns()
+
+
+def test_a_bad_question_is_refused_and_never_shown(rig):
+    rig.start()
+    for keys in ({"text": " "}, {"choices": ["a"]}, {"choices": list("abcdefghij")}, {"timeout": 1e6}):
+        assert ending(rig, rig.drop({"action": "ask", "text": "Which?"} | keys)) == "invalid_request"
+    assert rig.ask(action="withdraw", name="unknown.json")["error"]["code"] == "invalid_request"
+    assert not rig.said()
+
+
+def test_any_other_message_is_a_turn_and_leaves_the_question_open(rig, world):
+    rig.start(groups="on")
+    earlier, delayed = rig.tell("hello"), world.message(world.direct, world.owner, "yes")
+    name = pose(rig)
+    world.push(delayed)
+    for said in (
+        delayed["payload"]["message_id"],
+        reply(rig, "yes, but wait"),
+        reply(rig, "yes", reply_to=earlier),
+        reply(rig, "yes", sender=world.friend, chat=world.direct_with(world.friend)),
+        reply(rig, world.mention(world.me), " yes", chat=world.group),
+    ):
+        rig.turn_with(said)
+    reply(rig, "no")
+    assert ending(rig, name) == "no"
+
+
+def test_questions_wait_in_order_and_hold_up_nothing_else(rig):
+    rig.start()
+    first = pose(rig, "First?")
+    second, third = (rig.drop({"action": "ask", "text": text}) for text in ("Second?", "Third?"))
+    assert rig.ask(chat_id="owner", text="meanwhile")["status"] == "sent"
+    assert [text.split()[0] for text in rig.said()] == ["First?", "meanwhile"]
+    until(lambda: open_question(rig) == "First?")
+    assert "First?" in rig.cli("status").stdout
+    reply(rig, "yes", reply_to=id_of(rig, "First?"))
+    for name, text in ((second, "no"), (third, "yes")):
+        rig.receipt(name, "pending_answer")
+        reply(rig, text)
+    assert [ending(rig, name) for name in (first, second, third)] == ["yes", "no", "yes"]
+    until(lambda: not open_question(rig))
+
+
+def test_a_late_answer_does_not_land_on_the_next_question(rig):
+    rig.patch("from bridge.outbound import asker\nasker.PAUSE_AFTER_DROP = 3600")
+    rig.start()
+    first = rig.drop({"action": "ask", "text": "First?", "timeout": 1})
+    second = rig.drop({"action": "ask", "text": "Second?"})
+    assert ending(rig, first) == "expired"
+    assert "First?" in heard(rig, "lapsed")
+    assert texts(rig.turn_with(reply(rig, "yes"))) == ["yes"]
+    assert len(rig.said()) == 2
+    rig.stop()
+    rig.patch(NO_PAUSE)
+    rig.start()
+    rig.receipt(second, "pending_answer")
+    reply(rig, "no")
+    assert ending(rig, second) == "no"
+
+
+def test_withdrawing_tells_the_owner_only_of_what_they_saw(rig):
+    rig.start()
+    shown = pose(rig, "Shown?")
+    waiting = rig.drop({"action": "ask", "text": "Waiting?"})
+    for name in (waiting, shown):
+        assert rig.ask(action="withdraw", name=name)["result"] == {"withdrawn": True}
+        assert ending(rig, name) == "withdrawn"
+    assert "Shown?" in heard(rig, "withdrawn") and len(rig.said()) == 2
+    assert rig.ask(action="withdraw", name=shown)["result"] == {"withdrawn": False}
+
+
+@pytest.mark.parametrize("settings", [{}, {"answer_cmd": "true"}], ids=["no host", "a host"])
+def test_stop_withdraws_every_question_before_a_later_yes(rig, settings):
+    rig.start(**settings)
+    names = [pose(rig), rig.drop({"action": "ask", "text": "Second?"})]
+    rig.ask(chat_id="owner", text="Both are queued by now.")
+    reply(rig, "/stop")
+    reply(rig, "yes", reply_to=id_of(rig, "Deploy?"))
+    assert [ending(rig, name) for name in names] == ["withdrawn"] * 2
+
+
+def test_a_question_outlasts_a_restart_and_is_not_shown_twice(rig):
+    rig.start()
+    name = pose(rig)
+    rig.stop()
+    rig.start()
+    reply(rig, "yes")
+    assert ending(rig, name) == "yes" and len(rig.said()) == 1
+
+
+@pytest.mark.parametrize(("in_time", "expected"), [(True, "yes"), (False, "expired")])
+def test_an_answer_sent_while_offline_counts_by_when_it_was_sent(rig, two_hours_pass, in_time, expected):
+    rig.patch("from bridge.clawchat import catchup\ncatchup.LONGEST_WAIT = 0.05")
+    rig.start()
+    name = pose(rig)
+    rig.kill()
+    reply(rig, "yes", after=1 if in_time else 3601)
+    two_hours_pass()
+    rig.start()
+    assert ending(rig, name) == expected
+
+
+def test_an_answer_recalled_while_offline_does_not_count(rig, world):
+    rig.start()
+    name = pose(rig)
+    rig.kill()
+    slip = reply(rig, "yes")
+    world.recall(world.direct, slip)
+    rig.start()
+    rig.expect(slip, Reason.RECALLED)
+    reply(rig, "no")
+    assert ending(rig, name) == "no"
+
+
+def test_a_yes_that_may_be_for_something_else_brings_the_question_again(rig):
+    rig.start()
+    name = pose(rig)
+    rig.ask(chat_id="owner", text="Would you like tea?")
+    rig.turn_with(reply(rig, "yes"))
+    again = heard(rig, "cannot tell")
+    assert "Deploy?" in again
+    reply(rig, "no", reply_to=id_of(rig, "Deploy?"))
+    assert ending(rig, name) == "no"
+    # A host replies to each such "yes", which spoils the next one too. Only a quote gets out of that.
+    assert "quot" in again.lower()
+
+
+def test_a_question_whose_ack_was_lost_takes_answers_only_once_it_is_known_to_be_shown(rig, world):
+    rig.start()
+    rig.ask(chat_id="owner", text="The greeting is out by now.")
+    world.mischief.withholds_acks = True
+    name = rig.drop({"action": "ask", "text": "Deploy?"})
+    heard(rig, "Deploy?")
+    rig.turn_with(reply(rig, "yes"))
+    world.mischief.withholds_acks = False
+    world.hang_up()
+    rig.receipt(name, "pending_answer")
+    reply(rig, "no")
+    assert ending(rig, name) == "no" and len(rig.said()) == 2
+
+
+def test_a_question_that_the_server_refuses_fails_and_lets_the_next_through(rig, world):
+    rig.start()
+    rig.ask(chat_id="owner", text="The greeting is out by now.")
+    world.mischief.send_errors.append({"code": "message_too_large"})
+    assert ending(rig, rig.drop({"action": "ask", "text": "First?"})) == "message_too_large"
+    name = pose(rig)
+    reply(rig, "yes")
+    assert ending(rig, name) == "yes"
+
+
+@pytest.fixture
+def asking(rig):
+    started = []
+
+    def start(text, *flags):
+        started.append(
+            subprocess.Popen([*PROGRAM, "ask", text, *flags], env=rig.env, stdout=subprocess.PIPE, text=True)
+        )
+        until(lambda: open_question(rig) == text)
+        return started[-1]
+
+    rig.patch(NO_PAUSE)
+    rig.start()
+    yield start
+    for command in started:
+        command.kill()
+        command.communicate()
+
+
+def test_the_status_of_ask_tells_a_script_what_to_do(rig, asking):
+    for n, (flags, text, status) in enumerate(
+        [
+            ([], "yes", 0),
+            ([], "no", 1),
+            (["--choice", "yes", "--choice", "no"], "no", 0),
+            (["--free-text"], "no", 0),
+        ]
+    ):
+        command = asking(f"Number {n}?", *flags)
+        reply(rig, text)
+        receipt = json.loads(command.communicate(timeout=PATIENCE)[0])
+        assert (command.returncode, receipt["result"]) == (status, {"answer": text})
+    command = asking("Stopped?")
+    reply(rig, "/stop")
+    assert command.wait(PATIENCE) == 1
+    assert rig.cli("ask", "Lapsed?", "--timeout", "1").returncode == 4
+
+
+def test_ask_with_no_bridge_leaves_nothing_behind(rig):
+    rig.pair()
+    assert rig.cli("ask", "Deploy?").returncode == 4
+    assert not list(rig.home.outbox.glob("*.json"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ask_withdraws_its_question_when_it_is_interrupted(rig, asking, number):
+    command = asking("Deploy?")
+    command.send_signal(number)
+    assert command.wait(PATIENCE) != 0
+    assert "Deploy?" in heard(rig, "withdrawn")

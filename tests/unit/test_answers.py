@@ -1,0 +1,206 @@
+import re
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from bridge.rules import answers
+from bridge.rules.answers import Effect, Form, Judgement, Shown
+from bridge.rules.permissions import Permission, question_for, visible
+from bridge.rules.silence import without_markers
+from bridge.rules.splitting import split
+from bridge.rules.values import Attachment, Message
+
+PLAIN, FREE = Form(), Form(free_text=True)
+TOOL, PLAN = Form(is_permission=True), Form(is_plan=True)
+FRUIT = Form(("apple", "Ripe pear"))
+SHOWN = Shown(frozenset({"msg-q"}), at=100, lapses_at=200, bare_from=100, interrupted_at=None)
+FILE = Attachment("audio", "yes.m4a", "audio/mp4", 1, "")
+
+
+def judge(text, form=PLAIN, shown=SHOWN, **changes):
+    message = Message("msg-a", "cnv_own", "usr_own", 150, text)._replace(**changes)
+    return answers.judge(message, form, shown, owner="usr_own", owner_chat="cnv_own")
+
+
+@pytest.mark.parametrize(
+    ("form", "answer", "spellings"),
+    [
+        (PLAIN, "yes", ["yes", " Y ", "OK!", "allow.", "/approve", "👍", "👍🏽", "是", "好。", "可以…"]),
+        (PLAIN, "no", ["No!!", "n", "deny", "/DENY", "👎🏻", "不", "否", "不行。"]),
+        (PLAIN, "", ["", "...", "yes but later", "not ok", "yes\nno", "1", "always", "all", "> yes", "👍👎"]),
+        (TOOL, "always", ["Always."]),
+        (TOOL, "all", ["ALL"]),
+        (PLAN, "", ["always", "all"]),
+        (FRUIT, "Ripe pear", ["2", "2.", "ripe  PEAR!"]),
+        (FRUIT, "", ["0", "3", "-1", "pear", "yes", "1 2"]),
+        (FRUIT._replace(free_text=True), "apple", ["1", "Apple"]),
+        (FRUIT._replace(free_text=True), "A plum!", [" A plum! "]),
+        (Form(("2", "1")), "1", ["1"]),
+        (Form(("C", "C#")), "C#", ["c#", "2"]),
+        (FREE, "/tmp/x", ["/tmp/x"]),
+        (FREE, "", [" ", "/stop", "/STATUS"]),
+    ],
+)
+def test_what_a_text_spells(form, answer, spellings):
+    assert {text: judge(text, form).answer for text in spellings} == dict.fromkeys(spellings, answer)
+
+
+@pytest.mark.parametrize(("choice", "text"), [("C", "C#"), ("C#", "C"), ("other", "2%"), ("rm a", "rm a*")])
+def test_a_sign_that_changes_the_meaning_is_not_closing_punctuation(choice, text):
+    assert judge(text, Form(("Rust", choice), free_text=True)).answer == text
+
+
+@pytest.mark.parametrize(
+    ("sent_at", "counts"), [(99, False), (100.99, False), (101, True), (200, True), (200.01, False)]
+)
+@pytest.mark.parametrize("reply_to", [None, "msg-q"])
+def test_when_an_answer_counts(sent_at, counts, reply_to):
+    assert (judge("yes", sent_at=sent_at, reply_to=reply_to).effect is Effect.ANSWERS) == counts
+
+
+def test_after_we_said_something_else_only_a_quote_answers():
+    shown = SHOWN._replace(interrupted_at=120)
+    assert judge("yes", shown=shown) == Judgement(Effect.IS_AMBIGUOUS)
+    assert judge("yes", shown=shown, reply_to="msg-q").answer == "yes"
+    assert judge("yes", shown=shown, sent_at=119).answer == "yes"
+    assert judge("hello", shown=shown).effect is Effect.NONE
+
+
+def test_a_question_that_is_shown_again_needs_reading_again():
+    shown = SHOWN._replace(bare_from=150)
+    assert [judge("yes", shown=shown, sent_at=at).answer for at in (140, 150.5, 151)] == ["", "", "yes"]
+
+
+@pytest.mark.parametrize("form", [TOOL, PLAN])
+def test_other_words_refuse_what_holds_up_the_agent(form):
+    for judged in (
+        judge("use make", form),
+        judge("yes", form, attachments=(FILE,)),
+        judge("yes", form, reply_to="msg-other"),
+    ):
+        assert judged == Judgement(Effect.REFUSES)
+    assert judge("/status", form).effect is judge("use make", form, sent_at=99).effect is Effect.NONE
+
+
+forms = st.sampled_from([PLAIN, FREE, TOOL, PLAN, FRUIT, FRUIT._replace(free_text=True)])
+words = st.sampled_from([*answers.YES, *answers.NO, "always", "all", "1", "apple"]) | st.text(max_size=8)
+quotes = st.sampled_from([None, "msg-q"])
+in_time = st.floats(101, 200)
+
+
+@given(words, forms, quotes, st.sampled_from([{"sender_id": "usr_other"}, {"chat_id": "cnv_other"}]))
+def test_nobody_else_and_no_other_chat_has_any_effect(text, form, reply_to, elsewhere):
+    assert judge(text, form, reply_to=reply_to, **elsewhere) == Judgement(Effect.NONE)
+
+
+@given(
+    words,
+    forms,
+    quotes,
+    st.one_of(
+        st.just({"attachments": (FILE,)}),
+        st.just({"reply_to": "msg-other"}),
+        st.floats(0, 100.999).map(lambda at: {"sent_at": at}),
+        st.floats(200.001, 1e10).map(lambda at: {"sent_at": at}),
+    ),
+)
+def test_one_flaw_is_enough_to_spoil_an_answer(text, form, reply_to, flaw):
+    judged = judge(text, form, **{"reply_to": reply_to} | flaw)
+    assert judged.effect is not Effect.ANSWERS and not judged.answer
+
+
+@given(words, forms, in_time, in_time)
+def test_a_bare_message_never_answers_across_something_else_we_said(text, form, one, other):
+    shown = SHOWN._replace(interrupted_at=min(one, other))
+    assert judge(text, form, shown, sent_at=max(one, other)).effect is not Effect.ANSWERS
+
+
+@given(st.sampled_from(answers.YES), st.text(max_size=5), st.sampled_from("aZ7不"), st.booleans())
+def test_a_yes_among_other_words_allows_nothing(word, filler, letter, comes_first):
+    text = f"{word} {filler}{letter}" if comes_first else f"{letter}{filler} {word}"
+    assert judge(text, TOOL) == Judgement(Effect.REFUSES)
+
+
+@given(st.lists(st.text(min_size=1, max_size=4), min_size=2, max_size=9), words)
+def test_only_a_choice_answers_a_question_with_choices(choices, text):
+    assert judge(text, Form(tuple(choices))).answer in ("", *choices)
+
+
+AWKWARD = ["`", "```", "`" * 25, "\n", "\n```\n", "~~~", " ", "\t", "\r", "\u202e", "\u200b", "\u3164"]
+AWKWARD += ["\n" * 9, " " * 50, "NO_REPLY", "[clawchat:no-reply]", "<clawchat : silent/>", "rm -rf x", "é"]
+awkward = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=3), max_size=12).map("".join)
+
+
+def blocks_in(text):
+    """Reads Markdown as an app would, and returns what is in its code blocks and what is outside."""
+    blocks, outside, fence = [], [], None
+    for line in text.split("\n"):
+        run = re.match(r" {0,3}(`{3,}|~{3,})(.*)", line)
+        if fence and run and run[1].startswith(fence) and not run[2].strip():
+            fence = None
+        elif fence:
+            blocks[-1].append(line)
+        elif run:
+            fence = run[1]
+            blocks.append([])
+        else:
+            outside.append(line)
+    assert fence is None
+    return ["\n".join(block) for block in blocks], outside
+
+
+def ink(text):
+    return re.sub(r"[ \t\n]", "", text)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("make test &&\n    echo '好 é'", "make test &&\n    echo '好 é'"),
+        ("a\u202eb\rc\x1b\u00a0\u3164\ufe0f", "a<U+202E>b<U+000D>c<U+001B><U+00A0><U+3164><U+FE0F>"),
+        ("ls" + "\n" * 80 + "rm x", "ls\n<80 line breaks>\nrm x"),
+        ("ls;" + " " * 300 + "rm x", "ls; <300 spaces> rm x"),
+    ],
+)
+def test_what_would_not_show_is_spelled_out(text, shown):
+    assert visible(text) == shown
+
+
+@given(awkward)
+def test_every_character_of_a_subject_can_be_read_back(subject):
+    shown = visible(subject)
+    assert ink(shown).isprintable() and "\n" * 6 not in shown and " " * 40 not in shown
+    shown = re.sub(r"<\d+ (line breaks|spaces)>", "", shown)
+    shown = re.sub(r"<(\d+) backticks>", lambda run: "`" * int(run[1]), shown)
+    assert ink(re.sub(r"<U\+(\w+)>", lambda code: chr(int(code[1], 16)), shown)) == ink(subject)
+
+
+@given(awkward, awkward, awkward)
+def test_nothing_closes_its_block_or_is_taken_out_on_the_way(subject, folder, note):
+    question = question_for(Permission("run", "Bash", subject, f"/{folder}", f"-{note}"))
+    blocks, outside = blocks_in(without_markers(question))
+    assert blocks == [visible(subject), visible(f"/{folder}"), visible(f"-{note}")]
+    assert outside == ["May I run this command? (Bash)", "In this folder:", "It also asks for:"]
+
+
+@given(awkward)
+@example("x\n```\nls")
+def test_the_name_of_a_tool_cannot_change_how_its_subject_is_shown(tool):
+    blocks, outside = blocks_in(question_for(Permission("use", tool, "rm -rf x")))
+    assert (blocks, len(outside)) == (["rm -rf x"], 1)
+
+
+@given(awkward, st.sampled_from(["echo a; ", "echo a\n", "a"]))
+def test_a_subject_too_long_for_one_message_is_whole_and_still_in_blocks(piece, filler):
+    subject = (filler * 150 + piece) * (6000 // (len(filler) * 150))
+    parts = split(question_for(Permission("run", "Bash", subject)))
+    assert len(parts) > 1
+    assert ink("".join(block for part in parts for block in blocks_in(part)[0])) == ink(visible(subject))
+
+
+def test_always_covers_only_the_very_same_request():
+    first = Permission("read", "Tool", "a")
+    changes = [{}, {"does": "write"}, {"tool": "T"}, {"subject": "a "}, {"folder": "/b"}, {"note": "/b"}]
+    assert len({first._replace(**change).key for change in changes}) == len(changes)
+    assert first.key == Permission("read", "Tool", "a").key
