@@ -1,24 +1,30 @@
-"""Working the folders from another process: drop a request, and wait for its receipt. It prints nothing."""
+"""Working the folders from another process: drop a request, and wait for a receipt or a turn. It prints nothing."""
 
+import contextlib
 import json
 import os
 import time
 from collections.abc import Callable, Mapping
 
+from bridge.basics.clock import parse_timestamp
 from bridge.basics.faults import NeedsPerson
-from bridge.config.home import Home
+from bridge.basics.json_lines import json_object
+from bridge.basics.loose import Json
+from bridge.config.home import Home, json_names
 from bridge.formats.receipt import Receipt
 from bridge.formats.request_names import run_prefix
 from bridge.store import files
 
 GRACE = 2
+LOOK_EVERY = 0.05
+REPORTED = ".reported.json"
 
 
 def require_home(home: Home) -> None:
     """Fails in a folder that is no home, where a request would wait for ever in an outbox that nobody reads."""
     if not os.path.exists(home.pairing) and os.access(home.root, os.R_OK) and not home.outbox.is_dir():
         raise NeedsPerson(
-            f"{home.root} is not paired. Pass --home or set CLAW_HOME, or: claw-bridge pair CODE"
+            f"{home.root} is not paired. Pass --home or set CLAW_HOME, or: claw-bridge init CODE"
         )
 
 
@@ -44,6 +50,19 @@ def withdraw(home: Home, name: str) -> None:
         drop(home, {"action": "withdraw", "name": name})
 
 
+def is_distant(request: Mapping[str, object], seconds: float) -> bool:
+    """Returns whether it is a reminder that is not due within that time. It has no receipt unless it is refused."""
+    due = parse_timestamp(str(request.get("at"))) or 0
+    return request.get("action", "send") == "send" and due - time.time() > seconds
+
+
+def mark_reported(home: Home, name: str, receipt: Receipt) -> None:
+    """Renames a malformed request whose caller has been told. It is kept, but `status` no longer asks about it."""
+    if receipt["status"] == "failed" and receipt["error"]["code"] in ("invalid_request", "too_large"):
+        with contextlib.suppress(OSError):
+            (home.failed_requests / name).rename(home.failed_requests / (name[:-5] + REPORTED))
+
+
 def is_final(receipt: Receipt | None) -> bool:
     return receipt is not None and not receipt["status"].startswith("pending")
 
@@ -64,3 +83,27 @@ def await_receipt(home: Home, name: str, seconds: float, give_up: Callable[[], b
         if is_final(receipt) or waited >= seconds or (waited > GRACE and give_up()):
             return receipt
         time.sleep(0.003 if waited < 1 else 0.05)
+
+
+def await_turn(
+    home: Home, is_wanted: Callable[[Json], bool], seconds: float, give_up: Callable[[], bool] = bool
+) -> Json | None:
+    """Waits for the oldest wanted turn in `inbox/`. Returns None if the time runs out."""
+    deadline = time.monotonic() + seconds
+    passed_over: set[str] = set()
+    while True:
+        for name in json_names(home.inbox):
+            if name not in passed_over and (turn := _read_turn(home, name)):
+                if is_wanted(turn):
+                    return turn
+                passed_over.add(name)
+        if not time.monotonic() < deadline or give_up():
+            return None
+        time.sleep(LOOK_EVERY)
+
+
+def _read_turn(home: Home, name: str) -> Json:
+    try:
+        return json_object((home.inbox / name).read_bytes())
+    except OSError:  # It was answered meanwhile.
+        return {}

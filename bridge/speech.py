@@ -23,8 +23,9 @@ def read_audio(path: Path) -> NDArray[numpy.float32]:
     """Decodes a file, and stops at the limit. A header's own word on the length cannot be trusted."""
     resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
     pieces, samples = [], 0
+    path.open("rb").close()  # A file that is missing or locked gets the usual error.
     try:
-        with path.open("rb") as file, av.open(file, "r", options={"format_whitelist": FORMATS}) as container:
+        with av.open(f"file:{path}", "r", options={"format_whitelist": FORMATS}) as container:
             for frame in container.decode(audio=0):
                 pieces += [piece.to_ndarray()[0] for piece in resampler.resample(frame)]
                 samples += frame.samples * SAMPLE_RATE / frame.sample_rate

@@ -11,6 +11,7 @@ import time
 
 from bridge.clawchat import connect_codes
 from bridge.config.home import Home, json_names
+from bridge.sandbox.routes import store_file
 from bridge.store import pairing
 from bridge.turns import outcomes
 
@@ -129,6 +130,12 @@ class Rig:
 
     def tell(self, text):
         return self.world.say(self.world.direct, self.world.owner, text)
+
+    def file(self, content, name, mime):
+        return store_file(self.world, self.sandbox.url, name, mime, content)
+
+    def send_file(self, content, name, mime):
+        return self.world.say(self.world.direct, self.world.owner, self.file(content, name, mime))
 
     def call_out(self, sender, text, group=None):
         return self.world.say(

@@ -1,7 +1,8 @@
 """The command line.
 
 Each command is one module with a `run`, and a `configure` if it takes arguments. A module is imported only when
-its command runs, because agents call some of them in loops. `state` and `submitting` hold what several share.
+its command runs, because agents call some of them in loops. `state`, `submitting` and `prompting` hold what
+several share. A command that finds its home in its own way has a `locate`.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 from bridge import __version__
 from bridge.basics.faults import Fault
-from bridge.config.home import Home
+from bridge.config.locating import find_home
 
 
 class Command(NamedTuple):
@@ -23,14 +24,19 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
+    "init": Command("Set up an agent: choose a CLI and a project, pair, and check", "init K3XW9PQ2"),
     "demo": Command("Try it all with no account: a local server, a bridge and a host", "demo --tour"),
     "sandbox": Command("Run the local server alone, to try your own host against it", "sandbox"),
     "pair": Command("Redeem a connect code from the ClawChat app", "pair K3XW9PQ2"),
     "run": Command("Run the bridge in the foreground", "run --home ~/agents/scout"),
+    "stop": Command("Stop this home's bridge, and wait until it has ended", "stop"),
     "send": Command("Send a message and print its receipt", 'send "Deployed." --file report.pdf'),
     "do": Command("Do any action and print its receipt", """do list_members '{"chat_id": "owner"}'"""),
     "ask": Command("Ask the owner, and wait for the answer", 'ask "Deploy?" && make deploy'),
     "wait": Command("Wait for a turn and print it", "wait --timeout 600 --owner-only"),
+    "mcp": Command(
+        "Serve MCP tools on stdio, for an agent that is already running", "mcp --home ~/agents/scout"
+    ),
     "guide": Command("Print instructions for an agent that works the folders itself", "guide >> AGENTS.md"),
     "schema": Command("Print the JSON Schema of a file format", "schema request"),
     "status": Command("Show whether it runs, its queues, and what needs a person", "status --json"),
@@ -38,12 +44,12 @@ COMMANDS = {
     "usage": Command("Show the host's runs, tokens and cost for each chat and day", "usage --json"),
     "transcribe": Command("Print the words of a voice note; needs the voice extra", "transcribe note.m4a"),
     "doctor": Command("Check the settings, folders, pairing, server and host", "doctor"),
-    "service": Command(
-        "Print a systemd unit or a launchd plist for this home", "service > claw-bridge.service"
-    ),
+    "service": Command("Print, install or remove a systemd unit or a launchd plist", "service --install"),
 }
 
-HOME_HELP = "the agent's folder (default: CLAW_HOME, else the working directory)"
+HOME_HELP = (
+    "the agent's folder (default: CLAW_HOME, else this folder if it is a home, else the one from init)"
+)
 STATUSES = "exit status: 0 done, 1 failed, 2 bad usage or setting, 3 a person must act, 4 still pending"
 
 
@@ -64,7 +70,8 @@ def main(argv: list[str] | None = None) -> int:
         module.configure(parser)
     options = parser.parse_args(arguments) if "--" in arguments else parser.parse_intermixed_args(arguments)
     try:
-        status = module.run(Home.locate(options.home), options) or 0
+        home = module.locate(options) if hasattr(module, "locate") else find_home(options.home)
+        status = module.run(home, options) or 0
         sys.stdout.flush()
     except Fault as fault:
         _complain(str(fault))
@@ -102,7 +109,7 @@ def _top_parser() -> argparse.ArgumentParser:
         prog="claw-bridge",
         usage="%(prog)s [--home DIR] COMMAND ...",
         description=f"Talk to a CLI agent from ClawChat.\n\ncommands:\n{listing}",
-        epilog=f"{STATUSES}\n\nexample:\n  claw-bridge pair K3XW9PQ2 && claw-bridge run",
+        epilog=f"{STATUSES}\n\nexample:\n  claw-bridge init K3XW9PQ2 && claw-bridge run",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--home", metavar="DIR", help=HOME_HELP)

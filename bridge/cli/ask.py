@@ -48,6 +48,7 @@ def run(home: Home, options: argparse.Namespace) -> int:
     if receipt is None or not client.is_final(receipt):
         raise StillPending("The bridge has stopped, so the question is withdrawn. Start it, and ask again.")
     print_json(receipt)
+    client.mark_reported(home, name, receipt)
     if receipt["status"] == "failed":
         raise (StillPending if receipt["error"]["code"] == "expired" else Fault)(receipt["error"]["message"])
     is_plain = not (options.choice or options.free_text)

@@ -30,14 +30,11 @@ def run(home: Home, options: argparse.Namespace) -> None:
 
 
 def _listing() -> str:
-    from bridge.formats.requests import ACTIONS
+    from bridge.formats.requests import ACTIONS, signature
 
     lines = ["actions ([optional]; DESTINATION is turn, chat_id or user_id):"]
     for name, action in ACTIONS.items():
-        own = [key for key in action.keys if key not in action.destination_keys]
-        keys = ["DESTINATION"] if action.destination_keys else []
-        keys += (key if key in action.required else f"[{key}]" for key in own)
         lines.append(f"  {name:33}{action.summary()}")
-        if keys:
-            lines.append(f"      {' '.join(keys)}")
+        if keys := signature(action):
+            lines.append(f"      {keys}")
     return "\n".join([*lines, "", "`claw-bridge schema request` gives each key's type.", ""])

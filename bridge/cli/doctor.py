@@ -2,11 +2,12 @@ import argparse
 import os
 import re
 import shutil
-import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from importlib.util import find_spec
 
+from bridge import __version__
 from bridge.basics.faults import Fault
 from bridge.basics.terminal import Cell, print_table
 from bridge.basics.text import one_line
@@ -15,6 +16,7 @@ from bridge.clawchat.tokens import refresh_due_at
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.config.settings import Settings
+from bridge.hosts.presets import login
 from bridge.hosts.presets.table import PRESETS
 from bridge.store import database, files, lock
 from bridge.store import pairing as pairings
@@ -41,19 +43,22 @@ def run(home: Home, options: argparse.Namespace) -> int:
             return False
 
     readable = check("settings", lambda: " ".join(settings.load(home)[1]) or "Every setting is valid.")
-    check("folders", lambda: _folders(home))
+    check("folders", lambda: check_folders(home))
     check("history", lambda: _history(home))
     if readable:
         current, _ = settings.load(home)
         if check("pairing", lambda: f"Paired as {one_line(pairings.require(home, current.base_url).name)}."):
             check("server", lambda: _server(home, current))
-        check("host", lambda: _host(current))
+        check("host", lambda: check_host(home, current))
+        rows += ((("warn", "yellow"), "host", warning) for warning in _warnings(home, current))
     check("bridge", lambda: _bridge(home))
     print_table(rows)
     return failures[0].status if failures else 0
 
 
-def _folders(home: Home) -> str:
+def check_folders(home: Home) -> str:
+    if not home.private.is_dir():
+        return f"{home.root} is not a home yet."
     home.create()
     for folder in (home.inbox, home.outbox, home.receipts, home.private):
         if not os.access(folder, os.W_OK):
@@ -91,36 +96,40 @@ def _server(home: Home, current: Settings) -> str:
     return f"{current.base_url} accepts the token."
 
 
-def _host(current: Settings) -> str:
-    for name, command in (("CLAW_WAKE_CMD", current.wake_cmd), ("CLAW_ANSWER_CMD", current.answer_cmd)):
-        if command and not shutil.which(command[0]):
+def check_host(home: Home, current: Settings) -> str:
+    if current.workdir != home.work and not current.workdir.is_dir():
+        raise Fault(f"CLAW_WORKDIR is {current.workdir}, which is not a folder. Fix the name, or make it.")
+    commands = {"CLAW_WAKE_CMD": current.wake_cmd, "CLAW_ANSWER_CMD": current.answer_cmd}
+    for name, command in (commands | {"CLAW_TRANSCRIBE_CMD": current.transcribe_cmd}).items():
+        if command and command[0] != "claw-bridge" and not shutil.which(command[0]):
             raise Fault(
                 f"{name} runs {command[0]}, which is missing or not executable. Install it, or fix the path."
             )
         for script in filter(SCRIPT.fullmatch, command[1:2]):
             if not os.path.isabs(script) or not os.path.isfile(script):
                 raise Fault(f"{name} names {script}, which is not there. A relative path starts at the home.")
-    if not current.preset:
-        return f"Turns are answered by {current.host_name}."
+    if current.transcribe_cmd[:2] == ("claw-bridge", "transcribe") and not find_spec("faster_whisper"):
+        raise Fault(
+            "CLAW_TRANSCRIBE_CMD needs the voice extra. In the bridge's clone, run: pip install '.[voice]'"
+        )
+    return _preset(current) if current.preset else f"Turns are answered by {current.host_name}."
+
+
+def _preset(current: Settings) -> str:
     preset = PRESETS[current.preset]
     install = f"npm install -g {preset.package}"
     if not shutil.which(current.preset):
         raise Fault(f"{current.preset} is not on PATH. Install it: {install}")
-    try:
-        said = subprocess.run(
-            [current.preset, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=30
-        )
-        version = (
-            re.search(r"\d+\.\d+\.\d+", said.stdout.decode(errors="replace")) if not said.returncode else None
-        )
-    except subprocess.TimeoutExpired:
-        version = None
+    said = login.output_of(current.preset, "--version")
+    version = None if said.returncode else re.search(r"\d+\.\d+\.\d+", said.stdout)
     if not version:
         raise Fault(f"`{current.preset} --version` gives no version. Install it again: {install}")
     if [*map(int, version[0].split("."))] < [*map(int, preset.tried_version.split("."))]:
         raise Fault(
             f"{current.preset} {version[0]} is unsupported: it needs {preset.tried_version}. Run: {install}"
         )
+    if remedy := login.how_to_log_in(current.preset, current.workdir):
+        raise Fault(f"{current.preset} is not logged in. {remedy}")
     untried = (
         "" if version[0] == preset.tried_version else f" The preset was tried on {preset.tried_version}."
     )
@@ -132,6 +141,13 @@ def _host(current: Settings) -> str:
     return f"{current.preset} {version[0]} is installed.{untried}"
 
 
+def _warnings(home: Home, current: Settings) -> Iterator[str]:
+    if current.runs_a_host and home.root.is_relative_to(current.workdir):
+        yield "The home is inside CLAW_WORKDIR, so the agent can read the tokens and edit .env. Move one of them."
+    if current.preset and current.groups and not current.preset_guests:
+        yield f"Groups are on, but the {current.preset} preset will refuse them unless CLAW_PRESET_GUESTS=on."
+
+
 def _bridge(home: Home) -> str:
     status = read_status(home)
     if not lock.is_running(home):
@@ -139,6 +155,11 @@ def _bridge(home: Home) -> str:
             f". It last stopped with: {status['stopped_because']}" if "stopped_because" in status else ""
         )
         return f"Not running. Start it with: claw-bridge run{last_stop}"
+    if (version := status.get("version", "1.0.0")) != __version__:
+        raise Fault(
+            f"The running bridge is version {version}, and this is {__version__}. "
+            "Restart it with `claw-bridge service --install`, or with `claw-bridge stop` and `claw-bridge run`."
+        )
     if problems := status.get("problems"):
         raise Fault(" ".join(problems.values()))
     if not status.get("connected"):

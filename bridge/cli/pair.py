@@ -5,10 +5,11 @@ from bridge.basics.faults import BadUsage, NeedsPerson
 from bridge.basics.ids import folder_name
 from bridge.basics.text import one_line
 from bridge.clawchat import connect_codes
-from bridge.config import settings
+from bridge.config import locating, settings
 from bridge.config.home import Home
 from bridge.store import files, lock
 from bridge.store import pairing as pairings
+from bridge.store.pairing import Pairing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,28 +23,43 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def locate(options: argparse.Namespace) -> Home:
+    """A first pairing makes a home of the working directory, as it would with no default home."""
+    is_first = not (options.same_agent or options.new_agent)
+    return locating.named_home(options.home) or (locating.here() if is_first else locating.find_home(None))
+
+
 def run(home: Home, options: argparse.Namespace) -> None:
     current, warnings = settings.load(home)
     for warning in warnings:
         print(warning, file=sys.stderr)
-    code, base_url = connect_codes.tidy_code(options.code), current.base_url
-    home.create()
+    code = connect_codes.tidy_code(options.code)
+    pairing = redeem(home, current.base_url, code, same_agent=options.same_agent, new_agent=options.new_agent)
+    where = f" --home {home.root}" if options.home else ""
+    print(f"Paired as {one_line(pairing.name)}. Start the bridge with: claw-bridge run{where}")
+
+
+def redeem(
+    home: Home, base_url: str, code: str, *, same_agent: bool = False, new_agent: bool = False
+) -> Pairing:
+    """Spends the code and saves the pairing. It takes the home's lock, so that no bridge runs meanwhile."""
     earlier = pairings.load(home)
     here = earlier if earlier and earlier.base_url == base_url else None
-    if here and not (options.same_agent or options.new_agent):
+    if here and not (same_agent or new_agent):
         raise NeedsPerson(
             f"{home.root} is already paired as {one_line(here.name)}, so the code was not spent. "
             "Add --same-agent to renew that pairing, or --new-agent to replace it."
         )
-    if options.same_agent and not here:
+    if same_agent and not here:
         raise BadUsage(f"{home.root} has no agent on {base_url} to keep. Leave out --same-agent.")
+    home.create()
     lock.hold(home)
     files.require_one_file_system(home)
 
-    device, user_id = pairings.device(home), here.user_id if here and options.same_agent else None
+    device, user_id = pairings.device(home), here.user_id if here and same_agent else None
     attempt = home.private / f"redeeming-{folder_name(code)}"
     code = connect_codes.check(
-        base_url, device, code, user_id, tried_before=attempt.exists(), wants_new_agent=options.new_agent
+        base_url, device, code, user_id, tried_before=attempt.exists(), wants_new_agent=new_agent
     )
     attempt.write_text(base_url)  # also proves that the tokens can be saved, before the code is spent
     pairing = connect_codes.redeem(base_url, device, code, user_id)
@@ -57,5 +73,4 @@ def run(home: Home, options: argparse.Namespace) -> None:
     pairings.save(home, pairing)
     attempt.unlink()
     home.status.unlink(missing_ok=True)  # it may say that the old pairing was revoked
-    where = f" --home {home.root}" if options.home else ""
-    print(f"Paired as {one_line(pairing.name)}. Start the bridge with: claw-bridge run{where}")
+    return pairing

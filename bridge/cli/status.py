@@ -3,7 +3,8 @@ import argparse
 from bridge.basics.terminal import Cell, print_json, print_table
 from bridge.basics.text import one_line
 from bridge.cli.state import in_force, queues
-from bridge.config.home import Home
+from bridge.client import REPORTED
+from bridge.config.home import Home, json_names
 from bridge.store import pairing as pairings
 
 NEEDS = {
@@ -19,9 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(home: Home, options: argparse.Namespace) -> None:
     state, counts, pairing = in_force(home), queues(home), pairings.load(home)
-    state["attention"] += [
-        sentence.format(counts[queue]) for queue, sentence in NEEDS.items() if counts[queue]
-    ]
+    unreported = sum(not name.endswith(REPORTED) for name in json_names(home.failed_requests))
+    needs = counts | {"failed_requests": unreported}
+    state["attention"] += [sentence.format(needs[queue]) for queue, sentence in NEEDS.items() if needs[queue]]
     if state["question"]:
         state["attention"].append(f"A question waits for the owner's answer: {state['question']}")
     agent = pairing and {

@@ -2,11 +2,9 @@
 
 import argparse
 import sys
-import time
 from typing import Any
 
 from bridge import client
-from bridge.basics.clock import parse_timestamp
 from bridge.basics.faults import BadUsage, Fault, StillPending
 from bridge.basics.terminal import print_json
 from bridge.config.home import Home
@@ -40,13 +38,14 @@ def submit(home: Home, request: dict[str, Any], wait: float | None) -> None:
     name = client.drop(home, request)
     patience = DEFAULT_WAIT if wait is None else wait
     # A stopped bridge writes no receipt, and neither does a distant reminder unless it is refused.
-    is_distant = (parse_timestamp(str(request.get("at"))) or 0) - time.time() > patience
+    is_distant = client.is_distant(request, patience)
     receipt = client.await_receipt(
         home, name, patience, lambda: is_distant or (wait is None and not lock.is_running(home))
     )
     if receipt is None:
         raise StillPending(f"{_hold_up(home, name, request)} The receipt will be {home.receipts / name}")
     print_json(receipt)
+    client.mark_reported(home, name, receipt)
     if receipt["status"].startswith("pending"):
         raise StillPending(f"The owner was asked. Do not ask again: {home.receipts / name} will say.")
     if receipt["status"] == "failed":

@@ -10,6 +10,7 @@ from bridge.basics.text import one_line
 from bridge.cli.state import in_force
 from bridge.config.home import Home
 from bridge.rules.reasons import Reason
+from bridge.rules.scheduled import is_scheduled
 from bridge.store import pairing as pairings
 from bridge.store.database import damaged
 from bridge.turns import outcomes
@@ -50,7 +51,8 @@ def run(home: Home, options: argparse.Namespace) -> None:
 def _sentence(outcome: Outcome, groups_on: bool) -> str:
     if outcome.fate == Reason.GROUPS_OFF and groups_on:
         return "CLAW_GROUPS was off when it came. It is on now, so send it again."
-    return outcomes.explain(outcome.fate).sentence
+    origin = "A schedule was due. " if is_scheduled(outcome.message_id) else ""
+    return origin + outcomes.explain(outcome.fate).sentence
 
 
 def _as_json(outcome: Outcome, groups_on: bool) -> dict[str, object]:

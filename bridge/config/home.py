@@ -10,6 +10,7 @@ class Home:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.env_file = root / ".env"
+        self.work = root / "work"  # the default of CLAW_WORKDIR
 
         self.inbox = root / "inbox"
         self.quiet = self.inbox / "quiet"
@@ -29,10 +30,7 @@ class Home:
         self.staged = self.private / "staged"
         self.claims = self.private / "claims"
         self.scratch = self.private / "scratch"
-
-    @classmethod
-    def locate(cls, flag: str | None) -> "Home":
-        return cls(Path(os.path.expanduser(flag or os.environ.get("CLAW_HOME") or ".")).resolve())
+        self.service_log = self.private / "service.log"
 
     def create(self) -> None:
         self.private.mkdir(mode=0o700, parents=True, exist_ok=True)

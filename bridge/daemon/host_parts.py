@@ -8,6 +8,7 @@ from bridge.hosts.answers import Answers
 from bridge.hosts.between_runs import BetweenRuns
 from bridge.hosts.commands import keep_obeying
 from bridge.hosts.commands.reports import Reports
+from bridge.hosts.commands.scheduled import ScheduleCommands
 from bridge.hosts.commands.session import SessionCommands
 from bridge.hosts.commands.work import WorkCommands
 from bridge.hosts.failures import Failures
@@ -56,7 +57,8 @@ async def start_running_hosts(bridge: "Bridge") -> None:
     new_run = partial(
         Run, owner_chat=owner_chat, hosts=hosts, new_owner=new_owner,
         new_report=partial(Report, answers=answers, meter=meter, tasks=tasks),
-        prompts=Prompts(bridge.home.downloads, bridge.settings, hosts.live is not None, turns, bridge.composer, bridge.history),
+        prompts=Prompts(home.downloads, bridge.settings, hosts.live is not None, turns, bridge.composer,
+                        bridge.history),
         answers=answers, sessions=sessions, failures=failures, pace=pace, recent_sends=bridge.recent_sends,
         typing=bridge.typing, turns=turns, disk=disk, tasks=tasks,
     )
@@ -69,6 +71,7 @@ async def start_running_hosts(bridge: "Bridge") -> None:
     }
     if preset := PRESETS.get(settings.preset):
         handlers |= SessionCommands(owner_chat, preset, runner, hosts, choices, sessions, grants, disk).handlers
+        handlers |= ScheduleCommands(bridge.settings, bridge.scheduling).handlers
 
     await disk.commit(sessions.adopt_unplaced)
     await settle_cut_off_runs(turns, answers, failures, bridge.typing, directory)

@@ -26,6 +26,7 @@ from bridge.inbound.download_space import DownloadSpace
 from bridge.inbound.downloader import Downloader
 from bridge.inbound.held import HeldMessages
 from bridge.inbound.intake import Intake
+from bridge.inbound.scheduler import Scheduler, due_at
 from bridge.inbound.server_news import ServerNews
 from bridge.inbound.surroundings import Surroundings
 from bridge.inbound.triage import Triage
@@ -38,6 +39,7 @@ from bridge.outbound.actions.messages import Messages
 from bridge.outbound.actions.orchestration import Orchestration
 from bridge.outbound.actions.plans import Planner
 from bridge.outbound.actions.questions import Asking
+from bridge.outbound.actions.scheduling import Scheduling
 from bridge.outbound.actions.searching import Searching
 from bridge.outbound.actions.uploader import Uploader
 from bridge.outbound.asker import Asker
@@ -46,6 +48,7 @@ from bridge.outbound.destinations import Destinations
 from bridge.outbound.dispatcher import Dispatcher
 from bridge.outbound.outbox import Outbox
 from bridge.outbound.owner_notices import keep_sending_notices
+from bridge.outbound.parked import ParkedFiles
 from bridge.outbound.queues import Queues
 from bridge.outbound.recent_sends import RecentSends
 from bridge.outbound.typing_signal import TypingSignal
@@ -62,6 +65,7 @@ from bridge.store.notices import Notices
 from bridge.store.pairing import Pairing
 from bridge.store.plans import Plans
 from bridge.store.questions import Questions
+from bridge.store.schedules import Schedules
 from bridge.store.status import Status
 from bridge.store.transcripts import Transcripts
 from bridge.store.unreadable import UnreadableFrames
@@ -112,6 +116,7 @@ class Bridge:
         self.questions = Questions(self.database, self.notices)
         self.verdicts = Verdicts(sql)
         self.plans = Plans(sql)
+        self.schedules = Schedules(sql)
         self.charges = Charges(sql)
         self.transcripts = Transcripts(sql)
         self.unreadable = UnreadableFrames(sql)
@@ -144,6 +149,8 @@ class Bridge:
         self.batches = Batches(self.history, self.directory, readiness, self.held, waking, maker, self.catchup,
                                self.clock, self.tasks)
         self.commands = CommandQueue(self.history, self.notices, self.disk)
+        self.scheduler = Scheduler(self.identity, self.settings, self.schedules, self.history, self.composer,
+                                   self.turns, self.commands, self.catchup, self.clock, self.database, self.disk)
         triage = Triage(self.identity, self.settings, self.directory, self.history, self.chats,
                         self.facts, Answering(self.identity, self.questions), self.clock)
         self.server_news = ServerNews(self.settings, self.verdicts, self.unreadable, self.notices, self.facts)
@@ -158,6 +165,9 @@ class Bridge:
                                  self.directory, self.connection, self.clock, self.disk)
         self.asker = Asker(self.questions, self.delivery, self.catchup, self.status, self.clock, self.disk, self.tasks)
         asking = Asking(self.home, self.identity.owner_chat, self.asker, self.questions, self.claims, self.disk)
+        parked = ParkedFiles()
+        self.scheduling = Scheduling(self.home.outbox, self.settings, self.schedules, due_at, parked, asking,
+                                     self.questions, self.disk)
         destinations = Destinations(self.identity, self.settings, self.turns, self.chats, self.directory,
                                     self.queues, self.rest, self.disk)
         approvals = Approvals(self.rest, self.verdicts, self.catchup, self.clock, self.disk)
@@ -168,6 +178,7 @@ class Bridge:
             **Conversations(self.settings, self.chats, self.directory, destinations, self.delivery, approvals,
                             self.rest).handlers,
             **asking.handlers,
+            **self.scheduling.handlers,
             **Searching(self.home.database, self.settings, self.history, self.chats, self.composer.lines).handlers,
             **orchestration.handlers,
             **Planner(self.identity, self.plans, self.history, self.chats, self.directory, orchestration,
@@ -175,7 +186,7 @@ class Bridge:
         }
         self.dispatcher = Dispatcher(handlers, self.queues, destinations, self.claims, self.recent_sends,
                                      self.turns, self.connection, self.disk, self.tasks)
-        self.outbox = Outbox(self.home.outbox, self.claims, self.dispatcher, self.turns, self.disk, self.tasks)
+        self.outbox = Outbox(self.home.outbox, parked, self.claims, self.dispatcher, self.turns, self.disk, self.tasks)
     # fmt: on
 
     def _transcriber(self) -> Transcribe | None:
@@ -204,6 +215,7 @@ class Bridge:
         self.batches.start()
         spawn(self.outbox.run())
         spawn(self.asker.run())
+        spawn(self.scheduler.run())
         spawn(self.tokens.keep_fresh())
         spawn(self.connection.run(self.intake, self._on_connection))
         spawn(self.catchup.give_up_while_offline())
@@ -211,7 +223,15 @@ class Bridge:
 
         spawn(follow_env_file(self.home, self.settings, self.status))
         spawn(keep_folders(self.home, self.database))
-        tables = (self.turns, self.verdicts, self.plans, self.questions, self.charges, self.unreadable)
+        tables = (
+            self.turns,
+            self.verdicts,
+            self.plans,
+            self.questions,
+            self.schedules,
+            self.charges,
+            self.unreadable,
+        )
         retention = Retention(
             self.home, self.settings, self.history, self.facts.forgotten_through, tables, self.catchup,
             self.clock, self.database, self.disk,

@@ -156,6 +156,7 @@ USER = an_id("usr_", "a user id")
 GROUP = an_id("cnv_", "a conversation id")
 AGENT = an_id("agt_", "an agent id")
 QUERY = matching("some words, of up to 1,000 characters in all", r"[\s\S]{0,1000}")
+CRON = matching("five cron fields in the owner's zone, such as 0 8 * * 1-5", r"[!-~\s]{1,500}")
 QUESTION = matching("a question of up to 20,000 characters", r"[\s\S]{1,20000}")
 _CHOICE_LIST = list_of(matching("one line", ".{1,200}"), 2, 9)
 CHOICES = KeyType(

@@ -10,8 +10,9 @@ from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from bridge.basics.text import one_line, plain_text
-from bridge.formats.instructions import DIRECT_RULES, GROUP_RULES, STEERING
+from bridge.formats.instructions import DIRECT_RULES, GROUP_RULES, SCHEDULED, STEERING
 from bridge.formats.turn import File, Line, Quote, Room, Self
+from bridge.rules.scheduled import is_scheduled
 from bridge.rules.sizes import equal_share
 from bridge.rules.values import EVERYONE
 
@@ -76,6 +77,8 @@ def render(
         sections.append(
             transcript.render(heading, lines, CONTEXT_LIMIT, CONTEXT_MESSAGE_LIMIT, SHORT_QUOTE_LIMIT).text
         )
+    if messages and is_scheduled(messages[0]["id"]) and messages[0]["sender"]["is_owner"]:
+        sections.append(SCHEDULED)
     spare = LIMIT - sum(len(section) + 2 for section in sections)
     new = transcript.render("New", messages, spare, spare, QUOTE_LIMIT)
     return Rendered("\n\n".join(filter(None, [*sections, new.text])), new.is_whole)

@@ -76,7 +76,15 @@ class Request:
         return None
 
 
-class OwnerQuestion(Request):
+class LocalRequest(Request):
+    """A request that the bridge can take on without the server."""
+
+    @property
+    def needs_connection(self) -> bool:
+        return False
+
+
+class OwnerQuestion(LocalRequest):
     """A request that asks the owner. It keeps its place among their chat's requests until it is stored."""
 
     @property
@@ -86,10 +94,6 @@ class OwnerQuestion(Request):
     @property
     def queue(self) -> str | None:
         return None
-
-    @property
-    def needs_connection(self) -> bool:
-        return False
 
     @property
     def asks_owner(self) -> bool:

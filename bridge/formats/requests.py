@@ -6,7 +6,7 @@ from typing import Annotated
 from bridge.basics.clock import DAY
 from bridge.formats import keys, orchestration
 from bridge.formats.keys import list_of
-from bridge.formats.request import ChatRequest, OwnerQuestion, Request
+from bridge.formats.request import ChatRequest, LocalRequest, OwnerQuestion, Request
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import EVERYONE
 
@@ -87,16 +87,12 @@ class Ask(OwnerQuestion):
     timeout: Annotated[float, keys.seconds_up_to(7 * DAY)] = 3600
 
 
-class Withdraw(Request):
+class Withdraw(LocalRequest):
     """Take a question back, by the name of its file."""
 
     action = "withdraw"
 
     name: Annotated[str, keys.TOKEN]
-
-    @property
-    def needs_connection(self) -> bool:
-        return False
 
 
 class SearchHistory(ChatRequest):
@@ -116,6 +112,31 @@ class SearchHistory(ChatRequest):
     @property
     def needs_connection(self) -> bool:
         return False
+
+
+class MakeSchedule(OwnerQuestion):
+    """Have some text wake the host once ("at") or regularly ("cron"); the owner is asked."""
+
+    action = "schedule"
+    at_least_one = ("cron", "at")
+
+    text: Annotated[str, keys.WORDS]
+    cron: Annotated[str | None, keys.CRON] = None
+    at: Annotated[float | None, keys.MOMENT] = None
+
+
+class ListScheduled(LocalRequest):
+    """List the schedules and the waiting reminders."""
+
+    action = "list_scheduled"
+
+
+class CancelScheduled(LocalRequest):
+    """Cancel a schedule or a reminder."""
+
+    action = "cancel_scheduled"
+
+    id: Annotated[str, keys.TOKEN]
 
 
 class ListConversations(Request):
@@ -174,7 +195,7 @@ class LeaveGroup(ChatRequest):
 
 
 _REQUESTS: list[type[Request]] = [
-    *(Send, React, Typing, Ask, Withdraw, SearchHistory),
+    *(Send, React, Typing, Ask, Withdraw, SearchHistory, MakeSchedule, ListScheduled, CancelScheduled),
     *(
         ListConversations,
         ListFriends,
@@ -188,3 +209,13 @@ _REQUESTS: list[type[Request]] = [
     *orchestration.REQUESTS,
 ]
 ACTIONS = {request.action: request for request in _REQUESTS}
+
+
+def signature(action: type[Request]) -> str:
+    """Returns an action's keys on one line, with the optional ones in brackets."""
+    own = (
+        key if key in action.required else f"[{key}]"
+        for key in action.keys
+        if key not in action.destination_keys
+    )
+    return " ".join(["DESTINATION", *own] if action.destination_keys else own)

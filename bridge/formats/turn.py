@@ -75,6 +75,13 @@ class Room(TypedDict):
     reply_mode: Literal["all", "mention"] | None
 
 
+class Due(TypedDict):
+    """Names the schedule that made a turn, and the time at which it was due."""
+
+    id: str
+    due_at: str
+
+
 class Turn(TypedDict):
     """Holds all that a host needs for one answer: the new messages, earlier context and a ready prompt."""
 
@@ -89,6 +96,7 @@ class Turn(TypedDict):
     context: list[Line]
     messages: list[Line]
     prompt: str
+    schedule: NotRequired[Due]
 
 
 def trust_of(messages: list[Line]) -> Trust:

@@ -1,6 +1,7 @@
 """The prompt of a run, and how many waiting turns it can cover."""
 
 import bisect
+import itertools
 import time
 import zlib
 from collections.abc import Sequence
@@ -74,6 +75,8 @@ class Prompts:
 
     def that_fit(self, chat: Chat, records: list[TurnRecord], has_tools: bool) -> list[TurnRecord]:
         """Returns the oldest turns whose messages all fit in one prompt uncut, or else the oldest alone."""
+        # A scheduled turn runs alone.
+        records = list(itertools.takewhile(lambda record: not record.is_scheduled, records)) or records[:1]
         if len(records) == 1:
             return records
         turns, reader = self._read_some(records), self._reader(chat, has_tools)

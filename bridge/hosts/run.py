@@ -72,6 +72,7 @@ class Run:
         self._tasks = tasks
 
         self._records = prompts.that_fit(chat, records, chat.id == owner_chat)
+        self._is_scheduled = self._records[0].is_scheduled
         self._trust = lowest_trust(self._records)
         self._has_tools = chat.id == owner_chat and self._trust == "owner"
         # Nobody else's words may enter the session that has tools.
@@ -105,7 +106,7 @@ class Run:
     async def takes_steering(self) -> bool:
         """Waits until the host is at work, and returns whether it is a live one."""
         await self._changes.until(lambda: self._host or self._is_ending)
-        return bool(self._host and self._host.is_live)
+        return bool(self._host and self._host.is_live and not self._is_scheduled)
 
     async def steer(self, records: list[TurnRecord]) -> list[str]:
         """Adds the oldest of these turns to the run. Returns the ids of those that it took."""
@@ -189,7 +190,7 @@ class Run:
         )
         if not shown.text or self._is_stopped:
             return
-        if shown.addressed:
+        if shown.addressed and not self._is_scheduled:
             self._typing.start(self.chat, "run")
         if not self._host:  # A repeat is not another run.
             self._report.used(Used(runs=1))
@@ -249,7 +250,7 @@ class Run:
                 self._session.put_seen(Seen() if report.was_compacted else self._shown.seen)
             if self._has_tools:
                 self._failures.report_refusals(report.refused_tools)
-            if self._has_tools and not (answered or own_sends or report.chose_silence):
+            if self._has_tools and not (answered or own_sends or report.chose_silence or self._is_scheduled):
                 self._failures.report_empty_answer()
 
         self._is_ending = True  # From here on, `/stop` must not cut the steps short.
@@ -270,6 +271,6 @@ class Run:
 
         self._is_ending = True
         await self._turns.move(self.turn_ids, Move.RUN_FAILS, record)
-        if self._has_tools and not is_news:
+        if self._has_tools and not (is_news or self._is_scheduled):
             await self._answers.react(self.chat, self._records[-1].last_message_id, "⚠️")
         return f"host_failed, since {one_line(str(failure))}."

@@ -159,10 +159,14 @@ class Runner:
     async def _keep_steering(self, run: Run) -> None:
         """Offers the run each turn that lands while it works, until it declines one. That one waits as usual."""
         waiting = self._waiting[run.chat.id]
-        while await self._landings.until(lambda: waiting) and await run.takes_steering():
+
+        def has_a_message() -> bool:
+            return any(not record.is_scheduled for record in waiting.values())
+
+        while await self._landings.until(has_a_message) and await run.takes_steering():
             await self._catchup.wait()
             await self._commands.emptied()
-            if records := self._still_there(waiting):
+            if records := [record for record in self._still_there(waiting) if not record.is_scheduled]:
                 if not (taken := await run.steer(records)):
                     return
                 for turn_id in taken:

@@ -8,7 +8,7 @@ from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader, Rendered
-from bridge.formats.turn import Line, Quote, Room, Self, Turn, owned_by, trust_of
+from bridge.formats.turn import Due, Line, Quote, Room, Self, Turn, owned_by, trust_of
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.surroundings import Surroundings
 from bridge.rules.batch import is_addressed
@@ -38,13 +38,13 @@ class Composer:
         self._directory = directory
         self._files = files
 
-    def turn(self, turn_id: str, chat: Chat, batch: list[Stored], wake: bool) -> Turn:
+    def turn(self, turn_id: str, chat: Chat, batch: list[Stored], wake: bool, due: Due | None = None) -> Turn:
         earlier, quoted = self._surroundings.of(chat, batch)
         context, messages = self.lines(earlier, quoted), self.lines(batch, quoted)
         meanwhile = self.lines(*self._surroundings.meanwhile(chat, batch[0].n, batch[-1].n))
         agent, room = self._agent(), self._room(chat)
         reader = Reader(self._settings.now.timezone)
-        return {
+        turn: Turn = {
             "format": 1,
             "id": turn_id,
             "created_at": timestamp(time.time()),
@@ -57,6 +57,9 @@ class Composer:
             "messages": messages,
             "prompt": prompt.render(agent, room, context, messages, meanwhile, reader).text,
         }
+        if due:
+            turn["schedule"] = due
+        return turn
 
     def prompt_now(
         self, chat: Chat, turns: Sequence[Turn], first: int, last: int, reader: Reader, seen: Seen

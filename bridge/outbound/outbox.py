@@ -40,7 +40,14 @@ class Outbox:
     """Claims each file in `outbox/` once it is whole and due, and hands it to the dispatcher."""
 
     def __init__(
-        self, folder: Path, claims: Claims, dispatcher: Dispatcher, turns: Turns, disk: Disk, tasks: Tasks
+        self,
+        folder: Path,
+        parked: ParkedFiles,
+        claims: Claims,
+        dispatcher: Dispatcher,
+        turns: Turns,
+        disk: Disk,
+        tasks: Tasks,
     ) -> None:
         self._folder = folder
         self._claims = claims
@@ -48,7 +55,7 @@ class Outbox:
         self._turns = turns
         self._disk = disk
         self._tasks = tasks
-        self._parked = ParkedFiles()
+        self._parked = parked
         self._watcher = Watcher(folder)
         self._changed = asyncio.Event()
         self._changed_names: set[str] = set()

@@ -27,6 +27,8 @@ WITH_PRESET = COMMANDS | {
     "/handoff": Usage("Give this session back to a terminal"),
     "/model": Usage("Show or set the model; default undoes that", "[NAME]"),
     "/revoke": Usage("Forget every answer of always"),
+    "/schedules": Usage("List the schedules and reminders"),
+    "/cancel": Usage("Cancel one of them", "N"),
     "/usage": Usage("Show runs, tokens and cost"),
     "/why": Usage("Explain what became of the latest messages in other chats"),
     "/help": Usage("List these commands"),

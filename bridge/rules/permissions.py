@@ -44,11 +44,11 @@ class Permission(NamedTuple):
 def question_for(permission: Permission) -> str:
     # The name stands outside any block, so it must not be able to open one.
     tool = visible(" ".join(permission.tool[:100].replace("`", "'").split()))
-    lines = [f"{_HEADINGS[permission.does]} ({tool})", _block(permission.subject)]
+    lines = [f"{_HEADINGS[permission.does]} ({tool})", code_block(permission.subject)]
     if permission.folder:
-        lines += ["In this folder:", _block(permission.folder)]
+        lines += ["In this folder:", code_block(permission.folder)]
     if permission.note:
-        lines += ["It also asks for:", _block(permission.note)]
+        lines += ["It also asks for:", code_block(permission.note)]
     return "\n".join(lines)
 
 
@@ -78,7 +78,7 @@ def _gap(gap: re.Match[str]) -> str:
     return f"\n<{breaks} line breaks>\n" if breaks else f" <{len(gap[0])} spaces> "
 
 
-def _block(text: str) -> str:
+def code_block(text: str) -> str:
     """Returns the text as a code block that nothing in it can close, so the app gives none of it a meaning."""
     shown = visible(text)
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", shown)), default=0))

@@ -37,6 +37,7 @@ class Reason(StrEnum):
     RECALLED = "recalled"
     LEFT_GROUP = "left_group"
     STOPPED = "stopped"
+    SCHEDULE_SKIPPED = "schedule_skipped"
 
 
 Standing = Waiting | Reason
@@ -109,5 +110,8 @@ EXPLANATIONS: dict[Standing, Explanation] = {
         "command", "It was the owner's answer to a question, and went to whoever asked."
     ),
     Reason.WOKE: Explanation("woke", "It went to inbox/ as a turn. The answer is up to the host."),
+    Reason.SCHEDULE_SKIPPED: Explanation(
+        "silent", "This time was skipped, because the schedule's last turn was still in inbox/."
+    ),
     Reason.STOPPED: Explanation("silent", "The owner discarded it with /stop."),
 }

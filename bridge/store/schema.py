@@ -103,5 +103,15 @@ MIGRATIONS = [
     CREATE INDEX charges_by_guest ON charges (guest, at);
     CREATE INDEX charges_by_time ON charges (at);
     ALTER TABLE messages ADD COLUMN transcripts TEXT;
+
+    CREATE TABLE schedules (
+        id TEXT PRIMARY KEY,
+        text TEXT,  -- NULL once it has ended
+        cron TEXT,
+        at REAL,
+        through REAL NOT NULL,
+        last_due REAL NOT NULL,
+        last_turn TEXT
+    );
     """,
 ]

@@ -5,6 +5,7 @@ import json
 import os
 from typing import Any
 
+from bridge import __version__
 from bridge.config.home import Home
 from bridge.store.files import encode
 
@@ -15,7 +16,12 @@ class Status:
     def __init__(self, home: Home) -> None:
         self._home = home
         self.problems: dict[str, str] = {}
-        self._facts: dict[str, object] = {"pid": os.getpid(), "connected": False, "problems": self.problems}
+        self._facts: dict[str, object] = {
+            "pid": os.getpid(),
+            "version": __version__,
+            "connected": False,
+            "problems": self.problems,
+        }
 
     def update(self, **facts: object) -> None:
         self._facts |= facts

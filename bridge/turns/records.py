@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from bridge.formats.turn import Trust
+from bridge.rules.scheduled import is_scheduled
 from bridge.turns.states import State
 
 
@@ -18,6 +19,10 @@ class TurnRecord(NamedTuple):
     first_n: int
     last_n: int
     last_message_id: str
+
+    @property
+    def is_scheduled(self) -> bool:
+        return is_scheduled(self.last_message_id)
 
 
 def lowest_trust(records: Iterable[TurnRecord]) -> Trust:

@@ -1,8 +1,10 @@
 """Every state of a turn, and every move between them.
 
-A turn is born when `inbound/turnmaker.py` calls `Turns.stage` and `Turns.deliver`. It is then OPEN, with its
-file in `inbox/`, or in `inbox/quiet/` if it must not wake the host. From then on it changes only by a move
-in `MOVES`. A move from a state that its row does not list is ignored: for example, a reply that a run sends
+A turn is born when `inbound/turnmaker.py` or `inbound/scheduler.py` calls `Turns.stage` and `Turns.deliver`.
+It is then OPEN, with its file in `inbox/`, or in `inbox/quiet/` if it must not wake the host. From then on it
+changes only by a move in `MOVES`.
+
+A move from a state that its row does not list is ignored: for example, a reply that a run sends
 halfway does not finish the turn, because only the end of the run does.
 
 A host that works the folders may also delete the file itself. The turn then simply stays OPEN. After

@@ -26,8 +26,8 @@ DOCS = {path.name: path.read_text() for path in (ROOT / "docs").glob("*.md")}
 LAYERS = [
     "__main__",
     "cli",
-    "demo daemon",
-    "client hosts sandbox speech upkeep",
+    "demo daemon mcp",
+    "client hosts sandbox service speech upkeep",
     "outbound inbound",
     "directory turns",
     "clawchat",

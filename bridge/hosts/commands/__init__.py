@@ -1,7 +1,8 @@
 """Carrying out the owner's chat commands, which `rules/commands.py` lists.
 
-`work` has those about runs, `session` those about the owner's project, session and model, and `reports` those
-that only say something. Each class's `handlers` maps a command to a method that returns the reply.
+`work` has those about runs, `session` those about the owner's project, session and model, `scheduled` those
+about schedules, and `reports` those that only say something.
+Each class's `handlers` maps a command to a method that returns the reply.
 """
 
 from collections.abc import Awaitable, Callable, Mapping

@@ -22,6 +22,7 @@ from bridge.outbound.dispatcher import Handler
 from bridge.outbound.job import Job
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules import mentions, splitting
+from bridge.rules.scheduled import is_scheduled
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import EVERYONE, Chat, Person
 from bridge.store.chats import Chats
@@ -84,8 +85,10 @@ class Messages:
         return Receipt(status="sent", chat_id=chat.id, message_ids=sent)
 
     async def react(self, request: React, job: Job) -> Receipt:
-        chat = await self._destinations.chat_to_speak_in(job)
         target = request.message_id or (job.turn.last_message_id if job.turn else "")
+        if is_scheduled(target):
+            return await self._pass(job)
+        chat = await self._destinations.chat_to_speak_in(job)
         try:
             await self._delivery.deliver(
                 chat, uplink.reaction(chat.id, target, request.emoji, request.removed)
@@ -112,6 +115,9 @@ class Messages:
     async def _stay_silent(self, request: Send, job: Job) -> Receipt:
         if not job.turn and not request.text.strip():
             raise invalid('"text" is empty. Give some text or "files", or name a "turn" to pass on it.')
+        return await self._pass(job)
+
+    async def _pass(self, job: Job) -> Receipt:
         receipt = Receipt(status="silent")
         if chat_id := job.destination.chat_id:
             self._typing.stop(chat_id, "request")
@@ -177,6 +183,8 @@ class Messages:
         target = request.reply_to
         if not target and job.turn and self._clock.server() - job.turn.made_at > LATE_ANSWER:
             target = job.turn.last_message_id
+        if is_scheduled(target):
+            return None
         if target and (original := self._history.find(target, chat.id)):
             text = original.text or ", ".join(file.name for file in original.attachments)
             return Quoted(original.id, original.sender_id, self._directory.who(original.sender_id).name, text)

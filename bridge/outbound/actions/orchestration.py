@@ -77,6 +77,10 @@ class Orchestration:
             raise Failure(
                 "owner_turn_only", f"{request.action} needs a turn in which only the owner spoke{where}."
             )
+        if turn.is_scheduled:
+            raise Failure(
+                "owner_turn_only", f"{request.action} needs the owner's own message, not a schedule."
+            )
         if self._clock.server() - turn.made_at > WORD_LASTS and not job.claim.has_called:
             raise Failure(
                 "owner_turn_only",

@@ -1,0 +1,141 @@
+import argparse
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from dotenv import set_key
+
+from bridge.basics.faults import BadUsage, Fault
+from bridge.basics.text import one_line
+from bridge.clawchat import connect_codes
+from bridge.cli import doctor, pair, prompting
+from bridge.config import locating, settings
+from bridge.config.home import Home
+from bridge.config.settings import PRESETS, Settings
+from bridge.service import manager
+from bridge.store import lock
+from bridge.store import pairing as pairings
+
+# If the environment has these, later commands need them too, from any shell.
+ADDRESSES = ("CLAW_BASE_URL", "CLAW_WS_URL", "CLAW_MEDIA_URL")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("code", metavar="CODE", nargs="?", help="from the app; a paired home needs none")
+    parser.add_argument("--preset", type=str.lower, choices=[*PRESETS, "none"], help="the CLI that answers")
+    parser.add_argument("--workdir", metavar="DIR", help="the project that it works in")
+    parser.add_argument("--groups", action=argparse.BooleanOptionalAction, help="take part in group chats")
+
+
+def locate(options: argparse.Namespace) -> Home:
+    here = locating.here()
+    return locating.named_home(options.home) or (here if here.pairing.exists() else locating.default_home())
+
+
+def run(home: Home, options: argparse.Namespace) -> int:
+    current, _ = settings.load(home)
+    earlier = pairings.load(home)
+    is_paired = bool(earlier and earlier.base_url == current.base_url)
+    code = "" if is_paired else _code(options.code)
+    chosen = _choose(home, current, options)
+    # The code works only once, so all that can fail is tried before it is spent.
+    wanted, _ = settings.load(home, dict(os.environ) | chosen)
+    doctor.check_host(home, wanted)
+    home.create()
+    doctor.check_folders(home)
+    for name, value in chosen.items():
+        set_key(home.env_file, name, value, quote_mode="auto", follow_symlinks=True)
+        if os.environ.get(name, value) != value:
+            print(f"{name} is also set in this shell, where it wins over .env. Unset it.", file=sys.stderr)
+    if code:
+        print(f"Paired as {one_line(pair.redeem(home, current.base_url, code).name)}.")
+        lock.release(home)
+    elif options.code:
+        print("This home is already paired, so the code was not spent.")
+    print(f"The settings are in {home.env_file}.\n")
+    status = doctor.run(home, options)
+    if not status:
+        _say_what_is_next(home, wanted)
+    return status
+
+
+def _code(given: str | None) -> str:
+    code = given or prompting.text("The connect code from the ClawChat app", "")
+    if not code:
+        raise BadUsage("Give the connect code from the ClawChat app, as in: claw-bridge init K3XW9PQ2")
+    return connect_codes.tidy_code(code)
+
+
+def _choose(home: Home, current: Settings, options: argparse.Namespace) -> dict[str, str]:
+    """Returns the lines for `.env`. A flag answers its question, and what is set already is the default."""
+    preset = options.preset or _ask_preset(home, current)
+    chosen = {"CLAW_PRESET": "" if preset == "none" else preset}
+    if options.workdir or preset != "none":
+        folder = _folder(options.workdir) if options.workdir else _ask_folder(home, current)
+        chosen["CLAW_WORKDIR"] = home.portable(folder)
+    groups = options.groups
+    if groups is None:
+        groups = prompting.yes(
+            "Take part in group chats, where other people can wake the agent?", current.groups
+        )
+    chosen["CLAW_GROUPS"] = "on" if groups else "off"
+    return chosen | {name: os.environ[name] for name in ADDRESSES if os.environ.get(name)}
+
+
+def _ask_preset(home: Home, current: Settings) -> str:
+    found = [name for name in PRESETS if shutil.which(name) or name == current.preset]
+    if not found:
+        print(f"None of {', '.join(PRESETS)} is on PATH, so turns are answered by {current.host_name}.")
+        return "none"
+    has_chosen = home.pairing.exists() or current.answer_cmd or current.wake_cmd
+    default = current.preset or ("none" if has_chosen else found[0])
+    return prompting.choice("Which CLI should answer?", [*found, "none"], default)
+
+
+def _ask_folder(home: Home, current: Settings) -> Path:
+    """Offers the working directory, unless the agent could then edit the whole account or the bridge itself."""
+    default, here = current.workdir, Path.cwd()
+    is_too_wide = any(path.resolve().is_relative_to(here) for path in (Path.home(), home.root))
+    is_our_clone = (here / "bridge/cli/init.py").exists()
+    if default == home.work and not (
+        is_too_wide or is_our_clone or (current.preset and home.pairing.exists())
+    ):
+        default = here
+    while True:
+        typed = prompting.text("Which project folder should it work in?", str(default))
+        try:
+            return default if typed == str(default) else _folder(typed)
+        except BadUsage as mistake:
+            print(mistake)
+
+
+def _folder(typed: str) -> Path:
+    folder = Path(os.path.expanduser(typed.strip("'\""))).resolve()
+    if not folder.is_dir():
+        raise BadUsage(f"{folder} is not a folder. Check the name, or make it first.")
+    return folder
+
+
+def _say_what_is_next(home: Home, current: Settings) -> None:
+    is_found = (
+        home.root in (locating.default_home().root, Path.cwd()) and locating.find_home(None).root == home.root
+    )
+    where = "" if is_found else f" --home {shlex.quote(str(home.root))}"
+    print()
+    if lock.is_running(home):
+        print(f"Restart the bridge to use new settings: claw-bridge stop{where} && claw-bridge run{where}")
+        return
+    service = manager.for_this_machine(home)
+    if (
+        prompting.is_possible()
+        and service.is_available
+        and prompting.yes("Install it as a service, and start it?", True)
+    ):
+        try:
+            print(f"{service.install(current)}\nThe agent will greet you in the app.")
+            return
+        except Fault as fault:
+            print(fault, file=sys.stderr)
+    print(f"Start the bridge, and the agent will greet you in the app: claw-bridge run{where}")

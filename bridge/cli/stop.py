@@ -1,0 +1,55 @@
+import argparse
+import contextlib
+import os
+import signal
+import time
+
+import psutil
+
+from bridge.basics.faults import Fault
+from bridge.config.home import Home
+from bridge.store import lock
+from bridge.store.status import read_status
+
+PATIENCE = 30
+
+
+def run(home: Home, options: argparse.Namespace) -> None:
+    deadline, told = time.monotonic() + PATIENCE, None
+    # Once it has been told, a bridge that a script starts in its place is not ours to stop.
+    while lock.is_running(home) and (told is None or _holder(home) == told):
+        if told is None and (told := _holder(home)):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(told, signal.SIGTERM)
+        if time.monotonic() > deadline:
+            if told:
+                raise Fault(
+                    f"The bridge has not stopped after {PATIENCE} s. It is safe to run: kill -9 {told}"
+                )
+            raise Fault(f"The bridge in {home.root} belongs to another user or container. Stop it there.")
+        time.sleep(0.05)
+    while (
+        told
+        and lock.is_running(home)
+        and read_status(home).get("pid") == told
+        and time.monotonic() < deadline
+    ):
+        time.sleep(0.01)  # Its files close a moment before its lock does.
+    print("Stopped." if told else f"No bridge is running in {home.root}.")
+
+
+def _holder(home: Home) -> int | None:
+    """Returns the bridge's process id. The stored one may be stale, so that process must have the lock open."""
+    pid = read_status(home).get("pid")
+    with contextlib.suppress(psutil.Error, OSError):
+        if (
+            isinstance(pid, int)
+            and pid > 0
+            and any(
+                home.lock.samefile(it.path)
+                for it in psutil.Process(pid).open_files()
+                if it.path.endswith(home.lock.name)
+            )
+        ):
+            return pid
+    return None

@@ -1,0 +1,59 @@
+"""When a schedule is due, and how to say that to the owner."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from datetime import datetime, tzinfo
+
+from cronsim import CronSim, CronSimError
+
+from bridge.basics.clock import DAY
+from bridge.rules.permissions import code_block
+
+TIMES_SHOWN = 3
+
+
+def times_after(cron: str, moment: float, zone: tzinfo | None) -> Iterator[float]:
+    """Yields the times at which it is due. A zone of None is the machine's.
+
+    A time of day that the clocks skip or repeat comes once. Nothing is yielded for a bad expression.
+    """
+    if len(cron.split()) != 5:  # cronsim would take a sixth field for seconds.
+        return
+    with contextlib.suppress(CronSimError):
+        for due in CronSim(cron, datetime.fromtimestamp(moment, zone)):
+            if due.timestamp() > moment:
+                yield (moment := due.timestamp())
+
+
+def next_after(cron: str, moment: float, zone: tzinfo | None) -> float | None:
+    return next(times_after(cron, moment, zone), None)
+
+
+def in_words(moment: float, zone: tzinfo | None) -> str:
+    return f"{datetime.fromtimestamp(moment).astimezone(zone):%a %Y-%m-%d %H:%M %Z}"
+
+
+def question_for_once(text: str, at: float, zone: tzinfo | None) -> str:
+    return f"Shall I run this once, on {in_words(at, zone)}, as if you had sent it?\n{code_block(text)}"
+
+
+def question_for(text: str, cron: str, now: float, zone: tzinfo | None) -> str:
+    """Shows all that the owner would agree to. It counts the runs, since each one may cost money."""
+    times = list(itertools.islice(times_after(cron, now, zone), TIMES_SHOWN))
+
+    def runs_within(days: int) -> int:
+        end = times[0] + days * DAY - 1
+        return sum(1 for _ in itertools.takewhile(lambda due: due < end, times_after(cron, now, zone)))
+
+    periods = ((1, "a day"), (7, "a week"), (28, "in four weeks"), (365, "a year"))
+    counts = ((runs_within(days), period) for days, period in periods)
+    count, period = next((it for it in counts if it[0] > 1), (1, "a year, or less"))
+    often = f"{count:,} times {period}" if count > 1 else f"once {period}"
+    lines = [
+        "Shall I run this on a schedule, as if you had sent it?",
+        code_block(text),
+        f"When: {CronSim(cron, datetime.fromtimestamp(now)).explain()}. That is about {often}. The next times:",
+        *(f"- {in_words(due, zone)}" for due in times),
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Running the bridge as a service. `files` writes the unit or the plist, and `manager` installs it."""

@@ -1,0 +1,144 @@
+"""Installing and removing a home's service, with systemd or launchd."""
+
+import os
+import shutil
+import subprocess
+import sys
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from bridge.basics.faults import Fault, NeedsPerson
+from bridge.basics.text import one_line
+from bridge.config.home import Home
+from bridge.config.settings import Settings
+from bridge.service import files
+from bridge.store import lock
+from bridge.store import pairing as pairings
+
+PATIENCE = 60
+
+
+class Service(ABC):
+    """One home's service, for the user who runs this."""
+
+    program: str
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.name = files.name_of(home)
+
+    @property
+    def is_available(self) -> bool:
+        return shutil.which(self.program) is not None
+
+    @property
+    @abstractmethod
+    def path(self) -> Path: ...
+
+    @abstractmethod
+    def text(self) -> str: ...
+
+    @abstractmethod
+    def _start(self, is_update: bool) -> str:
+        """Starts it, and returns what the user should know."""
+
+    @abstractmethod
+    def _remove(self) -> None: ...
+
+    def install(self, settings: Settings) -> str:
+        """Writes the file and starts the service. Run again, it replaces both, which is how to upgrade."""
+        pairings.require(self.home, settings.base_url)
+        is_update = self.path.exists()
+        if lock.is_running(self.home) and not is_update:
+            raise NeedsPerson(f"A bridge is already running in {self.home.root}. First run: claw-bridge stop")
+        files.warn_of_gaps(settings)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.write_text(self.text())
+        try:
+            return f"Installed {self.path}, and started it.\n{self._start(is_update)}"
+        except Fault:
+            if not is_update:
+                self.path.unlink()
+            raise
+
+    def uninstall(self) -> str:
+        if not self.path.exists():
+            return f"No service is installed for {self.home.root}."
+        self._remove()
+        return f"Stopped the service, and removed {self.path}. The home is as it was."
+
+    def _call(self, *words: str, may_fail: bool = False) -> None:
+        try:
+            ended = subprocess.run(
+                [self.program, *words], stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE
+            )
+            problem = ended.returncode and (
+                ended.stderr.decode(errors="replace") or f"status {ended.returncode}"
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            problem = str(error)
+        if problem and not may_fail:
+            raise Fault(
+                f"`{self.program} {' '.join(words)}` failed: {one_line(problem)}. "
+                "Try it from a login session, or start the bridge yourself with: claw-bridge run"
+            )
+
+
+class Systemd(Service):
+    """A user unit."""
+
+    program = "systemctl"
+
+    @property
+    def path(self) -> Path:
+        config = os.environ.get("XDG_CONFIG_HOME", "")
+        return (
+            Path(config) if os.path.isabs(config) else Path.home() / ".config"
+        ) / f"systemd/user/{self.name}.service"
+
+    def text(self) -> str:
+        return files.unit(self.home)
+
+    def _start(self, is_update: bool) -> str:
+        self._call("--user", "daemon-reload")
+        if is_update:
+            self._call("--user", "restart", self.path.name)
+        self._call("--user", "enable", "--now", self.path.name)
+        return f"Its log: journalctl --user -u {self.name} -f\nTo keep it up after you log out: loginctl enable-linger"
+
+    def _remove(self) -> None:
+        self._call("--user", "disable", "--now", self.path.name)
+        self.path.unlink()
+        self._call("--user", "daemon-reload")
+
+
+class Launchd(Service):
+    """A launch agent."""
+
+    program = "launchctl"
+
+    @property
+    def path(self) -> Path:
+        return Path.home() / f"Library/LaunchAgents/{self.name}.plist"
+
+    def text(self) -> str:
+        return files.plist(self.home)
+
+    def _start(self, is_update: bool) -> str:
+        if is_update:
+            self._boot_out()
+        self._call("bootstrap", f"gui/{os.getuid()}", str(self.path))
+        return f"It runs while you are logged in. Its log is {self.home.service_log}."
+
+    def _remove(self) -> None:
+        self._boot_out()
+        self.path.unlink()
+
+    def _boot_out(self) -> None:
+        self._call(
+            "bootout", f"gui/{os.getuid()}/{self.name}", may_fail=True
+        )  # It fails if it is not loaded.
+
+
+def for_this_machine(home: Home) -> Service:
+    return Launchd(home) if sys.platform == "darwin" else Systemd(home)
