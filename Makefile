@@ -28,10 +28,10 @@ test-voice: .venv/voice/whisper-tiny/model.bin
 
 soak: .venv/.test
 	$(BIN)/python -m tests.soak $(ARGS)
+	$(BIN)/python -m tests.soak_hosted $(ARGS)
 
 fuzz: .venv/.fuzz
-	$(BIN)/python -m tests.fuzz frames $(ARGS)
-	$(BIN)/python -m tests.fuzz requests $(ARGS)
+	set -e; for target in frames requests events mcp answers; do $(BIN)/python -m tests.fuzz $$target $(ARGS); done
 
 bench: .venv/.test
 	$(BIN)/python -m benchmarks $(ARGS)

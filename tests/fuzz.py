@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing: python -m tests.fuzz frames|requests [SECONDS]"""
+"""Coverage-guided fuzzing: python -m tests.fuzz frames|requests|events|mcp|answers [SECONDS]"""
 
 import json
 import sys
@@ -8,11 +8,14 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["bridge"]):
-    from tests import fuzz_targets
+    from tests import fuzz_lines, fuzz_targets
 
 TARGETS = {
     "frames": (fuzz_targets.check_frame, fuzz_targets.FRAMES),
     "requests": (fuzz_targets.check_request, fuzz_targets.REQUESTS),
+    "events": (fuzz_lines.check_event, fuzz_lines.EVENTS),
+    "mcp": (fuzz_lines.check_mcp_line, fuzz_lines.MCP_LINES),
+    "answers": (fuzz_lines.check_answer, fuzz_lines.ANSWERS),
 }
 WORDS = [
     "```",

@@ -49,6 +49,9 @@ REQUESTS = [
     {"turn": TURN, "text": "hi @Bo\n```py\nx\n```", "mentions": ["usr_2"], "files": ["a"], "reply_to": "m"},
     {"action": "send", "chat_id": "owner", "text": "NO_REPLY", "at": "2030-01-01T09:00:00+01:00"},
     {"action": "react", "user_id": "usr_1", "emoji": "👍", "message_id": "m", "removed": True},
+    {"action": "ask", "text": "Which?", "choices": ["a", "b"], "free_text": True, "timeout": 1.5},
+    {"action": "schedule", "text": "Check CI.", "cron": "0 8 * * 1-5"},
+    {"action": "history", "query": "door", "before": "m", "limit": 5},
     {"action": "create_group", "title": "T", "member_ids": ["usr_1"]},
     {"action": "orchestrate.set_agent_settings", "turn": TURN, "purpose": "p", "group_id": "cnv_1"}
     | {"agent_id": "agt_1", "batch_delay_seconds": 5, "reply_mode": "all"},

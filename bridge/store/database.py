@@ -64,13 +64,17 @@ def _version(connection: sqlite3.Connection) -> int:
 
 
 class Database:
-    """The one writable connection to SQLite. Opening it checks the file and runs any migrations."""
+    """The one writable connection to SQLite. Opening it checks the file and runs any migrations.
+
+    The full check grows with the history, so it is left out if nothing has touched the file since a clean stop.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._closed_as = path.with_name(f"{path.name}-closed")
         if path.exists():
             # Read-only first: closing a writable connection would checkpoint into a file that we refuse.
-            with closing(open_for_reading(path, thorough=True)):
+            with closing(open_for_reading(path, thorough=not self._is_as_we_closed_it())):
                 pass
         self.sql = sqlite3.connect(path, isolation_level=None)
         self.sql.executescript(_PRAGMAS)
@@ -140,3 +144,17 @@ class Database:
 
     def close(self) -> None:
         self.sql.close()
+        with suppress(OSError):
+            self._closed_as.write_text(self._signature())
+
+    def _is_as_we_closed_it(self) -> bool:
+        with suppress(OSError):
+            return self._closed_as.read_bytes() == self._signature().encode()
+        return False
+
+    def _signature(self) -> str:
+        """Returns a text that changes with any write to the database or its log."""
+        found, log = self._path.stat(), self._path.with_name(f"{self._path.name}-wal")
+        return (
+            f"{found.st_ino} {found.st_size} {found.st_ctime_ns} {log.exists() and log.stat().st_size or 0}"
+        )

@@ -76,7 +76,7 @@ def require(home: Home, base_url: str) -> Pairing:
     pairing = load(home)
     if pairing is None:
         raise NeedsPerson(
-            f"{home.root} is not paired. Get a connect code in the ClawChat app, then: claw-bridge pair CODE"
+            f"{home.root} is not paired. Get a connect code in the ClawChat app, then: claw-bridge init CODE"
         )
     if pairing.base_url != base_url:
         raise NeedsPerson(

@@ -62,7 +62,7 @@ class OpencodeChannel(AcpChannel):
 
     def on_notification(self, method: str, params: Json) -> None:
         total = object_in(object_in(params.get("update")).get("cost")).get("amount")
-        if isinstance(total, int | float):
+        if (total := recipe.used(None, None, total).cost_usd) is not None:
             if self._session_cost is not None:
                 self.events.used(recipe.used(None, None, max(0, total - self._session_cost)))
             self._session_cost = total

@@ -1,0 +1,180 @@
+"""What must hold for any line from a CLI or an MCP client, and for any answer. The seeded tests share this."""
+
+import asyncio
+import contextlib
+import io
+import json
+import os
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from bridge import client
+from bridge.basics.json_lines import JsonLines
+from bridge.config import settings
+from bridge.config.home import Home
+from bridge.hosts.host import HostFailed
+from bridge.hosts.live import opencode as live_opencode
+from bridge.hosts.live.unasked import Unasked
+from bridge.hosts.presets import claude, codex, gemini, opencode
+from bridge.hosts.presets.table import PRESETS
+from bridge.hosts.workplace import Workplace
+from bridge.mcp import server, tools
+from bridge.rules import answers, permissions
+
+_folder = tempfile.TemporaryDirectory()
+HOME = Home(Path(_folder.name))
+HOME.create()
+PLACE = Workplace(HOME, settings.load(HOME, {})[0], "cnv_1", HOME.root)
+
+TOOL = {"type": "tool_use", "name": "Bash", "input": {"command": "ls"}}
+COUNTS = {"inputTokens": 1, "outputTokens": 2, "costUSD": 0.1}
+QUESTIONS = [
+    {"id": "q", "question": "Which?", "title": "Which?", "options": [{"label": "a", "description": "b"}]}
+]
+CALL = {"toolCallId": "c", "title": "ls", "kind": "execute", "status": "in_progress"}
+CALL |= {"locations": [{"path": "a"}], "rawInput": {"command": "ls", "workdir": "b", "filePath": "a"}}
+CALL |= {"content": [{"content": {"text": "[in b] in the background, PID: 1"}}]}
+
+
+def rpc(method, request_id=None, **params):
+    return {"method": method, "params": {"threadId": "s", "sessionId": "s"} | params} | (
+        {"id": request_id} if request_id else {}
+    )
+
+
+def control(tool, **arguments):
+    request = {"subtype": "can_use_tool", "tool_name": tool, "input": arguments}
+    return {"type": "control_request", "request_id": "r", "request": request}
+
+
+EVENTS = [
+    {"type": "system", "subtype": "init", "session_id": "s", "tools": []},
+    {"type": "assistant", "message": {"id": "m", "content": [{"type": "text", "text": "hi"}, TOOL]}},
+    {"type": "result", "result": "hi", "is_error": False, "errors": ["e"], "user_message_uuids": ["u"]}
+    | {"permission_denials": [{"tool_name": "Bash"}], "model_usage_since_last_result": {"m": COUNTS}}
+    | {"status": "success", "stats": {"input_tokens": 1}},
+    control("Write", file_path="a", command="ls"),
+    control("AskUserQuestion", questions=QUESTIONS),
+    {"type": "item.completed", "item": {"type": "agent_message", "text": "hi"}},
+    {"type": "tool_result", "tool_id": "t", "error": {"type": "policy_violation"}},
+    {"type": "tool_use", "part": {"tool": "invalid", "state": {"input": {"tool": "bash"}, "error": "e"}}},
+    {
+        "type": "step_finish",
+        "part": {"reason": "stop", "cost": 0.1, "tokens": {"input": 1, "cache": {"read": 1}}},
+    },
+    {"id": 1, "result": {}, "error": {"message": "m", "data": {"details": "d"}}},
+    rpc(
+        "item/started",
+        item={"id": "i", "type": "fileChange", "command": "/bin/sh -c ls", "changes": [{"path": "a"}]},
+    ),
+    rpc(
+        "item/completed",
+        item={"type": "agentMessage", "text": "hi", "delivery": "async", "questions": QUESTIONS},
+    ),
+    rpc("turn/completed", turn={"id": "t", "status": "completed"}),
+    rpc("serverRequest/resolved", requestId=1),
+    rpc(
+        "item/commandExecution/requestApproval", 1, command="/bin/sh -c ls", cwd="b", additionalPermissions={}
+    ),
+    rpc("item/tool/requestUserInput", 1, questions=QUESTIONS),
+    rpc("session/update", update={"sessionUpdate": "tool_call", "cost": {"amount": 1}} | CALL),
+    rpc("session/update", update=CALL | {"sessionUpdate": "tool_call_update", "status": "completed"}),
+    rpc("session/request_permission", 1, toolCall=CALL, options=[{"kind": "reject_once", "optionId": "no"}]),
+    rpc("session/request_permission", 1, toolCall=CALL | {"kind": "edit"}, options=[]),
+]
+MCP_LINES = [
+    {"id": 1, "method": "initialize", "params": {"protocolVersion": "2025-06-18"}},
+    {"method": "notifications/cancelled", "params": {"requestId": 1}},
+    *(
+        {"id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+        for name, arguments in (
+            ("wait", {"timeout": tools.MOST_SECONDS}),
+            ("send", {"text": "hi", "at": "2030-01-01T09:00+01:00"}),
+            ("history", {"chat_id": "owner", "query": "a"}),
+            ("receipt", {"name": "a.json"}),
+            ("do", {"action": "history", "keys": {"chat_id": "owner"}}),
+        )
+    ),
+]
+ANSWERS = [{"text": text, "choices": ["staging", "2"]} for text in ("Yes!", "always", "2.", "👍🏽", "可以。")]
+
+
+class Checked(Unasked):
+    """Refuses every request, after checking that it could have been put to the owner and stored."""
+
+    def used(self, used):
+        assert json.dumps(used, allow_nan=False)
+
+    async def permits(self, permission):
+        assert permissions.question_for(permission).encode() and permission.key.encode()
+        return False
+
+
+class Deaf:
+    def __getattr__(self, name):
+        return lambda *arguments: None
+
+
+def check_event(line):
+    """Every reader either takes it or fails the run. Any other error would end the bridge."""
+    events, tasks = Checked(Deaf()), []
+
+    async def read_with_all():
+        readers = [module._Stream(events).read for module in (codex, gemini, opencode)]
+        readers.append(lambda event: claude.Stream().read(event, events))
+        for preset in PRESETS.values():
+            channel = preset.channel(
+                PLACE, events, lambda work: tasks.append(asyncio.ensure_future(work)) or tasks[-1]
+            )
+            channel.session, channel.prompts_open, channel._session_cost = "s", 1, 0.5
+            readers.append(channel.read)
+        for read in readers:
+            with contextlib.suppress(HostFailed):
+                JsonLines(read).feed(line + b"\n")
+        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(outcome, Exception):
+                raise outcome
+
+    with mock.patch.object(live_opencode, "DETAILS_SECONDS", 0):
+        asyncio.run(read_with_all())
+
+
+class InPlace:
+    """Stands in for a thread, so that a call's error reaches the fuzzer."""
+
+    def __init__(self, target, args):
+        self.start = lambda: target(*args)
+
+
+def check_mcp_line(line):
+    """Each request gets one reply, and no search leaves the owner's chat."""
+    mcp, printed, requests = server.Server(HOME, with_guests=False), io.StringIO(), []
+    mcp._input_ended.set()
+    with (
+        contextlib.redirect_stdout(printed),
+        mock.patch("threading.Thread", InPlace),
+        mock.patch.object(client, "GRACE", 0),
+    ):
+        JsonLines(lambda message: (requests.append(message), mcp._take(message))).feed(line + b"\n")
+    asked = [it["id"] for it in requests if it.get("method") and isinstance(it.get("id"), str | int)]
+    assert [json.loads(reply)["id"] for reply in printed.getvalue().splitlines()] == asked
+    for path in HOME.outbox.glob("*.json"):
+        request = json.loads(path.read_bytes())
+        os.unlink(path)
+        assert request["action"] != "history" or request["chat_id"] == "owner"
+
+
+def check_answer(content):
+    """A text gives only an answer that its question offers, and a sentence never passes for a yes."""
+    text, choices = content.decode(errors="replace"), ("staging", "2")
+    with contextlib.suppress(ValueError, RecursionError, TypeError, KeyError):
+        sample = json.loads(content)
+        text, choices = str(sample["text"]), tuple(map(str, sample["choices"]))
+    plain = answers.answer_in(text, answers.Form())
+    permission = answers.answer_in(text, answers.Form(is_permission=True))
+    assert plain in (None, "yes", "no") and permission in (plain, *answers.WIDER)
+    assert permission is None or sum(letter.isascii() and letter.isalnum() for letter in text) <= len(
+        "approve"
+    )
+    assert answers.answer_in(text, answers.Form(("one", *choices))) in (None, "one", *choices)

@@ -1,0 +1,30 @@
+"""The fuzzer's checks of CLI events, MCP lines and answers, on every value of every sample."""
+
+import json
+
+import pytest
+
+from tests import fuzz_lines
+from tests.fuzz_targets import with_replaced
+
+ODD_VALUES = [None, True, -1, 10**400, float("inf"), "", "\0", "\ud83d", "a" * 5000, [], [[]], {}, {"a": {}}]
+
+
+@pytest.mark.parametrize(
+    ("check", "samples"),
+    [
+        (fuzz_lines.check_event, fuzz_lines.EVENTS),
+        (fuzz_lines.check_mcp_line, fuzz_lines.MCP_LINES),
+        (fuzz_lines.check_answer, fuzz_lines.ANSWERS),
+    ],
+    ids=["events", "mcp", "answers"],
+)
+def test_no_odd_value_breaks_a_reader(check, samples):
+    lines = {
+        json.dumps(with_replaced(sample, place, value))
+        for sample in samples
+        for place in range(25)
+        for value in ODD_VALUES
+    }
+    for line in sorted(lines):
+        check(line.encode())
