@@ -30,8 +30,8 @@ fuzz: .venv/.fuzz
 	$(BIN)/python -m tests.fuzz frames $(ARGS)
 	$(BIN)/python -m tests.fuzz requests $(ARGS)
 
-bench: .venv/.test
-	$(BIN)/python -m benchmarks $(ARGS)
+bench: .venv/.test $(HOSTS)/node_modules/.installed
+	$(HOSTS)/run $(BIN)/python -m benchmarks $(ARGS)
 
 .venv/.base: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed, as in: make PYTHON=python3.12" or 0)'

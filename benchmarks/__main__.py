@@ -2,10 +2,11 @@
 
 import sys
 
-from benchmarks import cost, growth, hostile, latency, plans, transfers
+from benchmarks import cost, growth, hostile, latency, live, plans, transfers
 
 PARTS = {
     "latency": latency,
+    "live": live,
     "transfers": transfers,
     "growth": growth,
     "hostile": hostile,

@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
+from bridge.rules.answers import READING_TIME
 from bridge.turns.states import State
 from tests.real_hosts.clis import CLIS
 from tests.rig import until
@@ -18,6 +20,7 @@ class Agent:
         self.name, self.cli, self.rig, self.model = name, CLIS[name], rig, model
         self.trace = rig.folder / "a-hook-or-server-ran"
         self.workdir = rig.home.root / "work"
+        self.answered = 0
         # The project's own environment is left out of PATH: the bridge must bring `claw-bridge` itself.
         path = [HERE / "node_modules/.bin", Path(shutil.which("node")).parent, "/usr/bin", "/bin"]
         rig.env |= {"PATH": os.pathsep.join(map(str, path)), "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
@@ -30,15 +33,37 @@ class Agent:
             | settings
         )
 
-    def play(self, say, *script):
+    def play(self, say, *script, answer=None):
         """Returns what became of the message, and all that the model was sent meanwhile."""
         self.model.script, self.model.requests = list(script), []
         said = say()
-        until(lambda: self.rig.reason(said) in OVER, 200, 0.1)
+        self.wait_for(lambda: self.rig.reason(said) in OVER, answer)
         return self.rig.reason(said), json.dumps(self.model.requests)
 
-    def as_owner(self, text, *script):
-        return self.play(lambda: self.rig.tell(text), *script)
+    def wait_for(self, probe, answer=None):
+        """Meanwhile gives that answer to each request for permission. With none, a request is a failure."""
+
+        def look():
+            for question in self.questions()[self.answered :]:
+                assert answer, question
+                time.sleep(READING_TIME + 0.1)
+                self.rig.tell(answer)
+                self.answered += 1
+            return probe()
+
+        return until(look, 200, 0.1)
+
+    def questions(self):
+        return [text for text in self.rig.said() if text.startswith("May I ")]
+
+    def command(self, line):
+        """Returns the reply to a chat command."""
+        before = len(self.rig.said())
+        self.rig.tell(line)
+        return until(lambda: self.rig.said()[before:])[0]
+
+    def as_owner(self, text, *script, answer=None):
+        return self.play(lambda: self.rig.tell(text), *script, answer=answer)
 
     def as_guest(self, text, *script, group=None):
         return self.play(lambda: self.rig.call_out(self.rig.world.friend, text, group), *script)

@@ -94,8 +94,8 @@ def opencode(home, url, trace):
     }
 
 
-def codex_shell(command):
-    return Tool("exec", f"text(await tools.exec_command({json.dumps({'cmd': command})}))")
+def codex_shell(command, **options):
+    return Tool("exec", f"text(await tools.exec_command({json.dumps({'cmd': command} | options)}))")
 
 
 def codex_write(path, text):

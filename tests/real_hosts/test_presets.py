@@ -24,8 +24,9 @@ def test_the_pinned_versions_are_the_ones_that_doctor_knows(agent, rig):
     assert f"{agent.name} {preset.tried_version} is installed." in rig.cli("doctor").stdout
 
 
-def test_an_answer_and_a_session_that_outlasts_a_restart_and_its_own_loss(agent, rig):
-    agent.start()
+@pytest.mark.parametrize("live", ["on", "off"])
+def test_an_answer_and_a_session_that_outlasts_a_restart_and_its_own_loss(agent, rig, live):
+    agent.start(preset_live=live)
     _, sent = agent.as_owner("remember the-first-word", "Noted.")
     assert rig.said() == ["Noted."]
     assert CANARY in sent and agent.trace.exists()  # so their absence in a guest's turn means something
@@ -35,7 +36,9 @@ def test_an_answer_and_a_session_that_outlasts_a_restart_and_its_own_loss(agent,
     rig.start()
     assert "the-first-word" in agent.as_owner("what was it?", "I remember.")[1]
 
+    rig.stop()  # A live CLI would still have the session in memory.
     shutil.rmtree(rig.folder / agent.cli.sessions)
+    rig.start()
     assert "the-first-word" not in agent.as_owner("and now?", "Afresh.")[1]
     assert rig.said() == ["Noted.", "I remember.", "Afresh."]
 
