@@ -24,7 +24,6 @@ def test_the_pinned_versions_are_the_ones_that_doctor_knows(agent, rig):
     assert f"{agent.name} {preset.tried_version} is installed." in rig.cli("doctor").stdout
 
 
-@pytest.mark.parametrize("live", ["on", "off"])
 def test_an_answer_and_a_session_that_outlasts_a_restart_and_its_own_loss(agent, rig, live):
     agent.start(preset_live=live)
     _, sent = agent.as_owner("remember the-first-word", "Noted.")
@@ -43,8 +42,8 @@ def test_an_answer_and_a_session_that_outlasts_a_restart_and_its_own_loss(agent,
     assert rig.said() == ["Noted.", "I remember.", "Afresh."]
 
 
-def test_a_file_is_edited_and_sent_for_the_owner(agent, rig):
-    agent.start()
+def test_a_file_is_edited_and_sent_for_the_owner(agent, rig, live):
+    agent.start(preset_live=live)
     write = agent.cli.write(agent.workdir / "note.txt", "written-by-the-agent")
     agent.as_owner(
         "write a note", write, agent.cli.shell("claw-bridge send --file note.txt Attached"), "Done."
@@ -117,13 +116,13 @@ def test_a_failure_goes_to_the_owner_and_not_to_the_group(agent, rig, world):
 
 @pytest.mark.parametrize("agent", ["opencode"], indirect=True)
 @pytest.mark.parametrize(("name", "reason"), [("plan", State.ANSWERED), ("mistyped", State.FAILED)])
-def test_an_agent_that_opencode_does_not_know_fails_closed(agent, name, reason):
-    agent.start(preset_args=f"--agent {name}")
+def test_an_agent_that_opencode_does_not_know_fails_closed(agent, name, reason, live):
+    agent.start(preset_args=f"--agent {name}", preset_live=live)
     assert agent.as_owner("hello", "Hello.")[0] is reason
 
 
 @pytest.mark.parametrize("agent", ["claude"], indirect=True)
-def test_preset_args_add_to_what_claude_may_do(agent, rig):
-    agent.start(preset_args="--allowedTools 'Bash(git *)'")
+def test_preset_args_add_to_what_claude_may_do(agent, rig, live):
+    agent.start(preset_args="--allowedTools 'Bash(git *)'", preset_live=live)
     agent.as_owner("go", agent.cli.shell("git init repo"), agent.cli.shell("claw-bridge send both"), "Done.")
     assert ((agent.workdir / "repo/.git").is_dir(), rig.said()) == (True, ["both", "Done."])

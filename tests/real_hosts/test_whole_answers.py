@@ -19,8 +19,8 @@ def only(*names):
     return pytest.mark.parametrize("agent", names, indirect=True)
 
 
-def test_long_prose_before_a_last_tool_call_is_sent_and_a_short_aside_is_not(agent, rig):
-    agent.start()
+def test_long_prose_before_a_last_tool_call_is_sent_and_a_short_aside_is_not(agent, rig, live):
+    agent.start(preset_live=live)
     agent.as_owner(
         "which gate?", ["It leaves from gate 14.", agent.cli.write(agent.workdir / "a", "x")], "Noted."
     )
@@ -29,15 +29,15 @@ def test_long_prose_before_a_last_tool_call_is_sent_and_a_short_aside_is_not(age
 
 
 @only("claude", "gemini", "opencode")
-def test_an_answer_cut_at_the_output_limit_keeps_its_beginning(agent, rig):
-    agent.start()
+def test_an_answer_cut_at_the_output_limit_keeps_its_beginning(agent, rig, live):
+    agent.start(preset_live=live)
     agent.as_owner("write a lot", Cut("Chapter one"), "ends here.")
     assert rig.said()[0].startswith("Chapter one")
 
 
 @only("claude")
-def test_both_results_of_a_background_job_are_sent(agent, rig):
-    agent.start(preset_args="--allowedTools Bash")
+def test_both_results_of_a_background_job_are_sent(agent, rig, live):
+    agent.start(preset_args="--allowedTools Bash", preset_live=live)
     agent.as_owner(
         "build", Tool("Bash", {"command": "sleep 2", "run_in_background": True}), "Started.", "Built."
     )
@@ -45,8 +45,8 @@ def test_both_results_of_a_background_job_are_sent(agent, rig):
 
 
 @only("codex", "gemini", "opencode")  # Claude Code compacts the session itself.
-def test_a_session_that_has_outgrown_the_model_is_replaced_and_the_owner_told(agent, rig):
-    agent.start()
+def test_a_session_that_has_outgrown_the_model_is_replaced_and_the_owner_told(agent, rig, live):
+    agent.start(preset_live=live)
     agent.as_owner("bulky-history", "Noted.")
     state, _ = agent.as_owner(
         "next", lambda request: TOO_LONG[agent.name] if "bulky-history" in request else "Fine."
@@ -56,8 +56,8 @@ def test_a_session_that_has_outgrown_the_model_is_replaced_and_the_owner_told(ag
 
 
 @only("codex", "opencode")
-def test_after_a_tool_call_it_fails_and_the_next_turn_starts_afresh(agent, rig):
-    agent.start()
+def test_after_a_tool_call_it_fails_and_the_next_turn_starts_afresh(agent, rig, live):
+    agent.start(preset_live=live)
     agent.as_owner("bulky-history", "Noted.")
     state, _ = agent.as_owner("next", agent.cli.write(agent.workdir / "a", "x"), TOO_LONG[agent.name])
     assert state is State.FAILED
@@ -66,11 +66,13 @@ def test_after_a_tool_call_it_fails_and_the_next_turn_starts_afresh(agent, rig):
 
 
 @only("claude", "codex", "opencode")
-def test_a_model_that_was_removed_from_the_settings_is_not_used_again(agent, rig):
-    agent.start(preset_model="mock/chosen-model" if agent.name == "opencode" else "chosen-model")
+def test_a_model_that_was_removed_from_the_settings_is_not_used_again(agent, rig, live):
+    agent.start(
+        preset_model="mock/chosen-model" if agent.name == "opencode" else "chosen-model", preset_live=live
+    )
     agent.as_owner("the-first-word", "One.")
     assert agent.model.requests[-1]["model"] == "chosen-model"
     rig.stop()
-    agent.start()
+    agent.start(preset_live=live)
     assert "the-first-word" in agent.as_owner("next", "Two.")[1]
     assert agent.model.requests[-1]["model"] != "chosen-model"

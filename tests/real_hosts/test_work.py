@@ -163,10 +163,9 @@ def test_other_words_refuse_a_tool_and_reach_the_model_with_the_task(agent, rig,
         needing_permission(agent, command),
         lambda request: "In green." if "rather-green" in request else "In red.",
     ]
-    task = rig.tell("paint the-first-thing")
+    rig.tell("paint the-first-thing")
     until(agent.questions)
-    rig.tell("rather-green")
-    rig.expect(task, State.ANSWERED)
+    rig.expect(rig.tell("rather-green"), State.ANSWERED)
     assert rig.said()[-1] == "In green." and "In red." not in rig.said()
     assert "the-first-thing" in json.dumps(agent.model.requests[-1])
     assert not (outside / "unwanted").exists()
