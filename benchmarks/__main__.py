@@ -2,11 +2,13 @@
 
 import sys
 
-from benchmarks import cost, growth, hostile, latency, live, plans, transfers
+from benchmarks import cost, growth, hostile, latency, live, plans, search, sessions, transfers
 
 PARTS = {
     "latency": latency,
     "live": live,
+    "sessions": sessions,
+    "search": search,
     "transfers": transfers,
     "growth": growth,
     "hostile": hostile,

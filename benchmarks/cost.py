@@ -5,13 +5,17 @@ is taken to stay silent, so none of its own lines are in the context.
 """
 
 import random
+from collections import Counter
 
 from bridge.basics.clock import timestamp
 from bridge.formats import instructions, prompt
 from bridge.rules import batch, gate, wake
+from bridge.rules.allowance import Allowance
 from bridge.rules.values import GroupSettings, Message, Stored
 
 KINDS = {f"Person {n}": "human" for n in range(6)} | {"Agent A": "agent", "Agent B": "agent"}
+SPAMMER = "Spammer"
+EVERYONE = KINDS | {SPAMMER: "human"}
 AGENT = {"id": "me", "name": "Scout", "behavior": "Be brief and friendly."}
 ROOM = {
     "id": "c",
@@ -36,7 +40,17 @@ def one_day(seed=1):
     return day
 
 
-def waking_batches(day, settings):
+def with_spammer(day):
+    """Adds a guest who calls us every 30 s for three hours."""
+    calls = (
+        Stored(0, Message("", "c", SPAMMER, at, "@Scout say something"), "mention", at)
+        for at in range(50_400, 61_200, 30)
+    )
+    mixed = sorted([*day, *calls], key=lambda stored: stored.arrived_at)
+    return [stored._replace(n=n) for n, stored in enumerate(mixed)]
+
+
+def waking_batches(day, settings, per_guest=0, for_all=0):
     batches, waiting = [], []
     for stored in day:
         if gate.stopped_by(settings, bool(stored.addressed_by)):
@@ -48,12 +62,18 @@ def waking_batches(day, settings):
                 batches.append(waiting)
                 waiting = []
         waiting.append(stored)
-    return [due for due in (*batches, waiting) if due and wake.decide(due, KINDS, settings, None).wake]
+    waking, spent = [], Counter()
+    for due in filter(None, (*batches, waiting)):
+        allowance = Allowance("Person 0", per_guest, for_all, spent, spent.total())
+        decision = wake.decide(due, EVERYONE, settings, None, allowance)
+        waking += [due] * decision.wake
+        spent.update(filter(None, [decision.charge.payer]))
+    return waking
 
 
 def as_line(stored):
     name = stored.message.sender_id
-    sender = {"id": name, "name": name, "kind": KINDS[name], "is_owner": False}
+    sender = {"id": name, "name": name, "kind": EVERYONE[name], "is_owner": False}
     said = {
         "sent_at": timestamp(stored.arrived_at),
         "text": stored.message.text,
@@ -62,9 +82,17 @@ def as_line(stored):
     return said | {"sender": sender, "mentions": [], "mention_names": [], "reply_to": None, "attachments": []}
 
 
+def cost_of(day, batches):
+    lines = [as_line(stored) for stored in day]
+    prompts = (
+        prompt.render(AGENT, ROOM, lines[: due[0].n][-10:], [lines[stored.n] for stored in due]).text
+        for due in batches
+    )
+    return f"{len(batches):,} wakes, {sum(map(len, prompts)):,} characters"
+
+
 def measure():
     day = one_day()
-    lines = [as_line(stored) for stored in day]
     yield "Lines in the day", len(day)
     ways = {
         "A bridge that wakes for every line, with the same prompt": [[stored] for stored in day],
@@ -73,11 +101,10 @@ def measure():
         "Reply mode mention": waking_batches(day, GroupSettings(reply_mode="mention")),
     }
     for way, batches in ways.items():
-        prompts = (
-            prompt.render(AGENT, ROOM, lines[: due[0].n][-10:], [lines[stored.n] for stored in due]).text
-            for due in batches
-        )
-        yield way, f"{len(batches):,} wakes, {sum(map(len, prompts)):,} characters"
+        yield way, cost_of(day, batches)
+    spammed, mention = with_spammer(day), GroupSettings(reply_mode="mention")
+    yield "Reply mode mention, a spammer, no allowance", cost_of(spammed, waking_batches(spammed, mention))
+    yield "The same with a preset's allowance", cost_of(spammed, waking_batches(spammed, mention, 50, 300))
     yield "Fixed part of a prompt, group", len(instructions.GROUP_RULES)
     yield (
         "Fixed part, direct chat",

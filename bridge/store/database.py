@@ -155,6 +155,5 @@ class Database:
     def _signature(self) -> str:
         """Returns a text that changes with any write to the database or its log."""
         found, log = self._path.stat(), self._path.with_name(f"{self._path.name}-wal")
-        return (
-            f"{found.st_ino} {found.st_size} {found.st_ctime_ns} {log.exists() and log.stat().st_size or 0}"
-        )
+        logged = log.stat().st_size if log.exists() else 0
+        return f"{found.st_ino} {found.st_size} {found.st_ctime_ns} {logged}"

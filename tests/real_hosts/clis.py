@@ -76,7 +76,7 @@ def opencode(home, url, trace):
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{url}/v1"},
-        "models": {"m": {}, "chosen-model": {}},
+        "models": {"m": {"modalities": {"input": ["text", "image"], "output": ["text"]}}, "chosen-model": {}},
     }
     config = {
         "model": "mock/m",

@@ -93,6 +93,8 @@ def for_owner(place: Workplace) -> tuple[list[str], dict[str, str]]:
     flags = ["--policy", str(owners / "policies"), "--policy", str(policy)]
     flags += ["--include-directories", str(place.home.downloads), *place.settings.preset_args]
     # The CLI reads only the nearest .env, which is ours, and would miss the key in its own.
+    if (owners / ".env").exists() and not os.path.lexists(link := place.home.root / ".gemini/.env"):
+        recipe.share_login(owners / ".env", link)  # A terminal finds this first, as after /handoff.
     try:
         own_env = dotenv_values(owners / ".env", interpolate=False, encoding="utf-8-sig")
     except UnicodeDecodeError:

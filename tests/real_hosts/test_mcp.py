@@ -1,0 +1,45 @@
+"""The MCP server, added with each CLI's own `mcp add` and called by its model."""
+
+import json
+import subprocess
+
+from tests.real_hosts.model import Tool
+from tests.rig import PROGRAM
+
+TEXT = {"text": "through MCP"}
+# For each CLI: how to add a server, how to run one prompt with its tools allowed, and the model's call.
+RECIPES = {
+    "claude": ("add -s user claw --", "-p go --allowedTools mcp__claw", Tool("mcp__claw__send", TEXT)),
+    "codex": (
+        "add claw --",
+        'exec --skip-git-repo-check -c mcp_servers.claw.default_tools_approval_mode="approve" go',
+        Tool("exec", f"text(await tools.mcp__claw__send({json.dumps(TEXT)}))"),
+    ),
+    "gemini": ("add -s user claw", "--skip-trust -m flash --yolo -p go", Tool("mcp_claw_send", TEXT)),
+    "opencode": ("add claw --", "run --title chat go", Tool("claw_send", TEXT)),
+}
+
+
+def test_a_running_agent_sends_through_mcp(agent, rig):
+    adding, running, call = RECIPES[agent.name]
+    rig.start()
+    launcher = rig.folder / "claw-bridge"
+    launcher.write_text(f'#!/bin/sh\nexec {" ".join(PROGRAM)} "$@"\n')
+    launcher.chmod(0o755)
+    project = rig.folder / "project"
+    project.mkdir()
+    env = {name: value for name, value in rig.env.items() if name != "CLAW_HOME"} | {"PWD": str(project)}
+    env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+    agent.model.script = [call, "Done."]
+    for words in (["mcp", *adding.split(), launcher, "mcp", "--home", rig.home.root], running.split()):
+        done = subprocess.run(
+            [agent.name, *words],
+            cwd=project,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert rig.said() == ["through MCP"]
+    assert "message_ids" in json.dumps(agent.model.requests[-1])
