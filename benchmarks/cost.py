@@ -75,6 +75,7 @@ def as_line(stored):
     name = stored.message.sender_id
     sender = {"id": name, "name": name, "kind": EVERYONE[name], "is_owner": False}
     said = {
+        "id": stored.message.id,
         "sent_at": timestamp(stored.arrived_at),
         "text": stored.message.text,
         "addressed_by": stored.addressed_by,
