@@ -43,4 +43,6 @@ def numbers_of_matches(database: Path, search: Search) -> list[int]:
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    """Returns the text without case. Turkish pairs its dotted and dotless i differently, so all count as one."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return folded if folded.isascii() else folded.replace("i\u0307", "i").replace("\u0131", "i")
