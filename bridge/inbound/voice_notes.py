@@ -26,14 +26,14 @@ class VoiceNotes:
         self._disk = disk
 
     async def transcribe(self, messages: Sequence[Message], *, for_owner: bool) -> None:
-        """Takes messages oldest first, whose files have been fetched."""
-        notes = {
+        """Takes messages oldest first, whose files have been fetched. One given twice counts at its later place."""
+        newest_first = {
             (message.id, position): message
-            for message in messages
-            for position, attachment in enumerate(message.attachments)
+            for message in reversed(messages)
+            for position, attachment in reversed(list(enumerate(message.attachments)))
             if attachment.kind == "audio"
         }
-        for (message_id, position), message in list(notes.items())[-MOST_NOTES:]:
+        for (message_id, position), message in reversed(list(newest_first.items())[:MOST_NOTES]):
             earlier = self._transcripts.of(message_id).get(position)
             if not (earlier and earlier.is_final):
                 transcript = await self._of(self._files.describe(message)[position]["path"], for_owner)
