@@ -226,7 +226,8 @@ class _Transcript:
         place = f" at {file['path']}" if file["path"] and self._reader.opens_files else ""
         if "transcript" in file:
             words = _quoted_lines(file["transcript"]) or "[no words]"
-            return f"[{named}{place}, in a machine's transcript, which may be wrong:]\n{words}"
+            opening = f"[{named}{place}, in a machine's transcript, which may be wrong:]"
+            return f"{opening}\n{words}\n[end of transcript]"
         if file["kind"] == "audio":
             cause = file.get("transcript_error") or file.get("error")
             because = f" ({_name(cause, 200)})" if cause else ""
