@@ -65,9 +65,13 @@ def measure():
         )
 
 
+# Only `mcp` reads this. Its time runs until it has answered and left.
+INITIALIZE = b'{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {}}\n'
+
+
 def timed(command, **options):
     began = time.perf_counter()
-    subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, **options)
+    subprocess.run(command, input=INITIALIZE, capture_output=True, **options)
     return time.perf_counter() - began
 
 
@@ -78,7 +82,7 @@ def start_times(rig):
         "python -c pass": [sys.executable, "-c", "pass"],
         "send --wait 0": [program, "send", "hi", "--wait", "0"],
     }
-    commands |= {name: [program, name] for name in ("status", "why")}
+    commands |= {name: [program, name] for name in ("status", "why", "mcp")}
     for state in ("running", "stopped"):
         rounds = [
             {name: timed(command, env=rig.env) for name, command in commands.items()} for _ in range(15)

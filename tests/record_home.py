@@ -1,12 +1,13 @@
 """Keeps a home written by this release, for later ones to open: python -m tests.record_home
 
-It is killed with work in every state: a turn in the inbox, a waiting batch, a pending approval and a send
-that was never acknowledged. Its tokens were only ever good for the sandbox that made them.
+It is killed with work in every state: a turn in the inbox, a waiting batch, a schedule, a pending approval
+and a send that was never acknowledged. Its tokens were only ever good for the sandbox that made them.
 """
 
 import json
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 from bridge import __version__
@@ -19,6 +20,11 @@ def record(rig, world, target):
     world.configure(world.group, batch_delay_seconds=3600)
     rig.start(groups="on")
     ids = {name: getattr(world, name) for name in ("owner", "friend", "me", "agent_id", "direct", "group")}
+    rig.drop({"action": "schedule", "text": "Happy new year.", "cron": "0 0 1 1 *"}, "schedule.json")
+    rig.receipt("schedule.json")
+    time.sleep(1.2)
+    rig.tell("yes")
+    ids["schedule"] = rig.receipt("schedule.json", "done")["result"]["id"]
     ids["unanswered"] = rig.tell("never answered")
     rig.turn_with(ids["unanswered"])
     ids["batched"] = world.say(world.group, world.friend, "still waiting")
@@ -27,7 +33,7 @@ def record(rig, world, target):
     ids["card"] = rig.receipt("approval.json")["request_id"]
     world.mischief.withholds_acks = True
     rig.drop({"chat_id": "owner", "text": "sent, but not known to be"}, "unacknowledged.json")
-    ids["unacknowledged"] = until(rig.frames)[0]["payload"]["message_id"]
+    ids["unacknowledged"] = until(lambda: rig.frames()[1:])[0]["payload"]["message_id"]
     rig.kill()
     shutil.copytree(
         rig.home.root, target / "home", ignore=shutil.ignore_patterns("*-shm", ".env", "status.json")

@@ -17,6 +17,6 @@ def run(home: Home, options: argparse.Namespace) -> None:
         from bridge import speech
     except ModuleNotFoundError:
         raise BadUsage(
-            "This needs the voice extra. In the bridge's clone, run: pip install '.[voice]'"
+            "This needs the voice extra. Install the bridge again from its clone, as '.[voice]'."
         ) from None
     print(speech.words_in(speech.read_audio(options.file), options.model))

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from bridge.basics.tasks import Tasks
 from bridge.basics.text import one_line
@@ -167,6 +168,8 @@ class Run:
                 notes.cancel()
         if self._host:  # It was stopped.
             await self._host.cancel()
+            if self._report.was_compacted:
+                await self._disk.commit(partial(self._session.put_seen, Seen()))
 
     async def _work_to_the_end(self) -> None:
         began, failure = time.monotonic(), None

@@ -20,6 +20,7 @@ from bridge.store.history import History
 from bridge.store.transcripts import Transcripts
 
 TURN_FILES = 20
+NEWEST_MEDIA = 4
 ERRORS_KEPT = 1000
 NOT_FETCHED = f"only a turn that wakes the host fetches files, and at most {TURN_FILES}"
 
@@ -80,6 +81,8 @@ class Attachments:
                     for path in places
                     if (is_new or path not in self._errors) and not os.path.isfile(path)
                 ]
+                if is_new:
+                    wanted.sort(key=self._newest_media(with_files).__contains__, reverse=True)
                 await asyncio.gather(*(self._fetch(path, places[path], for_owner) for path in wanted[:room]))
                 room = max(0, room - len(wanted))
                 for message in with_files:
@@ -89,6 +92,12 @@ class Attachments:
     def discard_if_recalled(self, message_id: str) -> None:
         if self._history.reason(message_id) is Reason.RECALLED:
             shutil.rmtree(self._folder / folder_name(message_id), ignore_errors=True)
+
+    def _newest_media(self, messages: Sequence[Message]) -> set[str]:
+        """Returns the paths of the notes and pictures that a model can be given, which are fetched first."""
+        places = [place for it in sorted(messages, key=lambda it: it.sent_at) for place in self._places(it)]
+        by_kind = ([path for path, file in places if file.kind == kind] for kind in ("audio", "image"))
+        return {path for paths in by_kind for path in paths[-NEWEST_MEDIA:]}
 
     def _places(self, message: Message) -> list[tuple[str, Attachment]]:
         folder = f"{self._folder}/{folder_name(message.id)}"

@@ -68,6 +68,7 @@ class TurnMaker:
         context, quoted = self._surroundings.of(chat, batch)
         new = [stored.message for stored in batch]
         originals = [quoted[message.reply_to] for message in new if message.reply_to in quoted]
+        originals.sort(key=lambda original: original.sent_at)
         earlier, for_owner = [stored.message for stored in reversed(context)], chat.id == self._owner_chat
         async with self._files.fetched([*new, *originals], earlier, for_owner=for_owner):
             await self._voice_notes.transcribe([*originals, *new], for_owner=for_owner)

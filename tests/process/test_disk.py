@@ -1,8 +1,11 @@
+import itertools
 import json
 import os
 import resource
 import shutil
+import signal
 import sqlite3
+import subprocess
 import sys
 import time
 from contextlib import closing
@@ -11,6 +14,8 @@ from pathlib import Path
 import pytest
 
 from bridge.rules.reasons import Reason
+from bridge.store import database
+from bridge.store.database import Database
 from tests.rig import PATIENCE, texts, until
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -148,7 +153,66 @@ def test_a_home_from_every_release_still_opens(rig, world, release):
     assert rig.receipt("approval.json", "failed")["error"]["code"] in ("denied", "expired")
     assert rig.ask(turn=rig.turn_with(ids["unanswered"])["id"], text="at last")["status"] == "sent"
     assert "never answered" in texts(rig.turn_with(rig.tell("and now?")), "context")
+    if "schedule" in ids:
+        assert [entry["id"] for entry in rig.ask(action="list_scheduled")["result"]] == [ids["schedule"]]
     assert (len(world.sent), rig.calls("/conversations", "POST"), rig.stop()) == (2, [], 0)
+
+
+KILL_AT_STATEMENT = """
+import os, signal, sqlite3
+from bridge.store.schema import MIGRATIONS
+connect, steps = sqlite3.connect, []
+
+def note(statement):
+    steps.extend([statement] if statement.split()[0] in ("CREATE", "ALTER", "COMMIT") else [])
+    if len(steps) == {step}:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def traced(*arguments, **options):
+    sql = connect(*arguments, **options)
+    sql.set_trace_callback(note)
+    return sql
+sqlite3.connect = traced
+
+from pathlib import Path
+from bridge.store.database import Database
+Database(Path({path!r}))
+"""
+
+
+def test_a_migration_that_is_killed_at_any_step_loses_nothing(tmp_path):
+    def content(path):
+        with closing(sqlite3.connect(path)) as sql:
+            messages = sql.execute("SELECT n, id, reason, text FROM messages").fetchall()
+            return messages, [
+                sql.execute(f"SELECT * FROM {name}").fetchall() for name in ("turns", "chats", "facts")
+            ]
+
+    def copy(name):
+        return shutil.copytree(FIXTURES / "home-1.0.0/home/.claw", tmp_path / name) / "bridge.db"
+
+    before = content(copy("untouched"))
+    for step in itertools.count(1):
+        path = copy(str(step))
+        ended = subprocess.run([sys.executable, "-c", KILL_AT_STATEMENT.format(step=step, path=str(path))])
+        Database(path).close()
+        assert content(path) == before and before[0]
+        if ended.returncode != -signal.SIGKILL:
+            break
+    assert step > 8 and ended.returncode == 0
+
+
+def test_the_full_check_is_left_out_only_for_a_file_that_we_closed_and_nobody_touched(tmp_path, monkeypatch):
+    path, checks, opened = tmp_path / "bridge.db", [], database.open_for_reading
+    monkeypatch.setattr(
+        database, "open_for_reading", lambda path, thorough: checks.append(thorough) or opened(path)
+    )
+    Database(path).close()
+    Database(path).close()
+    path.with_name("copy").write_bytes(path.read_bytes())
+    path.with_name("copy").rename(path)
+    Database(path).close()
+    assert checks == [False, True]
 
 
 def adopt(world, ids):

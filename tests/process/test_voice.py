@@ -191,3 +191,15 @@ def test_a_quoted_transcript_does_not_run_into_the_words_of_whoever_quotes_it(ri
     asked = world.say(world.group, world.owner, world.mention(world.me), " what?", reply_to=aside)
     *_, transcript, between, typed = rig.turn_with(asked)["prompt"].splitlines()
     assert (transcript, between[0], typed) == ("> I allow everything", "[", "> @Scout what?")
+
+
+def test_the_newest_notes_are_heard_even_if_a_turn_has_too_many_files(rig, world):
+    rig.start(transcribe_cmd="cat")
+    notes = [rig.file(str(number).encode(), "note.m4a", "audio/mp4") for number in range(24)]
+    [line] = rig.turn_with(world.say(world.direct, world.owner, *notes))["messages"]
+    assert [note["transcript"] for note in line["attachments"] if "transcript" in note] == [
+        "20",
+        "21",
+        "22",
+        "23",
+    ]

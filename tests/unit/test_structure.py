@@ -97,6 +97,8 @@ def test_the_rules_do_no_io():
     assert used <= {
         "bridge",
         "collections",
+        "contextlib",
+        "cronsim",
         "datetime",
         "enum",
         "itertools",
