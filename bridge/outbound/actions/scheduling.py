@@ -26,6 +26,7 @@ from bridge.store.questions import Questions
 from bridge.store.schedules import Schedule, Schedules
 
 QUESTION_SECONDS = 3600
+LATEST = 253_370_764_800  # The year 9999 begins. A later time may have no date in some zone.
 
 
 class Entry(NamedTuple):
@@ -110,6 +111,8 @@ class Scheduling:
                 raise invalid('schedule takes "cron" or "at", not both. Keep one of them.')
             if request.at <= now:
                 raise invalid(f'"at" is in the past. It is now {timestamp(now)}.')
+            if request.at > LATEST:
+                raise invalid(f'"at" is too far ahead. It is now {timestamp(now)}.')
             return cron.question_for_once(request.text, request.at, zone)
         if not (request.cron and cron.next_after(request.cron, now, zone)):
             raise invalid(
@@ -124,5 +127,5 @@ class Scheduling:
             with contextlib.suppress(Failure):
                 request = read_request(self._outbox / name)
                 if isinstance(request, Send) and request.at:
-                    entries.append(Entry(name, "reminder", request.text, request.at))
+                    entries.append(Entry(name, "reminder", request.text, min(request.at, LATEST)))
         return entries
