@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, time, tzinfo
 
 from cronsim import CronSim, CronSimError
 
@@ -41,10 +41,12 @@ def question_for_once(text: str, at: float, zone: tzinfo | None) -> str:
 def question_for(text: str, cron: str, now: float, zone: tzinfo | None) -> str:
     """Shows all that the owner would agree to. It counts the runs, since each one may cost money."""
     times = list(itertools.islice(times_after(cron, now, zone), TIMES_SHOWN))
+    # Whole days are counted, in UTC, so that neither the hour of asking nor a change of the clocks matters.
+    start = datetime.combine(datetime.fromtimestamp(times[0], zone), time(), UTC).timestamp()
 
     def runs_within(days: int) -> int:
-        end = times[0] + days * DAY - 1
-        return sum(1 for _ in itertools.takewhile(lambda due: due < end, times_after(cron, now, zone)))
+        end = start + days * DAY
+        return sum(1 for _ in itertools.takewhile(lambda due: due < end, times_after(cron, start - 1, UTC)))
 
     periods = ((1, "a day"), (7, "a week"), (28, "in four weeks"), (365, "a year"))
     counts = ((runs_within(days), period) for days, period in periods)
