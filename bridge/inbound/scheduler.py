@@ -111,6 +111,7 @@ class Scheduler:
 
     def _corrected(self, schedule: Schedule, now: float) -> Schedule:
         """Allows for a clock that was far ahead, and for a new zone in which a time has already passed."""
+        now = max(now, self._clock.server())  # The server's time shows when ours is the one that is behind.
         if schedule.through > now + SET_BACK_SECONDS:
             return schedule._replace(through=max(now, schedule.last_due))
         if self._settings.now.timezone != self._zone:
