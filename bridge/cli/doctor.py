@@ -44,7 +44,7 @@ def run(home: Home, options: argparse.Namespace) -> int:
 
     readable = check("settings", lambda: " ".join(settings.load(home)[1]) or "Every setting is valid.")
     check("folders", lambda: check_folders(home))
-    check("history", lambda: _history(home))
+    check("history", lambda: check_history(home))
     if readable:
         current, _ = settings.load(home)
         if check("pairing", lambda: f"Paired as {one_line(pairings.require(home, current.base_url).name)}."):
@@ -69,7 +69,7 @@ def check_folders(home: Home) -> str:
     return f"{home.root} is writable."
 
 
-def _history(home: Home) -> str:
+def check_history(home: Home) -> str:
     if not home.database.exists():
         return "The first run will create the database."
     with closing(database.open_for_reading(home.database, thorough=True)):

@@ -43,6 +43,10 @@ def run(home: Home, options: argparse.Namespace) -> int:
     # The code works only once, so all that can fail is tried before it is spent.
     wanted, _ = settings.load(home, dict(os.environ) | chosen)
     doctor.check_host(home, wanted)
+    in_this_shell, _ = settings.load(home, chosen | dict(os.environ))
+    if in_this_shell != wanted:
+        doctor.check_host(home, in_this_shell)
+    doctor.check_history(home)
     home.create()
     doctor.check_folders(home)
     for name, value in chosen.items():
