@@ -142,7 +142,7 @@ def _preset(current: Settings) -> str:
 
 
 def _warnings(home: Home, current: Settings) -> Iterator[str]:
-    if current.runs_a_host and home.root.is_relative_to(current.workdir):
+    if home.root.is_relative_to(current.workdir):
         yield "The home is inside CLAW_WORKDIR, so the agent can read the tokens and edit .env. Move one of them."
     if current.preset and current.groups and not current.preset_guests:
         yield f"Groups are on, but the {current.preset} preset will refuse them unless CLAW_PRESET_GUESTS=on."
