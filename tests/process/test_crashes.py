@@ -9,6 +9,7 @@ import pytest
 from bridge.turns.states import State
 from tests import soak
 from tests.process.test_questions import reply
+from tests.process.test_schedules import Clock, agree, hour, listed
 from tests.rig import until
 
 # A step is anything that changes the disk or the server. The file `fuse` says how many more are allowed.
@@ -50,10 +51,10 @@ ClientConnection.send = send
 
 @pytest.fixture
 def at_every_step(rig, world):
-    def run(begin, is_over, prepare=lambda: None, **settings):
+    def run(begin, is_over, prepare=lambda: None, patch="", **settings):
         """Repeats the sequence, killing the bridge one step later each time, until one round survives."""
         fuse = rig.folder / "fuse"
-        rig.patch(FUSE.format(fuse=str(fuse)))
+        rig.patch(patch + FUSE.format(fuse=str(fuse)))
         rig.start(groups="on", **settings)
         for allowed in itertools.count(1):
             prepare()
@@ -161,6 +162,47 @@ def test_a_question_is_shown_once_and_keeps_its_answer(rig, at_every_step):
         {"answer": f"for {n}.json"} for n in rounds
     ]
     assert not rig.turns()
+
+
+def test_a_schedule_is_asked_about_once_and_made_once(rig, at_every_step):
+    answered = set()
+
+    def begin(n):
+        return rig.drop({"action": "schedule", "text": str(n), "at": hour(n)}, f"{n}.json")
+
+    def is_over(name):
+        status = (rig.home.receipts / name).exists() and rig.receipt(name)["status"]
+        if status == "pending_answer" and name not in answered:
+            answered.add(name)
+            reply(rig, "yes")
+        return status in ("done", "failed")
+
+    rounds = range(1, at_every_step(begin, is_over, patch=Clock(rig).patch) + 1)
+    assert [(entry["id"], entry["text"]) for entry in listed(rig)] == [
+        (rig.receipt(f"{n}.json")["result"]["id"], str(n)) for n in rounds
+    ]
+    assert (len(rig.said()), rig.turns()) == (len(rounds), [])
+
+
+def test_a_due_time_makes_exactly_one_turn(rig, at_every_step):
+    clock, fired = Clock(rig), []
+
+    def prepare():
+        if not fired:
+            agree(rig, cron="0 * * * *")
+
+    def begin(n):
+        clock.set(n)
+        return hour(n)
+
+    def taken(due):
+        for turn in rig.turns():
+            (rig.home.inbox / f"{turn['id']}.json").unlink()
+            fired.append(turn["schedule"]["due_at"])
+        return due in fired
+
+    rounds = at_every_step(begin, taken, prepare, clock.patch, timezone="UTC")
+    assert fired == [hour(n) for n in range(1, rounds + 1)] and not rig.turns()
 
 
 def test_a_plan_goes_on_to_its_end(rig, world, at_every_step):
