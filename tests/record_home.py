@@ -36,7 +36,9 @@ def record(rig, world, target):
     ids["unacknowledged"] = until(lambda: rig.frames()[1:])[0]["payload"]["message_id"]
     rig.kill()
     shutil.copytree(
-        rig.home.root, target / "home", ignore=shutil.ignore_patterns("*-shm", ".env", "status.json")
+        rig.home.root,
+        target / "home",
+        ignore=shutil.ignore_patterns("*-shm", ".env", ".gitignore", "status.json"),
     )
     (target / "world.json").write_text(json.dumps(ids, indent=2) + "\n")
 

@@ -80,6 +80,10 @@ class Tally(NamedTuple):
     never_fired: int
     past_allowance: int
 
+    @property
+    def faults(self):
+        return self[self._fields.index("lost") :]
+
 
 class Question(NamedTuple):
     label: str
@@ -250,7 +254,7 @@ def main(faults="520", seed="1", plant=None):
     print(
         ", ".join(f"{count} {name}" for name, count in tally._asdict().items()) + f", {tracebacks} tracebacks"
     )
-    return int(any(tally[7:]) or tracebacks > 0)
+    return int(any(tally.faults) or tracebacks > 0)
 
 
 if __name__ == "__main__":

@@ -109,9 +109,7 @@ def check_host(home: Home, current: Settings) -> str:
             if not os.path.isabs(script) or not os.path.isfile(script):
                 raise Fault(f"{name} names {script}, which is not there. A relative path starts at the home.")
     if current.transcribe_cmd[:2] == ("claw-bridge", "transcribe") and not find_spec("faster_whisper"):
-        raise Fault(
-            "CLAW_TRANSCRIBE_CMD needs the voice extra. In the bridge's clone, run: pip install '.[voice]'"
-        )
+        raise Fault("CLAW_TRANSCRIBE_CMD needs the voice extra. Install the bridge again, as '.[voice]'.")
     return _preset(current) if current.preset else f"Turns are answered by {current.host_name}."
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dotenv import set_key
 
-from bridge.basics.faults import BadUsage, Fault
+from bridge.basics.faults import BadUsage, Fault, NeedsPerson
 from bridge.basics.text import one_line
 from bridge.clawchat import connect_codes
 from bridge.cli import doctor, pair, prompting
@@ -37,8 +37,12 @@ def locate(options: argparse.Namespace) -> Home:
 def run(home: Home, options: argparse.Namespace) -> int:
     current, _ = settings.load(home)
     earlier = pairings.load(home)
-    is_paired = bool(earlier and earlier.base_url == current.base_url)
-    code = "" if is_paired else _code(options.code)
+    if earlier and earlier.base_url != current.base_url:
+        raise NeedsPerson(
+            f"{home.root} is paired with {earlier.base_url}, not {current.base_url}, and init keeps a pairing. "
+            f"Give another --home, or replace that agent: claw-bridge pair CODE --home {shlex.quote(str(home.root))}"
+        )
+    code = "" if earlier else _code(options.code)
     chosen = _choose(home, current, options)
     # The code works only once, so all that can fail is tried before it is spent.
     wanted, _ = settings.load(home, dict(os.environ) | chosen)

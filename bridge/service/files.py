@@ -15,7 +15,8 @@ from bridge.config.settings import Settings
 
 # A service starts with an empty environment. API keys are left out, since a unit is not a secret.
 NETWORK = ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
-CARRIED = (*settings.TABLE, *NETWORK, "XDG_STATE_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
+FOLDERS = ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
+CARRIED = (*settings.TABLE, *NETWORK, *FOLDERS)
 KEYS = {"claude": "ANTHROPIC_API_KEY", "codex": "CODEX_API_KEY", "gemini": "GEMINI_API_KEY"}
 
 UNIT = """\

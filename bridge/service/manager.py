@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from bridge.store import lock
 from bridge.store import pairing as pairings
 
 PATIENCE = 60
+STOP_SECONDS = 10
 
 
 class Service(ABC):
@@ -43,13 +45,18 @@ class Service(ABC):
         """Starts it, and returns what the user should know."""
 
     @abstractmethod
+    def _stop(self) -> None: ...
+
+    @abstractmethod
     def _remove(self) -> None: ...
 
     def install(self, settings: Settings) -> str:
         """Writes the file and starts the service. Run again, it replaces both, which is how to upgrade."""
         pairings.require(self.home, settings.base_url)
         is_update = self.path.exists()
-        if lock.is_running(self.home) and not is_update:
+        if is_update and lock.is_running(self.home):
+            self._stop()
+        if lock.is_running(self.home):  # It was started by hand, and the service would fail beside it.
             raise NeedsPerson(f"A bridge is already running in {self.home.root}. First run: claw-bridge stop")
         files.warn_of_gaps(settings)
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -106,6 +113,9 @@ class Systemd(Service):
         self._call("--user", "enable", "--now", self.path.name)
         return f"Its log: journalctl --user -u {self.name} -f\nTo keep it up after you log out: loginctl enable-linger"
 
+    def _stop(self) -> None:
+        self._call("--user", "stop", self.path.name)
+
     def _remove(self) -> None:
         self._call("--user", "disable", "--now", self.path.name)
         self.path.unlink()
@@ -129,6 +139,12 @@ class Launchd(Service):
             self._boot_out()
         self._call("bootstrap", f"gui/{os.getuid()}", str(self.path))
         return f"It runs while you are logged in. Its log is {self.home.service_log}."
+
+    def _stop(self) -> None:
+        self._boot_out()
+        deadline = time.monotonic() + STOP_SECONDS  # launchctl does not wait for the process to end.
+        while lock.is_running(self.home) and time.monotonic() < deadline:
+            time.sleep(0.1)
 
     def _remove(self) -> None:
         self._boot_out()

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from bridge.turns.states import State
-from tests import soak
+from tests import soak, soak_hosted
 from tests.process.test_questions import reply
 from tests.process.test_schedules import Clock, agree, hour, listed
 from tests.rig import until
@@ -252,6 +252,11 @@ def test_a_run_is_answered_once_or_kept_as_failed(rig, at_every_step):
 def test_a_short_soak(rig):
     tally = soak.run(rig, faults=15, seed=1)
     assert tally.said > 0 and (tally.lost, tally.repeated, tally.reordered, tally.needless) == (0, 0, 0, 0)
+
+
+def test_a_short_soak_with_a_running_host(rig):
+    tally = soak_hosted.run(rig, faults=6, seed=1)
+    assert tally.runs > 0 and not any(tally.faults), tally
 
 
 def test_the_soak_would_notice():

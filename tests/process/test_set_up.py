@@ -365,3 +365,15 @@ def test_a_mistake_that_its_caller_was_told_of_needs_no_attention(rig):
     assert attention() == []
     rig.ask(txet="Nobody reads this receipt.")
     assert until(attention)[0].startswith("1 request(s)")
+
+
+def test_init_never_replaces_an_agent_that_is_paired_with_another_server(rig):
+    rig.pair()
+    elsewhere = rig.home.pairing.read_text().replace(rig.sandbox.url, "http://127.0.0.1:9")
+    rig.home.pairing.write_text(elsewhere)
+    done = rig.cli("init", rig.world.new_code(), "--preset", "none")
+    assert (done.returncode, rig.home.pairing.read_text(), rig.home.env_file.exists()) == (
+        3,
+        elsewhere,
+        False,
+    )

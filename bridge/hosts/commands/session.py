@@ -137,7 +137,7 @@ class SessionCommands:
             await self._disk.commit(
                 partial(self._choices.choose_model, None if name.lower() == "default" else name)
             )
-        hint = "" if name else " Send /model NAME to change it, or /model default."
+        hint = await self._close() if name else " Send /model NAME to change it, or /model default."
         return f"The model is {self._choices.model or 'the default of the CLI'}.{hint}"
 
     async def revoke(self, given: Given) -> str:

@@ -53,7 +53,9 @@ class WorkCommands:
         if run := self._runner.runs.get(given.chat.id):
             run.forget_session()
         await self._disk.commit(partial(self._sessions.put, given.chat.id, None))
-        return f"The next turn in {self._directory.place(given.chat)} starts a new session."
+        is_busy = given.chat.id == self._owner_chat and self._hosts.live and await self._hosts.live.is_busy()
+        warning = " That will end this one's background work." if is_busy else ""
+        return f"The next turn in {self._directory.place(given.chat)} starts a new session.{warning}"
 
     async def retry(self, given: Given) -> str:
         failed = self._turns.in_failed()
