@@ -34,6 +34,27 @@ def compare(expected, seen):
     return len(place) - len(order), len(seen) - len(set(seen)), sum(a > b for a, b in pairwise(order))
 
 
+def strike(soak, share_of_drops):
+    """Drops the connection or kills the bridge, and returns once it is connected again."""
+    rig, world = soak.rig, soak.world
+    if soak.random.random() < share_of_drops:
+        soak.counts["drops"] += 1
+        dials = world.dials
+        world.hang_up(soak.random.choice([1001, 1011, 1012]))
+        until(lambda: world.dials > dials and world.connection)
+        return
+    soak.counts["kills"] += 1
+    assert rig.process.poll() is None, rig.log[-2000:]
+    rig.kill()
+    soak.while_down()
+    if soak.random.random() < 0.2:  # and once more, at any point of the start-up
+        soak.counts["kills"] += 1
+        rig.launch()
+        time.sleep(soak.random.random() * 0.6)
+        rig.kill()
+    rig.start()
+
+
 class Soak:
     def __init__(self, rig, seed):
         self.rig, self.world, self.random = rig, rig.world, random.Random(seed)
@@ -74,27 +95,11 @@ class Soak:
                 self.requested[chat].append(f"answer {turn['id']}")
                 self.rig.drop({"turn": turn["id"], "text": self.requested[chat][-1]})
 
-    def strike(self):
-        rig, world = self.rig, self.world
-        if self.random.random() < 0.25:
-            self.counts["drops"] += 1
-            dials = world.dials
-            world.hang_up(self.random.choice([1001, 1011, 1012]))
-            until(lambda: world.dials > dials and world.connection)
-            return
-        self.counts["kills"] += 1
-        assert rig.process.poll() is None, rig.log[-2000:]
-        rig.kill()
+    def while_down(self):
         self.say_something()
-        world.mischief.ack_mode = self.random.choice(["dseq", "seq"])
+        self.world.mischief.ack_mode = self.random.choice(["dseq", "seq"])
         if self.random.random() < 0.03:
-            world.tokens.clear()
-        if self.random.random() < 0.2:  # and once more, at any point of the start-up
-            self.counts["kills"] += 1
-            rig.launch()
-            time.sleep(self.random.random() * 0.6)
-            rig.kill()
-        rig.start()
+            self.world.tokens.clear()
 
     def is_quiet(self):
         home = self.rig.home
@@ -113,7 +118,7 @@ def run(rig, faults, seed):
             for _ in range(soak.random.randrange(1, 20)):
                 soak.say_something()
                 time.sleep(soak.random.random() * 0.02)
-            soak.strike()
+            strike(soak, share_of_drops=0.25)
         with contextlib.suppress(AssertionError):  # whatever is still missing is counted below
             until(soak.is_quiet, pause=0.1)
         time.sleep(1.5)  # longer than a batch's delay, so that a late repeat shows

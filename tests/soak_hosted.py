@@ -20,6 +20,7 @@ from bridge import client
 from bridge.sandbox.server import Sandbox
 from bridge.turns import outcomes
 from tests.rig import Rig, text_of, until
+from tests.soak import strike
 
 ALLOWANCE = 5
 LABEL = re.compile(r"\b(?:line|job)-\d+")
@@ -98,7 +99,7 @@ class Soak:
         self.runs_file.touch()
         self.lines, self.questions, self.guests = [], [], []
         self.counts = Counter()
-        self.seen_at = None  # when the owner saw the open question; None again once they have answered it
+        self.seen_at = None  # when the owner saw the open question
         self.is_answered = True
 
     def say_something(self):
@@ -151,25 +152,9 @@ class Soak:
             world.say(world.direct, world.owner, question.answer, reply_to=shown_id)
         self.is_answered = True
 
-    def strike(self):
-        rig, world = self.rig, self.world
-        if self.random.random() < 0.15:
-            self.counts["drops"] += 1
-            dials = world.dials
-            world.hang_up(self.random.choice([1001, 1011, 1012]))
-            until(lambda: world.dials > dials and world.connection)
-            return
-        self.counts["kills"] += 1
-        assert rig.process.poll() is None, rig.log[-2000:]
-        rig.kill()
+    def while_down(self):
         self.say_something()
         self.tend_the_question()
-        if self.random.random() < 0.2:  # and once more, at any point of the start-up
-            self.counts["kills"] += 1
-            rig.launch()
-            time.sleep(self.random.random() * 0.6)
-            rig.kill()
-        rig.start()
 
     def shown_and_kept(self):
         """Returns how often each label was shown to a run, and how many turns that are still there hold it."""
@@ -234,7 +219,7 @@ def run(rig, faults, seed, patience=60):
             soak.say_something()
             soak.tend_the_question()
             time.sleep(soak.random.random() * 0.12)
-        soak.strike()
+        strike(soak, share_of_drops=0.15)
     with contextlib.suppress(AssertionError):  # whatever is still missing is counted below
         until(soak.is_quiet, patience, pause=0.2)
     time.sleep(1.5)  # so that a late repeat shows
