@@ -104,7 +104,7 @@ async def members(rest: Rest, chat_id: str) -> list[Json]:
     data = await rest.get(route("conversations", chat_id, "users"))
     for listed in (data, object_in(data).get("users"), object_in(data).get("members")):
         if isinstance(listed, list):
-            return [entry | {"id": as_person(entry).id} for entry in map(object_in, listed)]
+            return [entry | {"id": _user_id(entry)} for entry in map(object_in, listed)]
     participants = _roles(await conversation(rest, chat_id))
     return await asyncio.gather(*(user(rest, user_id) for user_id in participants))
 
@@ -125,12 +125,14 @@ async def friends(rest: Rest) -> list[Json]:
 
 
 def as_person(record: Json) -> Person:
-    user_id = id_in(record.get("user_id")) or id_in(record.get("id"))
-    return Person(user_id, text_in(record.get("nickname")), KINDS.get(text_in(record.get("type")), "unknown"))
+    kind = KINDS.get(text_in(record.get("type")), "unknown")
+    return Person(_user_id(record), text_in(record.get("nickname")), kind)
 
 
-def _roles(record: Json) -> dict[str, str]:
+def _user_id(record: Json) -> str:
+    return id_in(record.get("user_id")) or id_in(record.get("id"))
+
+
+def _roles(record: Json) -> Json:
     participants = map(object_in, list_in(record.get("participants")))
-    return {
-        user: text_in(entry.get("role")) for entry in participants if (user := id_in(entry.get("user_id")))
-    }
+    return {user: entry.get("role") for entry in participants if (user := id_in(entry.get("user_id")))}
