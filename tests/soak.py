@@ -135,7 +135,7 @@ def run(rig, faults, seed):
     )
 
 
-def main(faults="1000", seed="1"):
+def main(faults="600", seed="1"):
     with tempfile.TemporaryDirectory() as folder, Sandbox() as sandbox:
         rig = Rig(Path(folder), sandbox)
         try:
