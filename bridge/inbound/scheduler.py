@@ -75,7 +75,8 @@ class Scheduler:
         while True:
             await self._schedules.changes.until(self._schedules.active)
             await self._catchup.wait()  # A /cancel may be in the replay.
-            await self._commands.emptied()
+            if self._settings.now.runs_a_host:  # With no host, nothing would ever take a stored command.
+                await self._commands.emptied()
             await self._schedules.changes.wait(await self.make_due_turns())
 
     async def make_due_turns(self) -> float:
