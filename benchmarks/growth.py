@@ -63,7 +63,7 @@ def fill_history(rig, groups, people, count):
 def run(size):
     with fresh_rig() as rig:
         site = Site(rig, size)
-        yield "Start to connected, s (it checks the whole database)", site.start_up()
+        yield "Start to connected after a clean stop, s", site.start_up()
         yield "Backlog of 50,000 lines of chatter, ms a message", site.replay(50_000)
         yield (
             "Backlog in which every group makes a turn, ms a message",
