@@ -28,7 +28,8 @@ def run(home: Home, options: argparse.Namespace) -> int:
         raise StillPending(
             f"No bridge is running in {home.root}, so nothing was asked. Start it: claw-bridge run"
         )
-    for number in (signal.SIGTERM, signal.SIGHUP):  # These leave through the `finally` below, as Ctrl-C does.
+    # Each leaves through the `finally` below. A script's background job would otherwise ignore the first.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     keys = {
         "text": options.text,
