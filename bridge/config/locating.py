@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from bridge.basics.machine import xdg_folder
 from bridge.config.home import Home
 
 
@@ -19,9 +20,7 @@ def here() -> Home:
 
 
 def default_home() -> Home:
-    data = os.environ.get("XDG_DATA_HOME", "")
-    folder = data if os.path.isabs(data) else os.path.expanduser("~/.local/share")
-    return Home(Path(folder, "claw-bridge").resolve())
+    return Home((xdg_folder("XDG_DATA_HOME", ".local/share") / "claw-bridge").resolve())
 
 
 def find_home(flag: str | None) -> Home:

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import os
-import sys
 from collections.abc import Sequence
 
+from bridge.basics.machine import OWN_PROGRAM
 from bridge.basics.text import one_line, storable
 from bridge.config.home import Home
 from bridge.hosts import process
@@ -26,7 +26,7 @@ class Transcriber:
         self._home = home
         # Under a service manager our own command is often not on PATH.
         is_ours = command[0] == "claw-bridge"
-        self._argv = [sys.executable, "-P", "-m", "bridge", *command[1:]] if is_ours else command
+        self._argv = [*OWN_PROGRAM, *command[1:]] if is_ours else command
         self._queues = {True: asyncio.Lock(), False: asyncio.Lock()}
 
     async def transcribe(self, path: str, for_owner: bool) -> Transcript:

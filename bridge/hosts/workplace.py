@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from bridge.basics.ids import folder_name
 from bridge.basics.json_lines import JsonLines
 from bridge.basics.loose import Json
+from bridge.basics.machine import OWN_PROGRAM, xdg_folder
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.hosts import process
@@ -48,8 +48,7 @@ class Workplace(NamedTuple):
 
     @property
     def _guest_root(self) -> Path:
-        state = os.environ.get("XDG_STATE_HOME", "")
-        root = Path(state) if os.path.isabs(state) else Path.home() / ".local/state"
+        root = xdg_folder("XDG_STATE_HOME", ".local/state")
         return root / "claw-bridge" / folder_name(str(self.home.root)) / folder_name(self.chat_id)
 
     @property
@@ -120,8 +119,7 @@ def failed(ended: Ended, reported: str = "") -> HostFailed:
 
 def _write_launcher(path: Path) -> None:
     """Puts `claw-bridge`, and nothing else of ours, on the host's PATH however we were installed."""
-    # Without -P, a folder named bridge in the working directory would be run in our place.
-    script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m bridge "$@"\n'
+    script = f'#!/bin/sh\nexec {shlex.join(OWN_PROGRAM)} "$@"\n'
     if not path.exists() or path.read_text() != script:
         path.parent.mkdir(exist_ok=True)
         path.write_text(script)

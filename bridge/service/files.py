@@ -9,6 +9,7 @@ import sys
 
 from bridge.basics.faults import BadUsage
 from bridge.basics.ids import folder_name
+from bridge.basics.machine import OWN_PROGRAM
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.config.settings import Settings
@@ -80,7 +81,7 @@ def _command(home: Home) -> list[str]:
         raise BadUsage(
             "The home's path has a control character, which a service file cannot hold. Rename it."
         )
-    return [sys.executable, "-P", "-m", "bridge", "run", "--home", str(home.root)]
+    return [*OWN_PROGRAM, "run", "--home", str(home.root)]
 
 
 def _environment() -> dict[str, str]:

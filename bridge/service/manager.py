@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from bridge.basics.faults import Fault, NeedsPerson
+from bridge.basics.machine import xdg_folder
 from bridge.basics.text import one_line
 from bridge.config.home import Home
 from bridge.config.settings import Settings
@@ -98,10 +99,7 @@ class Systemd(Service):
 
     @property
     def path(self) -> Path:
-        config = os.environ.get("XDG_CONFIG_HOME", "")
-        return (
-            Path(config) if os.path.isabs(config) else Path.home() / ".config"
-        ) / f"systemd/user/{self.name}.service"
+        return xdg_folder("XDG_CONFIG_HOME", ".config") / f"systemd/user/{self.name}.service"
 
     def text(self) -> str:
         return files.unit(self.home)
