@@ -101,7 +101,9 @@ def check_host(home: Home, current: Settings) -> str:
         raise Fault(f"CLAW_WORKDIR is {current.workdir}, which is not a folder. Fix the name, or make it.")
     commands = {"CLAW_WAKE_CMD": current.wake_cmd, "CLAW_ANSWER_CMD": current.answer_cmd}
     for name, command in (commands | {"CLAW_TRANSCRIBE_CMD": current.transcribe_cmd}).items():
-        if command and command[0] != "claw-bridge" and not shutil.which(command[0]):
+        # Only the transcriber finds our own command without PATH.
+        is_ours = name == "CLAW_TRANSCRIBE_CMD" and command[:1] == ("claw-bridge",)
+        if command and not is_ours and not shutil.which(command[0]):
             raise Fault(
                 f"{name} runs {command[0]}, which is missing or not executable. Install it, or fix the path."
             )
