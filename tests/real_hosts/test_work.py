@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
 import time
 
 import psutil
@@ -126,12 +127,12 @@ def test_a_run_is_steered_and_another_is_stopped_with_its_command(agent, rig, wo
     announced = []
     world.announce = announced.append
     agent.start()
+    # The model takes steps until it hears the steering, so the run ends only if the steering joins it.
     agent.model.script = [
-        agent.cli.shell("sh job.sh first"),
-        lambda request: "In blue." if "make-it-blue" in request else "In red.",
+        lambda request: "In blue." if "make-it-blue" in request else agent.cli.shell("sh job.sh first")
     ]
     first = rig.tell("paint the-first-thing")
-    agent.wait_for(job("first.began").exists, "yes")
+    agent.wait_for(job("first.began").exists, "always")
     steering = rig.tell("make-it-blue")
     [reaction] = until(lambda: [it["payload"] for it in announced if it["event"] == "message.reaction"])
     assert (reaction["target_message_id"], reaction["emoji"]) == (steering, "👀")
@@ -154,6 +155,25 @@ def test_a_run_is_steered_and_another_is_stopped_with_its_command(agent, rig, wo
     state, sent = agent.as_owner("what did you paint?", "That one.")
     assert state is State.ANSWERED and "the-first-thing" in sent
     assert "Too late." not in rig.said()
+
+
+def test_steering_that_comes_as_the_model_finishes_gets_an_answer_of_its_own(agent, rig, world):
+    announced, may_finish = [], threading.Event()
+    world.announce = announced.append
+    agent.start()
+
+    def finish_late(request):
+        may_finish.wait(60)
+        return "In red."
+
+    agent.model.script = [finish_late, "In blue."]
+    rig.tell("paint it")
+    agent.wait_for(lambda: agent.model.requests)
+    steering = rig.tell("make-it-blue")
+    until(lambda: any(it["event"] == "message.reaction" for it in announced))
+    may_finish.set()
+    rig.expect(steering, State.ANSWERED)
+    assert rig.said() in (["In red.", "In blue."], ["In blue."])  # A CLI may drop the first by interrupting.
 
 
 def test_other_words_refuse_a_tool_and_reach_the_model_with_the_task(agent, rig, outside):

@@ -51,6 +51,7 @@ class AcpChannel(RpcChannel):
         self.calls: dict[str, ToolCall] = {}  # those that have not ended
         self.changes = Changes()
         self.prompts_open = 0
+        self._message_id = ""  # of the model's message that is being streamed, if the CLI gives one
 
     @abstractmethod
     def lost_session(self, error: RpcError) -> bool: ...
@@ -119,6 +120,10 @@ class AcpChannel(RpcChannel):
     def on_update(self, update: Json) -> None:
         match update.get("sessionUpdate"):
             case "agent_message_chunk":
+                # Steering that comes as the model is finishing gets a second answer within the same turn.
+                if (message_id := text_in(update.get("messageId"))) != self._message_id and self.words:
+                    self.events.answer(self.words.take())
+                self._message_id = message_id
                 self.words.add(text_in(object_in(update.get("content")).get("text")))
             case "tool_call" | "tool_call_update":
                 call = self._call(update)
