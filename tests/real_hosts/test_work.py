@@ -171,6 +171,7 @@ def test_steering_that_comes_as_the_model_finishes_gets_an_answer_of_its_own(age
     agent.wait_for(lambda: agent.model.requests)
     steering = rig.tell("make-it-blue")
     until(lambda: any(it["event"] == "message.reaction" for it in announced))
+    time.sleep(1)  # The CLI usually has the steering by then. The answers must be right either way.
     may_finish.set()
     rig.expect(steering, State.ANSWERED)
     assert rig.said() in (["In red.", "In blue."], ["In blue."])  # A CLI may drop the first by interrupting.
