@@ -14,7 +14,7 @@ def storable(text: str) -> str:
 
 def plain_text(text: str) -> str:
     """Returns the text with ordinary line breaks, and with nothing that could drive a terminal."""
-    return _CONTROLS.sub("\ufffd", "\n".join(storable(text).splitlines()))
+    return text if text.isprintable() else _CONTROLS.sub("\ufffd", "\n".join(storable(text).splitlines()))
 
 
 def plain_lines(text: str) -> list[str]:

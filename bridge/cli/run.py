@@ -1,4 +1,5 @@
 import argparse
+import gc
 import logging
 import signal
 import sqlite3
@@ -30,6 +31,7 @@ class LineFormatter(logging.Formatter):
 
 
 def run(home: Home, options: argparse.Namespace) -> None:
+    gc.disable()  # What is loaded now stays for good, so the collector need never look through it.
     for number in (signal.SIGINT, signal.SIGTERM):  # until the event loop takes them over
         signal.signal(number, lambda *_: sys.exit(0))
     for number in (signal.SIGTTIN, signal.SIGTTOU):  # inherited, so a host that prompts fails, not freezes
@@ -51,6 +53,8 @@ def run(home: Home, options: argparse.Namespace) -> None:
 
     from bridge.daemon import lifetime
 
+    gc.freeze()
+    gc.enable()
     try:
         lifetime.run(home, current, pairing, status)
     except sqlite3.OperationalError as error:

@@ -7,6 +7,7 @@ inside JSON quotes or behind "> ", so it can never pose as a speaker or a headin
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
+from functools import cache
 from typing import NamedTuple
 
 from bridge.basics.text import one_line, plain_text
@@ -34,6 +35,7 @@ OWNERSHIP = {
     "other": f"Someone else owns it. {THEIR_ROOM}",
     "unknown": f"Its owner is unknown. {THEIR_ROOM}",
 }
+TO_US = {"mention": "you", "all": "everyone", "reply": "you (a reply)", "name": "you (name typed only)"}
 
 
 class Reader(NamedTuple):
@@ -138,6 +140,7 @@ class _Transcript:
         self._agent = agent
         self._room = room
         self._reader = reader
+        self._name = cache(_name)  # The same few people speak again and again.
 
     def render(
         self, heading: str, lines: Sequence[Line], limit: int, each: int, quote_limit: int
@@ -195,11 +198,13 @@ class _Transcript:
 
     def _speaker(self, line: Line, latest: datetime) -> str:
         sender, sent = line["sender"], self._local(line)
-        time = f"{sent:%H:%M}" if sent.date() == latest.date() else f"{sent:%Y-%m-%d %H:%M}"
+        time = f"{sent.hour:02}:{sent.minute:02}"
+        if sent.date() != latest.date():
+            time = f"{sent.date()} {time}"
         if sent.utcoffset() != latest.utcoffset():  # The clocks have changed since.
             time += _offset(sent)
         role = "owner (human)" if sender["is_owner"] else sender["kind"]
-        who = "you" if sender["kind"] == "self" else f"{role} {_name(sender['name'])}"
+        who = "you" if sender["kind"] == "self" else f"{role} {self._name(sender['name'])}"
         return (
             f"{time} {who} to {self._addressees(line)}:"
             if self._room["type"] == "group"
@@ -207,16 +212,10 @@ class _Transcript:
         )
 
     def _addressees(self, line: Line) -> str:
-        ways = {
-            "mention": "you",
-            "all": "everyone",
-            "reply": "you (a reply)",
-            "name": "you (name typed only)",
-        }
-        whom = [ways[way]] if (way := line["addressed_by"]) in ways else []
+        whom = [TO_US[way]] if (way := line["addressed_by"]) in TO_US else []
         named = zip(line["mentions"], line["mention_names"], strict=False)
         others = [name for user, name in named if user not in (self._agent["id"], EVERYONE)]
-        whom += map(_name, others[:MOST_ADDRESSEES])
+        whom += map(self._name, others[:MOST_ADDRESSEES])
         if len(others) > MOST_ADDRESSEES:
             whom.append(f"{len(others) - MOST_ADDRESSEES} more")
         return ", ".join(whom) or "the room"

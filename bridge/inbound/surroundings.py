@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bridge.config.live import LiveSettings
 from bridge.rules import sizes
-from bridge.rules.values import Chat, Message, Stored
+from bridge.rules.values import AddressedBy, Chat, Message, Stored
 from bridge.store.facts import Facts
 from bridge.store.history import History
 
@@ -41,12 +41,12 @@ class Surroundings:
         heads = history.context_heads(*span)
         copies = Counter(stored.message.reply_to for stored in batch)
         copies.update(message_id for head in heads for message_id in head)
-        context: list[Stored] = []
+        places: list[tuple[int, str, AddressedBy | None, float]] = []  # the context, with ids for messages
 
         def read_one_by_one() -> Iterator[tuple[Message, int]]:
-            for stored in history.context(*span):
-                context.append(stored._replace(message=stored.message._replace(text="")))
-                yield stored.message, copies.pop(stored.message.id, 1)
+            for n, message, addressed_by, arrived_at in history.context(*span):
+                places.append((n, message.id, addressed_by, arrived_at))
+                yield message, copies.pop(message.id, 1)
             for message_id, count in copies.items():
                 # Only our own history is used, since a sender can forge the preview in a frame.
                 if message_id and (original := history.find(message_id, chat.id)):
@@ -54,9 +54,8 @@ class Surroundings:
 
         spare = sizes.TURN_CHARACTERS - sum(sizes.size_of(stored.message) for stored in batch)
         kept = sizes.share_out(read_one_by_one(), spare)
-        return Surrounding(
-            [stored._replace(message=kept[stored.message.id]) for stored in reversed(context)], kept
-        )
+        context = [Stored(n, kept[message_id], way, at) for n, message_id, way, at in reversed(places)]
+        return Surrounding(context, kept)
 
     def meanwhile(self, chat: Chat, first: int, last: int) -> Surrounding:
         """Returns what was said after a batch began and is no part of it. Only the prompt shows this."""

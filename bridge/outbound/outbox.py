@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 HALF_WRITTEN_SECONDS = 5
 EMPTY_SECONDS = 60
 RESCAN_SECONDS = 5
+# A timer takes at least 1 ms, so for the first 2 ms after a turn lands we look without one.
+LEAST_PAUSE = 0.0001
 # With more parked files than this, listing the folder costs more than an answer. The watcher's word on which
 # files changed is then trusted between rescans, and only every twelfth rescan looks at the parked files.
 CROWDED = 200
@@ -125,7 +127,7 @@ class Outbox:
 
     async def _look_closely(self) -> None:
         while (pause := (time.monotonic() - self._expecting_since) / 20) < LATENCY:
-            await asyncio.sleep(max(pause, 0.0005))
+            await asyncio.sleep(pause if pause > LEAST_PAUSE else 0)
             if not self._list() <= self._parked.names:
                 await self.scan()
         self._looking_closely = False

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 # Chinese, Japanese and Thai put no space after a name, so their letters do not lengthen it.
-_LETTER = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
+_UNSPACED_SCRIPTS = (range(0x0E00, 0x0E80), range(0x3040, 0x3100), range(0x3400, 0xA000))
 # These characters before an `@` make it part of a link, a path or an address.
 _JOINED_BEFORE = "/=+%"
 # These characters after a name do so too, if a letter follows them, as in `@types/node`.
@@ -27,7 +27,7 @@ def find(text: str, names: Iterable[str]) -> Iterator[tuple[int, int, str]]:
     choices = "|".join(map(re.escape, sorted(present, key=len, reverse=True)))
     for found in re.finditer(f"@(?:{choices})", lowered):
         start = found.start()
-        if start and (_LETTER.match(text, start - 1) or text[start - 1] in _JOINED_BEFORE):
+        if start and (_is_letter(text[start - 1]) or text[start - 1] in _JOINED_BEFORE):
             continue
         for end in range(found.end(), start + 1, -1):
             if lowered[start + 1 : end] in present and _ends_a_name(text, end):
@@ -54,4 +54,10 @@ def _lower(text: str) -> str:
 
 def _ends_a_name(text: str, end: int) -> bool:
     is_joined = end < len(text) and text[end] in _JOINED_AFTER
-    return not _LETTER.match(text, end + 1 if is_joined else end)
+    after = end + 1 if is_joined else end
+    return after == len(text) or not _is_letter(text[after])
+
+
+def _is_letter(character: str) -> bool:
+    is_in_a_word = character.isalnum() or character == "_"
+    return is_in_a_word and not any(ord(character) in script for script in _UNSPACED_SCRIPTS)
