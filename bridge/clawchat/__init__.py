@@ -2,11 +2,13 @@
 
 `connect_codes` pairs the agent, and `tokens` keeps its access token fresh. `http` makes one REST call, and
 `rest` adds the token to it; `lookups` and `uploads` build on `rest`. `downloads` fetches attachments
-without the token. On the socket, `connection` dials and shakes hands, and `redial` says how long to wait
-before the next attempt. Each accepted connection becomes a `link`, which parses frames with `downlink` into
-the values in `events`, and sends the frames that `uplink` builds. `acknowledgements` counts the frames that
-have come, and `catchup` tracks whether the server's replay has ended. `network` gives REST and the socket
-the same proxies and certificate authorities.
+without the token, within the limits in `media`.
+
+On the socket, `connection` dials and shakes hands, and `redial` says how long to wait before the next
+attempt. Each accepted connection becomes a `link`, which parses frames with `downlink` into the values in
+`events`, and sends the frames that `uplink` builds. `acknowledgements` counts the frames that have come, and
+`catchup` tracks whether the server's replay has ended. `network` gives REST and the socket the same proxies
+and certificate authorities.
 
 Nothing here knows of the inbox or the outbox. docs/protocol.md shows the frames.
 """

@@ -13,25 +13,15 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from bridge.clawchat.http import TIMEOUT, USER_AGENT, bearer
+from bridge.clawchat.media import SIZE_LIMIT, TOO_LARGE, TOO_SLOW, NotFetched, Unavailable
 from bridge.clawchat.network import request_options
 
-SIZE_LIMIT = 100 << 20
 REDIRECTS = 5
 MOST_ADDRESSES = 4
 # The live service serves its files from here. Its address is not checked, because behind a proxy or a VPN the
 # name may not resolve to a real one.
 PRODUCTION_FILES = "https://media.clawling.chat"
-TOO_LARGE = "it is over 100 MiB"
-TOO_SLOW = "it took too long"
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
-
-
-class NotFetched(Exception):
-    """An attachment was not downloaded. The message says why, and is safe to show in a turn."""
-
-
-class Unavailable(NotFetched):
-    """The download failed in a way that may pass, so it is worth another try."""
 
 
 def fetch(
@@ -71,12 +61,9 @@ def is_public(address: str) -> bool:
 
 
 def _open(session: requests.Session, url: str, media_url: str) -> requests.Response:
+    # The media server refuses Python's own user agent.
+    headers = {"Accept-Encoding": "identity", "User-Agent": USER_AGENT}
     # The address is checked as requests will read it, since two parsers can disagree about the host.
-    # The media server refuses Python's own.
-    headers = {
-        "Accept-Encoding": "identity",
-        "User-Agent": USER_AGENT,
-    }
     request = requests.Request("GET", url, headers, auth=bearer(None)).prepare()
     target = urlsplit(request.url or "")
     ours = request_options(target.geturl())

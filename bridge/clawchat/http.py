@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
-
-import requests
-from urllib3.exceptions import MaxRetryError
 
 from bridge import __version__
 from bridge.basics.loose import Json, object_in, text_in
 from bridge.basics.text import one_line
 from bridge.clawchat.network import request_options
+
+if TYPE_CHECKING:
+    from requests import PreparedRequest, Response
 
 USER_AGENT = f"claw-bridge/{__version__}"
 TIMEOUT = 15
@@ -74,13 +74,13 @@ def route(*segments: str) -> str:
     return "/v1/" + "/".join(quote(part, safe="") if part.strip(".") else "_" for part in segments)
 
 
-def bearer(token: str | None) -> Callable[[requests.PreparedRequest], requests.PreparedRequest]:
+def bearer(token: str | None) -> Callable[["PreparedRequest"], "PreparedRequest"]:
     """Returns the `auth=` argument that puts the token in a request.
 
     Pass it even with no token, or requests would take an Authorization header from ~/.netrc.
     """
 
-    def authorize(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    def authorize(request: "PreparedRequest") -> "PreparedRequest":
         if token:
             request.headers["Authorization"] = f"Bearer {token}"
         return request
@@ -91,8 +91,12 @@ def bearer(token: str | None) -> Callable[[requests.PreparedRequest], requests.P
 def exchange(base_url: str, call: Call, device_id: str, token: str | None = None) -> Any:
     """Makes the call and returns the `data` of its answer.
 
-    Each call has its own requests Session, because a Session is not thread-safe.
+    Each call has its own requests Session, because a Session is not thread-safe. The first call imports
+    requests, so that the socket does not wait for that when the bridge starts.
     """
+    import requests
+    from urllib3.exceptions import MaxRetryError
+
     headers = {"X-Device-Id": device_id, "User-Agent": USER_AGENT, **call.headers}
     options = request_options(base_url)
     options["json" if isinstance(call.body, dict) else "data"] = call.body
@@ -116,7 +120,7 @@ def exchange(base_url: str, call: Call, device_id: str, token: str | None = None
         raise Outage(one_line(str(error) or type(error).__name__)) from None
 
 
-def _content(response: requests.Response) -> bytes:
+def _content(response: "Response") -> bytes:
     content = bytearray()
     for chunk in response.iter_content(1 << 16):
         content += chunk

@@ -5,8 +5,6 @@ import ssl
 from typing import Any
 from urllib.parse import urlsplit
 
-import certifi
-
 
 def ca_bundle() -> str:
     """Returns the path of the certificate authorities to trust.
@@ -14,6 +12,8 @@ def ca_bundle() -> str:
     By default requests reads only the first of these variables and websockets only the second, so the two
     could disagree.
     """
+    import certifi
+
     return os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE") or certifi.where()
 
 

@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from urllib3.fields import RequestField
-
 from bridge.basics import media_types
 from bridge.basics.loose import count_in, object_in, text_in
 from bridge.clawchat.http import Call, Outage
@@ -23,6 +21,8 @@ class Multipart:
     """
 
     def __init__(self, file: BinaryIO, name: str, mime: str) -> None:
+        from urllib3.fields import RequestField  # Connecting must not wait for this import.
+
         self._file = file
         self.size = os.fstat(file.fileno()).st_size
         boundary = os.urandom(16).hex()

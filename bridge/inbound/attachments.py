@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bridge.basics import media_types
 from bridge.basics.ids import folder_name
-from bridge.clawchat.downloads import NotFetched
+from bridge.clawchat.media import NotFetched
 from bridge.formats.turn import File
 from bridge.inbound.download_space import DownloadSpace
 from bridge.inbound.downloader import Downloader

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from bridge.clawchat.downloads import NotFetched
+from bridge.clawchat.media import NotFetched
 from bridge.config.home import Home, json_names
 
 LEAST_FREE = 200 << 20

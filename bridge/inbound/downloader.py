@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bridge.basics.waiting import ThreadLimit
-from bridge.clawchat import downloads
-from bridge.clawchat.downloads import NotFetched, Unavailable
+from bridge.clawchat.media import SIZE_LIMIT, TOO_LARGE, TOO_SLOW, NotFetched, Unavailable
 from bridge.inbound.download_space import DownloadSpace
 from bridge.rules.values import Attachment
 
@@ -38,8 +37,8 @@ class Downloader:
         """Raises NotFetched, with words that are safe to put in a turn."""
         if not attachment.url:
             raise NotFetched("it came without an address")
-        if (attachment.size or 0) > downloads.SIZE_LIMIT:
-            raise NotFetched(downloads.TOO_LARGE)
+        if (attachment.size or 0) > SIZE_LIMIT:
+            raise NotFetched(TOO_LARGE)
         threads = self._owners if for_owner else self._guests
         try:
             async with asyncio.timeout(QUEUE_SECONDS + DOWNLOAD_SECONDS):
@@ -47,7 +46,7 @@ class Downloader:
                     partial(self._download_with_retries, attachment.url, path), DOWNLOAD_SECONDS
                 )
         except TimeoutError:
-            raise NotFetched(downloads.TOO_SLOW) from None
+            raise NotFetched(TOO_SLOW) from None
         except (OSError, UnicodeError) as error:  # The second is for a name that the locale cannot spell.
             raise NotFetched(f"it could not be saved: {getattr(error, 'strerror', 'its name')}") from None
         except NotFetched:
@@ -68,6 +67,8 @@ class Downloader:
         return self._download(url, path, deadline)
 
     def _download(self, url: str, path: Path, deadline: float) -> None:
+        from bridge.clawchat import downloads  # It loads requests, which connecting must not wait for.
+
         draft = self._scratch / os.urandom(8).hex()
         with draft.open("wb") as file:
             sink, stored = _Sink(file, self._space), 0

@@ -59,6 +59,8 @@ class Surroundings:
 
     def meanwhile(self, chat: Chat, first: int, last: int) -> Surrounding:
         """Returns what was said after a batch began and is no part of it. Only the prompt shows this."""
+        if first >= self._history.last_n():
+            return Surrounding([], {})
         limit, after = self._settings.now.context_messages, max(first, self.fresh_from(chat.id))
         rows = self._history.meanwhile(chat.id, after, last, limit)
         said = sorted(

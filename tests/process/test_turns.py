@@ -218,7 +218,7 @@ def test_files_are_fetched_for_a_waking_turn_only_and_delay_no_other_chat(rig, w
 
 
 def test_a_download_past_the_cap_is_dropped(rig, world):
-    rig.patch("from bridge.clawchat import downloads; downloads.SIZE_LIMIT = 10")
+    rig.patch("from bridge.clawchat import media; media.SIZE_LIMIT = 10")
     rig.start()
     lying = store_file(world, rig.sandbox.url, "big", "text/plain", b"x" * 11) | {"size": 1}
     [file] = rig.turn_with(world.say(world.direct, world.owner, lying))["messages"][0]["attachments"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from bridge.clawchat.downloads import SIZE_LIMIT
+from bridge.clawchat.media import SIZE_LIMIT
 from bridge.config.home import Home
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure
