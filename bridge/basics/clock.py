@@ -2,11 +2,13 @@
 
 import time
 from datetime import UTC, datetime
+from functools import lru_cache
 
 DAY = 86_400
 JUMP_SECONDS = 10
 
 
+@lru_cache  # A message is context for several turns in a row.
 def timestamp(seconds: float) -> str:
     """Writes a time in UTC, as the file formats give it."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -22,7 +22,7 @@ def plain_lines(text: str) -> list[str]:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    line = " ".join(" ".join(plain_lines(text[: limit * 4])).split())
+    line = " ".join(plain_text(text[: limit * 4]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

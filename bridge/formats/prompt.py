@@ -7,7 +7,7 @@ inside JSON quotes or behind "> ", so it can never pose as a speaker or a headin
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from bridge.basics.text import one_line, plain_text
@@ -36,6 +36,8 @@ OWNERSHIP = {
     "unknown": f"Its owner is unknown. {THEIR_ROOM}",
 }
 TO_US = {"mention": "you", "all": "everyone", "reply": "you (a reply)", "name": "you (name typed only)"}
+
+_in_quotes = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Reader(NamedTuple):
@@ -140,7 +142,6 @@ class _Transcript:
         self._agent = agent
         self._room = room
         self._reader = reader
-        self._name = cache(_name)  # The same few people speak again and again.
 
     def render(
         self, heading: str, lines: Sequence[Line], limit: int, each: int, quote_limit: int
@@ -152,7 +153,7 @@ class _Transcript:
         """
         if not lines:
             return Rendered("", True)
-        latest = self._local(lines[-1])
+        latest = _local(lines[-1]["sent_at"], self._reader.zone)
         spare = limit - 100  # This leaves room for the heading and the note on what was left out.
         longest = min(each, max(LEAST_SHARE, equal_share([len(line["text"]) for line in lines], spare)))
         by_priority = sorted(
@@ -193,18 +194,15 @@ class _Transcript:
                 own[:0] = (self._file(file, "quoted ") for file in quote.get("attachments", ()))
         return _Entry(position, self._speaker(line, latest), shown, "\n".join(filter(None, own)), unread)
 
-    def _local(self, line: Line) -> datetime:
-        return datetime.fromisoformat(line["sent_at"]).astimezone(self._reader.zone)
-
     def _speaker(self, line: Line, latest: datetime) -> str:
-        sender, sent = line["sender"], self._local(line)
+        sender, sent = line["sender"], _local(line["sent_at"], self._reader.zone)
         time = f"{sent.hour:02}:{sent.minute:02}"
         if sent.date() != latest.date():
             time = f"{sent.date()} {time}"
         if sent.utcoffset() != latest.utcoffset():  # The clocks have changed since.
             time += _offset(sent)
         role = "owner (human)" if sender["is_owner"] else sender["kind"]
-        who = "you" if sender["kind"] == "self" else f"{role} {self._name(sender['name'])}"
+        who = "you" if sender["kind"] == "self" else f"{role} {_name(sender['name'])}"
         return (
             f"{time} {who} to {self._addressees(line)}:"
             if self._room["type"] == "group"
@@ -215,7 +213,7 @@ class _Transcript:
         whom = [TO_US[way]] if (way := line["addressed_by"]) in TO_US else []
         named = zip(line["mentions"], line["mention_names"], strict=False)
         others = [name for user, name in named if user not in (self._agent["id"], EVERYONE)]
-        whom += map(self._name, others[:MOST_ADDRESSEES])
+        whom += map(_name, others[:MOST_ADDRESSEES])
         if len(others) > MOST_ADDRESSEES:
             whom.append(f"{len(others) - MOST_ADDRESSEES} more")
         return ", ".join(whom) or "the room"
@@ -242,6 +240,11 @@ class _Transcript:
         return f"[{named}{place or ' which you cannot open: do not guess at its content'}]"
 
 
+@lru_cache  # A message is context for several turns in a row.
+def _local(sent_at: str, zone: tzinfo | None) -> datetime:
+    return datetime.fromisoformat(sent_at).astimezone(zone)
+
+
 def _offset(moment: datetime) -> str:
     return moment.isoformat(timespec="minutes")[16:]
 
@@ -251,11 +254,11 @@ def _reply(quote: Quote, limit: int) -> str:
     if not text:
         return "[replying to an earlier message]"
     more = "…" if len(text) > limit or quote.get("truncated") else ""
-    return f"[replying to {json.dumps(plain_text(text[:limit]) + more, ensure_ascii=False)}]"
+    return f"[replying to {_in_quotes(plain_text(text[:limit]) + more)}]"
 
 
 def _name(name: str, limit: int = 80) -> str:
-    return json.dumps(one_line(name, limit), ensure_ascii=False)
+    return _in_quotes(one_line(name, limit))
 
 
 def _quoted_lines(text: str) -> str:

@@ -130,6 +130,7 @@ class Outbox:
             await asyncio.sleep(pause if pause > LEAST_PAUSE else 0)
             if not self._list() <= self._parked.names:
                 await self.scan()
+                await asyncio.sleep(LEAST_PAUSE)  # What was found goes out before we look again.
         self._looking_closely = False
 
     def _list(self) -> set[str]:
@@ -168,7 +169,7 @@ class Outbox:
         parked = self._parked.pop(name)
         parsed: Parsed | Failure
         try:
-            parsed = self._dispatcher.with_destination(read_request(self._folder / name))
+            parsed = self._dispatcher.with_destination(read_request(f"{self._folder}/{name}"))
             await self._finish_turn(parsed, written_at=signature.mtime_ns / 1e9)
             if (send_at := parsed.request.send_at) and send_at > time.time():
                 self._parked.put(name, Parked(signature, until_wall=send_at))
@@ -192,7 +193,7 @@ class Outbox:
             await self._turns.keep_until(turn.id, request.send_at)
 
 
-def _signature(path: Path | str) -> Signature | None:
+def _signature(path: str) -> Signature | None:
     try:
         found = os.lstat(path)
     except OSError:

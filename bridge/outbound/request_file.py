@@ -7,7 +7,7 @@ from bridge.formats.parsing import REQUEST_LIMIT, NotJson, parse
 from bridge.formats.request import Request
 
 
-def read_request(path: Path) -> Request:
+def read_request(path: Path | str) -> Request:
     """Reads and parses a request, without reading more of a huge file than it takes to refuse it."""
     try:
         # The flags are for an entry that became a link or a pipe after it was listed.

@@ -43,8 +43,12 @@ class Claim:
         self.journal = journal
 
     @property
-    def path(self) -> Path:
-        return self._home.claims.joinpath(self.id, self.name)
+    def folder(self) -> str:
+        return f"{self._home.claims}/{self.id}"
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/{self.name}"
 
     @property
     def has_called(self) -> bool:
@@ -59,12 +63,12 @@ class Claim:
 
     def note(self, key: str, value: object) -> None:
         journal = self.journal | {"name": self.name, key: value}
-        files.publish(self._home.claims / self.id / JOURNAL, json.dumps(journal).encode(), self._home.scratch)
+        files.publish(Path(self.folder, JOURNAL), json.dumps(journal).encode(), self._home.scratch)
         self.journal = journal
 
     def sync(self) -> None:
         """Saves the claim to the disk. If a power cut undid it, the request would be sent under new ids."""
-        files.sync_folder(self._home.claims / self.id)
+        files.sync_folder(self.folder)
 
     def write_receipt(self, receipt: Receipt) -> None:
         """Writes the receipt, unless a newer request has taken this name."""
@@ -111,12 +115,11 @@ class Claims:
         self._clear_receipt(name)
         self._last_id = new_id(self._last_id)
         claim = Claim(self._home, self._last_id, name, {})
-        path = claim.path
-        path.parent.mkdir()
+        os.mkdir(claim.folder)
         try:
-            os.rename(self._home.outbox / name, path)
+            os.rename(f"{self._home.outbox}/{name}", claim.path)
         except OSError as error:
-            path.parent.rmdir()
+            os.rmdir(claim.folder)
             if isinstance(error, FileNotFoundError):
                 return None
             raise
@@ -125,23 +128,23 @@ class Claims:
 
     def finish(self, claim: Claim, receipt: Receipt) -> None:
         claim.write_receipt(receipt)
-        claim.path.unlink(missing_ok=True)  # Without its journal, the request would start again.
+        Path(claim.path).unlink(missing_ok=True)  # Without its journal, the request would start again.
         with contextlib.suppress(FileNotFoundError):
             if claim.journal:
-                (self._home.claims / claim.id / JOURNAL).unlink(missing_ok=True)
-            (self._home.claims / claim.id).rmdir()
+                Path(claim.folder, JOURNAL).unlink(missing_ok=True)
+            os.rmdir(claim.folder)
         if self._newest.get(claim.name) is claim:
             del self._newest[claim.name]
 
     def fail(self, claim: Claim, receipt: Receipt) -> None:
         """Moves a request to `failed/`. The failure is noted first, so that a restart does not send it."""
-        if claim.path.parent.exists() and "failure" not in claim.journal:
+        if os.path.exists(claim.folder) and "failure" not in claim.journal:
             claim.note("failure", receipt)
         if os.path.lexists(claim.path):
             kept = self._home.failed_requests / claim.name
             if os.path.lexists(kept):
                 kept = kept.with_name(f"{claim.name[:-5][:50]}.{claim.id}.json")
-            files.move(claim.path, kept)
+            files.move(Path(claim.path), kept)
         self.finish(claim, receipt)
 
     def _clear_receipt(self, name: str) -> None:

@@ -44,7 +44,7 @@ class TurnFiles:
         """Renames a staged file into place, and returns whether it wakes the host."""
         wakes = staged.suffix == ".wake"
         if staged.exists():
-            os.rename(staged, (self._home.inbox if wakes else self._home.quiet) / f"{staged.stem}.json")
+            os.rename(staged, f"{self._home.inbox if wakes else self._home.quiet}/{staged.stem}.json")
         return wakes
 
     def sync_deliveries(self) -> None:
