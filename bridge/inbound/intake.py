@@ -16,6 +16,10 @@ from bridge.store.database import Database
 from bridge.store.decision_log import log_decisions
 from bridge.store.disk import Disk
 
+# A message that is held for the group settings is written twice, so a large burst waits a moment for them.
+LARGE_BURST = 1000
+SETTINGS_HEAD_START = 0.1
+
 
 class Intake:
     """Receives what the socket has read. It commits all of it, and then tells each queue what has arrived."""
@@ -48,6 +52,8 @@ class Intake:
         # Changes go first, so that a message never slips past the mute that was set just before it.
         for change in dict.fromkeys(item for item in news if isinstance(item, Signal | MetadataChanged)):
             self._directory.notice(change)
+        if len(news) >= LARGE_BURST:
+            await self._directory.group_settings.settled(SETTINGS_HEAD_START)
         burst = await self._disk.commit_unsynced(partial(self._store, news))
         log_decisions(burst.decisions)
         self._tell_queues(burst)
