@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from bridge.store.database import open_for_reading
 
+CLUE_LETTERS = 20
+
 
 class Search(NamedTuple):
     """Which messages are wanted. `before` is a message's number."""
@@ -23,17 +25,18 @@ def numbers_of_matches(database: Path, search: Search) -> list[int]:
     """Returns the numbers of the newest matches. It has a connection of its own, so any thread may call it.
 
     This is a scan, because an index would slow every arrival and would keep the words of a recalled message.
-    SQLite rules out what it can. Python checks the rest, since only it knows the cases of other scripts.
+    SQLite rules out the messages that lack a part of one word, and Python checks the rest.
     """
     words = _folded(search.query).split()
     clauses = ["n < :before", "text IS NOT NULL"]
     if search.chat_id:
         clauses.append("chat_id = :chat_id")
-    if clue := _clue(words):
-        clauses.append("(text LIKE :clue OR instr(text, char(0)))")  # LIKE stops reading at a NUL.
+    if patterns := _patterns(_clue(words)):
+        globs = " OR ".join(f"text GLOB :{name}" for name in patterns)
+        clauses.append(f"({globs} OR instr(CAST(text AS BLOB), x'00'))")  # GLOB stops reading at a NUL.
     if not search.with_groups:
         clauses.append("+chat_id NOT IN (SELECT id FROM chats WHERE is_group)")
-    values = search._asdict() | {"clue": f"%{clue}%"}
+    values = search._asdict() | patterns
     with closing(open_for_reading(database)) as sql:
         rows = sql.execute(
             f"SELECT n, text FROM messages WHERE {' AND '.join(clauses)} ORDER BY n DESC", values
@@ -43,15 +46,37 @@ def numbers_of_matches(database: Path, search: Search) -> list[int]:
 
 
 def _clue(words: list[str]) -> str:
-    """Returns the longest part of a word that SQLite finds in any case. That leaves out i and s, for İ and ß."""
+    """Returns the longest part of a word whose letters each stand for one letter of the text.
+
+    That leaves out i and s, for İ and ß, and a letter such as é, which a text may spell as two characters.
+    """
 
     def is_plain(letter: str) -> bool:
         if letter.isascii():
-            return letter.isprintable() and letter not in "is"
-        return letter.upper() == letter and not unicodedata.combining(letter)
+            return letter.isalnum() and letter not in "is"
+        return not (unicodedata.combining(letter) or unicodedata.decomposition(letter))
 
     parts = ("".join(part) for word in words for plain, part in itertools.groupby(word, is_plain) if plain)
-    return max(parts, key=len, default="")
+    return max(parts, key=len, default="")[:CLUE_LETTERS]
+
+
+def _patterns(clue: str) -> dict[str, str]:
+    """Returns named GLOB patterns that together find the clue in any case. LIKE knows only the cases of ASCII.
+
+    Each case of the first letter has a pattern of its own, because one that starts with a set is far slower.
+    """
+    if not clue:
+        return {}
+    rest = "".join(f"[{_cases(letter)}]" for letter in clue[1:])
+    return {f"pattern{n}": f"*{first}{rest}*" for n, first in enumerate(_cases(clue[0]))}
+
+
+def _cases(letter: str) -> str:
+    variants = {
+        "\u03c3": "\u03c2",
+        "\u03bc": "\u00b5",
+    }  # Greek has a final sigma, and the micro sign is a mu.
+    return "".join(dict.fromkeys(letter + letter.upper() + letter.lower() + variants.get(letter, "")))
 
 
 def _folded(text: str) -> str:
