@@ -52,7 +52,7 @@ async def start_running_hosts(bridge: "Bridge") -> None:
         return OwnerInChat(choices.project_key, pass_on, asker=bridge.asker, grants=grants,
                            notices=bridge.notices, disk=disk)
 
-    between_runs = BetweenRuns(directory.chat(owner_chat), new_owner, answers, meter, tasks)
+    between_runs = BetweenRuns(directory.chat(owner_chat), new_owner, answers, sessions, meter, disk, tasks)
     hosts = Hosts(home, settings, owner_chat, choices, between_runs, tasks)
     new_run = partial(
         Run, owner_chat=owner_chat, hosts=hosts, new_owner=new_owner,

@@ -11,7 +11,6 @@ from bridge.hosts.report import Report
 from bridge.hosts.sessions import RunSession
 from bridge.rules.values import Chat
 from bridge.store.disk import Disk
-from bridge.store.facts import Seen
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +60,6 @@ class Attempts:
                 raise
             await self._tell_of_new_session("had outgrown the model")
             await prompt()
-        except HostFailed:
-            if self._report.was_compacted:  # The session has lost its rules, though the run came to nothing.
-                await self._disk.commit(partial(self._session.put_seen, Seen()))
-            raise
 
     async def _works(self, prompt: Callable[[], Awaitable[None]]) -> bool:
         try:

@@ -1,12 +1,15 @@
 """What a live CLI does when no run is under way, as when a background job ends."""
 
 from collections.abc import Callable
+from functools import partial
 
 from bridge.basics.tasks import Tasks
 from bridge.hosts.answers import Answers
 from bridge.hosts.host import ANSWER_LIMIT, Answer, Owner
 from bridge.hosts.meter import Meter
+from bridge.hosts.sessions import Sessions
 from bridge.rules.values import Chat
+from bridge.store.disk import Disk
 from bridge.store.usage import Used
 
 
@@ -14,12 +17,21 @@ class BetweenRuns:
     """Takes a live host's events while it has no prompt. Its words go to the owner as they come."""
 
     def __init__(
-        self, chat: Chat, new_owner: Callable[[], Owner], answers: Answers, meter: Meter, tasks: Tasks
+        self,
+        chat: Chat,
+        new_owner: Callable[[], Owner],
+        answers: Answers,
+        sessions: Sessions,
+        meter: Meter,
+        disk: Disk,
+        tasks: Tasks,
     ) -> None:
         self._chat = chat
         self._new_owner = new_owner
         self._answers = answers
+        self._sessions = sessions
         self._meter = meter
+        self._disk = disk
         self._tasks = tasks
 
     @property
@@ -39,7 +51,7 @@ class BetweenRuns:
         """Ignores it. The run that began the session has stored it."""
 
     def compacted(self) -> None:
-        """Ignores it. The standing text is sent again now and then in any case."""
+        self._tasks.spawn(self._disk.commit_unsynced(partial(self._sessions.forget_seen, self._chat.id)))
 
     def tool(self, step: str) -> None:
         """Ignores it. Only a run reports progress."""

@@ -27,6 +27,7 @@ class Report:
         chat: Chat,
         owner: Owner,
         on_session: Callable[[str], None],
+        on_compaction: Callable[[], None],
         reply_to: Callable[[], str | None],
         *,
         answers: Answers,
@@ -35,6 +36,7 @@ class Report:
     ) -> None:
         self._chat = chat
         self._on_session = on_session
+        self._on_compaction = on_compaction
         self._reply_to = reply_to
         self._answers = answers
         self._meter = meter
@@ -49,13 +51,12 @@ class Report:
         self.has_acted = False  # It has called a tool or given an answer, so the run must not be repeated.
         self.said_something = False
         self.chose_silence = False
-        self.was_compacted = False
 
     def session(self, session_id: str) -> None:
         self._on_session(session_id)
 
     def compacted(self) -> None:
-        self.was_compacted = True
+        self._on_compaction()
 
     def tool(self, step: str) -> None:
         self.has_acted = True

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 from bridge.basics.tasks import Tasks
 from bridge.basics.text import one_line
@@ -22,7 +21,6 @@ from bridge.outbound.recent_sends import RecentSends
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules.values import Chat
 from bridge.store.disk import Disk
-from bridge.store.facts import Seen
 from bridge.store.usage import Used
 from bridge.turns.records import TurnRecord, lowest_trust
 from bridge.turns.states import Move
@@ -34,7 +32,9 @@ SYNC_DELAY = 0.02
 PASS_ON_SECONDS = 5
 
 NewOwner = Callable[[Callable[[str], Awaitable[None]]], Owner]
-NewReport = Callable[[Chat, Owner, Callable[[str], None], Callable[[], str | None]], Report]
+NewReport = Callable[
+    [Chat, Owner, Callable[[str], None], Callable[[], None], Callable[[], str | None]], Report
+]
 
 
 class Run:
@@ -79,7 +79,8 @@ class Run:
         # Nobody else's words may enter the session that has tools.
         self._session = RunSession(sessions, chat.id, is_kept=self._has_tools or chat.id != owner_chat)
         self._with_pictures = hosts.takes_pictures(self._has_tools)
-        self._report = new_report(chat, new_owner(self._await_steering), self._on_session, self._reply_to)
+        owner = new_owner(self._await_steering)
+        self._report = new_report(chat, owner, self._on_session, self._on_compaction, self._reply_to)
         self.activity = self._report.activity
 
         self._host: Host | None = None  # while it works on our prompt
@@ -168,8 +169,6 @@ class Run:
                 notes.cancel()
         if self._host:  # It was stopped.
             await self._host.cancel()
-            if self._report.was_compacted:
-                await self._disk.commit(partial(self._session.put_seen, Seen()))
 
     async def _work_to_the_end(self) -> None:
         began, failure = time.monotonic(), None
@@ -232,6 +231,10 @@ class Run:
         ):
             self._tasks.spawn(self._disk.commit_unsynced(self._session.store))
 
+    def _on_compaction(self) -> None:
+        self._session.compacted()
+        self._tasks.spawn(self._disk.commit_unsynced(self._session.store))
+
     def _reply_to(self) -> str | None:
         is_wanted = not self._is_stopped and not self._prompts.all_recalled(self._shown.message_ids)
         return self.turn_ids[-1] if is_wanted else None
@@ -250,7 +253,7 @@ class Run:
         def record() -> None:
             self._failures.forget()
             if self._shown.text:
-                self._session.put_seen(Seen() if report.was_compacted else self._shown.seen)
+                self._session.put_seen(self._shown.seen)
             if self._has_tools:
                 self._failures.report_refusals(report.refused_tools)
             if self._has_tools and not (answered or own_sends or report.chose_silence or self._is_scheduled):

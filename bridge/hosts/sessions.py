@@ -37,6 +37,11 @@ class Sessions:
             self._facts.session_titles.put(dict(titles[-TITLES_KEPT:]))
         self._fact(chat_id).put(session)
 
+    def forget_seen(self, chat_id: str) -> None:
+        """Has the next prompt give the rules and the context in full, as it must after a compaction."""
+        if session := self.get(chat_id):
+            self.put(chat_id, session._replace(seen=Seen()))
+
     def titles(self) -> dict[str, str]:
         """Returns the owner's first words in each session that we began. The CLIs would show only our rules."""
         return self._facts.session_titles.get() or {}
@@ -59,6 +64,7 @@ class RunSession:
         self.is_kept = is_kept
         self.stored = sessions.get(chat_id) if is_kept else None
         self.first_words = ""
+        self._was_compacted = False
 
     @property
     def seen(self) -> Seen:
@@ -79,8 +85,14 @@ class RunSession:
         self.stored = session
         self.store()
 
-    def put_seen(self, seen: Seen) -> None:
+    def compacted(self) -> None:
+        """Forgets what the session has been sent, this run's prompt included, since only a summary is left."""
+        self._was_compacted = True
         if self.stored:
+            self.stored = self.stored._replace(seen=Seen())
+
+    def put_seen(self, seen: Seen) -> None:
+        if self.stored and not self._was_compacted:
             self.put(self.stored._replace(seen=seen))
 
     def store(self) -> None:

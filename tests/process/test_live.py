@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import signal
 import time
 
 import psutil
 import pytest
 
+from bridge.formats.instructions import DIRECT_RULES
 from bridge.rules.commands import WITH_PRESET
 from bridge.rules.reasons import Reason
 from bridge.turns.states import State
@@ -93,6 +95,7 @@ while True:
     if verb == 'job':
         while not os.path.exists(DIARY + '.job'): time.sleep(0.01)
         emit('system', subtype='task_notification', task_id='t')
+        emit('system', subtype='compact_boundary')
         emit('result', origin={'kind': 'task-notification'}, result='The job has ended.')
 """
 
@@ -327,6 +330,23 @@ def test_a_message_during_a_run_steers_it(rig, world, claude):
     assert (reaction["emoji"], reaction["target_message_id"]) == ("👀", second)
     claude.turn("do:say,next")
     assert "Still working" not in claude.noted("prompt")[-1]
+
+
+def test_the_gap_between_progress_notes_doubles(rig, claude):
+    rig.start(preset="claude", progress_seconds=1)
+    rig.tell("do:hang")
+    notes = until(lambda: (found := re.findall(r"Still working: (\d+) s", str(rig.said())))[1:] and found)
+    assert int(notes[1]) >= 1 + 2  # A slow machine only makes it later.
+
+
+def test_the_rules_are_sent_again_after_a_compaction_between_runs(rig, claude):
+    rig.start(preset="claude")
+    claude.turn("do:job,started")
+    claude.cue("job")
+    heard(rig, "The job has ended.")
+    claude.turn("do:say,two")
+    claude.turn("do:say,three")
+    assert [DIRECT_RULES in prompt for prompt in claude.noted("prompt")] == [True, True, False]
 
 
 def test_stop_ends_the_cli_and_its_command(rig, claude):
