@@ -2,7 +2,7 @@
 
 Each command is one module with a `run`, and a `configure` if it takes arguments. A module is imported only when
 its command runs, because agents call some of them in loops. `state`, `submitting` and `prompting` hold what
-several share. A command that finds its home in its own way has a `locate`.
+several share. A command that finds its home in its own way has a `locate` or a `HOME_HELP`.
 """
 
 import argparse
@@ -65,7 +65,9 @@ def main(argv: list[str] | None = None) -> int:
         epilog=f"example:\n  claw-bridge {command.example}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--home", metavar="DIR", default=chosen.home, help=HOME_HELP)
+    parser.add_argument(
+        "--home", metavar="DIR", default=chosen.home, help=getattr(module, "HOME_HELP", HOME_HELP)
+    )
     if hasattr(module, "configure"):
         module.configure(parser)
     options = parser.parse_args(arguments) if "--" in arguments else parser.parse_intermixed_args(arguments)

@@ -11,10 +11,11 @@ from bridge.config.home import Home
 from bridge.demo.console import Console
 from bridge.sandbox.server import Sandbox
 
+HOME_HELP = "the folder for the trial agent (default: a temporary one)"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: any free one)")
-    parser.description = f"{parser.description} Without --home, it makes a temporary one."
 
 
 def run(home: Home, options: argparse.Namespace) -> None:
@@ -31,6 +32,7 @@ def run(home: Home, options: argparse.Namespace) -> None:
         print("A local ClawChat server is running. In another terminal:\n")
         print(f"  export CLAW_BASE_URL={sandbox.url} CLAW_HOME={shlex.quote(str(trial.root))}")
         print(f"  claw-bridge pair {sandbox.world.code} && claw-bridge run\n")
+        print("To have a CLI agent answer, write `init` in place of `pair`.")
         if not options.home:
             print(f"That home is temporary. Put settings in {trial.env_file}, or give sandbox a --home.\n")
         Console(sandbox, trial).run()

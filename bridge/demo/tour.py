@@ -69,7 +69,7 @@ class Tour:
 
             self._scene("Any script can ask the owner, and wait for their word")
             self._ask("Deploy to production?", "yes")
-        print("\nNext: `claw-bridge demo` on a terminal to chat, or `claw-bridge pair CODE` for real.")
+        print("\nNext: `claw-bridge demo` on a terminal to chat, or `claw-bridge init CODE` for real.")
 
     def _scene(self, title: str) -> None:
         self._scenes += 1

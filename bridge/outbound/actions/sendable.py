@@ -24,7 +24,7 @@ def open_sendable(name: str, home: Home, roots: Sequence[Path]) -> BinaryIO:
         within = [path.relative_to(root) for root in roots if path.is_relative_to(root)]
         if not within:
             raise refused(
-                "is outside CLAW_FILE_ROOTS. Copy it into the home, or add its folder to that setting."
+                f"is outside CLAW_FILE_ROOTS. Copy it into {roots[0]}, or set that to every folder that may be sent."
             )
         found = path.lstat()
         if not stat.S_ISREG(found.st_mode):
