@@ -15,27 +15,20 @@ PATIENCE = 30
 
 
 def run(home: Home, options: argparse.Namespace) -> None:
-    deadline, told = time.monotonic() + PATIENCE, None
+    deadline, pid = time.monotonic() + PATIENCE, None
     # Once it has been told, a bridge that a script starts in its place is not ours to stop.
-    while lock.is_running(home) and (told is None or _holder(home) == told):
-        if told is None and (told := _holder(home)):
+    while lock.is_running(home) and pid in (None, read_status(home).get("pid")):
+        if pid is None and (pid := _holder(home)):
             with contextlib.suppress(ProcessLookupError):
-                os.kill(told, signal.SIGTERM)
+                os.kill(pid, signal.SIGTERM)
         if time.monotonic() > deadline:
-            if told:
+            if pid:
                 raise Fault(
-                    f"The bridge has not stopped after {PATIENCE} s. It is safe to run: kill -9 {told}"
+                    f"The bridge has not stopped after {PATIENCE} s. It is safe to run: kill -9 {pid}"
                 )
             raise Fault(f"The bridge in {home.root} belongs to another user or container. Stop it there.")
-        time.sleep(0.05)
-    while (
-        told
-        and lock.is_running(home)
-        and read_status(home).get("pid") == told
-        and time.monotonic() < deadline
-    ):
-        time.sleep(0.01)  # Its files close a moment before its lock does.
-    print("Stopped." if told else f"No bridge is running in {home.root}.")
+        time.sleep(0.02)
+    print("Stopped." if pid else f"No bridge is running in {home.root}.")
 
 
 def _holder(home: Home) -> int | None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge.formats.turn import Line
+from bridge.rules.sizes import NEWEST_MEDIA
 
-MOST_PICTURES = 4
 MOST_BYTES = 5 << 20
 
 # A sender can give a file any name and type, so only its first bytes count.
@@ -43,7 +43,7 @@ def newest_in(messages: Sequence[Line], downloads: Path) -> list[Picture]:
     own = [file for line in messages for file in line["attachments"]]
     pictures: list[Picture] = []
     for path in dict.fromkeys(file["path"] for file in reversed([*quoted, *own])):
-        if path and len(pictures) < MOST_PICTURES and (picture := _read(path, downloads)):
+        if path and len(pictures) < NEWEST_MEDIA and (picture := _read(path, downloads)):
             pictures.insert(0, picture)
     return pictures
 

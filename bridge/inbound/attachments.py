@@ -15,12 +15,12 @@ from bridge.formats.turn import File
 from bridge.inbound.download_space import DownloadSpace
 from bridge.inbound.downloader import Downloader
 from bridge.rules.reasons import Reason
+from bridge.rules.sizes import NEWEST_MEDIA
 from bridge.rules.values import Attachment, Message
 from bridge.store.history import History
 from bridge.store.transcripts import Transcripts
 
 TURN_FILES = 20
-NEWEST_MEDIA = 4
 ERRORS_KEPT = 1000
 NOT_FETCHED = f"only a turn that wakes the host fetches files, and at most {TURN_FILES}"
 

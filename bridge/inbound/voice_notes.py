@@ -4,11 +4,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from bridge.inbound.attachments import Attachments
+from bridge.rules.sizes import NEWEST_MEDIA
 from bridge.rules.values import Message
 from bridge.store.disk import Disk
 from bridge.store.transcripts import Transcript, Transcripts
-
-MOST_NOTES = 4
 
 # Takes a file's path, and whether it is from the owner's direct chat.
 Transcribe = Callable[[str, bool], Awaitable[Transcript]]
@@ -33,7 +32,7 @@ class VoiceNotes:
             for position, attachment in reversed(list(enumerate(message.attachments)))
             if attachment.kind == "audio"
         }
-        for (message_id, position), message in reversed(list(newest_first.items())[:MOST_NOTES]):
+        for (message_id, position), message in reversed(list(newest_first.items())[:NEWEST_MEDIA]):
             earlier = self._transcripts.of(message_id).get(position)
             if not (earlier and earlier.is_final):
                 transcript = await self._of(self._files.describe(message)[position]["path"], for_owner)

@@ -8,6 +8,7 @@ TURN_CHARACTERS = 2_000_000
 LEAST_KEPT = 2_000  # of each quote and each context message
 MOST_FILES = 100  # of one message
 MOST_MENTIONS = 1_000  # of one message
+NEWEST_MEDIA = 4  # A host is handed this many of a turn's pictures, and as many of its voice notes.
 
 # A mention or a file counts as this many characters, since each adds fields to the turn and work to make it.
 MENTION_SIZE = 200

@@ -377,3 +377,12 @@ def test_init_never_replaces_an_agent_that_is_paired_with_another_server(rig):
         elsewhere,
         False,
     )
+
+
+@pytest.mark.parametrize(("setting", "status"), [("wake_cmd", 1), ("answer_cmd", 1), ("transcribe_cmd", 0)])
+def test_only_the_transcriber_finds_our_own_command_without_path(rig, setting, status):
+    rig.pair()
+    rig.env["PATH"] = str(rig.folder)
+    rig.configure(**{setting: "claw-bridge guide"})
+    done = rig.cli("doctor")
+    assert (done.returncode, "missing or not executable" in done.stdout) == (status, bool(status))

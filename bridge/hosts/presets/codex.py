@@ -1,6 +1,7 @@
 """Codex."""
 
 import json
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -77,7 +78,7 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
         )
     if ended.status and prompt.session and STALE in ended.stderr:
         raise StaleSession("it lost the session")
-    home = _owners_home(place) if place.has_tools else Path(env["CODEX_HOME"])
+    home = owners_folder() if place.has_tools else Path(env["CODEX_HOME"])
     transcript = _this_turn(home, stream.session) if stream.session else []
     _count(transcript, report)
     if any(b'"type":"compacted"' in line[:200] for line in transcript):
@@ -92,8 +93,8 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
     report.answer(stream.words.take())
 
 
-def _owners_home(place: Workplace) -> Path:
-    return Path(place.env.get("CODEX_HOME") or Path.home() / ".codex")
+def owners_folder() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
 
 
 def _this_turn(home: Path, session: str) -> list[bytes]:
@@ -130,7 +131,7 @@ def _owner_flags(place: Workplace) -> list[str]:
 
 
 def _guest_env(place: Workplace) -> dict[str, str]:
-    owners, guests = _owners_home(place), place.private / ".codex"
+    owners, guests = owners_folder(), place.private / ".codex"
     recipe.share_login(owners / "auth.json", guests / "auth.json")
     try:
         config = tomllib.loads((owners / "config.toml").read_text("utf-8"))

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from bridge.basics.json_lines import json_object
-from bridge.hosts.presets import gemini
+from bridge.hosts.presets import codex, gemini
 
 PATIENCE = 30
 GEMINI_LOGINS = (
@@ -40,7 +40,7 @@ def how_to_log_in(preset: str, project: Path) -> str | None:
 
 
 def _codex_is_logged_out() -> bool:
-    config = _text(Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex", "config.toml"))
+    config = _text(codex.owners_folder() / "config.toml")
     if "model_provider" in config or os.environ.get("CODEX_API_KEY"):  # These need no login of Codex's own.
         return False
     status = output_of("codex", "login", "status")
