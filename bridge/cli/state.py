@@ -25,9 +25,8 @@ def in_force(home: Home) -> dict[str, Any]:
             "attention": problems,
         }
 
-    from bridge.config import (
-        settings,  # dotenv takes longer to import than all the rest of `status` takes to run
-    )
+    # This is imported late, because dotenv takes longer to import than all the rest of `status` takes to run.
+    from bridge.config import settings
 
     current, attention = settings.load(home)
     try:

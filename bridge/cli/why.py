@@ -68,13 +68,11 @@ def _as_json(outcome: Outcome, groups_on: bool) -> dict[str, object]:
 
 
 def _as_row(outcome: Outcome, groups_on: bool) -> list[Cell]:
+    name = outcomes.explain(outcome.fate).outcome
     return [
         (time.strftime("%b %d %H:%M:%S", time.localtime(outcome.sent_at)), "dim"),
         one_line(outcome.chat_title, 30) or outcome.chat_id,
         one_line(outcome.sender_name, 20) or outcome.sender_id,
-        (
-            outcomes.explain(outcome.fate).outcome,
-            COLOURS.get(outcomes.explain(outcome.fate).outcome, "yellow"),
-        ),
+        (name, COLOURS.get(name, "yellow")),
         _sentence(outcome, groups_on),
     ]

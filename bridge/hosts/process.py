@@ -56,9 +56,8 @@ class Program(asyncio.SubprocessProtocol):
         self._on_output = on_output
         self._stderr = b""
         self.objection: HostFailed | None = None
-        self.leaves_when_input_closes = (
-            False  # If so, it is given a moment to save its state before any signal.
-        )
+        # If this is set, the program is given a moment to save its state before any signal.
+        self.leaves_when_input_closes = False
         self.over = asyncio.Event()
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()

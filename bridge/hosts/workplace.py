@@ -74,12 +74,8 @@ class Workplace(NamedTuple):
             self.private.mkdir(exist_ok=True)
             _write_launcher(self.home.private / "bin" / "claw-bridge")
         else:
-            for folder in (
-                *reversed(self._guest_root.parents[:2]),
-                self._guest_root,
-                self.folder,
-                self.private,
-            ):
+            outer = reversed(self._guest_root.parents[:2])
+            for folder in (*outer, self._guest_root, self.folder, self.private):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def command(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> Command:

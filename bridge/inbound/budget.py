@@ -70,13 +70,10 @@ class Budget:
         if reason in told and abs(now - told[reason]) < DAY:
             return
         self._facts.told_over_budget.put(told | {reason: now})
-        if reason is Reason.GUEST_OVER_BUDGET:
-            spent, setting = f"They have used their {settings.wakes_per_guest}", "CLAW_WAKES_PER_GUEST"
-        else:
-            spent, setting = (
-                f"Guests have used all {settings.guest_wakes_per_day}",
-                "CLAW_GUEST_WAKES_PER_DAY",
-            )
+        spent, setting = f"They have used their {settings.wakes_per_guest}", "CLAW_WAKES_PER_GUEST"
+        if reason is Reason.GUESTS_OVER_BUDGET:
+            spent = f"Guests have used all {settings.guest_wakes_per_day}"
+            setting = "CLAW_GUEST_WAKES_PER_DAY"
         name = one_line(self._directory.who(guest).name, 60)
         self._notices.add(
             f'I did not answer "{name}" in {self._directory.place(chat)}. {spent} wakes for 24 hours. '

@@ -51,9 +51,8 @@ def _tool(
         "name": name,
         "description": description,
         "inputSchema": {"type": "object", "properties": properties, "required": list(required)},
-        "_meta": {
-            "anthropic/alwaysLoad": True
-        },  # Claude Code otherwise hides a tool until it is searched for.
+        # Claude Code otherwise hides a tool until it is searched for.
+        "_meta": {"anthropic/alwaysLoad": True},
     }
 
 

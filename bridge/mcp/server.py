@@ -45,11 +45,8 @@ class Server:
             self._input_ended.set()
 
     def _take(self, message: Json) -> None:
-        method, params, request_id = (
-            message.get("method"),
-            object_in(message.get("params")),
-            message.get("id"),
-        )
+        method, params = message.get("method"), object_in(message.get("params"))
+        request_id = message.get("id")
         if method == "notifications/cancelled" and isinstance(named := params.get("requestId"), str | int):
             self._cancelled.get(named, threading.Event()).set()
         if not (method and isinstance(request_id, str | int)):

@@ -61,10 +61,8 @@ class Tools:
 
     def _do(self, given: Json) -> Json:
         keys = given.get("keys", {})
-        if not (isinstance(given.get("action"), str) and isinstance(keys, dict)) or given.keys() - {
-            "action",
-            "keys",
-        }:
+        unknown = given.keys() - {"action", "keys"}
+        if unknown or not (isinstance(given.get("action"), str) and isinstance(keys, dict)):
             raise invalid('do takes "action", and that action\'s own keys as one object in "keys".')
         return self._request(given["action"].strip().lower(), keys)
 

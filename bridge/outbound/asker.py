@@ -130,9 +130,8 @@ class Asker:
         """Sends the question. Each showing has message ids of its own, which a repeat after a crash reuses."""
         question = asked.question
         paragraphs = [asked.again_because, question.text, _how_to_answer(question.form)]
-        if (
-            asked.again_because
-        ):  # The agent's reply to an ambiguous answer would make the next one ambiguous too.
+        # The agent's reply to an ambiguous answer would make the next one ambiguous too.
+        if asked.again_because:
             paragraphs.append(QUOTE_IT)
         is_context = asked.showings == 1 and not question.form.holds_up_agent
         try:

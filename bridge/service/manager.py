@@ -149,9 +149,8 @@ class Launchd(Service):
         self.path.unlink()
 
     def _boot_out(self) -> None:
-        self._call(
-            "bootout", f"gui/{os.getuid()}/{self.name}", may_fail=True
-        )  # It fails if it is not loaded.
+        # This fails if the service is not loaded.
+        self._call("bootout", f"gui/{os.getuid()}/{self.name}", may_fail=True)
 
 
 def for_this_machine(home: Home) -> Service:

@@ -25,9 +25,8 @@ _DISK_CODES = (
     sqlite3.SQLITE_PROTOCOL,
     sqlite3.SQLITE_READONLY,
 )
-BUSY_MS = (
-    40  # The event loop waits this long for another program's lock. After that, `Disk` tries again later.
-)
+# The event loop waits this long for another program's lock. After that, `Disk` tries again later.
+BUSY_MS = 40
 FEWEST_PAGES, MOST_PAGES, PAGES_A_CHAT = 250, 1250, 3
 
 

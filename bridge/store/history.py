@@ -272,10 +272,8 @@ def _content(message: Message) -> tuple[str | None, ...]:
 
 
 def _stored(row: Any) -> Stored:
-    n, addressed_by, arrived_at, message_id, chat_id, sender_id, sent_at, text, mentions, reply_to, files = (
-        row
-    )
+    n, addressed_by, arrived_at, message_id, chat_id, sender, sent_at, text, mentions, reply_to, files = row
     mentioned = tuple(json.loads(mentions)) if mentions else ()
     attachments = tuple(Attachment(*file) for file in json.loads(files)) if files else ()
-    message = Message(message_id, chat_id, sender_id, sent_at, text, mentioned, reply_to, attachments)
+    message = Message(message_id, chat_id, sender, sent_at, text, mentioned, reply_to, attachments)
     return Stored(n, with_bounded_lists(message), addressed_by, arrived_at)

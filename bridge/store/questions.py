@@ -93,16 +93,10 @@ class Questions:
 
     def add(self, question: Question, now: float) -> None:
         """Stores a question, unless it is here already from before a restart."""
+        form = json.dumps(question.form)
         self._change(
             "INSERT OR IGNORE INTO questions (id, text, form, timeout, from_run, asked_at) VALUES (?, ?, ?, ?, ?, ?)",
-            *(
-                question.id,
-                question.text,
-                json.dumps(question.form),
-                question.timeout,
-                question.from_run,
-                now,
-            ),
+            *(question.id, question.text, form, question.timeout, question.from_run, now),
         )
 
     def show_again(self, question_id: str, because: str) -> None:

@@ -119,6 +119,12 @@ def test_commands_that_run_in_loops_import_nothing_heavy(command):
     assert not {"asyncio", "requests", "websockets", "watchfiles", "dotenv", "ulid"} & set(loaded)
 
 
+def test_a_plain_bridge_connects_before_it_loads_any_host_or_the_http_library():
+    probe = "import sys, bridge.cli.run, bridge.daemon.lifetime; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
+    assert not {"bridge.hosts", "requests", "urllib3", "watchfiles", "cronsim", "psutil"} & set(loaded)
+
+
 def test_every_action_has_an_example_that_the_schema_and_the_parser_accept():
     lines = [
         line

@@ -155,7 +155,6 @@ class SessionCommands:
             async with asyncio.timeout(LISTING_SECONDS):
                 self._listed = (await self._preset.sessions(place))[:MOST_LISTED]
         except (HostFailed, OSError) as error:
-            return (
-                f"The CLI did not list its sessions: {error or 'it took too long'}. Try `claw-bridge doctor`."
-            )
+            cause = "it took too long" if isinstance(error, TimeoutError) else error
+            return f"The CLI did not list its sessions: {cause}. Try `claw-bridge doctor`."
         return None if self._listed else f"There are no sessions in {place.folder.name} yet."

@@ -118,11 +118,8 @@ class ClaudeChannel(Channel):
         owner, refusal = self.events.owner, REFUSED
         if tool == "AskUserQuestion":
             answers = await self._ask_each(list_in(arguments.get("questions")))
-            arguments, is_allowed, refusal = (
-                arguments | {"answers": answers},
-                bool(answers),
-                "The owner did not answer.",
-            )
+            arguments = arguments | {"answers": answers}
+            is_allowed, refusal = bool(answers), "The owner did not answer."
         elif tool == "ExitPlanMode":
             plan = (
                 text_in(arguments.get("plan"))

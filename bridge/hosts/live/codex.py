@@ -211,10 +211,8 @@ class CodexChannel(RpcChannel):
 
     async def _relay(self, preface: str, questions: list[object]) -> None:
         for question in map(object_in, questions):
-            title, options = (
-                text_in(question.get("title")),
-                [text_in(it) for it in list_in(question.get("options"))],
-            )
+            title = text_in(question.get("title"))
+            options = [text_in(it) for it in list_in(question.get("options"))]
             text = title if not preface or title in preface else f"{preface}\n\n{title}"
             if (answer := await self.events.owner.answers(text, options)) is None:
                 return
@@ -234,11 +232,8 @@ class CodexChannel(RpcChannel):
                 more = _spelled(params, "additionalPermissions", "networkApprovalContext")
                 command = _unwrapped(text_in(params.get("command")))
                 permission = Permission("run", "shell, outside the sandbox", command, folder, more)
-                return {
-                    "decision": "accept"
-                    if (command or more) and await owner.permits(permission)
-                    else "decline"
-                }
+                is_allowed = bool(command or more) and await owner.permits(permission)
+                return {"decision": "accept" if is_allowed else "decline"}
             case "item/fileChange/requestApproval":
                 paths = self.real_paths(self._changed_paths.get(text_in(params.get("itemId")), []))
                 permission = Permission("write", "patch", paths, note=_spelled(params, "grantRoot"))

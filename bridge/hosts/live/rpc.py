@@ -55,11 +55,8 @@ class RpcChannel(Channel):
         self.write({"jsonrpc": "2.0", "method": method, "params": params})
 
     def read(self, message: Json) -> None:
-        method, params, message_id = (
-            text_in(message.get("method")),
-            object_in(message.get("params")),
-            message.get("id"),
-        )
+        method, params = text_in(message.get("method")), object_in(message.get("params"))
+        message_id = message.get("id")
         if method and isinstance(message_id, str | int):
             self.serve(message_id, self._respond(message_id, method, params))
         elif method:

@@ -35,31 +35,31 @@ class Stream:
         self.results = 0
         self.error: str | None = None  # of the latest result
 
-    def read(self, event: Json, report: Events) -> None:
+    def read(self, event: Json, events: Events) -> None:
         if event.get("subtype") == "init":
             if self._is_guest and event.get("tools") != []:
                 raise HostFailed(HAS_TOOLS)
             self._saw_init = True
-            self._name_session(event, report)
+            self._name_session(event, events)
         elif event.get("subtype") == "compact_boundary":
-            report.compacted()
+            events.compacted()
         elif event.get("type") == "assistant":
-            self._assistant(event, report)
+            self._assistant(event, events)
         elif event.get("type") == "result":
-            self._result(event, report)
+            self._result(event, events)
 
-    def _name_session(self, event: Json, report: Events) -> None:
+    def _name_session(self, event: Json, events: Events) -> None:
         if session := recipe.session_id(event.get("session_id")):
             self.session = session
-            report.session(session)
+            events.session(session)
 
-    def _assistant(self, event: Json, report: Events) -> None:
+    def _assistant(self, event: Json, events: Events) -> None:
         message = object_in(event.get("message"))
         # A subagent's words are not for the chat, and neither are the errors that the CLI writes as the model.
         is_ours = not event.get("parent_tool_use_id") and not event.get("error")
         for block in map(object_in, list_in(message.get("content"))):
             if block.get("type") == "tool_use":
-                report.tool(recipe.step(text_in(block.get("name")), object_in(block.get("input"))))
+                events.tool(recipe.step(text_in(block.get("name")), object_in(block.get("input"))))
                 if is_ours:
                     self._words.tool_call()
             elif block.get("type") == "text" and is_ours and message.get("model") != "<synthetic>":
@@ -68,24 +68,24 @@ class Stream:
                 self._words.add_block(text_in(block.get("text")), " " if goes_on else "\n\n")
                 self._message_id = text_in(message.get("id"))
 
-    def _result(self, event: Json, report: Events) -> None:
+    def _result(self, event: Json, events: Events) -> None:
         text, has_words = text_in(event.get("result")), bool(self._words)
         answer = self._words.take()
         self.results += 1
-        _count(event, report)
+        _count(event, events)
         if event.get("is_error") and not (has_words and OUTPUT_LIMIT_HIT in text):
             self.error = text or "\n".join(map(text_in, list_in(event.get("errors"))))
             return
         if self._is_guest and not self._saw_init:
             raise HostFailed(HAS_TOOLS)
         self.error = None
-        self._name_session(event, report)
+        self._name_session(event, events)
         for denial in list_in(event.get("permission_denials")) if self._reports_refusals else ():
-            report.refused(text_in(object_in(denial).get("tool_name")))
-        report.answer(answer if has_words else answer._replace(text=text))
+            events.refused(text_in(object_in(denial).get("tool_name")))
+        events.answer(answer if has_words else answer._replace(text=text))
 
 
-def _count(result: Json, report: Events) -> None:
+def _count(result: Json, events: Events) -> None:
     """Reports this result's own use. `total_cost_usd` is the whole session's, so it is of no use here."""
     by_model = [object_in(it) for it in object_in(result.get("model_usage_since_last_result")).values()]
     for model in by_model:
@@ -93,10 +93,10 @@ def _count(result: Json, report: Events) -> None:
             count_in(model.get(key)) or 0
             for key in ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
         )
-        report.used(recipe.used(sum(read), model.get("outputTokens"), model.get("costUSD")))
+        events.used(recipe.used(sum(read), model.get("outputTokens"), model.get("costUSD")))
     if not by_model:
         usage = object_in(result.get("usage"))
-        report.used(recipe.used(usage.get("input_tokens"), usage.get("output_tokens")))
+        events.used(recipe.used(usage.get("input_tokens"), usage.get("output_tokens")))
 
 
 def user_line(prompt: Prompt) -> Json:
@@ -109,21 +109,19 @@ def user_line(prompt: Prompt) -> Json:
     return {"type": "user", "message": {"role": "user", "content": content}}
 
 
-async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
+async def answer(place: Workplace, prompt: Prompt, events: Events) -> None:
     argv = [*BOTH, "--permission-mode", "dontAsk", *chosen(place, prompt)]
     if place.has_tools:
         argv, env = [*argv, *owner_flags(place)], OWNER_ENV
     else:
-        argv, env = (
-            [*argv, *GUEST, "--system-prompt", recipe.guest_system_prompt(prompt)],
-            await _guest_env(place),
-        )
+        argv = [*argv, *GUEST, "--system-prompt", recipe.guest_system_prompt(prompt)]
+        env = await _guest_env(place)
     stream = Stream(is_guest=not place.has_tools)
     stdin = recipe.inert_prompt(place, prompt)
     if prompt.pictures:
         argv[len(BOTH) : len(BOTH)] = ["--input-format", "stream-json"]
         stdin = json.dumps(user_line(prompt._replace(text=stdin))) + "\n"
-    ended = await place.stream(argv, env, stdin, lambda event: stream.read(event, report))
+    ended = await place.stream(argv, env, stdin, lambda event: stream.read(event, events))
     if ended.status and prompt.session and STALE in ended.stderr:
         raise StaleSession("it lost the session")
     # It exits with 1 after a result that we can use, if that result ran into the output limit.

@@ -42,8 +42,8 @@ NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
 class _Stream:
     """Reads the events of `codex exec`."""
 
-    def __init__(self, report: Events) -> None:
-        self._report = report
+    def __init__(self, events: Events) -> None:
+        self._events = events
         self.words = Words()
         self.session: str | None = None
         self.has_events = False
@@ -54,22 +54,22 @@ class _Stream:
         match event.get("type"):
             case "thread.started" if session := recipe.session_id(event.get("thread_id")):
                 self.session = session
-                self._report.session(session)
+                self._events.session(session)
             case "item.completed" if item.get("type") == "agent_message":
                 self.words.tool_call()  # Codex prints no event for some calls, so any earlier message was not final.
                 self.words.add(text_in(item.get("text")))
             case "item.started" | "item.completed" if item.get("type") not in NOT_TOOLS:
                 self.words.tool_call()
-                self._report.tool(recipe.step(text_in(item.get("type")), item))
+                self._events.tool(recipe.step(text_in(item.get("type")), item))
             case "turn.failed":  # An `error` event alone may be only a retry.
                 self.error = text_in(object_in(event.get("error")).get("message"))
 
 
-async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
+async def answer(place: Workplace, prompt: Prompt, events: Events) -> None:
     env = {} if place.has_tools else _guest_env(place)
     flags = _owner_flags(place) if place.has_tools else await _guest_flags(place, prompt, env)
     model, resume = recipe.option("-m", prompt.model), recipe.option("resume", prompt.session)
-    stream = _Stream(report)
+    stream = _Stream(events)
     with recipe.pictures_as_files(place, prompt) as paths:
         # Without the equals sign, the flag would swallow `resume` too.
         images = [f"--image={path if place.has_tools else path.relative_to(place.folder)}" for path in paths]
@@ -80,17 +80,17 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
         raise StaleSession("it lost the session")
     home = owners_folder() if place.has_tools else Path(env["CODEX_HOME"])
     transcript = _this_turn(home, stream.session) if stream.session else []
-    _count(transcript, report)
+    _count(transcript, events)
     if any(b'"type":"compacted"' in line[:200] for line in transcript):
-        report.compacted()
+        events.compacted()
     outputs = [line for line in transcript if place.has_tools and b"call_output" in line]
     if outputs:
-        report.tool("")
+        events.tool("")
     if ended.status or stream.error is not None or not stream.has_events:
         raise recipe.failure(ended, stream.error or "")
     if any(map(_SANDBOXED.search, outputs)):
-        report.refused("a write outside the Codex sandbox")
-    report.answer(stream.words.take())
+        events.refused("a write outside the Codex sandbox")
+    events.answer(stream.words.take())
 
 
 def owners_folder() -> Path:
@@ -109,14 +109,13 @@ def _this_turn(home: Path, session: str) -> list[bytes]:
     return []
 
 
-def _count(transcript: list[bytes], report: Events) -> None:
+def _count(transcript: list[bytes], events: Events) -> None:
     counts = (json_object(line).get("payload") for line in transcript if b'"token_count"' in line[:200])
     infos = (object_in(object_in(count).get("info")) for count in counts)
     # A count can be repeated, and only its total shows that.
-    for last in {
-        str(info.get("total_token_usage")): object_in(info.get("last_token_usage")) for info in infos
-    }.values():
-        report.used(recipe.used(last.get("input_tokens"), last.get("output_tokens")))
+    by_total = {str(info.get("total_token_usage")): object_in(info.get("last_token_usage")) for info in infos}
+    for last in by_total.values():
+        events.used(recipe.used(last.get("input_tokens"), last.get("output_tokens")))
 
 
 def _owner_flags(place: Workplace) -> list[str]:

@@ -34,8 +34,8 @@ GUEST_SETTINGS = {
 class _Stream:
     """Reads the events of Gemini CLI's `stream-json` output."""
 
-    def __init__(self, report: Events) -> None:
-        self._report = report
+    def __init__(self, events: Events) -> None:
+        self._events = events
         self._tools: dict[str, str] = {}
         self.words = Words()
         self.result: Json = {}
@@ -43,35 +43,32 @@ class _Stream:
     def read(self, event: Json) -> None:
         match event.get("type"):
             case "init" if session := recipe.session_id(event.get("session_id")):
-                self._report.session(session)
+                self._events.session(session)
             case "message" if event.get("role") == "assistant":
                 self.words.add(text_in(event.get("content")))
             case "tool_use":
                 self._tools[text_in(event.get("tool_id"))] = name = text_in(event.get("tool_name"))
                 self.words.tool_call()
-                self._report.tool(recipe.step(name, object_in(event.get("parameters"))))
+                self._events.tool(recipe.step(name, object_in(event.get("parameters"))))
             case "tool_result":
-                name, error = (
-                    self._tools.pop(text_in(event.get("tool_id")), ""),
-                    object_in(event.get("error")),
-                )
-                if error.get("type") in ("tool_not_registered", "policy_violation"):
-                    self._report.refused(name)
+                name = self._tools.pop(text_in(event.get("tool_id")), "")
+                if object_in(event.get("error")).get("type") in ("tool_not_registered", "policy_violation"):
+                    self._events.refused(name)
             case "result":
                 self.result, stats = event, object_in(event.get("stats"))
-                self._report.used(recipe.used(stats.get("input_tokens"), stats.get("output_tokens")))
+                self._events.used(recipe.used(stats.get("input_tokens"), stats.get("output_tokens")))
 
 
-async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
+async def answer(place: Workplace, prompt: Prompt, events: Events) -> None:
     flags, env = flags_and_env(place, prompt)
     chosen = [*recipe.option("--resume", prompt.session), *recipe.option("-m", prompt.model)]
-    stream = _Stream(report)
+    stream = _Stream(events)
     ended = await place.stream([*BOTH, *chosen, *flags], env, recipe.inert_prompt(place, prompt), stream.read)
     if ended.status and prompt.session and "Error resuming session" in ended.stderr:
         raise StaleSession("it lost the session")
     if ended.status or stream.result.get("status") != "success":
         raise recipe.failure(ended, text_in(object_in(stream.result.get("error")).get("message")))
-    report.answer(stream.words.take())
+    events.answer(stream.words.take())
 
 
 def owners_folder() -> Path:
@@ -103,11 +100,8 @@ def for_owner(place: Workplace) -> tuple[list[str], dict[str, str]]:
 
 
 def _for_guest(place: Workplace, prompt: Prompt, owners: Path) -> tuple[list[str], dict[str, str]]:
-    guests, policy, system = (
-        place.private / ".gemini",
-        place.private / "deny.toml",
-        place.private / "system.md",
-    )
+    guests = place.private / ".gemini"
+    policy, system = place.private / "deny.toml", place.private / "system.md"
     for login in (".env", "oauth_creds.json"):
         recipe.share_login(owners / login, guests / login)
     # The login method is found with a pattern, because that file may have comments.

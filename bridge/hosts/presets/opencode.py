@@ -20,8 +20,8 @@ MASKED = "***"
 class _Stream:
     """Reads the events of `opencode run`. A step is one call to the model."""
 
-    def __init__(self, report: Events) -> None:
-        self._report = report
+    def __init__(self, events: Events) -> None:
+        self._events = events
         self.words = Words()
         self.finish = ""  # why the last step ended
         self.error = ""
@@ -34,26 +34,26 @@ class _Stream:
                     self.words.tool_call()
                 self.finish = ""
                 if session := recipe.session_id(event.get("sessionID")):
-                    self._report.session(session)
+                    self._events.session(session)
             case "text":
                 self.words.add_block(text_in(part.get("text")), "\n")
             case "tool_use":
                 arguments = object_in(object_in(part.get("state")).get("input"))
-                self._report.tool(recipe.step(text_in(part.get("tool")), arguments))
+                self._events.tool(recipe.step(text_in(part.get("tool")), arguments))
                 if refused := _refused_tool(part):
-                    self._report.refused(refused)
+                    self._events.refused(refused)
             case "step_finish":
                 self.finish, tokens = text_in(part.get("reason")), object_in(part.get("tokens"))
                 read = (
                     count_in(count) or 0
                     for count in (tokens.get("input"), *object_in(tokens.get("cache")).values())
                 )
-                self._report.used(recipe.used(sum(read), tokens.get("output"), part.get("cost")))
+                self._events.used(recipe.used(sum(read), tokens.get("output"), part.get("cost")))
             case "error":
                 self.error = _error(event)
 
 
-async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
+async def answer(place: Workplace, prompt: Prompt, events: Events) -> None:
     extra = place.settings.preset_args if place.has_tools else ("--pure",)
     env = owner_env(place, is_live=False) if place.has_tools else await _guest_env(place, prompt)
     names_own = place.has_tools and await own_agent(place, env)
@@ -62,7 +62,7 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
         *recipe.option("--session", prompt.session),
         *recipe.option("--model", await model_for(place, prompt)),
     ]
-    stream = _Stream(report)
+    stream = _Stream(events)
     with recipe.pictures_as_files(place, prompt) as paths:
         images = [f"--file={path}" for path in paths]
         ended = await place.stream([*argv, *extra, *images], env, prompt.text, stream.read)
@@ -70,7 +70,7 @@ async def answer(place: Workplace, prompt: Prompt, report: Events) -> None:
         raise StaleSession("it lost the session")
     if ended.status or stream.finish not in ("stop", "length"):
         raise recipe.failure(ended, stream.error)
-    report.answer(stream.words.take())
+    events.answer(stream.words.take())
 
 
 async def model_for(place: Workplace, prompt: Prompt) -> str:
