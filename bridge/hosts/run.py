@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 SYNC_DELAY = 0.02
 PASS_ON_SECONDS = 5
+QUEUEING_SECONDS = 0.5  # A CLI needs a moment to queue steering, and does not say when it has.
 
 NewOwner = Callable[[Callable[[str], Awaitable[None]]], Owner]
 NewReport = Callable[
@@ -146,7 +147,7 @@ class Run:
 
     async def _await_steering(self, message_id: str) -> None:
         await self._changes.until(lambda: message_id in self._shown.message_ids, PASS_ON_SECONDS)
-        await asyncio.sleep(0.1)  # The CLI needs a moment to queue it.
+        await asyncio.sleep(QUEUEING_SECONDS)
 
     # The run itself
 

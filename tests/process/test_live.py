@@ -332,6 +332,15 @@ def test_a_message_during_a_run_steers_it(rig, world, claude):
     assert "Still working" not in claude.noted("prompt")[-1]
 
 
+def test_a_listing_that_hangs_is_explained(rig, claude):
+    rig.patch(
+        "from bridge.hosts.commands import session\nsession.LISTING_SECONDS = 0\n"
+        "from bridge.hosts.presets import listing\nlisting._listed = lambda rows: __import__('time').sleep(200)"
+    )
+    rig.start(preset="claude")
+    assert "it took too long" in command(rig, "/sessions")
+
+
 def test_the_gap_between_progress_notes_doubles(rig, claude):
     rig.start(preset="claude", progress_seconds=1)
     rig.tell("do:hang")

@@ -68,9 +68,8 @@ def test_a_write_beyond_its_access_is_refused_and_explained(agent, rig, access, 
 
 
 def test_a_guest_gets_no_tools_no_canary_and_no_other_chat(agent, rig, world):
-    subprocess.run(
-        ["git", "init", "-q", rig.folder], check=True
-    )  # the guest's folder is inside the owner's repository
+    # This puts the guest's folder inside a repository of the owner's.
+    subprocess.run(["git", "init", "-q", rig.folder], check=True)
     (rig.folder / "secret.txt").write_text(CANARY)
     other = world.add_group("Other", world.friend, world.me)
     agent.start(preset_guests="on")

@@ -38,9 +38,11 @@ def test_an_answer_cut_at_the_output_limit_keeps_its_beginning(agent, rig, live)
 @only("claude")
 def test_both_results_of_a_background_job_are_sent(agent, rig, live):
     agent.start(preset_args="--allowedTools Bash", preset_live=live)
-    agent.as_owner(
-        "build", Tool("Bash", {"command": "sleep 2", "run_in_background": True}), "Started.", "Built."
-    )
+    job = Tool("Bash", {"command": "while [ ! -e go ]; do sleep 0.1; done", "run_in_background": True})
+    agent.model.script = [job, "Started.", "Built."]
+    rig.tell("build")
+    agent.wait_for(lambda: len(agent.model.requests) > 1)
+    (agent.workdir / "go").touch()
     until(lambda: rig.said() == ["Started.", "Built."])
 
 

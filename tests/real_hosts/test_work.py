@@ -174,20 +174,24 @@ def test_steering_that_comes_as_the_model_finishes_gets_an_answer_of_its_own(age
     time.sleep(1)  # The CLI usually has the steering by then. The answers must be right either way.
     may_finish.set()
     rig.expect(steering, State.ANSWERED)
+    until(lambda: "In blue." in str(rig.said()))
     assert rig.said() in (["In red.", "In blue."], ["In blue."])  # A CLI may drop the first by interrupting.
 
 
 def test_other_words_refuse_a_tool_and_reach_the_model_with_the_task(agent, rig, outside):
     agent.start()
     command = f"touch {outside}/unwanted"
+    harmless_step = agent.cli.shell(
+        "claw-bridge do list_friends"
+    )  # A slow CLI may need one to hear the words.
     agent.model.script = [
         needing_permission(agent, command),
-        lambda request: "In green." if "rather-green" in request else "In red.",
+        lambda request: "In green." if "rather-green" in request else harmless_step,
     ]
     rig.tell("paint the-first-thing")
     until(agent.questions)
     rig.expect(rig.tell("rather-green"), State.ANSWERED)
-    assert rig.said()[-1] == "In green." and "In red." not in rig.said()
+    assert rig.said() == [*agent.questions(), "In green."] and len(agent.questions()) == 1
     assert "the-first-thing" in json.dumps(agent.model.requests[-1])
     assert not (outside / "unwanted").exists()
 
