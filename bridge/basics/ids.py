@@ -2,7 +2,7 @@
 
 import hashlib
 
-from ulid import ULID
+from ulid import ULID, base32
 
 
 def new_id(after: str = "") -> str:
@@ -17,7 +17,7 @@ def message_id(seed: str, part: int) -> str:
     The same seed and part always give the same id, so the server keeps one copy however often it is sent.
     """
     tail = hashlib.sha256(f"{seed}/{part}".encode()).digest()[:10]
-    return f"msg-{ULID.from_bytes(ULID.from_str(seed).bytes[:6] + tail)}"
+    return f"msg-{seed[:10]}{base32.encode_randomness(tail)}"  # The first ten letters are the seed's time.
 
 
 def derived_id(seed: str, number: int) -> str:

@@ -34,7 +34,7 @@ def count_in(value: object) -> int | None:
 
 
 def seconds_in(value: object, per_second: int = 1) -> float | None:
-    if isinstance(value, int | float) and 0 < value < LATEST_TIME * per_second:
+    if isinstance(value, (int, float)) and 0 < value < LATEST_TIME * per_second:
         return value / per_second
     return None
 

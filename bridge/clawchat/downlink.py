@@ -83,15 +83,20 @@ def _message(frame: Json, payload: Json, message_id: str, sent_at: float, raw: s
     text, words, mentions, attachments = _body(list_in(object_in(content.get("body")).get("fragments")))
     if not (attachments or text.strip()):
         return None
-    mentions += map(_mentioned_id, list_in(context.get("mentions")))
+    if listed := context.get("mentions"):
+        mentions += map(_mentioned_id, list_in(listed))
     mentioned = tuple(dict.fromkeys(filter(None, mentions))) if mentions else ()
-    reply_to = id_in(object_in(context.get("reply")).get("reply_to_msg_id")) or None
+    reply = context.get("reply")
+    reply_to = (id_in(reply.get("reply_to_msg_id")) or None) if isinstance(reply, dict) else None
     message = Message(message_id, chat_id, sender, sent_at, text, mentioned, reply_to, attachments)
     return events.Said(message, chat_type == "group", words, bool(payload.get("stream_merged")))
 
 
 def _body(fragments: list[object]) -> tuple[str, str, list[str], tuple[Attachment, ...]]:
     """Returns the text, the text without its mentions, the mentioned ids and the attachments."""
+    if len(fragments) == 1 and (only := object_in(fragments[0])).get("kind") == "text":  # the usual case
+        plain = text_in(only.get("text"))
+        return plain, plain, [], ()
     text, words, mentions, attachments = [], [], [], []
     for fragment in map(object_in, fragments):
         kind = fragment.get("kind")

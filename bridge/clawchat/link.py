@@ -13,7 +13,7 @@ from bridge.basics.clock import Clock
 from bridge.basics.waiting import until
 from bridge.clawchat import downlink
 from bridge.clawchat.acknowledgements import Acknowledgements
-from bridge.clawchat.events import Ack, Challenge, Frame, Hello, HelloFailed, News, Rejected, ReplayDone
+from bridge.clawchat.events import Ack, Challenge, Frame, Hello, HelloFailed, News, Rejected, ReplayDone, Said
 from bridge.clawchat.uplink import Uplink
 
 log = logging.getLogger(__name__)
@@ -99,7 +99,9 @@ class Link:
     def _take(self, frame: Frame) -> None:
         self._acks.count(frame)
         event = frame.event
-        if isinstance(event, Ack | Rejected):
+        if isinstance(event, Said):  # This is by far the most common, so it is tested first.
+            self._burst.append(event)
+        elif isinstance(event, Ack | Rejected):
             if (answer := self._answers.get(event.trace_id)) and not answer.done():
                 answer.set_result(event)
         elif event is not None and not isinstance(event, Challenge | Hello | HelloFailed):

@@ -169,12 +169,13 @@ class _Transcript:
                 break
             entries.append(entry)
         spare -= sum(len(entry.speaker) + 2 for entry in entries)
-        share = min(each, equal_share([entry.size for entry in entries], spare))
+        sizes = [entry.size for entry in entries]
+        share = min(each, equal_share(sizes, spare))
         rows = [f"# {heading} ({latest:%a %Y-%m-%d}, UTC{_offset(latest)})"]
         if left_out := len(lines) - len(entries):
             rows.append(f"[{left_out} older messages left out]")
         rows += (entry.within(share) for entry in sorted(entries))
-        is_whole = not left_out and all(entry.size <= share and not entry.unread for entry in entries)
+        is_whole = not left_out and max(sizes) <= share and not any(entry.unread for entry in entries)
         return Rendered("\n".join(rows), is_whole)
 
     def _entry(
@@ -258,6 +259,11 @@ def _reply(quote: Quote, limit: int) -> str:
 
 
 def _name(name: str, limit: int = 80) -> str:
+    return _short_name(name[: limit * 4], limit)
+
+
+@lru_cache  # The same few people speak again and again.
+def _short_name(name: str, limit: int) -> str:
     return _in_quotes(one_line(name, limit))
 
 

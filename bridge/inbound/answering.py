@@ -5,6 +5,7 @@ from typing import NamedTuple
 from bridge.clawchat.events import Said
 from bridge.rules import answers, commands
 from bridge.rules.answers import Effect, Judgement
+from bridge.rules.values import Message
 from bridge.store.pairing import Identity
 from bridge.store.questions import UNSETTLED, Question, Questions, Stage
 
@@ -51,11 +52,10 @@ class Answering:
         elif effect is Effect.IS_AMBIGUOUS:
             self._questions.show_again(question_id, AMBIGUOUS)
 
-    def withdraw_if_stop(self, said: Said, line: str, now: float) -> None:
+    def withdraw_if_stop(self, message: Message, now: float) -> None:
         """Withdraws every question at the owner's `/stop`, whatever the host, and before any later "yes"."""
-        message = said.message
         if (message.sender_id, message.chat_id) == (self._identity.owner, self._identity.owner_chat):
-            command = commands.parse(line, commands.COMMANDS)
+            command = commands.parse(message.text, commands.COMMANDS)
             if command and command.name == "/stop":
                 self._questions.withdraw_all(now)
 

@@ -49,15 +49,16 @@ class Intake:
         self._disk = disk
 
     async def receive(self, news: list[News]) -> None:
+        others = [item for item in news if not isinstance(item, Said)]
         # Changes go first, so that a message never slips past the mute that was set just before it.
-        for change in dict.fromkeys(item for item in news if isinstance(item, Signal | MetadataChanged)):
+        for change in dict.fromkeys(item for item in others if isinstance(item, Signal | MetadataChanged)):
             self._directory.notice(change)
         if len(news) >= LARGE_BURST:
             await self._directory.group_settings.settled(SETTINGS_HEAD_START)
         burst = await self._disk.commit_unsynced(partial(self._store, news))
         log_decisions(burst.decisions)
         self._tell_queues(burst)
-        for item in news:
+        for item in others:
             if isinstance(item, ReplayDone):
                 self._catchup.replay_ended()
             elif isinstance(item, Recalled):

@@ -73,32 +73,40 @@ class Triage:
                 message, self._directory.agent, ways, self._history.we_sent
             )
 
-        dropped = self._dropped_because(said, chat, burst)
-        standing = dropped or self._judge(said, chat, addressed_by is not None, burst)
-        command = self._command(said) if standing is Waiting.COMMAND_DUE else None
-        if command:
-            message = message._replace(text=str(command))  # Our own name could hold another command's word.
-        bearing = self._answering.bearing_of(said) if standing is Waiting.BATCHED else None
-        if bearing and bearing.is_answer:
-            standing = Reason.ANSWER
+        if dropped := self._dropped_because(said, chat, burst):
+            if self._history.add(
+                message,
+                dropped,
+                burst.arrived_at,
+                addressed_by,
+                provisional=said.provisional,
+                keep_content=False,
+            ):
+                burst.decisions.append((message.id, chat.id, dropped))
+        elif isinstance(standing := self._judge(said, chat, addressed_by is not None, burst), Waiting):
+            self._queue(said, chat, standing, addressed_by, burst)
+        elif self._add(said, standing, addressed_by, burst):
+            burst.decisions.append((message.id, chat.id, standing))
+
+    def _queue(
+        self, said: Said, chat: Chat, queue: Waiting, addressed_by: AddressedBy | None, burst: Burst
+    ) -> None:
+        """Stores a message that nothing has stopped. It joins its queue, unless it answers the open question."""
+        command = self._command(said) if queue is Waiting.COMMAND_DUE else None
+        if command:  # Our own name could hold another command's word, so only the command is stored.
+            said = said._replace(message=said.message._replace(text=str(command)))
+        message = said.message
+        bearing = self._answering.bearing_of(said) if queue is Waiting.BATCHED else None
+        is_answer = bearing is not None and bearing.is_answer
+        standing = Reason.ANSWER if is_answer else queue
         # The answer to a question that is no context would mean nothing there.
-        is_context = not (dropped or (bearing and bearing.is_answer and bearing.question.form.holds_up_agent))
-        is_news = self._history.add(
-            message,
-            standing,
-            burst.arrived_at,
-            addressed_by,
-            provisional=said.provisional,
-            keep_content=is_context,
-        )
-        if not (is_news or said.provisional or dropped):
-            is_news = self._history.replace_copy(message, standing, addressed_by)
-        if not is_news:
+        is_context = not (bearing and is_answer and bearing.question.form.holds_up_agent)
+        if not self._add(said, standing, addressed_by, burst, is_context):
             return
         if bearing:
             self._answering.apply(bearing, message.id)
-        if not chat.is_group and isinstance(standing, Waiting):
-            self._answering.withdraw_if_stop(said, message.text, burst.server_now)
+        if not (chat.is_group or is_answer):
+            self._answering.withdraw_if_stop(message, burst.server_now)
         # This takes effect now, as the next message may be in this burst.
         if command and command.name == "/new":
             self._facts.fresh_from(chat.id).put(self._history.last_n())
@@ -108,6 +116,27 @@ class Triage:
         # A held or addressed message is about to be decided, and is logged then.
         if standing is not Waiting.HELD and not (addressed_by and standing is Waiting.BATCHED):
             burst.decisions.append((message.id, chat.id, standing))
+
+    def _add(
+        self,
+        said: Said,
+        standing: Standing,
+        addressed_by: AddressedBy | None,
+        burst: Burst,
+        is_context: bool = True,
+    ) -> bool:
+        """Returns whether the message is news: it is not stored yet, or only as a streamed copy."""
+        history, message, provisional = self._history, said.message, said.provisional
+        if history.add(
+            message,
+            standing,
+            burst.arrived_at,
+            addressed_by,
+            provisional=provisional,
+            keep_content=is_context,
+        ):
+            return True
+        return not provisional and history.replace_copy(message, standing, addressed_by)
 
     def recall(self, message_id: str, chat_id: str, burst: Burst) -> None:
         self._history.recall(message_id, chat_id, burst.server_now)

@@ -50,6 +50,8 @@ def with_bounded_lists(message: Message) -> Message:
 
 def equal_share(sizes: Sequence[int], spare: int) -> int:
     """Returns the length to cut the longest texts to, so that all of them together fit in `spare`."""
+    if sum(sizes) <= spare:
+        return max(sizes, default=0)
     for done, size in enumerate(sorted(sizes)):
         share = spare // (len(sizes) - done)
         if size > share:

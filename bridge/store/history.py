@@ -13,6 +13,13 @@ from bridge.rules.values import AddressedBy, Attachment, Message, Stored
 
 _SELECT = """SELECT n, addressed_by, arrived_at, id, chat_id, sender_id, sent_at, text, mentions, reply_to,
              attachments FROM messages"""
+_INTO = (
+    "INSERT OR IGNORE INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason, provisional, text"
+)
+_INSERT_BARE = f"{_INTO}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_INSERT = (
+    f"{_INTO}, addressed_by, mentions, reply_to, attachments) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+)
 _CONTEXT = "WHERE chat_id = ? AND text IS NOT NULL AND n > ? AND n < ? ORDER BY n DESC LIMIT ?"
 _FORGET = "text = NULL, mentions = NULL, reply_to = NULL, attachments = NULL, transcripts = NULL"
 
@@ -45,14 +52,18 @@ class History:
         keep_content: bool = True,
     ) -> bool:
         """Stores a message. Returns False, and changes nothing, if that id is already here."""
-        content = _content(message) if keep_content else (None,) * 4
-        added = self._sql.execute(
-            """INSERT OR IGNORE INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason,
-               addressed_by, provisional, text, mentions, reply_to, attachments)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-            (*message[:4], arrived_at, reason.value, addressed_by, int(provisional), *content),
+        row = (
+            *message[:4],
+            arrived_at,
+            str(reason),
+            int(provisional),
+            message.text if keep_content else None,
         )
-        return added.rowcount == 1
+        # Most of a backlog is bare text, and binding four Nones would take a third of the time to store it.
+        if not (addressed_by or message.mentions or message.reply_to or message.attachments):
+            return self._sql.execute(_INSERT_BARE, row).rowcount == 1
+        extras = _extras(message) if keep_content else (None, None, None)
+        return self._sql.execute(_INSERT, (*row, addressed_by, *extras)).rowcount == 1
 
     def replace_copy(self, real: Message, reason: Standing, addressed_by: AddressedBy | None) -> bool:
         """Replaces a streamed copy with the real message. Returns True if no turn has it, so it is judged anew."""
@@ -67,7 +78,7 @@ class History:
         self._sql.execute(
             """UPDATE messages SET provisional = 0, addressed_by = ?, text = ?, mentions = ?, reply_to = ?,
                attachments = ? WHERE n = ?""",
-            (addressed_by, *_content(real), n),
+            (addressed_by, real.text, *_extras(real), n),
         )
         if undecided:
             self.mark([(n, reason)])
@@ -265,10 +276,10 @@ class History:
         return map(_stored, self._sql.execute(query, values))
 
 
-def _content(message: Message) -> tuple[str | None, ...]:
+def _extras(message: Message) -> tuple[str | None, ...]:
     mentions = json.dumps(message.mentions) if message.mentions else None
     attachments = json.dumps(message.attachments) if message.attachments else None
-    return message.text, mentions, message.reply_to, attachments
+    return mentions, message.reply_to, attachments
 
 
 def _stored(row: Any) -> Stored:
