@@ -1,4 +1,4 @@
-"""Answers the sandbox's REST routes. Each returns the envelope's `data`, or raises `No`."""
+"""Answers the sandbox's REST routes. Each returns the envelope's `data`, or raises `ErrorAnswer`."""
 
 import time
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from bridge.basics.ids import new_id
-from bridge.sandbox.world import DEFAULT_SETTINGS, Card, Json, No, World
+from bridge.sandbox.world import DEFAULT_SETTINGS, Card, ErrorAnswer, Json, World
 
 # These error codes go in the envelope, which is sent with HTTP status 200.
 BAD_REQUEST = 400
@@ -37,11 +37,11 @@ def answer(world: World, request: Request, base_url: str) -> Any:
         case "POST", ["v1", "auth", "refresh"]:
             return _refresh(world, request)
     if not world.accepts(request.headers.get("authorization", "").removeprefix("Bearer ")):
-        raise No(UNAUTHORIZED, "unauthorized")
+        raise ErrorAnswer(UNAUTHORIZED, "unauthorized")
     match request.method, request.path:
         case _, ["v1", "agents", "me", "orchestration", *rest]:
             if request.headers.get("x-clawchat-origin-initiator", world.owner) != world.owner:
-                raise No(NOT_STARTED_BY_OWNER, "only the owner may start this")
+                raise ErrorAnswer(NOT_STARTED_BY_OWNER, "only the owner may start this")
             return _if_approved(world, request, "orchestrate", lambda: _orchestrate(world, request, rest))
         case "GET", ["v1", "agents", "me", "group-settings"]:
             ours = ((chat, row) for (chat, agent), row in world.settings.items() if agent == world.agent_id)
@@ -56,7 +56,7 @@ def answer(world: World, request: Request, base_url: str) -> Any:
             return _conversations(world, request, rest)
         case "POST", ["media", "upload"] if request.body["content"]:
             return store_file(world, base_url, **request.body)
-    raise No(NOT_FOUND, "not found")
+    raise ErrorAnswer(NOT_FOUND, "not found")
 
 
 def store_file(world: World, base_url: str, name: str, mime: str, content: bytes) -> Json:
@@ -75,9 +75,9 @@ def _connect(world: World, request: Request, only_check: bool) -> Json:
             "status": {None: "invalid", "": "pending"}.get(spent_by, "paired"),
         }
     if spent_by is None:
-        raise No(INVALID_CODE, "invalid connect code")
+        raise ErrorAnswer(INVALID_CODE, "invalid connect code")
     if spent_by not in ("", device):
-        raise No(REDEEMED_ELSEWHERE, "redeemed elsewhere")
+        raise ErrorAnswer(REDEEMED_ELSEWHERE, "redeemed elsewhere")
     world.codes[code] = world.device = device
     return {"agent": world.agents[world.agent_id], "conversation": {"id": world.direct}} | world.new_tokens()
 
@@ -85,9 +85,9 @@ def _connect(world: World, request: Request, only_check: bool) -> Json:
 def _refresh(world: World, request: Request) -> Json:
     offered = request.body["refresh_token"]
     if request.headers.get("x-device-id") != world.device or "authorization" in request.headers:
-        raise No(BAD_REQUEST, "bad request")
+        raise ErrorAnswer(BAD_REQUEST, "bad request")
     if not offered or offered not in (world.refresh_token, world.previous_refresh_token):
-        raise No(INVALID_REFRESH_TOKEN, "invalid refresh token")
+        raise ErrorAnswer(INVALID_REFRESH_TOKEN, "invalid refresh token")
     # A token works once more, in case its answer was lost.
     world.previous_refresh_token = offered if offered == world.refresh_token else ""
     return world.new_tokens()
@@ -113,7 +113,7 @@ def _conversations(world: World, request: Request, path: list[str]) -> Any:
 
             return _if_approved(world, request, "group.manage", create)
         case _, [chat_id, *_] if not world.has_us_in(chat_id):
-            raise No(NOT_FOUND, "not found")
+            raise ErrorAnswer(NOT_FOUND, "not found")
         case "GET", [chat_id]:
             room = world.rooms[chat_id]
             roles = [
@@ -129,7 +129,7 @@ def _conversations(world: World, request: Request, path: list[str]) -> Any:
             return _if_approved(
                 world, request, "group.manage", lambda: world.set_member(chat_id, body["user_id"], True)
             )
-    raise No(NOT_FOUND, "not found")
+    raise ErrorAnswer(NOT_FOUND, "not found")
 
 
 def _summary(world: World, chat_id: str) -> Json:
@@ -140,7 +140,7 @@ def _summary(world: World, chat_id: str) -> Json:
 
 def _need_friends(world: World, users: list[str]) -> None:
     if not world.friends.issuperset(users):
-        raise No(NOT_A_FRIEND, "not a friend")
+        raise ErrorAnswer(NOT_A_FRIEND, "not a friend")
 
 
 def _if_approved(world: World, request: Request, operation: str, perform: Callable[[], Any]) -> Any:
@@ -153,7 +153,7 @@ def _if_approved(world: World, request: Request, operation: str, perform: Callab
     world.cards[request_id] = Card(operation, call, perform)
     world.announce({"event": "card", "call": call})
     expires_at = datetime.fromtimestamp(time.time() + world.card_seconds, UTC).isoformat()
-    raise No(
+    raise ErrorAnswer(
         APPROVAL_PENDING,
         "pending",
         {"request_id": request_id, "operation": operation, "expires_at": expires_at},
@@ -185,7 +185,7 @@ def _orchestrate(world: World, request: Request, path: list[str]) -> Any:
             return {"code": world.new_code()}
         case "GET", ["connect-codes", code] if code in world.codes:
             return {"code": code, "status": "paired" if world.codes[code] else "pending"}
-    raise No(NO_SUCH_TARGET, "no such agent, group or code")
+    raise ErrorAnswer(NO_SUCH_TARGET, "no such agent, group or code")
 
 
 def _change_group(world: World, request: Request, chat_id: str, path: list[str]) -> None:
@@ -205,7 +205,7 @@ def _change_group(world: World, request: Request, chat_id: str, path: list[str])
                 **{key: request.body[key] for key in DEFAULT_SETTINGS if key in request.body},
             )
         case _:
-            raise No(NO_SUCH_TARGET, "no such agent")
+            raise ErrorAnswer(NO_SUCH_TARGET, "no such agent")
 
 
 def _group(world: World, chat_id: str) -> Json:

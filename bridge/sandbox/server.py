@@ -19,7 +19,7 @@ from websockets.server import ServerProtocol
 
 from bridge.sandbox import routes
 from bridge.sandbox.connection import ServerConnection
-from bridge.sandbox.world import Json, No, World
+from bridge.sandbox.world import ErrorAnswer, Json, World
 
 
 class Sandbox(socketserver.ThreadingTCPServer):
@@ -93,8 +93,8 @@ class Handler(BaseHTTPRequestHandler):
                 "msg": "ok",
                 "data": routes.answer(self.server.world, request, self.server.url),
             }
-        except No as no:
-            return {"code": no.code, "msg": str(no), "data": no.data}
+        except ErrorAnswer as error:
+            return {"code": error.code, "msg": str(error), "data": error.data}
         except (KeyError, TypeError, ValueError):
             return {"code": routes.BAD_REQUEST, "msg": "bad request", "data": None}
 

@@ -17,7 +17,7 @@ SERVICE_RESTART = 1012  # This is the standard WebSocket close code.
 DEFAULT_SETTINGS = {"muted": False, "reply_mode": "all", "batch_delay_seconds": 10}
 
 
-class No(Exception):
+class ErrorAnswer(Exception):
     """A route raises this to answer with an error code in the envelope."""
 
     def __init__(self, code: int, msg: str, data: Json | None = None) -> None:
@@ -227,7 +227,7 @@ class World:
             card = self.cards.pop(request_id)
             try:
                 result = card.perform() if outcome == "approved" else None
-            except No:
+            except ErrorAnswer:
                 result, outcome = None, "failed"
             if outcome == "approved_retry":
                 self.allowed_once.add(card.call)

@@ -72,10 +72,8 @@ def _patterns(clue: str) -> dict[str, str]:
 
 
 def _cases(letter: str) -> str:
-    variants = {
-        "\u03c3": "\u03c2",
-        "\u03bc": "\u00b5",
-    }  # Greek has a final sigma, and the micro sign is a mu.
+    # Greek has a final sigma, and the micro sign is a mu.
+    variants = {"\u03c3": "\u03c2", "\u03bc": "\u00b5"}
     return "".join(dict.fromkeys(letter + letter.upper() + letter.lower() + variants.get(letter, "")))
 
 
