@@ -107,7 +107,5 @@ def measure():
     yield "Reply mode mention, a spammer, no allowance", cost_of(spammed, waking_batches(spammed, mention))
     yield "The same with a preset's allowance", cost_of(spammed, waking_batches(spammed, mention, 50, 300))
     yield "Fixed part of a prompt, group", len(instructions.GROUP_RULES)
-    yield (
-        "Fixed part, direct chat",
-        f"{len(instructions.DIRECT_RULES)}, and {len(instructions.TOOL_RULES)} more with a preset",
-    )
+    tools = f"{instructions.TOOL_RULES} {instructions.LIVE_RULES}"
+    yield "Fixed part, direct chat", f"{len(instructions.DIRECT_RULES)}, and {len(tools)} more with a preset"
