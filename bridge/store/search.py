@@ -6,9 +6,21 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from bridge.store import transcripts
 from bridge.store.database import open_for_reading
 
 CLUE_LETTERS = 20
+
+# These are parts of İ, ß, the Greek letters with an iota below, and the Armenian word for "and".
+_PARTS_OF_OTHER_LETTERS = "is\u0131\u03b9\u0565\u0582"
+# The final sigma, the micro sign and the Kelvin sign are forms of these letters.
+_VARIANTS = {"\u03c3": "\u03c2", "\u03bc": "\u00b5", "k": "\u212a"}
+# GLOB would miss a voice note's words, any text after a NUL, and ligatures such as ﬁ, whose UTF-8 starts so.
+_BEYOND_GLOB = (
+    "transcripts IS NOT NULL",
+    "instr(CAST(text AS BLOB), x'00')",
+    "instr(CAST(text AS BLOB), x'EFAC')",
+)
 
 
 class Search(NamedTuple):
@@ -31,33 +43,40 @@ def numbers_of_matches(database: Path, search: Search) -> list[int]:
     clauses = ["n < :before", "text IS NOT NULL"]
     if search.chat_id:
         clauses.append("chat_id = :chat_id")
-    if patterns := _patterns(_clue(words)):
-        globs = " OR ".join(f"text GLOB :{name}" for name in patterns)
-        clauses.append(f"({globs} OR instr(CAST(text AS BLOB), x'00'))")  # GLOB stops reading at a NUL.
+    if patterns := _patterns(_clue(search.query)):
+        clauses.append(f"({' OR '.join([*(f'text GLOB :{name}' for name in patterns), *_BEYOND_GLOB])})")
     if not search.with_groups:
         clauses.append("+chat_id NOT IN (SELECT id FROM chats WHERE is_group)")
     values = search._asdict() | patterns
     with closing(open_for_reading(database)) as sql:
         rows = sql.execute(
-            f"SELECT n, text FROM messages WHERE {' AND '.join(clauses)} ORDER BY n DESC", values
+            f"SELECT n, text, transcripts FROM messages WHERE {' AND '.join(clauses)} ORDER BY n DESC", values
         )
-        matches = (n for n, text in rows if all(map(_folded(text).__contains__, words)))
+        matches = (n for n, text, spoken in rows if _holds(words, text, spoken))
         return list(itertools.islice(matches, search.limit))
 
 
-def _clue(words: list[str]) -> str:
-    """Returns the longest part of a word whose letters each stand for one letter of the text.
+def _holds(words: list[str], text: str, stored_transcripts: str | None) -> bool:
+    if stored_transcripts:
+        text = " ".join([text, *(it.text or "" for it in transcripts.decode(stored_transcripts).values())])
+    return all(map(_folded(text).__contains__, words))
 
-    That leaves out i and s, for İ and ß, and a letter such as é, which a text may spell as two characters.
-    """
+
+def _clue(query: str) -> str:
+    """Returns the longest part of a word whose letters each stand for one letter of the text, in lower case."""
 
     def is_plain(letter: str) -> bool:
+        folded = letter.casefold()
+        if len(folded) > 1 or folded in _PARTS_OF_OTHER_LETTERS or letter not in _cases(folded):
+            return False
         if letter.isascii():
-            return letter.isalnum() and letter not in "is"
+            return letter.isalnum()
+        # A text may spell a letter such as é as two characters.
         return not (unicodedata.combining(letter) or unicodedata.decomposition(letter))
 
+    words = unicodedata.normalize("NFC", query).split()
     parts = ("".join(part) for word in words for plain, part in itertools.groupby(word, is_plain) if plain)
-    return max(parts, key=len, default="")[:CLUE_LETTERS]
+    return max(parts, key=len, default="")[:CLUE_LETTERS].casefold()
 
 
 def _patterns(clue: str) -> dict[str, str]:
@@ -65,16 +84,18 @@ def _patterns(clue: str) -> dict[str, str]:
 
     Each case of the first letter has a pattern of its own, because one that starts with a set is far slower.
     """
-    if not clue:
-        return {}
-    rest = "".join(f"[{_cases(letter)}]" for letter in clue[1:])
-    return {f"pattern{n}": f"*{first}{rest}*" for n, first in enumerate(_cases(clue[0]))}
+    # A Korean syllable can be spelled as its letters, as in a file's name on macOS.
+    spellings = dict.fromkeys([clue, unicodedata.normalize("NFD", clue)] if clue else [])
+    patterns = (
+        f"*{first}{''.join(f'[{_cases(letter)}]' for letter in spelling[1:])}*"
+        for spelling in spellings
+        for first in _cases(spelling[0])
+    )
+    return {f"pattern{n}": pattern for n, pattern in enumerate(patterns)}
 
 
 def _cases(letter: str) -> str:
-    # Greek has a final sigma, and the micro sign is a mu.
-    variants = {"\u03c3": "\u03c2", "\u03bc": "\u00b5"}
-    return "".join(dict.fromkeys(letter + letter.upper() + letter.lower() + variants.get(letter, "")))
+    return "".join(dict.fromkeys(letter + letter.upper() + letter.lower() + _VARIANTS.get(letter, "")))
 
 
 def _folded(text: str) -> str:

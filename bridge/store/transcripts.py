@@ -13,6 +13,10 @@ class Transcript(NamedTuple):
     is_final: bool = True
 
 
+def decode(stored: str) -> dict[int, Transcript]:
+    return {int(position): Transcript(*fields) for position, fields in json.loads(stored).items()}
+
+
 class Transcripts:
     """Reads and writes each message's transcripts, by the position of the attachment."""
 
@@ -21,8 +25,7 @@ class Transcripts:
 
     def of(self, message_id: str) -> dict[int, Transcript]:
         row = self._sql.execute("SELECT transcripts FROM messages WHERE id = ?", (message_id,)).fetchone()
-        stored = json.loads(row[0]) if row and row[0] else {}
-        return {int(position): Transcript(*fields) for position, fields in stored.items()}
+        return decode(row[0]) if row and row[0] else {}
 
     def put(self, message_id: str, position: int, transcript: Transcript) -> None:
         self._sql.execute(

@@ -53,9 +53,16 @@ def test_a_result_is_shaped_as_in_a_turn_and_can_be_kept_to_one_chat(rig, world)
             "Մեծ Քաղաք": "քաղաք",
             "5 \u00b5m": "\u03bcm",
         },
+        {
+            "\u1112\u1161\u11ab\u1100\u1173\u11af": "한글",
+            "the o\ufb00er": "offer",
+            "Երևան": "ԵՐԵՒԱՆ",
+            "τ\u1fc7 πόλει": "τ\u1fc7",
+            "a \u212aelv": "kelv",
+        },
         {"İstanbul": "istanbul", "k\u0131rm\u0131z\u0131": "KIRMIZI", "izmir": "İZMİR"},
     ],
-    ids=["many", "turkish"],
+    ids=["many", "other spellings", "turkish"],
 )
 def test_every_word_must_be_there_in_any_case_and_script(rig, pairs):
     rig.start()

@@ -203,3 +203,10 @@ def test_the_newest_notes_are_heard_even_if_a_turn_has_too_many_files(rig, world
         "22",
         "23",
     ]
+
+
+def test_a_note_is_found_by_its_words(rig, ear):
+    rig.start(transcribe_cmd=ear.command)
+    rig.turn_with(spoken := speak(rig, "buy oat milk"))
+    rig.turn_with(speak(rig, "buy bread"))
+    assert [line["id"] for line in rig.ask(action="history", query="BUY milk")["result"]] == [spoken]
