@@ -18,7 +18,7 @@ NO = ("no", "n", "deny", "/deny", "👎", "不", "否", "不行")
 WIDER = ("always", "all")  # Only a tool's permission takes these.
 
 _SIGNS = "#%&*@"  # Unicode counts these as punctuation, but they change what a word means.
-_EMOJI_MODIFIERS = dict.fromkeys((0xFE0F, *range(0x1F3FB, 0x1F400)))
+_EMOJI_MODIFIERS = dict.fromkeys((0xFE0F, 0x20E3, *range(0x1F3FB, 0x1F400)))  # 1️⃣ is 1, and 👍🏽 is 👍.
 
 
 class Form(NamedTuple):

@@ -10,7 +10,14 @@ from bridge.rules.values import Person
 Piece = str | Person
 
 _CODE_OR_LINK = re.compile(
-    r"```.*?(?:```|\Z)|^ {0,3}~~~.*?(?:^ {0,3}~~~|\Z)|`[^`\n]+`|(?:://|www\.)[!-~]+", re.DOTALL | re.MULTILINE
+    r"""
+      ```.*?(?:```|\Z) | ^[ ]{0,3}~~~.*?(?:^[ ]{0,3}~~~|\Z)                     # a fenced block
+    | (?<=\n\n) (?: (?:[ ]{4}|\t) (?![ \t]*(?:[-*+]|\d+[.)])[ ]) [^\n]*\n? )+   # an indented one, but not a list
+    | ``[^\n]{1,200}?`` | `[^`\n]+`                                             # code within a line
+    | (?:://|www\.)[!-~]+ | \[[^][\n]{1,200}\](?=\()                            # a link, and its label
+    | (?<=[\w:])\\@                                                             # a Windows path
+    """,
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
 
 

@@ -32,7 +32,7 @@ def judge(text, form=PLAIN, shown=SHOWN, **changes):
         (TOOL, "always", ["Always."]),
         (TOOL, "all", ["ALL"]),
         (PLAN, "", ["always", "all"]),
-        (FRUIT, "Ripe pear", ["2", "2.", "ripe  PEAR!"]),
+        (FRUIT, "Ripe pear", ["2", "2.", "2\ufe0f\u20e3", "ripe  PEAR!"]),
         (FRUIT, "", ["0", "3", "-1", "pear", "yes", "1 2"]),
         (FRUIT._replace(free_text=True), "apple", ["1", "Apple"]),
         (FRUIT._replace(free_text=True), "A plum!", [" A plum! "]),

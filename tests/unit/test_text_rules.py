@@ -154,6 +154,10 @@ def test_reasoning_alone_is_an_empty_answer_and_not_chosen_silence():
         "@ann.example",
         "~~~\n@Ann\n~~~",
         "``@Ann``",
+        "``a ` @Ann``",
+        "[@Ann](https://social.example/ann)",
+        "C:\\scopes\\@ann",
+        "Write:\n\n    import ann\n    @Ann\n    def go(): ...",
     ],
 )
 def test_a_name_in_a_link_a_path_an_address_or_code_is_plain_text(text):
@@ -162,7 +166,19 @@ def test_a_name_in_a_link_a_path_an_address_or_code_is_plain_text(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["@Ann.", "(@Ann)", "**@Ann**", "ask @Ann's dog", "＠Ann 你好", "@Ann Leeway", "İ @Ann"]
+    "text",
+    [
+        "[@Ann] hi",
+        "1. Jobs\n\n    - @Ann",
+        "Jobs\n\n    code\n@Ann",
+        "@Ann.",
+        "(@Ann)",
+        "**@Ann**",
+        "ask @Ann's dog",
+        "＠Ann 你好",
+        "@Ann Leeway",
+        "İ @Ann",
+    ],
 )
 def test_a_name_in_prose_is_a_mention(text):
     assert mentions.named_in(text, [ANN, ANN_LEE]) == [ANN]
