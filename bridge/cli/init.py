@@ -1,11 +1,12 @@
 import argparse
 import os
+import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
-from dotenv import set_key
+from dotenv import dotenv_values, set_key
 
 from bridge.basics.faults import BadUsage, Fault, NeedsPerson
 from bridge.basics.text import one_line
@@ -42,6 +43,10 @@ def run(home: Home, options: argparse.Namespace) -> int:
             f"{home.root} is paired with {earlier.base_url}, not {current.base_url}, and init keeps a pairing. "
             f"Give another --home, or replace that agent: claw-bridge pair CODE --home {shlex.quote(str(home.root))}"
         )
+    if home.env_file.is_dir():
+        raise BadUsage(
+            f"{home.env_file} is a folder, so it cannot hold the settings. Rename it, or give --home."
+        )
     code = "" if earlier else _code(options.code)
     chosen = _choose(home, current, options)
     # The code works only once, so all that can fail is tried before it is spent.
@@ -53,10 +58,7 @@ def run(home: Home, options: argparse.Namespace) -> int:
     doctor.check_history(home)
     home.create()
     doctor.check_folders(home)
-    for name, value in chosen.items():
-        set_key(home.env_file, name, value, quote_mode="auto", follow_symlinks=True)
-        if os.environ.get(name, value) != value:
-            print(f"{name} is also set in this shell, where it wins over .env. Unset it.", file=sys.stderr)
+    _save(home, chosen)
     if code:
         print(f"Paired as {one_line(pair.redeem(home, current.base_url, code).name)}.")
         lock.release(home)
@@ -92,6 +94,16 @@ def _choose(home: Home, current: Settings, options: argparse.Namespace) -> dict[
     return chosen | {name: os.environ[name] for name in ADDRESSES if os.environ.get(name)}
 
 
+def _save(home: Home, chosen: dict[str, str]) -> None:
+    """Writes the settings in `.env`, on the lines that have them already, whatever their case."""
+    present = dotenv_values(home.env_file, interpolate=False)
+    for name, value in chosen.items():
+        for spelling in [it for it in present if it.upper() == name] or [name]:
+            set_key(home.env_file, spelling, value, quote_mode="auto", follow_symlinks=True)
+        if os.environ.get(name, value) != value:
+            print(f"{name} is also set in this shell, where it wins over .env. Unset it.", file=sys.stderr)
+
+
 def _ask_preset(home: Home, current: Settings) -> str:
     found = [name for name in PRESETS if shutil.which(name) or name == current.preset]
     if not found:
@@ -99,6 +111,8 @@ def _ask_preset(home: Home, current: Settings) -> str:
         return "none"
     has_chosen = home.pairing.exists() or current.answer_cmd or current.wake_cmd
     default = current.preset or ("none" if has_chosen else found[0])
+    if not (prompting.is_possible() or current.preset):
+        print(f"The preset is {default}. To choose, add --preset and one of: {', '.join([*found, 'none'])}.")
     return prompting.choice("Which CLI should answer?", [*found, "none"], default)
 
 
@@ -120,10 +134,12 @@ def _ask_folder(home: Home, current: Settings) -> Path:
 
 
 def _folder(typed: str) -> Path:
-    folder = Path(os.path.expanduser(typed.strip("'\""))).resolve()
-    if not folder.is_dir():
-        raise BadUsage(f"{folder} is not a folder. Check the name, or make it first.")
-    return folder
+    """Takes a path as it is, or with the quotes or backslashes that a terminal adds to a dragged folder."""
+    spellings = [typed, typed.strip("'\""), re.sub(r"\\(.)", r"\1", typed)]
+    folders = [Path(os.path.expanduser(spelling)).resolve() for spelling in spellings]
+    if not (found := next(filter(Path.is_dir, folders), None)):
+        raise BadUsage(f"{folders[1]} is not a folder. Check the name, or make it first.")
+    return found
 
 
 def _say_what_is_next(home: Home, current: Settings) -> None:

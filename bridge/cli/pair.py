@@ -1,7 +1,11 @@
 import argparse
+import contextlib
+import os
+import shutil
 import sys
+from collections.abc import Iterator
 
-from bridge.basics.faults import BadUsage, NeedsPerson
+from bridge.basics.faults import BadUsage, Fault, NeedsPerson
 from bridge.basics.ids import folder_name
 from bridge.basics.text import one_line
 from bridge.clawchat import connect_codes
@@ -34,9 +38,26 @@ def run(home: Home, options: argparse.Namespace) -> None:
     for warning in warnings:
         print(warning, file=sys.stderr)
     code = connect_codes.tidy_code(options.code)
-    pairing = redeem(home, current.base_url, code, same_agent=options.same_agent, new_agent=options.new_agent)
+    hides_default = not locating.named_home(options.home) and locating.default_home().pairing.exists()
+    with _undone_if_refused(home) if hides_default else contextlib.nullcontext():
+        pairing = redeem(
+            home, current.base_url, code, same_agent=options.same_agent, new_agent=options.new_agent
+        )
     where = f" --home {home.root}" if options.home else ""
     print(f"Paired as {one_line(pairing.name)}. Start the bridge with: claw-bridge run{where}")
+
+
+@contextlib.contextmanager
+def _undone_if_refused(home: Home) -> Iterator[None]:
+    """Removes the folders made for a code that was never spent, since they would hide the default home here."""
+    made = [folder for folder in (home.private, home.inbox, home.outbox) if not os.path.lexists(folder)]
+    try:
+        yield
+    except Fault:
+        if not (home.pairing.exists() or any(home.private.glob("redeeming-*"))):
+            for folder in made:
+                shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
 def redeem(

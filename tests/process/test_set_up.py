@@ -202,6 +202,27 @@ def test_run_again_it_keeps_the_pairing_and_the_other_lines(rig, world, project)
     assert written.startswith(f"{own}\n") and written.count("CLAW_GROUPS") == 1
 
 
+def test_init_takes_a_dragged_folder_and_rewrites_a_name_in_lower_case(rig, world, project):
+    install_cli(rig)
+    rig.home.env_file.write_text("CLAW_GROUPS=on\nclaw_groups=on\n")
+    done = rig.cli("init", world.code, "--workdir", "my\\ project", "--no-groups")
+    assert "add --preset" in done.stdout and chosen(rig.home) == ["claude", str(project), "off"]
+    assert "claw_groups=off" in rig.home.env_file.read_text()
+
+
+def test_init_spends_no_code_where_a_folder_is_called_env(rig, world):
+    rig.home.env_file.mkdir()
+    assert "is a folder" in rig.cli("init", world.code).stderr and not rig.calls("/connect")
+
+
+def test_a_refused_code_leaves_nothing_that_would_hide_the_default_home(rig, world, project, default):
+    assert rig.cli("init", world.code).returncode == 0
+    assert (run_in(rig, project, "pair", "WRONG234").returncode, list(project.iterdir())) == (1, [])
+    world.mischief.loses_answers.add("/connect")
+    assert run_in(rig, project, "pair", world.new_code()).returncode == 1
+    assert Home(project).device.exists()  # That code may be spent, and only this device can try it again.
+
+
 def test_init_uses_a_paired_working_directory_or_else_the_data_folder(rig, world, project, default):
     rig.pair()
     assert run_in(rig, rig.home.root, "init", "--groups").returncode == 0
@@ -323,6 +344,25 @@ def test_doctor_fails_for_a_cli_that_is_logged_out(rig, preset, status):
     install_cli(rig, preset, "An answer from a later release.")
     rig.env["GEMINI_API_KEY"] = "made-up"
     assert rig.cli("doctor").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("config", "complaint"),
+    [
+        ('# model_provider = "mine"', "codex login"),
+        ('model_provider = "openai"', "codex login"),
+        ('model_provider = "mine"\n[model_providers.mine]\nenv_key = "MY_KEY"', "MY_KEY"),
+        ('model_provider = "ollama"', None),
+    ],
+)
+def test_codex_needs_the_login_or_the_key_of_its_own_provider(rig, config, complaint):
+    rig.pair()
+    rig.configure(preset="codex")
+    install_cli(rig, "codex", "Not logged in")
+    (rig.folder / ".codex").mkdir()
+    (rig.folder / ".codex/config.toml").write_text(config)
+    done = rig.cli("doctor")
+    assert done.returncode == bool(complaint) and (complaint or "") in done.stdout
 
 
 def test_doctor_fails_for_a_missing_project_and_another_version(rig):

@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+import tomllib
 from pathlib import Path
 
 from bridge.basics.json_lines import json_object
+from bridge.basics.loose import object_in, text_in
 from bridge.hosts.presets import codex, gemini
 
 PATIENCE = 30
@@ -33,18 +35,28 @@ def how_to_log_in(preset: str, project: Path) -> str | None:
         status = output_of("claude", "auth", "status", cwd=project if project.is_dir() else None)
         return "Run `claude auth login`." if json_object(status.stdout).get("loggedIn") is False else None
     if preset == "codex":
-        return "Run `codex login`." if _codex_is_logged_out() else None
+        return _how_to_log_codex_in()
     if preset == "gemini":
         return "Run `gemini` once, and choose a way to sign in." if _gemini_is_logged_out(project) else None
     return None
 
 
-def _codex_is_logged_out() -> bool:
-    config = _text(codex.owners_folder() / "config.toml")
-    if "model_provider" in config or os.environ.get("CODEX_API_KEY"):  # These need no login of Codex's own.
-        return False
+def _how_to_log_codex_in() -> str | None:
+    own = codex.owners_folder()
+    try:
+        config = tomllib.loads(_text(own / "config.toml"))
+    except tomllib.TOMLDecodeError:
+        return None  # Codex explains this itself, in the first run's failure.
+    profile = object_in(object_in(config.get("profiles")).get(text_in(config.get("profile"))))
+    provider = text_in(profile.get("model_provider") or config.get("model_provider")) or "openai"
+    if provider != "openai":  # It needs no login of Codex's own, but it may name a key.
+        key = text_in(object_in(object_in(config.get("model_providers")).get(provider)).get("env_key"))
+        is_missing = key and not os.environ.get(key) and key not in _text(own / ".env")
+        return f"Set {key}, which its provider needs, in {own / '.env'}." if is_missing else None
+    if os.environ.get("CODEX_API_KEY"):
+        return None
     status = output_of("codex", "login", "status")
-    return "Not logged in" in status.stdout + status.stderr
+    return "Run `codex login`." if "Not logged in" in status.stdout + status.stderr else None
 
 
 def _gemini_is_logged_out(project: Path) -> bool:
