@@ -110,6 +110,8 @@ class Triage:
         # This takes effect now, as the next message may be in this burst.
         if command and command.name == "/new":
             self._facts.fresh_from(chat.id).put(self._history.last_n())
+            dropped = self._history.drop_chatter(chat.id, Reason.STOPPED)
+            burst.decisions += ((message_id, chat.id, Reason.STOPPED) for message_id in dropped)
         burst.queued[chat.id, standing] = None
         if addressed_by and standing is Waiting.HELD:
             burst.held_mentions_in.add(chat.id)

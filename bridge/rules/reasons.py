@@ -113,5 +113,5 @@ EXPLANATIONS: dict[Standing, Explanation] = {
     Reason.SCHEDULE_SKIPPED: Explanation(
         "silent", "This time was skipped, because the schedule's last turn was still in inbox/."
     ),
-    Reason.STOPPED: Explanation("silent", "The owner discarded it with /stop."),
+    Reason.STOPPED: Explanation("silent", "The owner discarded it with /stop or /new."),
 }

@@ -143,11 +143,21 @@ class History:
 
     def drop_batch(self, chat_id: str, reason: Reason, before: int | None = None) -> list[str]:
         """Gives a chat's waiting messages that reason in place of a turn, and returns their ids."""
-        query = """SELECT n, id FROM messages WHERE chat_id = ?1 AND reason = 'batched' UNION ALL
-                   SELECT n, id FROM messages INDEXED BY held WHERE chat_id = ?1 AND reason = 'held'"""
-        rows = [row for row in self._sql.execute(query, (chat_id,)) if before is None or row[0] < before]
-        self.mark((n, reason) for n, _ in rows)
-        return [message_id for _, message_id in rows]
+        return self._drop([it for it in self._waiting_in(chat_id) if before is None or it.n < before], reason)
+
+    def drop_chatter(self, chat_id: str, reason: Reason) -> list[str]:
+        """Does the same to only those waiting messages that are not addressed to us."""
+        return self._drop([it for it in self._waiting_in(chat_id) if not it.addressed_by], reason)
+
+    def _waiting_in(self, chat_id: str) -> list[Held]:
+        columns = "SELECT n, id, chat_id, addressed_by FROM messages"
+        query = f"""{columns} WHERE chat_id = ?1 AND reason = 'batched' UNION ALL
+                    {columns} INDEXED BY held WHERE chat_id = ?1 AND reason = 'held'"""
+        return [Held(*row) for row in self._sql.execute(query, (chat_id,))]
+
+    def _drop(self, messages: list[Held], reason: Reason) -> list[str]:
+        self.mark((message.n, reason) for message in messages)
+        return [message.id for message in messages]
 
     def drop_through(self, chat_id: str, n: int, reason: Reason) -> None:
         """Gives the batched messages up to that one a reason in place of a turn."""

@@ -58,6 +58,18 @@ def test_new_leaves_the_past_behind_even_for_a_message_in_the_same_burst(rig, wo
     assert rig.said()[-1] == "True"
 
 
+def test_new_drops_the_chatter_that_waits_but_not_a_mention(rig, world):
+    world.configure(world.group, reply_mode="all", batch_delay_seconds=3600)
+    rig.start(
+        groups="on", answer_cmd=rig.script("print(*set(sys.stdin.read().split()) & {'pirate', 'parrot'})")
+    )
+    chatter = world.message(world.group, world.friend, "talk like a pirate")
+    mention = world.message(world.group, world.friend, world.mention(world.me), " a parrot")
+    world.push(chatter, mention, world.message(world.group, world.owner, "/new"))
+    assert until(lambda: rig.said(world.group)) == ["parrot"]
+    assert rig.reason(chatter["payload"]["message_id"]) is Reason.STOPPED
+
+
 def test_the_answer_to_a_message_that_was_recalled_meanwhile_is_not_sent(rig, world):
     blocker = Blocker(rig)
     rig.start(answer_cmd=blocker.command)
