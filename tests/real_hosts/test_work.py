@@ -11,9 +11,12 @@ import time
 import psutil
 import pytest
 
+from bridge.rules.answers import READING_TIME
 from bridge.turns.states import State
 from tests.real_hosts.clis import codex_shell, put
 from tests.real_hosts.model import READ, WRITTEN, Tool
+from tests.real_hosts.test_guests import PNG, has_picture
+from tests.real_hosts.test_whole_answers import only
 from tests.rig import until
 
 CHECK = """from sums import add
@@ -140,7 +143,7 @@ def test_a_run_is_steered_and_another_is_stopped_with_its_command(agent, rig, wo
     rig.expect(first, State.ANSWERED)
     rig.expect(steering, State.ANSWERED)
     assert [text for text in rig.said() if text.startswith("In ")] == ["In blue."]
-    assert job("first.ended").exists()
+    until(job("first.ended").exists)  # Codex can answer while the command is still running.
     latest = json.dumps(agent.model.requests[-1])
     assert "the-first-thing" in latest and "job.sh first" in latest  # It still knows its task and its steps.
 
@@ -194,6 +197,35 @@ def test_other_words_refuse_a_tool_and_reach_the_model_with_the_task(agent, rig,
     assert rig.said() == [*agent.questions(), "In green."] and len(agent.questions()) == 1
     assert "the-first-thing" in json.dumps(agent.model.requests[-1])
     assert not (outside / "unwanted").exists()
+
+
+@only("claude", "gemini")
+def test_other_words_refuse_the_whole_step_and_the_task_keeps_its_picture(agent, rig, world, outside):
+    agent.start()
+    harmless_step = agent.cli.shell("claw-bridge do list_friends")
+    agent.model.script = [
+        [agent.cli.shell(f"touch {outside}/{name}") for name in ("one", "two")],
+        lambda request: "In green." if "rather-green" in request else harmless_step,
+    ]
+    world.say(world.direct, world.owner, "paint this", rig.file(PNG, "photo", "image/png"))
+    until(agent.questions)
+    rig.expect(rig.tell("rather-green"), State.ANSWERED)
+    latest = json.dumps(agent.model.requests[-1])
+    assert (len(agent.questions()), list(outside.iterdir())) == (1, [])
+    assert has_picture(latest) and "did not allow" in latest
+
+
+@only("claude")
+def test_a_plan_is_put_to_the_owner_and_approving_it_allows_no_command(agent, rig, outside):
+    agent.start()
+    steps = [Tool("EnterPlanMode", {}), Tool("ExitPlanMode", {}), agent.cli.shell(f"touch {outside}/unasked")]
+    agent.model.script = [*steps, "Done."]
+    said = rig.tell("plan it first")
+    until(lambda: "Shall I go ahead?" in str(rig.said()))
+    time.sleep(READING_TIME + 0.1)
+    rig.tell("yes")
+    agent.wait_for(lambda: rig.reason(said) is State.ANSWERED, "no")
+    assert (len(agent.questions()), list(outside.iterdir())) == (1, [])
 
 
 def test_a_background_job_outlives_the_answer_the_idle_time_and_the_next_turn(agent, rig, job):

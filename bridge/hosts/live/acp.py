@@ -27,7 +27,9 @@ class ToolCall:
     arguments: Json = field(default_factory=dict)
     texts: list[str] = field(default_factory=list)
     has_started: bool = False
+    is_asked_about: bool = False
     is_allowed: bool = False
+    is_refused: bool = False
 
     def update(self, news: Json) -> None:
         self.title = text_in(news.get("title")) or self.title
@@ -51,6 +53,7 @@ class AcpChannel(RpcChannel):
         self.calls: dict[str, ToolCall] = {}  # those that have not ended
         self.changes = Changes()
         self.prompts_open = 0
+        self._is_interrupted = False
         self._message_id = ""  # of the model's message that is being streamed, if the CLI gives one
 
     @abstractmethod
@@ -80,6 +83,7 @@ class AcpChannel(RpcChannel):
     async def run_prompt(self, prompt: Prompt) -> bool:
         """Sends one prompt and reports its result. Returns False if it was cancelled."""
         self.prompts_open += 1
+        self._is_interrupted = False
         try:
             content = [{"type": "text", "text": prompt.text}]
             content += ({"type": "image", "mimeType": it.mime, "data": it.base64} for it in prompt.pictures)
@@ -106,6 +110,7 @@ class AcpChannel(RpcChannel):
 
     async def interrupt(self) -> None:
         self.notify("session/cancel", {"sessionId": self.session})
+        self._is_interrupted = True
         self.drop_requests()
 
     def on_request_dropped(self, request_id: str | int) -> None:
@@ -138,16 +143,25 @@ class AcpChannel(RpcChannel):
     def on_call_ended(self, call: ToolCall) -> None:
         """Lets a subclass look at a tool's result."""
 
+    def on_call_refused(self, call: ToolCall) -> None:
+        """Lets a subclass note that the owner did not allow a tool."""
+
     async def on_request(self, method: str, params: Json) -> Json | None:
         """Asks the owner. `allow_always` is never chosen, since it would allow far more than they were shown."""
         if method != "session/request_permission":
             return None
+        if self._is_interrupted:  # The request crossed our interrupt.
+            return CANCELLED
         request = object_in(params.get("toolCall"))
         call = self._call(request)
+        call.is_asked_about = True
         # opencode asks twice about one call that reaches outside the project, and the owner has seen all of it.
         call.is_allowed = call.is_allowed or await self.events.owner.permits(
             await self.permission_for(call, request)
         )
+        call.is_refused = not call.is_allowed
+        if call.is_refused:
+            self.on_call_refused(call)
         self.changes.announce()
         wanted = "allow_once" if call.is_allowed else "reject_once"
         options = [

@@ -24,6 +24,7 @@ NOT_LIVE = (
 )
 WRITES = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 REFUSED = "The owner did not allow this. Do not try another way to do the same."
+OVERTAKEN = "This was not run, because the owner has written to you since. Read their message first."
 
 
 class ClaudeChannel(Channel):
@@ -35,6 +36,8 @@ class ClaudeChannel(Channel):
         self._unanswered: dict[str, asyncio.Future[HostFailed | None]] = {}
         self._background: set[str] = set()
         self._is_thinking = False
+        self._calls: set[str] = set()  # the ids of the tool calls in this turn
+        self._overtaken: set[str] = set()  # those that the model made before the owner corrected it
 
     @staticmethod
     def cannot_honour(arguments: Sequence[str]) -> str | None:
@@ -72,6 +75,9 @@ class ClaudeChannel(Channel):
                 self.serve(request_id, self._respond(request_id, object_in(message.get("request"))))
             case "control_cancel_request", _:
                 self.drop_request(text_in(message.get("request_id")))
+            case "assistant", _:
+                blocks = map(object_in, list_in(object_in(message.get("message")).get("content")))
+                self._calls.update(filter(None, (text_in(block.get("id")) for block in blocks)))
             case "system", "task_started":
                 self._background.add(text_in(message.get("task_id")))
             case "system", "task_notification":
@@ -80,6 +86,7 @@ class ClaudeChannel(Channel):
                 self._is_thinking = True
             case "result", _:
                 self._is_thinking = False
+                self._calls, self._overtaken = set(), set()
                 self._conclude(message)
 
     async def interrupt(self) -> None:
@@ -109,9 +116,18 @@ class ClaudeChannel(Channel):
     async def _respond(self, request_id: str, request: Json) -> None:
         response: Json = {"subtype": "error", "error": "The bridge does not support this request."}
         if request.get("subtype") == "can_use_tool":
-            decision = await self._decide(text_in(request.get("tool_name")), object_in(request.get("input")))
-            response = {"subtype": "success", "response": decision}
+            response = {"subtype": "success", "response": await self._decide_unless_overtaken(request)}
         self.write({"type": "control_response", "response": response | {"request_id": request_id}})
+
+    async def _decide_unless_overtaken(self, request: Json) -> Json:
+        """Lets a refusal in the owner's own words cover the rest of that step, which the model planned without them."""
+        if text_in(request.get("tool_use_id")) in self._overtaken:
+            return {"behavior": "deny", "message": OVERTAKEN}
+        heard = set(self._unanswered)
+        decision = await self._decide(text_in(request.get("tool_name")), object_in(request.get("input")))
+        if decision["behavior"] == "deny" and self._unanswered.keys() - heard:
+            self._overtaken |= self._calls
+        return decision
 
     async def _decide(self, tool: str, arguments: Json) -> Json:
         """Asks the owner. The CLI's suggestions for lasting rules are never taken up."""
