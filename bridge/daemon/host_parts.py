@@ -70,8 +70,9 @@ async def start_running_hosts(bridge: "Bridge") -> None:
                   bridge.status).handlers,
     }
     if preset := PRESETS.get(settings.preset):
-        handlers |= SessionCommands(owner_chat, preset, runner, hosts, choices, sessions, grants, disk).handlers
-        handlers |= ScheduleCommands(bridge.settings, bridge.scheduling).handlers
+        handlers |= SessionCommands(owner_chat, preset, runner, hosts, choices, sessions, grants, bridge.history,
+                                    disk).handlers
+        handlers |= ScheduleCommands(bridge.settings, bridge.scheduling, bridge.facts.listed_schedules, disk).handlers
 
     await disk.commit(sessions.adopt_unplaced)
     await settle_cut_off_runs(turns, answers, failures, bridge.typing, directory)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from bridge.basics.text import one_line
 from bridge.hosts.failures import Failures
 from bridge.hosts.host import HostFailed, SessionTooLong, StaleSession, TimedOut
 from bridge.hosts.report import Report
@@ -41,7 +42,11 @@ class Attempts:
             )
             if not (is_suspect and self._may_repeat(failure)):
                 raise
-            log.info("A run in %s failed, perhaps over a picture. Trying without.", self._chat.id)
+            log.info(
+                "A run in %s failed, since %s. Trying without pictures.",
+                self._chat.id,
+                one_line(str(failure)),
+            )
             if had_pictures and had_session and await self._works(prompt):
                 return
             await self._in_a_new_session(prompt, had_session)

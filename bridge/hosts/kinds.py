@@ -31,6 +31,7 @@ class Hosts:
         self._choices = choices
         self._tasks = tasks
         preset = PRESETS.get(settings.preset)
+        self.forgets_unanswered_prompt = bool(preset and preset.forgets_unanswered_prompt)
         self.live: LiveHost | None = None
         if preset and preset.runs_live(settings):
             self.live = LiveHost(
@@ -38,7 +39,8 @@ class Hosts:
             )
 
     def owners_place(self) -> Workplace:
-        return Workplace(self._home, self._settings, self._owner_chat, self._choices.project)
+        settings = self._settings._replace(preset_args=self._choices.preset_args)
+        return Workplace(self._home, settings, self._owner_chat, self._choices.project)
 
     def model_for(self, has_tools: bool) -> str:
         return self._choices.model if has_tools else self._settings.preset_model

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from bridge.config.home import Home
 from bridge.config.settings import Settings
+from bridge.hosts.presets import recipe
 from bridge.store.facts import Facts
 
 
@@ -30,6 +31,17 @@ class Choices:
     @property
     def model(self) -> str:
         return self._model.get() or self._settings.preset_model
+
+    @property
+    def model_in_use(self) -> str:
+        """The model to tell the owner of, which CLAW_PRESET_ARGS can name too."""
+        return recipe.value_of(self.preset_args, *recipe.MODEL_FLAGS) or self.model
+
+    @property
+    def preset_args(self) -> tuple[str, ...]:
+        """CLAW_PRESET_ARGS, without any model that would overrule the one chosen with `/model`."""
+        arguments = self._settings.preset_args
+        return recipe.without(arguments, *recipe.MODEL_FLAGS) if self._model.get() else arguments
 
     def choose_project(self, folder: Path) -> None:
         self._project.put(None if folder == self._settings.workdir else self._home.portable(folder))

@@ -95,6 +95,11 @@ class Run:
     def turn_ids(self) -> list[str]:
         return [record.id for record in self._records]
 
+    @property
+    def is_over(self) -> bool:
+        """Whether all that is left is to close the CLI or to send the answer."""
+        return self._is_stopped or self._is_ending
+
     # What the owner can do
 
     def stop(self) -> None:
@@ -250,10 +255,11 @@ class Run:
         moves = dict.fromkeys(self.turn_ids, Move.RUN_ANSWERED if answered else Move.RUN_SILENT)
         if written:
             moves[self.turn_ids[-1]] = Move.RUN_LEAVES_REPLY
+        has_replied = report.said_something or report.chose_silence
 
         def record() -> None:
             self._failures.forget()
-            if self._shown.text:
+            if self._shown.text and (has_replied or not self._hosts.forgets_unanswered_prompt):
                 self._session.put_seen(self._shown.seen)
             if self._has_tools:
                 self._failures.report_refusals(report.refused_tools)

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 GUESTS_AT_ONCE = 3
 LAST_ANSWER_WAIT = 10
 RELIST_SECONDS = 5
+STOPPING_SECONDS = 20
 
 SKIPPED = {
     Reason.MUTED: Move.SKIPPED_MUTED,
@@ -81,6 +82,7 @@ class Runner:
         self._guest_slots = asyncio.Semaphore(GUESTS_AT_ONCE)
         self._waiting: dict[str, dict[str, TurnRecord]] = {}  # by chat, and then by turn id
         self._landings = Changes()
+        self._endings = Changes()
         self.runs: dict[str, Run] = {}  # by chat
 
     def start(self) -> None:
@@ -91,6 +93,13 @@ class Runner:
         """Returns False for a turn of a chat that we may not speak in now, and for a file that is not our turn."""
         record = self._turns.get(turn_id)
         return record is not None and not self._directory.closed_to_us(self._directory.chat(record.chat_id))
+
+    async def has_work(self, chat_id: str, before: int) -> bool:
+        """Returns whether the chat has a run, or a turn from before that message. A run that is ending is let end."""
+        if (run := self.runs.get(chat_id)) and run.is_over:
+            await self._endings.until(lambda: self.runs.get(chat_id) is not run, STOPPING_SECONDS)
+        waiting = self._waiting.get(chat_id, {}).values()
+        return chat_id in self.runs or any(it.first_n < before and not it.is_scheduled for it in waiting)
 
     async def discard(self, chat_id: str, before: int) -> int:
         """Ends the chat's run, and drops its turns from before that message. Returns how many turns went."""
@@ -153,6 +162,7 @@ class Runner:
             await run.carry_out()
         finally:
             del self.runs[chat.id]
+            self._endings.announce()
             if steering:
                 steering.cancel()
 

@@ -80,6 +80,8 @@ class Facts:
         # The project that the owner has moved to, and their first words in each session that we began.
         self.project = Fact[str](sql, "project", str)
         self.session_titles = Fact[dict[str, str]](sql, "session_titles", dict)
+        # The ids in the last list that `/schedules` gave, in order.
+        self.listed_schedules = Fact[list[str]](sql, "listed_schedules", list)
         # When the owner last heard of each of the two allowances running out.
         self.told_over_budget = Fact[dict[str, float]](sql, "told_over_budget", dict)
         # What the owner has been told about the host, so that nothing is said twice.

@@ -422,6 +422,38 @@ def test_the_model_can_be_chosen_and_given_up(rig, claude):
         assert claude.option("--model") == name and f"Model: {name}" in command(rig, "/status")
 
 
+@pytest.mark.parametrize("arguments", ["--model haiku --debug", "--debug --model=haiku"])
+def test_a_chosen_model_beats_one_in_the_arguments(rig, claude, arguments):
+    rig.start(preset="claude", preset_args=arguments)
+    assert "haiku" in command(rig, "/model")
+    assert "opus" in command(rig, "/model opus")
+    claude.turn("do:say,hello")
+    argv = claude.noted("start")[-1]["argv"]
+    assert claude.option("--model") == "opus" and "--debug" in argv and "haiku" not in str(argv)
+    assert "haiku" in command(rig, "/model default")
+
+
+def test_a_project_can_be_chosen_straight_after_stop(rig, world, claude):
+    (other := rig.folder / "other").mkdir()
+    rig.start(preset="claude", projects=other)
+    rig.tell("do:work,make")
+    until(lambda: claude.noted("child"))
+    world.push(*(world.message(world.direct, world.owner, text) for text in ("/stop", "/project other")))
+    assert until(lambda: rig.said()[1:])[0].startswith("Now working in other")
+
+
+def test_a_message_is_never_moved_to_a_project_that_was_chosen_after_it(rig, claude):
+    (other := rig.folder / "other").mkdir()
+    rig.start(preset="claude", projects=other)
+    rig.stop()
+    until(lambda: not rig.world.connection)
+    said = rig.tell("do:say,done")
+    rig.tell("/project other")
+    rig.start()
+    rig.expect(said, State.ANSWERED)
+    assert claude.noted("start")[-1]["cwd"] == str(rig.home.work) and heard(rig, "is at work")
+
+
 def test_the_commands_that_only_report(rig, world, claude):
     rig.start(preset="claude")
     assert [line.split()[0].rstrip(":") for line in command(rig, "/help").splitlines()[1:]] == [*WITH_PRESET]

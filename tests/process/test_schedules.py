@@ -267,6 +267,8 @@ def test_the_owner_lists_and_cancels_from_the_chat(rig):
     for mistake in ("/cancel", "/cancel 0", "/cancel 3"):
         assert "a number from the list" in command(mistake)
     assert command("/cancel 1") == "Cancelled the reminder: Tea."
+    rig.stop()
+    rig.start()
     assert "already" in command("/cancel 1")
     assert command("/cancel 2") == "Cancelled the schedule: Check CI."
     assert listed(rig) == []

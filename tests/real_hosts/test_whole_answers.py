@@ -78,3 +78,10 @@ def test_a_model_that_was_removed_from_the_settings_is_not_used_again(agent, rig
     agent.start(preset_live=live)
     assert "the-first-word" in agent.as_owner("next", "Two.")[1]
     assert agent.model.requests[-1]["model"] != "chosen-model"
+
+
+def test_words_that_got_an_empty_reply_are_still_known_in_the_next_turn(agent, live):
+    agent.start(preset_live=live, context_messages=10)
+    agent.as_owner("hello", "Hi.")
+    agent.as_owner("the-unanswered-words", "")
+    assert "the-unanswered-words" in agent.as_owner("did you get that?", "Yes.")[1]

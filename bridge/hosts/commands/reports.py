@@ -59,7 +59,9 @@ class Reports:
             f"Runs: {len(runs)}. Turns waiting: {waiting}. Turns failed: {len(turns.in_failed())}.",
         ]
         if settings.preset:
-            lines.append(f"Project: {self._choices.project.name}. Model: {self._choices.model or 'default'}.")
+            lines.append(
+                f"Project: {self._choices.project.name}. Model: {self._choices.model_in_use or 'default'}."
+            )
             lines += (f"Running in {self._directory.place(run.chat)}: {run.activity}" for run in runs)
         if questions := self._questions.unsettled():
             behind = f" ({len(questions) - 1} more behind it)" if questions[1:] else ""

@@ -1,10 +1,14 @@
 """/schedules and /cancel."""
 
+from functools import partial
+
 from bridge.basics.text import one_line
 from bridge.config.live import LiveSettings
 from bridge.hosts.commands import Given, Handler
-from bridge.outbound.actions.scheduling import Entry, Scheduling
+from bridge.outbound.actions.scheduling import Scheduling
 from bridge.rules.cron import in_words
+from bridge.store.disk import Disk
+from bridge.store.facts import Fact
 
 MOST_ROWS = 30
 
@@ -12,14 +16,18 @@ MOST_ROWS = 30
 class ScheduleCommands:
     """Lists and cancels scheduled work. A number means what it meant in the last list that the owner saw."""
 
-    def __init__(self, settings: LiveSettings, scheduling: Scheduling) -> None:
+    def __init__(
+        self, settings: LiveSettings, scheduling: Scheduling, listed: Fact[list[str]], disk: Disk
+    ) -> None:
         self._settings = settings
         self._scheduling = scheduling
-        self._listed: list[Entry] | None = None
+        self._listed = listed
+        self._disk = disk
         self.handlers: dict[str, Handler] = {"/schedules": self.schedules, "/cancel": self.cancel}
 
     async def schedules(self, given: Given) -> str:
-        self._listed = entries = await self._scheduling.entries()
+        entries = await self._scheduling.entries()
+        await self._disk.commit(partial(self._listed.put, [entry.id for entry in entries[:MOST_ROWS]]))
         if not entries:
             return "Nothing is scheduled."
         rows = [
@@ -30,11 +38,11 @@ class ScheduleCommands:
         return "\n".join([*rows, *more, "Send /cancel N to cancel one."])
 
     async def cancel(self, given: Given) -> str:
-        entries = await self._scheduling.entries()
-        numbered = {str(number): entry for number, entry in enumerate(self._listed or entries, 1)}
-        if not (chosen := numbered.get(given.argument.rstrip("."))):
+        waiting = {entry.id: entry for entry in await self._scheduling.entries()}
+        numbered = {str(number): it for number, it in enumerate(self._listed.get() or waiting, 1)}
+        if not (entry_id := numbered.get(given.argument.rstrip("."))):
             return "Send /cancel and a number from the list that /schedules gives."
-        is_waiting = any(entry.id == chosen.id for entry in entries)
-        if not (is_waiting and await self._scheduling.cancel(chosen.id)):
-            return f"That {chosen.kind} has already run, or was cancelled."
+        chosen = waiting.get(entry_id)
+        if not (chosen and await self._scheduling.cancel(entry_id)):
+            return "That one has already run, or was cancelled. /schedules gives a fresh list."
         return f"Cancelled the {chosen.kind}: {one_line(chosen.text, 100)}"

@@ -17,6 +17,7 @@ from bridge.hosts.sessions import Sessions
 from bridge.store.disk import Disk
 from bridge.store.facts import StoredSession
 from bridge.store.grants import Grants
+from bridge.store.history import History
 
 MOST_LISTED = 10
 LISTING_SECONDS = 30
@@ -37,6 +38,7 @@ class SessionCommands:
         choices: Choices,
         sessions: Sessions,
         grants: Grants,
+        history: History,
         disk: Disk,
     ) -> None:
         self._owner_chat = owner_chat
@@ -46,6 +48,7 @@ class SessionCommands:
         self._choices = choices
         self._sessions = sessions
         self._grants = grants
+        self._history = history
         self._disk = disk
         self._listed: list[Listed] = []  # as the owner last saw them, so that a number means what it did
         self.handlers: dict[str, Handler] = {
@@ -57,9 +60,13 @@ class SessionCommands:
             "/revoke": self.revoke,
         }
 
-    @property
-    def _is_busy(self) -> bool:
-        return self._owner_chat in self._runner.runs
+    async def _is_busy(self, given: Given) -> bool:
+        """Commands skip the queue, so an earlier message that still waits must count too.
+
+        It would otherwise be carried out in a project or a session that it was not meant for.
+        """
+        is_batched = bool(self._history.still_batched(self._owner_chat, given.n))
+        return is_batched or await self._runner.has_work(self._owner_chat, given.n)
 
     async def project(self, given: Given) -> str:
         projects, wanted = self._choices.projects, given.argument
@@ -76,7 +83,7 @@ class SessionCommands:
             )
             hint = "Send /project NAME to move. CLAW_PROJECTS in .env adds more."
             return "\n".join([problem if wanted else "The projects:", *rows, hint])
-        if self._is_busy:
+        if await self._is_busy(given):
             return BUSY
         [folder] = matches
         if folder != projects[0] and not folder.is_dir():
@@ -100,7 +107,7 @@ class SessionCommands:
         )
 
     async def resume(self, given: Given) -> str:
-        if self._is_busy:
+        if await self._is_busy(given):
             return BUSY
         if not self._listed and (problem := await self._list()):
             return problem
@@ -115,7 +122,7 @@ class SessionCommands:
         return f'Your next message goes on with "{title}". Close it in the terminal first.{ended}'
 
     async def handoff(self, given: Given) -> str:
-        if self._is_busy:
+        if await self._is_busy(given):
             return BUSY
         if not (session := self._sessions.get(self._owner_chat)):
             return "This project has no session yet. /sessions lists earlier ones."
@@ -129,7 +136,7 @@ class SessionCommands:
 
     async def model(self, given: Given) -> str:
         name = given.argument
-        if name and self._is_busy:
+        if name and await self._is_busy(given):
             return BUSY
         if name and not _MODEL.fullmatch(name):
             return "A model's name is one word, as the CLI spells it."
@@ -138,7 +145,7 @@ class SessionCommands:
                 partial(self._choices.choose_model, None if name.lower() == "default" else name)
             )
         hint = await self._close() if name else " Send /model NAME to change it, or /model default."
-        return f"The model is {self._choices.model or 'the default of the CLI'}.{hint}"
+        return f"The model is {self._choices.model_in_use or 'the default of the CLI'}.{hint}"
 
     async def revoke(self, given: Given) -> str:
         count = await self._disk.commit(self._grants.revoke_all)

@@ -42,7 +42,7 @@ class OpencodeChannel(AcpChannel):
 
     async def open(self, prompt: Prompt) -> None:
         arguments = self.place.settings.preset_args
-        model = prompt.model or recipe.value_of(arguments, "--model", "-m")
+        model = prompt.model or recipe.value_of(arguments, *recipe.MODEL_FLAGS)
         model = model or await opencode.model_for(self.place._replace(lock_name=""), prompt)
         await super().open(prompt)
         if not prompt.session:

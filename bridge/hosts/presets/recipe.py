@@ -16,6 +16,7 @@ from bridge.store.usage import Used
 
 # The whole of claw-bridge is not allowed, because `run` in another home would start any command at all.
 OWN_COMMANDS = ("claw-bridge send", "claw-bridge do")
+MODEL_FLAGS = ("--model", "-m")
 
 # These are the words in which the four CLIs say that a session no longer fits the model.
 _TOO_LONG = re.compile(
@@ -39,6 +40,15 @@ def first_flag_among(arguments: Sequence[str], flags: Container[str]) -> str | N
 def value_of(arguments: Sequence[str], *flags: str) -> str | None:
     words = [part for word in arguments for part in word.split("=", 1)]
     return next((value for flag, value in pairwise(words) if flag in flags), None)
+
+
+def without(arguments: Sequence[str], *flags: str) -> tuple[str, ...]:
+    """Returns the arguments without those flags and their values."""
+    return tuple(
+        word
+        for before, word in pairwise(["", *arguments])
+        if before not in flags and word.partition("=")[0] not in flags
+    )
 
 
 def step(tool: str, arguments: Json) -> str:

@@ -26,6 +26,7 @@ class Preset(NamedTuple):
     tried_version: str
     how_to_allow: str
     pictures_need_channel: bool = False  # Its plain single run takes no image input.
+    forgets_unanswered_prompt: bool = False  # A prompt that got an empty reply is left out of its session.
 
     def runs_live(self, settings: Settings) -> bool:
         return settings.preset_live and not self.channel.cannot_honour(settings.preset_args)
@@ -59,6 +60,7 @@ PRESETS = {
         "0.72.0",
         "add a policy to ~/.gemini/policies, or name one in .env: CLAW_PRESET_ARGS=--policy more.toml",
         pictures_need_channel=True,
+        forgets_unanswered_prompt=True,
     ),
     "opencode": Preset(
         opencode.answer,
