@@ -1,6 +1,7 @@
 """Finding stored messages by their words."""
 
 import itertools
+import re
 import unicodedata
 from contextlib import closing
 from pathlib import Path
@@ -15,12 +16,10 @@ CLUE_LETTERS = 20
 _PARTS_OF_OTHER_LETTERS = "is\u0131\u03b9\u0565\u0582"
 # The final sigma, the micro sign and the Kelvin sign are forms of these letters.
 _VARIANTS = {"\u03c3": "\u03c2", "\u03bc": "\u00b5", "k": "\u212a"}
-# GLOB would miss a voice note's words, any text after a NUL, and ligatures such as ﬁ, whose UTF-8 starts so.
-_BEYOND_GLOB = (
-    "transcripts IS NOT NULL",
-    "instr(CAST(text AS BLOB), x'00')",
-    "instr(CAST(text AS BLOB), x'EFAC')",
-)
+# Text copied from a PDF can have one character for each of these.
+_LIGATURES = re.compile(r"(?i)f[fil]+|st")
+# GLOB would miss a voice note's words, and any text after a NUL.
+_BEYOND_GLOB = ("transcripts IS NOT NULL", "instr(CAST(text AS BLOB), x'00')")
 
 
 class Search(NamedTuple):
@@ -74,7 +73,7 @@ def _clue(query: str) -> str:
         # A text may spell a letter such as é as two characters.
         return not (unicodedata.combining(letter) or unicodedata.decomposition(letter))
 
-    words = unicodedata.normalize("NFC", query).split()
+    words = _LIGATURES.sub(" ", query).split() if unicodedata.is_normalized("NFC", query) else []
     parts = ("".join(part) for word in words for plain, part in itertools.groupby(word, is_plain) if plain)
     return max(parts, key=len, default="")[:CLUE_LETTERS].casefold()
 
