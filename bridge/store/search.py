@@ -43,7 +43,8 @@ def numbers_of_matches(database: Path, search: Search) -> list[int]:
     if search.chat_id:
         clauses.append("chat_id = :chat_id")
     if patterns := _patterns(_clue(search.query)):
-        clauses.append(f"({' OR '.join([*(f'text GLOB :{name}' for name in patterns), *_BEYOND_GLOB])})")
+        globs = [f"text GLOB :{name}" for name in patterns]
+        clauses.append(f"({' OR '.join([*globs, *_BEYOND_GLOB])})")
     if not search.with_groups:
         clauses.append("+chat_id NOT IN (SELECT id FROM chats WHERE is_group)")
     values = search._asdict() | patterns

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from typing import Literal
 
 from bridge.basics.loose import Json, list_in, object_in, text_in
 from bridge.basics.waiting import Changes
@@ -27,9 +28,12 @@ class ToolCall:
     arguments: Json = field(default_factory=dict)
     texts: list[str] = field(default_factory=list)
     has_started: bool = False
-    is_asked_about: bool = False
-    is_allowed: bool = False
-    is_refused: bool = False
+    permission: Literal["not asked", "asked", "allowed", "refused"] = "not asked"
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether the tool is running, or waits for the owner's answer."""
+        return self.permission != "refused" and (self.has_started or self.permission != "not asked")
 
     def update(self, news: Json) -> None:
         self.title = text_in(news.get("title")) or self.title
@@ -154,16 +158,15 @@ class AcpChannel(RpcChannel):
             return CANCELLED
         request = object_in(params.get("toolCall"))
         call = self._call(request)
-        call.is_asked_about = True
         # opencode asks twice about one call that reaches outside the project, and the owner has seen all of it.
-        call.is_allowed = call.is_allowed or await self.events.owner.permits(
-            await self.permission_for(call, request)
-        )
-        call.is_refused = not call.is_allowed
-        if call.is_refused:
-            self.on_call_refused(call)
+        if call.permission != "allowed":
+            call.permission = "asked"
+            is_allowed = await self.events.owner.permits(await self.permission_for(call, request))
+            call.permission = "allowed" if is_allowed else "refused"
+            if not is_allowed:
+                self.on_call_refused(call)
         self.changes.announce()
-        wanted = "allow_once" if call.is_allowed else "reject_once"
+        wanted = "allow_once" if call.permission == "allowed" else "reject_once"
         options = [
             option
             for option in map(object_in, list_in(params.get("options")))

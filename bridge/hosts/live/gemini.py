@@ -67,7 +67,7 @@ class GeminiChannel(AcpChannel):
     async def send(self, prompt: Prompt) -> None:
         async with self._in_order:
             # A command that is under way is let finish, and so is a request for permission, as in the other CLIs.
-            await self.changes.until(lambda: not (self.prompts_open and self._is_running_a_tool))
+            await self.changes.until(lambda: not (self.prompts_open and self._has_a_call_under_way))
             if self.prompts_open:
                 await self.interrupt()
                 await self.changes.until(lambda: not self.prompts_open)
@@ -81,8 +81,8 @@ class GeminiChannel(AcpChannel):
                 self._unheard, self._unseen = "", []
 
     @property
-    def _is_running_a_tool(self) -> bool:
-        return any((it.has_started or it.is_asked_about) and not it.is_refused for it in self.calls.values())
+    def _has_a_call_under_way(self) -> bool:
+        return any(call.is_under_way for call in self.calls.values())
 
     async def has_background_work(self) -> bool:
         self._background = set(filter(_is_alive, self._background))
@@ -95,7 +95,7 @@ class GeminiChannel(AcpChannel):
     def on_call_ended(self, call: ToolCall) -> None:
         # The CLI does not show us what a read has found, so the model must be free to read it again.
         is_lost = call.kind in ("read", "search", "fetch")
-        if self._unheard and not (is_lost or call.is_refused):
+        if self._unheard and not (is_lost or call.permission == "refused"):
             step = json.dumps([self.step_of(call), "\n".join(call.texts)[-RESULT_TAIL:]], ensure_ascii=False)
             self._unheard += f"\n\n{STEP_TAKEN} {step}"
         if call.kind == "execute":

@@ -29,7 +29,7 @@ class OpencodeChannel(AcpChannel):
     @staticmethod
     def cannot_honour(arguments: Sequence[str]) -> str | None:
         words = [part for word in arguments for part in word.split("=", 1)]
-        return next((flag for flag in words[::2] if flag not in ("--agent", "--model", "-m")), None)
+        return next((flag for flag in words[::2] if flag not in ("--agent", *recipe.MODEL_FLAGS)), None)
 
     async def launch(self, prompt: Prompt) -> Launch:
         env = opencode.owner_env(self.place, is_live=True)

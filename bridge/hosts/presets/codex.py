@@ -97,6 +97,16 @@ def owners_folder() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
 
 
+def owners_config() -> Json:
+    path = owners_folder() / "config.toml"
+    try:
+        return tomllib.loads(path.read_text("utf-8"))
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise HostFailed(f"{path} cannot be read", str(error)) from None
+
+
 def _this_turn(home: Path, session: str) -> list[bytes]:
     """Returns this turn's lines of Codex's own transcript.
 
@@ -132,12 +142,7 @@ def _owner_flags(place: Workplace) -> list[str]:
 def _guest_env(place: Workplace) -> dict[str, str]:
     owners, guests = owners_folder(), place.private / ".codex"
     recipe.share_login(owners / "auth.json", guests / "auth.json")
-    try:
-        config = tomllib.loads((owners / "config.toml").read_text("utf-8"))
-    except FileNotFoundError:
-        config = {}
-    except ValueError as error:
-        raise HostFailed(f"{owners / 'config.toml'} cannot be read", str(error)) from None
+    config = owners_config()
     # In a file, since a provider can hold a key and arguments are visible to every local user.
     shared = "".join(f"{key} = {_toml(config[key])}\n" for key in SHARED_WITH_GUESTS if key in config)
     (guests / "config.toml").write_text(shared, "utf-8")

@@ -2,11 +2,11 @@
 
 import os
 import subprocess
-import tomllib
 from pathlib import Path
 
 from bridge.basics.json_lines import json_object
 from bridge.basics.loose import object_in, text_in
+from bridge.hosts.host import HostFailed
 from bridge.hosts.presets import codex, gemini
 
 PATIENCE = 30
@@ -44,8 +44,8 @@ def how_to_log_in(preset: str, project: Path) -> str | None:
 def _how_to_log_codex_in() -> str | None:
     own = codex.owners_folder()
     try:
-        config = tomllib.loads(_text(own / "config.toml"))
-    except tomllib.TOMLDecodeError:
+        config = codex.owners_config()
+    except (HostFailed, OSError):
         return None  # Codex explains this itself, in the first run's failure.
     profile = object_in(object_in(config.get("profiles")).get(text_in(config.get("profile"))))
     provider = text_in(profile.get("model_provider") or config.get("model_provider")) or "openai"
