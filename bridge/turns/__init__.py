@@ -1,4 +1,4 @@
-"""A turn's whole life. Nothing outside this package changes a turn's file or its row.
+"""A turn's whole life. No other package changes a turn's file or its row, but `upkeep` deletes old quiet turns.
 
 Start with `states`, which lists every state, every move and who makes it. `Turns` in `turns` carries the moves
 out, on the row (`records`) and the file (`files`), in an order that survives a crash. `outcomes` reads the
