@@ -12,7 +12,6 @@ from bridge.basics.json_lines import json_object
 from bridge.basics.loose import Json
 from bridge.config.home import Home, json_names
 from bridge.formats.receipt import Receipt
-from bridge.formats.request_names import run_prefix
 from bridge.store import files
 
 GRACE = 2
@@ -29,16 +28,17 @@ def require_home(home: Home) -> None:
 
 
 def new_name() -> str:
-    chat_id = os.environ.get("CLAW_CHAT_ID")  # The bridge sets this for a host that it runs.
-    return f"{run_prefix(chat_id) if chat_id else 'cli-'}{time.time_ns()}-{os.getpid()}.json"
+    return f"cli-{time.time_ns()}-{os.getpid()}.json"
 
 
 def drop(home: Home, request: Mapping[str, object], name: str = "") -> str:
     """Writes a request in `outbox/`, and returns its name."""
     require_home(home)
     name = name or new_name()
-    home.outbox.mkdir(parents=True, exist_ok=True)
-    files.publish(home.outbox / name, json.dumps(request).encode(), home.outbox)
+    chat_id = os.environ.get("CLAW_CHAT_ID", "")  # The bridge sets this for a host that it runs.
+    origin = {"run_in": chat_id} if chat_id.startswith("cnv_") else {}
+    home.outbox.mkdir(mode=0o700, parents=True, exist_ok=True)
+    files.publish(home.outbox / name, json.dumps({**origin, **request}).encode(), home.outbox)
     return name
 
 
@@ -50,10 +50,14 @@ def withdraw(home: Home, name: str) -> None:
         drop(home, {"action": "withdraw", "name": name})
 
 
-def is_distant(request: Mapping[str, object], seconds: float) -> bool:
-    """Returns whether it is a reminder that is not due within that time. It has no receipt unless it is refused."""
+def is_distant(home: Home, name: str, request: Mapping[str, object], seconds: float) -> bool:
+    """Returns whether it is a reminder that waits in `outbox/` for longer than that. It has no receipt meanwhile."""
     due = parse_timestamp(str(request.get("at"))) or 0
-    return request.get("action", "send") == "send" and due - time.time() > seconds
+    return (
+        request.get("action", "send") == "send"
+        and due - time.time() > seconds
+        and (home.outbox / name).exists()
+    )
 
 
 def mark_reported(home: Home, name: str, receipt: Receipt) -> None:

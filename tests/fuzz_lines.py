@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -21,6 +22,7 @@ from bridge.hosts.presets.table import PRESETS
 from bridge.hosts.workplace import Workplace
 from bridge.mcp import server, tools
 from bridge.rules import answers, permissions
+from bridge.rules.commands import COURTESIES
 
 _folder = tempfile.TemporaryDirectory()
 HOME = Home(Path(_folder.name))
@@ -140,25 +142,27 @@ def check_event(line):
         asyncio.run(read_with_all())
 
 
-class InPlace:
-    """Stands in for a thread, so that a call's error reaches the fuzzer."""
-
-    def __init__(self, target, args):
-        self.start = lambda: target(*args)
-
-
 def check_mcp_line(line):
     """Each request gets one reply, and no search leaves the owner's chat."""
-    mcp, printed, requests = server.Server(HOME, with_guests=False), io.StringIO(), []
+    mcp, printed, requests = server.Server(HOME, server.Audience(sees_guests=False)), io.StringIO(), []
     mcp._input_ended.set()
+    # No thread is started, so that a call's error reaches the fuzzer.
     with (
         contextlib.redirect_stdout(printed),
-        mock.patch("threading.Thread", InPlace),
+        mock.patch("threading.Thread"),
         mock.patch.object(client, "GRACE", 0),
     ):
-        JsonLines(lambda message: (requests.append(message), mcp._take(message))).feed(line + b"\n")
-    asked = [it["id"] for it in requests if it.get("method") and isinstance(it.get("id"), str | int)]
-    assert [json.loads(reply)["id"] for reply in printed.getvalue().splitlines()] == asked
+        JsonLines(lambda message: (requests.append(message), mcp._take(message), mcp._work())).feed(
+            line + b"\n"
+        )
+    asked = [
+        it["id"]
+        for it in requests
+        if isinstance(it.get("id"), str | int) and not it.keys() & {"result", "error"}
+    ]
+    replies = [json.loads(reply)["id"] for reply in printed.getvalue().splitlines()]
+    assert all(request_id in replies for request_id in asked) and len(replies) <= len(requests)
+
     for path in HOME.outbox.glob("*.json"):
         request = json.loads(path.read_bytes())
         os.unlink(path)
@@ -174,7 +178,6 @@ def check_answer(content):
     plain = answers.answer_in(text, answers.Form())
     permission = answers.answer_in(text, answers.Form(is_permission=True))
     assert plain in (None, "yes", "no") and permission in (plain, *answers.WIDER)
-    assert permission is None or sum(letter.isascii() and letter.isalnum() for letter in text) <= len(
-        "approve"
-    )
+    known = " ".join([*COURTESIES, *(phrase for row in answers.PHRASES.values() for phrase in row)])
+    assert permission is None or all(word in known for word in re.findall("[a-z0-9]+", text.lower()))
     assert answers.answer_in(text, answers.Form(("one", *choices))) in (None, "one", *choices)

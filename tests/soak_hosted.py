@@ -56,8 +56,8 @@ async def show_twice(self, asked):
     await show(self, asked)
 asker.Asker._show = show_twice""",
     "wrongly_settled": """
-answers.judge = lambda said, form, shown, **who: judge(
-    said._replace(reply_to=min(shown.message_ids)), form, shown, **who
+answers.judge = lambda said, words, form, shown, **who: judge(
+    said._replace(reply_to=min(shown.message_ids)), words, form, shown, **who
 )""",
     "fired_twice": "Schedules.add = lambda self, it: [add(self, it), add(self, it._replace(id=new_id()))]",
     "never_fired": "Schedules.add = lambda self, it: None",

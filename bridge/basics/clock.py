@@ -1,5 +1,6 @@
 """Time that can be trusted when the machine's clock is wrong or jumps."""
 
+import math
 import time
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -29,6 +30,9 @@ class Clock:
     def __init__(self) -> None:
         self._origin = self._last_origin = time.time() - time.monotonic()
         self._server_origin: float | None = None
+        self.is_set = (
+            False  # whether the server has been heard, so that its time may fire or delete something
+        )
 
     def steady(self) -> float:
         """Returns the time to use for delays. It never jumps while we run, and stays comparable across a restart."""
@@ -38,7 +42,12 @@ class Clock:
         """Returns the server's time, to use for the age of messages, tokens and approvals."""
         return time.time() if self._server_origin is None else self._server_origin + time.monotonic()
 
+    def seconds_until(self, moment: float) -> float:
+        """Returns how long it is until a time by the server's clock. Nothing is due before that is known."""
+        return moment - self.server() if self.is_set else math.inf
+
     def set_server(self, now: float | None) -> None:
+        self.is_set = True
         self._server_origin = None if now is None else now - time.monotonic()
         self.jumped()
 

@@ -18,13 +18,14 @@ def json_object(text: str | bytes | bytearray) -> Json:
 
 
 class JsonLines:
-    """Takes bytes as they come, and hands on each object. Junk is skipped, as is a line over 16 MiB.
+    """Takes bytes as they come, and hands on each object. Anything else is junk, as is a line over 16 MiB.
 
     It keeps one line at most, so no amount of output can fill the memory.
     """
 
-    def __init__(self, on_object: Callable[[Json], None]) -> None:
+    def __init__(self, on_object: Callable[[Json], None], on_junk: Callable[[bool], object] = bool) -> None:
         self._on_object = on_object
+        self._on_junk = on_junk  # It is told whether the line was too long.
         self._line = bytearray()
         self._is_too_long = False
 
@@ -41,5 +42,8 @@ class JsonLines:
         """Ends the current line. The caller does so at the end of a stream that lacks its last line break."""
         line, self._line = self._line, bytearray()
         was_too_long, self._is_too_long = self._is_too_long, False
+        was_too_long |= len(line) > LINE_LIMIT
         if b"{" in line[:16] and not was_too_long and (found := json_object(line)):
             self._on_object(found)
+        elif was_too_long or line.strip():
+            self._on_junk(was_too_long)

@@ -17,7 +17,7 @@ class CatchUp:
     """
 
     def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+        self.clock = clock
         self.changes = Changes()
         self.connected = False
         self.done = False  # It starts as False, because a replay is about to come.
@@ -35,7 +35,7 @@ class CatchUp:
         self.changes.announce()
 
     def replay_ended(self) -> None:
-        self.done, self.live_since = True, self._clock.steady()
+        self.done, self.live_since = True, self.clock.steady()
         self.changes.announce()
 
     async def wait(self) -> None:
@@ -49,7 +49,7 @@ class CatchUp:
         Nothing lapses while we are offline or catching up, because the frame may be on its way.
         """
         while not condition():
-            left = deadline - self._clock.server()
+            left = deadline - self.clock.server()
             if left > 0:
                 # A connect after a sleep sets the server's clock anew, so no wait is long.
                 await changes.until(condition, min(left, LONGEST_WAIT))

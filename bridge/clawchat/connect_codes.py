@@ -95,6 +95,23 @@ def check(
     return code
 
 
+def is_spent(base_url: str, device: Device, code: str) -> bool:
+    """Returns whether the server says that the code has been used. In any doubt it has not."""
+    for spelling in dict.fromkeys([code, code.upper()]):
+        try:
+            if (
+                _post(base_url, device, "/v1/agents/connect/check", _body(spelling, None)).get("status")
+                == "paired"
+            ):
+                return True
+        except Refusal as refusal:
+            if refusal.code == REDEEMED_ELSEWHERE:
+                return True
+        except Outage:
+            break
+    return False
+
+
 def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pairing:
     """Spends the code and returns the pairing. With a `user_id`, it pairs that existing agent again."""
     body = _body(code, user_id) | {"type": "clawbot", "plugin_version": __version__}

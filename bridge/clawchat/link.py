@@ -34,8 +34,11 @@ REPLAY_GATHERING = 0.1
 class Receiver(Protocol):
     """Stores what a link reads.
 
-    `receive` commits a burst of events, and `make_durable` syncs them to disk before they are acknowledged.
+    `glimpse` sees each message as it is read. `receive` commits a burst of events, and `make_durable` syncs them
+    to disk before they are acknowledged.
     """
+
+    def glimpse(self, said: Said) -> None: ...
 
     async def receive(self, news: list[News]) -> None: ...
 
@@ -101,6 +104,7 @@ class Link:
         event = frame.event
         if isinstance(event, Said):  # This is by far the most common, so it is tested first.
             self._burst.append(event)
+            self._receiver.glimpse(event)
         elif isinstance(event, Ack | Rejected):
             if (answer := self._answers.get(event.trace_id)) and not answer.done():
                 answer.set_result(event)

@@ -37,4 +37,7 @@ def _listing() -> str:
         lines.append(f"  {name:33}{action.summary()}")
         if keys := signature(action):
             lines.append(f"      {keys}")
-    return "\n".join([*lines, "", "`claw-bridge schema request` gives each key's type.", ""])
+    closing = (
+        'With "ask_first": true, the owner is asked. `claw-bridge schema request` gives each key\'s type.'
+    )
+    return "\n".join([*lines, "", closing, ""])

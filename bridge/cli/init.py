@@ -18,6 +18,7 @@ from bridge.config.settings import PRESETS, Settings
 from bridge.service import manager
 from bridge.store import lock
 from bridge.store import pairing as pairings
+from bridge.store.pairing import Pairing
 
 # If the environment has these, later commands need them too, from any shell.
 ADDRESSES = ("CLAW_BASE_URL", "CLAW_WS_URL", "CLAW_MEDIA_URL")
@@ -38,10 +39,13 @@ def locate(options: argparse.Namespace) -> Home:
 def run(home: Home, options: argparse.Namespace) -> int:
     current, _ = settings.load(home)
     earlier = pairings.load(home)
+    if earlier and options.code:
+        _require_spent(home, earlier, current, options.code)
     if earlier and earlier.base_url != current.base_url:
         raise NeedsPerson(
             f"{home.root} is paired with {earlier.base_url}, not {current.base_url}, and init keeps a pairing. "
-            f"Give another --home, or replace that agent: claw-bridge pair CODE --home {shlex.quote(str(home.root))}"
+            "Give another --home, or replace that agent: "
+            f"claw-bridge pair CODE --new-agent --home {shlex.quote(str(home.root))}"
         )
     if home.env_file.is_dir():
         raise BadUsage(
@@ -63,12 +67,22 @@ def run(home: Home, options: argparse.Namespace) -> int:
         print(f"Paired as {one_line(pair.redeem(home, current.base_url, code).name)}.")
         lock.release(home)
     elif options.code:
-        print("This home is already paired, so the code was not spent.")
+        print("This home is already paired, and keeps its agent.")
     print(f"The settings are in {home.env_file}.\n")
     status = doctor.run(home, options)
     if not status:
         _say_what_is_next(home, wanted)
     return status
+
+
+def _require_spent(home: Home, earlier: Pairing, current: Settings, code: str) -> None:
+    """Lets the first `init` be repeated. A fresh code is meant for another agent, as are the flags beside it."""
+    code, device = connect_codes.tidy_code(code), pairings.device(home)
+    if earlier.base_url != current.base_url or not connect_codes.is_spent(current.base_url, device, code):
+        raise BadUsage(
+            f"{home.root} is already paired as {one_line(earlier.name)}, so nothing was changed and the code was "
+            "not spent. For a second agent, add --home and a new folder. To set this one up again, give no code."
+        )
 
 
 def _code(given: str | None) -> str:

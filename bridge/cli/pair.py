@@ -71,6 +71,11 @@ def redeem(
             f"{home.root} is already paired as {one_line(here.name)}, so the code was not spent. "
             "Add --same-agent to renew that pairing, or --new-agent to replace it."
         )
+    if earlier and not (here or same_agent or new_agent):
+        raise NeedsPerson(
+            f"{home.root} is paired as {one_line(earlier.name)} with {earlier.base_url}, not {base_url}, so the "
+            "code was not spent. Add --new-agent to replace that agent, or give another --home."
+        )
     if same_agent and not here:
         raise BadUsage(f"{home.root} has no agent on {base_url} to keep. Leave out --same-agent.")
     home.create()

@@ -75,5 +75,5 @@ def _start_logging() -> None:
     logging.getLogger().addHandler(handler)
     logging.getLogger("bridge").setLevel(logging.INFO)
     # These log what the other side sent, and we report their faults in our own words.
-    for library in ("websockets", "urllib3", "watchfiles"):
+    for library in ("websockets", "urllib3", "watchfiles", "dotenv"):
         logging.getLogger(library).setLevel(logging.CRITICAL)

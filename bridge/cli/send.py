@@ -16,6 +16,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reply-to", metavar="ID", help="quote this message")
     parser.add_argument("--file", metavar="PATH", action="append", help="attach a file; may be repeated")
     parser.add_argument("--at", metavar="TIME", help="send it later, as in 2030-01-31T09:00+01:00")
+    parser.add_argument(
+        "--ask-first", action="store_true", help="show it to the owner, and send it on their yes"
+    )
     add_wait_option(parser)
 
 
@@ -29,6 +32,7 @@ def run(home: Home, options: argparse.Namespace) -> None:
         "reply_to": options.reply_to,
         "files": [_locate(path, home) for path in options.file] if options.file else None,
         "at": options.at,
+        "ask_first": options.ask_first or None,
     }
     submit(home, {key: value for key, value in request.items() if value is not None}, options.wait)
 

@@ -37,11 +37,13 @@ def submit(home: Home, request: dict[str, Any], wait: float | None) -> None:
     """Drops the request and prints its receipt. Raises the fault that gives the command its exit status."""
     name = client.drop(home, request)
     patience = DEFAULT_WAIT if wait is None else wait
-    # A stopped bridge writes no receipt, and neither does a distant reminder unless it is refused.
-    is_distant = client.is_distant(request, patience)
-    receipt = client.await_receipt(
-        home, name, patience, lambda: is_distant or (wait is None and not lock.is_running(home))
-    )
+
+    def none_is_coming() -> bool:
+        return client.is_distant(home, name, request, patience) or (
+            wait is None and not lock.is_running(home)
+        )
+
+    receipt = client.await_receipt(home, name, patience, none_is_coming)
     if receipt is None:
         raise StillPending(f"{_hold_up(home, name, request)} The receipt will be {home.receipts / name}")
     print_json(receipt)

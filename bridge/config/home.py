@@ -1,6 +1,8 @@
 """Where things live in an agent's home."""
 
+import contextlib
 import os
+import re
 from pathlib import Path
 
 
@@ -31,6 +33,7 @@ class Home:
         self.claims = self.private / "claims"
         self.scratch = self.private / "scratch"
         self.service_log = self.private / "service.log"
+        self.own_files = (self.env_file, self.private, self.inbox, self.outbox)
 
     def create(self) -> None:
         self.private.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -39,13 +42,25 @@ class Home:
 
     def repair(self) -> None:
         """Remakes deleted folders, but never `.claw/`: an empty one would hide the loss of the real one."""
-        inbound = (self.inbox, self.quiet, self.downloads, self.failed_turns)
-        outbound = (self.outbox, self.receipts, self.failed_requests)
-        for folder in (*inbound, *outbound, self.staged, self.claims, self.scratch):
+        for folder in (self.inbox, self.outbox):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        inner = (self.quiet, self.downloads, self.failed_turns, self.receipts, self.failed_requests)
+        for folder in (*inner, self.staged, self.claims, self.scratch):
             folder.mkdir(exist_ok=True)
         ignore = self.private / ".gitignore"  # Without it, `git add -A` in the home would pick up the tokens.
         if not ignore.exists() or not ignore.stat().st_size:
             ignore.write_text("*\n")
+
+    def make_folders_private(self) -> None:
+        """Closes the two folders to other users. One that belongs to somebody else is left as it is."""
+        for folder in (self.inbox, self.outbox):
+            with contextlib.suppress(OSError):
+                folder.chmod(0o700)
+
+    def downloads_named_in(self, turn_name: str) -> set[str]:
+        """Returns the folders in `inbox/files/` that a turn in `inbox/` names."""
+        found = re.findall(rb"/files/([0-9a-f]{20})/", (self.inbox / turn_name).read_bytes())
+        return {folder.decode() for folder in found}
 
     def portable(self, path: Path) -> str:
         """Returns a path in the form to store: relative if it is inside the home, so that the home can move."""

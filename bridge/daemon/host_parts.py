@@ -43,8 +43,7 @@ async def start_running_hosts(bridge: "Bridge") -> None:
     meter = Meter(bridge.settings, UsageTable(bridge.database.sql), disk, tasks)
     env_files = [home.env_file, gemini.owners_folder() / ".env"]
     failures = Failures(env_files, bridge.settings, directory, bridge.facts, bridge.notices, bridge.database)
-    answers = Answers(home, bridge.identity.me, bridge.chats, bridge.outbox, bridge.claims, bridge.queues,
-                      bridge.recent_sends, disk)
+    answers = Answers(home, bridge.identity.me, bridge.chats, bridge.outbox, bridge.claims, bridge.queues, disk)
     pace = Pace(owner_chat, bridge.settings, bridge.questions, bridge.history, bridge.notices, bridge.catchup,
                 bridge.clock, disk)
 
@@ -59,7 +58,7 @@ async def start_running_hosts(bridge: "Bridge") -> None:
         new_report=partial(Report, answers=answers, meter=meter, tasks=tasks),
         prompts=Prompts(home.downloads, bridge.settings, hosts.live is not None, turns, bridge.composer,
                         bridge.history),
-        answers=answers, sessions=sessions, failures=failures, pace=pace, recent_sends=bridge.recent_sends,
+        answers=answers, sessions=sessions, failures=failures, pace=pace, recent_sends=bridge.queues,
         typing=bridge.typing, turns=turns, disk=disk, tasks=tasks,
     )
     runner = Runner(owner_chat, new_run, turns, directory, bridge.queues, bridge.commands, bridge.catchup, tasks)

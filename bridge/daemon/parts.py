@@ -17,7 +17,7 @@ from bridge.config.settings import Settings
 from bridge.directory.directory import Directory
 from bridge.directory.readiness import Readiness
 from bridge.inbound.answering import Answering
-from bridge.inbound.attachments import Attachments
+from bridge.inbound.attachments import Attachments, Transcribe
 from bridge.inbound.batches import Batches
 from bridge.inbound.budget import Budget
 from bridge.inbound.commands import CommandQueue
@@ -26,12 +26,11 @@ from bridge.inbound.download_space import DownloadSpace
 from bridge.inbound.downloader import Downloader
 from bridge.inbound.held import HeldMessages
 from bridge.inbound.intake import Intake
-from bridge.inbound.scheduler import Scheduler, due_at
+from bridge.inbound.scheduler import Scheduler
 from bridge.inbound.server_news import ServerNews
 from bridge.inbound.surroundings import Surroundings
 from bridge.inbound.triage import Triage
 from bridge.inbound.turnmaker import TurnMaker
-from bridge.inbound.voice_notes import Transcribe, VoiceNotes
 from bridge.inbound.waking import Waking
 from bridge.outbound.actions.approvals import Approvals
 from bridge.outbound.actions.conversations import Conversations
@@ -43,14 +42,14 @@ from bridge.outbound.actions.scheduling import Scheduling
 from bridge.outbound.actions.searching import Searching
 from bridge.outbound.actions.uploader import Uploader
 from bridge.outbound.asker import Asker
+from bridge.outbound.consent import Consent
 from bridge.outbound.delivery import Delivery
 from bridge.outbound.destinations import Destinations
 from bridge.outbound.dispatcher import Dispatcher
 from bridge.outbound.outbox import Outbox
-from bridge.outbound.owner_notices import keep_sending_notices
 from bridge.outbound.parked import ParkedFiles
 from bridge.outbound.queues import Queues
-from bridge.outbound.recent_sends import RecentSends
+from bridge.outbound.secrets import Secrets
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules.values import Chat
 from bridge.store import pairing as pairings
@@ -67,13 +66,12 @@ from bridge.store.plans import Plans
 from bridge.store.questions import Questions
 from bridge.store.schedules import Schedules
 from bridge.store.status import Status
-from bridge.store.transcripts import Transcripts
 from bridge.store.unreadable import UnreadableFrames
 from bridge.store.verdicts import Verdicts
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
 from bridge.upkeep.folders import keep_folders
-from bridge.upkeep.reloading import follow_env_file
+from bridge.upkeep.reloading import follow_env_file, follow_machine_zone
 from bridge.upkeep.retention import Retention
 
 GREETING = "Hello! I am connected. Write to me here."
@@ -118,7 +116,6 @@ class Bridge:
         self.plans = Plans(sql)
         self.schedules = Schedules(sql)
         self.charges = Charges(sql)
-        self.transcripts = Transcripts(sql)
         self.unreadable = UnreadableFrames(sql)
         self.claims = Claims(self.home)
         self.turns = Turns(self.home, self.database, self.disk, self.tasks)
@@ -130,62 +127,63 @@ class Bridge:
         self.catchup = CatchUp(self.clock)
         self.rest = Rest(self.tokens)
         self.directory = Directory(self.pairing, self.settings, self.rest, Rest(self.tokens), self.chats,
-                                   self.history, self.facts, self.database, self.disk, self.tasks)
+                                   self.history, self.facts, self.disk, self.tasks)
 
     def _build_inbound(self) -> None:
         space = DownloadSpace(self.home, self.settings.now.downloads_mb << 20)
         downloader = Downloader(self.settings.now.media_url, self.home.scratch, space)
-        files = Attachments(self.home.downloads, downloader, space, self.history, self.transcripts)
-        voice_notes = VoiceNotes(self._transcriber(), files, self.transcripts, self.disk)
+        files = Attachments(self.home.downloads, downloader, space, self.history, self._transcriber(), self.disk)
         surroundings = Surroundings(self.settings, self.history, self.facts)
         budget = Budget(self.identity.owner, self.settings, self.charges, self.directory, self.facts, self.notices,
                         self.clock)
         waking = Waking(self.settings, self.directory, self.history, self.chats, budget)
         self.composer = Composer(self.identity, self.settings, self.history, surroundings, self.directory, files)
-        maker = TurnMaker(self.identity.owner_chat, self.history, surroundings, self.directory, waking, files,
-                          voice_notes, self.composer, self.turns, self.clock, self.disk)
+        maker = TurnMaker(self.history, surroundings, self.directory, waking, files, self.composer,
+                          self.turns, self.clock, self.disk)
         self.held = HeldMessages(self.history, self.directory, self.catchup, self.clock, self.disk, self.tasks)
         readiness = Readiness(self.identity.owner, self.directory, self.chats)
         self.batches = Batches(self.history, self.directory, readiness, self.held, waking, maker, self.catchup,
                                self.clock, self.tasks)
         self.commands = CommandQueue(self.history, self.notices, self.disk)
         self.scheduler = Scheduler(self.identity, self.settings, self.schedules, self.history, self.composer,
-                                   self.turns, self.commands, self.catchup, self.clock, self.database, self.disk)
+                                   self.turns, self.commands, self.catchup, self.disk)
         triage = Triage(self.identity, self.settings, self.directory, self.history, self.chats,
-                        self.facts, Answering(self.identity, self.questions), self.clock)
+                        self.facts, Answering(self.identity, self.questions), self.commands, self.clock)
         self.server_news = ServerNews(self.settings, self.verdicts, self.unreadable, self.notices, self.facts)
         self.intake = Intake(triage, self.server_news, self.directory, self.held, self.batches, self.commands,
-                             files, self.catchup, self.database, self.disk)
+                             files, self.catchup, self.disk)
 
     def _build_outbound(self) -> None:
         self.queues = Queues()
-        self.recent_sends = RecentSends()
+        self.secrets = Secrets(self.home, self.settings.now, self.tokens)
         self.typing = TypingSignal(self.chats, self.directory, self.connection, self.tasks)
         self.delivery = Delivery(self.identity, self.settings, self.history, self.chats, self.questions,
                                  self.directory, self.connection, self.clock, self.disk)
-        self.asker = Asker(self.questions, self.delivery, self.catchup, self.status, self.clock, self.disk, self.tasks)
+        self.asker = Asker(self.questions, self.delivery, self.notices, self.catchup, self.status, self.disk,
+                           self.tasks)
         asking = Asking(self.home, self.identity.owner_chat, self.asker, self.questions, self.claims, self.disk)
-        parked = ParkedFiles()
-        self.scheduling = Scheduling(self.home.outbox, self.settings, self.schedules, due_at, parked, asking,
-                                     self.questions, self.disk)
+        parked = ParkedFiles(self.clock)
+        self.scheduling = Scheduling(self.home.outbox, self.settings, self.schedules, parked, asking, self.clock,
+                                     self.disk)
         destinations = Destinations(self.identity, self.settings, self.turns, self.chats, self.directory,
                                     self.queues, self.rest, self.disk)
         approvals = Approvals(self.rest, self.verdicts, self.catchup, self.clock, self.disk)
-        orchestration = Orchestration(self.identity, approvals, self.clock)
-        handlers = {
-            **Messages(self.history, self.chats, self.turns, self.directory, destinations, self.delivery,
-                       self.typing, Uploader(self.home, self.settings, self.rest), self.clock).handlers,
-            **Conversations(self.settings, self.chats, self.directory, destinations, self.delivery, approvals,
-                            self.rest).handlers,
-            **asking.handlers,
-            **self.scheduling.handlers,
-            **Searching(self.home.database, self.settings, self.history, self.chats, self.composer.lines).handlers,
-            **orchestration.handlers,
-            **Planner(self.identity, self.plans, self.history, self.chats, self.directory, orchestration,
-                      self.delivery, self.rest, self.clock, self.disk).handlers,
-        }
-        self.dispatcher = Dispatcher(handlers, self.queues, destinations, self.claims, self.recent_sends,
-                                     self.turns, self.connection, self.disk, self.tasks)
+        orchestration = Orchestration(self.identity, approvals, self.rest, self.clock)
+        messages = Messages(self.history, self.turns, self.directory, destinations, self.delivery, self.typing,
+                            Uploader(self.home, self.settings, self.rest), self.clock, self.disk)
+        chats = Conversations(self.settings, self.chats, self.directory, destinations, self.delivery, approvals,
+                              self.rest)
+        planner = Planner(self.identity, self.plans, self.history, self.directory, orchestration, self.delivery,
+                          self.rest, self.clock, self.disk)
+        searching = Searching(self.home.database, self.settings, self.history, self.chats, self.composer.lines)
+        handlers = (messages.handlers | chats.handlers | orchestration.handlers | planner.handlers
+                    | asking.handlers | self.scheduling.handlers | searching.handlers)
+        previews = messages.previews | chats.previews | orchestration.previews | planner.previews
+        consent = Consent(previews, self.settings, self.directory, destinations, asking, self.turns, self.claims,
+                          self.disk)
+        self.dispatcher = Dispatcher(handlers, consent, self.secrets, self.queues, destinations, self.claims,
+                                     self.connection, self.disk, self.tasks)
+
         self.outbox = Outbox(self.home.outbox, parked, self.claims, self.dispatcher, self.turns, self.disk, self.tasks)
     # fmt: on
 
@@ -209,12 +207,12 @@ class Bridge:
         await self.disk.commit(partial(self.questions.abandon_except, claim_ids, self.clock.server()))
 
         # Notices start first, so that the greeting goes before any queued request.
-        spawn(keep_sending_notices(self.notices, self.delivery, self.disk))
+        spawn(self.asker.keep_sending_notices())
         self.dispatcher.resume(unfinished)
         await self._start_hosts()
         self.batches.start()
         spawn(self.outbox.run())
-        spawn(self.asker.run())
+        spawn(self.asker.keep_asking())
         spawn(self.scheduler.run())
         spawn(self.tokens.keep_fresh())
         spawn(self.connection.run(self.intake, self._on_connection))
@@ -222,6 +220,7 @@ class Bridge:
         spawn(self.settings.groups_switched.on_each(self._on_groups_switch))
 
         spawn(follow_env_file(self.home, self.settings, self.status))
+        spawn(follow_machine_zone())
         spawn(keep_folders(self.home, self.database))
         tables = (
             self.turns,
@@ -234,7 +233,7 @@ class Bridge:
         )
         retention = Retention(
             self.home, self.settings, self.history, self.facts.forgotten_through, tables, self.catchup,
-            self.clock, self.database, self.disk,
+            self.disk,
         )  # fmt: skip
         spawn(retention.expire_daily())
 
@@ -265,6 +264,9 @@ class Bridge:
     def _take_up_the_pairing(self) -> None:
         self.chats.put(Chat(self.identity.owner_chat, False, self.identity.owner))
         self.history.pull_arrivals_back(self.clock.steady())
+        if not self.facts.made_private.get():
+            self.home.make_folders_private()
+            self.facts.made_private.put(True)
         if self.facts.greeted.get() is None:
             self.facts.is_new_device.put(True)
         if self.facts.greeted.get() != self.pairing.id:
@@ -283,6 +285,7 @@ class Bridge:
             self.server_news.connected()
             self.directory.renew_all()
             self.held.resume()
+            self.outbox.look_again()
 
     def _on_groups_switch(self) -> None:
         self.directory.renew_all()

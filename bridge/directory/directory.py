@@ -17,7 +17,6 @@ from bridge.rules.gate import closed_to_us
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Agent, Chat, GroupSettings, Person
 from bridge.store.chats import Chats
-from bridge.store.database import Database
 from bridge.store.decision_log import log_decisions
 from bridge.store.disk import Disk
 from bridge.store.facts import Facts, Profile
@@ -40,18 +39,17 @@ class Directory:
         chats: Chats,
         history: History,
         facts: Facts,
-        database: Database,
         disk: Disk,
         tasks: Tasks,
     ) -> None:
-        self._identity = pairing.identity
+        self.identity = pairing.identity
         self._settings = settings
         self._rest = rest
         self._guests_rest = guests_rest  # for the lookups that anyone can cause by the hundred
         self._chats = chats
         self._history = history
         self._facts = facts
-        self._database = database
+        self._database = disk.database
         self._disk = disk
         self._tasks = tasks
         self.agent = Agent(pairing.user_id, *facts.profile.get() or (pairing.name, pairing.behavior))
@@ -71,11 +69,14 @@ class Directory:
     def chat_if_known(self, chat_id: str) -> Chat | None:
         return self._chats.get(chat_id)
 
+    def members_of(self, chat_id: str) -> list[Person]:
+        return self._chats.members(chat_id)
+
     def unlisted(self, chat: Chat, senders: set[str]) -> set[str]:
         """Returns the senders that a group's cached member list lacks."""
         if not chat.is_group:
             return set()
-        guests = senders - {self._identity.owner} - self._not_listed.get(chat.id, set())
+        guests = senders - {self.identity.owner} - self._not_listed.get(chat.id, set())
         return {guest for guest in guests if not self._chats.is_member(chat.id, guest)}
 
     def settings_for(self, chat: Chat) -> GroupSettings:
@@ -88,7 +89,7 @@ class Directory:
         if user_id == self.agent.id:
             return Person(user_id, self.agent.name, "self")
         _, name, kind = self._chats.person(user_id) or Person(user_id, "", "unknown")
-        if user_id == self._identity.owner:
+        if user_id == self.identity.owner:
             return Person(user_id, name or "Owner", "human")
         return Person(user_id, name or user_id, kind)
 
@@ -96,7 +97,7 @@ class Directory:
         """Names a chat for a sentence in the owner's direct chat."""
         if chat.is_group:
             return f'the group "{one_line(chat.title, 60) or chat.id}"'
-        if chat.id == self._identity.owner_chat:
+        if chat.id == self.identity.owner_chat:
             return "this chat"
         peer = self._chats.person(chat.peer_id or "")
         return f'the chat with "{one_line(peer.name if peer else chat.id, 60)}"'
@@ -109,7 +110,7 @@ class Directory:
         for lookup in self._lookups.values():
             lookup.outdate()
         self.profile.renew()
-        self.person(self._identity.owner).start()
+        self.person(self.identity.owner).start()
         self._renew_group_settings()
 
     def _renew_group_settings(self) -> None:
@@ -207,7 +208,7 @@ class Directory:
 
     async def _read_profile(self) -> None:
         try:
-            name, behavior = await lookups.profile(self._rest, self._identity.agent_id)
+            name, behavior = await lookups.profile(self._rest, self.identity.agent_id)
         except Refusal:
             return
         agent = Agent(self.agent.id, name or self.agent.name, behavior)
@@ -236,7 +237,7 @@ class Directory:
             await self._disk.commit(lambda: self._chats.put_members(chat_id, people))
 
     async def _read_person(self, user_id: str) -> None:
-        rest = self._rest if user_id == self._identity.owner else self._guests_rest
+        rest = self._rest if user_id == self.identity.owner else self._guests_rest
         person = lookups.as_person(await lookups.user(rest, user_id))
         if person != self._chats.person(user_id):
             await self._disk.commit(lambda: self._chats.put_people([person]))

@@ -40,6 +40,10 @@ class KeyType(NamedTuple):
     wanted: str
     schema: Json
     accept: Callable[[Any], Any]  # returns the tidied value, or None to refuse it
+    is_words: bool = False  # It is free text that somebody will read, so it could hold a secret.
+
+    def as_words(self) -> "KeyType":
+        return self._replace(is_words=True)
 
     def check(self, key: str, value: object) -> Any:
         accepted = self.accept(value)
@@ -133,10 +137,12 @@ def _chat(text: str) -> str:
     return "owner" if text.strip().lower() == "owner" else text.strip()
 
 
-TEXT = KeyType("text", {"type": "string"}, _text)
-STANDING_TEXT = KeyType("text", {"type": "string", "maxLength": STANDING_TEXT_LIMIT}, _standing_text)
-WORDS = matching("some text", r"[\s\S]{1,3000}")
-TITLE = matching("a title of 1 to 60 characters", ".{1,60}")
+TEXT = KeyType("text", {"type": "string"}, _text).as_words()
+STANDING_TEXT = KeyType(
+    "text", {"type": "string", "maxLength": STANDING_TEXT_LIMIT}, _standing_text
+).as_words()
+WORDS = matching("some text", r"[\s\S]{1,3000}").as_words()
+TITLE = matching("a title of 1 to 60 characters", ".{1,60}").as_words()
 SWITCH = KeyType(
     "true or false", {"type": "boolean"}, lambda value: value if isinstance(value, bool) else None
 )
@@ -145,7 +151,9 @@ MOMENT = KeyType(
     {"type": "string", "format": "date-time"},
     _moment,
 )
-EMOJI = KeyType("an emoji of at most 64 bytes", {"type": "string", "minLength": 1, "maxLength": 64}, _emoji)
+EMOJI = KeyType(
+    "an emoji of at most 64 bytes", {"type": "string", "minLength": 1, "maxLength": 64}, _emoji
+).as_words()
 TURN = matching("the id of a turn", "[0-9A-Z]{26}", lambda text: text.strip().upper())
 CHAT = matching(
     'a conversation id (cnv_…) or "owner"; a person goes in "user_id"', "owner|cnv_[!-~]{1,200}", _chat
@@ -157,10 +165,11 @@ GROUP = an_id("cnv_", "a conversation id")
 AGENT = an_id("agt_", "an agent id")
 QUERY = matching("some words, of up to 1,000 characters in all", r"[\s\S]{0,1000}")
 CRON = matching("five cron fields in the owner's zone, such as 0 8 * * 1-5", r"[!-~\s]{1,500}")
-QUESTION = matching("a question of up to 20,000 characters", r"[\s\S]{1,20000}")
+QUESTION = matching("a question of up to 20,000 characters", r"[\s\S]{1,20000}").as_words()
 _CHOICE_LIST = list_of(matching("one line", ".{1,200}"), 2, 9)
 CHOICES = KeyType(
     "a list of 2 to 9 different choices, each one line of up to 200 characters",
     _CHOICE_LIST.schema["anyOf"][0],
     _choices,
-)
+).as_words()
+CHECKSUMS = list_of(matching("a file's SHA-256", "[0-9a-f]{64}"), 0, 32)

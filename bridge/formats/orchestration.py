@@ -5,7 +5,7 @@ from typing import Annotated
 
 from bridge.formats import keys
 from bridge.formats.keys import list_of, one_of
-from bridge.formats.request import Request, Target
+from bridge.formats.request import Reach, Request, Target
 from bridge.rules.teams import PATTERNS, STAGE_LINE
 
 AgentId = Annotated[str, keys.AGENT]
@@ -32,12 +32,14 @@ class ListAgents(Orchestrate):
     """List the owner's agents."""
 
     action = "orchestrate.list_agents"
+    reach = Reach.NOBODY
 
 
 class GetAgent(Orchestrate):
     """Read one of the owner's agents."""
 
     action = "orchestrate.get_agent"
+    reach = Reach.NOBODY
 
     agent_id: AgentId
 
@@ -55,12 +57,14 @@ class ListGroups(Orchestrate):
     """List the owner's groups."""
 
     action = "orchestrate.list_groups"
+    reach = Reach.NOBODY
 
 
 class GetGroup(Orchestrate):
     """Read one of the owner's groups."""
 
     action = "orchestrate.get_group"
+    reach = Reach.NOBODY
 
     group_id: GroupId
 
@@ -124,6 +128,7 @@ class GetConnectCode(Orchestrate):
     """See whether a code was used."""
 
     action = "orchestrate.get_connect_code"
+    reach = Reach.NOBODY
 
     code: Annotated[str, keys.matching("a connect code of letters and digits", "[A-Za-z0-9]{1,64}")]
 
@@ -132,6 +137,7 @@ class Team(Orchestrate):
     """Plan a working group, and show the owner."""
 
     action = "orchestrate.team"
+    reach = Reach.NOBODY
 
     group_id: GroupId
     pattern: Annotated[str, one_of(*PATTERNS)]
@@ -144,6 +150,7 @@ class Stage(Orchestrate):
     """Plan a stage, and show the owner."""
 
     action = "orchestrate.stage"
+    reach = Reach.NOBODY
 
     group_id: GroupId
     description: Annotated[str, keys.STANDING_TEXT]
@@ -155,6 +162,7 @@ class Apply(Orchestrate):
     """Carry out a plan that the owner has seen."""
 
     action = "orchestrate.apply"
+    proposal = "carry out this plan"
 
     plan_id: Annotated[str, keys.TOKEN]
 

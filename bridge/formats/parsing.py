@@ -50,7 +50,7 @@ def parse(content: bytes) -> Request:
         if key.lower() in CARD_WORDS:
             raise invalid(f"{shown(key)} cannot be sent. {NO_CARDS}")
         if key not in keys:
-            nearest = suggestion(key[:60].strip().lower(), [*keys, "action"])
+            nearest = suggestion(key[:60].strip().lower(), [*action.own_keys(), "action", "ask_first"])
             raise invalid(f'{name} has no key {shown(key)}. Did you mean "{nearest}"?')
     values = {key: keys[key].check(key, value) for key, value in given.items()}
     if action.destination_keys and not values.keys() & action.destination_keys:

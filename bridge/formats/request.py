@@ -1,5 +1,6 @@
 """What all requests have in common: typed keys, and the traits that the queues go by."""
 
+from enum import Enum, auto
 from typing import Annotated, ClassVar, NamedTuple, dataclass_transform
 
 from bridge.formats import keys
@@ -14,6 +15,23 @@ class Target(NamedTuple):
     user_id: str | None = None
 
 
+class Reach(Enum):
+    """Who would see or notice an action, besides the owner."""
+
+    NOBODY = auto()
+    ITS_CHAT = auto()
+    OTHERS = auto()
+
+
+# Every action takes these. All but the first are set by the bridge's own programs, and never by a model.
+COMMON_KEYS = {
+    "ask_first": keys.SWITCH,
+    "run_in": keys.CHAT,  # the chat whose run wrote the request
+    "by_model": keys.SWITCH,  # It came through a session's typed tools.
+    "approved": keys.CHECKSUMS,  # It is a reminder that the owner has agreed to, with these files.
+}
+
+
 @dataclass_transform(kw_only_default=True)
 class Request:
     """A request that has passed its checks.
@@ -23,10 +41,17 @@ class Request:
     """
 
     action: ClassVar[str]
-    keys: ClassVar[dict[str, KeyType]] = {}
+    keys: ClassVar[dict[str, KeyType]] = COMMON_KEYS
     required: ClassVar[tuple[str, ...]] = ()
     at_least_one: ClassVar[tuple[str, ...]] = ()
     destination_keys: ClassVar[tuple[str, ...]] = ()  # One of them must be given.
+    reach: ClassVar[Reach] = Reach.OTHERS  # So a model's use of a new action asks, unless it says otherwise.
+    proposal: ClassVar[str] = ""  # This completes "Shall I …?", with {chat} for its destination.
+
+    ask_first: bool = False
+    run_in: str | None = None
+    by_model: bool = False
+    approved: list[str] | None = None
 
     def __init_subclass__(cls) -> None:
         hints = cls.__annotations__.items()
@@ -41,6 +66,26 @@ class Request:
     @classmethod
     def summary(cls) -> str:
         return (cls.__doc__ or "").partition("\n")[0].removesuffix(".")
+
+    @classmethod
+    def own_keys(cls) -> dict[str, KeyType]:
+        return {key: kind for key, kind in cls.keys.items() if key not in COMMON_KEYS}
+
+    def asks_first(self, chat_id: str | None) -> bool:
+        """Returns whether the owner must see and allow it, given the chat that its destination names.
+
+        Whatever a model sends where another person would notice it must be allowed, whatever it passes.
+        """
+        if self.asks_owner or self.approved is not None:
+            return False
+        is_elsewhere = chat_id is None or chat_id != self.run_in
+        is_noticed = self.reach is Reach.OTHERS or (self.reach is Reach.ITS_CHAT and is_elsewhere)
+        return (self.ask_first and not self.is_silent) or (self.by_model and is_noticed)
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it only passes on a turn."""
+        return False
 
     @property
     def target(self) -> Target:
@@ -78,6 +123,8 @@ class Request:
 
 class LocalRequest(Request):
     """A request that the bridge can take on without the server."""
+
+    reach = Reach.NOBODY
 
     @property
     def needs_connection(self) -> bool:

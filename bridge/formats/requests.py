@@ -6,7 +6,7 @@ from typing import Annotated
 from bridge.basics.clock import DAY
 from bridge.formats import keys, orchestration
 from bridge.formats.keys import list_of
-from bridge.formats.request import ChatRequest, LocalRequest, OwnerQuestion, Request
+from bridge.formats.request import ChatRequest, LocalRequest, OwnerQuestion, Reach, Request
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import EVERYONE
 
@@ -15,6 +15,8 @@ class Send(ChatRequest):
     """Send text or files, now or at a set time."""
 
     action = "send"
+    reach = Reach.ITS_CHAT
+    proposal = "send this to {chat}"
     at_least_one = ("text", "files")
 
     text: Annotated[str, keys.TEXT] = ""
@@ -53,6 +55,8 @@ class React(ChatRequest):
     """React to a message, or take a reaction back."""
 
     action = "react"
+    reach = Reach.ITS_CHAT
+    proposal = "react in {chat}"
     at_least_one = ("turn", "message_id")
 
     emoji: Annotated[str, keys.EMOJI]
@@ -72,6 +76,8 @@ class Typing(ChatRequest):
     """Show typing until a send, or for 60 s."""
 
     action = "typing"
+    reach = Reach.ITS_CHAT
+    proposal = "show typing in {chat}"
 
     on: Annotated[bool, keys.SWITCH] = True
 
@@ -99,6 +105,7 @@ class SearchHistory(ChatRequest):
     """Search the stored messages of every chat, or of one. They are other people's words."""
 
     action = "history"
+    reach = Reach.NOBODY
     destination_keys = ()
 
     query: Annotated[str, keys.QUERY] = ""
@@ -124,6 +131,10 @@ class MakeSchedule(OwnerQuestion):
     cron: Annotated[str | None, keys.CRON] = None
     at: Annotated[float | None, keys.MOMENT] = None
 
+    @property
+    def needs_connection(self) -> bool:
+        return True  # Its times are judged by the server's clock.
+
 
 class ListScheduled(LocalRequest):
     """List the schedules and the waiting reminders."""
@@ -143,30 +154,35 @@ class ListConversations(Request):
     """List every conversation."""
 
     action = "list_conversations"
+    reach = Reach.NOBODY
 
 
 class ListFriends(Request):
     """List every friend."""
 
     action = "list_friends"
+    reach = Reach.NOBODY
 
 
 class GetConversation(ChatRequest):
     """Read one conversation."""
 
     action = "get_conversation"
+    reach = Reach.NOBODY
 
 
 class ListMembers(ChatRequest):
     """List a conversation's members."""
 
     action = "list_members"
+    reach = Reach.NOBODY
 
 
 class OpenDirect(Request):
     """Find or open the direct chat with a friend."""
 
     action = "open_direct"
+    proposal = "open a direct chat with this person"
 
     user_id: Annotated[str, keys.USER]
 
@@ -175,6 +191,7 @@ class CreateGroup(Request):
     """Create a group of friends; the owner is asked."""
 
     action = "create_group"
+    proposal = "create this group"
 
     title: Annotated[str, keys.WORDS]
     member_ids: Annotated[Sequence[str], list_of(keys.USER, 1, 200)]
@@ -184,6 +201,7 @@ class AddMember(ChatRequest):
     """Add a friend to a group; the owner is asked."""
 
     action = "add_member"
+    proposal = "add this person to {chat}"
 
     member_id: Annotated[str, keys.USER]
 
@@ -192,6 +210,7 @@ class LeaveGroup(ChatRequest):
     """Leave a group."""
 
     action = "leave_group"
+    proposal = "leave {chat}"
 
 
 _REQUESTS: list[type[Request]] = [
@@ -215,7 +234,7 @@ def signature(action: type[Request]) -> str:
     """Returns an action's keys on one line, with the optional ones in brackets."""
     own = (
         key if key in action.required else f"[{key}]"
-        for key in action.keys
+        for key in action.own_keys()
         if key not in action.destination_keys
     )
     return " ".join(["DESTINATION", *own] if action.destination_keys else own)

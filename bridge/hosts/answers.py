@@ -8,7 +8,6 @@ from bridge.config.home import Home
 from bridge.hosts.host import Answer
 from bridge.outbound.outbox import Outbox
 from bridge.outbound.queues import Queues
-from bridge.outbound.recent_sends import RecentSends
 from bridge.rules import mentions, splitting
 from bridge.rules.silence import answer_text, is_marker
 from bridge.rules.values import Chat
@@ -31,7 +30,6 @@ class Answers:
         outbox: Outbox,
         claims: Claims,
         queues: Queues,
-        recent_sends: RecentSends,
         disk: Disk,
     ) -> None:
         self._home = home
@@ -40,7 +38,6 @@ class Answers:
         self._outbox = outbox
         self._claims = claims
         self._queues = queues
-        self._recent_sends = recent_sends
         self._disk = disk
 
     async def new_texts(self, chat: Chat, answers: list[Answer]) -> list[str]:
@@ -59,7 +56,7 @@ class Answers:
         return texts
 
     def was_sent(self, chat: Chat, answer: Answer) -> bool:
-        return bool(text := answer_text(answer.text)) and self._recent_sends.has(chat.id, text)
+        return bool(text := answer_text(answer.text)) and self._has(chat.id, text)
 
     async def write(self, chat: Chat, turn_id: str, texts: list[str], first: int, is_last: bool) -> list[str]:
         """Writes a request for each text, numbered from `first`, and returns their names.
@@ -70,7 +67,7 @@ class Answers:
         if names and is_last:
             names[-1] = _name(turn_id)
         for name, text in zip(names, texts, strict=True):
-            request = files.encode({"turn": turn_id} | self._as_request(chat, text))
+            request = files.encode({"turn": turn_id, "run_in": chat.id} | self._as_request(chat, text))
             await self._disk.write(partial(self._write, name, request))
         return names
 
@@ -81,7 +78,7 @@ class Answers:
     async def send_late(self, chat: Chat, answer: Answer) -> None:
         """Sends what a live CLI says between runs. It answers no turn."""
         for text in await self.new_texts(chat, [answer]):
-            await self._request("late", {"chat_id": chat.id, "text": text})
+            await self._request("late", {"chat_id": chat.id, "text": text, "run_in": chat.id})
 
     async def react(self, chat: Chat, message_id: str, emoji: str) -> None:
         """Puts the bridge's own reaction on a message. It names no turn, so it finishes none."""
@@ -96,10 +93,13 @@ class Answers:
 
     async def _is_sent(self, chat: Chat, text: str) -> bool:
         """Returns whether the text has gone to the chat. A copy on its way is waited for, as it may yet fail."""
-        if text and self._recent_sends.has(chat.id, text):
+        if text and self._has(chat.id, text):
             await self._queues.drain(chat, OWN_SENDS_WAIT)
-            return self._recent_sends.has(chat.id, text)
+            return self._has(chat.id, text)
         return False
+
+    def _has(self, chat_id: str, text: str) -> bool:
+        return any(it.speech == text.strip() for it in self._queues.replies(chat_id))
 
     def has_left_reply(self, turn_id: str) -> bool:
         """Returns whether an answer to that turn has been written, and has no receipt yet."""

@@ -15,7 +15,7 @@ from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.hosts.host import HostFailed, SessionTooLong
 from bridge.hosts.presets.table import PRESETS
-from bridge.rules.masking import masked, secrets_in
+from bridge.rules.masking import masked_failure, secrets_in
 from bridge.rules.values import Chat
 from bridge.store.database import Database
 from bridge.store.facts import Fact, Facts, ToldRefusals
@@ -114,7 +114,7 @@ class Failures:
         for env_file in self._env_files:
             with contextlib.suppress(OSError, UnicodeError):
                 secrets |= secrets_in(dotenv_values(env_file, interpolate=False, encoding="utf-8-sig"))
-        text = masked(_COLOURS.sub("", failure.detail).strip(), secrets)
+        text = masked_failure(_COLOURS.sub("", failure.detail).strip(), secrets)
         return plain_lines(text[-DETAIL_LIMIT:].replace("```", "'''"))
 
     def _tell(self, fact: Fact[T], told: T, text: str, *, is_context: bool) -> None:

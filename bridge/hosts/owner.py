@@ -10,6 +10,7 @@ from bridge.outbound.asker import Asker
 from bridge.rules import permissions
 from bridge.rules.answers import Form
 from bridge.rules.permissions import Permission
+from bridge.rules.showing import MOST_CHARACTERS
 from bridge.store.disk import Disk
 from bridge.store.grants import Grants
 from bridge.store.notices import Notices
@@ -50,7 +51,7 @@ class OwnerInChat:
         async with self._one_at_a_time:
             if self._allows_all or self._grants.has(self._project, permission.key):
                 return True
-            if sum(map(len, permission)) > permissions.MOST_CHARACTERS:
+            if sum(map(len, permission)) > MOST_CHARACTERS:
                 notice = TOO_LONG.format(one_line(permission.step, 200))
                 await self._disk.commit(partial(self._notices.add, notice, is_context=False))
                 return False

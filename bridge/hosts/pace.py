@@ -63,10 +63,18 @@ class Pace:
         settings, changes, now = self._settings.now, self._questions.changes, self._clock.steady
         gap, quiet_since = settings.progress_seconds, now()
         while gap and settings.preset:
-            if await changes.until(self._questions.unsettled, quiet_since + gap - now()):
-                await changes.until(lambda: not self._questions.unsettled())
+            if await changes.until(self._questions.waiting, quiet_since + gap - now()):
+                await changes.until(lambda: not self._questions.waiting())
                 quiet_since = now()
-            elif quiet_since < (spoke_at := self._history.last_spoke_at(self._owner_chat)) <= now():
+            elif (
+                quiet_since
+                < (
+                    spoke_at := last.arrived_at
+                    if (last := self._history.last_spoken(self._owner_chat))
+                    else 0
+                )
+                <= now()
+            ):
                 quiet_since = spoke_at
             else:
                 if self._catchup.connected:  # A note that had to wait would be out of date.
@@ -94,4 +102,4 @@ class Pace:
             timeout.reschedule(now() + left)
 
     def _run_is_asking(self) -> bool:
-        return any(asked.question.from_run for asked in self._questions.unsettled())
+        return self._questions.is_run_waiting(0)

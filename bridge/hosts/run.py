@@ -17,7 +17,7 @@ from bridge.hosts.pace import Pace
 from bridge.hosts.prompts import Prompts, RunPrompt
 from bridge.hosts.report import Report
 from bridge.hosts.sessions import RunSession, Sessions
-from bridge.outbound.recent_sends import RecentSends
+from bridge.outbound.queues import Queues
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules.values import Chat
 from bridge.store.disk import Disk
@@ -55,7 +55,7 @@ class Run:
         sessions: Sessions,
         failures: Failures,
         pace: Pace,
-        recent_sends: RecentSends,
+        recent_sends: Queues,
         typing: TypingSignal,
         turns: Turns,
         disk: Disk,
@@ -250,7 +250,11 @@ class Run:
     async def _finish(self) -> str:
         report = self._report
         written = await report.write_answers(is_last=True)
-        own_sends = self._recent_sends.by_run(self.chat.id, self.turn_ids)
+        own_sends = [
+            it.speech
+            for it in self._recent_sends.replies(self.chat.id)
+            if it.from_run or it.turn_id in self.turn_ids
+        ]
         answered = report.said_something or any(speech is not None for speech in own_sends)
         moves = dict.fromkeys(self.turn_ids, Move.RUN_ANSWERED if answered else Move.RUN_SILENT)
         if written:

@@ -5,11 +5,14 @@ from typing import NamedTuple
 from bridge.clawchat.events import Said
 from bridge.rules import answers, commands
 from bridge.rules.answers import Effect, Judgement
-from bridge.rules.values import Message
+from bridge.rules.values import Agent
 from bridge.store.pairing import Identity
 from bridge.store.questions import UNSETTLED, Question, Questions, Stage
 
-AMBIGUOUS = "I have said something else since, so I cannot tell whether that was for this question."
+AMBIGUOUS = (
+    "I have said something else since, so I cannot tell whether that was for this question. "
+    "Quoting it in your reply always works."
+)
 
 
 class Bearing(NamedTuple):
@@ -30,7 +33,7 @@ class Answering:
         self._identity = identity
         self._questions = questions
 
-    def bearing_of(self, said: Said) -> Bearing | None:
+    def bearing_of(self, said: Said, agent: Agent) -> Bearing | None:
         """Judges a message without changing anything. A streamed copy is never an answer, as it lacks its quote."""
         owner, owner_chat = self._identity.owner, self._identity.owner_chat
         if said.message.chat_id != owner_chat or said.provisional:
@@ -38,26 +41,25 @@ class Answering:
         asked = self._questions.first()
         if not (asked and asked.shown and asked.stage in UNSETTLED):
             return None
-        form = asked.question.form
-        return Bearing(
-            asked.question, answers.judge(said.message, form, asked.shown, owner=owner, owner_chat=owner_chat)
-        )
+        message, form = said.message, asked.question.form
+        words = said.words if set(message.mentions) <= {agent.id} else message.text
+        words = commands.without_name(words[: commands.LONGEST + 1], agent)
+        judgement = answers.judge(message, words, form, asked.shown, owner=owner, owner_chat=owner_chat)
+        return Bearing(asked.question, judgement)
 
-    def apply(self, bearing: Bearing, message_id: str) -> None:
+    def apply(self, bearing: Bearing, message_id: str, now: float) -> None:
         question_id, (effect, answer) = bearing.question.id, bearing.judgement
         if effect is Effect.ANSWERS:
-            self._questions.settle(question_id, Stage.ANSWERED, answer, message_id)
+            self._questions.settle(question_id, Stage.ANSWERED, answer, message_id, now)
         elif effect is Effect.REFUSES:
-            self._questions.settle(question_id, Stage.REFUSED, "", message_id)
+            self._questions.settle(question_id, Stage.REFUSED, "", message_id, now)
         elif effect is Effect.IS_AMBIGUOUS:
             self._questions.show_again(question_id, AMBIGUOUS)
 
-    def withdraw_if_stop(self, message: Message, now: float) -> None:
+    def stopped(self, chat_id: str, now: float) -> None:
         """Withdraws every question at the owner's `/stop`, whatever the host, and before any later "yes"."""
-        if (message.sender_id, message.chat_id) == (self._identity.owner, self._identity.owner_chat):
-            command = commands.parse(message.text, commands.COMMANDS)
-            if command and command.name == "/stop":
-                self._questions.withdraw_all(now)
+        if chat_id == self._identity.owner_chat:
+            self._questions.withdraw_all(now)
 
     def recalled(self, message_id: str) -> None:
         self._questions.take_back_answer(message_id)

@@ -1,11 +1,12 @@
-"""Attachments as files in `inbox/files/`."""
+"""Attachments as files in `inbox/files/`, and the words of those that are voice notes."""
 
 import asyncio
 import contextlib
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from bridge.basics import media_types
@@ -17,12 +18,17 @@ from bridge.inbound.downloader import Downloader
 from bridge.rules.reasons import Reason
 from bridge.rules.sizes import NEWEST_MEDIA
 from bridge.rules.values import Attachment, Message
+from bridge.store.disk import Disk
 from bridge.store.history import History
-from bridge.store.transcripts import Transcripts
+from bridge.store.transcripts import Transcript, Transcripts
 
 TURN_FILES = 20
 ERRORS_KEPT = 1000
 NOT_FETCHED = f"only a turn that wakes the host fetches files, and at most {TURN_FILES}"
+
+
+# Takes a file's path, and whether it is from the owner's direct chat.
+Transcribe = Callable[[str, bool], Awaitable[Transcript]]
 
 
 class Attachments:
@@ -34,13 +40,16 @@ class Attachments:
         downloader: Downloader,
         space: DownloadSpace,
         history: History,
-        transcripts: Transcripts,
+        transcribe: Transcribe | None,
+        disk: Disk,
     ) -> None:
         self._folder = folder
         self._downloader = downloader
         self._space = space
         self._history = history
-        self._transcripts = transcripts
+        self._transcribe = transcribe
+        self._transcripts = Transcripts(disk.database.sql)
+        self._disk = disk
         self._errors: dict[str, str] = {}  # by path
 
     def describe(self, message: Message) -> list[File]:
@@ -88,6 +97,30 @@ class Attachments:
                 for message in with_files:
                     self.discard_if_recalled(message.id)
             yield
+
+    async def transcribe(self, messages: Sequence[Message], *, for_owner: bool) -> None:
+        """Gives each of the newest notes a transcript or an error, and never runs the command twice on one.
+
+        It takes messages oldest first, whose files have been fetched. One given twice counts at its later place.
+        """
+        newest_first = {
+            (message.id, position): message
+            for message in reversed(messages)
+            for position, attachment in reversed(list(enumerate(message.attachments)))
+            if attachment.kind == "audio"
+        }
+        for (message_id, position), message in reversed(list(newest_first.items())[:NEWEST_MEDIA]):
+            earlier = self._transcripts.of(message_id).get(position)
+            if not (earlier and earlier.is_final):
+                transcript = await self._transcript(self.describe(message)[position]["path"], for_owner)
+                await self._disk.commit(partial(self._transcripts.put, message_id, position, transcript))
+
+    async def _transcript(self, path: str | None, for_owner: bool) -> Transcript:
+        if not self._transcribe:
+            return Transcript(error="CLAW_TRANSCRIBE_CMD is not set", is_final=False)
+        if not path:
+            return Transcript(error="the file was not fetched", is_final=False)
+        return await self._transcribe(path, for_owner)
 
     def discard_if_recalled(self, message_id: str) -> None:
         if self._history.reason(message_id) is Reason.RECALLED:

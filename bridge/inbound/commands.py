@@ -1,11 +1,16 @@
 """The owner's chat commands that have not been carried out yet."""
 
+import asyncio
+from collections.abc import Callable
+
 from bridge.basics.waiting import Changes
-from bridge.rules.reasons import Reason
-from bridge.rules.values import Stored
+from bridge.rules.reasons import Reason, Waiting
+from bridge.rules.values import Message, Stored
 from bridge.store.disk import Disk
 from bridge.store.history import History
 from bridge.store.notices import Notices
+
+STOP_SECONDS = 1
 
 
 class CommandQueue:
@@ -16,6 +21,18 @@ class CommandQueue:
         self._notices = notices
         self._disk = disk
         self._changes = Changes()
+        # Whoever runs the host sets these two. Each takes a chat's id.
+        self.is_live: Callable[[str], bool] = lambda chat_id: False
+        self.halt: Callable[[str], None] = lambda chat_id: None
+
+    def expect_stop(self, message: Message) -> None:
+        """Halts the chat's work if this `/stop` is held up, as by a full disk. The rest of it follows later."""
+
+        def halt_unless_done() -> None:
+            if self._history.reason(message.id) in (None, Waiting.COMMAND_DUE):
+                self.halt(message.chat_id)
+
+        asyncio.get_running_loop().call_later(STOP_SECONDS, halt_unless_done)
 
     def arrived(self) -> None:
         self._changes.announce()

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import shutil
 import threading
 from collections import Counter
@@ -16,8 +15,6 @@ from bridge.config.home import Home, json_names
 LEAST_FREE = 200 << 20
 OVER_CAP = "there is no room for it within CLAW_DOWNLOADS_MB"
 DISK_LOW = "it would leave less than 200 MiB free on the disk"
-
-_FOLDER_IN_TURN = re.compile(rb"/files/([0-9a-f]{20})/")
 
 
 class _Kept(NamedTuple):
@@ -98,10 +95,5 @@ class DownloadSpace:
         known, self._named_by = self._named_by, {}
         for name in json_names(self._home.inbox):
             with contextlib.suppress(OSError):
-                self._named_by[name] = (
-                    known[name] if name in known else self._named_in(self._home.inbox / name)
-                )
+                self._named_by[name] = known[name] if name in known else self._home.downloads_named_in(name)
         return {folder for folders in self._named_by.values() for folder in folders}
-
-    def _named_in(self, turn: Path) -> set[str]:
-        return {folder.decode() for folder in _FOLDER_IN_TURN.findall(turn.read_bytes())}

@@ -12,7 +12,6 @@ from bridge.inbound.held import HeldMessages
 from bridge.inbound.server_news import ServerNews
 from bridge.inbound.triage import Burst, Triage
 from bridge.rules.reasons import Waiting
-from bridge.store.database import Database
 from bridge.store.decision_log import log_decisions
 from bridge.store.disk import Disk
 
@@ -34,7 +33,6 @@ class Intake:
         commands: CommandQueue,
         files: Attachments,
         catchup: CatchUp,
-        database: Database,
         disk: Disk,
     ) -> None:
         self._triage = triage
@@ -45,8 +43,11 @@ class Intake:
         self._commands = commands
         self._files = files
         self._catchup = catchup
-        self._database = database
+        self._database = disk.database
         self._disk = disk
+
+    def glimpse(self, said: Said) -> None:
+        self._triage.glimpse(said)
 
     async def receive(self, news: list[News]) -> None:
         others = [item for item in news if not isinstance(item, Said)]

@@ -1,10 +1,11 @@
 """A schedule that is due becomes a turn."""
 
+import asyncio
 import time
 from functools import partial
 from pathlib import Path
 
-from bridge.basics.clock import Clock, timestamp
+from bridge.basics.clock import timestamp
 from bridge.basics.ids import new_id
 from bridge.clawchat.catchup import CatchUp
 from bridge.config.live import LiveSettings
@@ -14,7 +15,6 @@ from bridge.inbound.composer import Composer
 from bridge.rules import scheduled
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Chat, Message, Stored
-from bridge.store.database import Database
 from bridge.store.decision_log import log_decisions
 from bridge.store.disk import Disk
 from bridge.store.history import History
@@ -23,21 +23,12 @@ from bridge.store.schedules import Schedule, Schedules
 from bridge.turns.records import TurnRecord
 from bridge.turns.turns import Turns
 
-LOOK_SECONDS = 5  # A timer does not count the hours that a laptop is closed, so the clock is read this often.
+LOOK_SECONDS = 5  # A connect can set the server's clock anew, and the zone can change, so no wait is longer.
 SET_BACK_SECONDS = 3600
 
 
-def due_at(schedule: Schedule, settings: LiveSettings) -> float | None:
-    """Returns when a schedule is next due, which may be in the past."""
-    if not schedule.cron:
-        return schedule.at
-    from bridge.rules import cron  # A bridge with no schedule does not load cronsim.
-
-    return cron.next_after(schedule.cron, schedule.through, settings.now.timezone)
-
-
 class Scheduler:
-    """Delivers the owner's own words at the times that they agreed to.
+    """Delivers the owner's own words at the times that they agreed to, by the server's clock.
 
     A turn is stored in the same commit that moves its schedule on, so no time can make two.
     """
@@ -52,8 +43,6 @@ class Scheduler:
         turns: Turns,
         commands: CommandQueue,
         catchup: CatchUp,
-        clock: Clock,
-        database: Database,
         disk: Disk,
     ) -> None:
         self._chat = Chat(identity.owner_chat, False, identity.owner)
@@ -65,15 +54,15 @@ class Scheduler:
         self._turns = turns
         self._commands = commands
         self._catchup = catchup
-        self._clock = clock
-        self._database = database
+        self._clock = catchup.clock
+        self._database = disk.database
         self._disk = disk
-        self._zone = settings.now.timezone
+        self._zone: object = None  # that for which the stored times were worked out
         self._looked_at = 0.0
 
     async def run(self) -> None:
         while True:
-            await self._schedules.changes.until(self._schedules.active)
+            await self._catchup.changes.until(lambda: self._clock.is_set)
             await self._catchup.wait()  # A /cancel may be in the replay.
             if self._settings.now.runs_a_host:  # With no host, nothing would ever take a stored command.
                 await self._commands.emptied()
@@ -81,43 +70,38 @@ class Scheduler:
 
     async def make_due_turns(self) -> float:
         """Makes a turn of each schedule that is due. Returns how many seconds to wait before the next look."""
-        while staged := await self._disk.write(self._stage_next):
-            await self._turns.deliver(staged)
-        self._zone, self._looked_at = self._settings.now.timezone, time.time()
-        times = filter(None, (due_at(schedule, self._settings) for schedule in self._schedules.active()))
-        return max(0, min([LOOK_SECONDS, *(due - time.time() for due in times)]))
+        zone = (self._settings.now.timezone, time.tzname, time.timezone)
+        if zone != self._zone or self._looked_at > self._clock.server() + SET_BACK_SECONDS:
+            await self._disk.commit(self._work_out_times)
+            self._zone = zone
+        while (schedule := self._schedules.soonest()) and self._clock.seconds_until(schedule.due or 0) <= 0:
+            if staged := await self._disk.write(self._take_soonest):
+                await self._turns.deliver(staged)
+            await asyncio.sleep(0)
+        self._looked_at = self._clock.server()
+        return min(LOOK_SECONDS, self._clock.seconds_until(schedule.due or 0)) if schedule else LOOK_SECONDS
 
-    def _stage_next(self) -> Path | None:
-        """Stages one turn, if any is due. It does not await, so no cancellation can slip in between."""
-        now = time.time()
+    def _work_out_times(self) -> None:
+        """Stores each next time. A time that has already passed in a new zone is not due."""
+        now = self._clock.server()
         for stored in self._schedules.active():
-            schedule = self._corrected(stored, now)
-            if schedule != stored:
-                self._database.commit(partial(self._schedules.advance, schedule))
-            due = due_at(schedule, self._settings)
-            if due is not None and due <= now:
-                schedule = schedule._replace(through=now, last_due=due)
-                message = Message(
-                    scheduled.PREFIX + new_id(),
-                    self._chat.id,
-                    self._owner,
-                    self._clock.server(),
-                    schedule.text,
-                )
-                if not (schedule.last_turn and self._turns.path(schedule.last_turn).exists()):
-                    return self._stage(schedule, message)
-                self._database.commit(partial(self._record, schedule, message, Reason.SCHEDULE_SKIPPED))
-                log_decisions([(message.id, message.chat_id, Reason.SCHEDULE_SKIPPED)])
-        return None
+            # The clock that it last followed may have been far ahead.
+            through = max(now, stored.last_due) if stored.through > now + SET_BACK_SECONDS else stored.through
+            schedule = stored._replace(through=max(through, min(self._looked_at, now)))
+            self._schedules.advance(schedule.with_due(self._settings.now.timezone))
 
-    def _corrected(self, schedule: Schedule, now: float) -> Schedule:
-        """Allows for a clock that was far ahead, and for a new zone in which a time has already passed."""
-        now = max(now, self._clock.server())  # The server's time shows when ours is the one that is behind.
-        if schedule.through > now + SET_BACK_SECONDS:
-            return schedule._replace(through=max(now, schedule.last_due))
-        if self._settings.now.timezone != self._zone:
-            return schedule._replace(through=max(schedule.through, self._looked_at))
-        return schedule
+    def _take_soonest(self) -> Path | None:
+        """Stages the turn of a schedule that is due. It does not await, so no cancellation can slip in between."""
+        now, stored = self._clock.server(), self._schedules.soonest()
+        if not (stored and stored.due and stored.due <= now):
+            return None
+        schedule = stored._replace(through=now, last_due=stored.due).with_due(self._settings.now.timezone)
+        message = Message(scheduled.PREFIX + new_id(), self._chat.id, self._owner, now, schedule.text)
+        if not (schedule.last_turn and self._turns.path(schedule.last_turn).exists()):
+            return self._stage(schedule, message)
+        self._database.commit(partial(self._record, schedule, message, Reason.SCHEDULE_SKIPPED))
+        log_decisions([(message.id, message.chat_id, Reason.SCHEDULE_SKIPPED)])
+        return None
 
     def _stage(self, schedule: Schedule, message: Message) -> Path:
         n, turn_id = self._history.last_n() + 1, self._turns.next_id()

@@ -7,6 +7,7 @@ from bridge.clawchat.events import Said
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.inbound.answering import Answering
+from bridge.inbound.commands import CommandQueue
 from bridge.rules import addressing, gate
 from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, command_in
 from bridge.rules.reasons import Reason, Standing, Waiting
@@ -45,6 +46,7 @@ class Triage:
         chats: Chats,
         facts: Facts,
         answering: Answering,
+        commands: CommandQueue,
         clock: Clock,
     ) -> None:
         self._identity = identity
@@ -54,12 +56,22 @@ class Triage:
         self._chats = chats
         self._facts = facts
         self._answering = answering
+        self._commands = commands
         self._clock = clock
 
     def new_burst(self, holding: bool) -> Burst:
         now = self._clock.server()
         kept_since = max(now - self._settings.now.keep_days * DAY, self._facts.forgotten_through.get() or 0)
         return Burst(self._clock.steady(), now, kept_since, holding)
+
+    def glimpse(self, said: Said) -> None:
+        """Looks at a message before it is stored, since a `/stop` must work even if it cannot be."""
+        if (
+            (command := self._command(said))
+            and command.is_stop
+            and said.message.sent_at >= self._identity.paired_at
+        ):
+            self._commands.expect_stop(said.message)
 
     def store(self, said: Said, burst: Burst) -> None:
         message = said.message
@@ -92,11 +104,13 @@ class Triage:
         self, said: Said, chat: Chat, queue: Waiting, addressed_by: AddressedBy | None, burst: Burst
     ) -> None:
         """Stores a message that nothing has stopped. It joins its queue, unless it answers the open question."""
-        command = self._command(said) if queue is Waiting.COMMAND_DUE else None
-        if command:  # Our own name could hold another command's word, so only the command is stored.
-            said = said._replace(message=said.message._replace(text=str(command)))
+        command, is_obeyed = self._command(said), queue is Waiting.COMMAND_DUE
+        if is_obeyed:  # Our own name could hold another command's word, so only the command is stored.
+            said = said._replace(message=said.message._replace(text=str(command), attachments=()))
         message = said.message
-        bearing = self._answering.bearing_of(said) if queue is Waiting.BATCHED else None
+        bearing = (
+            self._answering.bearing_of(said, self._directory.agent) if queue is Waiting.BATCHED else None
+        )
         is_answer = bearing is not None and bearing.is_answer
         standing = Reason.ANSWER if is_answer else queue
         # The answer to a question that is no context would mean nothing there.
@@ -104,11 +118,11 @@ class Triage:
         if not self._add(said, standing, addressed_by, burst, is_context):
             return
         if bearing:
-            self._answering.apply(bearing, message.id)
-        if not (chat.is_group or is_answer):
-            self._answering.withdraw_if_stop(message, burst.server_now)
+            self._answering.apply(bearing, message.id, burst.server_now)
+        if command and command.is_stop:
+            self._answering.stopped(chat.id, burst.server_now)
         # This takes effect now, as the next message may be in this burst.
-        if command and command.name == "/new":
+        if command and is_obeyed and command.name == "/new":
             self._facts.fresh_from(chat.id).put(self._history.last_n())
             dropped = self._history.drop_chatter(chat.id, Reason.STOPPED)
             burst.decisions += ((message_id, chat.id, Reason.STOPPED) for message_id in dropped)
@@ -179,14 +193,15 @@ class Triage:
             message.sent_at, addressed, now=burst.server_now, paired_at=identity.paired_at
         ):
             return old
-        if self._command(said):
+        if self._settings.now.runs_a_host and self._command(said):
             return Waiting.COMMAND_DUE
         if chat.is_group and burst.holding:
             return Waiting.HELD
         return gate.stopped_by(self._directory.settings_for(chat), addressed) or Waiting.BATCHED
 
     def _command(self, said: Said) -> Command | None:
-        if said.message.sender_id != self._identity.owner or not self._settings.now.runs_a_host:
+        if said.message.sender_id != self._identity.owner:
             return None
         known = WITH_PRESET if self._settings.now.preset else COMMANDS
-        return command_in(said.message, said.words, self._directory.agent, known)
+        is_live = self._commands.is_live(said.message.chat_id)
+        return command_in(said.message, said.words, self._directory.agent, known, is_live)

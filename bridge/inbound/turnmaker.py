@@ -10,7 +10,6 @@ from bridge.directory.directory import Directory
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.composer import Composer
 from bridge.inbound.surroundings import Surroundings
-from bridge.inbound.voice_notes import VoiceNotes
 from bridge.inbound.waking import Waking
 from bridge.rules.batch import is_addressed
 from bridge.rules.values import Chat, Stored
@@ -26,25 +25,21 @@ class TurnMaker:
 
     def __init__(
         self,
-        owner_chat: str,
         history: History,
         surroundings: Surroundings,
         directory: Directory,
         waking: Waking,
         files: Attachments,
-        voice_notes: VoiceNotes,
         composer: Composer,
         turns: Turns,
         clock: Clock,
         disk: Disk,
     ) -> None:
-        self._owner_chat = owner_chat
         self._history = history
         self._surroundings = surroundings
         self._directory = directory
         self._waking = waking
         self._files = files
-        self._voice_notes = voice_notes
         self._composer = composer
         self._turns = turns
         self._clock = clock
@@ -69,9 +64,12 @@ class TurnMaker:
         new = [stored.message for stored in batch]
         originals = [quoted[message.reply_to] for message in new if message.reply_to in quoted]
         originals.sort(key=lambda original: original.sent_at)
-        earlier, for_owner = [stored.message for stored in reversed(context)], chat.id == self._owner_chat
+        earlier, for_owner = (
+            [stored.message for stored in reversed(context)],
+            chat.id == self._directory.identity.owner_chat,
+        )
         async with self._files.fetched([*new, *originals], earlier, for_owner=for_owner):
-            await self._voice_notes.transcribe([*originals, *new], for_owner=for_owner)
+            await self._files.transcribe([*originals, *new], for_owner=for_owner)
             yield
 
     def _stage(self, chat_id: str, taken: list[Stored]) -> tuple[Path | None, list[Decided]]:

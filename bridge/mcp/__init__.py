@@ -1,4 +1,4 @@
-"""An MCP server for an agent that is already running. It only works the folders.
+"""The MCP server, for a preset's session or for an agent that is already running. It only works the folders.
 
-`server` speaks the protocol, `listing` describes the tools, and `tools` carries them out.
+`server` speaks the protocol, and `tools` describes the tools and carries them out.
 """

@@ -1,25 +1,27 @@
-"""Putting questions to the owner, one at a time."""
+"""What the bridge itself says to the owner: its notices, and questions one at a time."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from bridge.basics.clock import Clock
 from bridge.basics.ids import derived_id
 from bridge.basics.tasks import Tasks
 from bridge.clawchat.catchup import CatchUp
 from bridge.formats.receipt import Failure
 from bridge.outbound.delivery import Delivery
-from bridge.rules.answers import Form
+from bridge.rules.answers import Form, has_question_mark
 from bridge.store.disk import Disk
-from bridge.store.questions import UNSETTLED, Asked, Question, Questions, Stage
+from bridge.store.notices import Notices
+from bridge.store.questions import PAUSE_AFTER_DROP, UNSETTLED, Asked, Question, Questions, Stage
 from bridge.store.status import Status
 
-PAUSE_AFTER_DROP = 10  # A late answer to a question that has gone must not land on the next.
+log = logging.getLogger(__name__)
 GRACE = 0.5  # for an answer that was sent in time and is still on its way
 
 RUN_IS_WAITING = "The agent has a question too, which waits until you answer this one."
-QUOTE_IT = "If I say anything after this, quote this message in your reply."
+STILL_OPEN = "This is still open."
+QUOTE_IT = "To answer this, and not my last message, quote it in your reply."
 
 
 class Asker:
@@ -32,9 +34,9 @@ class Asker:
         self,
         questions: Questions,
         delivery: Delivery,
+        notices: Notices,
         catchup: CatchUp,
         status: Status,
-        clock: Clock,
         disk: Disk,
         tasks: Tasks,
     ) -> None:
@@ -42,7 +44,9 @@ class Asker:
         self._delivery = delivery
         self._catchup = catchup
         self._status = status
-        self._clock = clock
+        self._notices = notices
+
+        self._clock = catchup.clock
         self._disk = disk
         self._tasks = tasks
 
@@ -59,7 +63,7 @@ class Asker:
 
     async def result(self, question_id: str, on_shown: Callable[[], Awaitable[None]] | None = None) -> Asked:
         """Waits until the question is settled. `on_shown` is called once the owner can see it."""
-        asked, changes = partial(self._asked, question_id), self._questions.changes
+        asked, changes = partial(self._asked, question_id), self._questions.changes_to(question_id)
         await changes.until(lambda: asked().shown or asked().stage not in UNSETTLED)
         if on_shown and asked().stage in UNSETTLED:
             await on_shown()
@@ -84,6 +88,17 @@ class Asker:
             partial(self._questions.drop, question_id, Stage.WITHDRAWN, self._clock.server())
         )
 
+    async def bring_forward(self, last_words: str) -> None:
+        """Shows the open question again if a run has spoken since. If it ended by asking, a bare yes is unclear."""
+        questions = self._questions
+        await questions.changes.until(lambda: not ((it := questions.first()) and it.stage is Stage.SHOWING))
+        if (asked := questions.first()) and asked.shown and asked.shown.interrupted_at is not None:
+            is_unclear = has_question_mark(last_words)
+            because = f"{STILL_OPEN} {QUOTE_IT}" if is_unclear else STILL_OPEN
+            await self._disk.commit(
+                partial(questions.show_again, asked.question.id, because, must_quote=is_unclear)
+            )
+
     def _abandon(self, question_id: str) -> None:
         self._questions.drop(question_id, Stage.WITHDRAWN, self._clock.server())
         self._questions.collect(question_id)
@@ -95,7 +110,17 @@ class Asker:
 
     # Showing them
 
-    async def run(self) -> None:
+    async def keep_sending_notices(self) -> None:
+        """Sends each notice in order, and only then removes it from the queue."""
+        while True:
+            notice = await self._notices.oldest()
+            try:
+                await self._delivery.tell_owner(notice.id, notice.text, is_context=notice.is_context)
+            except Failure as failure:
+                log.warning("A notice to the owner was refused: %s", failure.code)
+            await self._disk.commit(partial(self._notices.remove, notice.id))
+
+    async def keep_asking(self) -> None:
         questions, named = self._questions, None
         while True:
             asked = questions.first()
@@ -112,7 +137,7 @@ class Asker:
                 await self._begin_showing(asked)
 
     async def _begin_showing(self, asked: Asked) -> None:
-        pause = self._questions.last_dropped_at() + PAUSE_AFTER_DROP - self._clock.server()
+        pause = self._questions.quiet_until() - self._clock.server()
         if not self._catchup.up_to_date:
             await self._catchup.changes.wait()
         elif 0 < pause <= PAUSE_AFTER_DROP and not asked.shown:
@@ -130,9 +155,7 @@ class Asker:
         """Sends the question. Each showing has message ids of its own, which a repeat after a crash reuses."""
         question = asked.question
         paragraphs = [asked.again_because, question.text, _how_to_answer(question.form)]
-        # The agent's reply to an ambiguous answer would make the next one ambiguous too.
-        if asked.again_because:
-            paragraphs.append(QUOTE_IT)
+
         is_context = asked.showings == 1 and not question.form.holds_up_agent
         try:
             message_ids, at = await self._delivery.tell_owner(
@@ -142,7 +165,8 @@ class Asker:
                 interrupts=False,
             )
         except Failure as failure:
-            await self._disk.commit(partial(self._questions.settle, question.id, Stage.UNSENT, failure.code))
+            unsent = (question.id, Stage.UNSENT, failure.code, None, self._clock.server())
+            await self._disk.commit(partial(self._questions.settle, *unsent))
             return
         earlier = asked.shown.message_ids if asked.shown else ()
         await self._disk.commit(

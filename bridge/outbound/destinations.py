@@ -89,12 +89,14 @@ class Destinations:
     async def chat_to_speak_in(self, job: Job) -> Chat:
         """Returns the job's chat, once any earlier request that named that chat in another way has gone."""
         chat_id = await self.chat_id(job.destination)
-        chat = self._chats.get(chat_id) or await self._identify(chat_id)
+        chat = await self.identify(chat_id)
         await self._queues.drain(chat, before=job.claim.id)
         return chat
 
-    async def _identify(self, chat_id: str) -> Chat:
-        """Finds out whether a chat that we have never seen is a group, since groups may be off."""
+    async def identify(self, chat_id: str) -> Chat:
+        """Returns a chat. If we have never seen it, it finds out whether it is a group, since groups may be off."""
+        if known := self._chats.get(chat_id):
+            return known
         room = self._directory.room(chat_id)
 
         async def attempt() -> Chat:

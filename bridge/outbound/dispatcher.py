@@ -1,37 +1,28 @@
 """Carrying out claimed requests, and writing their receipts."""
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bridge.basics.tasks import Tasks
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.http import Outage, Refusal
-from bridge.formats.receipt import Failure, Receipt
+from bridge.formats.receipt import Failure
 from bridge.formats.request import Request
+from bridge.outbound.consent import Consent
 from bridge.outbound.destinations import Destinations
-from bridge.outbound.job import Destination, Job
+from bridge.outbound.job import Destination, Handler, Job, as_failure, read_request
 from bridge.outbound.queues import Queues
-from bridge.outbound.recent_sends import RecentSends
-from bridge.outbound.refusals import as_failure
-from bridge.outbound.request_file import read_request
+from bridge.outbound.secrets import Secrets
 from bridge.store.claims import Claim, Claims
 from bridge.store.disk import Disk
-from bridge.turns.states import Move
-from bridge.turns.turns import Turns
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[[Any, Job], Awaitable[Receipt]]  # Each takes the class of request that it is listed under.
 
 KEPT_REQUESTS = 256
 KEPT_BYTES = 64 << 10
-FAILED_REPLY = {
-    "muted": Move.REPLY_MUTED,
-    "groups_off": Move.REPLY_GROUPS_OFF,
-    "not_member": Move.REPLY_LEFT_GROUP,
-}
 
 
 class Parsed(NamedTuple):
@@ -39,6 +30,10 @@ class Parsed(NamedTuple):
 
     request: Request
     destination: Destination
+
+    @property
+    def asks_first(self) -> bool:
+        return self.request.asks_first(self.destination.chat_id)
 
 
 class Dispatcher:
@@ -51,11 +46,11 @@ class Dispatcher:
     def __init__(
         self,
         handlers: Mapping[type[Request], Handler],
+        consent: Consent,
+        secrets: Secrets,
         queues: Queues,
         destinations: Destinations,
         claims: Claims,
-        recent_sends: RecentSends,
-        turns: Turns,
         connection: Connection,
         disk: Disk,
         tasks: Tasks,
@@ -64,8 +59,8 @@ class Dispatcher:
         self._queues = queues
         self._destinations = destinations
         self._claims = claims
-        self._recent_sends = recent_sends
-        self._turns = turns
+        self._consent = consent
+        self._secrets = secrets
         self._connection = connection
         self._disk = disk
         self._tasks = tasks
@@ -90,7 +85,8 @@ class Dispatcher:
         if isinstance(parsed, Parsed):
             request, destination = parsed
             name = request.queue or self._queues.name_among(destination.chat_id, destination.user_id)
-            self._recent_sends.queued(claim, request, destination)
+            if claim.is_approved or not parsed.asks_first:
+                self._queues.note_reply(claim, request, destination.chat_id)
         if size < KEPT_BYTES and len(self._kept) < KEPT_REQUESTS:
             self._kept[claim.id] = parsed
         if self._queues.append(name, claim):
@@ -102,29 +98,33 @@ class Dispatcher:
             if isinstance(parsed, Failure):
                 await self._fail(claim, parsed)
             else:
-                job = Job(claim, parsed.destination)
-                self._tasks.spawn(self._carry_out(parsed.request, job))
+                job = Job(claim, parsed.destination, parsed.request.run_in)
+                self._tasks.spawn(self._carry_out(parsed, job))
                 await job.left_queue()
             self._queues.advance(name)
 
-    async def _carry_out(self, request: Request, job: Job) -> None:
-        claim = job.claim
+    async def _carry_out(self, parsed: Parsed, job: Job) -> None:
+        claim, request = job.claim, self._secrets.in_request(parsed.request)
+        must_ask = parsed.asks_first and not claim.is_approved
         try:
-            if request.needs_connection:
+            if request.needs_connection or must_ask:
                 await self._connection.connected()
                 await self._disk.write(claim.sync)
-            receipt = await self._handlers[type(request)](request, job)
+            if must_ask:
+                await self._consent.obtain(request, job)
+                self.enqueue(claim, parsed)  # It has left its queue, and takes a new place at the end.
+            elif claim.is_approved and request.send_at:
+                self._queues.forget_reply(claim)
+                await self._consent.make_reminder(claim)
+            else:
+                receipt = await self._handlers[type(request)](request, job)
+                await self._disk.write(partial(self._claims.finish, claim, receipt))
+                log.info("Request %s (%s): %s", claim.id, request.action, receipt["status"])
         except (Failure, Outage, Refusal) as error:
-            failure = as_failure(error)
-            if job.turn and request.speech is not None and failure.code != "invalid_request":
-                await self._turns.move([job.turn.id], FAILED_REPLY.get(failure.code, Move.REPLY_FAILS))
-            await self._fail(claim, failure)
-        else:
-            await self._disk.write(partial(self._claims.finish, claim, receipt))
-            log.info("Request %s (%s): %s", claim.id, request.action, receipt["status"])
+            await self._fail(claim, as_failure(error))
         job.leave_queue()
 
     async def _fail(self, claim: Claim, failure: Failure) -> None:
-        self._recent_sends.failed(claim.id)
+        self._queues.forget_reply(claim)
         await self._disk.write(partial(self._claims.fail, claim, failure.receipt()))
         log.warning("Request %s failed: %s. It is in outbox/failed/.", claim.id, failure.code)

@@ -17,8 +17,8 @@ from bridge.config.home import is_json_name
 from bridge.formats.parsing import NotJson
 from bridge.formats.receipt import Failure
 from bridge.outbound.dispatcher import Dispatcher, Parsed
+from bridge.outbound.job import read_request
 from bridge.outbound.parked import Parked, ParkedFiles, Signature
-from bridge.outbound.request_file import read_request
 from bridge.outbound.watcher import LATENCY, Watcher
 from bridge.store.claims import Claims
 from bridge.store.disk import Disk
@@ -79,6 +79,10 @@ class Outbox:
                     await self.scan(self._parked.names if rescans % RESCANS_PER_FULL_LOOK == 0 else names)
                 next_due = min(rescan_at - time.monotonic(), self._parked.seconds_left)
                 await until(self._changed, max(next_due, LATENCY))
+
+    def look_again(self) -> None:
+        """Has the reminders checked now, as when the server's time has just become known."""
+        self._changed.set()
 
     def expect_request(self) -> None:
         """Looks very often for a moment, since a script can answer a turn within milliseconds.
@@ -153,7 +157,7 @@ class Outbox:
                 if parked is None:
                     log.warning("outbox/%s is not a plain file, so it is left alone.", one_line(name))
                 self._parked.put(name, Parked(signature))
-            elif parked is None or parked.signature != signature or parked.seconds_left <= 0:
+            elif parked is None or parked.signature != signature or self._parked.is_ready(parked):
                 ready.append((signature, name))
         return sorted(ready, key=lambda entry: (entry[0].mtime_ns, entry[1]))
 
@@ -171,8 +175,10 @@ class Outbox:
         try:
             parsed = self._dispatcher.with_destination(read_request(f"{self._folder}/{name}"))
             await self._finish_turn(parsed, written_at=signature.mtime_ns / 1e9)
-            if (send_at := parsed.request.send_at) and send_at > time.time():
-                self._parked.put(name, Parked(signature, until_wall=send_at))
+            if (send_at := parsed.request.send_at) and not (
+                parsed.asks_first or self._parked.is_due(send_at)
+            ):
+                self._parked.put(name, Parked(signature, send_at=send_at))
                 return
         except Failure as failure:
             if isinstance(failure, NotJson) and (parked is None or parked.signature != signature):
@@ -187,7 +193,7 @@ class Outbox:
 
     async def _finish_turn(self, parsed: Parsed, written_at: float) -> None:
         request, turn = parsed.request, parsed.destination.turn
-        if turn and request.is_reply:
+        if turn and request.is_reply and not parsed.asks_first:
             await self._turns.move_each({turn.id: Move.REPLY_SEEN}, asked_at=written_at)
         if turn and request.send_at:
             await self._turns.keep_until(turn.id, request.send_at)

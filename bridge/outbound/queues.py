@@ -1,18 +1,34 @@
-"""The order of claimed requests: one queue for each chat, so that no chat waits for another."""
+"""What is on its way to each chat: the order of its claimed requests, and what has been said during a run."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from bridge.basics.waiting import Changes
+from bridge.formats.request import Request
 from bridge.rules.values import Chat
 from bridge.store.claims import Claim
 
 
+class Reply(NamedTuple):
+    """A request that speaks in a watched chat, or passes on one of its turns."""
+
+    speech: str | None  # None for a silence marker
+    turn_id: str | None
+    from_run: bool  # whether that chat's own run wrote it
+
+
 class Queues:
-    """Holds the queues by name. A claim stays at the head of its queue while it is being carried out."""
+    """Holds one queue for each chat, so that no chat waits for another.
+
+    A claim stays at the head of its queue while it is being carried out.
+    """
 
     def __init__(self) -> None:
         self._queues: dict[str, deque[Claim]] = {}
         self._changes = Changes()
+        self._replies: dict[str, dict[str, Reply]] = {}  # by watched chat, and then by claim
 
     def name_among(self, *names: str | None) -> str:
         """Returns the one of a chat's names that has a queue, or else the first.
@@ -45,3 +61,27 @@ class Queues:
             return all(before is not None and head.id >= before for head in heads)
 
         await self._changes.until(is_drained, seconds)
+
+    # A run watches its chat, so that its answer is not sent a second time.
+
+    @contextmanager
+    def watching(self, chat_id: str) -> Iterator[None]:
+        self._replies[chat_id] = {}
+        try:
+            yield
+        finally:
+            del self._replies[chat_id]
+
+    def replies(self, chat_id: str) -> list[Reply]:
+        """Returns what has gone to the chat since the watch began, or is on its way."""
+        return list(self._replies.get(chat_id, {}).values())
+
+    def note_reply(self, claim: Claim, request: Request, chat_id: str | None) -> None:
+        if chat_id in self._replies and request.is_reply:
+            self._replies[chat_id][claim.id] = Reply(
+                request.speech, request.target.turn, request.run_in == chat_id
+            )
+
+    def forget_reply(self, claim: Claim) -> None:
+        for replies in self._replies.values():
+            replies.pop(claim.id, None)

@@ -4,21 +4,33 @@ A wrong "yes" can run a command on the owner's computer, so this is a security r
 not an answer: it is then an ordinary message, and the question stays open.
 """
 
+import re
 import unicodedata
+from collections.abc import Sequence
 from enum import Enum, auto
+from itertools import dropwhile
 from typing import NamedTuple
 
-from bridge.rules.commands import COMMANDS, parse
+from bridge.rules.commands import COMMANDS, COURTESIES, LONGEST, is_filler, parse
 from bridge.rules.values import Message
 
 READING_TIME = 1  # A message sent sooner than this after a question was meant for something else.
 
-YES = ("yes", "y", "ok", "allow", "/approve", "👍", "是", "好", "可以")
-NO = ("no", "n", "deny", "/deny", "👎", "不", "否", "不行")
-WIDER = ("always", "all")  # Only a tool's permission takes these.
+# fmt: off
+PHRASES = {
+    "yes": ("yes", "y", "yep", "yeah", "ok", "okay", "sure", "allow", "approve", "go ahead", "do it", "👍", "✅",
+            "是", "是的", "好", "好的", "可以", "行", "同意", "允许", "确认"),
+    "no": ("no", "n", "nope", "deny", "don't", "dont", "👎", "❌",
+           "不", "否", "不行", "不要", "不可以", "不同意", "拒绝"),
+    "always": ("always", "总是"),
+    "all": ("all", "全部"),
+}
+# fmt: on
+WIDER = ("always", "all")  # Only a tool's permission takes these, alone or after a yes.
 
-_SIGNS = "#%&*@"  # Unicode counts these as punctuation, but they change what a word means.
+_QUESTION_MARK = re.compile("[?\uff1f\ufe56\ufe16¿؟‽⸮⁇⁈⁉❓❔\u037e\u055e]")
 _EMOJI_MODIFIERS = dict.fromkeys((0xFE0F, 0x20E3, *range(0x1F3FB, 0x1F400)))  # 1️⃣ is 1, and 👍🏽 is 👍.
+_APOSTROPHE = re.compile("(?<=[a-z])['\u2018\u2019\u02bc](?=[a-z])")
 
 
 class Form(NamedTuple):
@@ -68,15 +80,20 @@ class Judgement(NamedTuple):
 NO_EFFECT = Judgement(Effect.NONE)
 
 
-def judge(message: Message, form: Form, shown: Shown, *, owner: str, owner_chat: str) -> Judgement:
+def judge(
+    message: Message, words: str, form: Form, shown: Shown, *, owner: str, owner_chat: str
+) -> Judgement:
+    """Judges a message. `words` is its text without any mention of us."""
     if message.sender_id != owner or message.chat_id != owner_chat:
         return NO_EFFECT
-    if not shown.at <= message.sent_at <= shown.lapses_at or parse(message.text, COMMANDS):
+    if not shown.at <= message.sent_at <= shown.lapses_at or parse(words, COMMANDS):
         return NO_EFFECT
     quotes_another = message.reply_to is not None and message.reply_to not in shown.message_ids
-    answer = None if message.attachments or quotes_another else answer_in(message.text, form)
+    answer = None if message.attachments or quotes_another else answer_in(words, form)
     if answer is None:
         return Judgement(Effect.REFUSES) if form.holds_up_agent else NO_EFFECT
+    if form.free_text and answer not in form.choices:
+        answer = message.text.strip()
     if message.sent_at < (shown.at if message.reply_to else shown.bare_from) + READING_TIME:
         return NO_EFFECT
     if not message.reply_to and shown.interrupted_at is not None and message.sent_at >= shown.interrupted_at:
@@ -85,32 +102,59 @@ def judge(message: Message, form: Form, shown: Shown, *, owner: str, owner_chat:
 
 
 def answer_in(text: str, form: Form) -> str | None:
-    """Returns the answer that the whole of this text spells, or None."""
+    """Returns the answer that the whole of this text spells, or None. Someone who asks has not decided."""
+    is_decided = len(text) <= LONGEST and not has_question_mark(text)
     if form.is_plain:
-        word = _bare(text)
-        if form.is_permission and word in WIDER:
-            return word
-        return "yes" if word in YES else "no" if word in NO else None
-    # A choice's own text comes before a number, since a choice can be a number. "C#" must not pass for "C".
-    for tidy in (_folded, _bare):
-        matches = [choice for choice in form.choices if tidy(choice) == tidy(text) != ""]
+        return _verdict(text, form.is_permission) if is_decided else None
+    choice = _choice(text, form.choices) if is_decided else None
+    return choice or ((text.strip() or None) if form.free_text else None)
+
+
+def has_question_mark(text: str) -> bool:
+    return bool(_QUESTION_MARK.search(text))
+
+
+def _any_of(phrases: Sequence[str]) -> str:
+    """Returns a pattern for one phrase. Chinese puts no space between words, and an emoji needs none."""
+    longest_first = sorted(phrases, key=len, reverse=True)
+    return "|".join(rf"(?<![a-z0-9']){it}(?![a-z0-9'])" if it.isascii() else it for it in longest_first)
+
+
+_COURTESY = re.compile(_any_of(COURTESIES))
+_PHRASE = re.compile(_any_of([phrase for row in PHRASES.values() for phrase in row]))
+_ROW_OF = {phrase: answer for answer, row in PHRASES.items() for phrase in row}
+
+
+def _verdict(text: str, is_permission: bool) -> str | None:
+    """Returns the row that all the phrases are from, if there is nothing else in the text."""
+    pieces = _APOSTROPHE.split(_folded(text))
+    spaced = "'".join("".join(" " if is_filler(it) else it for it in piece) for piece in pieces)
+    left = " ".join(_COURTESY.sub(" ", spaced).split())
+    if _PHRASE.sub("", left).strip():
+        return None
+    rows = [_ROW_OF[phrase] for phrase in _PHRASE.findall(left)]
+    if is_permission and rows and rows[-1] in WIDER:
+        return rows[-1] if set(dropwhile("yes".__eq__, rows)) == {rows[-1]} else None
+    return rows[0] if set(rows) in ({"yes"}, {"no"}) else None
+
+
+def _choice(text: str, choices: Sequence[str]) -> str | None:
+    """A choice's own text comes before a number, since a choice can be a number. "C#" must not pass for "C"."""
+    typed = _folded(text)
+    polite = _trimmed(_COURTESY.sub("", typed))
+    for tidy, wanted in ((str, typed), (_trimmed, _trimmed(typed)), (_trimmed, polite)):
+        matches = [choice for choice in choices if tidy(_folded(choice)) == wanted != ""]
         if len(matches) == 1:
             return matches[0]
-    numbered = {str(number): choice for number, choice in enumerate(form.choices, 1)}
-    return numbered.get(_bare(text)) or ((text.strip() or None) if form.free_text else None)
+    return {str(number): choice for number, choice in enumerate(choices, 1)}.get(polite)
 
 
 def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()) if len(text) <= 1000 else ""
+    return " ".join(unicodedata.normalize("NFKC", text.translate(_EMOJI_MODIFIERS)).casefold().split())
 
 
-def _bare(text: str) -> str:
-    """Returns the text in lower case, without its closing punctuation or an emoji's skin tone."""
-    word = _folded(text).translate(_EMOJI_MODIFIERS)
-    while word and _is_closing(word[-1]):
-        word = word[:-1]
-    return word
-
-
-def _is_closing(letter: str) -> bool:
-    return letter in " ~" or (unicodedata.category(letter).startswith("P") and letter not in _SIGNS)
+def _trimmed(text: str) -> str:
+    """Returns the text without its closing punctuation. An opening sign can matter, as in "-1" or ".env"."""
+    while text and is_filler(text[-1]) and text[-1] != "*":
+        text = text[:-1]
+    return text.lstrip(" ,")

@@ -1,10 +1,22 @@
-"""Recognises the owner's commands to the bridge."""
+"""Recognises the owner's commands to the bridge, as people type them."""
 
+import re
+import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from bridge.rules import names
 from bridge.rules.values import EVERYONE, Agent, Message
+
+LONGEST = 1000
+DROPPED = (
+    "(and more)"  # This is stored in place of the words that a command drops, so that they reach no model.
+)
+COURTESIES = ("please", "thanks", "thank you", "请", "吧", "谢谢")
+
+_SIGNS = "#%&@"  # Unicode counts these as punctuation, but they change what a word means.
+_NAME = re.compile(r"[/／]([A-Za-z\uff21-\uff3a\uff41-\uff5a]+)")
+_BARE_STOP = re.compile("(?:{0})*(?:stop|停止)+(?:{0})*".format("|".join(COURTESIES).replace(" ", "")))
 
 
 class Usage(NamedTuple):
@@ -12,10 +24,11 @@ class Usage(NamedTuple):
 
     summary: str
     argument: str = ""
+    drops_words: bool = False  # It counts whatever follows it.
 
 
 COMMANDS = {
-    "/stop": Usage("End this chat's run, and discard its turns"),
+    "/stop": Usage("End this chat's run, and discard its turns", drops_words=True),
     "/new": Usage("Start a new session in this chat"),
     "/retry": Usage("Run the failed turns again"),
     "/status": Usage("Show what is running and waiting"),
@@ -44,29 +57,54 @@ class Command(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name} {self.argument}".strip()
 
+    @property
+    def is_stop(self) -> bool:
+        return self.name == "/stop"
+
 
 def command_in(
-    message: Message, words: str, agent: Agent, known: Mapping[str, Usage] = COMMANDS
+    message: Message, words: str, agent: Agent, known: Mapping[str, Usage] = COMMANDS, is_live: bool = False
 ) -> Command | None:
-    """Returns the command, if the owner's message is a command and nothing else, after any mention of us.
+    """Returns the command that the owner's message gives, after any mention of us.
 
-    `words` is the message's text without its real mentions.
+    `words` is the message's text without its real mentions. During a live run a bare "stop" counts too, since
+    it would otherwise wait for the model's next step.
     """
-    if message.attachments or not set(message.mentions) <= {agent.id, EVERYONE} or len(words) > 1000:
+    if not set(message.mentions) <= {agent.id, EVERYONE}:
         return None
-    line = words.strip()
-    for name in names.as_typed(agent.name):
-        if names.key(line).startswith(f"@{names.key(name)}") and (
-            found := parse(line[len(name) + 1 :], known)
-        ):
-            return found
-    return parse(line, known)
+    line = without_name(words[: LONGEST + 1], agent)
+    command = parse(line, known)
+    if is_live and _BARE_STOP.fullmatch("".join(it for it in line.casefold() if not is_filler(it))):
+        command = Command("/stop")
+    if command and message.attachments:
+        return command._replace(argument=DROPPED) if known[command.name].drops_words else None
+    return command
 
 
 def parse(line: str, known: Mapping[str, Usage]) -> Command | None:
-    name, *rest = line.split(maxsplit=1) or [""]
-    command = Command(name.lower(), rest[0].strip() if rest else "")
-    usage = known.get(command.name)
-    if usage is None or "\n" in command.argument or (command.argument and not usage.argument):
+    """Reads a command. Its name may have a full-width slash and closing punctuation, and an argument keeps its own."""
+    if not (found := _NAME.match(line := line.strip())):
         return None
-    return command
+    name, rest = "/" + unicodedata.normalize("NFKC", found[1]).lower(), line[found.end() :]
+    attached = rest.split(maxsplit=1)[0] if rest[:1].strip() else ""
+    if (usage := known.get(name)) is None or re.match(r"[-./_]?[A-Za-z0-9]", attached):
+        return None  # It is a longer word or a path, such as /stop-server.
+    has_more = not all(map(is_filler, rest))
+    if usage.drops_words:
+        return Command(name, DROPPED if has_more else "")
+    argument = rest[len(attached) :].strip() if has_more or usage.argument else ""
+    is_clean = all(map(is_filler, attached)) and "\n" not in argument and len(line) <= LONGEST
+    return Command(name, argument) if is_clean and (usage.argument or not argument) else None
+
+
+def without_name(words: str, agent: Agent) -> str:
+    """Returns the words without any `@Name` of ours that was only typed."""
+    for start, end, _ in reversed(list(names.find(words, names.as_typed(agent.name)))):
+        words = words[:start] + words[end:]
+    return words.strip()
+
+
+def is_filler(letter: str) -> bool:
+    """Returns whether a character is white space or plain punctuation."""
+    is_punctuation = unicodedata.category(letter).startswith("P") and letter not in _SIGNS
+    return is_punctuation or letter.isspace() or letter in "~～"

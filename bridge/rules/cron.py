@@ -8,7 +8,7 @@ from datetime import UTC, datetime, time, tzinfo
 from cronsim import CronSim, CronSimError
 
 from bridge.basics.clock import DAY
-from bridge.rules.permissions import code_block
+from bridge.rules.showing import code_block, time_in_words
 
 TIMES_SHOWN = 3
 
@@ -30,12 +30,8 @@ def next_after(cron: str, moment: float, zone: tzinfo | None) -> float | None:
     return next(times_after(cron, moment, zone), None)
 
 
-def in_words(moment: float, zone: tzinfo | None) -> str:
-    return f"{datetime.fromtimestamp(moment).astimezone(zone):%a %Y-%m-%d %H:%M %Z}"
-
-
 def question_for_once(text: str, at: float, zone: tzinfo | None) -> str:
-    return f"Shall I run this once, on {in_words(at, zone)}, as if you had sent it?\n{code_block(text)}"
+    return f"Shall I run this once, on {time_in_words(at, zone)}, as if you had sent it?\n{code_block(text)}"
 
 
 def question_for(text: str, cron: str, now: float, zone: tzinfo | None) -> str:
@@ -56,6 +52,6 @@ def question_for(text: str, cron: str, now: float, zone: tzinfo | None) -> str:
         "Shall I run this on a schedule, as if you had sent it?",
         code_block(text),
         f"When: {CronSim(cron, datetime.fromtimestamp(now)).explain()}. That is about {often}. The next times:",
-        *(f"- {in_words(due, zone)}" for due in times),
+        *(f"- {time_in_words(due, zone)}" for due in times),
     ]
     return "\n".join(lines)

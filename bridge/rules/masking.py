@@ -1,26 +1,44 @@
-"""Keeps keys and passwords out of what the bridge quotes to the owner, which passes through ClawChat."""
+"""Keeps keys and passwords out of a run's words, which pass through ClawChat."""
 
 import re
 from collections.abc import Iterable, Mapping
 
-MASK = "***"
-SHORTEST = 8
+SHORTEST = 16
+SHORTEST_IN_FAILURE = 8
+FAILURE_MASK = "***"
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+_ONE_WORD = re.compile(r"[A-Za-z0-9_+/=.-]+")
 
 
-def secrets_in(variables: Mapping[str, str | None]) -> set[str]:
-    values = (value.strip() for name, value in variables.items() if value and _SECRET_NAME.search(name))
-    return {value for value in values if len(value) >= SHORTEST}
+def secrets_in(variables: Mapping[str, str | None]) -> dict[str, str]:
+    """Returns the name of each secret, by its value. The agent can write a `.env`, so an odd name is not shown."""
+    return {
+        value.strip(): name if re.fullmatch(r"\w{1,64}", name, re.ASCII) else "SECRET"
+        for name, value in variables.items()
+        if value and _SECRET_NAME.search(name) and len(value.strip()) >= SHORTEST_IN_FAILURE
+    }
 
 
-def masked(text: str, secrets: Iterable[str]) -> str:
-    """Masks each secret. The text may be the end of a longer one, so a secret's tail at its start is masked too."""
+def masked(text: str, secrets: Mapping[str, str], *, in_question: bool = False) -> str:
+    """Puts `<$NAME>` in place of each long secret.
+
+    In a question only a secret that is one plain word is masked, so that no mask can hide a command.
+    """
+    wanted = [it for it in secrets if len(it) >= SHORTEST and (not in_question or _ONE_WORD.fullmatch(it))]
+    if not wanted:
+        return text
+    pattern = "|".join(map(re.escape, sorted(wanted, key=len, reverse=True)))
+    return re.sub(pattern, lambda found: f"<${secrets[found[0]]}>", text)
+
+
+def masked_failure(text: str, secrets: Iterable[str]) -> str:
+    """Masks every secret. The text may be the end of a longer one, so a secret's tail at its start is masked too."""
     longest_first = sorted(secrets, key=len, reverse=True)
     for secret in longest_first:
-        text = text.replace(secret, MASK)
+        text = text.replace(secret, FAILURE_MASK)
     for secret in longest_first:
-        tails = (secret[start:] for start in range(1, len(secret) - SHORTEST + 1))
+        tails = (secret[start:] for start in range(1, len(secret) - SHORTEST_IN_FAILURE + 1))
         if tail := next(filter(text.startswith, tails), None):
-            return MASK + text[len(tail) :]
+            return FAILURE_MASK + text[len(tail) :]
     return text

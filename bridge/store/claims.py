@@ -55,6 +55,16 @@ class Claim:
         """Whether the server has been asked. If so, the request goes on to its end, whatever has changed."""
         return any(key.startswith("call ") for key in self.journal)
 
+    @property
+    def is_approved(self) -> bool:
+        """Whether the owner was shown the request, and said yes."""
+        return "approved" in self.journal
+
+    @property
+    def shown_files(self) -> list[str] | None:
+        """The checksums of the request's files as they were when the owner was asked."""
+        return self.journal.get("shown_files")
+
     def call_note(self, step: str) -> CallNote:
         return CallNote(**self.journal.get(f"call {step}", {}))
 
@@ -129,6 +139,21 @@ class Claims:
     def finish(self, claim: Claim, receipt: Receipt) -> None:
         claim.write_receipt(receipt)
         Path(claim.path).unlink(missing_ok=True)  # Without its journal, the request would start again.
+        self._drop(claim)
+
+    def hand_back(self, claim: Claim, request: bytes) -> None:
+        """Returns a request to `outbox/` with new content. It moves by a rename, so it is never in both places."""
+        if os.path.exists(claim.path):
+            written = os.stat(claim.path)
+            files.publish(Path(claim.path), request, self._home.scratch)
+            os.utime(claim.path, ns=(written.st_atime_ns, written.st_mtime_ns))
+            is_taken = claim.journal.get("superseded") or os.path.lexists(self._home.outbox / claim.name)
+            if not claim.journal.get("superseded"):
+                self._clear_receipt(claim.name)
+            files.move(Path(claim.path), self._home.outbox / (f"{claim.id}.json" if is_taken else claim.name))
+        self._drop(claim)
+
+    def _drop(self, claim: Claim) -> None:
         with contextlib.suppress(FileNotFoundError):
             if claim.journal:
                 Path(claim.folder, JOURNAL).unlink(missing_ok=True)

@@ -26,20 +26,20 @@ class Disk:
 
     def __init__(self, home: Home, database: Database, status: Status) -> None:
         self._home = home
-        self._database = database
+        self.database = database
         self._status = status
         self._stuck = 0
 
     async def commit(self, change: Callable[[], T]) -> T:
         """Makes a change to the database in one transaction, and waits until it is on the disk."""
-        return await self.write(lambda: self._database.commit(change))
+        return await self.write(lambda: self.database.commit(change))
 
     async def commit_unsynced(self, change: Callable[[], T]) -> T:
         """Commits without waiting for the disk. Call `sync` before anything relies on surviving a power cut."""
-        return await self.write(lambda: self._database.commit_unsynced(change))
+        return await self.write(lambda: self.database.commit_unsynced(change))
 
     async def sync(self) -> None:
-        await self.write(self._database.sync)
+        await self.write(self.database.sync)
 
     async def write(self, step: Callable[[], T]) -> T:
         """Runs a step that writes files. An error that waiting cannot cure is a bug, and is raised."""

@@ -71,6 +71,8 @@ class Facts:
         self.group_settings = Fact(sql, "group_settings", _group_settings)
         # The id of the pairing whose owner has been greeted.
         self.greeted = Fact[str](sql, "greeted", str)
+        # Set once the two folders have been made private, so that a later chmod stands.
+        self.made_private = Fact[bool](sql, "made_private", bool)
         # When the newest message that retention has deleted was sent.
         self.forgotten_through = Fact[float](sql, "forgotten_through", float)
         # The last `history.truncated` that the owner was told of.

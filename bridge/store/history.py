@@ -243,12 +243,11 @@ class History:
                    GROUP BY sender_id"""
         return dict(self._sql.execute(query, (chat_id, n)))
 
-    def last_spoke_at(self, chat_id: str) -> float:
-        """Returns when we last said something there that is context, on the steady clock."""
-        query = """SELECT arrived_at FROM messages INDEXED BY own WHERE chat_id = ? AND reason = 'own'
-                   AND text IS NOT NULL ORDER BY n DESC LIMIT 1"""
-        row = self._sql.execute(query, (chat_id,)).fetchone()
-        return float(row[0]) if row else 0
+    def last_spoken(self, chat_id: str) -> Stored | None:
+        """Returns the last thing that we said there and that is context."""
+        query = f"""{_SELECT} INDEXED BY own WHERE chat_id = ? AND reason = 'own' AND text IS NOT NULL
+                    ORDER BY n DESC LIMIT 1"""
+        return next(iter(self._many(query, chat_id)), None)
 
     def sent_at(self, message_id: str) -> float:
         return float(

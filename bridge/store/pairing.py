@@ -81,7 +81,7 @@ def require(home: Home, base_url: str) -> Pairing:
     if pairing.base_url != base_url:
         raise NeedsPerson(
             f"{home.root} is paired with {pairing.base_url}, not {base_url}. "
-            "Set CLAW_BASE_URL back, or pair with the new server: claw-bridge pair CODE"
+            "Set CLAW_BASE_URL back, or pair with the new server: claw-bridge pair CODE --new-agent"
         )
     return pairing
 

@@ -3,6 +3,7 @@
 import json
 import math
 import sqlite3
+from collections import defaultdict
 from collections.abc import Container
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -26,6 +27,10 @@ class Stage(StrEnum):
     WITHDRAWN = "withdrawn"
     UNSENT = "unsent"  # The server would not take it.
 
+
+MOST_WAITING = 1000
+PAUSE_AFTER_ANSWER = 2  # A yes that is sent twice must not land on the next question.
+PAUSE_AFTER_DROP = 10  # Nor must a late answer to a question that has gone.
 
 UNSETTLED = (Stage.WAITING, Stage.SHOWING, Stage.OPEN)
 _IS_UNSETTLED = "stage IN ('waiting', 'showing', 'open')"
@@ -62,13 +67,17 @@ _SELECT = """SELECT id, text, form, timeout, from_run, stage, showings, again_be
 
 
 class Questions:
-    """Reads and writes the table of questions, and announces every change to it."""
+    """Reads and writes the table of questions, and announces every change to it.
+
+    Each asker hears only of its own question, so a thousand that wait do not all wake at every change.
+    """
 
     def __init__(self, database: Database, notices: Notices) -> None:
         self._database = database
         self._sql: sqlite3.Connection = database.sql
         self._notices = notices
         self.changes = Changes()
+        self._changes_to: defaultdict[str, Changes] = defaultdict(Changes)
 
     # Looking
 
@@ -81,64 +90,73 @@ class Questions:
         row = self._sql.execute(f"{_SELECT} WHERE NOT collected ORDER BY n LIMIT 1").fetchone()
         return _asked(row) if row else None
 
-    def unsettled(self) -> list[Asked]:
-        rows = self._sql.execute(f"{_SELECT} WHERE NOT collected AND {_IS_UNSETTLED} ORDER BY n")
-        return [_asked(row) for row in rows]
+    def waiting(self) -> int:
+        query = f"SELECT count(*) FROM questions WHERE NOT collected AND {_IS_UNSETTLED}"
+        return int(self._sql.execute(query).fetchone()[0])
 
-    def last_dropped_at(self) -> float:
-        """Returns when a question that the owner had seen last lapsed or was withdrawn."""
-        return float(self._sql.execute("SELECT max(dropped_at) FROM questions").fetchone()[0] or 0)
+    def is_run_waiting(self, since: float) -> bool:
+        """Returns whether a question that a run has asked since then is unsettled."""
+        query = (
+            f"SELECT 1 FROM questions WHERE NOT collected AND {_IS_UNSETTLED} AND from_run AND asked_at >= ?"
+        )
+        return self._sql.execute(query, (since,)).fetchone() is not None
+
+    def quiet_until(self) -> float:
+        """Returns the time before which no new question is shown."""
+        query = "SELECT max(quiet_until) FROM questions WHERE quiet_until IS NOT NULL"
+        return float(self._sql.execute(query).fetchone()[0] or 0)
+
+    def changes_to(self, question_id: str) -> Changes:
+        return self._changes_to[question_id]
 
     # Asking and showing
 
     def add(self, question: Question, now: float) -> None:
         """Stores a question, unless it is here already from before a restart."""
-        form = json.dumps(question.form)
-        self._change(
-            "INSERT OR IGNORE INTO questions (id, text, form, timeout, from_run, asked_at) VALUES (?, ?, ?, ?, ?, ?)",
-            *(question.id, question.text, form, question.timeout, question.from_run, now),
-        )
+        query = """INSERT OR IGNORE INTO questions (id, text, form, timeout, from_run, asked_at)
+                   VALUES (?, ?, ?, ?, ?, ?)"""
+        self._sql.execute(query, (*question[:2], json.dumps(question.form), *question[3:], now))
+        self.changes.announce()
 
-    def show_again(self, question_id: str, because: str) -> None:
-        self._change(
-            "UPDATE questions SET again_because = ? WHERE id = ? AND stage = 'open'", because, question_id
-        )
+    def show_again(self, question_id: str, because: str, *, must_quote: bool = False) -> None:
+        """Has an open question shown once more. With `must_quote`, a bare answer still does not count after that."""
+        self._update(question_id, "again_because = ?, must_quote = ?", "stage = 'open'", because, must_quote)
 
     def begin_showing(self, question_id: str) -> None:
         """Notes that a showing starts. If we had said something since the last, no bare answer counts meanwhile."""
-        self._change(
-            """UPDATE questions SET stage = 'showing', showings = showings + 1, interrupted_at = NULL,
-               bare_from = CASE WHEN interrupted_at IS NULL THEN bare_from END
-               WHERE id = ? AND stage IN ('waiting', 'open')""",
+        self._update(
             question_id,
+            """stage = 'showing', showings = showings + 1,
+               interrupted_at = CASE WHEN must_quote THEN interrupted_at END,
+               bare_from = CASE WHEN interrupted_at IS NULL OR must_quote THEN bare_from END""",
+            "stage IN ('waiting', 'open')",
         )
 
     def end_showing(self, question_id: str, message_ids: list[str], at: float) -> None:
-        self._change(
-            """UPDATE questions SET stage = 'open', again_because = NULL, message_ids = ?1,
-               shown_at = coalesce(shown_at, ?2), bare_from = coalesce(bare_from, ?2)
-               WHERE id = ?3 AND stage = 'showing'""",
-            *(json.dumps(message_ids), at, question_id),
+        self._update(
+            question_id,
+            """stage = 'open', again_because = NULL, message_ids = ?,
+               shown_at = coalesce(shown_at, ?), bare_from = coalesce(bare_from, ?)""",
+            "stage = 'showing'",
+            *(json.dumps(message_ids), at, at),
         )
 
     def interrupt(self, at: float) -> None:
         """Notes that we are about to say something else in the owner's chat, which a bare answer could be for."""
-        self._change(
-            """UPDATE questions SET interrupted_at = coalesce(interrupted_at, ?)
-               WHERE NOT collected AND stage IN ('showing', 'open')""",
-            at,
-        )
+        if asked := self.first():
+            change = "interrupted_at = coalesce(interrupted_at, ?)"
+            self._update(asked.question.id, change, "stage IN ('showing', 'open')", at)
 
     # Settling
 
-    def settle(self, question_id: str, stage: Stage, answer: str, message_id: str | None = None) -> None:
-        query = f"UPDATE questions SET stage = ?, answer = ?, answer_id = ? WHERE id = ? AND {_IS_UNSETTLED}"
-        self._change(query, stage.value, answer, message_id, question_id)
+    def settle(self, question_id: str, stage: Stage, answer: str, message_id: str | None, now: float) -> None:
+        change = "stage = ?, answer = ?, answer_id = ?, quiet_until = ?"
+        self._update(question_id, change, _IS_UNSETTLED, stage, answer, message_id, now + PAUSE_AFTER_ANSWER)
 
     def take_back_answer(self, message_id: str) -> None:
         """Opens a question again if its answer has been recalled before anyone acted on it."""
-        query = "UPDATE questions SET stage = 'open', answer = NULL, answer_id = NULL"
-        self._change(f"{query} WHERE NOT collected AND answer_id = ?", message_id)
+        if (asked := self.first()) and asked.answer_id == message_id:
+            self._update(asked.question.id, "stage = 'open', answer = NULL, answer_id = NULL")
 
     def drop(self, question_id: str, stage: Stage, now: float) -> None:
         """Ends a question without an answer, and tells the owner if they may have seen it."""
@@ -146,25 +164,34 @@ class Questions:
         def record() -> None:
             asked = self.get(question_id)
             if asked and asked.stage in UNSETTLED:
-                self.settle(question_id, stage, "")
+                quiet_until = now + PAUSE_AFTER_DROP if asked.showings else None
+                self._update(question_id, "stage = ?, quiet_until = ?", "1", stage, quiet_until)
                 if asked.showings:
-                    self._change("UPDATE questions SET dropped_at = ? WHERE id = ?", now, question_id)
                     how = "has lapsed" if stage is Stage.EXPIRED else "is withdrawn"
                     self._notices.add(f"This question {how}: {asked.question.brief}", is_context=False)
 
         self._database.commit(record)
 
     def withdraw_all(self, now: float) -> None:
-        for asked in self.unsettled():
-            self.drop(asked.question.id, Stage.WITHDRAWN, now)
+        """Withdraws every question. An answer that nobody has acted on yet is void too, unless it was no."""
+        if (
+            (asked := self.first())
+            and asked.stage is Stage.ANSWERED
+            and asked.answer != "no"
+            and asked.answer_id
+        ):
+            self.take_back_answer(asked.answer_id)
+        for question_id in self._uncollected():
+            self.drop(question_id, Stage.WITHDRAWN, now)
 
     def collect(self, question_id: str) -> None:
         """Notes that the asker has the result, which makes it final and lets the next question be shown."""
-        self._change("UPDATE questions SET collected = 1 WHERE id = ?", question_id)
+        self._update(question_id, "collected = 1")
+        self._changes_to.pop(question_id, None)
 
     def abandon_except(self, question_ids: Container[str], now: float) -> None:
         """Withdraws the questions that nobody waits for after a restart, such as a tool's permission."""
-        for (question_id,) in self._sql.execute("SELECT id FROM questions WHERE NOT collected").fetchall():
+        for question_id in self._uncollected():
             if question_id not in question_ids:
                 self.drop(question_id, Stage.WITHDRAWN, now)
                 self.collect(question_id)
@@ -172,27 +199,23 @@ class Questions:
     def expire(self, before: float) -> None:
         self._sql.execute("DELETE FROM questions WHERE collected AND asked_at + timeout < ?", (before,))
 
-    def _change(self, query: str, *values: object) -> None:
-        if self._sql.execute(query, values).rowcount:
+    def _uncollected(self) -> list[str]:
+        return [
+            row[0] for row in self._sql.execute("SELECT id FROM questions WHERE NOT collected ORDER BY n")
+        ]
+
+    def _update(self, question_id: str, change: str, condition: str = "1", *values: object) -> None:
+        query = f"UPDATE questions SET {change} WHERE {condition} AND id = ?"
+        if self._sql.execute(query, (*values, question_id)).rowcount:
             self.changes.announce()
+            if question_id in self._changes_to:
+                self._changes_to[question_id].announce()
 
 
 def _asked(row: Any) -> Asked:
-    (
-        question_id,
-        text,
-        form,
-        timeout,
-        from_run,
-        stage,
-        showings,
-        again_because,
-        *showing,
-        answer,
-        answer_id,
-    ) = row
+    question_id, text, form, timeout, from_run, stage, showings, again_because = row[:8]
+    message_ids, at, bare_from, interrupted_at, answer, answer_id = row[8:]
     choices, *flags = json.loads(form)
-    message_ids, at, bare_from, interrupted_at = showing
     shown = None
     if at is not None:
         shown = Shown(

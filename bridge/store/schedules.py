@@ -1,9 +1,12 @@
 """The schedules that the owner has agreed to."""
 
 import sqlite3
+from datetime import tzinfo
 from typing import NamedTuple
 
 from bridge.basics.waiting import Changes
+
+MOST_SCHEDULES = 1000
 
 
 class Schedule(NamedTuple):
@@ -16,6 +19,15 @@ class Schedule(NamedTuple):
     through: float
     last_due: float = 0
     last_turn: str | None = None
+    due: float | None = None  # the next time, which may be in the past
+
+    def with_due(self, zone: tzinfo | None) -> "Schedule":
+        """Returns the schedule with its next time worked out, in that zone."""
+        if not self.cron:
+            return self._replace(due=self.at)
+        from bridge.rules import cron  # A bridge with no schedule does not load cronsim.
+
+        return self._replace(due=cron.next_after(self.cron, self.through, zone))
 
 
 _COLUMNS = ", ".join(Schedule._fields)
@@ -33,7 +45,7 @@ class Schedules:
 
     def add(self, schedule: Schedule) -> None:
         self._sql.execute(
-            f"INSERT OR IGNORE INTO schedules ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", schedule
+            f"INSERT OR IGNORE INTO schedules ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", schedule
         )
         self.changes.announce()
 
@@ -41,9 +53,19 @@ class Schedules:
         rows = self._sql.execute(f"SELECT {_COLUMNS} FROM schedules WHERE text IS NOT NULL ORDER BY id")
         return list(map(Schedule._make, rows))
 
+    def count_except(self, schedule_id: str) -> int:
+        query = "SELECT count(*) FROM schedules INDEXED BY due WHERE text IS NOT NULL AND id != ?"
+        return int(self._sql.execute(query, (schedule_id,)).fetchone()[0])
+
+    def soonest(self) -> Schedule | None:
+        query = f"SELECT {_COLUMNS} FROM schedules WHERE text IS NOT NULL AND due IS NOT NULL ORDER BY due LIMIT 1"
+        row = self._sql.execute(query).fetchone()
+        return Schedule._make(row) if row else None
+
     def advance(self, schedule: Schedule) -> None:
         self._sql.execute(
-            "UPDATE schedules SET through = :through, last_due = :last_due, last_turn = :last_turn WHERE id = :id",
+            """UPDATE schedules SET through = :through, last_due = :last_due, last_turn = :last_turn, due = :due
+               WHERE id = :id""",
             schedule._asdict(),
         )
 

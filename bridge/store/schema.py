@@ -114,4 +114,13 @@ MIGRATIONS = [
         last_turn TEXT
     );
     """,
+    """
+    ALTER TABLE questions RENAME COLUMN dropped_at TO quiet_until;
+    UPDATE questions SET quiet_until = quiet_until + 10;
+    CREATE INDEX quiet ON questions (quiet_until) WHERE quiet_until IS NOT NULL;
+    ALTER TABLE questions ADD COLUMN must_quote INTEGER NOT NULL DEFAULT 0;
+
+    ALTER TABLE schedules ADD COLUMN due REAL;  -- worked out again at each start, as the zone may have changed
+    CREATE INDEX due ON schedules (due) WHERE text IS NOT NULL;
+    """,
 ]

@@ -39,7 +39,7 @@ class Mover(Enum):
     COMMAND = "hosts/commands/work.py"
     OUTBOX = "outbound/outbox.py"
     ACTION = "outbound/actions/messages.py"
-    DISPATCHER = "outbound/dispatcher.py"
+    CONSENT = "outbound/consent.py"
     START_UP = "daemon/parts.py"
 
 
@@ -93,6 +93,8 @@ AWAITS_REPLY = NOT_IN_A_RUN - {State.ANSWERED}  # A host may still reply after s
 RUN_OR_RUNNER = (Mover.RUN, Mover.RUNNER)
 RUN_OR_RECOVERY = (*RUN_OR_RUNNER, Mover.START_UP)  # With no host to run, there is no runner.
 
+OUTBOX_OR_CONSENT = (Mover.OUTBOX, Mover.CONSENT)  # With `ask_first`, a reply counts only on a yes.
+
 # fmt: off
 MOVES = {
     # With CLAW_ANSWER_CMD or a preset, the bridge runs the host.
@@ -111,12 +113,12 @@ MOVES = {
     Move.RETRY:              Rule((Mover.COMMAND,),    NOT_IN_A_RUN, State.OPEN,       File.TO_INBOX),
 
     # Any host's reply: first it is seen in `outbox/`, and later it is sent or it fails.
-    Move.REPLY_SEEN:         Rule((Mover.OUTBOX,),     NOT_IN_A_RUN, None,             File.DELETED),
+    Move.REPLY_SEEN:         Rule(OUTBOX_OR_CONSENT,   NOT_IN_A_RUN, None,             File.DELETED),
     Move.REPLY_SENT:         Rule((Mover.ACTION,),     AWAITS_REPLY, State.ANSWERED,   File.STAYS),
     Move.REPLY_SILENT:       Rule((Mover.ACTION,),     AWAITS_REPLY, State.SILENT,     File.STAYS),
-    Move.REPLY_FAILS:        Rule((Mover.DISPATCHER,), AWAITS_REPLY, State.UNSENT,     File.STAYS),
-    Move.REPLY_MUTED:        Rule((Mover.DISPATCHER,), AWAITS_REPLY, State.MUTED,      File.STAYS),
-    Move.REPLY_GROUPS_OFF:   Rule((Mover.DISPATCHER,), AWAITS_REPLY, State.GROUPS_OFF, File.STAYS),
-    Move.REPLY_LEFT_GROUP:   Rule((Mover.DISPATCHER,), AWAITS_REPLY, State.LEFT_GROUP, File.STAYS),
+    Move.REPLY_FAILS:        Rule((Mover.ACTION,),     AWAITS_REPLY, State.UNSENT,     File.STAYS),
+    Move.REPLY_MUTED:        Rule((Mover.ACTION,),     AWAITS_REPLY, State.MUTED,      File.STAYS),
+    Move.REPLY_GROUPS_OFF:   Rule((Mover.ACTION,),     AWAITS_REPLY, State.GROUPS_OFF, File.STAYS),
+    Move.REPLY_LEFT_GROUP:   Rule((Mover.ACTION,),     AWAITS_REPLY, State.LEFT_GROUP, File.STAYS),
 }
 # fmt: on

@@ -1,7 +1,10 @@
-"""Following edits to `.env` while the bridge runs."""
+"""Following edits to `.env`, and changes of the machine's zone, while the bridge runs."""
 
 import asyncio
+import contextlib
 import logging
+import os
+import time
 
 from bridge.basics.faults import BadUsage
 from bridge.config import settings
@@ -13,6 +16,7 @@ log = logging.getLogger(__name__)
 
 LOOK_EVERY = 1.25
 SETTLE = 0.2
+ZONE_EVERY = 2.5
 
 
 async def follow_env_file(home: Home, live: LiveSettings, status: Status) -> None:
@@ -34,6 +38,22 @@ async def follow_env_file(home: Home, live: LiveSettings, status: Status) -> Non
         if content() == seen:
             _reload(home, live, status, announce=applied is not None)
             applied = seen
+
+
+async def follow_machine_zone() -> None:
+    """Has the C library read the zone again when its file changes, as when a laptop travels."""
+    named = os.environ.get("TZ", "").removeprefix(":")
+    known = None
+    while True:
+        with contextlib.suppress(OSError):
+            found = os.stat(named if os.path.isabs(named) else "/etc/localtime")
+            if known != (known := (found.st_ino, found.st_size, found.st_mtime_ns)):
+                if named:  # It reads the file that TZ names only when TZ changes.
+                    os.environ["TZ"], spelled = "UTC0", os.environ["TZ"]
+                    time.tzset()
+                    os.environ["TZ"] = spelled
+                time.tzset()
+        await asyncio.sleep(ZONE_EVERY)
 
 
 def _reload(home: Home, live: LiveSettings, status: Status, announce: bool) -> None:

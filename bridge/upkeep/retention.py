@@ -4,17 +4,16 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from bridge.basics.clock import DAY, Clock
+from bridge.basics.clock import DAY
 from bridge.basics.waiting import in_own_thread
 from bridge.clawchat.catchup import CatchUp
-from bridge.config.home import Home
+from bridge.config.home import Home, json_names
 from bridge.config.live import LiveSettings
-from bridge.store.database import Database
 from bridge.store.disk import Disk
 from bridge.store.facts import Fact
 from bridge.store.history import History
@@ -39,8 +38,6 @@ class Retention:
         forgotten_through: Fact[float],
         tables: Sequence[Expiring],
         catchup: CatchUp,
-        clock: Clock,
-        database: Database,
         disk: Disk,
     ) -> None:
         self._home = home
@@ -49,24 +46,27 @@ class Retention:
         self._forgotten_through = forgotten_through
         self._tables = tables
         self._catchup = catchup
-        self._clock = clock
-        self._database = database
+        self._clock = catchup.clock
+        self._database = disk.database
         self._disk = disk
+        self.also: list[Callable[[float], Awaitable[None]]] = []  # Each deletes files from before that time.
 
     async def expire_daily(self) -> None:
         while True:
+            await self._catchup.changes.until(
+                lambda: self._catchup.up_to_date
+            )  # Only then is the time known.
             await self._expire()
             # It sleeps in short spells, because a timer does not count the hours that a laptop is closed.
-            began = time.time()
-            while abs(time.time() - began) < DAY:
+            began = self._clock.server()
+            while abs(self._clock.server() - began) < DAY:
                 await asyncio.sleep(600)
 
     async def _expire(self) -> None:
-        home, age = self._home, self._settings.now.keep_days * DAY
-        for folder in (home.quiet, home.receipts, home.downloads):
-            await in_own_thread(partial(_delete_old_files, folder, time.time() - age))
-        await self._catchup.wait()  # By then the server has told us the time, unless it is away.
-        before = self._clock.server() - age
+        before, files_before = cutoffs(self._settings.now.keep_days, self._clock.server(), time.time())
+        await in_own_thread(partial(_delete_old_files, self._home, files_before))
+        for expire in self.also:
+            await expire(files_before)
         done, last = 0, self._history.last_n()
         while (first := self._history.first_n_after(done)) is not None and first <= last:
             done = first + ROWS_AT_A_TIME
@@ -83,8 +83,27 @@ class Retention:
             self._forgotten_through.put(newest)
 
 
-def _delete_old_files(folder: Path, before: float) -> None:
+def cutoffs(keep_days: int, server_now: float, machine_now: float) -> tuple[float, float]:
+    """Returns the times before which a row, and a file, is old enough to go.
+
+    A row's times are the server's. A file's are the machine's, so it must be old by both clocks.
+    """
+    return server_now - keep_days * DAY, min(server_now, machine_now) - keep_days * DAY
+
+
+def _delete_old_files(home: Home, before: float) -> None:
+    needed: set[str] = set()
+    for name in json_names(home.inbox):
+        with contextlib.suppress(OSError):  # It may have been answered meanwhile.
+            needed |= home.downloads_named_in(name)
+    for folder in (home.quiet, home.receipts, home.downloads):
+        _delete_old_in(folder, before, needed)
+
+
+def _delete_old_in(folder: Path, before: float, needed: Container[str]) -> None:
     for parent, _, names in os.walk(folder, topdown=False):
+        if os.path.basename(parent) in needed:
+            continue
         old = [path for name in names if _is_older(path := os.path.join(parent, name), before)]
         with contextlib.suppress(OSError):
             for path in old:

@@ -64,7 +64,7 @@ def test_junk_in_every_key_of_every_action(rig, world):
     }
     names = []
     for name, action in ACTIONS.items():
-        request = {key: good.get(key) for key in action.keys if key not in action.destination_keys}
+        request = {key: good.get(key) for key in action.own_keys() if key not in action.destination_keys}
         request |= {"chat_id": world.group} if action.destination_keys else {}
         for key in [*request, *request, "action"]:
             names.append(rig.drop({"action": name} | request | {key: dice.choice(JUNK)}))

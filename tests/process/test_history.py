@@ -27,7 +27,12 @@ def store(rig, *said):
 def test_a_result_is_shaped_as_in_a_turn_and_can_be_kept_to_one_chat(rig, world):
     rig.start(groups="on")
     turns = [rig.turn_with(rig.call_out(world.friend, "door 4711")), rig.turn_with(rig.tell("which door?"))]
-    in_group, in_direct = ({"chat_id": turn["chat"]["id"], **turn["messages"][0]} for turn in turns)
+    in_group, in_direct = (
+        {"chat_id": turn["chat"]["id"], "chat_title": title, **turn["messages"][0]}
+        for turn, title in zip(
+            turns, ("Weekend trip", turns[1]["messages"][0]["sender"]["name"]), strict=True
+        )
+    )
     assert history(rig, query="door") == [in_group, in_direct]
     assert history(rig, query="door", chat_id=world.group) == [in_group]
     assert history(rig, query="door", chat_id="owner") == [in_direct]

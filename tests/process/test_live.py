@@ -299,7 +299,7 @@ def test_neither_clock_runs_while_the_owner_is_asked(rig, claude):
 
 
 def test_a_request_too_long_to_review_is_refused_unasked(rig, claude):
-    rig.patch("from bridge.rules import permissions\npermissions.MOST_CHARACTERS = 50")
+    rig.patch("from bridge.rules import showing\nshowing.MOST_CHARACTERS = 50")
     rig.start(preset="claude")
     claude.turn(f"do:run,{'x' * 51}")
     assert heard(rig, "too long to show") and claude.noted("verdict") == ["deny"]

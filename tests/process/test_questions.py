@@ -9,7 +9,7 @@ import pytest
 from bridge.rules.reasons import Reason
 from tests.rig import PATIENCE, PROGRAM, text_of, texts, until
 
-NO_PAUSE = "from bridge.outbound import asker\nasker.PAUSE_AFTER_DROP = 0"
+NO_PAUSE = "from bridge.store import questions\nquestions.PAUSE_AFTER_DROP = questions.PAUSE_AFTER_ANSWER = 0"
 
 
 def reply(rig, *pieces, chat=None, sender=None, reply_to="", after=1):

@@ -14,10 +14,24 @@ from tests.rig import texts, until
 START = datetime(2090, 5, 1, 7, tzinfo=UTC)
 DAILY = "0 8 * * *"
 SET_CLOCK = """
-import os, types
+import os
+from bridge.basics import clock
 from bridge.inbound import scheduler
 from bridge.outbound.actions import scheduling
-scheduler.time = scheduling.time = types.SimpleNamespace(time=lambda: float(os.readlink({link!r})))
+
+class SetClock(clock.Clock):
+    def server(self):
+        return float(os.readlink({link!r}))
+
+def with_set_clock(kind, build):
+    def built(self, *parts):
+        build(self, *parts)
+        self._clock = SetClock()
+        self._clock.set_server(None)
+    kind.__init__ = built
+
+for kind in (scheduler.Scheduler, scheduling.Scheduling):
+    with_set_clock(kind, kind.__init__)
 scheduler.LOOK_SECONDS = 0.02
 """
 

@@ -192,10 +192,12 @@ def test_run_again_it_keeps_the_pairing_and_the_other_lines(rig, world, project)
     install_cli(rig)
     own = "# Mine.\nOTHER='a b'\nexport CLAW_KEEP_DAYS=7"
     rig.home.env_file.write_text(own)
-    assert rig.cli("init", world.code, "--workdir", "my project", "--groups").returncode == 0
+    assert rig.cli("init", spent := world.code, "--workdir", "my project", "--groups").returncode == 0
     paired, code = rig.home.pairing.read_bytes(), world.new_code()
     assert (rig.cli("init").returncode, chosen(rig.home)) == (0, ["claude", str(project), "on"])
-    assert "not spent" in rig.cli("init", code, "--no-groups", "--preset", "none").stdout
+    refused = rig.cli("init", code, "--no-groups", "--preset", "none")
+    assert (refused.returncode, chosen(rig.home)[0]) == (2, "claude") and "--home" in refused.stderr
+    assert rig.cli("init", spent, "--no-groups", "--preset", "none").returncode == 0
     assert chosen(rig.home) == ["", str(project), "off"]
     assert (rig.home.pairing.read_bytes(), world.codes[code]) == (paired, "")
     written = rig.home.env_file.read_text()
@@ -413,10 +415,26 @@ def test_init_never_replaces_an_agent_that_is_paired_with_another_server(rig):
     rig.home.pairing.write_text(elsewhere)
     done = rig.cli("init", rig.world.new_code(), "--preset", "none")
     assert (done.returncode, rig.home.pairing.read_text(), rig.home.env_file.exists()) == (
-        3,
+        2,
         elsewhere,
         False,
     )
+    done = rig.cli("pair", rig.world.code)
+    assert (done.returncode, rig.home.pairing.read_text()) == (3, elsewhere) and "--new-agent" in done.stderr
+
+
+def test_the_folders_and_a_new_env_file_are_private_until_the_owner_opens_them(rig, world):
+    def modes():
+        return [path.stat().st_mode & 0o777 for path in (rig.home.inbox, rig.home.outbox, rig.home.env_file)]
+
+    assert rig.cli("init", world.code, "--preset", "none").returncode == 0
+    assert modes() == [0o700, 0o700, 0o600]
+    for kept in (0o700, 0o770):
+        rig.home.inbox.chmod(0o770)
+        rig.start()
+        until(lambda: world.connection)
+        rig.stop()
+        assert modes()[0] == kept
 
 
 @pytest.mark.parametrize(("setting", "status"), [("wake_cmd", 1), ("answer_cmd", 1), ("transcribe_cmd", 0)])

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from bridge.rules import answers
 from bridge.rules.answers import Effect, Form, Judgement, Shown
-from bridge.rules.permissions import Permission, question_for, visible
+from bridge.rules.permissions import Permission, question_for
+from bridge.rules.showing import visible
 from bridge.rules.silence import without_markers
 from bridge.rules.splitting import split
 from bridge.rules.values import Attachment, Message
@@ -20,7 +21,7 @@ FILE = Attachment("audio", "yes.m4a", "audio/mp4", 1, "")
 
 def judge(text, form=PLAIN, shown=SHOWN, **changes):
     message = Message("msg-a", "cnv_own", "usr_own", 150, text)._replace(**changes)
-    return answers.judge(message, form, shown, owner="usr_own", owner_chat="cnv_own")
+    return answers.judge(message, text, form, shown, owner="usr_own", owner_chat="cnv_own")
 
 
 @pytest.mark.parametrize(
@@ -29,8 +30,44 @@ def judge(text, form=PLAIN, shown=SHOWN, **changes):
         (PLAIN, "yes", ["yes", " Y ", "OK!", "allow.", "/approve", "👍", "👍🏽", "是", "好。", "可以…"]),
         (PLAIN, "no", ["No!!", "n", "deny", "/DENY", "👎🏻", "不", "否", "不行。"]),
         (PLAIN, "", ["", "...", "yes but later", "not ok", "yes\nno", "1", "always", "all", "> yes", "👍👎"]),
-        (TOOL, "always", ["Always."]),
-        (TOOL, "all", ["ALL"]),
+        (
+            PLAIN,
+            "yes",
+            [
+                "Yes please",
+                "ok, go ahead 👍",
+                "好的，谢谢",
+                "可以吧",
+                "Sure. Do it!",
+                "'yes'",
+                "ＯＫ",
+                "好好",
+            ],
+        ),
+        (PLAIN, "no", ["no thanks", "Nope!", "don’t", "请不要", "不可以", "❌", "不同意。"]),
+        (
+            PLAIN,
+            "",
+            [
+                "ok?",
+                "可以？",
+                "yes⁉️",
+                "don't do it",
+                "thanks",
+                "是不是",
+                "不好",
+                "yesterday",
+                "y2",
+                "do",
+                "n/a",
+            ],
+        ),
+        (TOOL, "always", ["Always.", "yes, always", "好的，总是", "always please"]),
+        (TOOL, "all", ["ALL", "allow all", "全部"]),
+        (TOOL, "", ["all?", "y'all", "@all", "no, all", "all ok", "always all", "not at all", "that's all"]),
+        (FRUIT, "apple", ["1 please", "please, apple", "apple, thanks!"]),
+        (FRUIT, "", ["1?", "apple?"]),
+        (FRUIT._replace(free_text=True), "apple?", ["apple?"]),
         (PLAN, "", ["always", "all"]),
         (FRUIT, "Ripe pear", ["2", "2.", "2\ufe0f\u20e3", "ripe  PEAR!"]),
         (FRUIT, "", ["0", "3", "-1", "pear", "yes", "1 2"]),
@@ -39,7 +76,7 @@ def judge(text, form=PLAIN, shown=SHOWN, **changes):
         (Form(("2", "1")), "1", ["1"]),
         (Form(("C", "C#")), "C#", ["c#", "2"]),
         (FREE, "/tmp/x", ["/tmp/x"]),
-        (FREE, "", [" ", "/stop", "/STATUS"]),
+        (FREE, "", [" ", "/stop", "/STATUS", "／stop now"]),
     ],
 )
 def test_what_a_text_spells(form, answer, spellings):
@@ -84,7 +121,9 @@ def test_other_words_refuse_what_holds_up_the_agent(form):
 
 
 forms = st.sampled_from([PLAIN, FREE, TOOL, PLAN, FRUIT, FRUIT._replace(free_text=True)])
-words = st.sampled_from([*answers.YES, *answers.NO, "always", "all", "1", "apple"]) | st.text(max_size=8)
+words = st.sampled_from(
+    [*answers.PHRASES["yes"], *answers.PHRASES["no"], "always", "all", "1", "apple"]
+) | st.text(max_size=8)
 quotes = st.sampled_from([None, "msg-q"])
 in_time = st.floats(101, 200)
 
@@ -116,7 +155,7 @@ def test_a_bare_message_never_answers_across_something_else_we_said(text, form, 
     assert judge(text, form, shown, sent_at=max(one, other)).effect is not Effect.ANSWERS
 
 
-@given(st.sampled_from(answers.YES), st.text(max_size=5), st.sampled_from("aZ7不"), st.booleans())
+@given(st.sampled_from(answers.PHRASES["yes"]), st.text(max_size=5), st.sampled_from("aZ7不"), st.booleans())
 def test_a_yes_among_other_words_allows_nothing(word, filler, letter, comes_first):
     text = f"{word} {filler}{letter}" if comes_first else f"{letter}{filler} {word}"
     assert judge(text, TOOL) == Judgement(Effect.REFUSES)
@@ -125,6 +164,22 @@ def test_a_yes_among_other_words_allows_nothing(word, filler, letter, comes_firs
 @given(st.lists(st.text(min_size=1, max_size=4), min_size=2, max_size=9), words)
 def test_only_a_choice_answers_a_question_with_choices(choices, text):
     assert judge(text, Form(tuple(choices))).answer in ("", *choices)
+
+
+phrases = st.lists(
+    st.sampled_from([it for row in answers.PHRASES.values() for it in row]), min_size=1, max_size=4
+)
+
+
+@given(phrases, st.sampled_from([" ", ", ", "! ", " please "]), st.booleans())
+def test_phrases_grant_only_if_none_of_them_refuses_or_asks(said, gap, asks):
+    judged = judge(gap.join(said) + "?" * asks, TOOL).answer
+    if asks or (set(said) & set(answers.PHRASES["no"]) and set(said) - set(answers.PHRASES["no"])):
+        assert judged == ""
+    for answer in ("yes", "no"):
+        if set(said) <= set(answers.PHRASES[answer]) and not asks:
+            assert judged == answer
+    assert judged not in answers.WIDER or said[-1] in answers.PHRASES[judged]
 
 
 AWKWARD = ["`", "```", "`" * 25, "\n", "\n```\n", "~~~", " ", "\t", "\r", "\u202e", "\u200b", "\u3164"]

@@ -50,7 +50,7 @@ def test_what_addresses_us(said, by_default, opted_in):
         (" /Stop ", ("usr_me",), "/stop"),
         ("@Scout /new", (), "/new"),
         ("please /stop", (), None),
-        ("/stop it", (), None),
+        ("/new plan", (), None),
         (" /stop", ("usr_other",), None),
     ],
 )

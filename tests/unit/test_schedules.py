@@ -40,6 +40,7 @@ class Timetable:
         self.bridge = Bridge(
             home, self._settings(zone), pairing.load(home), Status(home), self.database, self.tasks
         )
+        self.bridge.clock.set_server(None)  # The frozen clock stands for the server's.
         schedule = Schedule("one", "Check CI.", expression, at and utc(at), utc(moment))
         self.database.commit(lambda: self.bridge.schedules.add(schedule))
         assert self.look(moment) == []
@@ -129,11 +130,13 @@ def test_a_clock_that_was_far_ahead_does_not_silence_it(table):
     assert table.look("2030-05-01 07:05", "2030-05-01 08:00", "2030-05-02 08:00") == ["2030-05-02 08:00"]
 
 
-def test_a_clock_that_was_far_behind_brings_no_turn_when_it_is_put_right(table):
+@pytest.mark.parametrize("machines", ["2001-01-01 00:00", "2041-01-01 00:00"])
+def test_the_machines_clock_neither_brings_a_turn_nor_holds_one_back(table, machines):
     table.begin("2030-05-01 07:00", "0 8 * * *")
     table.bridge.clock.server = lambda: utc("2030-05-01 07:01")
-    assert table.look("2001-01-01 00:00", "2030-05-01 07:02") == []
-    assert table.look("2030-05-01 08:00") == ["2030-05-01 08:00"]
+    assert table.look(machines) == []
+    table.bridge.clock.server = lambda: utc("2030-05-01 08:01")
+    assert table.look(machines) == ["2030-05-01 08:00"]
 
 
 def test_a_single_time_fires_once_whatever_the_clock_does(table):

@@ -198,7 +198,7 @@ def test_a_secret_is_masked_even_where_the_text_begins_inside_it():
         {"my_api_key": "sk-0123456789abcdef", "KEYBOARD": "us", "PATH": "/usr/local/bin"}
     )
     assert (
-        masking.masked("456789abcdef us /usr/local/bin sk-0123456789abcdef", secrets)
+        masking.masked_failure("456789abcdef us /usr/local/bin sk-0123456789abcdef", secrets)
         == "*** us /usr/local/bin ***"
     )
 

@@ -63,9 +63,9 @@ class Reports:
                 f"Project: {self._choices.project.name}. Model: {self._choices.model_in_use or 'default'}."
             )
             lines += (f"Running in {self._directory.place(run.chat)}: {run.activity}" for run in runs)
-        if questions := self._questions.unsettled():
-            behind = f" ({len(questions) - 1} more behind it)" if questions[1:] else ""
-            lines.append(f"Waiting for your answer{behind}: {questions[0].question.brief}")
+        if (count := self._questions.waiting()) and (first := self._questions.first()):
+            behind = f" ({count - 1} more behind it)" if count > 1 else ""
+            lines.append(f"Waiting for your answer{behind}: {first.question.brief}")
         return "\n".join([*lines, *self._status.problems.values()])
 
     async def help(self, given: Given) -> str:

@@ -6,7 +6,7 @@ from bridge.basics.text import one_line
 from bridge.config.live import LiveSettings
 from bridge.hosts.commands import Given, Handler
 from bridge.outbound.actions.scheduling import Scheduling
-from bridge.rules.cron import in_words
+from bridge.rules.showing import time_in_words
 from bridge.store.disk import Disk
 from bridge.store.facts import Fact
 
@@ -30,8 +30,9 @@ class ScheduleCommands:
         await self._disk.commit(partial(self._listed.put, [entry.id for entry in entries[:MOST_ROWS]]))
         if not entries:
             return "Nothing is scheduled."
+        zone = self._settings.now.timezone
         rows = [
-            f"{number}. {in_words(entry.next, self._settings.now.timezone)}, {entry.kind}: {one_line(entry.text, 100)}"
+            f"{number}. {time_in_words(entry.next, zone)}, {entry.kind}: {one_line(entry.text, 100)}"
             for number, entry in enumerate(entries[:MOST_ROWS], 1)
         ]
         more = [f"There are {len(entries) - MOST_ROWS} more."] if entries[MOST_ROWS:] else []

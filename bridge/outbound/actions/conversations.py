@@ -14,8 +14,7 @@ from bridge.formats.request import Request
 from bridge.outbound.actions.approvals import Approvals
 from bridge.outbound.delivery import CLOSED, Delivery
 from bridge.outbound.destinations import Destinations
-from bridge.outbound.dispatcher import Handler
-from bridge.outbound.job import Job
+from bridge.outbound.job import Handler, Job, Preview
 from bridge.rules.reasons import Reason
 from bridge.store.chats import Chats
 from bridge.store.claims import CallNote
@@ -51,6 +50,13 @@ class Conversations:
             requests.AddMember: self.add_member,
             requests.LeaveGroup: self.leave_group,
         }
+        self.previews: dict[type[Request], Preview] = dict.fromkeys(
+            (requests.CreateGroup, requests.AddMember), self._preview
+        )
+
+    async def _preview(self, request: Request, job: Job) -> dict[str, str]:
+        self._require_groups(job)
+        return {}
 
     async def list_conversations(self, request: requests.ListConversations, job: Job) -> Receipt:
         return done(await with_retries(lambda: lookups.conversations(self._rest)))

@@ -9,6 +9,7 @@ from bridge.basics.ids import message_id
 from bridge.basics.text import one_line
 from bridge.basics.waiting import in_own_thread
 from bridge.clawchat import uplink
+from bridge.clawchat.http import Outage, Refusal
 from bridge.clawchat.uplink import Quoted
 from bridge.directory.directory import STALE_WAIT, Directory
 from bridge.formats.keys import shown
@@ -18,14 +19,14 @@ from bridge.formats.requests import React, Send, Typing
 from bridge.outbound.actions.uploader import Uploader
 from bridge.outbound.delivery import Delivery
 from bridge.outbound.destinations import Destinations
-from bridge.outbound.dispatcher import Handler
-from bridge.outbound.job import Job
+from bridge.outbound.job import Handler, Job, Preview, as_failure
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules import mentions, splitting
 from bridge.rules.scheduled import is_scheduled
+from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import EVERYONE, Chat, Person
-from bridge.store.chats import Chats
+from bridge.store.disk import Disk
 from bridge.store.history import History
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
@@ -39,13 +40,19 @@ TYPING_SECONDS = 60
 MENTION_ROOM = 64
 
 
+FAILED_REPLY = {
+    "muted": Move.REPLY_MUTED,
+    "groups_off": Move.REPLY_GROUPS_OFF,
+    "not_member": Move.REPLY_LEFT_GROUP,
+}
+
+
 class Messages:
     """Carries out `send`, `react` and `typing`, and records the fate of the turn that a reply names."""
 
     def __init__(
         self,
         history: History,
-        chats: Chats,
         turns: Turns,
         directory: Directory,
         destinations: Destinations,
@@ -53,9 +60,9 @@ class Messages:
         typing: TypingSignal,
         uploader: Uploader,
         clock: Clock,
+        disk: Disk,
     ) -> None:
         self._history = history
-        self._chats = chats
         self._turns = turns
         self._directory = directory
         self._destinations = destinations
@@ -63,11 +70,56 @@ class Messages:
         self._typing = typing
         self._uploader = uploader
         self._clock = clock
+        self._disk = disk
         self.handlers: dict[type[Request], Handler] = {
-            Send: self.send,
-            React: self.react,
+            Send: partial(self._replying, self.send),
+            React: partial(self._replying, self.react),
             Typing: self.typing,
         }
+        self.previews: dict[type[Request], Preview] = {
+            Send: self._preview_send,
+            React: self._preview_reaction,
+        }
+
+    async def _replying(self, handler: Handler, request: Request, job: Job) -> Receipt:
+        try:
+            return await handler(request, job)
+        except (Failure, Outage, Refusal) as error:
+            code = as_failure(error).code
+            if job.turn and request.speech is not None and code != "invalid_request":
+                await self._turns.move([job.turn.id], FAILED_REPLY.get(code, Move.REPLY_FAILS))
+            raise
+
+    async def _preview_send(self, request: Send, job: Job) -> dict[str, str]:
+        """Notes each file's checksum too, so that a yes covers these bytes and no others."""
+        chat_id = job.destination.chat_id
+        if chat_id and not job.destination.named.user_id:
+            await self._delivery.check_open(chat := await self._destinations.identify(chat_id))
+            await self._mentioned(request, chat)
+        found = await self._uploader.inspect(request, chat_id)
+        await self._disk.write(partial(job.claim.note, "shown_files", [it.checksum for it in found]))
+        text, listing = (
+            spoken_part(request.text),
+            (f"{it.size:,} bytes: " + it.path.replace("\n", "<U+000A>") for it in found),
+        )
+        return {
+            "text": code_block(text)
+            if text
+            else ""
+            if found
+            else "It is no message: I would stay silent there.",
+            "files": "Files:\n" + code_block("\n".join(listing)) if found else "",
+            "reply_to": self._about("In reply to", request.reply_to, chat_id),
+        }
+
+    async def _preview_reaction(self, request: React, job: Job) -> dict[str, str]:
+        target = request.message_id or (job.turn.last_message_id if job.turn else "")
+        about = self._about("Taken back from" if request.removed else "To", target, job.destination.chat_id)
+        return {"emoji": f"{code_block(request.emoji)}\n{about}", "message_id": "", "removed": ""}
+
+    def _about(self, label: str, message_id: str | None, chat_id: str | None) -> str:
+        original = self._history.find(message_id or "", chat_id or "")
+        return f"{label}: {in_quotes(original.text if original else message_id or '')}"
 
     async def send(self, request: Send, job: Job) -> Receipt:
         if request.is_silent:
@@ -140,7 +192,7 @@ class Messages:
         woven = await _off_the_loop(
             partial(mentions.weave, parts, await self._mentioned(request, chat)), request
         )
-        files = await self._uploader.upload(request.files)
+        files = await self._uploader.upload(request, chat.id, job.claim.shown_files or request.approved)
         for part_id, pieces in list(zip(ids, woven, strict=True))[len(sent) :]:
             await self._delivery.say(
                 chat,
@@ -160,7 +212,7 @@ class Messages:
         if names := request.mentioned_names:
             await directory.members(chat.id).ready(STALE_WAIT)
             wanted = names[0].removeprefix("@").casefold()
-            matches = [member for member in self._chats.members(chat.id) if wanted in member.name.casefold()]
+            matches = [member for member in directory.members_of(chat.id) if wanted in member.name.casefold()]
             found = ", ".join(f"{member.id} ({one_line(member.name, 40)})" for member in matches)
             hint = (
                 f"Members who match: {found}." if found else "No member matches; list_members shows them all."
@@ -173,7 +225,7 @@ class Messages:
                 continue
             if chat.is_group:
                 await directory.members(chat.id).ready(STALE_WAIT)
-            if not self._chats.person(user_id):
+            if directory.who(user_id).name == user_id:  # We have no name for them yet.
                 await directory.person(user_id).ready(STALE_WAIT)
             person = directory.who(user_id)
             people.append(person._replace(name=person.name.removeprefix("@")))

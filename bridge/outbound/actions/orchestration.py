@@ -1,19 +1,21 @@
 """Managing the owner's other agents: only at the owner's word, and saying truthfully who asked."""
 
+import contextlib
 from typing import NamedTuple
 from urllib.parse import quote
 
 from bridge.basics.clock import Clock
-from bridge.basics.loose import Json
+from bridge.basics.loose import Json, text_in, unwrapped
 from bridge.basics.text import one_line
-from bridge.clawchat.http import Call, route
+from bridge.clawchat.http import Call, Outage, Refusal, route
+from bridge.clawchat.rest import Rest
 from bridge.formats import orchestration as requests
 from bridge.formats.orchestration import Orchestrate
 from bridge.formats.receipt import Failure, Receipt, done
 from bridge.formats.request import Request
 from bridge.outbound.actions.approvals import Approvals, Rebuild
-from bridge.outbound.dispatcher import Handler
-from bridge.outbound.job import Job
+from bridge.outbound.job import Handler, Job, Preview
+from bridge.rules.showing import in_quotes
 from bridge.store.pairing import Identity
 from bridge.turns.records import TurnRecord
 
@@ -48,11 +50,28 @@ class OwnersWord(NamedTuple):
 class Orchestration:
     """Checks for the owner's word, and makes the calls to the orchestration routes."""
 
-    def __init__(self, identity: Identity, approvals: Approvals, clock: Clock) -> None:
+    def __init__(self, identity: Identity, approvals: Approvals, rest: Rest, clock: Clock) -> None:
         self._identity = identity
         self._approvals = approvals
+        self._rest = rest
         self._clock = clock
         self.handlers: dict[type[Request], Handler] = dict.fromkeys(ROUTES, self.relay)
+        self.previews: dict[type[Request], Preview] = dict.fromkeys(ROUTES, self._preview)
+
+    async def _preview(self, request: Orchestrate, job: Job) -> dict[str, str]:
+        """Gives each agent's name in place of its id, if the server will say."""
+        word, lines = self.require_word(request, job), {}
+        for key in vars(request).keys() & {"agent_id", "agent_ids"}:
+            ids, names = vars(request)[key], []
+            for agent_id in [ids] if isinstance(ids, str) else ids:
+                with contextlib.suppress(Outage, Refusal):
+                    agent = unwrapped(
+                        await self._rest.call(self.build(word, "GET", "agents", agent_id)), "agent"
+                    )
+                    agent_id = text_in(agent.get("nickname") or agent.get("name")) or agent_id
+                names.append(in_quotes(agent_id))
+            lines[key] = f"Agent{'s' if names[1:] else ''}: {', '.join(names)}"
+        return lines
 
     async def relay(self, request: Orchestrate, job: Job) -> Receipt:
         word = self.require_word(request, job)
@@ -81,7 +100,9 @@ class Orchestration:
             raise Failure(
                 "owner_turn_only", f"{request.action} needs the owner's own message, not a schedule."
             )
-        if self._clock.server() - turn.made_at > WORD_LASTS and not job.claim.has_called:
+        if self._clock.server() - turn.made_at > WORD_LASTS and not (
+            job.claim.has_called or job.claim.is_approved
+        ):
             raise Failure(
                 "owner_turn_only",
                 "That turn is over an hour old. Ask the owner again, and name the new turn.",

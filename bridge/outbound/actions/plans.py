@@ -15,12 +15,10 @@ from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
 from bridge.formats.request import Request
 from bridge.outbound.actions.orchestration import Orchestration, OwnersWord
 from bridge.outbound.delivery import Delivery
-from bridge.outbound.dispatcher import Handler
-from bridge.outbound.job import Job
-from bridge.outbound.refusals import as_failure
+from bridge.outbound.job import Handler, Job, Preview, as_failure
 from bridge.rules import teams
+from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.values import Chat
-from bridge.store.chats import Chats
 from bridge.store.disk import Disk
 from bridge.store.history import History
 from bridge.store.pairing import Identity
@@ -40,7 +38,6 @@ class Planner:
         identity: Identity,
         plans: Plans,
         history: History,
-        chats: Chats,
         directory: Directory,
         orchestration: Orchestration,
         delivery: Delivery,
@@ -51,7 +48,6 @@ class Planner:
         self._identity = identity
         self._plans = plans
         self._history = history
-        self._chats = chats
         self._directory = directory
         self._orchestration = orchestration
         self._delivery = delivery
@@ -60,6 +56,7 @@ class Planner:
         self._disk = disk
         self._under_way: set[str] = set()
         self.handlers: dict[type[Request], Handler] = {Team: self.team, Stage: self.stage, Apply: self.apply}
+        self.previews: dict[type[Request], Preview] = {Apply: self._preview}
 
     async def team(self, request: Team, job: Job) -> Receipt:
         word = self._orchestration.require_word(request, job, from_any_chat=True)
@@ -113,7 +110,16 @@ class Planner:
             warnings.append(OWN_SEAT)
         return await self._show(job, request.group_id, {}, description, steps, warnings)
 
-    async def apply(self, request: Apply, job: Job) -> Receipt:
+    async def _preview(self, request: Apply, job: Job) -> dict[str, str]:
+        _, plan = self._agreed(request, job)
+        group = self._directory.chat_if_known(plan.group_id)
+        steps = "\n\n".join(f"{step.label}:\n{step.value}" for step in plan.steps[plan.done :])
+        return {
+            "plan_id": f"Group: {in_quotes((group and group.title) or plan.group_id)}\n{code_block(steps)}"
+        }
+
+    def _agreed(self, request: Apply, job: Job) -> tuple[OwnersWord, Plan]:
+        """Returns the plan, if the owner has spoken since they were shown it."""
         word, plan_id = self._orchestration.require_word(request, job), request.plan_id
         plan = self._plans.get(plan_id)
         if plan is None:
@@ -125,6 +131,10 @@ class Planner:
                 "owner_turn_only",
                 "The owner has not spoken since the plan was shown. Name their reply's turn.",
             )
+        return word, plan
+
+    async def apply(self, request: Apply, job: Job) -> Receipt:
+        (word, plan), plan_id = self._agreed(request, job), request.plan_id
         if plan_id in self._under_way:
             raise invalid(
                 "That plan is already being applied, and waits for an approval. Ask the owner to settle it."
@@ -189,7 +199,7 @@ class Planner:
     ) -> Receipt:
         """Shows the owner a plan, and stores it under the id of the request that made it."""
         plan_id = job.claim.id
-        known = self._chats.get(group_id)
+        known = self._directory.chat_if_known(group_id)
         title = one_line(text_in(group.get("title")) or (known.title if known else ""), 60) or group_id
         listing = "\n".join(
             f"{n}. {step.label[0].upper()}{step.label[1:]}" for n, step in enumerate(steps, 1)

@@ -2,22 +2,22 @@
 
 import contextlib
 import os
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bridge.config.home import Home
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Receipt, done, invalid
 from bridge.formats.request import Request
-from bridge.formats.request_names import run_prefix
 from bridge.formats.requests import Ask, Withdraw
 from bridge.outbound.asker import Asker
-from bridge.outbound.dispatcher import Handler
-from bridge.outbound.job import Job
-from bridge.outbound.request_file import read_request
+from bridge.outbound.job import Handler, Job, read_request
 from bridge.rules.answers import Form
 from bridge.store.claims import Claim, Claims
 from bridge.store.disk import Disk
-from bridge.store.questions import UNSETTLED, Question, Questions, Stage
+from bridge.store.questions import MOST_WAITING, UNSETTLED, Question, Questions, Stage
+
+CONFIRM_SECONDS = 3600
 
 
 class Asking:
@@ -36,14 +36,35 @@ class Asking:
 
     async def ask(self, request: Ask, job: Job) -> Receipt:
         form = Form(tuple(request.choices), request.free_text)
-        return done({"answer": await self.answer(job, request.text, form, request.timeout)})
+        return done({"answer": await self._answer(job, request.text, form, request.timeout)})
 
-    async def answer(self, job: Job, text: str, form: Form, timeout: float) -> str:
+    async def confirm(self, job: Job, wording: Callable[[], Awaitable[str]]) -> None:
+        """Fails the job unless the owner says yes. The question is worded once, and a restart keeps those words."""
+        self._require_room(job)
+        asked = self._questions.get(job.claim.id)
+        if (
+            await self._answer(
+                job, asked.question.text if asked else await wording(), Form(), CONFIRM_SECONDS
+            )
+            != "yes"
+        ):
+            raise Failure("denied", "The owner said no. Do not ask again unless they bring it up.")
+
+    def _require_room(self, job: Job) -> None:
+        if not self._questions.get(job.claim.id) and self._questions.waiting() >= MOST_WAITING:
+            raise Failure(
+                "too_large",
+                f"{MOST_WAITING:,} questions already wait for the owner, which is the limit. Withdraw some.",
+            )
+
+    async def _answer(self, job: Job, text: str, form: Form, timeout: float) -> str:
         """Returns the owner's answer, or fails the job. Its receipt is `pending_answer` meanwhile."""
         claim = job.claim
+        self._require_room(job)
         await self._disk.write(claim.sync)
-        from_run = claim.name.startswith(run_prefix(self._owner_chat))
-        await self._asker.add(Question(claim.id, text, form, timeout, from_run))
+        await self._asker.add(
+            Question(claim.id, text, form, timeout, from_run=job.run_in == self._owner_chat)
+        )
         job.leave_queue()
         pending = partial(claim.write_receipt, Receipt(status="pending_answer"))
         asked = await self._asker.result(claim.id, on_shown=partial(self._disk.write, pending))
@@ -80,5 +101,6 @@ class Asking:
 
 def _asks(claim: Claim) -> bool:
     with contextlib.suppress(Failure):
-        return read_request(claim.path).asks_owner
+        request = read_request(claim.path)
+        return request.asks_owner or (request.ask_first and request.asks_first(None))
     return False

@@ -2,13 +2,11 @@
 
 import contextlib
 import math
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from bridge.basics.clock import timestamp
+from bridge.basics.clock import Clock, timestamp
 from bridge.basics.waiting import in_own_thread
 from bridge.config.live import LiveSettings
 from bridge.formats.keys import shown
@@ -16,17 +14,11 @@ from bridge.formats.receipt import Failure, Receipt, done, invalid
 from bridge.formats.request import Request
 from bridge.formats.requests import CancelScheduled, ListScheduled, MakeSchedule, Send
 from bridge.outbound.actions.questions import Asking
-from bridge.outbound.dispatcher import Handler
-from bridge.outbound.job import Job
+from bridge.outbound.job import Handler, Job, read_request
 from bridge.outbound.parked import ParkedFiles
-from bridge.outbound.request_file import read_request
-from bridge.rules.answers import Form
+from bridge.rules.showing import LATEST
 from bridge.store.disk import Disk
-from bridge.store.questions import Questions
-from bridge.store.schedules import Schedule, Schedules
-
-QUESTION_SECONDS = 3600
-LATEST = 253_370_764_800  # The year 9999 begins. A later time may have no date in some zone.
+from bridge.store.schedules import MOST_SCHEDULES, Schedule, Schedules
 
 
 class Entry(NamedTuple):
@@ -46,19 +38,17 @@ class Scheduling:
         outbox: Path,
         settings: LiveSettings,
         schedules: Schedules,
-        due_at: Callable[[Schedule, LiveSettings], float | None],
         parked: ParkedFiles,
         asking: Asking,
-        questions: Questions,
+        clock: Clock,
         disk: Disk,
     ) -> None:
         self._outbox = outbox
         self._settings = settings
         self._schedules = schedules
-        self._due_at = due_at
         self._parked = parked
         self._asking = asking
-        self._questions = questions
+        self._clock = clock
         self._disk = disk
         self.handlers: dict[type[Request], Handler] = {
             MakeSchedule: self.schedule,
@@ -67,14 +57,24 @@ class Scheduling:
         }
 
     async def schedule(self, request: MakeSchedule, job: Job) -> Receipt:
-        asked = self._questions.get(job.claim.id)  # After a restart, its time may have passed.
-        question = asked.question.text if asked else await in_own_thread(partial(self._question, request))
-        if await self._asking.answer(job, question, Form(), QUESTION_SECONDS) != "yes":
-            raise Failure("denied", "The owner said no. Do not ask again unless they bring it up.")
-        schedule = Schedule(job.claim.id, request.text, request.cron, request.at, through=time.time())
+        async def wording() -> str:
+            self._require_room(job)
+            return await in_own_thread(partial(self._question, request))
+
+        await self._asking.confirm(job, wording)
+        self._require_room(job)
+        schedule = Schedule(
+            job.claim.id, request.text, request.cron, request.at, through=self._clock.server()
+        )
+        schedule = schedule.with_due(self._settings.now.timezone)
         await self._disk.commit(partial(self._schedules.add, schedule))
-        due = self._due_at(schedule, self._settings)
-        return done({"id": schedule.id, "next": due and timestamp(due)})
+        return done({"id": schedule.id, "next": schedule.due and timestamp(schedule.due)})
+
+    def _require_room(self, job: Job) -> None:
+        if self._schedules.count_except(job.claim.id) >= MOST_SCHEDULES:
+            raise Failure(
+                "too_large", f"There are {MOST_SCHEDULES:,} schedules, which is the limit. Cancel some."
+            )
 
     async def list_scheduled(self, request: ListScheduled, job: Job) -> Receipt:
         return done([entry._asdict() | {"next": timestamp(entry.next)} for entry in await self.entries()])
@@ -89,23 +89,23 @@ class Scheduling:
     async def entries(self) -> list[Entry]:
         """Returns all that is scheduled, soonest first."""
         entries = await in_own_thread(partial(self._reminders, list(self._parked.names)))
-        for schedule in self._schedules.active():
-            if due := self._due_at(schedule, self._settings):
-                entries.append(Entry(schedule.id, "schedule", schedule.text, due))
+        for stored in self._schedules.active():
+            if due := stored.due or stored.with_due(self._settings.now.timezone).due:
+                entries.append(Entry(stored.id, "schedule", stored.text, due))
         return sorted(entries, key=lambda entry: entry.next)
 
     async def cancel(self, entry_id: str) -> bool:
         """Returns False if there is no such entry."""
-        if (parked := self._parked.get(entry_id)) and parked.until_wall < math.inf:
+        if (parked := self._parked.get(entry_id)) and parked.send_at < math.inf:
             await self._disk.write(partial((self._outbox / entry_id).unlink, missing_ok=True))
             return True
-        return await self._disk.commit(partial(self._schedules.end, entry_id, time.time()))
+        return await self._disk.commit(partial(self._schedules.end, entry_id, self._clock.server()))
 
     def _question(self, request: MakeSchedule) -> str:
         """Checks the request's times, and words the question about them."""
         from bridge.rules import cron  # A bridge with no schedule does not load cronsim.
 
-        now, zone = time.time(), self._settings.now.timezone
+        now, zone = self._clock.server(), self._settings.now.timezone
         if request.at is not None:
             if request.cron:
                 raise invalid('schedule takes "cron" or "at", not both. Keep one of them.')

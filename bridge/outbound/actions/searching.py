@@ -10,8 +10,7 @@ from bridge.formats.receipt import Receipt, done, invalid
 from bridge.formats.request import Request
 from bridge.formats.requests import SearchHistory
 from bridge.formats.turn import Line
-from bridge.outbound.dispatcher import Handler
-from bridge.outbound.job import Job
+from bridge.outbound.job import Handler, Job
 from bridge.rules import sizes
 from bridge.rules.values import Message, Stored
 from bridge.store.chats import Chats
@@ -65,7 +64,9 @@ class Searching:
             original = self._history.find(message.reply_to, message.chat_id) if message.reply_to else None
             quoted = {original.id: sizes.cut(original, sizes.LEAST_KEPT)} if original else {}
             [line] = self._as_lines([stored._replace(message=message)], quoted)
-            result.append({"chat_id": message.chat_id, **line})
+            result.append(
+                {"chat_id": message.chat_id, "chat_title": self._chats.name_of(message.chat_id), **line}
+            )
         return result
 
     def _is_group(self, chat_id: str) -> bool:

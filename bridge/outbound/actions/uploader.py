@@ -1,15 +1,34 @@
-"""The files of a `send`."""
+"""The files of a `send`: which may go, whether they are still what the owner was shown, and uploading them."""
 
-from collections.abc import Sequence
+import hashlib
+import io
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO, NamedTuple, cast
 
+from bridge.basics.waiting import in_own_thread
 from bridge.clawchat import uploads
+from bridge.clawchat.media import SIZE_LIMIT
 from bridge.clawchat.rest import Rest, with_retries
 from bridge.config.home import Home
 from bridge.config.live import LiveSettings
-from bridge.outbound.actions.sendable import open_sendable
+from bridge.formats.keys import shown
+from bridge.formats.receipt import Failure
+from bridge.formats.requests import Send
 from bridge.rules.values import Attachment
+
+
+class Inspected(NamedTuple):
+    """A file as it is now: where it really is, its size and its SHA-256."""
+
+    path: str
+    size: int
+    checksum: str
 
 
 class Uploader:
@@ -20,14 +39,124 @@ class Uploader:
         self._settings = settings
         self._rest = rest
 
-    async def upload(self, names: Sequence[str]) -> list[Attachment]:
-        settings = self._settings.now
-        open_file = partial(open_sendable, home=self._home, roots=settings.file_roots)
-        for name in names:
-            open_file(name).close()
+    async def inspect(self, request: Send, chat_id: str | None) -> list[Inspected]:
+        def of(name: str) -> Inspected:
+            with self._open(name, request, chat_id) as file:
+                path = os.path.realpath(self._home.root / os.path.expanduser(name))
+                return Inspected(path, os.fstat(file.fileno()).st_size, _checksum(file))
+
+        return await in_own_thread(lambda: list(map(of, request.files))) if request.files else []
+
+    async def upload(self, request: Send, chat_id: str, approved: Sequence[str] | None) -> list[Attachment]:
+        """Uploads the files. If the owner has approved them, each must have the checksum that it had then."""
+        for name in request.files:
+            self._open(name, request, chat_id).close()
+        if approved is not None:
+            for number, found in enumerate(await self.inspect(request, chat_id)):
+                _require_same(request.files[number], [found.checksum], approved[number : number + 1])
         uploaded = []
-        for name in names:  # They are opened one at a time, to spare file descriptors.
-            with open_file(name) as file:
-                upload = partial(uploads.upload, self._rest, settings.media_url, file, Path(name).name)
+        for number, name in enumerate(
+            request.files
+        ):  # They are opened one at a time, to spare file descriptors.
+            file = self._open(name, request, chat_id)
+            if approved is not None:
+                file = await in_own_thread(partial(self._frozen, name, file, approved[number]))
+            with file:
+                upload = partial(
+                    uploads.upload, self._rest, self._settings.now.media_url, file, Path(name).name
+                )
                 uploaded.append(await with_retries(upload))
         return uploaded
+
+    def _open(self, name: str, request: Send, chat_id: str | None) -> BinaryIO:
+        """Opens a file. A model often leaves its work in the temporary folder, and may show that to its own chat."""
+        roots = self._settings.now.file_roots
+        if request.by_model and request.run_in == chat_id:
+            roots += tuple(Path(folder).resolve() for folder in (tempfile.gettempdir(), "/tmp"))
+        return open_sendable(name, self._home, roots)
+
+    def _frozen(self, name: str, file: BinaryIO, checksum: str) -> BinaryIO:
+        """Returns a checked copy of the file, since the agent could still write to it during the upload."""
+        try:
+            with file:
+                copy = tempfile.TemporaryFile(dir=self._home.scratch)  # noqa: SIM115
+                shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            _require_same(name, [_checksum(copy)], [checksum])
+        except OSError as error:
+            raise Failure(
+                "file_refused", f"The file {shown(name)} cannot be copied: {error.strerror}."
+            ) from None
+        return copy
+
+
+def _checksum(file: BinaryIO) -> str:
+    return hashlib.file_digest(cast(io.BufferedReader, file), "sha256").hexdigest()
+
+
+def _require_same(name: str, now: Sequence[str], approved: Sequence[str]) -> None:
+    if now != approved:
+        raise Failure(
+            "file_refused", f"The file {shown(name)} has changed since the owner was asked. Ask again."
+        )
+
+
+def open_sendable(name: str, home: Home, roots: Sequence[Path]) -> BinaryIO:
+    """Checks a file by where it really is, whatever links lead there, and opens it.
+
+    The upload reads this descriptor, so a later swap of the path does nothing.
+    """
+
+    def refused(why: str) -> Failure:
+        return Failure("file_refused", f"The file {shown(name)} {why}")
+
+    try:
+        # Without `strict`, a loop of links would end the resolving, and hide the links after it.
+        path = Path(os.path.realpath(home.root / os.path.expanduser(name), strict=True))
+        within = [path.relative_to(root) for root in roots if path.is_relative_to(root)]
+        if not within:
+            raise refused(
+                f"is outside CLAW_FILE_ROOTS. Copy it into {roots[0]}, or set that to every folder that may be sent."
+            )
+        found = path.lstat()
+        if not stat.S_ISREG(found.st_mode):
+            raise refused("is not a plain file. Send a folder as an archive.")
+        if all(map(_is_named_private, within)) or _is_private(path, found, home):
+            raise refused("is private: .env, .claw/ and turn files are never sent.")
+        if found.st_size > SIZE_LIMIT:
+            raise Failure("too_large", f"The file {shown(name)} is over 100 MiB. Split or compress it.")
+        if not found.st_size:
+            raise refused("is empty, and the server refuses an empty file.")
+        file = open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")  # noqa: SIM115
+    except UnicodeError:
+        raise refused("has a name that this locale cannot spell. Run the bridge in a UTF-8 locale.") from None
+    except OSError as error:
+        raise refused(f"cannot be read: {error.strerror}. A relative path starts at the home.") from None
+    if not os.path.samestat(found, os.fstat(file.fileno())):
+        file.close()
+        raise refused("changed while it was being checked. Send it again.")
+    return file
+
+
+def _is_named_private(path: Path) -> bool:
+    """Judges by name alone, which covers another agent's home too."""
+    return path.name.lower() == ".env" or ".claw" in (part.lower() for part in path.parts)
+
+
+def _is_private(path: Path, found: os.stat_result, home: Home) -> bool:
+    turn_folders = (home.inbox, home.quiet, home.failed_turns)
+    if _is_one_of(found, [home.env_file]) or _is_one_of(path.parent.stat(), turn_folders):
+        return True
+    if any(_is_one_of(folder.stat(), [home.private]) for folder in path.parents):
+        return True
+    return found.st_nlink > 1 and _is_one_of(found, list(_private_files(home, turn_folders)))
+
+
+def _private_files(home: Home, turn_folders: Sequence[Path]) -> Iterator[Path]:
+    yield from home.private.rglob("*")
+    for folder in turn_folders:
+        yield from folder.glob("*.json")
+
+
+def _is_one_of(found: os.stat_result, paths: Sequence[Path]) -> bool:
+    return any(path.exists() and os.path.samestat(found, path.stat()) for path in paths)
