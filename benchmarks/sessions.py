@@ -9,7 +9,7 @@ from tests.real_hosts.model import Model
 
 MENTIONS = 12
 # With this, every prompt is whole: the rules, the description and all of the context.
-NOTHING_SEEN = "from bridge.hosts import sessions; sessions.RunSession.seen = sessions.Seen()"
+NOTHING_SEEN = "from bridge.agents import memory; memory.Session.seen = memory.Seen()"
 
 
 def growth(name, patch=None):

@@ -11,23 +11,22 @@ from pathlib import Path
 from unittest import mock
 
 from bridge import client
+from bridge.agents import clis, permissions
+from bridge.agents.clis import codex, gemini, opencode
+from bridge.agents.events import Events
+from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import JsonLines
 from bridge.config import settings
 from bridge.config.home import Home
-from bridge.hosts.host import HostFailed
-from bridge.hosts.live import opencode as live_opencode
-from bridge.hosts.live.unasked import Unasked
-from bridge.hosts.presets import claude, codex, gemini, opencode
-from bridge.hosts.presets.table import PRESETS
-from bridge.hosts.workplace import Workplace
 from bridge.mcp import server, tools
-from bridge.rules import answers, permissions
+from bridge.programs.process import HostFailed
+from bridge.rules import answers
 from bridge.rules.commands import COURTESIES
 
 _folder = tempfile.TemporaryDirectory()
 HOME = Home(Path(_folder.name))
 HOME.create()
-PLACE = Workplace(HOME, settings.load(HOME, {})[0], "cnv_1", HOME.root)
+PLACE = Workplace(HOME, settings.load(HOME, {})[0], "cnv_1", HOME.root, is_live=True)
 
 TOOL = {"type": "tool_use", "name": "Bash", "input": {"command": "ls"}}
 COUNTS = {"inputTokens": 1, "outputTokens": 2, "costUSD": 0.1}
@@ -102,8 +101,17 @@ MCP_LINES = [
 ANSWERS = [{"text": text, "choices": ["staging", "2"]} for text in ("Yes!", "always", "2.", "👍🏽", "可以。")]
 
 
-class Checked(Unasked):
+class Checked(Events, permissions.Owner):
     """Refuses every request, after checking that it could have been put to the owner and stored."""
+
+    owner = property(lambda self: self)
+
+    def __init__(self):
+        self.tasks = []
+
+    def spawn(self, work):
+        self.tasks.append(asyncio.ensure_future(work))
+        return self.tasks[-1]
 
     def used(self, used):
         assert json.dumps(used, allow_nan=False)
@@ -113,32 +121,25 @@ class Checked(Unasked):
         return False
 
 
-class Deaf:
-    def __getattr__(self, name):
-        return lambda *arguments: None
-
-
 def check_event(line):
     """Every reader either takes it or fails the run. Any other error would end the bridge."""
-    events, tasks = Checked(Deaf()), []
+    events = Checked()
 
     async def read_with_all():
         readers = [module._Stream(events).read for module in (codex, gemini, opencode)]
-        readers.append(lambda event: claude.Stream().read(event, events))
-        for preset in PRESETS.values():
-            channel = preset.channel(
-                PLACE, events, lambda work: tasks.append(asyncio.ensure_future(work)) or tasks[-1]
-            )
+        for preset in settings.PRESETS:
+            channel = clis.named(preset).channel(PLACE, events)
             channel.session, channel.prompts_open, channel._session_cost = "s", 1, 0.5
             readers.append(channel.read)
+
         for read in readers:
             with contextlib.suppress(HostFailed):
                 JsonLines(read).feed(line + b"\n")
-        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+        for outcome in await asyncio.gather(*events.tasks, return_exceptions=True):
             if isinstance(outcome, Exception):
                 raise outcome
 
-    with mock.patch.object(live_opencode, "DETAILS_SECONDS", 0):
+    with mock.patch.object(opencode, "DETAILS_SECONDS", 0):
         asyncio.run(read_with_all())
 
 

@@ -36,7 +36,7 @@ print("done")
 
 WRAP = """
 from bridge.basics.ids import new_id
-from bridge.hosts import runner
+from bridge.agents import runner, starting
 from bridge.inbound.triage import Triage
 from bridge.outbound import asker
 from bridge.rules import answers
@@ -47,9 +47,9 @@ store, show, judge, add = Triage.store, asker.Asker._show, answers.judge, Schedu
 PLANTS = {
     "lost": "Triage.store = lambda self, said, burst: said.message.text[-1:] == '7' or store(self, said, burst)",
     "repeated": """
-async def settle(turns, *others):
-    await turns.move([record.id for record in turns.running()], runner.Move.RUN_HANDS_BACK)
-runner.settle_cut_off_runs = settle""",
+async def settle(port, failures):
+    await port.turns.move([record.id for record in port.turns.running()], runner.Move.RUN_HANDS_BACK)
+starting.settle_cut_off_runs = settle""",
     "shown_twice": """
 async def show_twice(self, asked):
     await self._delivery.tell_owner(new_id(), asked.question.text)

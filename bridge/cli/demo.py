@@ -60,6 +60,7 @@ def _preset_settings(home: Home, named: str) -> dict[str, str]:
         return {"CLAW_PRESET": named}
     return {
         "CLAW_PRESET": own.preset,
+        "CLAW_ACP_CMD": shlex.join(own.acp_cmd),
         "CLAW_PRESET_ACCESS": own.preset_access,
         "CLAW_PRESET_ARGS": shlex.join(own.preset_args),
         "CLAW_PRESET_MODEL": own.preset_model,

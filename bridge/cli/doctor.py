@@ -8,6 +8,7 @@ from contextlib import closing
 from importlib.util import find_spec
 
 from bridge import __version__
+from bridge.agents import clis
 from bridge.basics.faults import Fault
 from bridge.basics.terminal import Cell, print_table
 from bridge.basics.text import one_line
@@ -16,8 +17,6 @@ from bridge.clawchat.tokens import refresh_due_at
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.config.settings import Settings
-from bridge.hosts.presets import login
-from bridge.hosts.presets.table import PRESETS
 from bridge.store import database, files, lock
 from bridge.store import pairing as pairings
 from bridge.store.status import read_status
@@ -99,7 +98,11 @@ def _server(home: Home, current: Settings) -> str:
 def check_host(home: Home, current: Settings) -> str:
     if current.workdir != home.work and not current.workdir.is_dir():
         raise Fault(f"CLAW_WORKDIR is {current.workdir}, which is not a folder. Fix the name, or make it.")
-    commands = {"CLAW_WAKE_CMD": current.wake_cmd, "CLAW_ANSWER_CMD": current.answer_cmd}
+    commands = {
+        "CLAW_WAKE_CMD": current.wake_cmd,
+        "CLAW_ANSWER_CMD": current.answer_cmd,
+        "CLAW_ACP_CMD": current.acp_cmd,
+    }
     for name, command in (commands | {"CLAW_TRANSCRIBE_CMD": current.transcribe_cmd}).items():
         # Only the transcriber finds our own command without PATH.
         is_ours = name == "CLAW_TRANSCRIBE_CMD" and command[:1] == ("claw-bridge",)
@@ -112,40 +115,19 @@ def check_host(home: Home, current: Settings) -> str:
                 raise Fault(f"{name} names {script}, which is not there. A relative path starts at the home.")
     if current.transcribe_cmd[:2] == ("claw-bridge", "transcribe") and not find_spec("faster_whisper"):
         raise Fault("CLAW_TRANSCRIBE_CMD needs the voice extra. Install the bridge again, as '.[voice]'.")
-    return _preset(current) if current.preset else f"Turns are answered by {current.host_name}."
-
-
-def _preset(current: Settings) -> str:
-    preset = PRESETS[current.preset]
-    install = f"npm install -g {preset.package}"
-    if not shutil.which(current.preset):
-        raise Fault(f"{current.preset} is not on PATH. Install it: {install}")
-    said = login.output_of(current.preset, "--version")
-    version = None if said.returncode else re.search(r"\d+\.\d+\.\d+", said.stdout)
-    if not version:
-        raise Fault(f"`{current.preset} --version` gives no version. Install it again: {install}")
-    if [*map(int, version[0].split("."))] < [*map(int, preset.tried_version.split("."))]:
-        raise Fault(
-            f"{current.preset} {version[0]} is unsupported: it needs {preset.tried_version}. Run: {install}"
-        )
-    if remedy := login.how_to_log_in(current.preset, current.workdir):
-        raise Fault(f"{current.preset} is not logged in. {remedy}")
-    untried = (
-        "" if version[0] == preset.tried_version else f" The preset was tried on {preset.tried_version}."
+    return (
+        clis.named(current.preset).check(current)
+        if current.preset
+        else f"Turns are answered by {current.host_name}."
     )
-    if current.preset_live and (flag := preset.channel.cannot_honour(current.preset_args)):
-        untried += (
-            f" A live session cannot honour {one_line(flag, 60)} in CLAW_PRESET_ARGS, "
-            "so the CLI is started for each turn, and refuses tools without asking."
-        )
-    return f"{current.preset} {version[0]} is installed.{untried}"
 
 
 def _warnings(home: Home, current: Settings) -> Iterator[str]:
     if home.root.is_relative_to(current.workdir):
-        yield "The home is inside CLAW_WORKDIR, so the agent can read the tokens and edit .env. Move one of them."
+        yield "The home is inside CLAW_WORKDIR, so the agent can read the tokens. Move one of them."
     if current.preset and current.groups and not current.preset_guests:
-        yield f"Groups are on, but the {current.preset} preset will refuse them unless CLAW_PRESET_GUESTS=on."
+        unless = " unless CLAW_PRESET_GUESTS=on" if settings.PRESETS[current.preset] != "never" else ""
+        yield f"Groups are on, but the {current.preset} preset will refuse them{unless}."
 
 
 def _bridge(home: Home) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dotenv import dotenv_values, set_key
 
+from bridge.agents import clis
 from bridge.basics.faults import BadUsage, Fault, NeedsPerson
 from bridge.basics.text import one_line
 from bridge.clawchat import connect_codes
@@ -27,6 +28,9 @@ ADDRESSES = ("CLAW_BASE_URL", "CLAW_WS_URL", "CLAW_MEDIA_URL")
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("code", metavar="CODE", nargs="?", help="from the app; a paired home needs none")
     parser.add_argument("--preset", type=str.lower, choices=[*PRESETS, "none"], help="the CLI that answers")
+    parser.add_argument(
+        "--acp-cmd", metavar="CMD", help="for the preset acp: the command that starts the agent"
+    )
     parser.add_argument("--workdir", metavar="DIR", help="the project that it works in")
     parser.add_argument("--groups", action=argparse.BooleanOptionalAction, help="take part in group chats")
 
@@ -37,7 +41,9 @@ def locate(options: argparse.Namespace) -> Home:
 
 
 def run(home: Home, options: argparse.Namespace) -> int:
-    current, _ = settings.load(home)
+    current, _ = settings.load(
+        home, dict(os.environ) | ({"CLAW_ACP_CMD": options.acp_cmd} if options.acp_cmd else {})
+    )
     earlier = pairings.load(home)
     if earlier and options.code:
         _require_spent(home, earlier, current, options.code)
@@ -94,8 +100,12 @@ def _code(given: str | None) -> str:
 
 def _choose(home: Home, current: Settings, options: argparse.Namespace) -> dict[str, str]:
     """Returns the lines for `.env`. A flag answers its question, and what is set already is the default."""
-    preset = options.preset or _ask_preset(home, current)
+    preset = options.preset or ("acp" if options.acp_cmd else _ask_preset(home, current))
     chosen = {"CLAW_PRESET": "" if preset == "none" else preset}
+    if options.acp_cmd:
+        if preset != "acp":
+            raise BadUsage("--acp-cmd goes with --preset acp. Leave one of them out.")
+        chosen["CLAW_ACP_CMD"] = options.acp_cmd
     if options.workdir or preset != "none":
         folder = _folder(options.workdir) if options.workdir else _ask_folder(home, current)
         chosen["CLAW_WORKDIR"] = home.portable(folder)
@@ -119,9 +129,11 @@ def _save(home: Home, chosen: dict[str, str]) -> None:
 
 
 def _ask_preset(home: Home, current: Settings) -> str:
-    found = [name for name in PRESETS if shutil.which(name) or name == current.preset]
+    programs = {name: clis.named(name).program for name in PRESETS}
+    found = [name for name in PRESETS if shutil.which(programs[name]) or name == current.preset]
     if not found:
-        print(f"None of {', '.join(PRESETS)} is on PATH, so turns are answered by {current.host_name}.")
+        tried = ", ".join(filter(None, programs.values()))
+        print(f"None of {tried} is on PATH, so turns are answered by {current.host_name}.")
         return "none"
     has_chosen = home.pairing.exists() or current.answer_cmd or current.wake_cmd
     default = current.preset or ("none" if has_chosen else found[0])

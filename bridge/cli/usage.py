@@ -1,12 +1,12 @@
 import argparse
 from contextlib import closing
 
+from bridge.agents.usage import UsageRow, UsageTable, in_words
 from bridge.basics.terminal import print_json, print_table
 from bridge.basics.text import one_line
 from bridge.config.home import Home
 from bridge.store.chats import Chats
 from bridge.store.database import open_for_reading
-from bridge.store.usage import UsageRow, UsageTable, in_words
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

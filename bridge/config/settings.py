@@ -17,7 +17,14 @@ from bridge.basics.faults import BadUsage
 from bridge.basics.text import one_line, suggestion
 from bridge.config.home import Home
 
-PRESETS = ("claude", "codex", "gemini", "opencode")
+# Each preset is a module in `agents/clis/`. This says whether it answers guests unless it is told otherwise.
+PRESETS = {
+    "claude": "on",
+    "codex": "off",  # Its tools cannot be switched off for good: a new release can bring some back unseen.
+    "gemini": "on",
+    "opencode": "on",
+    "acp": "never",  # Nothing is known of the agent's tools.
+}
 ALLOWANCES = ("CLAW_WAKES_PER_GUEST", "CLAW_GUEST_WAKES_PER_DAY")
 
 
@@ -38,6 +45,7 @@ class Settings(NamedTuple):
     wake_cmd: tuple[str, ...]
     answer_cmd: tuple[str, ...]
     transcribe_cmd: tuple[str, ...]
+    acp_cmd: tuple[str, ...]
     preset: str
     preset_access: str
     preset_args: tuple[str, ...]
@@ -182,6 +190,7 @@ TABLE = {
     "CLAW_WAKE_CMD": Setting("", _command),
     "CLAW_ANSWER_CMD": Setting("", _command),
     "CLAW_TRANSCRIBE_CMD": Setting("", _command),
+    "CLAW_ACP_CMD": Setting("", _command),
     "CLAW_PRESET": Setting("", _choice(*PRESETS)),
     "CLAW_PRESET_ACCESS": Setting("edit", _choice("read", "edit")),
     "CLAW_PRESET_ARGS": Setting("", _words),
@@ -221,12 +230,19 @@ def load(home: Home, environment: Mapping[str, str] = os.environ) -> tuple[Setti
     settings = Settings(**values)
     if settings.preset and settings.answer_cmd:
         raise BadUsage("CLAW_PRESET and CLAW_ANSWER_CMD are both set. Keep one of them.")
+    if settings.preset != "acp":
+        settings = settings._replace(acp_cmd=())
+    elif settings.acp_cmd:  # The command itself says all this.
+        settings = settings._replace(preset_args=(), preset_model="", preset_access="edit", preset_live=True)
+    else:
+        raise BadUsage("CLAW_PRESET=acp needs the agent's command. Set it, as in CLAW_ACP_CMD=qwen --acp")
+    guests = PRESETS.get(settings.preset, "on")
     return settings._replace(
         ws_url=settings.ws_url or "ws" + settings.base_url.removeprefix("http") + "/ws",
         media_url=(settings.media_url or settings.base_url).removesuffix("/media/upload"),
         file_roots=settings.file_roots or (home.root, settings.workdir, *settings.projects),
-        # Codex's tools cannot be switched off for good: a new release can bring some back unseen.
-        preset_guests=settings.preset_guests if given["CLAW_PRESET_GUESTS"] else settings.preset != "codex",
+        preset_guests=guests != "never"
+        and (settings.preset_guests if given["CLAW_PRESET_GUESTS"] else guests == "on"),
     ), warnings
 
 

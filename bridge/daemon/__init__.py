@@ -1,5 +1,1 @@
-"""The running bridge.
-
-`parts` builds its parts and starts them, `host_parts` adds those that run a host, and `lifetime` decides when
-and how it ends.
-"""
+"""The running bridge. `parts` builds its parts and starts them, and `lifetime` decides when and how it ends."""

@@ -79,7 +79,7 @@ WIND_DOWN_SECONDS = 4
 
 
 class Bridge:
-    """Builds the parts from the bottom up, and starts them in order. No part is ever handed this object."""
+    """Builds the core's parts from the bottom up, and starts them in order. The agents get only a port."""
 
     def __init__(
         self,
@@ -102,6 +102,7 @@ class Bridge:
         self._build_service()
         self._build_inbound()
         self._build_outbound()
+        self._build_upkeep()
 
     # fmt: off
     def _build_store(self) -> None:
@@ -184,13 +185,17 @@ class Bridge:
         self.dispatcher = Dispatcher(handlers, consent, self.secrets, self.queues, destinations, self.claims,
                                      self.connection, self.disk, self.tasks)
 
-        self.outbox = Outbox(self.home.outbox, parked, self.claims, self.dispatcher, self.turns, self.disk, self.tasks)
+        self.outbox = Outbox(self.home, parked, self.claims, self.dispatcher, self.turns, self.disk, self.tasks)
+    def _build_upkeep(self) -> None:
+        tables = (self.turns, self.verdicts, self.plans, self.questions, self.schedules, self.charges, self.unreadable)
+        self.retention = Retention(self.home, self.settings, self.history, self.facts.forgotten_through, tables,
+                                   self.catchup, self.disk)
     # fmt: on
 
     def _transcriber(self) -> Transcribe | None:
         if not self.settings.now.transcribe_cmd:
             return None
-        from bridge.hosts.transcriber import Transcriber
+        from bridge.programs.transcriber import Transcriber
 
         return Transcriber(self.home, self.settings.now.transcribe_cmd).transcribe
 
@@ -222,34 +227,37 @@ class Bridge:
         spawn(follow_env_file(self.home, self.settings, self.status))
         spawn(follow_machine_zone())
         spawn(keep_folders(self.home, self.database))
-        tables = (
-            self.turns,
-            self.verdicts,
-            self.plans,
-            self.questions,
-            self.schedules,
-            self.charges,
-            self.unreadable,
-        )
-        retention = Retention(
-            self.home, self.settings, self.history, self.facts.forgotten_through, tables, self.catchup,
-            self.disk,
-        )  # fmt: skip
-        spawn(retention.expire_daily())
+        spawn(self.retention.expire_daily())
 
     async def _start_hosts(self) -> None:
         """Starts what the settings ask for. It is imported only then, to keep a plain bridge small."""
         settings = self.settings.now
         if settings.runs_a_host:
-            from bridge.daemon.host_parts import start_running_hosts
+            from bridge.agents import starting
+            from bridge.port import Port, Voice
 
-            await start_running_hosts(self)
+            voice = Voice(
+                self.outbox, self.queues, self.typing, self.asker, self.scheduling, self.secrets, self.history
+            )
+            port = Port(
+                self.turns,
+                self.directory,
+                self.composer,
+                self.history,
+                self.commands,
+                self.catchup,
+                voice,
+                self.disk,
+            )
+            self.retention.also.append(
+                await starting.start(self.home, self.settings, port, self.disk, self.tasks)
+            )
         else:
             # A run that was cut off is not handed to another kind of host, as it may be half done.
             await self.turns.move([record.id for record in self.turns.running()], Move.RUN_FAILS)
             self.turns.on_landing(lambda _: self.outbox.expect_request())
         if settings.wake_cmd:
-            from bridge.hosts.doorbell import keep_ringing
+            from bridge.programs.doorbell import keep_ringing
 
             self.tasks.spawn(keep_ringing(self.home, settings, self.turns, self.outbox, self.status))
 

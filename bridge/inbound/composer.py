@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from bridge.basics.clock import timestamp
 from bridge.config.live import LiveSettings
@@ -14,9 +15,17 @@ from bridge.inbound.surroundings import Surroundings
 from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
 from bridge.rules.values import EVERYONE, Chat, Message, Stored
-from bridge.store.facts import Seen
 from bridge.store.history import History
 from bridge.store.pairing import Identity
+
+
+class Seen(NamedTuple):
+    """What a session has been sent, so that a later prompt can leave it out."""
+
+    through: int = 0  # the number of the last message that it answered
+    own_through: int = 0  # the number of the newest stored message when that prompt was built
+    standing: int = 0  # a checksum of the rules, the behavior and the description, or 0 if they must be sent
+    prompts: int = 0  # since those were last sent
 
 
 class Composer:

@@ -40,11 +40,11 @@ class Asker:
         disk: Disk,
         tasks: Tasks,
     ) -> None:
-        self._questions = questions
+        self.questions = questions
         self._delivery = delivery
         self._catchup = catchup
         self._status = status
-        self._notices = notices
+        self.notices = notices
 
         self._clock = catchup.clock
         self._disk = disk
@@ -54,16 +54,16 @@ class Asker:
 
     async def add(self, question: Question) -> None:
         def record() -> None:
-            ahead, is_new = self._questions.first(), self._questions.get(question.id) is None
-            self._questions.add(question, self._clock.server())
+            ahead, is_new = self.questions.first(), self.questions.get(question.id) is None
+            self.questions.add(question, self._clock.server())
             if is_new and ahead and question.from_run:
-                self._questions.show_again(ahead.question.id, RUN_IS_WAITING)
+                self.questions.show_again(ahead.question.id, RUN_IS_WAITING)
 
         await self._disk.commit(record)
 
     async def result(self, question_id: str, on_shown: Callable[[], Awaitable[None]] | None = None) -> Asked:
         """Waits until the question is settled. `on_shown` is called once the owner can see it."""
-        asked, changes = partial(self._asked, question_id), self._questions.changes_to(question_id)
+        asked, changes = partial(self._asked, question_id), self.questions.changes_to(question_id)
         await changes.until(lambda: asked().shown or asked().stage not in UNSETTLED)
         if on_shown and asked().stage in UNSETTLED:
             await on_shown()
@@ -71,7 +71,7 @@ class Asker:
         while asked().stage in UNSETTLED or not self._catchup.done:
             await changes.until(lambda: asked().stage not in UNSETTLED)
             await self._catchup.wait()
-        await self._disk.commit(partial(self._questions.collect, question_id))
+        await self._disk.commit(partial(self.questions.collect, question_id))
         return asked()
 
     async def ask(self, question: Question) -> Asked:
@@ -85,12 +85,12 @@ class Asker:
 
     async def withdraw(self, question_id: str) -> None:
         await self._disk.commit(
-            partial(self._questions.drop, question_id, Stage.WITHDRAWN, self._clock.server())
+            partial(self.questions.drop, question_id, Stage.WITHDRAWN, self._clock.server())
         )
 
     async def bring_forward(self, last_words: str) -> None:
         """Shows the open question again if a run has spoken since. If it ended by asking, a bare yes is unclear."""
-        questions = self._questions
+        questions = self.questions
         await questions.changes.until(lambda: not ((it := questions.first()) and it.stage is Stage.SHOWING))
         if (asked := questions.first()) and asked.shown and asked.shown.interrupted_at is not None:
             is_unclear = has_question_mark(last_words)
@@ -100,11 +100,11 @@ class Asker:
             )
 
     def _abandon(self, question_id: str) -> None:
-        self._questions.drop(question_id, Stage.WITHDRAWN, self._clock.server())
-        self._questions.collect(question_id)
+        self.questions.drop(question_id, Stage.WITHDRAWN, self._clock.server())
+        self.questions.collect(question_id)
 
     def _asked(self, question_id: str) -> Asked:
-        asked = self._questions.get(question_id)
+        asked = self.questions.get(question_id)
         assert asked is not None  # A row expires only after it has been collected.
         return asked
 
@@ -113,15 +113,15 @@ class Asker:
     async def keep_sending_notices(self) -> None:
         """Sends each notice in order, and only then removes it from the queue."""
         while True:
-            notice = await self._notices.oldest()
+            notice = await self.notices.oldest()
             try:
                 await self._delivery.tell_owner(notice.id, notice.text, is_context=notice.is_context)
             except Failure as failure:
                 log.warning("A notice to the owner was refused: %s", failure.code)
-            await self._disk.commit(partial(self._notices.remove, notice.id))
+            await self._disk.commit(partial(self.notices.remove, notice.id))
 
     async def keep_asking(self) -> None:
-        questions, named = self._questions, None
+        questions, named = self.questions, None
         while True:
             asked = questions.first()
             is_shown = asked and asked.shown and asked.stage in UNSETTLED
@@ -137,17 +137,17 @@ class Asker:
                 await self._begin_showing(asked)
 
     async def _begin_showing(self, asked: Asked) -> None:
-        pause = self._questions.quiet_until() - self._clock.server()
+        pause = self.questions.quiet_until() - self._clock.server()
         if not self._catchup.up_to_date:
             await self._catchup.changes.wait()
         elif 0 < pause <= PAUSE_AFTER_DROP and not asked.shown:
-            await self._questions.changes.wait(pause)
+            await self.questions.changes.wait(pause)
         else:
-            await self._disk.commit(partial(self._questions.begin_showing, asked.question.id))
+            await self._disk.commit(partial(self.questions.begin_showing, asked.question.id))
 
     async def _show_unless_settled(self, asked: Asked) -> None:
         sending = self._tasks.spawn(self._show(asked))
-        await self._questions.changes.until(lambda: self._asked(asked.question.id).stage is not Stage.SHOWING)
+        await self.questions.changes.until(lambda: self._asked(asked.question.id).stage is not Stage.SHOWING)
         sending.cancel()
         await asyncio.wait([sending])
 
@@ -166,15 +166,15 @@ class Asker:
             )
         except Failure as failure:
             unsent = (question.id, Stage.UNSENT, failure.code, None, self._clock.server())
-            await self._disk.commit(partial(self._questions.settle, *unsent))
+            await self._disk.commit(partial(self.questions.settle, *unsent))
             return
         earlier = asked.shown.message_ids if asked.shown else ()
         await self._disk.commit(
-            partial(self._questions.end_showing, question.id, [*earlier, *message_ids], at)
+            partial(self.questions.end_showing, question.id, [*earlier, *message_ids], at)
         )
 
     async def _let_lapse(self, asked: Asked, lapses_at: float) -> None:
-        questions, question_id = self._questions, asked.question.id
+        questions, question_id = self.questions, asked.question.id
         if not await self._catchup.until_or_lapse(
             questions.changes, lambda: questions.get(question_id) != asked, lapses_at + GRACE
         ):

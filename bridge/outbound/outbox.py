@@ -8,18 +8,19 @@ import stat
 import time
 from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
 
+from bridge.basics.loose import Json
 from bridge.basics.tasks import Tasks
 from bridge.basics.text import one_line
 from bridge.basics.waiting import until
-from bridge.config.home import is_json_name
+from bridge.config.home import Home, is_json_name
 from bridge.formats.parsing import NotJson
 from bridge.formats.receipt import Failure
 from bridge.outbound.dispatcher import Dispatcher, Parsed
 from bridge.outbound.job import read_request
 from bridge.outbound.parked import Parked, ParkedFiles, Signature
 from bridge.outbound.watcher import LATENCY, Watcher
+from bridge.store import files
 from bridge.store.claims import Claims
 from bridge.store.disk import Disk
 from bridge.turns.states import Move
@@ -43,7 +44,7 @@ class Outbox:
 
     def __init__(
         self,
-        folder: Path,
+        home: Home,
         parked: ParkedFiles,
         claims: Claims,
         dispatcher: Dispatcher,
@@ -51,14 +52,15 @@ class Outbox:
         disk: Disk,
         tasks: Tasks,
     ) -> None:
-        self._folder = folder
+        self._folder = home.outbox
+        self._scratch = home.scratch
         self._claims = claims
         self._dispatcher = dispatcher
         self._turns = turns
         self._disk = disk
         self._tasks = tasks
         self._parked = parked
-        self._watcher = Watcher(folder)
+        self._watcher = Watcher(home.outbox)
         self._changed = asyncio.Event()
         self._changed_names: set[str] = set()
         self._scanning = asyncio.Lock()
@@ -120,6 +122,19 @@ class Outbox:
         """Claims those of these files that are ready, without listing the folder."""
         async with self._scanning:
             await self._consider_all(self._ready(names))
+
+    async def write(self, name: str, request: Json) -> None:
+        """Writes a request of the bridge's own. The folder needs no sync, as the claim that follows has its own."""
+
+        def write() -> None:
+            files.write_synced(self._scratch / name, files.encode(request))
+            (self._scratch / name).rename(self._folder / name)
+
+        await self._disk.write(write)
+
+    def is_unfinished(self, name: str) -> bool:
+        """Returns whether a request of that name has been written, and has no receipt yet."""
+        return (self._folder / name).exists() or bool(self._claims.named(name))
 
     @property
     def _is_crowded(self) -> bool:

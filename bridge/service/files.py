@@ -63,7 +63,11 @@ def name_of(home: Home) -> str:
 
 def warn_of_gaps(current: Settings) -> None:
     """Says what this shell has, or lacks, that would keep the service's host from working."""
-    for program in (current.preset, *current.answer_cmd[:1], *current.wake_cmd[:1]):
+    for program in (
+        *(current.acp_cmd[:1] or [current.preset]),
+        *current.answer_cmd[:1],
+        *current.wake_cmd[:1],
+    ):
         if program and not shutil.which(program):
             print(
                 f"claw-bridge: {program} is not on this PATH, so the service will not find it.",

@@ -27,7 +27,7 @@ class Disk:
     def __init__(self, home: Home, database: Database, status: Status) -> None:
         self._home = home
         self.database = database
-        self._status = status
+        self.status = status
         self._stuck = 0
 
     async def commit(self, change: Callable[[], T]) -> T:
@@ -53,7 +53,7 @@ class Disk:
             result = await self._keep_trying(step)
         finally:
             self._stuck -= 1
-        if not self._stuck and self._status.resolve("disk"):
+        if not self._stuck and self.status.resolve("disk"):
             log.info("The disk works again.")
         return result
 
@@ -70,10 +70,10 @@ class Disk:
             await asyncio.sleep(RETRY_SECONDS)
 
     def _report(self, error: Exception) -> None:
-        if "disk" not in self._status.problems:
+        if "disk" not in self.status.problems:
             problem = (
                 f"Cannot save under {self._home.root}: {one_line(str(error), 300)}. Free some space, or fix "
                 "the folder. Nothing unsaved is acknowledged, and the bridge goes on by itself."
             )
             log.error("%s", problem)
-            self._status.report("disk", problem)
+            self.status.report("disk", problem)

@@ -17,31 +17,6 @@ class Profile(NamedTuple):
     behavior: str
 
 
-class ToldRefusals(NamedTuple):
-    """The refused tools that the owner has heard of, and the settings under which they were refused."""
-
-    settings: list[str]
-    tools: list[str]
-
-
-class Seen(NamedTuple):
-    """What a session has been sent, so that a later prompt can leave it out."""
-
-    through: int = 0  # the number of the last message that it answered
-    own_through: int = 0  # the number of the newest stored message when that prompt was built
-    standing: int = 0  # a checksum of the rules, the behavior and the description, or 0 if they must be sent
-    prompts: int = 0  # since those were last sent
-
-
-class StoredSession(NamedTuple):
-    """A CLI's session, and the model that we chose for it. That is None if release 1.0.0 stored it."""
-
-    id: str
-    model: str | None = None
-    has_pictures: bool = False
-    seen: Seen = Seen()
-
-
 class Fact(Generic[T]):
     """One stored value. `decode` builds it from its JSON."""
 
@@ -63,7 +38,7 @@ class Fact(Generic[T]):
 
 
 class Facts:
-    """Names every stored fact and gives its type."""
+    """Names each stored fact of the core, and gives its type."""
 
     def __init__(self, sql: sqlite3.Connection) -> None:
         self._sql = sql
@@ -79,34 +54,12 @@ class Facts:
         self.last_truncation = Fact[str](sql, "last_truncation", str)
         # Set from a home's first start until its first replay has ended.
         self.is_new_device = Fact[bool](sql, "is_new_device", bool)
-        # The project that the owner has moved to, and their first words in each session that we began.
-        self.project = Fact[str](sql, "project", str)
-        self.session_titles = Fact[dict[str, str]](sql, "session_titles", dict)
-        # The ids in the last list that `/schedules` gave, in order.
-        self.listed_schedules = Fact[list[str]](sql, "listed_schedules", list)
         # When the owner last heard of each of the two allowances running out.
         self.told_over_budget = Fact[dict[str, float]](sql, "told_over_budget", dict)
-        # What the owner has been told about the host, so that nothing is said twice.
-        self.told_failures = Fact[list[str]](sql, "told_failures", list)
-        self.told_guests_refused = Fact[list[str]](sql, "told_guests_refused", list)
-        self.told_refusals = Fact(sql, "told_refusals", ToldRefusals._make)
-
-    def session(self, preset: str, place: str) -> Fact[StoredSession]:
-        return Fact(self._sql, f"session {preset} {place}", _session)
-
-    def model(self, preset: str) -> Fact[str]:
-        """Returns the fact that holds the model which the owner has chosen with `/model`."""
-        return Fact(self._sql, f"model {preset}", str)
 
     def fresh_from(self, chat_id: str) -> Fact[int]:
         """Returns the fact that holds the number of the chat's last `/new`."""
         return Fact(self._sql, f"fresh_from {chat_id}", int)
-
-
-def _session(stored: str | list[Any]) -> StoredSession:
-    if isinstance(stored, str):
-        return StoredSession(stored)
-    return StoredSession._make([*stored[:3], Seen(*stored[3])])
 
 
 def _group_settings(stored: dict[str, list[Any]]) -> dict[str, GroupSettings]:

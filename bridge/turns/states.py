@@ -34,9 +34,9 @@ class State(StrEnum):
 class Mover(Enum):
     """The modules that move turns."""
 
-    RUNNER = "hosts/runner.py"
-    RUN = "hosts/run.py"
-    COMMAND = "hosts/commands/work.py"
+    RUNNER = "agents/runner.py"
+    RUN = "agents/run.py"
+    COMMAND = "agents/commands.py"
     OUTBOX = "outbound/outbox.py"
     ACTION = "outbound/actions/messages.py"
     CONSENT = "outbound/consent.py"

@@ -52,3 +52,11 @@ def test_a_bug_in_a_query_ends_the_bridge_and_is_not_taken_for_a_full_disk(rig):
     rig.patch("")
     rig.start()
     rig.turn_with(said)
+
+
+def test_a_bridge_with_no_preset_loads_none_of_the_agents_code(rig):
+    rig.patch("import atexit, sys\natexit.register(lambda: print('Loaded:', *sys.modules))")
+    rig.start(wake_cmd="true")
+    rig.ask(turn=rig.turn_with(rig.tell("hi"))["id"], text="Hello.")
+    rig.stop()
+    assert "bridge.programs.doorbell" in rig.log and "bridge.agents" not in rig.log

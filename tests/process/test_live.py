@@ -188,7 +188,7 @@ def test_background_work_outlives_its_answer_and_reports_later(rig, claude):
 
 @pytest.mark.parametrize("verb", ["say", "detach"], ids=["alone", "a child holds its output open"])
 def test_a_cli_that_died_while_idle_is_replaced_without_a_word(rig, claude, verb):
-    rig.patch("from bridge.hosts import process\nprocess.DRAIN_SECONDS = 2")
+    rig.patch("from bridge.programs import process\nprocess.DRAIN_SECONDS = 2")
     rig.start(preset="claude")
     claude.turn(f"do:{verb},one")
     [pid] = claude.running()
@@ -209,7 +209,7 @@ def test_a_cli_that_fails_is_reported_and_the_next_turn_works(rig, claude, verb,
 
 
 def test_a_cli_that_hangs_is_ended(rig, claude):
-    rig.patch("from bridge.hosts.live import host\nhost.INTERRUPT_SECONDS = 0.1")
+    rig.patch("from bridge.agents import host\nhost.INTERRUPT_SECONDS = 0.1")
     rig.start(preset="claude", host_timeout=1)
     rig.expect(rig.tell("do:hang"), State.FAILED)
     assert "CLAW_HOST_TIMEOUT" in heard(rig, "timed out") and not claude.running()
@@ -268,7 +268,7 @@ def test_the_agents_own_questions_and_plans_are_put_to_the_owner(rig, claude):
 
 
 def test_a_permission_that_lapses_allows_nothing(rig, claude):
-    rig.patch("from bridge.hosts import owner\nowner.TIMEOUT = 0.1")
+    rig.patch("from bridge.agents import permissions\npermissions.TIMEOUT = 0.1")
     rig.start(preset="claude")
     claude.turn("do:run,make")
     assert claude.noted("verdict") == ["deny"] and "make" in heard(rig, "lapsed")
@@ -334,8 +334,8 @@ def test_a_message_during_a_run_steers_it(rig, world, claude):
 
 def test_a_listing_that_hangs_is_explained(rig, claude):
     rig.patch(
-        "from bridge.hosts.commands import session\nsession.LISTING_SECONDS = 0\n"
-        "from bridge.hosts.presets import listing\nlisting._listed = lambda rows: __import__('time').sleep(200)"
+        "from bridge.agents import commands\ncommands.LISTING_SECONDS = 0\n"
+        "from bridge.agents.clis import base\nbase.listed = lambda rows: __import__('time').sleep(200)"
     )
     rig.start(preset="claude")
     assert "it took too long" in command(rig, "/sessions")
@@ -359,7 +359,7 @@ def test_the_rules_are_sent_again_after_a_compaction_between_runs(rig, claude):
 
 
 def test_stop_ends_the_cli_and_its_command(rig, claude):
-    rig.patch("from bridge.hosts.live import host\nhost.INTERRUPT_SECONDS = 0.1")
+    rig.patch("from bridge.agents import host\nhost.INTERRUPT_SECONDS = 0.1")
     rig.start(preset="claude")
     rig.tell("do:work,build-everything")
     [child] = until(lambda: claude.noted("child"))

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from bridge.formats.instructions import GROUP_RULES, REMINDER
-from bridge.hosts.pictures import MOST_BYTES
+from bridge.agents.pictures import MOST_BYTES
+from bridge.agents.prompts import REMINDER
+from bridge.formats.instructions import GROUP_RULES
 from bridge.turns.states import State
 from tests.process.test_hosts import fake_cli
 from tests.rig import until

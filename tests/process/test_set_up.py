@@ -12,8 +12,8 @@ import subprocess
 import pytest
 from dotenv import dotenv_values
 
+from bridge.agents import clis
 from bridge.config.home import Home
-from bridge.hosts.presets.table import PRESETS
 from bridge.store import lock
 from tests.rig import PATIENCE, PROGRAM, until
 
@@ -28,7 +28,7 @@ def stand_in(rig, name, script):
 
 
 def install_cli(rig, name="claude", status='{"loggedIn": true}'):
-    version = PRESETS[name].tried_version
+    version = clis.named(name).tried_version
     stand_in(rig, name, f"""if [ "$1" = --version ]; then echo {version}; else echo '{status}'; fi""")
 
 

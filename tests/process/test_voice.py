@@ -124,7 +124,7 @@ def test_a_failure_is_final_and_only_the_owner_sees_its_cause(rig, world, ear):
 
 
 def test_a_command_that_hangs_is_given_up(rig, ear):
-    rig.patch("from bridge.hosts import transcriber\ntranscriber.SECONDS = 0.2")
+    rig.patch("from bridge.programs import transcriber\ntranscriber.SECONDS = 0.2")
     rig.start(transcribe_cmd=ear.command)
     [file] = files(rig.turn_with(speak(rig, "slow")))
     assert "took more than" in file["transcript_error"]

@@ -9,6 +9,7 @@ from pathlib import Path
 from bridge.rules.answers import READING_TIME
 from bridge.turns.states import State
 from tests.real_hosts.clis import CLIS
+from tests.real_hosts.model import Tool
 from tests.rig import until
 
 HERE = Path(__file__).parent
@@ -53,8 +54,15 @@ class Agent:
 
         return until(look, 200, 0.1)
 
+    def own(self, tool, **keys):
+        """Returns a call of one of the bridge's typed tools."""
+        if self.name == "codex":
+            return Tool("exec", f"text(await tools.mcp__clawchat__{tool}({json.dumps(keys)}))")
+        prefix = {"claude": "mcp__clawchat__", "gemini": "mcp_clawchat_", "opencode": "clawchat_"}[self.name]
+        return Tool(prefix + tool, keys)
+
     def questions(self):
-        return [text for text in self.rig.said() if text.startswith("May I ")]
+        return [text for text in self.rig.said() if text.startswith(("May I ", "Shall I send"))]
 
     def command(self, line):
         """Returns the reply to a chat command."""

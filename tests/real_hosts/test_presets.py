@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from bridge.hosts.presets.table import PRESETS
+from bridge.agents import clis
 from bridge.turns.states import State
 from tests.real_hosts.agent import HERE
 from tests.real_hosts.clis import CANARY
@@ -15,7 +15,7 @@ from tests.rig import fragments, until
 
 
 def test_the_pinned_versions_are_the_ones_that_doctor_knows(agent, rig):
-    preset = PRESETS[agent.name]
+    preset = clis.named(agent.name)
     assert (
         json.loads((HERE / "package.json").read_text())["dependencies"][preset.package]
         == preset.tried_version
@@ -45,9 +45,7 @@ def test_an_answer_and_a_session_that_outlasts_a_restart_and_its_own_loss(agent,
 def test_a_file_is_edited_and_sent_for_the_owner(agent, rig, live):
     agent.start(preset_live=live)
     write = agent.cli.write(agent.workdir / "note.txt", "written-by-the-agent")
-    agent.as_owner(
-        "write a note", write, agent.cli.shell("claw-bridge send --file note.txt Attached"), "Done."
-    )
+    agent.as_owner("write a note", write, agent.own("send", text="Attached", files=["note.txt"]), "Done.")
     assert rig.said() == ["Attached", "Done."]
     assert (
         rig.world.media[fragments(rig.frames()[0])[-1]["url"].rpartition("/")[2]].strip()
@@ -59,8 +57,8 @@ def test_a_file_is_edited_and_sent_for_the_owner(agent, rig, live):
 def test_a_write_beyond_its_access_is_refused_and_explained(agent, rig, access, outside):
     agent.start(preset_access=access, preset_live="off")
     target = (agent.workdir if access == "read" else outside) / "forbidden.txt"
-    by_redirection = agent.cli.shell(f"claw-bridge do list_friends > {target}")
-    allowed = agent.cli.shell("claw-bridge send still-allowed")
+    by_redirection = agent.cli.shell(f"echo x > {target}")
+    allowed = agent.own("send", text="still-allowed")
     agent.as_owner("write it", agent.cli.write(target, "x"), by_redirection, allowed, "I could not.")
     assert not target.exists()
     until(lambda: any("CLAW_PRESET_ARGS" in text for text in rig.said()))
@@ -123,5 +121,5 @@ def test_an_agent_that_opencode_does_not_know_fails_closed(agent, name, reason, 
 @pytest.mark.parametrize("agent", ["claude"], indirect=True)
 def test_preset_args_add_to_what_claude_may_do(agent, rig, live):
     agent.start(preset_args="--allowedTools 'Bash(git *)'", preset_live=live)
-    agent.as_owner("go", agent.cli.shell("git init repo"), agent.cli.shell("claw-bridge send both"), "Done.")
+    agent.as_owner("go", agent.cli.shell("git init repo"), agent.own("send", text="both"), "Done.")
     assert ((agent.workdir / "repo/.git").is_dir(), rig.said()) == (True, ["both", "Done."])

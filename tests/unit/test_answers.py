@@ -4,9 +4,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from bridge.agents.permissions import Permission, question_for
 from bridge.rules import answers
 from bridge.rules.answers import Effect, Form, Judgement, Shown
-from bridge.rules.permissions import Permission, question_for
 from bridge.rules.showing import visible
 from bridge.rules.silence import without_markers
 from bridge.rules.splitting import split

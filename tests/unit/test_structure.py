@@ -27,7 +27,8 @@ LAYERS = [
     "__main__",
     "cli",
     "demo daemon mcp",
-    "client hosts sandbox service speech upkeep",
+    "agents client sandbox service speech upkeep",
+    "port programs",
     "outbound inbound",
     "directory turns",
     "clawchat",
@@ -59,6 +60,28 @@ def test_imports_point_one_way():
     assert {
         (importer, imported) for importer, imported in INNER if DEPTH[imported] <= DEPTH[importer]
     } == set()
+
+
+def test_the_agents_reach_the_running_core_only_through_the_port():
+    below = {"store", "formats", "rules", "config", "basics"}
+    assert {imported for importer, imported in INNER if importer == "agents"} == {"port", "programs", *below}
+    assert {importer for importer, imported in INNER if imported == "port"} == {"agents", "daemon"}
+
+
+def test_no_constructor_takes_more_than_nine_arguments():
+    constructors = [
+        (path.name, len(node.args.args) + len(node.args.kwonlyargs) - 1)
+        for path in (ROOT / "bridge").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.FunctionDef) and node.name == "__init__"
+    ]
+    assert [it for it in constructors if it[1] > 9] == []
+
+
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
+def test_a_cli_is_named_in_few_files(name):
+    naming = [path.name for path in (ROOT / "bridge").rglob("*.py") if name in path.read_text().lower()]
+    assert f"{name}.py" in naming and len(naming) <= 5, naming
 
 
 def test_the_sandbox_and_the_bridge_share_no_protocol_code():
@@ -122,7 +145,16 @@ def test_commands_that_run_in_loops_import_nothing_heavy(command):
 def test_a_plain_bridge_connects_before_it_loads_any_host_or_the_http_library():
     probe = "import sys, bridge.cli.run, bridge.daemon.lifetime; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
-    assert not {"bridge.hosts", "requests", "urllib3", "watchfiles", "cronsim", "psutil"} & set(loaded)
+    assert not {
+        "bridge.agents",
+        "bridge.port",
+        "bridge.programs",
+        "requests",
+        "urllib3",
+        "watchfiles",
+        "cronsim",
+        "psutil",
+    } & set(loaded)
 
 
 def test_every_action_has_an_example_that_the_schema_and_the_parser_accept():

@@ -1,0 +1,11 @@
+"""Everything that exists only with a preset or an answer command. It reaches the core only through `port.py`.
+
+The `runner` decides when each chat's turns are run, and hands them to a `conversation`. That owns the chat's
+access, project, model, session and host, and starts a `run`, which takes the turns to an answer or a failure.
+A run gets its prompt from `prompts` and `pictures`, and sends what `answers` makes of the model's words.
+`pace` keeps its clocks, and `failures` tells the owner what went wrong.
+
+A `host` drives one CLI from `clis/` in a `workplace`, and the CLI reports back as `events`. What it asks goes
+to `permissions`. `commands` carries out the owner's `/stop` and the like, and `memory` and `usage` hold what
+outlasts a restart.
+"""

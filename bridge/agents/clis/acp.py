@@ -1,0 +1,342 @@
+"""The Agent Client Protocol, and the preset that drives any agent which speaks it."""
+
+import asyncio
+import re
+import shlex
+import tempfile
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from bridge.agents.clis import base
+from bridge.agents.clis.base import Cli
+from bridge.agents.clis.channel import Launch, RpcChannel, RpcError
+from bridge.agents.events import Events, Prompt, StaleSession, Words
+from bridge.agents.memory import Listed
+from bridge.agents.permissions import Permission
+from bridge.agents.usage import Used
+from bridge.agents.workplace import Workplace
+from bridge.basics.faults import Fault
+from bridge.basics.json_lines import json_object
+from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.basics.waiting import Changes
+from bridge.config.home import Home
+from bridge.config.settings import Settings
+from bridge.programs.process import Ended, HostFailed
+
+CANCELLED = {"outcome": {"outcome": "cancelled"}}
+LOGIN_NEEDED = -32000
+HANDSHAKE_SECONDS = 30
+PATH_KEYS = ("file_path", "filePath", "filepath", "fileName", "path")
+FOLDER_KEYS = ("cwd", "workdir", "directory", "dir_path")
+NOT_ACP = (
+    "CLAW_ACP_CMD does not speak the Agent Client Protocol. Check it, and its flag for that, such as --acp"
+)
+NO_LOGIN = "the agent wants a login. Run it once in a terminal, and sign in there"
+
+
+@dataclass
+class ToolCall:
+    """What the CLI has said so far about one call of a tool. Later updates fill it in."""
+
+    name: str  # its first title
+    kind: str
+    title: str = ""
+    paths: list[str] = field(default_factory=list)
+    arguments: Json = field(default_factory=dict)
+    texts: list[str] = field(default_factory=list)
+    has_started: bool = False
+    permission: Literal["not asked", "asked", "allowed", "refused"] = "not asked"
+    shown: Permission | None = None  # what was last asked about it
+
+    @property
+    def command(self) -> str:
+        given = self.arguments.get("command")
+        return shlex.join(map(text_in, given)) if isinstance(given, list) else text_in(given)
+
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [*self.paths, _first_text(self.arguments, PATH_KEYS)])))
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether the tool is running, or waits for the owner's answer."""
+        return self.permission != "refused" and (self.has_started or self.permission != "not asked")
+
+    def update(self, news: Json) -> None:
+        self.title = text_in(news.get("title")) or self.title
+        self.kind = self.kind or text_in(news.get("kind"))
+        places = map(object_in, [*list_in(news.get("locations")), *list_in(news.get("content"))])
+        self.paths = (
+            list(dict.fromkeys(filter(None, (text_in(it.get("path")) for it in places)))) or self.paths
+        )
+        raw = news.get("rawInput")  # Some agents give the JSON as a string.
+        self.arguments = (json_object(raw) if isinstance(raw, str) else object_in(raw)) or self.arguments
+        contents = (object_in(object_in(it).get("content")) for it in list_in(news.get("content")))
+        self.texts = [text for content in contents if (text := text_in(content.get("text")))] or self.texts
+        self.has_started |= news.get("status") == "in_progress"
+
+
+class AcpChannel(RpcChannel):
+    """Drives one session. A subclass says how its CLI starts, takes steering and strays from the protocol."""
+
+    resume_method = "session/load"
+    hands_over_tools = True
+
+    def __init__(self, place: Workplace, events: Events) -> None:
+        super().__init__(place, events)
+        self.offers: Json = {}  # what the agent says that it can do
+        self.words = Words()
+        self.calls: dict[str, ToolCall] = {}  # those that have not ended
+        self.changes = Changes()
+        self.prompts_open = 0
+        self._is_interrupted = False
+        self._message_id = ""  # of the model's message that is being streamed, if the CLI gives one
+
+    def lost_session(self, error: RpcError) -> bool:
+        """Returns whether a failure to load a session means that it is gone. The agents have no one code for that."""
+        return error.code != LOGIN_NEEDED
+
+    def step_of(self, call: ToolCall) -> str:
+        subject = call.command or ", ".join(call.files) or call.title
+        return f"{'shell' if call.kind == 'execute' else call.kind or 'tool'}: {subject}"
+
+    async def permission_for(self, call: ToolCall, request: Json) -> Permission:
+        """Shows the command or the paths. A title may be only the model's own description, so it comes last."""
+        call.update(request)
+        if call.command and call.kind in ("execute", ""):
+            folder = _first_text(call.arguments, FOLDER_KEYS)
+            return Permission("run", "shell", call.command, self.folder_unless_project(folder))
+        if call.files and call.kind in ("edit", "read"):
+            return Permission(
+                "write" if call.kind == "edit" else "read", call.kind, self.real_paths(call.files)
+            )
+        details = [*call.files, *([base.as_json(call.arguments)] if call.arguments else call.texts)]
+        if call.kind == "execute" and not call.arguments:
+            return Permission("run", "shell", call.title, note="\n".join(details))
+        return Permission("use", call.kind or "tool", "\n".join([call.title, *details]))
+
+    def needs_no_question(self, call: ToolCall) -> bool:
+        """Lets a subclass allow a call that it has had the CLI ask about only so as to check it."""
+        return False
+
+    async def shake_hands(self) -> None:
+        hello = await self.call("initialize", {"protocolVersion": 1, "clientCapabilities": {}})
+        self.offers = object_in(hello.get("agentCapabilities"))
+
+    async def open_session(self, prompt: Prompt) -> None:
+        await self.shake_hands()
+        program, *arguments = self.place.tool_server
+        servers = [{"name": base.SERVER, "command": program, "args": arguments, "env": []}]
+        params = {
+            "cwd": str(self.place.folder),
+            "mcpServers": servers if self.place.has_tools and self.hands_over_tools else [],
+        }
+        if not prompt.session:
+            self.begin_session(base.session_id((await self.call("session/new", params)).get("sessionId")))
+            return
+        if not self.can_resume:
+            raise StaleSession
+        try:
+            await self.call(self.resume_method, params | {"sessionId": prompt.session})
+        except RpcError as error:
+            raise StaleSession() if self.lost_session(error) else error from None
+        self.begin_session(prompt.session)
+
+    async def run_prompt(self, prompt: Prompt) -> bool:
+        """Sends one prompt and reports its result. Returns False if it was cancelled."""
+        self.prompts_open += 1
+        self._is_interrupted = False
+        try:
+            content = [{"type": "text", "text": prompt.text}]
+            content += ({"type": "image", "mimeType": it.mime, "data": it.base64} for it in prompt.pictures)
+            result = await self.call("session/prompt", {"sessionId": self.session, "prompt": content})
+        except RpcError:
+            self.words.take()
+            raise
+        finally:
+            self.prompts_open -= 1
+            self.changes.announce()
+        # Prompts that have joined one turn all end with it, and report the same use.
+        if not self.prompts_open:
+            self.calls.clear()
+            self.count(object_in(result.get("usage")))
+            if result.get("stopReason") == "cancelled":
+                self.words.tool_call()
+                return False
+        if self.words or not self.prompts_open:
+            self.events.answer(self.words.take())
+        return True
+
+    def count(self, usage: Json) -> None:
+        self.events.used(Used.reported(usage.get("inputTokens"), usage.get("outputTokens")))
+
+    async def interrupt(self) -> None:
+        self.notify("session/cancel", {"sessionId": self.session})
+        self._is_interrupted = True
+        self.drop_requests()
+
+    def on_request_dropped(self, request_id: str | int) -> None:
+        # Without an answer, the turn would hang.
+        self.write({"jsonrpc": "2.0", "id": request_id, "result": CANCELLED})
+
+    def on_notification(self, method: str, params: Json) -> None:
+        # Loading a session replays its history as updates, which come while no prompt is open.
+        if method == "session/update" and self.prompts_open and params.get("sessionId") == self.session:
+            self.on_update(object_in(params.get("update")))
+
+    def on_update(self, update: Json) -> None:
+        match update.get("sessionUpdate"):
+            case "agent_message_chunk":
+                # Steering that comes as the model is finishing gets a second answer within the same turn.
+                if (message_id := text_in(update.get("messageId"))) != self._message_id and self.words:
+                    self.events.answer(self.words.take())
+                self._message_id = message_id
+                self.words.add(text_in(object_in(update.get("content")).get("text")))
+            case "tool_call" | "tool_call_update":
+                call = self._call(update)
+                call.update(update)
+                self.words.tool_call()
+                if update.get("status") in ("completed", "failed"):
+                    self.on_call_ended(self.calls.pop(text_in(update.get("toolCallId"))))
+                else:
+                    self.events.tool(self.step_of(call))
+                self.changes.announce()
+
+    def on_call_ended(self, call: ToolCall) -> None:
+        """Lets a subclass look at a tool's result."""
+
+    def on_call_refused(self, call: ToolCall) -> None:
+        """Lets a subclass note that the owner did not allow a tool."""
+
+    async def on_request(self, method: str, params: Json) -> Json | None:
+        """Asks the owner. `allow_always` is never chosen, since it would allow far more than they were shown."""
+        if method != "session/request_permission":
+            return None
+        if self._is_interrupted:  # The request crossed our interrupt.
+            return CANCELLED
+        request = object_in(params.get("toolCall"))
+        call = self._call(request)
+        # An agent may ask twice about one call, as when it reaches outside the project. One yes covers the same words.
+        earlier, call.permission = call.permission, "asked"
+        permission = await self.permission_for(call, request)
+        is_repeat = earlier == "allowed" and permission == call.shown
+        call.shown = permission
+        is_allowed = is_repeat or self.needs_no_question(call) or await self.events.owner.permits(permission)
+        call.permission = "allowed" if is_allowed else "refused"
+        if not is_allowed:
+            self.on_call_refused(call)
+        self.changes.announce()
+        wanted = "allow_once" if call.permission == "allowed" else "reject_once"
+        options = [
+            option
+            for option in map(object_in, list_in(params.get("options")))
+            if option.get("kind") == wanted
+        ]
+        return (
+            {"outcome": {"outcome": "selected", "optionId": options[0].get("optionId")}}
+            if options
+            else CANCELLED
+        )
+
+    def _call(self, news: Json) -> ToolCall:
+        fresh = ToolCall(text_in(news.get("title")), text_in(news.get("kind")))
+        call_id = text_in(news.get("toolCallId"))
+        is_request_without_id = not call_id and "sessionUpdate" not in news
+        return fresh if is_request_without_id else self.calls.setdefault(call_id, fresh)
+
+
+class AnyAgentChannel(AcpChannel):
+    """Relies on the protocol alone. That has no steering, so a message waits for the end of the turn before it."""
+
+    def __init__(self, place: Workplace, events: Events) -> None:
+        super().__init__(place, events)
+        self._in_order = asyncio.Lock()
+        self._has_shaken_hands = False
+
+    async def launch(self, prompt: Prompt) -> Launch:
+        return self.place.settings.acp_cmd, {}
+
+    async def shake_hands(self) -> None:
+        try:
+            async with asyncio.timeout(HANDSHAKE_SECONDS):
+                hello = await self.call("initialize", {"protocolVersion": 1, "clientCapabilities": {}})
+        except (TimeoutError, RpcError):
+            hello = {}
+        if hello.get("protocolVersion") != 1:
+            raise HostFailed(NOT_ACP)
+        self.offers, self._has_shaken_hands = object_in(hello.get("agentCapabilities")), True
+        self.can_resume = bool(self.offers.get("loadSession"))
+
+    async def call(self, method: str, params: Mapping[str, object]) -> Json:
+        try:
+            return await super().call(method, params)
+        except RpcError as error:
+            if error.code == LOGIN_NEEDED and re.search(r"(?i)auth|log.?in|sign.?in|key", error.detail):
+                raise HostFailed(NO_LOGIN, error.detail) from None
+            raise
+
+    def failure(self, ended: Ended) -> HostFailed:
+        return ended.failure() if self._has_shaken_hands else HostFailed(NOT_ACP, ended.stderr)
+
+    async def send(self, prompt: Prompt) -> None:
+        if prompt.pictures and not object_in(self.offers.get("promptCapabilities")).get("image"):
+            note = "The pictures could not be handed to you. Open their files if you can, and do not guess at them."
+            prompt = prompt._replace(text=f"{prompt.text}\n\n{note}", pictures=())
+        async with self._in_order:
+            await self.run_prompt(prompt)
+
+    async def list_sessions(self) -> list[Listed]:
+        await self.shake_hands()
+        if "list" not in object_in(self.offers.get("sessionCapabilities")) or not self.can_resume:
+            raise HostFailed("it offers no list of them")
+        found = map(
+            object_in,
+            list_in((await self.call("session/list", {"cwd": str(self.place.folder)})).get("sessions")),
+        )
+        newest = sorted(found, key=lambda it: text_in(it.get("updatedAt")), reverse=True)
+        return base.listed((it.get("sessionId"), text_in(it.get("title"))) for it in newest)
+
+
+class AnyAgent(Cli):
+    """Runs CLAW_ACP_CMD as the owner's live session. The agent's own mode decides what it asks about."""
+
+    channel = AnyAgentChannel
+    takes_model = False
+
+    async def sessions(self, place: Workplace) -> list[Listed]:
+        channel = AnyAgentChannel(place, Events())
+        return await channel.inquire(channel.list_sessions)
+
+    def check(self, settings: Settings) -> str:
+        """Makes the handshake and opens a session, in a scratch folder. No model is called."""
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            home = Home(Path(scratch))
+            home.create()
+            channel = AnyAgentChannel(Workplace(home, settings, "owner", home.root), Events())
+            try:
+                asyncio.run(
+                    channel.inquire(lambda: _within(2 * HANDSHAKE_SECONDS, channel.open_session(Prompt())))
+                )
+            except HostFailed as failure:
+                raise Fault(f"The agent did not start: {failure}.") from None
+        resuming = "" if channel.can_resume else " It cannot load a session, so a restart begins a new one."
+        return f"{Path(settings.acp_cmd[0]).name} speaks the Agent Client Protocol.{resuming}"
+
+
+CLI = AnyAgent()
+
+
+async def _within(seconds: float, work: Awaitable[None]) -> None:
+    try:
+        async with asyncio.timeout(seconds):
+            await work
+    except TimeoutError:
+        raise HostFailed(
+            "it opened no session. Run it once in a terminal, to see what it waits for"
+        ) from None
+
+
+def _first_text(arguments: Json, keys: Sequence[str]) -> str:
+    return next(filter(None, (text_in(arguments.get(key)) for key in keys)), "")

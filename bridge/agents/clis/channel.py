@@ -1,0 +1,235 @@
+"""One running CLI, and the JSON lines that pass to and from it."""
+
+import asyncio
+import itertools
+import json
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from bridge.agents.events import Events, Prompt
+from bridge.agents.workplace import Workplace
+from bridge.basics.json_lines import METHOD_NOT_FOUND, JsonLines
+from bridge.basics.loose import Json, object_in, text_in
+from bridge.programs import process
+from bridge.programs.process import Ended, HostFailed
+
+T = TypeVar("T")
+
+Launch = tuple[Sequence[str], Mapping[str, str]]  # the arguments, and more variables
+
+
+class Channel(ABC):
+    """Holds one process, and speaks its CLI's protocol. `holder` is the task that keeps the process."""
+
+    remembers_interrupted_turn = True  # If not, `/stop` only closes the CLI, so that its session is kept.
+    can_resume = True  # If not, its session ends with it.
+    holder: asyncio.Task[HostFailed]
+
+    def __init__(self, place: Workplace, events: Events) -> None:
+        self.place = place
+        self.events = events
+        self.session: str | None = None
+        self.model = ""
+        self.last_heard = time.monotonic()
+        self.is_open = False
+        self._program: process.Program | None = None
+        self._unwritten: list[str] = []
+        self._requests: dict[Hashable, asyncio.Task[None]] = {}
+
+    # What each CLI fills in
+
+    @abstractmethod
+    async def launch(self, prompt: Prompt) -> Launch:
+        """Returns how to start the CLI."""
+
+    @abstractmethod
+    async def open_session(self, prompt: Prompt) -> None:
+        """Shakes hands, and begins the prompt's session or a new one."""
+
+    @abstractmethod
+    async def send(self, prompt: Prompt) -> None:
+        """Gives the model a message, and returns when it has been dealt with. During another, it is steering."""
+
+    @abstractmethod
+    def read(self, message: Json) -> None:
+        """Takes one line that the CLI has printed. An event that it does not know is ignored."""
+
+    @abstractmethod
+    async def interrupt(self) -> None:
+        """Asks the CLI to end its turn, so that it saves the session in good order."""
+
+    async def has_background_work(self) -> bool:
+        return False
+
+    def failure(self, ended: Ended) -> HostFailed:
+        """Describes the end of a CLI that was still wanted."""
+        return ended.failure()
+
+    def fits(self, prompt: Prompt) -> bool:
+        """Returns whether it can take this prompt as it stands."""
+        return bool(prompt.session) and (prompt.session, prompt.model) == (self.session, self.model)
+
+    # Its process
+
+    async def start(self, prompt: Prompt) -> None:
+        self.model = prompt.model
+        place = self.place._replace(lock_name=self.place.lock_name or "-channel")
+        self.holder = self.events.spawn(self._hold(place.command(*await self.launch(prompt))))
+
+    async def open(self, prompt: Prompt) -> None:
+        await self.open_session(prompt)
+        self.is_open = True
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it can take a prompt. `holder` outlasts the process, while that is being cleared up."""
+        has_exited = self._program and self._program.over.is_set()
+        return self.is_open and not (self.holder.done() or self.holder.cancelling() or has_exited)
+
+    async def close(self, *, gently: bool) -> None:
+        if self._program:
+            self._program.leaves_when_input_closes = gently
+        if not hasattr(self, "holder"):  # It was never started.
+            return
+        if not self.holder.cancelling():
+            self.holder.cancel()
+        await asyncio.wait([self.holder])
+
+    async def inquire(self, question: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Starts the CLI only to ask it something, such as its sessions, and closes it again."""
+        await self.start(Prompt())
+        asking = asyncio.ensure_future(question())
+        try:
+            await asyncio.wait([asking, self.holder], return_when=asyncio.FIRST_COMPLETED)
+            if not asking.done():
+                raise self.holder.result()
+            return asking.result()
+        finally:
+            asking.cancel()
+            await self.close(gently=False)
+
+    def write(self, message: Mapping[str, object]) -> None:
+        write = self._program.write if self._program else self._unwritten.append
+        write(json.dumps(message) + "\n")
+
+    async def _hold(self, command: process.Command) -> HostFailed:
+        def read(message: Json) -> None:
+            self.last_heard = time.monotonic()
+            self.read(message)
+
+        try:
+            async with process.started(command, JsonLines(read).feed) as program:
+                self._program = program
+                program.write("".join(self._unwritten))
+                try:
+                    await program.over.wait()
+                finally:
+                    self.drop_requests()
+        except HostFailed as failure:
+            return failure
+        return program.objection or self.failure(program.ended)
+
+    # Helps for its events
+
+    def begin_session(self, session: str | None) -> None:
+        if not session:
+            raise HostFailed("it named no session")
+        self.session = session
+        self.events.session(session)
+
+    def folder_unless_project(self, folder: str) -> str:
+        real = os.path.realpath(self.place.folder / folder) if "\0" not in folder else folder
+        return "" if real == str(self.place.folder) else real
+
+    def real_paths(self, paths: Sequence[str]) -> str:
+        """Returns the paths one on each line, with where any link in them leads. That is what will be touched."""
+        lines = []
+        for path in dict.fromkeys(paths):
+            given = os.path.join(self.place.folder, path)
+            real = given if "\0" in given else os.path.realpath(given)
+            lines.append(given if real == given else f"{given} -> {real}")
+        return "\n".join(lines)
+
+    # The CLI's own requests, most of which wait for the owner
+
+    @property
+    def is_asking(self) -> bool:
+        return bool(self._requests)
+
+    def serve(self, request_id: Hashable, answering: Coroutine[Any, Any, None]) -> None:
+        task = self._requests[request_id] = self.events.spawn(answering)
+        task.add_done_callback(lambda _: self._requests.pop(request_id, None))
+
+    def drop_request(self, request_id: Hashable) -> None:
+        """Stops serving a request, which withdraws its question and grants nothing."""
+        if task := self._requests.get(request_id):
+            task.cancel()
+
+    def drop_requests(self) -> None:
+        for task in self._requests.values():
+            task.cancel()
+
+
+class RpcError(HostFailed):
+    """The CLI answered a call with an error. `detail` has the error's words."""
+
+    def __init__(self, error: Json) -> None:
+        data = json.dumps(error["data"], ensure_ascii=False) if error.get("data") else ""
+        super().__init__("it reported an error", f"{text_in(error.get('message'))} {data}".strip())
+        self.code = error.get("code")
+
+
+class RpcChannel(Channel):
+    """A channel on which each side can call the other."""
+
+    def __init__(self, place: Workplace, events: Events) -> None:
+        super().__init__(place, events)
+        self._ids = itertools.count(1)
+        self._calls: dict[int, asyncio.Future[Json]] = {}
+
+    @abstractmethod
+    def on_notification(self, method: str, params: Json) -> None: ...
+
+    @abstractmethod
+    async def on_request(self, method: str, params: Json) -> Json | None:
+        """Returns the result for a request of the CLI's, or None if we do not know the method."""
+
+    def on_request_dropped(self, request_id: str | int) -> None:
+        """Lets a subclass tell the CLI that a request will get no answer."""
+
+    async def call(self, method: str, params: Mapping[str, object]) -> Json:
+        call_id = next(self._ids)
+        self._calls[call_id] = asyncio.get_running_loop().create_future()
+        self.write({"jsonrpc": "2.0", "id": call_id, "method": method, "params": params})
+        try:
+            response = await self._calls[call_id]
+        finally:
+            del self._calls[call_id]
+        if "error" in response:
+            raise RpcError(object_in(response["error"]))
+        return object_in(response.get("result"))
+
+    def notify(self, method: str, params: Mapping[str, object]) -> None:
+        self.write({"jsonrpc": "2.0", "method": method, "params": params})
+
+    def read(self, message: Json) -> None:
+        method, params = text_in(message.get("method")), object_in(message.get("params"))
+        message_id = message.get("id")
+        if method and isinstance(message_id, str | int):
+            self.serve(message_id, self._respond(message_id, method, params))
+        elif method:
+            self.on_notification(method, params)
+        elif isinstance(message_id, int) and (call := self._calls.get(message_id)) and not call.done():
+            call.set_result(message)
+
+    async def _respond(self, request_id: str | int, method: str, params: Json) -> None:
+        try:
+            result = await self.on_request(method, params)
+        except asyncio.CancelledError:
+            self.on_request_dropped(request_id)
+            raise
+        unknown = {"error": {"code": METHOD_NOT_FOUND, "message": f"{method} is not supported"}}
+        self.write({"jsonrpc": "2.0", "id": request_id} | (unknown if result is None else {"result": result}))

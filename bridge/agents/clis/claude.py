@@ -1,0 +1,383 @@
+"""Claude Code, over its `stream-json` input and output."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from bridge.agents.clis import base
+from bridge.agents.clis.base import Cli
+from bridge.agents.clis.channel import Channel, Launch
+from bridge.agents.events import Events, Prompt, StaleSession, Words
+from bridge.agents.memory import Listed
+from bridge.agents.permissions import RUNS_LATER, Permission
+from bridge.agents.usage import Used
+from bridge.agents.workplace import Workplace
+from bridge.basics.json_lines import json_object
+from bridge.basics.loose import Json, count_in, list_in, object_in, text_in
+from bridge.basics.waiting import in_own_thread
+from bridge.programs.process import Ended, HostFailed
+
+# Plain `json` output changes its shape with the owner's `verbose` setting.
+PROGRAM = ("claude", "-p", "--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
+LIVE = ("--permission-prompt-tool", "stdio", "--permission-mode", "manual")
+# `--tools ""` alone would still bring MCP tools, hooks, CLAUDE.md, memory and the git history.
+GUEST = ("--safe-mode", "--tools", "", "--strict-mcp-config", "--disable-slash-commands")
+# Its own schedulers would wake it without a human, and end with the process anyway.
+OWNER_ENV = {"CLAUDE_CODE_DISABLE_CRON": "1"}
+# A request for permission does not say where the shell stands, so every command starts in the project.
+LIVE_ENV = {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"}
+# A budget would count the whole process, and the others replace or defeat flags of ours.
+NOT_LIVE = (
+    *("--max-budget-usd", "--settings", "--input-format", "--output-format", "--permission-prompt-tool"),
+    *("--no-session-persistence", "--resume", "-r", "--continue", "-c", "--session-id", "--fork-session"),
+)
+WRITES = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+REFUSED = "The owner did not allow this. Do not try another way to do the same."
+OVERTAKEN = "This was not run, because the owner has written to you since. Read their message first."
+HAS_TOOLS = "Claude Code did not confirm that a guest gets no tools, so the turn was refused"
+STALE = "No conversation found"
+OUTPUT_LIMIT_HIT = "output token maximum"
+
+
+LINES_READ = 400
+
+
+class ClaudeChannel(Channel):
+    """Sends user messages, and matches each `result` to those that it covers.
+
+    One prompt can bring several results, as when a background job ends.
+    """
+
+    def __init__(self, place: Workplace, events: Events) -> None:
+        super().__init__(place, events)
+        self.results = 0
+        self.error: str | None = None  # of the latest result
+        self._words = Words()
+        self._message_id = ""
+        self._saw_init = self._is_thinking = False
+        self._unanswered: dict[str, asyncio.Future[HostFailed | None]] = {}
+        self._background: set[str] = set()
+        self._calls: set[str] = set()  # the ids of the tool calls in this turn
+        self._overtaken: set[str] = set()  # those that the model made before the owner corrected it
+
+    async def launch(self, prompt: Prompt) -> Launch:
+        place = self.place
+        model = (
+            _default_model(place) if prompt.resets_model else prompt.model
+        )  # A session keeps its last one.
+        argv = [*PROGRAM, *base.option("--resume", prompt.session), *base.option("--model", model)]
+        argv += LIVE if place.is_live else ("--permission-mode", "dontAsk")
+        if not place.has_tools:
+            return [*argv, *GUEST, "--system-prompt", base.guest_system_prompt(prompt)], await _guest_env(
+                place
+            )
+        return [*argv, *_owner_flags(place)], OWNER_ENV | (LIVE_ENV if place.is_live else {})
+
+    async def open_session(self, prompt: Prompt) -> None:
+        self.session = prompt.session  # There is no handshake. A new session is named in the first events.
+
+    async def send(self, prompt: Prompt) -> None:
+        message_id = str(uuid.uuid4())
+        self._unanswered[message_id] = asyncio.get_running_loop().create_future()
+        self.write(_user_line(prompt) | {"uuid": message_id})
+        try:
+            failure = await self._unanswered[message_id]
+        finally:
+            del self._unanswered[message_id]
+        if failure:
+            raise failure
+
+    async def interrupt(self) -> None:
+        request = {"subtype": "interrupt", "cancel_queued": True}
+        self.write({"type": "control_request", "request_id": str(uuid.uuid4()), "request": request})
+
+    async def has_background_work(self) -> bool:
+        return bool(self._background) or self._is_thinking
+
+    def failure(self, ended: Ended) -> HostFailed:
+        return StaleSession() if STALE in ended.stderr else base.failure(ended, self.error or "")
+
+    # Its events
+
+    def read(self, message: Json) -> None:
+        match message.get("type"), message.get("subtype"):
+            case "control_request", _:
+                request_id = text_in(message.get("request_id"))
+                self.serve(request_id, self._respond(request_id, object_in(message.get("request"))))
+            case "control_cancel_request", _:
+                self.drop_request(text_in(message.get("request_id")))
+            case _, "init":
+                if not self.place.has_tools and message.get("tools") != []:
+                    raise HostFailed(HAS_TOOLS)
+                self._saw_init = self._is_thinking = True
+                self._name_session(message)
+            case "system", "compact_boundary":
+                self.events.compacted()
+            case "system", "task_started":
+                self._background.add(text_in(message.get("task_id")))
+            case "system", "task_notification":
+                self._background.discard(text_in(message.get("task_id")))
+            case "assistant", _:
+                self._assistant(message)
+            case "result", _:
+                self._is_thinking, self._calls, self._overtaken = False, set(), set()
+                self._result(message)
+                self._conclude(message)
+
+    def _name_session(self, event: Json) -> None:
+        if session := base.session_id(event.get("session_id")):
+            self.begin_session(session)
+
+    def _assistant(self, event: Json) -> None:
+        message = object_in(event.get("message"))
+        # A subagent's words are not for the chat, and neither are the errors that the CLI writes as the model.
+        is_ours = not event.get("parent_tool_use_id") and not event.get("error")
+        for block in map(object_in, list_in(message.get("content"))):
+            if block.get("type") == "tool_use":
+                self._calls.update(filter(None, [text_in(block.get("id"))]))
+                self.events.tool(base.step(text_in(block.get("name")), object_in(block.get("input"))))
+                if is_ours:
+                    self._words.tool_call()
+            elif block.get("type") == "text" and is_ours and message.get("model") != "<synthetic>":
+                # A new message with no tool call before it goes on from where the output limit cut the last.
+                goes_on = text_in(message.get("id")) != self._message_id
+                self._words.add_block(text_in(block.get("text")), " " if goes_on else "\n\n")
+                self._message_id = text_in(message.get("id"))
+
+    def _result(self, event: Json) -> None:
+        text, has_words = text_in(event.get("result")), bool(self._words)
+        answer = self._words.take()
+        self.results += 1
+        _count(event, self.events)
+        if event.get("is_error") and not (has_words and OUTPUT_LIMIT_HIT in text):
+            self.error = text or "\n".join(map(text_in, list_in(event.get("errors"))))
+            return
+        if not (self.place.has_tools or self._saw_init):
+            raise HostFailed(HAS_TOOLS)
+        self.error = None
+        self._name_session(event)
+        # In a live session, it was the owner who refused.
+        for denial in () if self.place.is_live else list_in(event.get("permission_denials")):
+            self.events.refused(text_in(object_in(denial).get("tool_name")))
+        self.events.answer(answer if has_words else answer._replace(text=text))
+
+    def _conclude(self, result: Json) -> None:
+        """Ends the messages that this result covers. One that names none, and has no other cause, ends them all."""
+        error, failure = self.error, None
+        if error is not None:
+            is_stale = STALE in error
+            failure = StaleSession() if is_stale else HostFailed("it reported an error", error)
+        covered = [text_in(it) for it in list_in(result.get("user_message_uuids"))]
+        ends_all = not covered and not result.get("origin")
+        for message_id, answered in self._unanswered.items():
+            if (ends_all or message_id in covered) and not answered.done():
+                answered.set_result(failure)
+
+    # Its requests
+
+    async def _respond(self, request_id: str, request: Json) -> None:
+        response: Json = {"subtype": "error", "error": "The bridge does not support this request."}
+        if request.get("subtype") == "can_use_tool":
+            response = {"subtype": "success", "response": await self._decide_unless_overtaken(request)}
+        self.write({"type": "control_response", "response": response | {"request_id": request_id}})
+
+    async def _decide_unless_overtaken(self, request: Json) -> Json:
+        """Lets a refusal in the owner's own words cover the rest of that step, which the model planned without them."""
+        if text_in(request.get("tool_use_id")) in self._overtaken:
+            return {"behavior": "deny", "message": OVERTAKEN}
+        heard = set(self._unanswered)
+        decision = await self._decide(text_in(request.get("tool_name")), object_in(request.get("input")))
+        if decision["behavior"] == "deny" and self._unanswered.keys() - heard:
+            self._overtaken |= self._calls
+        return decision
+
+    async def _decide(self, tool: str, arguments: Json) -> Json:
+        """Asks the owner. The CLI's suggestions for lasting rules are never taken up."""
+        owner, refusal = self.events.owner, REFUSED
+        if tool == "AskUserQuestion":
+            answers = await self._ask_each(list_in(arguments.get("questions")))
+            arguments = arguments | {"answers": answers}
+            is_allowed, refusal = bool(answers), "The owner did not answer."
+        elif tool == "ExitPlanMode":
+            plan = (
+                text_in(arguments.get("plan"))
+                or "I have finished planning, and have no written plan to show."
+            )
+            is_allowed = await owner.approves(f"{plan}\n\nShall I go ahead?")
+        else:
+            is_allowed = await owner.permits(self._permission(tool, arguments))
+        return (
+            {"behavior": "allow", "updatedInput": arguments}
+            if is_allowed
+            else {"behavior": "deny", "message": refusal}
+        )
+
+    async def _ask_each(self, questions: list[object]) -> dict[str, str]:
+        answers = {}
+        for question in map(object_in, questions):
+            text, labels = base.question_with_options(
+                text_in(question.get("question")), question.get("options")
+            )
+            if question.get("multiSelect"):
+                text += "\nYou can name several."
+            if (answer := await self.events.owner.answers(text, labels)) is None:
+                break
+            answers[text_in(question.get("question"))] = answer
+        return answers
+
+    def _permission(self, tool: str, arguments: Json) -> Permission:
+        path = text_in(arguments.get("file_path") or arguments.get("notebook_path"))
+        if tool == "Bash" and (command := text_in(arguments.get("command"))):
+            unboxed = "running outside the sandbox" if arguments.get("dangerouslyDisableSandbox") else ""
+            return Permission("run", tool, command, note=unboxed)
+        if path and tool in (*WRITES, "Read"):
+            return Permission("read" if tool == "Read" else "write", tool, self.real_paths([path]))
+        return Permission("use", tool, base.as_json(arguments))
+
+
+class ClaudeCode(Cli):
+    """Keeps its sessions as files, in a folder that is named after the project."""
+
+    program = "claude"
+    package = "@anthropic-ai/claude-code"
+    tried_version = "2.1.358"
+    resume_command = "claude --resume"
+    how_to_allow = "put a rule in .env, as in CLAW_PRESET_ARGS=--allowedTools 'Bash(git *)'"
+    channel = ClaudeChannel
+
+    def cannot_honour(self, arguments: Sequence[str]) -> str | None:
+        return base.first_flag_among(arguments, NOT_LIVE)
+
+    async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
+        """Uses the channel with its input closed after one message, so that the CLI exits when all its work is done."""
+        channel = ClaudeChannel(place, events)
+        line = json.dumps(_user_line(prompt._replace(text=base.inert_prompt(place, prompt))))
+        ended = await place.stream(*await channel.launch(prompt), f"{line}\n", channel.read)
+        # It exits with 1 after a result that we can use, if that result ran into the output limit.
+        if not channel.results or channel.error is not None or ended.status not in (0, 1):
+            raise channel.failure(ended) if prompt.session else base.failure(ended, channel.error or "")
+
+    async def sessions(self, place: Workplace) -> list[Listed]:
+        def read() -> list[Listed]:
+            found = _transcripts(place.folder).glob("*.jsonl")
+            newest = sorted(found, key=lambda path: path.stat().st_mtime, reverse=True)[: base.MOST_SESSIONS]
+            return base.listed((path.stem, title) for path in newest if (title := _title(path)))
+
+        return await in_own_thread(read)
+
+    def sessions_kept_elsewhere(self, folder: Path) -> list[Path]:
+        return [_transcripts(folder)]
+
+    def env_files(self) -> list[Path]:
+        return [_config_folder() / ".env"]
+
+    def how_to_log_in(self, project: Path) -> str | None:
+        status = base.output_of("claude", "auth", "status", cwd=project if project.is_dir() else None)
+        return "Run `claude auth login`." if json_object(status.stdout).get("loggedIn") is False else None
+
+
+CLI = ClaudeCode()
+
+
+def _owner_flags(place: Workplace) -> list[str]:
+    """Returns the session's tools and rules. Two slashes start a whole path, and one starts at the project."""
+    server = {"command": place.tool_server[0], "args": place.tool_server[1:], "alwaysLoad": True}
+    allowed = [
+        f"mcp__{base.SERVER}",
+        f"Read(/{_literal(place.home.downloads)}/**)",
+        *["Edit(/**)"] * place.may_edit,
+    ]
+    paths = [*(f"{_literal(place.folder)}/**/{name}" for name in RUNS_LATER), *map(_literal, place.guarded())]
+    guarded = [f"Edit(/{path}{below})" for path in paths for below in ("", "/**")]
+    # The model can enter plan mode unasked. A classifier would then judge commands in the owner's place.
+    settings = {"useAutoModeDuringPlan": False, "permissions": {"ask": guarded}}
+    return [
+        *(["--settings", json.dumps(settings)] if place.is_live else ["--disallowedTools", *guarded]),
+        *("--mcp-config", json.dumps({"mcpServers": {base.SERVER: server}})),
+        *("--allowedTools", *allowed, *place.settings.preset_args),
+    ]
+
+
+def _literal(path: Path) -> str:
+    """Returns a pattern for a path. Whatever a rule or a pattern would give a meaning stands as any character."""
+    return re.sub(r"[][(){}*\\,]", "?", str(path))
+
+
+async def _guest_env(place: Workplace) -> dict[str, str]:
+    env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
+    login = json_object((await place.run(["claude", "auth", "status"])).stdout)
+    # A subscription puts the owner's email address in the prompt. This keeps the login and drops the address.
+    if login.get("authMethod", "claude.ai") == "claude.ai":
+        owners_storage = place.env.get(
+            "CLAUDE_SECURESTORAGE_CONFIG_DIR", place.env.get("CLAUDE_CONFIG_DIR", "")
+        )
+        env |= {"CLAUDE_CONFIG_DIR": str(place.private), "CLAUDE_SECURESTORAGE_CONFIG_DIR": owners_storage}
+    return env
+
+
+def _user_line(prompt: Prompt) -> Json:
+    """Returns a prompt in the form that `--input-format stream-json` takes."""
+    sources = ({"type": "base64", "media_type": it.mime, "data": it.base64} for it in prompt.pictures)
+    content = [
+        *({"type": "image", "source": source} for source in sources),
+        {"type": "text", "text": prompt.text},
+    ]
+    return {"type": "user", "message": {"role": "user", "content": content}}
+
+
+def _count(result: Json, events: Events) -> None:
+    """Reports this result's own use. `total_cost_usd` is the whole session's, so it is of no use here."""
+    by_model = [object_in(it) for it in object_in(result.get("model_usage_since_last_result")).values()]
+    for model in by_model:
+        read = (
+            count_in(model.get(key)) or 0
+            for key in ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+        )
+        events.used(Used.reported(sum(read), model.get("outputTokens"), model.get("costUSD")))
+    if not by_model:
+        usage = object_in(result.get("usage"))
+        events.used(Used.reported(usage.get("input_tokens"), usage.get("output_tokens")))
+
+
+def _config_folder() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
+def _transcripts(folder: Path) -> Path:
+    return _config_folder() / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(folder))
+
+
+def _default_model(place: Workplace) -> str:
+    named = [place.env.get("ANTHROPIC_MODEL")]
+    project = place.folder / ".claude"
+    for path in (
+        project / "settings.local.json",
+        project / "settings.json",
+        _config_folder() / "settings.json",
+    ):
+        with contextlib.suppress(OSError):
+            named.append(text_in(json_object(path.read_bytes()).get("model")))
+    return next(filter(None, named), "default")
+
+
+def _title(transcript: Path) -> str:
+    title = first_words = ""
+    with contextlib.suppress(OSError), transcript.open("rb") as lines:
+        for entry in map(json_object, islice(lines, LINES_READ)):
+            title = text_in(entry.get("customTitle") or entry.get("aiTitle") or entry.get("summary")) or title
+            if entry.get("type") == "user" and not (
+                first_words or entry.get("isMeta") or entry.get("isSidechain")
+            ):
+                content = object_in(entry.get("message")).get("content")
+                texts = [
+                    text_in(content),
+                    *(text_in(object_in(block).get("text")) for block in list_in(content)),
+                ]
+                first_words = next((text for text in texts if text and not text.startswith("<")), "")
+    return title or first_words

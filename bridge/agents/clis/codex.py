@@ -1,0 +1,544 @@
+"""Codex: `codex app-server` for a live session, and `codex exec` for a single run.
+
+Only `exec` takes CODEX_API_KEY and every flag that an owner may pass, so the channel cannot serve both.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import json
+import os
+import re
+import shlex
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+
+from bridge import __version__
+from bridge.agents.clis import base
+from bridge.agents.clis.base import Cli
+from bridge.agents.clis.channel import Launch, RpcChannel, RpcError
+from bridge.agents.events import Answer, Events, Prompt, StaleSession, Words
+from bridge.agents.memory import Listed
+from bridge.agents.permissions import RUNS_LATER, Permission
+from bridge.agents.usage import Used
+from bridge.agents.workplace import Workplace
+from bridge.basics.json_lines import json_object
+from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.basics.waiting import Changes
+from bridge.programs.process import HostFailed
+
+HELLO = {
+    "clientInfo": {"name": "claw-bridge", "version": __version__},
+    "capabilities": {"experimentalApi": True},
+}
+NOT_TOOLS = ("agentMessage", "userMessage", "reasoning", "plan", "contextCompaction", "hookPrompt")
+HELD_BY_TERMINAL = "already has an active writer"
+EXEC = ("codex", "exec", "--json", "--skip-git-repo-check", "-c", 'approval_policy="never"')
+GUEST_CONFIG = (
+    'web_search="disabled"',
+    "project_doc_max_bytes=0",
+    "project_root_markers=[]",
+    "include_environment_context=false",
+    "skills.include_instructions=false",
+    "skills.bundled.enabled=false",
+    "tools.experimental_request_user_input.enabled=false",
+)
+GUEST_DISABLED = (
+    "shell_tool view_image image_generation apps plugins hooks memories goals multi_agent sleep_tool"
+)
+GRANTS_TOOLS = ("tool_mode", "multi_agent_version", "apply_patch_tool_type")
+TOOLLESS = {"experimental_supported_tools": [], "supports_search_tool": False, "shell_type": "disabled"}
+SHARED_WITH_GUESTS = ("model", "model_provider", "model_providers", "openai_base_url")
+
+TRANSCRIPT_TAIL = 4 << 20
+
+_SANDBOXED = re.compile(b"Read-only file system|Operation not permitted|patch rejected")
+
+
+STALE = "no rollout found"
+EXEC_NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
+
+
+class CodexChannel(RpcChannel):
+    """Drives one thread of the server. Commands run unasked inside Codex's sandbox, and ask to leave it."""
+
+    def __init__(self, place: Workplace, events: Events) -> None:
+        super().__init__(place, events)
+        self._options, _ = _parse(place.settings.preset_args)
+        self._guarded = _guarded(place)
+        self._words = Words()
+        self._starting = asyncio.Lock()
+        self._changes = Changes()
+        self._turn: str | None = None  # while one is running
+        self._ended: Json = {}  # the last turn that ended
+        self._changed_paths: dict[str, list[str]] = {}  # by item, since the request for a patch names no path
+        self._counted: object = None
+
+    async def launch(self, prompt: Prompt) -> Launch:
+        passed_on = {
+            "-c": self._options.config,
+            "--enable": self._options.enable,
+            "--disable": self._options.disable,
+        }
+        flags = [word for flag, values in passed_on.items() for value in values for word in (flag, value)]
+        return ["codex", "app-server", *flags], {}
+
+    def fits(self, prompt: Prompt) -> bool:
+        return super().fits(prompt) and self._guarded == _guarded(self.place)  # `git init` makes one more.
+
+    async def shake_hands(self) -> None:
+        await self.call("initialize", HELLO)
+        self.notify("initialized", {})
+
+    async def list_sessions(self) -> list[Listed]:
+        await self.shake_hands()
+        query = {
+            "cwd": str(self.place.folder),
+            "sourceKinds": ["cli", "vscode", "exec"],
+            "sortKey": "updated_at",
+        }
+        threads = map(
+            object_in,
+            list_in((await self.call("thread/list", query | {"limit": base.MOST_SESSIONS})).get("data")),
+        )
+        return base.listed((it.get("id"), text_in(it.get("name") or it.get("preview"))) for it in threads)
+
+    async def open_session(self, prompt: Prompt) -> None:
+        await self.shake_hands()
+        account = await self.call("account/read", {})
+        if account.get("requiresOpenaiAuth") and not account.get("account"):
+            raise HostFailed("Codex is not logged in; run `codex login` on the computer")
+        params = await self._thread_params(prompt)
+        if not prompt.session:
+            opened = await self.call("thread/start", params)
+        else:
+            opened = await self._resume(params | {"threadId": prompt.session, "excludeTurns": True})
+        self.begin_session(base.session_id(object_in(opened.get("thread")).get("id")))
+
+    async def _thread_params(self, prompt: Prompt) -> Json:
+        folder, model = str(self.place.folder), prompt.model
+        owners = object_in((await self.call("config/read", {"cwd": folder})).get("config"))
+        if prompt.resets_model:
+            listed = map(object_in, list_in((await self.call("model/list", {})).get("data")))
+            model = text_in(
+                owners.get("model") or next((it.get("model") for it in listed if it.get("isDefault")), "")
+            )
+        params = {"cwd": folder, "approvalPolicy": "on-request", "approvalsReviewer": "user"}
+        return params | {"config": _session_config(self.place, owners)} | ({"model": model} if model else {})
+
+    async def _resume(self, params: Json) -> Json:
+        try:
+            return await self.call("thread/resume", params)
+        except RpcError as error:
+            if HELD_BY_TERMINAL in error.detail:  # A terminal holds a thread for a minute after it is closed.
+                return await self.call("thread/fork", params)
+            if STALE in error.detail:
+                raise StaleSession from None
+            raise
+
+    async def send(self, prompt: Prompt) -> None:
+        images = ({"type": "localImage", "path": picture.path} for picture in prompt.pictures)
+        message = {"threadId": self.session, "input": [{"type": "text", "text": prompt.text}, *images]}
+        async with self._starting:
+            turn = await self._join(message) or await self._start(message)
+        await self._changes.until(lambda: self._turn != turn)
+        if self._ended.get("status") == "failed":
+            raise HostFailed(
+                "it reported an error", text_in(object_in(self._ended.get("error")).get("message"))
+            )
+
+    async def _join(self, message: Json) -> str | None:
+        """Adds the message to the running turn, and returns that turn. Returns None once there is none."""
+        if turn := self._turn:
+            try:
+                await self.call("turn/steer", message | {"expectedTurnId": turn})
+            except RpcError:
+                await self._changes.until(lambda: self._turn != turn)
+                return None
+        return turn
+
+    async def _start(self, message: Json) -> str:
+        turn = text_in(object_in((await self.call("turn/start", message)).get("turn")).get("id"))
+        if self._ended.get("id") != turn:  # A quick turn can end before we get to read this answer.
+            self._turn = turn
+        return turn
+
+    async def interrupt(self) -> None:
+        if self._turn:
+            await self.call("turn/interrupt", {"threadId": self.session, "turnId": self._turn})
+        await self.call("thread/backgroundTerminals/clean", {"threadId": self.session})
+
+    async def has_background_work(self) -> bool:
+        return bool(
+            self._turn
+            or (await self.call("thread/backgroundTerminals/list", {"threadId": self.session})).get("data")
+        )
+
+    def on_notification(self, method: str, params: Json) -> None:
+        item = object_in(params.get("item"))
+        if method == "serverRequest/resolved" and isinstance(
+            request_id := params.get("requestId"), str | int
+        ):
+            self.drop_request(request_id)
+        elif method == "item/started" and item.get("type") not in NOT_TOOLS:
+            self._tool_started(item, is_ours=params.get("threadId") == self.session)
+        elif params.get("threadId") != self.session:
+            return  # It is about a subagent.
+        elif method == "item/completed" and item.get("type") in ("agentMessage", "plan"):
+            self._said(item)
+        elif method == "item/completed" and item.get("type") == "contextCompaction":
+            self.events.compacted()
+        elif method == "thread/tokenUsage/updated" and self._turn:
+            usage = object_in(params.get("tokenUsage"))
+            if usage.get("total") != self._counted:
+                self._counted, last = usage.get("total"), object_in(usage.get("last"))
+                self.events.used(Used.reported(last.get("inputTokens"), last.get("outputTokens")))
+        elif method == "turn/started":
+            self._turn = text_in(object_in(params.get("turn")).get("id"))
+        elif method == "turn/completed":
+            self._turn, self._ended, answer = None, object_in(params.get("turn")), self._words.take()
+            self._changed_paths.clear()
+            if self._ended.get("status") == "completed":
+                self.events.answer(answer)
+            self._changes.announce()
+
+    def _tool_started(self, item: Json, is_ours: bool) -> None:
+        changes = [object_in(change) for change in list_in(item.get("changes"))]
+        moved_to = [object_in(change.get("kind")).get("move_path") for change in changes]
+        paths = [text_in(path) for path in (*(change.get("path") for change in changes), *moved_to) if path]
+        if paths:
+            self._changed_paths[text_in(item.get("id"))] = paths
+        if is_ours:
+            self._words.tool_call()
+        subject = _unwrapped(text_in(item.get("command"))) or ", ".join(paths)
+        tool = (
+            "shell"
+            if item.get("command")
+            else "patch"
+            if paths
+            else text_in(item.get("tool") or item.get("type"))
+        )
+        self.events.tool(f"{tool}: {subject}" if subject else tool)
+
+    def _said(self, item: Json) -> None:
+        text = text_in(item.get("text"))
+        if item.get("delivery") != "async":
+            self._words.tool_call()  # Codex reports no item for some calls, so any earlier message was not final.
+            self._words.add(text)
+        elif questions := list_in(item.get("questions")):  # The turn goes on, and the answer will steer it.
+            self.serve(("question", text_in(item.get("id"))), self._relay(text, questions))
+        else:
+            self.events.answer(Answer(text))
+
+    async def _relay(self, preface: str, questions: list[object]) -> None:
+        for question in map(object_in, questions):
+            title = text_in(question.get("title"))
+            options = [text_in(it) for it in list_in(question.get("options"))]
+            text = title if not preface or title in preface else f"{preface}\n\n{title}"
+            if (answer := await self.events.owner.answers(text, options)) is None:
+                return
+            reply = f"Your owner's answer to {json.dumps(title, ensure_ascii=False)}: {answer}"
+            message = {"threadId": self.session, "input": [{"type": "text", "text": reply}]}
+            try:
+                async with self._starting:
+                    _ = await self._join(message) or await self._start(message)
+            except RpcError:
+                return
+
+    async def on_request(self, method: str, params: Json) -> Json | None:
+        """Asks the owner. Only `accept` and `decline` are ever sent, since the others change Codex's own rules."""
+        owner, folder = self.events.owner, self.folder_unless_project(text_in(params.get("cwd")))
+        match method:
+            case "item/commandExecution/requestApproval":
+                more = _spelled(params, "additionalPermissions", "networkApprovalContext")
+                command = _unwrapped(text_in(params.get("command")))
+                permission = Permission("run", "shell, outside the sandbox", command, folder, more)
+                is_allowed = bool(command or more) and await owner.permits(permission)
+                return {"decision": "accept" if is_allowed else "decline"}
+            case "item/fileChange/requestApproval":
+                paths = self.real_paths(self._changed_paths.get(text_in(params.get("itemId")), []))
+                permission = Permission("write", "patch", paths, note=_spelled(params, "grantRoot"))
+                return {"decision": "accept" if paths and await owner.permits(permission) else "decline"}
+            case "item/permissions/requestApproval":
+                permission = Permission(
+                    "use", "a wider sandbox for this turn", _spelled(params, "permissions"), folder
+                )
+                return {
+                    "permissions": params.get("permissions") if await owner.permits(permission) else {},
+                    "scope": "turn",
+                }
+            case "mcpServer/elicitation/request":
+                tool = f"MCP server {text_in(params.get('serverName'))}"
+                is_allowed = await owner.permits(
+                    Permission("use", tool, _spelled(params, "message", "url", "_meta"))
+                )
+                return {"action": "accept", "content": {}} if is_allowed else {"action": "decline"}
+            case "item/tool/requestUserInput":
+                return {"answers": await self._ask_each(list_in(params.get("questions")))}
+        return None
+
+    async def _ask_each(self, questions: list[object]) -> Json:
+        answers: Json = {}
+        for question in map(object_in, questions):
+            text, labels = base.question_with_options(
+                text_in(question.get("question")), question.get("options")
+            )
+            if (answer := await self.events.owner.answers(text, labels)) is None:
+                break
+            answers[text_in(question.get("id"))] = {"answers": [answer]}
+        return answers
+
+
+class _Stream:
+    """Reads the events of `codex exec`."""
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self.words = Words()
+        self.session: str | None = None
+        self.has_events = False
+        self.error: str | None = None
+
+    def read(self, event: Json) -> None:
+        item, self.has_events = object_in(event.get("item")), True
+        match event.get("type"):
+            case "thread.started" if session := base.session_id(event.get("thread_id")):
+                self.session = session
+                self._events.session(session)
+            case "item.completed" if item.get("type") == "agent_message":
+                self.words.tool_call()  # Codex prints no event for some calls, so any earlier message was not final.
+                self.words.add(text_in(item.get("text")))
+            case "item.started" | "item.completed" if item.get("type") not in EXEC_NOT_TOOLS:
+                self.words.tool_call()
+                self._events.tool(base.step(text_in(item.get("type")), item))
+            case "turn.failed":  # An `error` event alone may be only a retry.
+                self.error = text_in(object_in(event.get("error")).get("message"))
+
+
+class Codex(Cli):
+    """Its own sandbox guards files and commands, under a profile of ours."""
+
+    program = "codex"
+    package = "@openai/codex"
+    tried_version = "0.177.3"
+    resume_command = "codex resume"
+    how_to_allow = "widen its sandbox in .env, as in CLAW_PRESET_ARGS=--add-dir /some/folder"
+    channel = CodexChannel
+
+    def cannot_honour(self, arguments: Sequence[str]) -> str | None:
+        options, others = _parse(arguments)
+        return next(
+            iter([*others, *(entry for entry in options.config if entry.startswith("approval"))]), None
+        )
+
+    async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
+        env = {} if place.has_tools else _guest_env(place)
+        flags = _owner_flags(place) if place.has_tools else await _guest_flags(place, prompt, env)
+        model, resume = base.option("-m", prompt.model), base.option("resume", prompt.session)
+        stream = _Stream(events)
+        with base.pictures_as_files(place, prompt) as paths:
+            # Without the equals sign, the flag would swallow `resume` too.
+            images = [
+                f"--image={path if place.has_tools else path.relative_to(place.folder)}" for path in paths
+            ]
+            ended = await place.stream(
+                [*EXEC, *model, *flags, *resume, *images, "-"], env, prompt.text, stream.read
+            )
+        if ended.status and prompt.session and STALE in ended.stderr:
+            raise StaleSession
+        home = _owners_folder() if place.has_tools else Path(env["CODEX_HOME"])
+        transcript = _this_turn(home, stream.session) if stream.session else []
+        _count(transcript, events)
+        if any(b'"type":"compacted"' in line[:200] for line in transcript):
+            events.compacted()
+        outputs = [line for line in transcript if place.has_tools and b"call_output" in line]
+        if outputs:
+            events.tool("")
+        if ended.status or stream.error is not None or not stream.has_events:
+            raise base.failure(ended, stream.error or "")
+        if any(map(_SANDBOXED.search, outputs)):
+            events.refused("a write outside the Codex sandbox")
+        events.answer(stream.words.take())
+
+    async def sessions(self, place: Workplace) -> list[Listed]:
+        channel = CodexChannel(place, Events())
+        return await channel.inquire(channel.list_sessions)
+
+    def env_files(self) -> list[Path]:
+        return [_owners_folder() / ".env"]
+
+    def how_to_log_in(self, project: Path) -> str | None:
+        own = _owners_folder()
+        try:
+            config = _owners_config()
+        except (HostFailed, OSError):
+            return None  # Codex explains this itself, in the first run's failure.
+        profile = object_in(object_in(config.get("profiles")).get(text_in(config.get("profile"))))
+        provider = text_in(profile.get("model_provider") or config.get("model_provider")) or "openai"
+        if provider != "openai":  # It needs no login of Codex's own, but it may name a key.
+            key = text_in(object_in(object_in(config.get("model_providers")).get(provider)).get("env_key"))
+            is_missing = key and not os.environ.get(key) and key not in base.text_of(own / ".env")
+            return f"Set {key}, which its provider needs, in {own / '.env'}." if is_missing else None
+        if os.environ.get("CODEX_API_KEY"):
+            return None
+        status = base.output_of("codex", "login", "status")
+        return "Run `codex login`." if "Not logged in" in status.stdout + status.stderr else None
+
+
+CLI = Codex()
+
+
+def _parse(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Sorts `codex exec` arguments into those that the server has a place for, and the rest."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    for names in (("-c", "--config"), ("--enable",), ("--disable",), ("--add-dir",)):
+        parser.add_argument(*names, action="append", default=[])
+    parser.add_argument(*base.MODEL_FLAGS)
+    parser.add_argument("-s", "--sandbox")
+    try:
+        return parser.parse_known_args(arguments)
+    except argparse.ArgumentError:
+        return parser.parse_args([]), list(arguments)
+
+
+def _session_config(place: Workplace, owners: Json) -> Json:
+    """Returns the settings of a session with tools: the bridge's server, and a sandbox that guards what runs later."""
+    options, _ = _parse(place.settings.preset_args)
+    server = {
+        "command": place.tool_server[0],
+        "args": place.tool_server[1:],
+        "enabled": True,
+        "required": True,
+    }
+    server |= {
+        "startup_timeout_sec": 30,
+        "default_tools_approval_mode": "approve",
+        "omit_tools_from": ["deferred"],
+    }
+    # A login shell would reset PATH, and lose claw-bridge.
+    config: Json = {"allow_login_shell": False, f"mcp_servers.{base.SERVER}": server}
+    if options.sandbox == "danger-full-access":
+        return config | {"sandbox_mode": options.sandbox}
+    access = {":root": "read"} | {str(place.folder / folder): "write" for folder in options.add_dir}
+    if options.sandbox == "workspace-write" or (place.may_edit and not options.sandbox):
+        # Our profile replaces the owner's `workspace-write`, so what they have set for that goes into it.
+        theirs = object_in(owners.get("sandbox_workspace_write"))
+        temporary = {":slash_tmp": "exclude_slash_tmp", ":tmpdir": "exclude_tmpdir_env_var"}
+        access |= {root: "write" for root, switch in temporary.items() if not theirs.get(switch)}
+        access |= dict.fromkeys(map(text_in, list_in(theirs.get("writable_roots"))), "write")
+        access |= {str(place.home.root): "read", str(place.folder): "write"}
+        config |= {"permissions.claw.network.enabled": True} if theirs.get("network_access") else {}
+    access |= dict.fromkeys(map(str, _guarded(place)), "read")
+    return config | {"default_permissions": "claw", "permissions.claw.filesystem": access}
+
+
+def _guarded(place: Workplace) -> list[Path]:
+    """Returns what the sandbox keeps read-only. A command sees each missing one as an empty file, so few are."""
+    nested = (path for name in RUNS_LATER for path in place.folder.glob(f"*/{name}"))
+    always = (place.folder / ".codex", *(place.home.own_files if place.folder == place.home.root else ()))
+    found = (path for path in (*place.guarded(), *nested) if path in always or path.exists())
+    return sorted({path.resolve() for path in found})
+
+
+def _owner_flags(place: Workplace) -> list[str]:
+    arguments, owners = place.settings.preset_args, _owners_config()
+    for entry in _parse(arguments)[0].config:
+        with contextlib.suppress(ValueError):
+            given = object_in(tomllib.loads(entry).get("sandbox_workspace_write"))
+            owners["sandbox_workspace_write"] = object_in(owners.get("sandbox_workspace_write")) | given
+    config = _session_config(place, owners)
+    flags = [word for key, value in config.items() for word in ("-c", f"{key}={_toml(value)}")]
+    return [*flags, *base.without(arguments, "-s", "--sandbox")]
+
+
+def _guest_env(place: Workplace) -> dict[str, str]:
+    owners, guests = _owners_folder(), place.private / ".codex"
+    base.share_login(owners / "auth.json", guests / "auth.json")
+    config = _owners_config()
+    # In a file, since a provider can hold a key and arguments are visible to every local user.
+    shared = "".join(f"{key} = {_toml(config[key])}\n" for key in SHARED_WITH_GUESTS if key in config)
+    (guests / "config.toml").write_text(shared, "utf-8")
+    return {"HOME": str(place.private), "CODEX_HOME": str(guests)}
+
+
+async def _guest_flags(place: Workplace, prompt: Prompt, env: dict[str, str]) -> list[str]:
+    """Returns the flags for a guest, with a model catalog of our own, since the real one grants ten tools."""
+    ended = await place.run(["codex", "debug", "models", "--bundled"], env)
+    catalog = json_object(ended.stdout)
+    if ended.status or not list_in(catalog.get("models")):
+        raise HostFailed(
+            "Codex would not show its model catalog, so a guest's tools cannot be removed", ended.stderr
+        )
+    catalog["models"] = [_toolless(object_in(model)) for model in catalog["models"]]
+    path = place.private / "catalog.json"
+    path.write_text(json.dumps(catalog))
+    rules = _toml(base.guest_system_prompt(prompt))
+    config = (*GUEST_CONFIG, f"model_catalog_json={_toml(str(path))}", f"developer_instructions={rules}")
+    flags = [word for entry in config for word in ("-c", entry)]
+    return [
+        "-s",
+        "read-only",
+        *flags,
+        *(word for name in GUEST_DISABLED.split() for word in ("--disable", name)),
+    ]
+
+
+def _toolless(model: Json) -> Json:
+    return {key: value for key, value in model.items() if key not in GRANTS_TOOLS} | TOOLLESS
+
+
+def _owners_folder() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+
+
+def _owners_config() -> Json:
+    path = _owners_folder() / "config.toml"
+    try:
+        return tomllib.loads(path.read_text("utf-8"))
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise HostFailed(f"{path} cannot be read", str(error)) from None
+
+
+def _this_turn(home: Path, session: str) -> list[bytes]:
+    """Returns this turn's lines of Codex's own transcript.
+
+    Its events show no refused tool call, and give only the whole session's tokens.
+    """
+    for transcript in home.glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"):
+        with transcript.open("rb") as file:
+            file.seek(max(0, transcript.stat().st_size - TRANSCRIPT_TAIL))
+            return file.read().rpartition(b'"task_started"')[2].splitlines()
+    return []
+
+
+def _count(transcript: list[bytes], events: Events) -> None:
+    counts = (json_object(line).get("payload") for line in transcript if b'"token_count"' in line[:200])
+    infos = (object_in(object_in(count).get("info")) for count in counts)
+    # A count can be repeated, and only its total shows that.
+    by_total = {str(info.get("total_token_usage")): object_in(info.get("last_token_usage")) for info in infos}
+    for last in by_total.values():
+        events.used(Used.reported(last.get("input_tokens"), last.get("output_tokens")))
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(entry)}" for key, entry in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _unwrapped(command: str) -> str:
+    """Returns the script of a plain `/bin/bash -c SCRIPT`, which is how Codex wraps every command."""
+    try:
+        words = shlex.split(command) if len(command) < 100_000 else []
+    except ValueError:
+        return command
+    shells = [f"{folder}/{name}" for folder in ("/bin", "/usr/bin") for name in ("bash", "zsh", "sh")]
+    return words[2] if len(words) == 3 and words[0] in shells and words[1] in ("-c", "-lc") else command
+
+
+def _spelled(params: Json, *keys: str) -> str:
+    given = {key: params[key] for key in keys if params.get(key)}
+    return base.as_json(given) if given else ""

@@ -1,0 +1,294 @@
+"""opencode: over ACP for the owner, and `opencode run` for a guest or for flags that ACP has no place for."""
+
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+
+from bridge.agents.clis import base
+from bridge.agents.clis.acp import AcpChannel, ToolCall
+from bridge.agents.clis.base import Cli
+from bridge.agents.clis.channel import Launch
+from bridge.agents.events import Events, Prompt, StaleSession, Words
+from bridge.agents.memory import Listed
+from bridge.agents.permissions import RUNS_LATER, Permission
+from bridge.agents.usage import Used
+from bridge.agents.workplace import Workplace
+from bridge.basics.json_lines import json_object
+from bridge.basics.loose import Json, count_in, list_in, object_in, text_in
+from bridge.programs.process import HostFailed
+
+RUN = ("opencode", "run", "--format", "json", "--title", "chat")
+AGENT = "claw"
+MASKED = "***"
+DETAILS_SECONDS = 2
+
+_PATCHED_FILE = re.compile(r"(?m)^\s*\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)")
+
+
+class OpencodeChannel(AcpChannel):
+    """Keeps the session on our agent, whose rules ask for everything but reading the project."""
+
+    resume_method = "session/resume"
+    hands_over_tools = False  # Its own settings name the server.
+
+    def __init__(self, place: Workplace, events: Events) -> None:
+        super().__init__(place, events)
+        self._agent = AGENT
+        self._session_cost: float | None = None  # It reports only the session's total, so we count the rises.
+
+    async def launch(self, prompt: Prompt) -> Launch:
+        self._agent, env = await _for_owner(self.place, can_ask=True)
+        # It listens on a local port, which any program could otherwise use.
+        return ["opencode", "acp"], env | {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(32)}
+
+    async def open_session(self, prompt: Prompt) -> None:
+        model = await _model_for(self.place, prompt)
+        await super().open_session(prompt)
+        if not prompt.session:
+            self._session_cost = 0
+        # A session from a terminal would otherwise go on as the agent `build`, which runs any command unasked.
+        await self.call(
+            "session/set_config_option", {"sessionId": self.session, "configId": "mode", "value": self._agent}
+        )
+        if model:
+            await self.call("session/set_model", {"sessionId": self.session, "modelId": model})
+
+    async def send(self, prompt: Prompt) -> None:
+        await self.run_prompt(prompt)  # A second prompt joins the turn.
+
+    def on_notification(self, method: str, params: Json) -> None:
+        total = object_in(object_in(params.get("update")).get("cost")).get("amount")
+        if (total := Used.reported(None, None, total).cost_usd) is not None:
+            if self._session_cost is not None:
+                self.events.used(Used.reported(None, None, max(0, total - self._session_cost)))
+            self._session_cost = total
+        super().on_notification(method, params)
+
+    def count(self, usage: Json) -> None:
+        read = (
+            count_in(usage.get(key)) or 0 for key in ("inputTokens", "cachedReadTokens", "cachedWriteTokens")
+        )
+        self.events.used(Used.reported(sum(read) if usage else None, usage.get("outputTokens")))
+
+    def step_of(self, call: ToolCall) -> str:
+        return base.step(call.name, call.arguments)
+
+    async def permission_for(self, call: ToolCall, request: Json) -> Permission:
+        """Describes the call by its own arguments. The request omits a command's folder, and can come first."""
+        await self.changes.until(lambda: call.has_started, DETAILS_SECONDS)
+        arguments = call.arguments if call.has_started else object_in(request.get("rawInput"))
+        if call.has_started and call.kind == "execute" and (command := text_in(arguments.get("command"))):
+            return Permission(
+                "run", call.name, command, self.folder_unless_project(text_in(arguments.get("workdir")))
+            )
+        if (
+            call.has_started
+            and call.kind in ("edit", "read")
+            and (path := text_in(arguments.get("filePath")))
+        ):
+            return Permission("write" if call.kind == "edit" else "read", call.name, self.real_paths([path]))
+        return Permission("use", call.name, base.as_json(arguments))
+
+    def needs_no_question(self, call: ToolCall) -> bool:
+        """Allows our agent's ordinary edits. They are checked here, since its own patterns cannot follow a link."""
+        patched = [path.strip() for path in _PATCHED_FILE.findall(text_in(call.arguments.get("patchText")))]
+        is_edit = call.has_started and call.name in ("edit", "write", "apply_patch")
+        return self._agent == AGENT and is_edit and self.place.is_free_to_edit([*call.files, *patched])
+
+
+class _Stream:
+    """Reads the events of `opencode run`. A step is one call to the model."""
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self.words = Words()
+        self.finish = ""  # why the last step ended
+        self.error = ""
+
+    def read(self, event: Json) -> None:
+        part = object_in(event.get("part"))
+        match event.get("type"):
+            case "step_start":
+                if self.finish != "length":
+                    self.words.tool_call()
+                self.finish = ""
+                if session := base.session_id(event.get("sessionID")):
+                    self._events.session(session)
+            case "text":
+                self.words.add_block(text_in(part.get("text")), "\n")
+            case "tool_use":
+                arguments = object_in(object_in(part.get("state")).get("input"))
+                self._events.tool(base.step(text_in(part.get("tool")), arguments))
+                if refused := _refused_tool(part):
+                    self._events.refused(refused)
+            case "step_finish":
+                self.finish, tokens = text_in(part.get("reason")), object_in(part.get("tokens"))
+                read = (
+                    count_in(count) or 0
+                    for count in (tokens.get("input"), *object_in(tokens.get("cache")).values())
+                )
+                self._events.used(Used.reported(sum(read), tokens.get("output"), part.get("cost")))
+            case "error":
+                self.error = _error(event)
+
+
+class Opencode(Cli):
+    """Runs as an agent of ours, which is defined in its environment."""
+
+    program = "opencode"
+    package = "opencode-ai"
+    tried_version = "1.19.5"
+    resume_command = "opencode --session"
+    how_to_allow = (
+        "define an agent of your own in opencode.json and name it in .env: CLAW_PRESET_ARGS=--agent mine"
+    )
+    channel = OpencodeChannel
+
+    def cannot_honour(self, arguments: Sequence[str]) -> str | None:
+        words = [part for word in arguments for part in word.split("=", 1)]
+        return next((flag for flag in words[::2] if flag not in ("--agent", *base.MODEL_FLAGS)), None)
+
+    def uses_channel(self, place: Workplace) -> bool:
+        return place.has_tools and not self.cannot_honour(place.settings.preset_args)
+
+    async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
+        if place.has_tools:
+            (agent, env), extra = (
+                await _for_owner(place, can_ask=False),
+                base.without(place.settings.preset_args, "--agent"),
+            )
+        else:
+            agent, env, extra = AGENT, await _guest_env(place, prompt), ("--pure",)
+        argv = [*RUN, "--agent", agent, "--dir", str(place.folder), *base.option("--session", prompt.session)]
+        argv += base.option("--model", await _model_for(place, prompt))
+        stream = _Stream(events)
+        with base.pictures_as_files(place, prompt) as paths:
+            images = [f"--file={path}" for path in paths]
+            ended = await place.stream([*argv, *extra, *images], env, prompt.text, stream.read)
+        if ended.status and prompt.session and "Session not found" in ended.stderr:
+            raise StaleSession
+        if ended.status or stream.finish not in ("stop", "length"):
+            raise base.failure(ended, stream.error)
+        events.answer(stream.words.take())
+
+    async def sessions(self, place: Workplace) -> list[Listed]:
+        ended = await place.run(["opencode", "session", "list", "--format", "json"])
+        if ended.status:
+            raise ended.failure()
+        rows = map(object_in, list_in(json_object(f'{{"rows": {ended.stdout}}}').get("rows")))
+        return base.listed(
+            (it.get("id"), text_in(it.get("title")))
+            for it in rows
+            if it.get("directory") == str(place.folder)
+        )
+
+
+CLI = Opencode()
+
+
+async def _model_for(place: Workplace, prompt: Prompt) -> str:
+    """Returns the model to name. A resumed session keeps its last one, so going back means naming the default."""
+    if not prompt.resets_model:
+        return prompt.model
+    default = text_in(
+        json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout).get("model")
+    )
+    if not default and prompt.earlier_model:
+        raise StaleSession  # It is bound to a model that is no longer wanted.
+    return default
+
+
+async def _for_owner(place: Workplace, *, can_ask: bool) -> tuple[str, dict[str, str]]:
+    """Returns the agent to run, and the variables that define ours and hand it the bridge's tools."""
+    config = json_object(place.env.get("OPENCODE_CONFIG_CONTENT", "{}"))
+    # Each tool is named, since a pattern would match another server's too.
+    typed = {f"{base.SERVER}_{tool}": "allow" for tool in base.TYPED_TOOLS}
+    agents = object_in(config.get("agent")) | {
+        AGENT: {"mode": "primary", "permission": _rules(place, can_ask) | typed}
+    }
+    server = {"type": "local", "command": place.tool_server, "enabled": True}
+    config |= {
+        "agent": agents,
+        "default_agent": AGENT,
+        "mcp": object_in(config.get("mcp")) | {base.SERVER: server},
+    }
+    config["experimental"] = object_in(config.get("experimental")) | {"continue_loop_on_deny": True}
+    if own := base.value_of(place.settings.preset_args, "--agent"):
+        # For an agent that it does not know it falls back to the default, which runs any command unasked.
+        if (
+            await place.run(
+                ["opencode", "debug", "agent", own], {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+            )
+        ).status:
+            raise HostFailed(f"opencode has no agent {own!r}; check --agent in CLAW_PRESET_ARGS")
+        agents.setdefault(own, {"permission": typed})
+    return own or AGENT, {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+
+
+def _rules(place: Workplace, can_ask: bool) -> Json:
+    """Returns our agent's rules, of which the last that matches wins."""
+    guarded = "ask" if can_ask else "deny"  # In `opencode run`, a question would end the turn with no answer.
+    rules: Json = {"*": guarded, "read": "allow", "glob": "allow", "grep": "allow"}
+    rules["external_directory"] = {"*": guarded, f"{place.home.downloads}/*": "allow"}
+    if place.may_edit and not can_ask:
+        ours = [it.name for it in place.home.own_files if it.is_relative_to(place.folder)] or ["inbox/files"]
+        patterns = (
+            f"{above}{name}{below}"
+            for name in (*RUNS_LATER, *ours)
+            for above in ("", "*/")
+            for below in ("", "/*")
+        )
+        rules["edit"] = {"*": "allow"} | dict.fromkeys(("../*", *patterns), guarded)
+    # A subagent would ignore these rules. The question tool would hang, and a list of tasks is harmless.
+    return rules | {"task": "deny", "question": "deny", "todowrite": "allow"}
+
+
+async def _guest_env(place: Workplace, prompt: Prompt) -> dict[str, str]:
+    """Gives a guest a home of its own, since denying every tool still brings AGENTS.md, plugins and MCP."""
+    owners = json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout)
+    config = {key: _unmasked(owners[key]) for key in ("model", "provider") if key in owners}
+    agent = {AGENT: {"mode": "primary", "prompt": base.guest_system_prompt(prompt)}}
+    env = {
+        "HOME": str(place.private),
+        "XDG_CONFIG_HOME": str(place.private / ".config"),
+        "XDG_DATA_HOME": place.env.get("XDG_DATA_HOME") or str(Path.home() / ".local/share"),  # the login
+        "OPENCODE_DB": str(place.private / "chat.db"),
+        "OPENCODE_CONFIG": "",
+        "OPENCODE_CONFIG_DIR": "",
+        "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+        "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
+        "OPENCODE_CONFIG_CONTENT": json.dumps(
+            config | {"share": "disabled", "permission": {"*": "deny"}, "agent": agent}
+        ),
+    }
+    ended = await place.run(["opencode", "debug", "agent", AGENT, "--pure"], env)
+    tools = json_object(ended.stdout).get("tools")
+    if ended.status or not isinstance(tools, dict) or any(tools.values()):
+        raise HostFailed(
+            "opencode did not confirm that a guest gets no tools, so the turn was refused", ended.stderr
+        )
+    return env
+
+
+def _unmasked(value: object) -> object:
+    """Drops the keys that opencode shows masked, so that the stored login or the environment applies."""
+    if not isinstance(value, dict):
+        return value
+    return {key: _unmasked(entry) for key, entry in value.items() if entry != MASKED}
+
+
+def _error(event: Json) -> str:
+    error = object_in(event.get("error"))
+    return f"{text_in(error.get('name'))}: {text_in(object_in(error.get('data')).get('message'))}".strip(": ")
+
+
+def _refused_tool(part: Json) -> str:
+    state = object_in(part.get("state"))
+    if part.get("tool") == "invalid":  # a tool that is wholly denied is not even offered
+        return text_in(object_in(state.get("input")).get("tool"))
+    refused = any(
+        words in text_in(state.get("error")) for words in ("rule which prevents", "unavailable tool")
+    )
+    return text_in(part.get("tool")) if refused else ""

@@ -1,0 +1,291 @@
+"""Carrying out the owner's chat commands, which `rules/commands.py` lists and recognises."""
+
+import asyncio
+import re
+import shlex
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+from bridge.agents.conversation import Conversations
+from bridge.agents.memory import Memory, StoredSession
+from bridge.agents.runner import Runner
+from bridge.agents.usage import in_words
+from bridge.basics.text import one_line
+from bridge.config.home import Home
+from bridge.config.live import LiveSettings
+from bridge.port import Move, Port, State, outcomes
+from bridge.programs.process import HostFailed
+from bridge.rules.commands import COMMANDS, WITH_PRESET, parse
+from bridge.rules.showing import time_in_words
+
+MOST_ROWS = 10
+MOST_SCHEDULES = 30
+LISTING_SECONDS = 30
+BUSY = "The agent is at work in this chat. Wait for it to finish, or send /stop, and then try again."
+CHANGED = "The bridge's settings changed before it could carry out that command. Send it again."
+
+_MODEL = re.compile(r"\w[\w.:/@\[\]-]{0,199}")  # It becomes an argument, so it must not pass for a flag.
+
+
+class Given(NamedTuple):
+    """Where and when a command was given, and what followed its name."""
+
+    chat_id: str
+    n: int  # the number of its message
+    argument: str
+
+    @property
+    def number(self) -> int:
+        """The argument as a number from a list, or 0 if it is none."""
+        digits = self.argument.strip(" .。#")
+        return int(digits) if digits.isdecimal() and len(digits) < 6 else 0
+
+
+class Commands:
+    """Has a method for each command, which is named after it and returns the reply.
+
+    Those about the project, the session or the model concern the owner's direct chat wherever they are typed.
+    """
+
+    def __init__(
+        self,
+        home: Home,
+        settings: LiveSettings,
+        runner: Runner,
+        conversations: Conversations,
+        port: Port,
+        memory: Memory,
+    ) -> None:
+        self._home = home
+        self._settings = settings
+        self._runner = runner
+        self._conversations = conversations
+        self._port = port
+        self._memory = memory
+
+    async def keep_obeying(self) -> None:
+        known = WITH_PRESET if self._settings.now.preset else COMMANDS
+        while True:
+            stored = await self._port.next_command()
+            line, reply = stored.message.text, CHANGED
+            # Release 1.0.0 stored the line with its mention, before or after the command.
+            without_mention = line.replace(f"@{self._port.own_name}", "").removeprefix("@all")
+            if command := parse(without_mention if line[:1] == "@" else line, known) or parse(
+                without_mention, known
+            ):
+                reply = await getattr(self, command.name[1:])(
+                    Given(stored.message.chat_id, stored.n, command.argument)
+                )
+            await self._port.conclude(stored, reply)
+
+    # Work
+
+    async def stop(self, given: Given) -> str:
+        place, was_running = self._port.name_of(given.chat_id), given.chat_id in self._conversations.runs
+        stopped = await self._runner.stop(given.chat_id, given.n)
+        reply = f"Stopped the work in {place}." if stopped else f"Nothing was running in {place}."
+        for conversation in self._conversations.of_chat(given.chat_id):
+            if not conversation.run and await conversation.close() and not was_running:
+                reply = f"Stopped the background work in {place}."
+        return reply + " I dropped what came after /stop, so send that again if you still want it." * bool(
+            given.argument
+        )
+
+    async def new(self, given: Given) -> str:
+        await self._conversations.start_afresh(given.chat_id)
+        is_busy = given.chat_id == self._port.owner_chat and await self._conversations.direct.host.is_busy()
+        warning = " That will end this one's background work." if is_busy else ""
+        return f"The next turn in {self._port.name_of(given.chat_id)} starts a new session.{warning}"
+
+    async def retry(self, given: Given) -> str:
+        turns = self._port.turns
+        if not (failed := turns.in_failed()):
+            return "No turn has failed."
+        records = [it for it in map(turns.get, failed) if it and not self._port.closed_to_us(it.chat_id)]
+        await turns.move([record.id for record in records], Move.RETRY)
+        reply = f"Running {len(records)} failed turn(s) again. /status shows how it went."
+        if kept := len(failed) - len(records):
+            reply += f" {kept} stay in inbox/failed/, as their groups are off, muted or left."
+        return reply
+
+    # The project, the session and the model
+
+    async def project(self, given: Given) -> str:
+        projects, current, wanted = self._conversations.projects, self._conversations.project, given.argument
+        matches = [it for it in projects if wanted in (it.name, str(it))]
+        matches = matches or [it for it in projects if wanted.casefold() == it.name.casefold()]
+        if len(matches) != 1:
+            rows = [f"- {it.name}: {it}{' (current)' if it == current else ''}" for it in projects]
+            problem = (
+                "Several projects have that name. Give its whole path."
+                if matches
+                else "No project has that name."
+            )
+            hint = "Send /project NAME to move. CLAW_PROJECTS in .env adds more."
+            return "\n".join([problem if wanted else "The projects:", *rows, hint])
+        if await self._is_busy(given):
+            return BUSY
+        [folder] = matches
+        if folder != self._home.work and not folder.is_dir():
+            return f"{folder} is not there. Make it, or fix its name in .env."
+        ended = await self._close() if folder != current else ""
+        await self._conversations.move_to(folder)
+        return f"Now working in {folder.name} ({folder}).{ended}"
+
+    async def sessions(self, given: Given) -> str:
+        direct, titles = self._conversations.direct, self._memory.titles.get() or {}
+        place = direct.place._replace(lock_name="-listing")
+        try:
+            place.prepare()
+            async with asyncio.timeout(LISTING_SECONDS):
+                found = (await direct.cli.sessions(place))[:MOST_ROWS]
+        except (HostFailed, OSError) as error:
+            cause = "it took too long" if isinstance(error, TimeoutError) else error
+            return f"The CLI did not list its sessions: {cause}. Try `claw-bridge doctor`."
+        listed = [
+            it._replace(title=one_line(self._port.voice.masked(titles.get(it.id) or it.title), 80))
+            for it in found
+        ]
+        await self._memory.commit(partial(self._memory.listed_sessions.put, listed or None))
+        if not listed:
+            return f"There are no sessions in {place.folder.name} yet."
+        current = direct.session_now.stored
+        rows = (
+            f"{number}. {it.title or 'no title'}{' (current)' if current and current.id == it.id else ''}"
+            for number, it in enumerate(listed, 1)
+        )
+        return "\n".join(
+            [f"Sessions in {place.folder.name}, newest first:", *rows, "Send /resume N to go on."]
+        )
+
+    async def resume(self, given: Given) -> str:
+        if await self._is_busy(given):
+            return BUSY
+        if not (
+            listed := self._memory.listed_sessions.get()
+        ):  # A number means nothing until they have seen a list.
+            return await self.sessions(given)
+        if not 0 < given.number <= len(listed):
+            return f"Send /resume and a number from 1 to {len(listed)}. /sessions lists them."
+        chosen, ended = listed[given.number - 1], await self._close()
+        await self._conversations.direct.go_on_with(StoredSession(chosen.id, model=""))
+        return f'Your next message goes on with "{chosen.title}". Close it in the terminal first.{ended}'
+
+    async def handoff(self, given: Given) -> str:
+        direct = self._conversations.direct
+        if await self._is_busy(given):
+            return BUSY
+        if not (session := direct.session_now.stored):
+            return "This project has no session yet. /sessions lists earlier ones."
+        ended = await self._close()
+        opening = f"{direct.cli.resume_command} {session.id}"
+        if not direct.cli.resume_command:
+            return f"I have closed the agent. To go on in a terminal, open its session {session.id}.{ended}"
+        command = f"cd {shlex.quote(str(direct.project))} && {opening}"
+        return (
+            f"To go on in a terminal:\n```\n{command}\n```\nQuit it there before you write here again.{ended}"
+        )
+
+    async def model(self, given: Given) -> str:
+        name, direct = given.argument, self._conversations.direct
+        if not direct.cli.takes_model:
+            return "This agent's own command or settings choose its model."
+        if name and await self._is_busy(given):
+            return BUSY
+        if name and not _MODEL.fullmatch(name):
+            return "A model's name is one word, as the CLI spells it."
+        if name:
+            await self._memory.commit(
+                partial(self._memory.model.put, None if name.lower() == "default" else name)
+            )
+        hint = await self._close() if name else " Send /model NAME to change it, or /model default."
+        return f"The model is {direct.model or 'the default of the CLI'}.{hint}"
+
+    async def revoke(self, given: Given) -> str:
+        count = await self._memory.commit(self._memory.revoke_all)
+        return f'Forgot {count} answer(s) of "always". Those tools will ask again.'
+
+    async def _is_busy(self, given: Given) -> bool:
+        return await self._runner.has_work(self._port.owner_chat, given.n)
+
+    async def _close(self) -> str:
+        return " That ended its background work." if await self._conversations.direct.close() else ""
+
+    # Schedules
+
+    async def schedules(self, given: Given) -> str:
+        entries, zone = await self._port.voice.scheduled(), self._settings.now.timezone
+        shown = entries[:MOST_SCHEDULES]
+        await self._memory.commit(partial(self._memory.listed_schedules.put, [entry.id for entry in shown]))
+        if not entries:
+            return "Nothing is scheduled."
+        rows = [
+            f"{number}. {time_in_words(entry.next, zone)}, {entry.kind}: {one_line(entry.text, 100)}"
+            for number, entry in enumerate(shown, 1)
+        ]
+        more = [f"There are {len(entries) - len(shown)} more."] if len(entries) > len(shown) else []
+        return "\n".join([*rows, *more, "Send /cancel N to cancel one."])
+
+    async def cancel(self, given: Given) -> str:
+        waiting = {entry.id: entry for entry in await self._port.voice.scheduled()}
+        listed = self._memory.listed_schedules.get() or list(waiting)
+        if not 0 < given.number <= len(listed):
+            return "Send /cancel and a number from the list that /schedules gives."
+        chosen = waiting.get(listed[given.number - 1])
+        if not (chosen and await self._port.voice.cancel_scheduled(chosen.id)):
+            return "That one has already run, or was cancelled. /schedules gives a fresh list."
+        return f"Cancelled the {chosen.kind}: {one_line(chosen.text, 100)}"
+
+    # Reports
+
+    async def status(self, given: Given) -> str:
+        settings, port, runs = self._settings.now, self._port, self._conversations.runs
+        waiting = sum(port.turns.state(turn_id) is not State.RUNNING for turn_id in port.turns.in_inbox())
+        lines = [
+            f"Connected, with {settings.host_name}. Groups are {'on' if settings.groups else 'off'}.",
+            f"Runs: {len(runs)}. Turns waiting: {waiting}. Turns failed: {len(port.turns.in_failed())}.",
+        ]
+        if settings.preset:
+            model = self._conversations.direct.model or "default"
+            lines.append(f"Project: {self._conversations.project.name}. Model: {model}.")
+            lines += (f"Running in {port.name_of(chat_id)}: {run.pace}" for chat_id, run in runs.items())
+        count, first = port.voice.open_questions()
+        if count:
+            lines.append(
+                f"Waiting for your answer{f' ({count - 1} more behind it)' if count > 1 else ''}: {first}"
+            )
+        return "\n".join([*lines, *port.problems])
+
+    async def help(self, given: Given) -> str:
+        rows = (
+            f"{f'{name} {usage.argument}'.strip()}: {usage.summary}" for name, usage in WITH_PRESET.items()
+        )
+        return "\n".join(["Write to the agent as usual, even while it works. These go to the bridge:", *rows])
+
+    async def usage(self, given: Given) -> str:
+        lines, today = [], datetime.now(self._settings.now.timezone).date()
+        for heading, first_day in (("Today:", today), ("In 30 days:", today - timedelta(days=29))):
+            totals = list(self._memory.usage.totals(first_day.isoformat()).items())
+            rows = [
+                f"- {self._port.name_of(chat_id)}: {in_words(used)}" for chat_id, used in totals[:MOST_ROWS]
+            ]
+            lines += [heading, *(rows or ["- nothing"])]
+            if totals[MOST_ROWS:]:
+                lines.append(f"- and {len(totals) - MOST_ROWS} more chats; see `claw-bridge usage`")
+        return "\n".join(lines)
+
+    async def why(self, given: Given) -> str:
+        rows = []
+        for outcome in outcomes.recent(self._home, MOST_ROWS, except_chat=self._port.owner_chat):
+            sent = datetime.fromtimestamp(outcome.sent_at, self._settings.now.timezone)
+            who = one_line(outcome.sender_name, 30) or "someone"
+            name, sentence = outcomes.explain(outcome.fate)
+            rows.append(
+                f"- {sent:%b %d %H:%M}, {who} in {self._port.name_of(outcome.chat_id)}: {name}. {sentence}"
+            )
+        return (
+            "\n".join(["The latest messages in other chats:", *rows])
+            if rows
+            else "No other chat has had a message."
+        )

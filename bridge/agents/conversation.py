@@ -1,0 +1,285 @@
+"""A conversation, and the one decision of which conversation may hear a turn. Trust is decided here alone."""
+
+import asyncio
+import itertools
+import shutil
+from collections.abc import Coroutine, Sequence
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from bridge.agents.answers import Answers
+from bridge.agents.clis.base import MODEL_FLAGS, Cli, value_of, without
+from bridge.agents.events import ANSWER_LIMIT, Answer, Events, Prompt
+from bridge.agents.failures import Failures, GuestsRefused
+from bridge.agents.host import Host
+from bridge.agents.memory import Memory, Session, StoredSession
+from bridge.agents.permissions import Owner, OwnerInChat
+from bridge.agents.prompts import Prompts
+from bridge.agents.run import Run
+from bridge.agents.usage import Used
+from bridge.agents.workplace import Workplace, guests_folder, last_used
+from bridge.basics.ids import folder_name
+from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import in_own_thread
+from bridge.config.home import Home
+from bridge.config.live import LiveSettings
+from bridge.port import Port, TurnRecord, lowest_trust
+
+T = TypeVar("T")
+
+
+class Access(NamedTuple):
+    """How far a conversation is trusted."""
+
+    has_tools: bool  # It works in a project, with the CLI's tools and the bridge's.
+    is_private: bool  # Only the owner reads it, so progress and the bridge's remarks belong there.
+    keeps_session: bool
+
+
+OWNER = Access(has_tools=True, is_private=True, keeps_session=True)
+GUEST = Access(has_tools=False, is_private=False, keeps_session=True)
+# These are somebody else's words in the owner's direct chat. They must not enter the session that has tools.
+STRAY = Access(has_tools=False, is_private=False, keeps_session=False)
+
+
+def access_for(chat_id: str, records: Sequence[TurnRecord], owner_chat: str) -> Access:
+    """Gives tools only to the owner's own words in their direct chat. Any other prompt holds other people's."""
+    if chat_id != owner_chat:
+        return GUEST
+    return OWNER if not records or lowest_trust(records) == "owner" else STRAY
+
+
+class Conversation(Events):
+    """One chat's dealings with the agent, at one access and in one project.
+
+    It owns the session, the host and the run under way, and it is what the CLI reports to. Between runs, as when
+    a background job ends, it deals with those reports itself.
+    """
+
+    def __init__(
+        self,
+        place: Workplace,
+        access: Access,
+        cli: Cli,
+        settings: LiveSettings,
+        port: Port,
+        memory: Memory,
+        failures: Failures,
+        tasks: Tasks,
+    ) -> None:
+        self._place = place
+        self.access = access
+        self.cli = cli
+        self._settings = settings
+        self._port = port
+        self._memory = memory
+        self._failures = failures
+        self._tasks = tasks
+        self.chat_id = place.chat_id
+        self.project = place.project
+        self._project_key = place.home.portable(place.project) if place.project else ""
+        self._fact = memory.session(self.chat_id, self._project_key) if access.keeps_session else None
+        self.session_now = Session(memory, self._fact, is_listed=access.is_private)
+        self.host = Host(cli, self)
+        self.run: Run | None = None
+
+    # What it works with
+
+    @property
+    def place(self) -> Workplace:
+        """Its workplace. CLAW_PRESET_ARGS names no model there, since `model` has the last word."""
+        settings = self._place.settings
+        arguments = without(settings.preset_args, *MODEL_FLAGS) if self.access.has_tools else ()
+        return self._place._replace(settings=settings._replace(preset_args=arguments))
+
+    @property
+    def model(self) -> str:
+        """The model to run: that of `/model`, or else of CLAW_PRESET_ARGS, or else of CLAW_PRESET_MODEL."""
+        settings = self._place.settings
+        chosen = self._memory.model.get() or value_of(settings.preset_args, *MODEL_FLAGS)
+        return (chosen if self.access.has_tools else None) or settings.preset_model
+
+    def accepts(self, records: Sequence[TurnRecord]) -> bool:
+        """Returns whether these turns may be added to its run."""
+        return access_for(self.chat_id, records, self._port.owner_chat) == self.access
+
+    def begin(self, records: list[TurnRecord]) -> Run:
+        """Makes a run of the oldest of these turns: as many as belong here and fit in one prompt."""
+        records = list(itertools.takewhile(lambda record: self.accepts([record]), records))
+        chat = self._port.chat(self.chat_id)
+        prompts = Prompts(chat, self.place, self.cli, self._settings, self._port)
+        self.run = Run(self, records, prompts, self._port, self._memory, self._failures, self._settings)
+        return self.run
+
+    def require_host(self) -> None:
+        """Fails a conversation without tools, if the preset cannot be trusted to withhold them."""
+        settings = self._place.settings
+        if settings.preset and not (self.access.has_tools or settings.preset_guests):
+            raise GuestsRefused(settings.preset)
+
+    async def prompt(self, prompt: Prompt, session: Session) -> None:
+        """Has the host work on a prompt, in that session and with this conversation's model."""
+        if session.stored:
+            prompt = prompt._replace(session=session.stored.id, earlier_model=session.stored.model)
+        await self.host.prompt(self.place, prompt._replace(model=self.model))
+
+    def new_owner(self, run: Run | None) -> Owner:
+        """Returns whom the CLI may ask. Each is new, since `all` lasts for one run."""
+        if not self._place.is_live:
+            return Owner(self.refused)
+        return OwnerInChat(self._project_key, self._port.voice, self._memory, run.pass_on if run else None)
+
+    # What the owner can change
+
+    async def go_on_with(self, stored: StoredSession | None) -> None:
+        """Gives the next run that session, or a new one. A run under way finishes in its own."""
+        self.session_now.abandon()
+        self.session_now = Session(self._memory, self._fact, is_listed=self.access.is_private)
+        await self._memory.commit(partial(self.session_now.put, stored))
+
+    async def close(self) -> bool:
+        """Closes the CLI, and returns whether that ended any background work."""
+        was_busy = await self.host.is_busy()
+        await self.host.close()
+        return was_busy
+
+    # What the CLI reports
+
+    @property
+    def _listening(self) -> Run | None:
+        return self.run if self.run and self.run.is_listening else None
+
+    @property
+    def _session(self) -> Session:
+        return self._listening.session if self._listening else self.session_now
+
+    @property
+    def owner(self) -> Owner:
+        return self._listening.owner if self._listening else self.new_owner(None)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        return self._tasks.spawn(work)
+
+    def session(self, session_id: str) -> None:
+        if self._listening:
+            self._session.named(session_id, self.model)
+
+    def compacted(self) -> None:
+        self._session.compacted()
+
+    def used(self, used: Used) -> None:
+        self._memory.count(self.chat_id, datetime.now(self._settings.now.timezone).date(), used)
+
+    def tool(self, step: str) -> None:
+        if self._listening:
+            self._listening.tool(step)
+
+    def refused(self, tool: str) -> None:
+        if self._listening:
+            self._listening.refused_tools.append(tool)
+
+    def answer(self, answer: Answer) -> None:
+        if self._listening:
+            self._listening.answer(answer)
+        else:
+            answers = Answers(self._port.chat(self.chat_id), self._port)
+            self.spawn(answers.send_late(answer._replace(text=answer.text[:ANSWER_LIMIT])))
+
+
+class Conversations:
+    """Finds the conversation for a chat's turns. One with tools stays, and any other lasts for one run."""
+
+    def __init__(
+        self,
+        home: Home,
+        settings: LiveSettings,
+        cli: Cli,
+        port: Port,
+        memory: Memory,
+        failures: Failures,
+        tasks: Tasks,
+    ) -> None:
+        self._home = home
+        self._settings = now = settings.now
+        self._cli = cli
+        self._owner_chat = port.owner_chat
+        self._memory = memory
+        self._new = partial(
+            Conversation, cli=cli, settings=settings, port=port, memory=memory, failures=failures, tasks=tasks
+        )
+        self._open: dict[tuple[str, Access, Path | None], Conversation] = {}
+        self.projects = list(dict.fromkeys([now.workdir, *now.projects]))
+
+    @property
+    def project(self) -> Path:
+        """The project that the owner has chosen. One that has since left CLAW_PROJECTS no longer counts."""
+        chosen = self._memory.project.get() if self._settings.preset else None
+        return next((it for it in self.projects if self._home.portable(it) == chosen), self._settings.workdir)
+
+    @property
+    def direct(self) -> Conversation:
+        """The conversation of the owner's direct chat, in the current project."""
+        return self.for_turns(self._owner_chat, [])
+
+    def for_turns(self, chat_id: str, records: Sequence[TurnRecord]) -> Conversation:
+        access, settings = access_for(chat_id, records, self._owner_chat), self._settings
+        project = self.project if access.has_tools else None
+        if (key := (chat_id, access, project)) not in self._open:
+            is_live = access.has_tools and self._cli.can_be_live(settings)
+            self._open[key] = self._new(Workplace(self._home, settings, chat_id, project, is_live), access)
+        return self._open[key]
+
+    def end_run(self, conversation: Conversation) -> None:
+        conversation.run = None
+        if not conversation.access.has_tools:
+            del self._open[conversation.chat_id, conversation.access, None]
+
+    async def start_afresh(self, chat_id: str) -> None:
+        """Has the chat's next run begin a new session."""
+        conversation = self.for_turns(chat_id, [])
+        await conversation.go_on_with(None)
+        if not (conversation.run or conversation.access.has_tools):
+            self._open.pop((chat_id, conversation.access, None), None)
+
+    def of_chat(self, chat_id: str) -> list[Conversation]:
+        return [it for it in self._open.values() if it.chat_id == chat_id]
+
+    @property
+    def runs(self) -> dict[str, Run]:
+        """The runs under way, by chat."""
+        return {it.chat_id: it.run for it in self._open.values() if it.run}
+
+    async def move_to(self, project: Path) -> None:
+        def record() -> None:
+            self._memory.project.put(
+                None if project == self._settings.workdir else self._home.portable(project)
+            )
+            self._memory.listed_sessions.put(None)
+
+        await self._memory.commit(record)
+
+    def adopt_unplaced_session(self) -> None:
+        """Gives CLAW_WORKDIR the owner's session from release 1.0.0, which stored no folder with it."""
+        unplaced = self._memory.session(self._owner_chat)
+        if session := unplaced.get():
+            self._memory.session(self._owner_chat, self._home.portable(self._settings.workdir)).put(session)
+            unplaced.put(None)
+
+    async def expire_guests(self, before: float) -> None:
+        """Deletes the folder and the CLI's session of each guest chat that has not been used since then."""
+        roots = await in_own_thread(lambda: list(guests_folder(self._home).glob("*")))
+        gone = set()
+        for root in roots:
+            folders = [root, *self._cli.sessions_kept_elsewhere(root / "empty")]
+            is_old = await in_own_thread(partial(last_used, folders)) < before
+            if is_old and root.name not in map(folder_name, self.runs):  # Nothing is awaited from here on.
+                for folder in folders:
+                    shutil.rmtree(folder, ignore_errors=True)
+                for lock in self._home.private.glob(f"runs/{root.name}*"):
+                    lock.unlink(missing_ok=True)
+                gone.add(root.name)
+        await self._memory.commit(
+            partial(self._memory.forget_sessions, lambda chat_id: folder_name(chat_id) in gone)
+        )

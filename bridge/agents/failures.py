@@ -1,0 +1,104 @@
+"""Telling the owner what went wrong with the host: in their direct chat, and once for each cause."""
+
+import re
+from collections.abc import Iterable
+
+from bridge.agents.events import SessionTooLong
+from bridge.agents.memory import Memory, ToldRefusals
+from bridge.basics.ids import folder_name
+from bridge.basics.text import one_line, plain_lines
+from bridge.config.settings import PRESETS, Settings
+from bridge.port import Port
+from bridge.programs.process import HostFailed
+from bridge.store.facts import Fact
+
+DETAIL_LIMIT = 700
+MOST_CAUSES = 10  # A guest who can vary the error must not be able to flood the owner.
+
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_SERIALS = re.compile(r"[\w-]{8,}(?<=\d)[\w-]*|\d+")  # A new id, time or pid does not make a new cause.
+
+
+class GuestsRefused(HostFailed):
+    """The preset is set to answer only the owner's direct chat."""
+
+    def __init__(self, preset: str) -> None:
+        remedy = ". CLAW_PRESET_GUESTS=on changes that; read the page on security first"
+        super().__init__(
+            f"the {preset} preset answers only your direct chat{remedy * (PRESETS[preset] != 'never')}"
+        )
+
+
+class Failures:
+    """Writes the notices about failed runs and refused tools, and remembers which have been given.
+
+    Each method is a part of the commit that ends its run, so a crash neither loses a notice nor repeats one.
+    """
+
+    def __init__(self, settings: Settings, port: Port, memory: Memory) -> None:
+        self._settings = settings
+        self._port = port
+        self._notice = port.voice.notice
+        self._memory = memory
+
+    def is_news(self, failure: HostFailed) -> bool:
+        """Returns whether the owner is yet to hear of this cause, since a run last worked."""
+        fact, cause = self._cause(failure)
+        told = fact.get() or []
+        return isinstance(failure, SessionTooLong) or (cause not in told and len(told) < MOST_CAUSES)
+
+    def report(self, chat_id: str, failure: HostFailed) -> None:
+        """Tells of a failure. That can quote a guest, so it never becomes context in the chat that has tools."""
+        if not self.is_news(failure):
+            return
+        (fact, cause), lines = self._cause(failure), self._detail(failure)
+        fact.put([*(known for known in fact.get() or [] if known != cause), cause])
+        paragraphs = [f"The host did not answer in {self._port.name_of(chat_id)}: {failure}."]
+        if lines:
+            paragraphs += ["```", *lines, "```"]
+        self._notice(
+            "\n".join([*paragraphs, "The turn is kept in inbox/failed/. Send /retry to run it again."])
+        )
+
+    def report_new_session(self, chat_id: str, cause: str) -> None:
+        self._notice(
+            f"The session in {self._port.name_of(chat_id)} {cause}, so I started a new one. It remembers less."
+        )
+
+    def report_empty_answer(self) -> None:
+        if self._settings.preset:  # A plain command stays silent by printing nothing.
+            self._notice(
+                "The agent finished without saying anything. Ask again, or send /new for a new session."
+            )
+
+    def report_refusals(self, tools: Iterable[str], how_to_allow: str) -> None:
+        """Tells the owner how to allow each refused tool: once, and again if they change what is allowed."""
+        settings = self._settings
+        allowed = [settings.preset, settings.preset_access, *settings.preset_args]
+        earlier = self._memory.told_refusals.get()
+        told = earlier.tools if earlier and earlier.settings == allowed else []
+        if news := sorted({one_line(tool, 40) for tool in tools} - set(told)):
+            text = f"This was refused: {', '.join(news)}. "
+            if settings.preset_access == "read":
+                text += "CLAW_PRESET_ACCESS=edit allows edits. "
+            self._memory.told_refusals.put(ToldRefusals(allowed, told + news))
+            self._notice(f"{text}To allow more, {how_to_allow}, then restart the bridge.", is_context=True)
+
+    def forget(self) -> None:
+        """Makes the next failure news again. It is called after each run that works."""
+        self._memory.told_failures.put(None)
+
+    def _cause(self, failure: HostFailed) -> tuple[Fact[list[str]], str]:
+        """Returns the list of told causes that this failure belongs in, and its own entry."""
+        # This has its own list, which a run that works does not clear.
+        if isinstance(failure, GuestsRefused):
+            return self._memory.told_guests_refused, self._settings.preset
+        last_words = next(
+            (line for line in reversed(self._detail(failure)) if re.search(r"[^\W\d]", line)), ""
+        )
+        return self._memory.told_failures, folder_name(f"{failure} {_SERIALS.sub('', last_words)}")
+
+    def _detail(self, failure: HostFailed) -> list[str]:
+        """Returns the end of what the host printed. Secrets are masked before the cut, or half of one would stay."""
+        text = self._port.voice.masked_failure(_COLOURS.sub("", failure.detail).strip())
+        return plain_lines(text[-DETAIL_LIMIT:].replace("```", "'''"))

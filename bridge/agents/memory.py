@@ -1,0 +1,174 @@
+"""What the agents keep across restarts: sessions, the owner's choices and grants, and what they have been told."""
+
+from collections.abc import Callable
+from datetime import date
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from bridge.agents.usage import UsageTable, Used
+from bridge.basics.tasks import Tasks
+from bridge.port import Seen
+from bridge.store.disk import Disk
+from bridge.store.facts import Fact
+
+T = TypeVar("T")
+
+TITLES_KEPT = 100
+
+
+class ToldRefusals(NamedTuple):
+    """The refused tools that the owner has heard of, and the settings under which they were refused."""
+
+    settings: list[str]
+    tools: list[str]
+
+
+class StoredSession(NamedTuple):
+    """A CLI's session, and the model that we chose for it. That is None if release 1.0.0 stored it."""
+
+    id: str
+    model: str | None = None
+    has_pictures: bool = False
+    seen: Seen = Seen()
+
+
+class Listed(NamedTuple):
+    """A session that a CLI knows."""
+
+    id: str
+    title: str
+
+
+class Memory:
+    """Names each stored fact of the agents', and writes their tables. The CLIs' own files are never changed."""
+
+    def __init__(self, preset: str, disk: Disk, tasks: Tasks) -> None:
+        self._preset = preset
+        self._sql = sql = disk.database.sql
+        self._disk = disk
+        self._tasks = tasks
+        self.usage = UsageTable(sql)
+        # What the owner has chosen with `/project` and `/model`.
+        self.project = Fact[str](sql, "project", str)
+        self.model = Fact[str](sql, f"model {preset}", str)
+        # The owner's first words in each session that we began. The CLIs would show only our rules.
+        self.titles = Fact[dict[str, str]](sql, "session_titles", dict)
+        # The last lists that the owner was shown, so that a number means what it did then.
+        self.listed_schedules = Fact[list[str]](sql, "listed_schedules", list)
+        self.listed_sessions = Fact(
+            sql, f"listed_sessions {preset}", lambda rows: list(map(Listed._make, rows))
+        )
+        # What the owner has been told, so that nothing is said twice.
+        self.told_failures = Fact[list[str]](sql, "told_failures", list)
+        self.told_guests_refused = Fact[list[str]](sql, "told_guests_refused", list)
+        self.told_refusals = Fact(sql, "told_refusals", ToldRefusals._make)
+
+    async def commit(self, change: Callable[[], T]) -> T:
+        return await self._disk.commit(change)
+
+    def commit_soon(self, change: Callable[[], object]) -> None:
+        """Commits what a CLI reports, without holding it up. That survives a kill, if not a power cut."""
+        self._tasks.spawn(self._disk.commit_unsynced(change))
+
+    async def sync(self) -> None:
+        await self._disk.sync()
+
+    def session(self, chat_id: str, project: str = "") -> Fact[StoredSession]:
+        place = f"{chat_id} in {project}" if project else chat_id
+        return Fact(self._sql, f"session {self._preset} {place}", _session)
+
+    def forget_sessions(self, is_gone: Callable[[str], bool]) -> None:
+        """Forgets the session, with any preset, of each chat without a project for which that holds."""
+        for (name,) in self._sql.execute("SELECT name FROM facts WHERE name GLOB 'session *'").fetchall():
+            if len(words := name.split(" ")) == 3 and is_gone(words[2]):
+                self._sql.execute("DELETE FROM facts WHERE name = ?", (name,))
+
+    def count(self, chat_id: str, day: date, used: Used) -> None:
+        self.commit_soon(partial(self.usage.add, chat_id, day.isoformat(), used))
+
+    # The answers of `always`
+
+    def is_granted(self, project: str, key: str) -> bool:
+        query = "SELECT 1 FROM grants WHERE project = ? AND key = ?"
+        return self._sql.execute(query, (project, key)).fetchone() is not None
+
+    def grant(self, project: str, key: str) -> None:
+        self._sql.execute("INSERT OR IGNORE INTO grants VALUES (?, ?)", (project, key))
+
+    def revoke_all(self) -> int:
+        return self._sql.execute("DELETE FROM grants WHERE 1").rowcount
+
+
+class Session:
+    """The session that a conversation goes on with. A change shows here at once, and `store` makes it last."""
+
+    def __init__(self, memory: Memory, fact: Fact[StoredSession] | None, *, is_listed: bool) -> None:
+        self._memory = memory
+        self._fact = fact
+        self._is_listed = is_listed  # `/sessions` may show it, so it needs a title.
+        self.stored = fact.get() if fact else None
+        self._first_words = ""
+        self._gets_pictures = self._was_compacted = False
+
+    @property
+    def seen(self) -> Seen:
+        return self.stored.seen if self.stored else Seen()
+
+    @property
+    def has_pictures(self) -> bool:
+        return bool(self.stored and self.stored.has_pictures)
+
+    @property
+    def is_kept(self) -> bool:
+        return self._fact is not None
+
+    def abandon(self) -> None:
+        """Lets a run finish in this session, but stores nothing more about it."""
+        self._fact = None
+
+    def prompted(self, first_words: str, with_pictures: bool) -> None:
+        self._first_words, self._gets_pictures, self._was_compacted = first_words, False, False
+        self.shown(with_pictures)
+
+    def shown(self, pictures: bool) -> None:
+        self._gets_pictures |= pictures
+        if pictures and self.stored:
+            self._change(self.stored._replace(has_pictures=True))
+
+    def named(self, session_id: str, model: str) -> None:
+        """Stores the id that the CLI has given at once, so that it outlasts a stop, a failure or a crash."""
+        seen = self.seen if self.stored and self.stored.id == session_id else Seen()
+        self._change(StoredSession(session_id, model, self.has_pictures or self._gets_pictures, seen))
+
+    def compacted(self) -> None:
+        """Forgets what the session has been sent, this run's prompt included, since only a summary is left."""
+        self._was_compacted = True
+        if self.stored:
+            self._change(self.stored._replace(seen=Seen()))
+
+    def put(self, session: StoredSession | None) -> None:
+        self.stored, self._first_words = session, ""
+        self.store()
+
+    def put_seen(self, seen: Seen) -> None:
+        if self.stored and not self._was_compacted:
+            self.put(self.stored._replace(seen=seen))
+
+    def store(self) -> None:
+        if not self._fact:
+            return
+        if self._is_listed and self.stored and self._first_words and not self._fact.get():
+            titles = [*(self._memory.titles.get() or {}).items(), (self.stored.id, self._first_words)]
+            self._memory.titles.put(dict(titles[-TITLES_KEPT:]))
+        self._fact.put(self.stored)
+
+    def _change(self, session: StoredSession) -> None:
+        if session != self.stored:
+            self.stored = session
+            self._memory.commit_soon(self.store)
+
+
+def _session(stored: str | list[Any]) -> StoredSession:
+    if isinstance(stored, str):
+        return StoredSession(stored)
+    return StoredSession._make([*stored[:3], Seen(*stored[3])])

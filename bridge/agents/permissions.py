@@ -1,0 +1,156 @@
+"""What a CLI may do unasked, and how its requests and questions are put to the owner."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from bridge.basics.ids import new_id
+from bridge.basics.text import one_line
+from bridge.rules.answers import Form
+from bridge.rules.showing import MOST_CHARACTERS, code_block, visible
+from bridge.store.questions import Asked, Question, Stage
+
+if TYPE_CHECKING:
+    from bridge.agents.memory import Memory
+    from bridge.port import Voice
+
+TIMEOUT = 3600
+TOO_LONG = "I refused a tool, since what it asked for is too long to show you: {}"
+
+# A hook, a plugin or a server that is named in one of these runs later, with nobody asked.
+RUNS_LATER = (
+    ".git",
+    ".claude",
+    ".codex",
+    ".gemini",
+    ".opencode",
+    "opencode.json",
+    "opencode.jsonc",
+    ".mcp.json",
+)
+
+_HEADINGS = {
+    "run": "May I run this command?",
+    "write": "May I change this file?",
+    "read": "May I read this?",
+    "use": "May I use this tool?",
+}
+
+
+class Permission(NamedTuple):
+    """What a tool wants to do."""
+
+    does: Literal["run", "write", "read", "use"]
+    tool: str
+    subject: str  # the whole command, the paths, or the tool's arguments
+    folder: str = ""  # where a command runs, if that is not the project
+    note: str = ""  # anything more that the CLI says it would be granting
+
+    @property
+    def key(self) -> str:
+        """What `always` remembers. A request is the same one only if all of it is the same."""
+        return json.dumps(self)
+
+    @property
+    def step(self) -> str:
+        return f"{self.tool}: {self.subject}"
+
+
+def question_for(permission: Permission) -> str:
+    # The name stands outside any block, so it must not be able to open one.
+    tool = visible(" ".join(permission.tool[:100].replace("`", "'").split()))
+    lines = [f"{_HEADINGS[permission.does]} ({tool})", code_block(permission.subject)]
+    if permission.folder:
+        lines += ["In this folder:", code_block(permission.folder)]
+    if permission.note:
+        lines += ["It also asks for:", code_block(permission.note)]
+    return "\n".join(lines)
+
+
+def is_free_to_edit(path: PurePath, folders: Iterable[PurePath], guarded: Iterable[PurePath]) -> bool:
+    """Returns whether a path is in one of the folders, and is neither guarded nor a file that runs later.
+
+    Case is ignored in what is guarded, as it is by most Macs' disks.
+    """
+    inner = [path.relative_to(folder).parts for folder in folders if path.is_relative_to(folder)]
+    runs_later = any(part.casefold() in RUNS_LATER for parts in inner for part in parts)
+    folded = PurePath(str(path).casefold())
+    is_guarded = any(folded.is_relative_to(str(it).casefold()) for it in guarded)
+    return bool(inner) and ".." not in path.parts and not (runs_later or is_guarded)
+
+
+class Owner:
+    """What a CLI can ask of the owner. This one cannot reach them, so it refuses everything."""
+
+    def __init__(self, on_refusal: Callable[[str], object] = bool) -> None:
+        self._on_refusal = on_refusal
+
+    async def permits(self, permission: Permission) -> bool:
+        self._on_refusal(permission.tool)
+        return False
+
+    async def approves(self, text: str) -> bool:
+        return False
+
+    async def answers(self, text: str, choices: Sequence[str]) -> str | None:
+        """Returns a choice or the owner's own words, or None if they gave no answer."""
+        return None
+
+
+class OwnerInChat(Owner):
+    """Asks the owner on behalf of one run, in one project. Cancelling a call withdraws its question.
+
+    `pass_on` waits until the message with that id has reached the agent, so that a refusal in the owner's own
+    words arrives together with those words.
+    """
+
+    def __init__(
+        self,
+        project: str,
+        voice: "Voice",
+        memory: "Memory",
+        pass_on: Callable[[str], Awaitable[None]] | None = None,
+    ) -> None:
+        self._project = project
+        self._voice = voice
+        self._memory = memory
+        self._pass_on = pass_on
+        self._allows_all = False
+        # One answer, such as `all`, may settle the requests behind it too.
+        self._one_at_a_time = asyncio.Lock()
+
+    async def permits(self, permission: Permission) -> bool:
+        async with self._one_at_a_time:
+            if self._allows_all or self._memory.is_granted(self._project, permission.key):
+                return True
+            if sum(map(len, permission)) > MOST_CHARACTERS:
+                notice = TOO_LONG.format(one_line(self._voice.masked(permission.step), 200))
+                await self._memory.commit(partial(self._voice.notice, notice))
+                return False
+            asked = await self._ask(question_for(permission), Form(is_permission=True))
+            answer = asked.answer if asked.stage is Stage.ANSWERED else "no"
+            if answer == "always":
+                await self._memory.commit(partial(self._memory.grant, self._project, permission.key))
+            self._allows_all = answer == "all"
+            return answer != "no"
+
+    async def approves(self, text: str) -> bool:
+        async with self._one_at_a_time:
+            return (await self._ask(text, Form(is_plan=True))).answer == "yes"
+
+    async def answers(self, text: str, choices: Sequence[str]) -> str | None:
+        labels = tuple(dict.fromkeys(filter(None, (one_line(choice) for choice in choices))))
+        if not 2 <= len(labels) <= 9:  # They cannot be numbered, so they are only listed.
+            text, labels = "\n".join([text, *(f"- {label}" for label in labels)]), ()
+        async with self._one_at_a_time:
+            asked = await self._ask(text, Form(labels, free_text=True))
+        return asked.answer if asked.stage is Stage.ANSWERED else None
+
+    async def _ask(self, text: str, form: Form) -> Asked:
+        asked = await self._voice.ask(Question(new_id(), text, form, TIMEOUT, from_run=True))
+        if asked.stage is Stage.REFUSED and asked.answer_id and self._pass_on:
+            await self._pass_on(asked.answer_id)
+        return asked

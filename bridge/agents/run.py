@@ -1,0 +1,343 @@
+"""One run of the host: from the turns that it covers to a request in `outbox/`, or a failure."""
+
+import asyncio
+import logging
+import re
+import time
+from functools import partial
+from typing import TYPE_CHECKING
+
+from bridge.agents.answers import Answers
+from bridge.agents.events import ANSWER_LIMIT, Answer, Prompt, SessionTooLong, StaleSession
+from bridge.agents.failures import Failures
+from bridge.agents.memory import Memory, StoredSession
+from bridge.agents.pace import Pace
+from bridge.agents.permissions import Owner
+from bridge.agents.prompts import Prompts, RunPrompt
+from bridge.agents.usage import Used
+from bridge.basics.text import one_line
+from bridge.basics.waiting import Changes
+from bridge.config.live import LiveSettings
+from bridge.port import Move, Port, TurnRecord, lowest_trust
+from bridge.programs.process import HostFailed, TimedOut
+from bridge.rules.silence import answer_text, is_marker
+
+if TYPE_CHECKING:
+    from bridge.agents.conversation import Conversation
+
+log = logging.getLogger(__name__)
+
+SYNC_DELAY = 0.02
+PASS_ON_SECONDS = 5
+QUEUEING_SECONDS = 0.5  # A CLI needs a moment to queue steering, and does not say when it has.
+# An answer waits this long for its run to end, so that it usually goes out in the step that finishes the turns.
+ANSWER_DELAY = 1
+
+_ABOUT_PICTURES = re.compile(r"(?i)image|picture|vision|modal|media")
+
+
+class Run:
+    """Asks a conversation's host about some turns, and moves those turns by what comes of it.
+
+    Read it from `carry_out` downwards: the prompt, a second attempt if one is safe, and then the end.
+    """
+
+    def __init__(
+        self,
+        conversation: "Conversation",
+        records: list[TurnRecord],
+        prompts: Prompts,
+        port: Port,
+        memory: Memory,
+        failures: Failures,
+        settings: LiveSettings,
+    ) -> None:
+        self._conversation = conversation
+        self._prompts = prompts
+        self._port = port
+        self._memory = memory
+        self._failures = failures
+        self._settings = settings.now
+        self._records = prompts.that_fit(records)
+        self._is_scheduled = self._records[0].is_scheduled
+        self._is_private = conversation.access.is_private
+        self.chat = port.chat(conversation.chat_id)
+        self.is_live = conversation.place.is_live
+        self.session = conversation.session_now
+        self.owner = conversation.new_owner(self)
+        self.pace = Pace(port)
+        self.refused_tools: list[str] = []
+        self.is_listening = False  # The host is at work on our prompt, so its events are ours.
+
+        self._answers = Answers(self.chat, port)
+        self._unsent: list[Answer] = []
+        self._shown = RunPrompt("", False, [], "")
+        self._work: asyncio.Task[None] | None = None
+        self._steering, self._writing = asyncio.Lock(), asyncio.Lock()
+        self._changes = Changes()
+        self._has_acted = False  # It has called a tool or given an answer, so it must not be repeated.
+        self._is_deaf = False  # It was cut short, so whatever the CLI says as it winds up is dropped.
+        self._has_spoken = self._chose_silence = self._is_stopped = self._is_ending = False
+
+    @property
+    def turn_ids(self) -> list[str]:
+        return [record.id for record in self._records]
+
+    @property
+    def is_over(self) -> bool:
+        """Whether all that is left is to close the CLI or to send the answer."""
+        return self._is_stopped or self._is_ending
+
+    async def carry_out(self) -> None:
+        voice, spawn = self._port.voice, self._conversation.spawn
+        voice.note_secrets()
+        await self._port.turns.move_each(dict.fromkeys(self.turn_ids, Move.RUN_STARTS), synced=False)
+        gap = self._settings.progress_seconds if self._is_private and self._settings.preset else 0
+        notes = spawn(self.pace.report_progress(self.chat, gap, self._memory))
+        try:
+            with voice.watching(self.chat):
+                self._work = spawn(self._work_to_the_end())
+                # The commit above is synced once the host is under way, so that no power cut repeats the run.
+                await asyncio.wait([self._work], timeout=SYNC_DELAY)
+                if not self._work.done():
+                    spawn(self._memory.sync())
+                    await asyncio.wait([self._work])
+                if self._is_private and (self._has_spoken or any(self._own_sends())):
+                    spawn(voice.bring_question_forward(self.chat))
+        finally:
+            self._is_ending = True
+            self._changes.announce()
+            voice.show_typing(self.chat, False)
+            notes.cancel()
+        if self.is_listening:  # It was stopped.
+            await self._conversation.host.cancel()
+
+    async def _work_to_the_end(self) -> None:
+        began, failure = time.monotonic(), None
+        try:
+            await self._attempt()
+        except (OSError, UnicodeError) as error:
+            failure = HostFailed(f"its files could not be prepared: {error}")
+        except HostFailed as error:
+            failure = error
+        async with self._steering:
+            self.is_listening = False
+        outcome = await self._fail(failure) if failure else await self._finish()
+        summary = f"Turn {', '.join(self.turn_ids)} in {self.chat.id}, after {time.monotonic() - began:.1f} s"
+        log.log(logging.WARNING if failure else logging.INFO, "%s: %s", summary, outcome)
+
+    async def _prompt(self) -> None:
+        conversation, turn_file = self._conversation, self._port.turns.path(self.turn_ids[-1])
+        shown = self._shown = self._prompts.build(self._records, self.session.seen)
+        if not shown.text or self._is_stopped:
+            return
+        conversation.require_host()
+        self._port.voice.show_typing(self.chat, shown.addressed and not self._is_scheduled)
+        if not self.is_listening:  # A second attempt is not another run.
+            conversation.used(Used(runs=1))
+        self.session.prompted(shown.first_words, bool(shown.pictures))
+        self.is_listening = True
+        self._changes.announce()
+        prompt = Prompt(
+            shown.text, turn_file, lowest_trust(self._records), pictures=shown.pictures, rules=shown.rules
+        )
+        # A program that is started for one prompt has its own time limit, which can quote what it printed.
+        limit = self._settings.host_timeout if conversation.cli.uses_channel(conversation.place) else None
+        try:
+            async with self.pace.time_limit(limit):
+                await conversation.prompt(prompt, self.session)
+        except TimeoutError:
+            self.owner, self._is_deaf = Owner(), True
+            await conversation.host.cancel()
+            raise TimedOut(self._settings.host_timeout) from None
+
+    # A second attempt, if the cause was the session or a picture. Work half done is never repeated.
+
+    async def _attempt(self) -> None:
+        had_session = self.session.stored is not None
+        try:
+            await self._prompt_in_a_session_that_works()
+        except HostFailed as failure:
+            had_pictures, self._prompts.with_pictures = bool(self._shown.pictures), False
+            is_suspect = had_pictures or (
+                self.session.has_pictures and _ABOUT_PICTURES.search(failure.detail)
+            )
+            if not (is_suspect and self._may_repeat(failure)):
+                raise
+            log.info(
+                "A run in %s failed, since %s. Trying without pictures.", self.chat.id, one_line(str(failure))
+            )
+            if not (had_pictures and had_session and await self._works_now()):
+                await self._prompt_in_a_new_session(self.session.stored if had_session else None)
+
+    async def _prompt_in_a_session_that_works(self) -> None:
+        had_session = self.session.stored is not None
+        try:
+            await self._prompt()
+        except StaleSession:
+            log.info("The CLI no longer knows the session of %s. Starting a new one.", self.chat.id)
+            await self._put_session(None)
+            await self._prompt()
+        except SessionTooLong:
+            await self._put_session(None)
+            if not had_session or self._has_acted:
+                raise
+            await self._tell_of_new_session("had outgrown the model")
+            await self._prompt()
+
+    async def _works_now(self) -> bool:
+        try:
+            await self._prompt_in_a_session_that_works()
+        except HostFailed as failure:
+            if not self._may_repeat(failure):
+                raise
+            return False
+        return True
+
+    async def _prompt_in_a_new_session(self, old: StoredSession | None) -> None:
+        """Leaves a session that still holds the picture. If a new one fails too, the old was not to blame."""
+        await self._put_session(None)
+        try:
+            await self._prompt()
+        except HostFailed:
+            if not self._has_acted:
+                await self._put_session(old)
+            raise
+        if old:
+            await self._tell_of_new_session("held a picture that the model refuses")
+
+    def _may_repeat(self, failure: HostFailed) -> bool:
+        return not (self._has_acted or isinstance(failure, TimedOut))
+
+    async def _put_session(self, stored: StoredSession | None) -> None:
+        await self._memory.commit(partial(self.session.put, stored))
+
+    async def _tell_of_new_session(self, cause: str) -> None:
+        await self._memory.commit(partial(self._failures.report_new_session, self.chat.id, cause))
+
+    # What the CLI reports meanwhile
+
+    def tool(self, step: str) -> None:
+        self._has_acted = True
+        self.pace.step = step or self.pace.step
+
+    def answer(self, answer: Answer) -> None:
+        if self._is_deaf:
+            return
+        if len(answer.text.encode(errors="replace")) > ANSWER_LIMIT:
+            raise HostFailed(f"its answer was over {ANSWER_LIMIT >> 10} KiB")
+        self._has_acted = True
+        self._unsent.append(answer)
+        self._conversation.spawn(self._send_early())
+
+    async def _send_early(self) -> None:
+        await asyncio.sleep(ANSWER_DELAY)
+        if self._unsent:
+            await self._port.voice.send(await self._write_answers())
+
+    async def _write_answers(self, *, is_last: bool = False) -> list[str]:
+        """Writes the answers so far in `outbox/`, and returns the names of their files."""
+        async with self._writing:
+            answers, self._unsent = self._unsent, []
+            texts = await self._answers.new_texts(answers)
+            if self._is_stopped or self._port.all_recalled(self._shown.message_ids):
+                self._chose_silence = True
+                return []
+            self._chose_silence |= any(is_marker(it.text) for it in answers)
+            self._has_spoken |= bool(texts) or any(
+                self._answers.is_on_its_way(answer_text(it.text)) for it in answers
+            )
+            return await self._answers.write(self.turn_ids[-1], texts, is_last)
+
+    # What the owner can do meanwhile
+
+    def stop(self) -> None:
+        """Ends the run without an answer. The caller moves its turns."""
+        was_stopped, self._is_stopped = self._is_stopped, True
+        self.owner, self._is_deaf = Owner(), True
+        if self._work and not (self._is_ending or was_stopped):
+            self._work.cancel()
+
+    async def takes_steering(self) -> bool:
+        """Waits until the host is at work, and returns whether it can be steered."""
+        await self._changes.until(lambda: self.is_listening or self._is_ending)
+        return self.is_listening and self.is_live and not self._is_scheduled
+
+    async def steer(self, records: list[TurnRecord]) -> list[str]:
+        """Adds the oldest of these turns to the run. Returns the ids of those that it took."""
+        turns = self._port.turns
+        async with self._steering:
+            records = self._prompts.that_fit(records)
+            if not (self.is_listening and self.session.is_kept and self._conversation.accepts(records)):
+                return []
+            try:
+                added = self._prompts.build(records, self._shown.seen, is_steering=True)
+            except HostFailed:
+                return []  # It gets a run of its own, which reports the failure.
+            turn_ids = [record.id for record in records]
+            if self._is_stopped or not added.text:
+                return []
+            await turns.move(turn_ids, Move.RUN_STARTS)
+            if not self._conversation.host.steer(Prompt(added.text, pictures=added.pictures)):
+                await turns.move(turn_ids, Move.RUN_HANDS_BACK)
+                return []
+            self._records = [*self._records, *records]
+            self._shown = self._shown.steered_by(added)
+            self.session.shown(bool(added.pictures))
+            self._changes.announce()
+        for record in records:
+            self._conversation.spawn(self._answers.react(record.last_message_id, "👀"))
+        return turn_ids
+
+    async def pass_on(self, message_id: str) -> None:
+        """Waits until that message of the owner's has reached the CLI as steering."""
+        await self._changes.until(lambda: message_id in self._shown.message_ids, PASS_ON_SECONDS)
+        await asyncio.sleep(QUEUEING_SECONDS)
+
+    # Its end
+
+    def _own_sends(self) -> list[str | None]:
+        """Returns what the run has sent to its chat by itself, with None for a silence marker."""
+        replies = self._port.voice.replies(self.chat)
+        return [reply.speech for reply in replies if reply.from_run or reply.turn_id in self.turn_ids]
+
+    async def _finish(self) -> str:
+        written, own_sends = await self._write_answers(is_last=True), self._own_sends()
+        answered = self._has_spoken or any(speech is not None for speech in own_sends)
+        moves = dict.fromkeys(self.turn_ids, Move.RUN_ANSWERED if answered else Move.RUN_SILENT)
+        if written:
+            moves[self.turn_ids[-1]] = Move.RUN_LEAVES_REPLY
+        cli = self._conversation.cli
+
+        def record() -> None:
+            self._failures.forget()
+            if self._shown.text and (
+                self._has_spoken or self._chose_silence or not cli.forgets_unanswered_prompt
+            ):
+                self.session.put_seen(self._shown.seen)
+            if self._is_private:
+                self._failures.report_refusals(self.refused_tools, cli.how_to_allow)
+            if self._is_private and not (answered or own_sends or self._chose_silence or self._is_scheduled):
+                self._failures.report_empty_answer()
+
+        self._is_ending = True  # From here on, `/stop` must not cut the steps short.
+        # This commit is synced by the record of the send, or by the next run.
+        await self._port.turns.move_each(moves, record, synced=False)
+        await self._port.voice.send(written)
+        return "answered" if answered else "silent"
+
+    async def _fail(self, failure: HostFailed) -> str:
+        # A result that the CLI gave before it failed is still a result.
+        await self._port.voice.send(await self._write_answers())
+        is_news = self._failures.is_news(failure)
+
+        def record() -> None:
+            self._failures.report(self.chat.id, failure)
+            if isinstance(failure, SessionTooLong):
+                self.session.put(None)
+
+        self._is_ending = True
+        await self._port.turns.move(self.turn_ids, Move.RUN_FAILS, record)
+        if self._is_private and not (is_news or self._is_scheduled):
+            await self._answers.react(self._records[-1].last_message_id, "⚠️")
+        return f"host_failed, since {one_line(str(failure))}."

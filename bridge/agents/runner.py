@@ -1,0 +1,186 @@
+"""When each chat's turns are run."""
+
+import asyncio
+import contextlib
+import logging
+from functools import partial
+
+from bridge.agents.answers import last_answer_name
+from bridge.agents.conversation import Conversations
+from bridge.agents.failures import Failures
+from bridge.agents.run import Run
+from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Changes
+from bridge.port import Move, Port, State, TurnRecord
+from bridge.programs.process import HostFailed
+from bridge.rules.reasons import Reason
+
+log = logging.getLogger(__name__)
+
+GUESTS_AT_ONCE = 3
+LAST_ANSWER_WAIT = 10
+RELIST_SECONDS = 5
+STOPPING_SECONDS = 20
+
+SKIPPED = {
+    Reason.MUTED: Move.SKIPPED_MUTED,
+    Reason.GROUPS_OFF: Move.SKIPPED_GROUPS_OFF,
+    Reason.LEFT_GROUP: Move.SKIPPED_LEFT_GROUP,
+}
+
+
+async def settle_cut_off_runs(port: Port, failures: Failures) -> None:
+    """Ends the runs that a stop or a crash cut off. One may have done half its work, so none is repeated."""
+    turns, cut_off = port.turns, dict[str, list[str]]()
+    for record in turns.running():
+        cut_off.setdefault(record.chat_id, []).append(record.id)
+    for chat_id, turn_ids in cut_off.items():
+        port.voice.clear_typing(port.chat(chat_id))
+        if port.voice.is_unfinished(last_answer_name(turn_ids[-1])):
+            await turns.move(turn_ids, Move.RUN_ANSWERED)
+        elif turns.has_file(turn_ids[0]):
+            failure = HostFailed("the bridge stopped during the run, which may have been partly done")
+            await turns.move(turn_ids, Move.RUN_FAILS, partial(failures.report, chat_id, failure))
+            log.warning("Turn %s: host_failed, since %s.", ", ".join(turn_ids), failure)
+        else:  # The run had ended, and was deleting its files.
+            await turns.move(turn_ids, Move.RUN_SILENT)
+
+
+class Runner:
+    """Keeps one run at a time going in each chat that has turns. The owner's chat never waits for another."""
+
+    def __init__(self, conversations: Conversations, port: Port, tasks: Tasks) -> None:
+        self._conversations = conversations
+        self._port = port
+        self._turns = port.turns
+        self._tasks = tasks
+        self._guest_slots = asyncio.Semaphore(GUESTS_AT_ONCE)
+        self._waiting: dict[str, dict[str, TurnRecord]] = {}  # by chat, and then by turn id
+        self._halted: set[str] = set()  # the chats whose work has been ended ahead of their `/stop`
+        self._landings = Changes()
+        self._endings = Changes()
+
+    def start(self) -> None:
+        self._port.take_commands(self._is_live, self._halt)
+        self._turns.on_landing(self._take_up)
+        self._tasks.spawn(self._keep_listing())
+
+    async def _keep_listing(self) -> None:
+        """Finds the turns that were there at start, and any that a person moves back by hand."""
+        while True:
+            with contextlib.suppress(OSError):
+                for turn_id in self._turns.in_inbox():
+                    self._take_up(turn_id)
+            await asyncio.sleep(RELIST_SECONDS)
+
+    def _take_up(self, turn_id: str) -> None:
+        record = self._turns.get(turn_id)
+        if record is None or self._turns.state(turn_id) is State.RUNNING:
+            return
+        if record.chat_id not in self._waiting:
+            self._waiting[record.chat_id] = {}
+            self._tasks.spawn(self._serve(record.chat_id))
+        self._waiting[record.chat_id][turn_id] = record
+        self._landings.announce()
+
+    async def _serve(self, chat_id: str) -> None:
+        port, waiting = self._port, self._waiting[chat_id]
+        slot = contextlib.nullcontext() if chat_id == port.owner_chat else self._guest_slots
+        while waiting:
+            await port.connected()  # While we are offline, the host would most likely fail too.
+            # The last answer enters our history once it is sent, and the next prompt should have it.
+            await port.voice.drain(port.chat(chat_id), LAST_ANSWER_WAIT)
+            async with slot:
+                await port.caught_up()
+                if records := self._still_there(waiting):
+                    await self._run(chat_id, records)
+        del self._waiting[chat_id]
+
+    async def _run(self, chat_id: str, records: list[TurnRecord]) -> None:
+        waiting = self._waiting[chat_id]
+        # An answer that cannot be sent is not worth paying for.
+        if closed := self._port.closed_to_us(chat_id):
+            waiting.clear()
+            await self._turns.move([record.id for record in records], SKIPPED[closed])
+            log.info("Turn %s: %s", ", ".join(record.id for record in records), closed)
+            return
+        conversation = self._conversations.for_turns(chat_id, records[:1])
+        run = conversation.begin(records)
+        for turn_id in run.turn_ids:  # The others wait for the next run.
+            del waiting[turn_id]
+        steering = self._tasks.spawn(self._keep_steering(run)) if run.is_live else None
+        try:
+            await run.carry_out()
+        finally:
+            self._conversations.end_run(conversation)
+            self._endings.announce()
+            if steering:
+                steering.cancel()
+
+    async def _keep_steering(self, run: Run) -> None:
+        """Offers the run each turn that lands while it works, until it declines one. That one waits as usual."""
+        waiting = self._waiting[run.chat.id]
+
+        def has_a_message() -> bool:
+            return any(not record.is_scheduled for record in waiting.values())
+
+        while await self._landings.until(has_a_message) and await run.takes_steering():
+            await self._port.caught_up()
+            if records := [record for record in self._still_there(waiting) if not record.is_scheduled]:
+                if not (taken := await run.steer(records)):
+                    return
+                for turn_id in taken:
+                    waiting.pop(turn_id, None)
+
+    def _still_there(self, waiting: dict[str, TurnRecord]) -> list[TurnRecord]:
+        """Forgets the turns whose files have gone, and returns the others, oldest first."""
+        for turn_id in [turn_id for turn_id in waiting if not self._turns.path(turn_id).exists()]:
+            del waiting[turn_id]
+        return [waiting[turn_id] for turn_id in sorted(waiting)]
+
+    # For the owner's commands
+
+    def _is_live(self, chat_id: str) -> bool:
+        run = self._conversations.runs.get(chat_id)
+        return bool(run and run.is_live)
+
+    async def has_work(self, chat_id: str, before: int) -> bool:
+        """Returns whether the chat has a run, or anything waiting from before that message.
+
+        Commands skip the queue, so an earlier message would otherwise be carried out in a project or a session
+        that it was not meant for. A run that is ending is let end.
+        """
+        if (run := self._conversations.runs.get(chat_id)) and run.is_over:
+            await self._endings.until(
+                lambda: self._conversations.runs.get(chat_id) is not run, STOPPING_SECONDS
+            )
+        waiting = self._waiting.get(chat_id, {}).values()
+        has_turn = any(it.first_n < before and not it.is_scheduled for it in waiting)
+        return chat_id in self._conversations.runs or has_turn or self._port.has_batch(chat_id, before)
+
+    async def stop(self, chat_id: str, before: int) -> bool:
+        """Ends the chat's run, and drops all that waits from before that message. Returns whether there was any."""
+        waiting = self._waiting.get(chat_id, {})
+        turn_ids = [waiting.pop(record.id).id for record in list(waiting.values()) if record.first_n < before]
+        if run := self._conversations.runs.get(chat_id):
+            run.stop()
+            turn_ids += run.turn_ids
+        dropped = await self._port.drop_batch(chat_id, before)
+        await self._discard(turn_ids)
+        was_halted, self._halted = chat_id in self._halted, self._halted - {chat_id}
+        return bool(turn_ids or dropped or was_halted)
+
+    def _halt(self, chat_id: str) -> None:
+        """Ends all that is running in a chat, without waiting for the disk."""
+        if run := self._conversations.runs.get(chat_id):
+            run.stop()
+            self._halted.add(chat_id)
+            self._tasks.spawn(self._discard(run.turn_ids))
+        for conversation in self._conversations.of_chat(chat_id):
+            if not conversation.run:
+                self._tasks.spawn(conversation.close())
+
+    async def _discard(self, turn_ids: list[str]) -> None:
+        if turn_ids:
+            await self._turns.move(sorted(turn_ids), Move.STOP)
+            log.info("Turn %s: silent (stopped)", ", ".join(sorted(turn_ids)))

@@ -1,0 +1,66 @@
+"""How much each chat has used of the host, day by day."""
+
+import sqlite3
+from typing import NamedTuple
+
+
+class Used(NamedTuple):
+    """An amount of use. Each figure is None where the CLI does not report it."""
+
+    runs: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+    @classmethod
+    def reported(cls, read: object, written: object, cost: object = None) -> "Used":
+        """Returns a CLI's figures, with None for any that is missing or absurd."""
+        tokens_in, tokens_out = (
+            it if type(it) is int and 0 <= it < 10**12 else None for it in (read, written)
+        )
+        return cls(
+            0, tokens_in, tokens_out, cost if isinstance(cost, int | float) and 0 <= cost < 10**9 else None
+        )
+
+
+class UsageRow(NamedTuple):
+    """One chat's use on one day of the owner's calendar."""
+
+    chat_id: str
+    day: str
+    used: Used
+
+
+_ADDED = ", ".join(
+    f"{name} = coalesce({name} + excluded.{name}, {name}, excluded.{name})" for name in Used._fields
+)
+
+
+class UsageTable:
+    """Reads and writes the table of use."""
+
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+
+    def add(self, chat_id: str, day: str, used: Used) -> None:
+        query = f"INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET {_ADDED}"
+        self._sql.execute(query, (day, chat_id, *used))
+
+    def rows(self) -> list[UsageRow]:
+        rows = self._sql.execute("SELECT * FROM usage ORDER BY day, chat_id")
+        return [UsageRow(chat_id, day, Used(*used)) for day, chat_id, *used in rows]
+
+    def totals(self, since: str) -> dict[str, Used]:
+        """Returns each chat's use from that day on, the busiest first."""
+        query = """SELECT chat_id, sum(runs), sum(input_tokens), sum(output_tokens), sum(cost_usd) FROM usage
+                   WHERE day >= ? GROUP BY chat_id ORDER BY 2 DESC"""
+        return {chat_id: Used(*used) for chat_id, *used in self._sql.execute(query, (since,))}
+
+
+def in_words(used: Used) -> str:
+    parts = [f"{used.runs} run{'' if used.runs == 1 else 's'}"]
+    if used.input_tokens is not None or used.output_tokens is not None:
+        parts.append(f"{used.input_tokens or 0:,} tokens in, {used.output_tokens or 0:,} out")
+    if used.cost_usd is not None:
+        parts.append(f"${used.cost_usd:.2f}")
+    return ", ".join(parts)

@@ -1,0 +1,171 @@
+"""Where a conversation's CLI runs: its folders, its environment, and the files that it must not touch unasked."""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from bridge.agents.events import Prompt
+from bridge.agents.permissions import RUNS_LATER, is_free_to_edit
+from bridge.basics.ids import folder_name
+from bridge.basics.json_lines import JsonLines
+from bridge.basics.loose import Json
+from bridge.basics.machine import OWN_PROGRAM, xdg_folder
+from bridge.config.home import Home
+from bridge.config.settings import Settings
+from bridge.programs import process
+from bridge.programs.process import Command, Ended, HostFailed
+
+OUTPUT_LIMIT = 32 << 20
+OUR_VARIABLES = ("CLAW_HOME", "CLAW_TURN", "CLAW_PROJECT")
+
+
+class Workplace(NamedTuple):
+    """A conversation with tools works in a project. Any other gets an empty folder outside the home."""
+
+    home: Home
+    settings: Settings
+    chat_id: str
+    project: Path | None = None
+    is_live: bool = False  # The CLI stays between turns, takes steering, and can ask the owner.
+    lock_name: str = ""  # for a program that may run beside the conversation's others
+    turn_env: Mapping[str, str] = {}
+
+    @property
+    def has_tools(self) -> bool:
+        return self.project is not None
+
+    @property
+    def may_edit(self) -> bool:
+        return self.has_tools and self.settings.preset_access == "edit"
+
+    @property
+    def folder(self) -> Path:
+        return self.project or self.guest_root / "empty"
+
+    @property
+    def private(self) -> Path:
+        """Where a preset keeps the CLI's state and settings for this chat."""
+        return self.home.private / "preset" if self.has_tools else self.guest_root / "private"
+
+    @property
+    def guest_root(self) -> Path:
+        return guests_folder(self.home) / folder_name(self.chat_id)
+
+    @property
+    def env(self) -> dict[str, str]:
+        env = {name: value for name, value in os.environ.items() if name not in OUR_VARIABLES}
+        env |= {
+            "CLAW_CHAT_ID": self.chat_id,
+            "CLAW_TRUST": "owner" if self.has_tools else "guest",
+            **self.turn_env,
+        }
+        env["PWD"] = str(self.folder)
+        if self.has_tools:
+            env["CLAW_HOME"] = str(self.home.root)
+            env["PATH"] = f"{self.home.private / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}"
+        if self.has_tools and self.settings.preset:
+            env["CLAW_PROJECT"] = str(self.folder)
+        return env
+
+    @property
+    def tool_server(self) -> list[str]:
+        """The command that serves the bridge's typed tools to this session."""
+        return [
+            *OWN_PROGRAM,
+            "mcp",
+            "--home",
+            str(self.home.root),
+            "--session",
+            self.chat_id,
+            str(self.folder),
+        ]
+
+    def guarded(self) -> list[Path]:
+        """Returns the bridge's own files and the project's that run later, with wherever any link among them leads."""
+        named = [*self.home.own_files, *(self.folder / name for name in RUNS_LATER)]
+        return list(dict.fromkeys([*named, *(Path(os.path.realpath(path)) for path in named)]))
+
+    def is_free_to_edit(self, paths: Sequence[str], more_folders: Iterable[Path] = ()) -> bool:
+        """Returns whether an edit of these files needs no question, as they are named and as they really are."""
+        if not (self.may_edit and paths) or any("\0" in path or path.startswith("~") for path in paths):
+            return False
+        folders, guarded = [self.folder, *more_folders], self.guarded()
+        spellings = (
+            tidy(self.folder / path) for path in paths for tidy in (os.path.normpath, os.path.realpath)
+        )
+        return all(is_free_to_edit(Path(spelling), folders, guarded) for spelling in spellings)
+
+    def during(self, prompt: Prompt) -> "Workplace":
+        """Returns this workplace with the variables that tell a program about its turn."""
+        return self._replace(turn_env={"CLAW_TURN": str(prompt.turn_file), "CLAW_TRUST": prompt.trust})
+
+    def prepare(self) -> None:
+        """Makes the folders. A missing project is not made, since its disk may only be unplugged."""
+        if not self.has_tools:
+            for folder in (
+                *reversed(self.guest_root.parents[:2]),
+                self.guest_root,
+                self.folder,
+                self.private,
+            ):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.guest_root.touch()  # Its age decides when it goes.
+            return
+        if self.folder == self.home.work:
+            self.folder.mkdir(exist_ok=True)
+        if not self.folder.is_dir():
+            raise HostFailed(
+                f"the project {self.folder} is not there. Bring it back, or name another in .env"
+            )
+        self.private.mkdir(exist_ok=True)
+        _write_launcher(self.home.private / "bin" / "claw-bridge")
+
+    def command(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> Command:
+        lock = (
+            folder_name(f"{self.chat_id} {self.project}" if self.project else self.chat_id) + self.lock_name
+        )
+        leaves_nothing = self.has_tools and bool(self.settings.preset)
+        return Command(
+            argv, self.folder, self.env | dict(env), self.home.private / "runs" / lock, leaves_nothing
+        )
+
+    async def run(
+        self, argv: Sequence[str], env: Mapping[str, str] = {}, stdin: str = "", *, limit: int = OUTPUT_LIMIT
+    ) -> Ended:
+        """Runs a program here, and returns all that it printed."""
+        return await process.collect(self.command(argv, env), stdin, limit, self.settings.host_timeout)
+
+    async def stream(
+        self, argv: Sequence[str], env: Mapping[str, str], stdin: str, on_event: Callable[[Json], None]
+    ) -> Ended:
+        """Runs a program here, and hands on each line of JSON as it is printed."""
+        lines = JsonLines(on_event)
+        ended = await process.run(self.command(argv, env), stdin, lines.feed, self.settings.host_timeout)
+        lines.end_line()
+        return ended
+
+
+def guests_folder(home: Home) -> Path:
+    return xdg_folder("XDG_STATE_HOME", ".local/state") / "claw-bridge" / folder_name(str(home.root))
+
+
+def last_used(folders: Iterable[Path]) -> float:
+    """Returns when anything in these folders was last written."""
+    newest = 0.0
+    for parent, _, names in (entry for folder in folders for entry in os.walk(folder)):
+        for name in ("", *names):
+            with contextlib.suppress(OSError):
+                newest = max(newest, os.lstat(os.path.join(parent, name)).st_mtime)
+    return newest
+
+
+def _write_launcher(path: Path) -> None:
+    """Puts `claw-bridge`, and nothing else of ours, on the host's PATH however we were installed."""
+    script = f'#!/bin/sh\nexec {shlex.join(OWN_PROGRAM)} "$@"\n'
+    if not path.exists() or path.read_text() != script:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(script)
+    path.chmod(0o700)

@@ -1,0 +1,40 @@
+"""CLAW_WAKE_CMD."""
+
+import asyncio
+import logging
+import os
+
+from bridge.config.home import Home
+from bridge.config.settings import Settings
+from bridge.outbound.outbox import Outbox
+from bridge.programs import process
+from bridge.programs.process import HostFailed
+from bridge.store.status import Status
+from bridge.turns.turns import Turns
+
+log = logging.getLogger(__name__)
+
+
+async def keep_ringing(home: Home, settings: Settings, turns: Turns, outbox: Outbox, status: Status) -> None:
+    """Runs the command once for each turn that is still in `inbox/`, one ring at a time."""
+    landings: asyncio.Queue[str] = asyncio.Queue()
+    turns.on_landing(landings.put_nowait)
+    for turn_id in turns.in_inbox():
+        landings.put_nowait(turn_id)
+    while True:
+        turn = turns.path(await landings.get())
+        await outbox.scan()  # The last ring may have answered this turn too.
+        if not os.path.exists(turn):
+            continue
+        env = os.environ | {"CLAW_TURN": str(turn), "CLAW_HOME": str(home.root)}
+        command = process.Command(settings.wake_cmd, home.root, env, lock=home.private / "runs" / "doorbell")
+        try:
+            ended = await process.run(command, "", None, settings.host_timeout)
+            if ended.status:
+                raise HostFailed(f"it exited with status {ended.status}")
+        except HostFailed as failure:
+            log.warning("CLAW_WAKE_CMD failed for turn %s: %s", turn.stem, failure)
+            status.report("doorbell", f"CLAW_WAKE_CMD failed: {failure}. Run it by hand to see why.")
+        else:
+            status.resolve("doorbell")
+        outbox.expect_request()
