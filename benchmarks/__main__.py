@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import cost, growth, hostile, latency, live, plans, search, sessions, transfers
+from benchmarks import bounds, cost, growth, hostile, latency, live, plans, search, sessions, transfers
 
 PARTS = {
     "latency": latency,
@@ -11,6 +11,7 @@ PARTS = {
     "search": search,
     "transfers": transfers,
     "growth": growth,
+    "bounds": bounds,
     "hostile": hostile,
     "plans": plans,
     "cost": cost,

@@ -8,10 +8,10 @@ import random
 from collections import Counter
 
 from bridge.basics.clock import timestamp
-from bridge.formats import instructions, prompt
+from bridge.formats import prompt
 from bridge.rules import batch, gate, wake
-from bridge.rules.allowance import Allowance
 from bridge.rules.values import GroupSettings, Message, Stored
+from bridge.rules.wake import Allowance
 
 KINDS = {f"Person {n}": "human" for n in range(6)} | {"Agent A": "agent", "Agent B": "agent"}
 SPAMMER = "Spammer"
@@ -106,6 +106,6 @@ def measure():
     spammed, mention = with_spammer(day), GroupSettings(reply_mode="mention")
     yield "Reply mode mention, a spammer, no allowance", cost_of(spammed, waking_batches(spammed, mention))
     yield "The same with a preset's allowance", cost_of(spammed, waking_batches(spammed, mention, 50, 300))
-    yield "Fixed part of a prompt, group", len(instructions.GROUP_RULES)
-    tools = f"{instructions.TOOL_RULES} {instructions.LIVE_RULES}"
-    yield "Fixed part, direct chat", f"{len(instructions.DIRECT_RULES)}, and {len(tools)} more with a preset"
+    yield "Fixed part of a prompt, group", len(prompt.GROUP_RULES)
+    tools = f"{prompt.TOOL_RULES} {prompt.LIVE_RULES}"
+    yield "Fixed part, direct chat", f"{len(prompt.DIRECT_RULES)}, and {len(tools)} more with a preset"

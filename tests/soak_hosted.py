@@ -40,7 +40,7 @@ from bridge.agents import runner, starting
 from bridge.inbound.triage import Triage
 from bridge.outbound import asker
 from bridge.rules import answers
-from bridge.store.charges import Charges
+from bridge.inbound.waking import Charges
 from bridge.store.schedules import Schedules
 store, show, judge, add = Triage.store, asker.Asker._show, answers.judge, Schedules.add
 """

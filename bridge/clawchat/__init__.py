@@ -4,7 +4,7 @@
 `rest` adds the token to it; `lookups` and `uploads` build on `rest`. `downloads` fetches attachments
 without the token, within the limits in `media`.
 
-On the socket, `connection` dials and shakes hands, and `redial` says how long to wait before the next
+On the socket, `connection` dials, shakes hands, and decides how long to wait before the next
 attempt. Each accepted connection becomes a `link`, which parses frames with `downlink` into the values in
 `events`, and sends the frames that `uplink` builds. `acknowledgements` counts the frames that have come, and
 `catchup` tracks whether the server's replay has ended. `network` gives REST and the socket the same proxies

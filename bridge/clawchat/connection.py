@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import json
 import logging
+import random
 import time
 from collections.abc import Callable
 
@@ -10,13 +12,15 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
 from bridge.basics.clock import Clock
+from bridge.basics.faults import NeedsPerson
+from bridge.basics.loose import object_in, seconds_in
 from bridge.basics.text import one_line
+from bridge.basics.waiting import Backoff
 from bridge.clawchat import downlink, uplink
 from bridge.clawchat.acknowledgements import Acknowledgements
 from bridge.clawchat.events import Challenge, Hello, HelloFailed
 from bridge.clawchat.link import Link, Receiver
 from bridge.clawchat.network import socket_options
-from bridge.clawchat.redial import Redial
 from bridge.clawchat.tokens import Tokens
 
 log = logging.getLogger(__name__)
@@ -25,6 +29,47 @@ HANDSHAKE_SECONDS = 15
 PING_SECONDS = 20  # a socket that goes silent is noticed within twice this
 # Above the parser's limit, so that an oversized frame can be stepped over instead of replayed for ever.
 SOCKET_LIMIT = 4 * downlink.FRAME_LIMIT
+# These close codes each have a rule of their own. Any other code gets the ordinary backoff.
+CONNECTED_ELSEWHERE = 4001
+REFUSED = 4002
+TAKEN_OVER = 4010
+
+HEALTHY_SECONDS = 60
+
+
+class Redial:
+    """Chooses the pause after each lost connection. The pauses grow while connections keep failing."""
+
+    def __init__(self) -> None:
+        self._ordinary = Backoff(0.5, 24)  # The jitter stretches the longest pause to 30 s.
+        self._elsewhere = Backoff(60, 600)
+
+    def pause_after(self, code: int | None, reason: str, connected_for: float) -> float:
+        # The backoff is reset only by a connection that lasted. Otherwise a server that accepts the
+        # handshake and then drops us would be dialled again and again with almost no pause.
+        if connected_for > HEALTHY_SECONDS:
+            self._ordinary.reset()
+        # Two clients with one device id each stay connected for as long as the other waits. So this
+        # backoff is reset only by a connection that outlasted its longest pause.
+        if connected_for > 15 * HEALTHY_SECONDS:
+            self._elsewhere.reset()
+        if code == TAKEN_OVER:
+            raise NeedsPerson(
+                "Another installation took over this agent. The tokens are kept: "
+                "stop the other one, then start this bridge again."
+            )
+        if code == CONNECTED_ELSEWHERE:
+            return self._elsewhere.take()
+        ordinary = self._ordinary.take() * random.uniform(1, 1.25)
+        return max(ordinary, _asked_for(reason)) if code == REFUSED else ordinary
+
+
+def _asked_for(reason: str) -> float:
+    """Returns the seconds that a close reason asks us to wait, or 60 if it cannot be read."""
+    try:
+        return seconds_in(object_in(json.loads(reason)).get("retry_after_ms"), 1000) or 60
+    except ValueError:
+        return 60
 
 
 class Connection:

@@ -15,28 +15,23 @@ from bridge.config.home import Home
 from bridge.config.live import LiveSettings
 from bridge.config.settings import Settings
 from bridge.directory.directory import Directory
-from bridge.directory.readiness import Readiness
-from bridge.inbound.answering import Answering
 from bridge.inbound.attachments import Attachments, Transcribe
 from bridge.inbound.batches import Batches
-from bridge.inbound.budget import Budget
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
-from bridge.inbound.download_space import DownloadSpace
-from bridge.inbound.downloader import Downloader
+from bridge.inbound.downloader import Downloader, DownloadSpace
 from bridge.inbound.held import HeldMessages
 from bridge.inbound.intake import Intake
 from bridge.inbound.scheduler import Scheduler
-from bridge.inbound.server_news import ServerNews
-from bridge.inbound.surroundings import Surroundings
+from bridge.inbound.server_news import ServerNews, UnreadableFrames
 from bridge.inbound.triage import Triage
 from bridge.inbound.turnmaker import TurnMaker
-from bridge.inbound.waking import Waking
+from bridge.inbound.waking import Charges, Waking
 from bridge.outbound.actions.approvals import Approvals
 from bridge.outbound.actions.conversations import Conversations
 from bridge.outbound.actions.messages import Messages
 from bridge.outbound.actions.orchestration import Orchestration
-from bridge.outbound.actions.plans import Planner
+from bridge.outbound.actions.plans import Planner, Plans
 from bridge.outbound.actions.questions import Asking
 from bridge.outbound.actions.scheduling import Scheduling
 from bridge.outbound.actions.searching import Searching
@@ -46,14 +41,12 @@ from bridge.outbound.consent import Consent
 from bridge.outbound.delivery import Delivery
 from bridge.outbound.destinations import Destinations
 from bridge.outbound.dispatcher import Dispatcher
-from bridge.outbound.outbox import Outbox
-from bridge.outbound.parked import ParkedFiles
+from bridge.outbound.outbox import Outbox, ParkedFiles
 from bridge.outbound.queues import Queues
 from bridge.outbound.secrets import Secrets
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules.values import Chat
 from bridge.store import pairing as pairings
-from bridge.store.charges import Charges
 from bridge.store.chats import Chats
 from bridge.store.claims import Claims
 from bridge.store.database import Database
@@ -62,16 +55,13 @@ from bridge.store.facts import Facts
 from bridge.store.history import History
 from bridge.store.notices import Notices
 from bridge.store.pairing import Pairing
-from bridge.store.plans import Plans
 from bridge.store.questions import Questions
 from bridge.store.schedules import Schedules
 from bridge.store.status import Status
-from bridge.store.unreadable import UnreadableFrames
 from bridge.store.verdicts import Verdicts
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
-from bridge.upkeep.folders import keep_folders
-from bridge.upkeep.reloading import follow_env_file, follow_machine_zone
+from bridge.upkeep.following import follow_env_file, follow_machine_zone, keep_folders
 from bridge.upkeep.retention import Retention
 
 GREETING = "Hello! I am connected. Write to me here."
@@ -134,22 +124,19 @@ class Bridge:
         space = DownloadSpace(self.home, self.settings.now.downloads_mb << 20)
         downloader = Downloader(self.settings.now.media_url, self.home.scratch, space)
         files = Attachments(self.home.downloads, downloader, space, self.history, self._transcriber(), self.disk)
-        surroundings = Surroundings(self.settings, self.history, self.facts)
-        budget = Budget(self.identity.owner, self.settings, self.charges, self.directory, self.facts, self.notices,
-                        self.clock)
-        waking = Waking(self.settings, self.directory, self.history, self.chats, budget)
-        self.composer = Composer(self.identity, self.settings, self.history, surroundings, self.directory, files)
-        maker = TurnMaker(self.history, surroundings, self.directory, waking, files, self.composer,
-                          self.turns, self.clock, self.disk)
+        waking = Waking(self.settings, self.directory, self.history, self.chats, self.charges, self.facts,
+                        self.notices, self.clock)
+        self.composer = Composer(self.identity, self.settings, self.history, self.facts, self.directory, files)
+        maker = TurnMaker(self.history, self.directory, waking, files, self.composer, self.turns, self.clock, self.disk)
         self.held = HeldMessages(self.history, self.directory, self.catchup, self.clock, self.disk, self.tasks)
-        readiness = Readiness(self.identity.owner, self.directory, self.chats)
-        self.batches = Batches(self.history, self.directory, readiness, self.held, waking, maker, self.catchup,
+        self.batches = Batches(self.history, self.directory, self.chats, self.held, waking, maker, self.catchup,
                                self.clock, self.tasks)
+
         self.commands = CommandQueue(self.history, self.notices, self.disk)
         self.scheduler = Scheduler(self.identity, self.settings, self.schedules, self.history, self.composer,
                                    self.turns, self.commands, self.catchup, self.disk)
         triage = Triage(self.identity, self.settings, self.directory, self.history, self.chats,
-                        self.facts, Answering(self.identity, self.questions), self.commands, self.clock)
+                        self.facts, self.questions, self.commands, self.clock)
         self.server_news = ServerNews(self.settings, self.verdicts, self.unreadable, self.notices, self.facts)
         self.intake = Intake(triage, self.server_news, self.directory, self.held, self.batches, self.commands,
                              files, self.catchup, self.disk)

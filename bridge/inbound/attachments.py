@@ -13,8 +13,7 @@ from bridge.basics import media_types
 from bridge.basics.ids import folder_name
 from bridge.clawchat.media import NotFetched
 from bridge.formats.turn import File
-from bridge.inbound.download_space import DownloadSpace
-from bridge.inbound.downloader import Downloader
+from bridge.inbound.downloader import Downloader, DownloadSpace
 from bridge.rules.reasons import Reason
 from bridge.rules.sizes import NEWEST_MEDIA
 from bridge.rules.values import Attachment, Message

@@ -1,4 +1,4 @@
-"""Messages that have passed the gate and wait to become a turn."""
+"""Messages that have passed the gate, and what they wait for before they become a turn."""
 
 import asyncio
 from contextlib import closing
@@ -7,16 +7,19 @@ from bridge.basics.clock import Clock
 from bridge.basics.tasks import Tasks
 from bridge.basics.waiting import Backoff, until
 from bridge.clawchat.catchup import CatchUp
-from bridge.directory.directory import Directory
-from bridge.directory.readiness import Readiness
+from bridge.directory.directory import STALE_WAIT, Directory
+from bridge.directory.lookup import Lookup
 from bridge.inbound.held import HeldMessages
 from bridge.inbound.turnmaker import TurnMaker
 from bridge.inbound.waking import Waking
 from bridge.rules import batch, gate
 from bridge.rules.reasons import Reason
+from bridge.rules.values import Chat
+from bridge.store.chats import Chats
 from bridge.store.history import History
 
 LOOKUP_PATIENCE = 300
+SHORT_WAIT = 1
 
 
 class Batches:
@@ -26,7 +29,7 @@ class Batches:
         self,
         history: History,
         directory: Directory,
-        readiness: Readiness,
+        chats: Chats,
         held: HeldMessages,
         waking: Waking,
         maker: TurnMaker,
@@ -36,7 +39,7 @@ class Batches:
     ) -> None:
         self._history = history
         self._directory = directory
-        self._readiness = readiness
+        self._chats = chats
         self._held = held
         self._waking = waking
         self._maker = maker
@@ -104,10 +107,53 @@ class Batches:
             senders = self._waking.people_who_matter(chat, messages)
             # A batch that will be stopped costs no lookup, unless the lookup may show that we are back in.
             is_stopped = self._waking.stopped(chat, messages) not in (None, Reason.LEFT_GROUP)
-            if is_stopped or senders <= looked_up or self._readiness.knows(chat, senders):
+            if is_stopped or senders <= looked_up or self._knows(chat, senders):
                 await self._maker.make(chat, messages)
                 return
-            if await self._readiness.learn(chat, senders) or clock.steady() > give_up_at:
+            if await self._learn(chat, senders) or clock.steady() > give_up_at:
                 looked_up |= senders
             else:
                 await asyncio.sleep(backoff.take())
+
+    # A turn waits fully to learn whether a sender is human, and briefly for any other fact.
+
+    def _knows(self, chat: Chat, senders: set[str]) -> bool:
+        """Returns whether a turn from these senders can be made with no waiting at all."""
+        lookups = (*self._optional(chat, senders), *self._unidentified(senders))
+        return all(lookup.fresh for lookup in lookups) and not self._directory.unlisted(chat, senders)
+
+    async def _learn(self, chat: Chat, senders: set[str]) -> bool:
+        """Waits for the lookups. Returns False while a failing one hides a sender, or whether we are a member."""
+        directory = self._directory
+        unlisted, members = directory.unlisted(chat, senders), directory.members(chat.id)
+        if unlisted and members.fresh:
+            members.outdate()
+        patience = STALE_WAIT if chat.is_group and senders != {self._directory.identity.owner} else SHORT_WAIT
+        await asyncio.gather(
+            *(
+                lookup.briefly(SHORT_WAIT if lookup is directory.profile else patience)
+                for lookup in self._optional(chat, senders)
+            )
+        )
+        if unlisted:
+            await members.settled(None)
+            if not members.fresh:
+                return False
+            directory.accept_unlisted(chat, senders)
+        identified = all(await asyncio.gather(*(person.ready() for person in self._unidentified(senders))))
+        return identified and (not chat.gone or directory.room(chat.id).fresh)
+
+    def _optional(self, chat: Chat, senders: set[str]) -> list[Lookup]:
+        """Returns the lookups that are worth a short wait. After that, what we last knew will do."""
+        directory = self._directory
+        if chat.is_group:
+            return [directory.profile, directory.room(chat.id), directory.members(chat.id)]
+        for sender in senders:
+            directory.person(sender).start()
+        unnamed = (sender for sender in senders if not self._chats.person(sender))
+        return [directory.profile, *map(directory.person, unnamed)]
+
+    def _unidentified(self, senders: set[str]) -> list[Lookup]:
+        """Returns a lookup for each sender of unknown kind. They may have left, or be listed without a type."""
+        directory = self._directory
+        return [directory.person(sender) for sender in senders if directory.who(sender).kind == "unknown"]

@@ -1,7 +1,8 @@
-"""Stored messages, with names and files filled in, as the document that the host reads."""
+"""Stored messages, with their context, names and files, as the document that the host reads."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from bridge.basics.clock import timestamp
@@ -11,12 +12,20 @@ from bridge.formats import prompt
 from bridge.formats.prompt import Reader, Rendered
 from bridge.formats.turn import Due, Line, Quote, Room, Self, Turn, owned_by, trust_of
 from bridge.inbound.attachments import Attachments
-from bridge.inbound.surroundings import Surroundings
+from bridge.rules import sizes
 from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
-from bridge.rules.values import EVERYONE, Chat, Message, Stored
+from bridge.rules.values import EVERYONE, AddressedBy, Chat, Message, Stored
+from bridge.store.facts import Facts
 from bridge.store.history import History
 from bridge.store.pairing import Identity
+
+
+class Surrounding(NamedTuple):
+    """A batch's context, oldest first, and the quoted messages that we have, by id."""
+
+    context: list[Stored]
+    quoted: dict[str, Message]
 
 
 class Seen(NamedTuple):
@@ -36,21 +45,21 @@ class Composer:
         identity: Identity,
         settings: LiveSettings,
         history: History,
-        surroundings: Surroundings,
+        facts: Facts,
         directory: Directory,
         files: Attachments,
     ) -> None:
         self._identity = identity
         self._settings = settings
         self._history = history
-        self._surroundings = surroundings
+        self._facts = facts
         self._directory = directory
         self._files = files
 
     def turn(self, turn_id: str, chat: Chat, batch: list[Stored], wake: bool, due: Due | None = None) -> Turn:
-        earlier, quoted = self._surroundings.of(chat, batch)
+        earlier, quoted = self.surrounding(chat, batch)
         context, messages = self.lines(earlier, quoted), self.lines(batch, quoted)
-        meanwhile = self.lines(*self._surroundings.meanwhile(chat, batch[0].n, batch[-1].n))
+        meanwhile = self.lines(*self._meanwhile(chat, batch[0].n, batch[-1].n))
         agent, room = self._agent(), self._room(chat)
         reader = Reader(self._settings.now.timezone)
         turn: Turn = {
@@ -78,10 +87,10 @@ class Composer:
         if not messages:
             return Rendered("", True)
         context = self._unrecalled(turns[0]["context"])
-        if fresh_from := self._surroundings.fresh_from(chat.id):
+        if fresh_from := self._fresh_from(chat.id):
             context = [line for line in context if self._history.number_of(line["id"]) > fresh_from]
         shown = {line["id"] for line in messages}
-        said = self.lines(*self._surroundings.meanwhile(chat, first, last))
+        said = self.lines(*self._meanwhile(chat, first, last))
         meanwhile = [line for line in said if line["id"] not in shown]
         context, meanwhile = self._unseen(context, seen), self._unseen(meanwhile, seen)
         return prompt.render(self._agent(), self._room(chat), context, messages, meanwhile, reader)
@@ -165,3 +174,50 @@ class Composer:
             "owned_by": owned_by(chat.owner_id, our_owner=self._identity.owner, us=self._identity.me),
             "reply_mode": self._directory.settings_for(chat).reply_mode,
         }
+
+    # Earlier messages, cut so that the whole turn stays near its limit
+
+    def _fresh_from(self, chat_id: str) -> int:
+        """Returns the number of the chat's last `/new`. Nothing up to it is context any more."""
+        return self._facts.fresh_from(chat_id).get() or 0
+
+    def may_have_files(self, chat: Chat, batch: list[Stored]) -> bool:
+        if any(stored.message.attachments or stored.message.reply_to for stored in batch):
+            return True
+        return self._history.has_files_before(chat.id, batch[0].n, self._settings.now.context_messages)
+
+    def surrounding(self, chat: Chat, batch: list[Stored]) -> Surrounding:
+        history = self._history
+        span = (chat.id, self._fresh_from(chat.id), batch[0].n, self._settings.now.context_messages)
+        heads = history.context_heads(*span)
+        copies = Counter(stored.message.reply_to for stored in batch)
+        copies.update(message_id for head in heads for message_id in head)
+        places: list[tuple[int, str, AddressedBy | None, float]] = []  # the context, with ids for messages
+
+        def read_one_by_one() -> Iterator[tuple[Message, int]]:
+            for n, message, addressed_by, arrived_at in history.context(*span):
+                places.append((n, message.id, addressed_by, arrived_at))
+                yield message, copies.pop(message.id, 1)
+            for message_id, count in copies.items():
+                # Only our own history is used, since a sender can forge the preview in a frame.
+                if message_id and (original := history.find(message_id, chat.id)):
+                    yield original, count
+
+        spare = sizes.TURN_CHARACTERS - sum(sizes.size_of(stored.message) for stored in batch)
+        kept = sizes.share_out(read_one_by_one(), spare)
+        context = [Stored(n, kept[message_id], way, at) for n, message_id, way, at in reversed(places)]
+        return Surrounding(context, kept)
+
+    def _meanwhile(self, chat: Chat, first: int, last: int) -> Surrounding:
+        """Returns what was said after a batch began and is no part of it. Only the prompt shows this."""
+        if first >= self._history.last_n():
+            return Surrounding([], {})
+        limit, after = self._settings.now.context_messages, max(first, self._fresh_from(chat.id))
+        rows = self._history.meanwhile(chat.id, after, last, limit)
+        said = sorted(
+            stored._replace(message=sizes.cut(stored.message, sizes.LEAST_KEPT)) for stored in rows
+        )[-limit:]
+        found = (self._history.find(it.message.reply_to, chat.id) for it in said if it.message.reply_to)
+        return Surrounding(
+            said, {original.id: sizes.cut(original, sizes.LEAST_KEPT) for original in found if original}
+        )

@@ -1,12 +1,12 @@
 """The frames that are worth keeping, and are not about a chat's messages."""
 
 import logging
+import sqlite3
 
 from bridge.clawchat import events
 from bridge.config.live import LiveSettings
 from bridge.store.facts import Facts
 from bridge.store.notices import Notices
-from bridge.store.unreadable import UnreadableFrames
 from bridge.store.verdicts import Verdicts
 
 log = logging.getLogger(__name__)
@@ -14,6 +14,21 @@ log = logging.getLogger(__name__)
 TRUNCATED = (
     "ClawChat discarded some messages before I could fetch them. If you wrote to me, please say it again."
 )
+KEPT = 100
+
+
+class UnreadableFrames:
+    """Keeps the beginnings of the latest unreadable frames, for a person to look at."""
+
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+
+    def add(self, cause: str, excerpt: str | None, at: float) -> None:
+        added = self._sql.execute("INSERT INTO unreadable VALUES (NULL, ?, ?, ?)", (at, cause, excerpt))
+        self._sql.execute("DELETE FROM unreadable WHERE n <= ? - ?", (added.lastrowid, KEPT))
+
+    def expire(self, before: float) -> None:
+        self._sql.execute("DELETE FROM unreadable WHERE at < ?", (before,))
 
 
 class ServerNews:

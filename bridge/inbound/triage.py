@@ -6,9 +6,9 @@ from bridge.basics.clock import DAY, Clock
 from bridge.clawchat.events import Said
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
-from bridge.inbound.answering import Answering
 from bridge.inbound.commands import CommandQueue
-from bridge.rules import addressing, gate
+from bridge.rules import answers, commands, gate
+from bridge.rules.answers import Effect, Judgement
 from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, command_in
 from bridge.rules.reasons import Reason, Standing, Waiting
 from bridge.rules.values import AddressedBy, Chat
@@ -17,6 +17,12 @@ from bridge.store.decision_log import Decided
 from bridge.store.facts import Facts
 from bridge.store.history import History
 from bridge.store.pairing import Identity
+from bridge.store.questions import UNSETTLED, Asked, Questions, Stage
+
+AMBIGUOUS = (
+    "I have said something else since, so I cannot tell whether that was for this question. "
+    "Quoting it in your reply always works."
+)
 
 
 @dataclass
@@ -45,8 +51,8 @@ class Triage:
         history: History,
         chats: Chats,
         facts: Facts,
-        answering: Answering,
-        commands: CommandQueue,
+        questions: Questions,
+        command_queue: CommandQueue,
         clock: Clock,
     ) -> None:
         self._identity = identity
@@ -55,8 +61,8 @@ class Triage:
         self._history = history
         self._chats = chats
         self._facts = facts
-        self._answering = answering
-        self._commands = commands
+        self._questions = questions
+        self._commands = command_queue
         self._clock = clock
 
     def new_burst(self, holding: bool) -> Burst:
@@ -81,7 +87,7 @@ class Triage:
         addressed_by: AddressedBy | None = "direct"
         if chat.is_group:
             ways = self._settings.now.addressed_by
-            addressed_by = addressing.addressed_in_group(
+            addressed_by = gate.addressed_in_group(
                 message, self._directory.agent, ways, self._history.we_sent
             )
 
@@ -108,19 +114,19 @@ class Triage:
         if is_obeyed:  # Our own name could hold another command's word, so only the command is stored.
             said = said._replace(message=said.message._replace(text=str(command), attachments=()))
         message = said.message
-        bearing = (
-            self._answering.bearing_of(said, self._directory.agent) if queue is Waiting.BATCHED else None
-        )
-        is_answer = bearing is not None and bearing.is_answer
+        asked = self._open_question(said) if queue is Waiting.BATCHED else None
+        judgement = self._judgement(said, asked) if asked else answers.NO_EFFECT
+        is_answer = judgement.effect is Effect.ANSWERS
         standing = Reason.ANSWER if is_answer else queue
-        # The answer to a question that is no context would mean nothing there.
-        is_context = not (bearing and is_answer and bearing.question.form.holds_up_agent)
+        # A tool's permission is left out of later prompts, so its answer is too.
+        is_context = not (asked and is_answer and asked.question.form.holds_up_agent)
         if not self._add(said, standing, addressed_by, burst, is_context):
             return
-        if bearing:
-            self._answering.apply(bearing, message.id, burst.server_now)
-        if command and command.is_stop:
-            self._answering.stopped(chat.id, burst.server_now)
+        if asked:
+            self._apply(judgement, asked.question.id, message.id, burst.server_now)
+        # Whatever the host, this withdraws every question before any later "yes" can land.
+        if command and command.is_stop and chat.id == self._identity.owner_chat:
+            self._questions.withdraw_all(burst.server_now)
         # This takes effect now, as the next message may be in this burst.
         if command and is_obeyed and command.name == "/new":
             self._facts.fresh_from(chat.id).put(self._history.last_n())
@@ -157,7 +163,7 @@ class Triage:
     def recall(self, message_id: str, chat_id: str, burst: Burst) -> None:
         self._history.recall(message_id, chat_id, burst.server_now)
         if self._history.reason(message_id) is Reason.RECALLED:
-            self._answering.recalled(message_id)
+            self._questions.take_back_answer(message_id)
         burst.decisions.append((message_id, chat_id, Reason.RECALLED))
         burst.erased = True
 
@@ -205,3 +211,31 @@ class Triage:
         known = WITH_PRESET if self._settings.now.preset else COMMANDS
         is_live = self._commands.is_live(said.message.chat_id)
         return command_in(said.message, said.words, self._directory.agent, known, is_live)
+
+    # An answer is stored in the same commit as its message, so no crash parts them.
+
+    def _open_question(self, said: Said) -> Asked | None:
+        """Returns the question that this message could answer. A streamed copy never can, as it lacks its quote."""
+        if said.message.chat_id != self._identity.owner_chat or said.provisional:
+            return None
+        asked = self._questions.first()
+        return asked if asked and asked.stage in UNSETTLED else None
+
+    def _judgement(self, said: Said, asked: Asked) -> Judgement:
+        message, agent, identity = said.message, self._directory.agent, self._identity
+        if not asked.shown:
+            return answers.NO_EFFECT
+        words = said.words if set(message.mentions) <= {agent.id} else message.text
+        words = commands.without_name(words[: commands.LONGEST + 1], agent)
+        form = asked.question.form
+        return answers.judge(
+            message, words, form, asked.shown, owner=identity.owner, owner_chat=identity.owner_chat
+        )
+
+    def _apply(self, judgement: Judgement, question_id: str, message_id: str, now: float) -> None:
+        if judgement.effect is Effect.ANSWERS:
+            self._questions.settle(question_id, Stage.ANSWERED, judgement.answer, message_id, now)
+        elif judgement.effect is Effect.REFUSES:
+            self._questions.settle(question_id, Stage.REFUSED, "", message_id, now)
+        elif judgement.effect is Effect.IS_AMBIGUOUS:
+            self._questions.show_again(question_id, AMBIGUOUS)

@@ -9,7 +9,6 @@ from bridge.basics.clock import Clock
 from bridge.directory.directory import Directory
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.composer import Composer
-from bridge.inbound.surroundings import Surroundings
 from bridge.inbound.waking import Waking
 from bridge.rules.batch import is_addressed
 from bridge.rules.values import Chat, Stored
@@ -26,7 +25,6 @@ class TurnMaker:
     def __init__(
         self,
         history: History,
-        surroundings: Surroundings,
         directory: Directory,
         waking: Waking,
         files: Attachments,
@@ -36,7 +34,6 @@ class TurnMaker:
         disk: Disk,
     ) -> None:
         self._history = history
-        self._surroundings = surroundings
         self._directory = directory
         self._waking = waking
         self._files = files
@@ -47,10 +44,10 @@ class TurnMaker:
 
     async def make(self, chat: Chat, batch: list[Stored]) -> None:
         async with contextlib.AsyncExitStack() as files:
-            if self._surroundings.may_have_files(chat, batch) and not self._waking.stopped(chat, batch):
+            if self._composer.may_have_files(chat, batch) and not self._waking.stopped(chat, batch):
                 decision = self._waking.decide(chat, batch)
                 if decision.wake:
-                    files.enter_context(self._waking.promising(chat, decision))
+                    files.enter_context(self._waking.promising(chat, decision.charge.payer))
                     await files.enter_async_context(self._fetched(chat, batch))
             staged, decisions = await self._disk.write(partial(self._stage, chat.id, batch))
             if staged:
@@ -60,7 +57,7 @@ class TurnMaker:
     @contextlib.asynccontextmanager
     async def _fetched(self, chat: Chat, batch: list[Stored]) -> AsyncIterator[None]:
         """Fetches the files of the new messages, of those that they quote and of the context, and hears any notes."""
-        context, quoted = self._surroundings.of(chat, batch)
+        context, quoted = self._composer.surrounding(chat, batch)
         new = [stored.message for stored in batch]
         originals = [quoted[message.reply_to] for message in new if message.reply_to in quoted]
         originals.sort(key=lambda original: original.sent_at)

@@ -1,16 +1,43 @@
-"""Whether a batch wakes the host. The rule is `rules/wake.py`; this gathers the facts that it takes."""
+"""Whether a batch wakes the host, and at whose cost. The rule is `rules/wake.py`; this gathers its facts."""
 
-from contextlib import AbstractContextManager
+import contextlib
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Iterator
 
+from bridge.basics.clock import DAY, Clock
+from bridge.basics.text import one_line
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
-from bridge.inbound.budget import Budget
 from bridge.rules import gate, wake
 from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Chat, Stored
+from bridge.rules.wake import Allowance
 from bridge.store.chats import Chats
+from bridge.store.facts import Facts
 from bridge.store.history import History
+from bridge.store.notices import Notices
+
+
+class Charges:
+    """Reads and writes the table that the guests' allowance is counted from."""
+
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+
+    def add(self, guest: str, at: float) -> None:
+        self._sql.execute("INSERT INTO charges VALUES (?, ?)", (guest, at))
+
+    def to_guest(self, guest: str, since: float) -> int:
+        query = "SELECT count(*) FROM charges WHERE guest = ? AND at > ?"
+        return int(self._sql.execute(query, (guest, since)).fetchone()[0])
+
+    def to_all(self, since: float) -> int:
+        return int(self._sql.execute("SELECT count(*) FROM charges WHERE at > ?", (since,)).fetchone()[0])
+
+    def expire(self, before: float) -> None:
+        self._sql.execute("DELETE FROM charges WHERE at < ?", (before,))
 
 
 class Waking:
@@ -20,13 +47,26 @@ class Waking:
     """
 
     def __init__(
-        self, settings: LiveSettings, directory: Directory, history: History, chats: Chats, budget: Budget
+        self,
+        settings: LiveSettings,
+        directory: Directory,
+        history: History,
+        chats: Chats,
+        charges: Charges,
+        facts: Facts,
+        notices: Notices,
+        clock: Clock,
     ) -> None:
+        self._owner = directory.identity.owner
         self._settings = settings
         self._directory = directory
         self._history = history
         self._chats = chats
-        self._budget = budget
+        self._charges = charges
+        self._facts = facts
+        self._notices = notices
+        self._clock = clock
+        self._promised: dict[str, str] = {}  # who will pay for each chat's turn whose files are being fetched
 
     def stopped(self, chat: Chat, batch: list[Stored]) -> Reason | None:
         """Returns why the batch makes no turn at all. Mute and mode may have changed since it began."""
@@ -52,20 +92,16 @@ class Waking:
         kinds = {sender: self._directory.who(sender).kind for sender in senders}
         door = self._door(chat, senders) if self._needs_door(chat, batch) else None
         return wake.decide(
-            batch, kinds, self._directory.settings_for(chat), door, self._budget.allowance(chat, senders)
+            batch, kinds, self._directory.settings_for(chat), door, self._allowance(chat, senders)
         )
-
-    def promising(self, chat: Chat, decision: wake.Decision) -> AbstractContextManager[None]:
-        return self._budget.promising(chat, decision.charge.payer)
 
     def record(self, chat: Chat, batch: list[Stored], decision: wake.Decision) -> None:
         payer, refused = decision.charge
         if payer:
-            self._budget.spend(chat, payer)
+            self._charges.add(payer, self._clock.server())
+            self._promised.pop(chat.id, None)
         if refused:
-            self._budget.report_refusal(
-                chat, batch[decision.reasons.index(refused)].message.sender_id, refused
-            )
+            self._report_refusal(chat, batch[decision.reasons.index(refused)].message.sender_id, refused)
         if decision.door_used_at:
             self._chats.shut_door(chat.id, decision.door_used_at)
 
@@ -82,3 +118,44 @@ class Waking:
         human_lines = [n for speaker, n in speakers.items() if self._directory.who(speaker).kind == "human"]
         members = {sender for sender in senders if self._chats.is_member(chat.id, sender)}
         return wake.Door(members, wake.door_opens_after(used_at, human_lines))
+
+    # The guests' allowance
+
+    def _allowance(self, chat: Chat, senders: Collection[str]) -> Allowance:
+        settings, since = self._settings.now, self._clock.server() - DAY
+        per_guest, for_all = settings.wakes_per_guest, settings.guest_wakes_per_day
+        guests = [sender for sender in senders if sender != self._owner]
+        promised = Counter(payer for chat_id, payer in self._promised.items() if chat_id != chat.id)
+        spent = {
+            guest: self._charges.to_guest(guest, since) + promised[guest] for guest in guests if per_guest
+        }
+        spent_by_all = self._charges.to_all(since) + promised.total() if for_all and guests else 0
+        return Allowance(self._owner, per_guest, for_all, spent, spent_by_all)
+
+    @contextlib.contextmanager
+    def promising(self, chat: Chat, payer: str | None) -> Iterator[None]:
+        """Sets a wake aside for this chat, so that no other spends it while the turn's files are fetched."""
+        if payer:
+            self._promised[chat.id] = payer
+        try:
+            yield
+        finally:
+            self._promised.pop(chat.id, None)
+
+    def _report_refusal(self, chat: Chat, guest: str, reason: Reason) -> None:
+        """Tells the owner, at most once a day for each of the two settings."""
+        settings, now = self._settings.now, self._clock.server()
+        told = self._facts.told_over_budget.get() or {}
+        if reason in told and abs(now - told[reason]) < DAY:
+            return
+        self._facts.told_over_budget.put(told | {reason: now})
+        spent, setting = f"They have used their {settings.wakes_per_guest}", "CLAW_WAKES_PER_GUEST"
+        if reason is Reason.GUESTS_OVER_BUDGET:
+            spent = f"Guests have used all {settings.guest_wakes_per_day}"
+            setting = "CLAW_GUEST_WAKES_PER_DAY"
+        name = one_line(self._directory.who(guest).name, 60)
+        self._notices.add(
+            f'I did not answer "{name}" in {self._directory.place(chat)}. {spent} wakes for 24 hours. '
+            f"Your own messages still wake me. {setting} in .env changes the limit.",
+            is_context=False,
+        )

@@ -14,7 +14,7 @@ from bridge.clawchat.uplink import Quoted, Uplink
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import STALE_WAIT, Directory
 from bridge.formats.receipt import Failure
-from bridge.rules import gate, mentions, pacing
+from bridge.rules import gate, mentions
 from bridge.rules.mentions import Piece
 from bridge.rules.reasons import Reason
 from bridge.rules.silence import without_markers
@@ -163,9 +163,9 @@ class Delivery:
     async def _keep_pace(self, chat: Chat) -> None:
         """Waits until the group's pace allows a send. The count is from the history, so a restart keeps it."""
         waited = 0
-        while (allowance := self._settings.now.group_sends_per_minute) and waited < pacing.WINDOW:
+        while (allowance := self._settings.now.group_sends_per_minute) and waited < gate.WINDOW:
             oldest = self._history.nth_latest_send(chat.id, allowance)
-            pause = pacing.pause_before_sending(oldest, self._clock.steady())
+            pause = gate.pause_before_sending(oldest, self._clock.steady())
             if not pause:
                 return
             await self.check_open(chat)

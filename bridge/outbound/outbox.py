@@ -1,4 +1,4 @@
-"""Looking in `outbox/`: which files are ready to be claimed, and in what order."""
+"""Looking in `outbox/`: which files are ready to be claimed, in what order, and which stay for now."""
 
 import asyncio
 import logging
@@ -6,9 +6,11 @@ import math
 import os
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, KeysView
 from functools import partial
+from typing import NamedTuple
 
+from bridge.basics.clock import Clock
 from bridge.basics.loose import Json
 from bridge.basics.tasks import Tasks
 from bridge.basics.text import one_line
@@ -18,7 +20,6 @@ from bridge.formats.parsing import NotJson
 from bridge.formats.receipt import Failure
 from bridge.outbound.dispatcher import Dispatcher, Parsed
 from bridge.outbound.job import read_request
-from bridge.outbound.parked import Parked, ParkedFiles, Signature
 from bridge.outbound.watcher import LATENCY, Watcher
 from bridge.store import files
 from bridge.store.claims import Claims
@@ -37,6 +38,66 @@ LEAST_PAUSE = 0.0001
 # files changed is then trusted between rescans, and only every twelfth rescan looks at the parked files.
 CROWDED = 200
 RESCANS_PER_FULL_LOOK = 12
+
+
+class Signature(NamedTuple):
+    """Enough about a file to tell that it has changed."""
+
+    mtime_ns: int
+    size: int
+    inode: int
+    is_plain_file: bool
+
+
+class Parked(NamedTuple):
+    """One file, and when to look at it again even if it has not changed."""
+
+    signature: Signature
+    until_steady: float = math.inf  # for a file that does not parse
+    send_at: float = math.inf  # for a reminder, by the server's clock
+
+
+class ParkedFiles:
+    """Remembers the parked files by name. It knows the nearest deadline, so thousands cost no more than one."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._by_name: dict[str, Parked] = {}
+        self._nearest = (math.inf, math.inf)  # Either may be too early, but neither is too late.
+
+    @property
+    def names(self) -> KeysView[str]:
+        return self._by_name.keys()
+
+    @property
+    def seconds_left(self) -> float:
+        return min(self._nearest[0] - time.monotonic(), self._clock.seconds_until(self._nearest[1]))
+
+    def is_due(self, send_at: float) -> bool:
+        return self._clock.seconds_until(send_at) <= 0
+
+    def is_ready(self, parked: Parked) -> bool:
+        return parked.until_steady <= time.monotonic() or self.is_due(parked.send_at)
+
+    def get(self, name: str) -> Parked | None:
+        return self._by_name.get(name)
+
+    def put(self, name: str, parked: Parked) -> None:
+        self._by_name[name] = parked
+        self._nearest = (min(self._nearest[0], parked.until_steady), min(self._nearest[1], parked.send_at))
+
+    def pop(self, name: str) -> Parked | None:
+        return self._by_name.pop(name, None)
+
+    def due(self) -> set[str]:
+        if self.seconds_left > 0:
+            return set()
+        files = self._by_name.values()
+        self._nearest = (
+            min((parked.until_steady for parked in files), default=math.inf),
+            min((parked.send_at for parked in files), default=math.inf),
+        )
+        return {name for name, parked in self._by_name.items() if self.is_ready(parked)}
 
 
 class Outbox:

@@ -1,10 +1,45 @@
-"""Decides what stops a message before it joins a batch, and a batch before it becomes a turn."""
+"""The gate of a group: which messages address us, what stops a message or a batch, and how fast we may send."""
 
+from collections.abc import Callable, Container
+
+from bridge.rules import names
 from bridge.rules.reasons import Reason
-from bridge.rules.values import Chat, GroupSettings
+from bridge.rules.values import EVERYONE, AddressedBy, Agent, Chat, GroupSettings, Message
 
 CHATTER_MAX_AGE = 3600  # An older message that does not address us is kept only as context.
 SETTINGS_WAIT = 5
+WINDOW = 60
+
+
+def pause_before_sending(oldest_in_allowance: float | None, now: float) -> float:
+    """Returns the seconds to wait before the next send.
+
+    With N sends allowed a minute, `oldest_in_allowance` is the time of the Nth latest send, which must be a
+    minute old. A time in the future is from before the clock was set back, and holds nothing up.
+    """
+    if oldest_in_allowance is None or oldest_in_allowance > now:
+        return 0
+    return max(0, oldest_in_allowance + WINDOW - now)
+
+
+def addressed_in_group(
+    message: Message, agent: Agent, ways: Container[str], we_sent: Callable[[str], bool]
+) -> AddressedBy | None:
+    """Returns how a group message addresses us, or None if it does not.
+
+    A mention always counts. A reply or a typed name counts only if it is in `ways`.
+    """
+    if agent.id in message.mentions:
+        return "mention"
+    if EVERYONE in message.mentions:
+        return "all"
+    # A quote's preview is the sender's own claim. Only our record says who wrote the original.
+    if "reply" in ways and message.reply_to and we_sent(message.reply_to):
+        return "reply"
+    # A message that really mentions somebody else is for them, whatever names it spells out.
+    if "name" in ways and not message.mentions and any(names.find(message.text, names.as_typed(agent.name))):
+        return "name"
+    return None
 
 
 def too_old(sent_at: float, addressed: bool, *, now: float, paired_at: float) -> Reason | None:

@@ -13,8 +13,7 @@ from bridge.config.home import Home
 from bridge.formats.turn import Turn
 from bridge.store.database import Database
 from bridge.store.disk import Disk
-from bridge.turns.files import TurnFiles
-from bridge.turns.records import TurnRecord, TurnRecords
+from bridge.turns.records import TurnFiles, TurnRecord, TurnRecords
 from bridge.turns.states import MOVES, File, Move, Rule, State
 
 SYNC_DELAY = 0.02

@@ -1,6 +1,8 @@
 """kill -9 after each step of each ordered sequence, then a restart, then a look at what came of it."""
 
+import contextlib
 import itertools
+import json
 import os
 from collections import Counter
 
@@ -19,6 +21,8 @@ from websockets.asyncio.client import ClientConnection
 from bridge.clawchat import http, tokens
 from bridge.store.database import Database
 
+from bridge.store import questions
+questions.PAUSE_AFTER_ANSWER = 0
 burnt = []
 tokens.SECOND_CHANCE_OPENS = 0
 
@@ -182,6 +186,26 @@ def test_a_schedule_is_asked_about_once_and_made_once(rig, at_every_step):
         (rig.receipt(f"{n}.json")["result"]["id"], str(n)) for n in rounds
     ]
     assert (len(rig.said()), rig.turns()) == (len(rounds), [])
+
+
+@pytest.mark.parametrize("when", [{}, {"at": "2020-01-01T00:00Z"}], ids=["now", "as a reminder"])
+def test_what_is_asked_first_is_asked_once_and_sent_once(rig, world, at_every_step, when):
+    answered = set()
+
+    def begin(n):
+        return rig.drop({"chat_id": world.group, "text": str(n), "ask_first": True} | when, f"{n}.json")
+
+    def is_over(name):
+        with contextlib.suppress(FileNotFoundError):
+            status = json.loads((rig.home.receipts / name).read_bytes())["status"]
+            if status == "pending_answer" and name not in answered:
+                answered.add(name)
+                reply(rig, "yes")
+            return status == "sent"
+
+    rounds = at_every_step(begin, is_over, group_sends_per_minute=0)
+    assert rig.said(world.group) == [str(n) for n in range(1, rounds + 1)]
+    assert len(rig.said(world.direct)) == rounds
 
 
 def test_a_due_time_makes_exactly_one_turn(rig, at_every_step):

@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from bridge.formats.instructions import DIRECT_RULES
+from bridge.formats.prompt import DIRECT_RULES
 from bridge.rules.commands import WITH_PRESET
 from bridge.rules.reasons import Reason
 from bridge.turns.states import State

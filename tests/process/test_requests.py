@@ -134,7 +134,7 @@ def test_typing_repeats_and_always_ends(rig, world):
 
 def test_a_paced_request_waits_over_a_restart_and_then_meets_the_mute(rig, world):
     rig.start(groups="on", group_sends_per_minute=1)
-    rig.patch("from bridge.rules import pacing; pacing.WINDOW = 3600")
+    rig.patch("from bridge.rules import gate; gate.WINDOW = 3600")
     rig.ask(chat_id=world.group, text="first")
     rig.stop()
     rig.start()

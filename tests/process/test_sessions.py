@@ -8,7 +8,7 @@ import pytest
 
 from bridge.agents.pictures import MOST_BYTES
 from bridge.agents.prompts import REMINDER
-from bridge.formats.instructions import GROUP_RULES
+from bridge.formats.prompt import GROUP_RULES
 from bridge.turns.states import State
 from tests.process.test_hosts import fake_cli
 from tests.rig import until

@@ -184,9 +184,7 @@ def test_steering_that_comes_as_the_model_finishes_gets_an_answer_of_its_own(age
 def test_other_words_refuse_a_tool_and_reach_the_model_with_the_task(agent, rig, outside):
     agent.start()
     command = f"touch {outside}/unwanted"
-    harmless_step = agent.cli.shell(
-        "claw-bridge do list_friends"
-    )  # A slow CLI may need one to hear the words.
+    harmless_step = agent.own("history")  # A slow CLI may need one to hear the words.
     agent.model.script = [
         needing_permission(agent, command),
         lambda request: "In green." if "rather-green" in request else harmless_step,
@@ -202,7 +200,7 @@ def test_other_words_refuse_a_tool_and_reach_the_model_with_the_task(agent, rig,
 @only("claude", "gemini")
 def test_other_words_refuse_the_whole_step_and_the_task_keeps_its_picture(agent, rig, world, outside):
     agent.start()
-    harmless_step = agent.cli.shell("claw-bridge do list_friends")
+    harmless_step = agent.own("history")
     agent.model.script = [
         [agent.cli.shell(f"touch {outside}/{name}") for name in ("one", "two")],
         lambda request: "In green." if "rather-green" in request else harmless_step,

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.rules.allowance import Allowance, Charge, charge
 from bridge.rules.reasons import Reason
+from bridge.rules.wake import Allowance, Charge, charge
 
 FREE = Charge()
 ONE_IS_OUT = Charge(refused=Reason.GUEST_OVER_BUDGET)

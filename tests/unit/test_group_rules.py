@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.rules import addressing, batch, commands, gate, pacing, wake
+from bridge.rules import batch, commands, gate, wake
 from bridge.rules.reasons import Reason, Waiting
 from bridge.rules.values import Agent, Chat, GroupSettings, Message, Stored
 from bridge.turns.outcomes import explain
@@ -40,8 +40,8 @@ def stored(n, sender="human", addressed_by=None, arrived_at=100, text="hi"):
     ],
 )
 def test_what_addresses_us(said, by_default, opted_in):
-    assert addressing.addressed_in_group(said, US, {"mention"}, "ours".__eq__) == by_default
-    assert addressing.addressed_in_group(said, US, ALL_WAYS, "ours".__eq__) == opted_in
+    assert gate.addressed_in_group(said, US, {"mention"}, "ours".__eq__) == by_default
+    assert gate.addressed_in_group(said, US, ALL_WAYS, "ours".__eq__) == opted_in
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_command_is_the_whole_message(words, mentions, command):
 
 def test_our_name_is_found_without_its_emoji_and_holds_no_command():
     agent = US._replace(name="🦊 Tech/News ✨")
-    assert addressing.addressed_in_group(message("@tech/news hi"), agent, ALL_WAYS, bool) == "name"
+    assert gate.addressed_in_group(message("@tech/news hi"), agent, ALL_WAYS, bool) == "name"
     assert commands.command_in(message(), "＠Tech/News /status", agent) == ("/status", "")
 
 
@@ -152,7 +152,7 @@ def test_a_human_line_opens_the_door_only_for_mentions_that_follow_it():
 
 
 def test_pacing_ignores_sends_from_before_the_clock_was_set_back():
-    assert [pacing.pause_before_sending(oldest, 100) for oldest in (None, 30, 70, 10**6)] == [0, 0, 30, 0]
+    assert [gate.pause_before_sending(oldest, 100) for oldest in (None, 30, 70, 10**6)] == [0, 0, 30, 0]
 
 
 def test_every_reason_but_our_own_can_be_explained():

@@ -2,11 +2,14 @@
 
 import json
 import re
+from pathlib import PurePath
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bridge.agents.conversation import access_for
+from bridge.agents.permissions import RUNS_LATER, is_free_to_edit
 from bridge.basics.clock import DAY
 from bridge.formats.parsing import parse
 from bridge.formats.request import Request
@@ -17,6 +20,7 @@ from bridge.rules import masking
 from bridge.rules.commands import WITH_PRESET, command_in
 from bridge.rules.showing import visible
 from bridge.rules.values import Agent, Message
+from bridge.turns.records import TurnRecord
 from bridge.upkeep.retention import cutoffs
 
 OWN, OTHER, TURN = "cnv_own", "cnv_other", "0" * 26
@@ -159,3 +163,23 @@ def test_a_bare_stop_is_only_a_word_when_no_live_run_is_under_way():
 def test_an_emoji_is_shown_as_it_is_but_hides_nothing():
     assert visible("❤️ 👨‍👩‍👧 👍🏽") == "❤️ 👨‍👩‍👧 👍🏽"
     assert visible("a\ufe0f ❤\ufe0f\ufe0f x\u200dy") == "a<U+FE0F> ❤\ufe0f<U+FE0F> x<U+200D>y"
+
+
+parts = st.lists(
+    st.sampled_from(["src", ".github", ".gitignore", "..", "home", "outbox", *RUNS_LATER, ".GIT"]), max_size=4
+)
+
+
+@given(st.sampled_from(["/project", "/project2", "/"]), parts)
+def test_an_edit_is_free_only_inside_the_project_and_away_from_what_runs_later(root, inner):
+    is_plain = not {".GIT", "..", *RUNS_LATER} & set(inner) and inner[:2] != ["home", "outbox"]
+    is_free = is_free_to_edit(
+        PurePath(root, *inner), [PurePath("/project")], [PurePath("/project/home/OUTBOX")]
+    )
+    assert is_free is (root == "/project" and is_plain)
+
+
+@given(st.sampled_from([OWN, OTHER]), st.lists(st.sampled_from(["owner", "guest"]), min_size=1, max_size=3))
+def test_only_the_owners_own_words_in_their_own_chat_get_tools(chat_id, trusts):
+    records = [TurnRecord(TURN, chat_id, 0, trust, 1, 1, "m") for trust in trusts]
+    assert access_for(chat_id, records, OWN).has_tools is (chat_id == OWN and "guest" not in trusts)

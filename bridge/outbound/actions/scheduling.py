@@ -15,7 +15,7 @@ from bridge.formats.request import Request
 from bridge.formats.requests import CancelScheduled, ListScheduled, MakeSchedule, Send
 from bridge.outbound.actions.questions import Asking
 from bridge.outbound.job import Handler, Job, read_request
-from bridge.outbound.parked import ParkedFiles
+from bridge.outbound.outbox import ParkedFiles
 from bridge.rules.showing import LATEST
 from bridge.store.disk import Disk
 from bridge.store.schedules import MOST_SCHEDULES, Schedule, Schedules

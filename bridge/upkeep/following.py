@@ -1,4 +1,4 @@
-"""Following edits to `.env`, and changes of the machine's zone, while the bridge runs."""
+"""Following what changes around a running bridge: its `.env`, its folders and the machine's zone."""
 
 import asyncio
 import contextlib
@@ -6,17 +6,33 @@ import logging
 import os
 import time
 
-from bridge.basics.faults import BadUsage
+from bridge.basics.faults import BadUsage, NeedsPerson
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.config.live import LiveSettings
+from bridge.store.database import Database
 from bridge.store.status import Status
 
 log = logging.getLogger(__name__)
 
-LOOK_EVERY = 1.25
+ENV_EVERY = 1.25
 SETTLE = 0.2
 ZONE_EVERY = 2.5
+FOLDERS_EVERY = 5
+
+
+async def keep_folders(home: Home, database: Database) -> None:
+    """Remakes deleted folders. If `.claw/` was moved it is waited for, and if it was deleted the bridge ends."""
+    private = os.open(home.private, os.O_RDONLY)
+    while True:
+        await asyncio.sleep(FOLDERS_EVERY)
+        if os.fstat(private).st_nlink == 0:
+            raise NeedsPerson(f"{home.private} was deleted. Restore it, or pair again.")
+        with contextlib.suppress(OSError):
+            database.check_still_there()
+            home.repair()
+        if database.log_needs_wiping:
+            database.wipe_log()
 
 
 async def follow_env_file(home: Home, live: LiveSettings, status: Status) -> None:
@@ -30,7 +46,7 @@ async def follow_env_file(home: Home, live: LiveSettings, status: Status) -> Non
 
     applied: bytes | None = None  # it may have changed since start-up read it
     while True:
-        await asyncio.sleep(LOOK_EVERY)
+        await asyncio.sleep(ENV_EVERY)
         if (seen := content()) == applied:
             continue
         # An editor empties the file before it writes. Taking that for "groups off" would lose messages.
