@@ -179,10 +179,9 @@ class Commands:
         if not (session := direct.session_now.stored):
             return "This project has no session yet. /sessions lists earlier ones."
         ended = await self._close()
-        opening = f"{direct.cli.resume_command} {session.id}"
         if not direct.cli.resume_command:
             return f"I have closed the agent. To go on in a terminal, open its session {session.id}.{ended}"
-        command = f"cd {shlex.quote(str(direct.project))} && {opening}"
+        command = f"cd {shlex.quote(str(direct.project))} && {direct.cli.resume_command.format(session.id)}"
         return (
             f"To go on in a terminal:\n```\n{command}\n```\nQuit it there before you write here again.{ended}"
         )

@@ -100,11 +100,18 @@ class Host:
     async def _must_stay(self) -> bool:
         """Returns whether closing the CLI would lose work, or a session that it cannot open again."""
         channel = self._channel
-        return bool(channel and channel.is_ready and not channel.can_resume) or await self.is_busy()
+        has_more = channel and channel.is_ready and (not channel.can_resume or channel.has_left_commands())
+        return bool(has_more) or await self.is_busy()
 
     async def _channel_for(self, place: Workplace, prompt: Prompt) -> Channel:
         """Returns a channel with the prompt's session open. One that died while idle is replaced without a word."""
-        if (channel := self._channel) and channel.is_ready and channel.fits(prompt):
+        channel = self._channel
+        if (
+            channel
+            and channel.is_ready
+            and channel.fits(prompt)
+            and (not channel.is_outdated or await self.is_busy())
+        ):
             return channel
         await self.close()
         channel = self._channel = self._cli.channel(place, self._events)

@@ -25,6 +25,14 @@ def of(group: int, mark: str) -> set[psutil.Process]:
     return found
 
 
+def orphans(pid: int, mark: str) -> set[psutil.Process]:
+    """Returns what a living program has started, and no longer has among its descendants."""
+    with contextlib.suppress(OSError, psutil.Error):
+        program = psutil.Process(pid)
+        return of(os.getpgid(pid), mark) - {program, *program.children(recursive=True)}
+    return set()
+
+
 def send(processes: Iterable[psutil.Process], number: int) -> None:
     for process in processes:
         with contextlib.suppress(psutil.Error):

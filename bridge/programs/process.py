@@ -83,6 +83,7 @@ class Program(asyncio.SubprocessProtocol):
     def __init__(self, on_output: OnOutput | None) -> None:
         self._on_output = on_output
         self._stderr = b""
+        self.mark = os.urandom(8).hex()
         self.objection: HostFailed | None = None
         # If this is set, the program is given a moment to save its state before any signal.
         self.leaves_when_input_closes = False
@@ -163,16 +164,16 @@ async def started(command: Command, on_output: OnOutput | None) -> AsyncIterator
 
     With no `on_output` its output is thrown away, and if it exits by itself its children may live on.
     """
-    program, mark = Program(on_output), os.urandom(8).hex()
+    program = Program(on_output)
     pipe = subprocess.PIPE if on_output else subprocess.DEVNULL
     async with contextlib.AsyncExitStack() as stack:
         try:
-            group = await stack.enter_async_context(_process_group(command.lock, mark))
+            group = await stack.enter_async_context(_process_group(command.lock, program.mark))
             await asyncio.get_running_loop().subprocess_exec(
                 lambda: program,
                 *command.argv,
                 cwd=command.cwd,
-                env={**command.env, MARK: mark},
+                env={**command.env, MARK: program.mark},
                 stdout=pipe,
                 stderr=pipe,
                 process_group=group,
@@ -183,7 +184,7 @@ async def started(command: Command, on_output: OnOutput | None) -> AsyncIterator
         try:
             yield program
         finally:
-            await _end(program, group, mark, command.leaves_nothing, spare_children=on_output is None)
+            await _end(program, group, command.leaves_nothing, spare_children=on_output is None)
 
 
 @contextlib.asynccontextmanager
@@ -204,11 +205,11 @@ async def _process_group(lock: Path, mark: str) -> AsyncIterator[int]:
                 watchdog.kill()
 
 
-async def _end(program: Program, group: int, mark: str, leaves_nothing: bool, spare_children: bool) -> None:
+async def _end(program: Program, group: int, leaves_nothing: bool, spare_children: bool) -> None:
     if leaves_nothing or not program.exited.is_set():
         from bridge.programs import descendants  # Only such a program pays for importing psutil.
 
-        others = descendants.of(group, mark)
+        others = descendants.of(group, program.mark)
         try:
             if program.leaves_when_input_closes:
                 program.close_input()
@@ -218,7 +219,7 @@ async def _end(program: Program, group: int, mark: str, leaves_nothing: bool, sp
             await until(program.exited, GRACE_SECONDS)
         finally:
             _signal(group, signal.SIGKILL)
-            descendants.send(others | descendants.of(group, mark), signal.SIGKILL)
+            descendants.send(others | descendants.of(group, program.mark), signal.SIGKILL)
     elif not spare_children:
         _signal(group, signal.SIGKILL)
 

@@ -41,7 +41,7 @@ class Cli:
     program = ""
     package = ""  # on npm
     tried_version = ""
-    resume_command = ""  # Followed by a session's id, it opens that session in a terminal.
+    resume_command = ""  # It opens a session in a terminal, with {} for its id.
     how_to_allow = ""  # This completes "To allow more, …".
     channel: type[Channel]
     takes_model = True

@@ -72,6 +72,11 @@ class Channel(ABC):
         """Returns whether it can take this prompt as it stands."""
         return bool(prompt.session) and (prompt.session, prompt.model) == (self.session, self.model)
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it would guard more if it were started again."""
+        return False
+
     # Its process
 
     async def start(self, prompt: Prompt) -> None:
@@ -88,6 +93,14 @@ class Channel(ABC):
         """Whether it can take a prompt. `holder` outlasts the process, while that is being cleared up."""
         has_exited = self._program and self._program.over.is_set()
         return self.is_open and not (self.holder.done() or self.holder.cancelling() or has_exited)
+
+    def has_left_commands(self) -> bool:
+        """Returns whether a command that it has let go of, as with `&`, is still running. That would end with it."""
+        from bridge.programs import descendants
+
+        return bool(
+            self._program and descendants.orphans(self._program.transport.get_pid(), self._program.mark)
+        )
 
     async def close(self, *, gently: bool) -> None:
         if self._program:

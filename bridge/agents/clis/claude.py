@@ -247,7 +247,7 @@ class ClaudeCode(Cli):
     program = "claude"
     package = "@anthropic-ai/claude-code"
     tried_version = "2.1.358"
-    resume_command = "claude --resume"
+    resume_command = "claude --resume {}"
     how_to_allow = "put a rule in .env, as in CLAW_PRESET_ARGS=--allowedTools 'Bash(git *)'"
     channel = ClaudeChannel
 

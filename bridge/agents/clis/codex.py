@@ -84,8 +84,9 @@ class CodexChannel(RpcChannel):
         flags = [word for flag, values in passed_on.items() for value in values for word in (flag, value)]
         return ["codex", "app-server", *flags], {}
 
-    def fits(self, prompt: Prompt) -> bool:
-        return super().fits(prompt) and self._guarded == _guarded(self.place)  # `git init` makes one more.
+    @property
+    def is_outdated(self) -> bool:
+        return not set(_guarded(self.place)) <= set(self._guarded)  # as after `git init`
 
     async def shake_hands(self) -> None:
         await self.call("initialize", HELLO)
@@ -322,7 +323,8 @@ class Codex(Cli):
     program = "codex"
     package = "@openai/codex"
     tried_version = "0.177.3"
-    resume_command = "codex resume"
+    # The session remembers our sandbox profile, which a terminal does not have.
+    resume_command = "codex resume {} -c sandbox_mode=workspace-write"
     how_to_allow = "widen its sandbox in .env, as in CLAW_PRESET_ARGS=--add-dir /some/folder"
     channel = CodexChannel
 

@@ -193,7 +193,7 @@ class GeminiCli(Cli):
     program = "gemini"
     package = "@google/gemini-cli"
     tried_version = "0.72.0"
-    resume_command = "gemini --resume"
+    resume_command = "gemini --resume {}"
     how_to_allow = (
         "add a policy to ~/.gemini/policies, or name one in .env: CLAW_PRESET_ARGS=--policy more.toml"
     )

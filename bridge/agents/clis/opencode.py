@@ -140,7 +140,7 @@ class Opencode(Cli):
     program = "opencode"
     package = "opencode-ai"
     tried_version = "1.19.5"
-    resume_command = "opencode --session"
+    resume_command = "opencode --session {}"
     how_to_allow = (
         "define an agent of your own in opencode.json and name it in .env: CLAW_PRESET_ARGS=--agent mine"
     )
