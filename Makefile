@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 HOSTS := tests/real_hosts
 
-.PHONY: demo test lint test-lowest test-hosts test-voice soak fuzz bench
+.PHONY: demo test lint test-lowest test-hosts transcripts test-voice soak fuzz bench
 
 demo: .venv/.base
 	@$(BIN)/claw-bridge demo
@@ -22,6 +22,10 @@ test-lowest: .venv/lowest/.installed
 
 test-hosts: .venv/.test $(HOSTS)/node_modules/.installed
 	$(HOSTS)/run $(BIN)/pytest -q -n 2 $(HOSTS)
+
+# Records afresh what `make test` replays. ARGS='-k codex' records only some.
+transcripts: .venv/.test $(HOSTS)/node_modules/.installed
+	$(HOSTS)/run $(BIN)/pytest -q -n 2 tests/transcripts/record.py $(ARGS)
 
 test-voice: .venv/voice/whisper-tiny/model.bin
 	.venv/voice/bin/pytest -q tests/voice
