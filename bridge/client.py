@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from bridge.basics.clock import parse_timestamp
 from bridge.basics.faults import NeedsPerson
@@ -37,6 +38,8 @@ def drop(home: Home, request: Mapping[str, object], name: str = "") -> str:
     name = name or new_name()
     chat_id = os.environ.get("CLAW_CHAT_ID", "")  # The bridge sets this for a host that it runs.
     origin = {"run_in": chat_id} if chat_id.startswith("cnv_") else {}
+    if origin and (project := os.environ.get("CLAW_PROJECT")):
+        origin["project"] = home.portable(Path(project))
     home.outbox.mkdir(mode=0o700, parents=True, exist_ok=True)
     files.publish(home.outbox / name, json.dumps({**origin, **request}).encode(), home.outbox)
     return name

@@ -5,7 +5,7 @@ Its `voice` takes what goes out: requests, typing, questions and notices. Whatev
 its secrets masked. The types that those methods take and give are exported here too.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -30,11 +30,21 @@ from bridge.store.disk import Disk
 from bridge.store.history import History
 from bridge.store.questions import Asked, Question
 from bridge.turns import outcomes
-from bridge.turns.records import TurnRecord, lowest_trust
+from bridge.turns.records import TurnRecord, last_answer_name, lowest_trust
 from bridge.turns.states import Move, State
 from bridge.turns.turns import Turns
 
-__all__ = ["Move", "Port", "Seen", "State", "TurnRecord", "Voice", "lowest_trust", "outcomes"]
+__all__ = [
+    "Move",
+    "Port",
+    "Seen",
+    "State",
+    "TurnRecord",
+    "Voice",
+    "last_answer_name",
+    "lowest_trust",
+    "outcomes",
+]
 
 
 class Voice:
@@ -87,9 +97,6 @@ class Voice:
         """Has all that is in `outbox/` claimed now, so that it goes before whatever is written next."""
         await self._outbox.scan()
 
-    def is_unfinished(self, name: str) -> bool:
-        return self._outbox.is_unfinished(name)
-
     async def drain(self, chat: Chat, seconds: float | None = None) -> None:
         """Waits until the chat's requests have gone."""
         await self._queues.drain(chat, seconds)
@@ -109,6 +116,11 @@ class Voice:
 
     async def cancel_scheduled(self, entry_id: str) -> bool:
         return await self._scheduling.cancel(entry_id)
+
+    def cancel_retries(self, project: str | None, now: float) -> None:
+        """Ends the wait for a usage limit, in that project or in all, and any question about it."""
+        self._scheduling.end_retries(project)
+        self._asker.questions.make_way(now)
 
     def show_typing(self, chat: Chat, on: bool) -> None:
         if on:
@@ -131,6 +143,13 @@ class Voice:
 
         form = question.form._replace(choices=tuple(map(masked, question.form.choices)))
         return await self._asker.ask(question._replace(text=masked(question.text), form=form))
+
+    def before_each_question(self, send_prose: Callable[[], Awaitable[None]]) -> None:
+        self._asker.before_runs_question = send_prose
+
+    def has_refused(self, message_id: str) -> bool:
+        """Returns whether that message ended a CLI's question without answering it."""
+        return self._asker.questions.was_refused_by(message_id)
 
     @property
     def question_changes(self) -> Changes:
@@ -167,6 +186,7 @@ class Port:
     ) -> None:
         self.turns = turns
         self.voice = voice
+        self.projects = history.projects
         self.clock = catchup.clock
         self.owner_chat = directory.identity.owner_chat
         self._directory = directory
@@ -223,7 +243,7 @@ class Port:
         self, chat: Chat, records: Sequence[TurnRecord], turns: Sequence[Turn], reader: Reader, seen: Seen
     ) -> Rendered:
         """Returns one prompt for these turns as things stand now, without what the session has seen."""
-        return self._composer.prompt_now(chat, turns, records[0].first_n, records[-1].last_n, reader, seen)
+        return self._composer.prompt_now(chat, records, turns, reader, seen)
 
     def standing_text(self, chat: Chat, host_rules: str) -> str:
         return self._composer.standing_text(chat, host_rules)

@@ -49,7 +49,7 @@ PLANTS = {
     "repeated": """
 async def settle(port, failures):
     await port.turns.move([record.id for record in port.turns.running()], runner.Move.RUN_HANDS_BACK)
-starting.settle_cut_off_runs = settle""",
+starting.fail_cut_off_runs = settle""",
     "shown_twice": """
 async def show_twice(self, asked):
     await self._delivery.tell_owner(new_id(), asked.question.text)

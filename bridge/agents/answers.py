@@ -1,31 +1,94 @@
 """A host's answer becomes an ordinary request."""
 
-from bridge.agents.events import Answer
+import re
+from collections import deque
+from collections.abc import Collection
+from typing import NamedTuple
+
+from bridge.agents.events import ANSWER_LIMIT
+from bridge.basics.clock import timestamp
 from bridge.basics.ids import new_id
 from bridge.basics.loose import Json
-from bridge.port import Port
+from bridge.port import Port, last_answer_name
 from bridge.rules import mentions, splitting
 from bridge.rules.silence import answer_text, is_marker
 from bridge.rules.values import Chat
 
 OWN_SENDS_WAIT = 900
+PROSE_KEPT = 20
+
+_REASONING = re.compile(r"<think>.*?(?:</think>|\Z)|\A(?:(?!<think>).)*?</think>", re.DOTALL)
+_CODE_BLOCK = re.compile(r"(?m)^\s*(?:```|~~~)")
 
 
-def last_answer_name(turn_id: str) -> str:
-    """Returns the name of a run's last answer. After a crash, a file of that name shows that the run had ended."""
-    return f"answer-{turn_id}.json"
+class Prose(NamedTuple):
+    """Words that a model wrote before a tool call, and that have not been sent."""
+
+    text: str
+    message_ids: Collection[str]
+    sends_before: int  # how many messages the run had sent by then
+
+
+class Result(NamedTuple):
+    """A CLI's final text, and the last prose before it."""
+
+    text: str
+    before_tools: str = ""
 
 
 class Answers:
-    """Picks what to send of a CLI's results in one chat, and writes it in `outbox/` as any host would."""
+    """Picks what to send of a CLI's words in one chat, and writes it in `outbox/` as any host would."""
 
-    def __init__(self, chat: Chat, port: Port) -> None:
+    def __init__(self, chat: Chat, project: str | None, port: Port) -> None:
         self._chat = chat
+        self._project = project
         self._port = port
         self._voice = port.voice
         self._written = 0
+        self._prose: deque[Prose] = deque(maxlen=PROSE_KEPT)
+        self.latest_prose = ""
 
-    async def new_texts(self, answers: list[Answer]) -> list[str]:
+    # Prose
+
+    def note_prose(self, text: str, message_ids: Collection[str]) -> None:
+        if text := answer_text(_REASONING.sub("", text[:ANSWER_LIMIT])):
+            self._prose.append(Prose(text, message_ids, self._own_sends))
+            self.latest_prose = text
+
+    def withdraw(self, message_ids: Collection[str]) -> None:
+        kept = [
+            it for it in self._prose if not any(message_id in message_ids for message_id in it.message_ids)
+        ]
+        if len(kept) < len(self._prose):
+            self._prose, self.latest_prose = deque(kept, PROSE_KEPT), kept[-1].text if kept else ""
+
+    @property
+    def has_code_block(self) -> bool:
+        return any(_CODE_BLOCK.search(it.text) for it in self._prose)
+
+    def take_prose(self, *, only_code: bool = False) -> list[Result]:
+        """Returns the prose since the run's last message, which is then no longer kept."""
+        wanted = [
+            it
+            for it in self._prose
+            if (_CODE_BLOCK.search(it.text) if only_code else it.sends_before >= self._own_sends)
+        ]
+        self._prose.clear()
+        return [Result("\n\n".join(it.text for it in wanted))] if wanted else []
+
+    def result(self, text: str) -> Result:
+        before_tools = self._prose[-1].text if self._prose else ""
+        self._prose.clear()
+        return Result(text, before_tools)
+
+    @property
+    def _own_sends(self) -> int:
+        """How many messages the model has sent with its tools."""
+        return sum(reply.is_models_message for reply in self._voice.replies(self._chat))
+
+    # Sending
+
+    async def new_texts(self, answers: list[Result]) -> list[str]:
         """Returns what is left to send of these answers, after silence markers and the run's own sends."""
         await self._voice.collect()
         texts = []
@@ -50,15 +113,15 @@ class Answers:
         if names and is_last:
             names[-1] = last_answer_name(turn_id)
         for name, text in zip(names, texts, strict=True):
-            await self._voice.write(name, self._chat, {"turn": turn_id} | self._as_request(text))
+            await self._voice.write(
+                name, self._chat, {"turn": turn_id, "project": self._project} | self._as_request(text)
+            )
         return names
 
-    async def send_late(self, answer: Answer) -> None:
+    async def send_late(self, results: list[Result]) -> None:
         """Sends what a live CLI says between runs. It answers no turn."""
-        if texts := await self.new_texts([answer]):
-            for text in texts:
-                await self._submit("late", {"text": text})
-            await self._voice.bring_question_forward(self._chat)
+        for text in await self.new_texts(results):
+            await self._submit("late", {"text": text})
 
     async def react(self, message_id: str, emoji: str) -> None:
         """Puts the bridge's own reaction on a message. It is no part of what the run has said."""
@@ -66,9 +129,18 @@ class Answers:
             "reaction", {"action": "react", "message_id": message_id, "emoji": emoji, "run_in": None}
         )
 
+    async def offer_retry(self, turn_ids: list[str], at: float) -> None:
+        """Has the owner asked whether these turns should run again then. That question outlasts a restart."""
+        await self._submit(
+            "retry",
+            {"action": "retry", "turns": turn_ids, "at": timestamp(at), "chat_id": None, "run_in": None},
+        )
+
     async def _submit(self, label: str, request: Json) -> None:
         name = f"{label}-{new_id()}.json"
-        await self._voice.write(name, self._chat, {"chat_id": self._chat.id} | request)
+        await self._voice.write(
+            name, self._chat, {"chat_id": self._chat.id, "project": self._project} | request
+        )
         await self._voice.send([name])
 
     async def _is_sent(self, text: str) -> bool:

@@ -1,25 +1,30 @@
 """Carrying out the owner's chat commands, which `rules/commands.py` lists and recognises."""
 
 import asyncio
+import contextlib
 import re
 import shlex
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
 from bridge.agents.conversation import Conversations
 from bridge.agents.memory import Memory, StoredSession
+from bridge.agents.prompts import UNREADABLE
 from bridge.agents.runner import Runner
 from bridge.agents.usage import in_words
 from bridge.basics.text import one_line
 from bridge.config.home import Home
 from bridge.config.live import LiveSettings
-from bridge.port import Move, Port, State, outcomes
+from bridge.port import Move, Port, State, TurnRecord, outcomes
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import COMMANDS, WITH_PRESET, parse
 from bridge.rules.showing import time_in_words
+from bridge.store.projects import name_of
 
 MOST_ROWS = 10
+MOST_QUOTED = 5
 MOST_SCHEDULES = 30
 LISTING_SECONDS = 30
 BUSY = "The agent is at work in this chat. Wait for it to finish, or send /stop, and then try again."
@@ -40,6 +45,26 @@ class Given(NamedTuple):
         """The argument as a number from a list, or 0 if it is none."""
         digits = self.argument.strip(" .。#")
         return int(digits) if digits.isdecimal() and len(digits) < 6 else 0
+
+
+class Failed(NamedTuple):
+    """How a failed turn begins, and the schedule that made it."""
+
+    first_words: str
+    schedule: str | None
+
+
+def to_retry(
+    failed: Sequence[TurnRecord], schedules: Mapping[str, str | None], project: str | None
+) -> tuple[list[TurnRecord], list[str]]:
+    """Returns the turns to run again, and the ids of those that a newer turn of the same schedule replaces.
+
+    An order from another project is neither. `failed` is oldest first, and `schedules` is by turn.
+    """
+    here = [record for record in failed if record.project in (None, project)]
+    newest = {schedules[record.id] or record.id: record for record in here}
+    again = [record for record in here if record in newest.values()]
+    return again, [record.id for record in here if record not in again]
 
 
 class Commands:
@@ -84,13 +109,24 @@ class Commands:
     async def stop(self, given: Given) -> str:
         place, was_running = self._port.name_of(given.chat_id), given.chat_id in self._conversations.runs
         stopped = await self._runner.stop(given.chat_id, given.n)
+        failed = [
+            it.id
+            for it in self._port.turns.retryable()
+            if it.chat_id == given.chat_id and it.first_n < given.n
+        ]
+        await self._port.turns.move(failed, Move.ABANDON, partial(self._cancel_retries, given.chat_id))
         reply = f"Stopped the work in {place}." if stopped else f"Nothing was running in {place}."
         for conversation in self._conversations.of_chat(given.chat_id):
             if not conversation.run and await conversation.close() and not was_running:
                 reply = f"Stopped the background work in {place}."
+        reply += f" /retry will now skip its {len(failed)} failed turn(s)." * bool(failed)
         return reply + " I dropped what came after /stop, so send that again if you still want it." * bool(
             given.argument
         )
+
+    def _cancel_retries(self, chat_id: str) -> None:
+        if chat_id == self._port.owner_chat:
+            self._port.voice.cancel_retries(None, self._port.clock.server())
 
     async def new(self, given: Given) -> str:
         await self._conversations.start_afresh(given.chat_id)
@@ -99,15 +135,40 @@ class Commands:
         return f"The next turn in {self._port.name_of(given.chat_id)} starts a new session.{warning}"
 
     async def retry(self, given: Given) -> str:
-        turns = self._port.turns
-        if not (failed := turns.in_failed()):
-            return "No turn has failed."
-        records = [it for it in map(turns.get, failed) if it and not self._port.closed_to_us(it.chat_id)]
-        await turns.move([record.id for record in records], Move.RETRY)
-        reply = f"Running {len(records)} failed turn(s) again. /status shows how it went."
-        if kept := len(failed) - len(records):
-            reply += f" {kept} stay in inbox/failed/, as their groups are off, muted or left."
-        return reply
+        turns, current = self._port.turns, self._port.projects.current
+        if not (failed := turns.retryable()):
+            return "No failed turn is waiting."
+        read = {record.id: self._failed_turn(record.id) for record in failed}
+        is_open = [it for it in failed if not self._port.closed_to_us(it.chat_id)]
+        again, outdated = to_retry(is_open, {turn_id: it.schedule for turn_id, it in read.items()}, current)
+        await turns.move(
+            outdated,
+            Move.ABANDON,
+            partial(self._port.voice.cancel_retries, current, self._port.clock.server()),
+        )
+        await turns.move([record.id for record in again], Move.RETRY)
+        lines = [
+            f"Running {len(again)} failed turn(s) again."
+            if again
+            else "Nothing here is waiting to run again."
+        ]
+        lines += [f"- {read[it.id].first_words}" for it in again if it.project][:MOST_QUOTED]
+        if elsewhere := sorted(
+            {name_of(it.project) for it in failed if it.project not in (None, current) if it.project}
+        ):
+            lines.append(
+                f"There are failed turns in {', '.join(elsewhere)} too. Send /project NAME first to run those."
+            )
+        if kept := len(failed) - len(is_open):
+            lines.append(f"{kept} stay in inbox/failed/, as their groups are off, muted or left.")
+        return "\n".join(lines)
+
+    def _failed_turn(self, turn_id: str) -> Failed:
+        with contextlib.suppress(*UNREADABLE):
+            turn = self._port.turns.read(turn_id, failed=True)
+            words = one_line(self._port.voice.masked(turn["messages"][0]["text"]), 60)
+            return Failed(words or "(a file)", turn["schedule"]["id"] if "schedule" in turn else None)
+        return Failed("(a turn that cannot be read)", None)
 
     # The project, the session and the model
 
@@ -130,7 +191,7 @@ class Commands:
         if folder != self._home.work and not folder.is_dir():
             return f"{folder} is not there. Make it, or fix its name in .env."
         ended = await self._close() if folder != current else ""
-        await self._conversations.move_to(folder)
+        await self._conversations.move_to(folder, given.n)
         return f"Now working in {folder.name} ({folder}).{ended}"
 
     async def sessions(self, given: Given) -> str:
@@ -144,7 +205,11 @@ class Commands:
             cause = "it took too long" if isinstance(error, TimeoutError) else error
             return f"The CLI did not list its sessions: {cause}. Try `claw-bridge doctor`."
         listed = [
-            it._replace(title=one_line(self._port.voice.masked(titles.get(it.id) or it.title), 80))
+            it._replace(
+                title=one_line(
+                    self._port.voice.masked(it.title if it.is_renamed else titles.get(it.id, it.title)), 80
+                )
+            )
             for it in found
         ]
         await self._memory.commit(partial(self._memory.listed_sessions.put, listed or None))
@@ -220,8 +285,8 @@ class Commands:
         if not entries:
             return "Nothing is scheduled."
         rows = [
-            f"{number}. {time_in_words(entry.next, zone)}, {entry.kind}: {one_line(entry.text, 100)}"
-            for number, entry in enumerate(shown, 1)
+            f"{number}. {time_in_words(it.next, zone)}, {it.kind}{_where(it.project)}: {one_line(it.text, 100)}"
+            for number, it in enumerate(shown, 1)
         ]
         more = [f"There are {len(entries) - len(shown)} more."] if len(entries) > len(shown) else []
         return "\n".join([*rows, *more, "Send /cancel N to cancel one."])
@@ -243,12 +308,20 @@ class Commands:
         waiting = sum(port.turns.state(turn_id) is not State.RUNNING for turn_id in port.turns.in_inbox())
         lines = [
             f"Connected, with {settings.host_name}. Groups are {'on' if settings.groups else 'off'}.",
-            f"Runs: {len(runs)}. Turns waiting: {waiting}. Turns failed: {len(port.turns.in_failed())}.",
+            f"Runs: {len(runs)}. Turns waiting: {waiting}. Turns failed: {len(port.turns.retryable())}.",
         ]
         if settings.preset:
             model = self._conversations.direct.model or "default"
             lines.append(f"Project: {self._conversations.project.name}. Model: {model}.")
-            lines += (f"Running in {port.name_of(chat_id)}: {run.pace}" for chat_id, run in runs.items())
+            for chat_id, run in runs.items():
+                where = _where(run.project if run.project != port.projects.current else None)
+                lines.append(f"Running in {port.name_of(chat_id)}{where}: {run.pace}")
+        for conversation in self._conversations.of_chat(port.owner_chat):
+            for subagent in conversation.host.subagents:
+                task = one_line(port.voice.masked(subagent.task), 80)
+                lines.append(
+                    f"A subagent is at work{', with all allowed' * subagent.owner.allows_all}: {task}"
+                )
         count, first = port.voice.open_questions()
         if count:
             lines.append(
@@ -288,3 +361,7 @@ class Commands:
             if rows
             else "No other chat has had a message."
         )
+
+
+def _where(project: str | None) -> str:
+    return f" in {name_of(project)}" if project else ""

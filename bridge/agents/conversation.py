@@ -3,15 +3,15 @@
 import asyncio
 import itertools
 import shutil
-from collections.abc import Coroutine, Sequence
+from collections.abc import Collection, Coroutine, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from bridge.agents.answers import Answers
+from bridge.agents.answers import Answers, Result
 from bridge.agents.clis.base import MODEL_FLAGS, Cli, value_of, without
-from bridge.agents.events import ANSWER_LIMIT, Answer, Events, Prompt
+from bridge.agents.events import ANSWER_LIMIT, Events, Prompt
 from bridge.agents.failures import Failures, GuestsRefused
 from bridge.agents.host import Host
 from bridge.agents.memory import Memory, Session, StoredSession
@@ -26,8 +26,13 @@ from bridge.basics.waiting import in_own_thread
 from bridge.config.home import Home
 from bridge.config.live import LiveSettings
 from bridge.port import Port, TurnRecord, lowest_trust
+from bridge.programs.process import HostFailed
+from bridge.rules.silence import answer_text
 
 T = TypeVar("T")
+
+PROSE_WAIT = 10
+SAME_LIMIT = 120  # A CLI may give the end of one limit a little differently each time.
 
 
 class Access(NamedTuple):
@@ -84,6 +89,9 @@ class Conversation(Events):
         self.session_now = Session(memory, self._fact, is_listed=access.is_private)
         self.host = Host(cli, self)
         self.run: Run | None = None
+        self._late = Answers(port.chat(self.chat_id), self._project_key or None, port)
+        self._has_background = self._is_told = False
+        self._limited: tuple[float, list[str]] = (0, [])
 
     # What it works with
 
@@ -103,7 +111,8 @@ class Conversation(Events):
 
     def accepts(self, records: Sequence[TurnRecord]) -> bool:
         """Returns whether these turns may be added to its run."""
-        return access_for(self.chat_id, records, self._port.owner_chat) == self.access
+        is_here = not self.access.has_tools or all(it.project in (None, self._project_key) for it in records)
+        return is_here and access_for(self.chat_id, records, self._port.owner_chat) == self.access
 
     def begin(self, records: list[TurnRecord]) -> Run:
         """Makes a run of the oldest of these turns: as many as belong here and fit in one prompt."""
@@ -114,8 +123,10 @@ class Conversation(Events):
         return self.run
 
     def require_host(self) -> None:
-        """Fails a conversation without tools, if the preset cannot be trusted to withhold them."""
+        """Fails if its project is no longer listed, or if the preset cannot be trusted to withhold its tools."""
         settings = self._place.settings
+        if self.project and self.project not in (settings.workdir, *settings.projects):
+            raise HostFailed(f"it belongs to the project {self.project}, which .env no longer lists")
         if settings.preset and not (self.access.has_tools or settings.preset_guests):
             raise GuestsRefused(settings.preset)
 
@@ -131,6 +142,18 @@ class Conversation(Events):
             return Owner(self.refused)
         return OwnerInChat(self._project_key, self._port.voice, self._memory, run.pass_on if run else None)
 
+    def limited_until(self, ends_at: float, turn_ids: list[str]) -> list[str]:
+        """Notes turns that a usage limit has failed, and returns all that wait for the end of that limit."""
+        earlier = self._limited[1] if abs(self._limited[0] - ends_at) < SAME_LIMIT else []
+        self._limited = ends_at, list(dict.fromkeys([*earlier, *turn_ids]))[-200:]
+        return self._limited[1]
+
+    async def send_prose(self) -> None:
+        """Sends what the model has written since its last message."""
+        await (
+            self._listening.send_prose() if self._listening else self._late.send_late(self._late.take_prose())
+        )
+
     # What the owner can change
 
     async def go_on_with(self, stored: StoredSession | None) -> None:
@@ -140,9 +163,13 @@ class Conversation(Events):
         await self._memory.commit(partial(self.session_now.put, stored))
 
     async def close(self) -> bool:
-        """Closes the CLI, and returns whether that ended any background work."""
+        """Closes the CLI, and returns whether that ended any background work, which the caller tells the owner."""
         was_busy = await self.host.is_busy()
-        await self.host.close()
+        self._is_told = True
+        try:
+            await self.host.close()
+        finally:
+            self._is_told = False
         return was_busy
 
     # What the CLI reports
@@ -172,6 +199,18 @@ class Conversation(Events):
     def used(self, used: Used) -> None:
         self._memory.count(self.chat_id, datetime.now(self._settings.now.timezone).date(), used)
 
+    def accepted(self) -> None:
+        if self._listening:
+            self._listening.is_accepted = True
+
+    def active(self) -> None:
+        if self._listening:
+            self._listening.pace.heard()
+
+    def retrying(self, cause: str) -> None:
+        if self._listening:
+            self._listening.pace.trouble = cause
+
     def tool(self, step: str) -> None:
         if self._listening:
             self._listening.tool(step)
@@ -180,12 +219,42 @@ class Conversation(Events):
         if self._listening:
             self._listening.refused_tools.append(tool)
 
-    def answer(self, answer: Answer) -> None:
+    def prose(self, text: str, message_ids: Collection[str]) -> None:
+        (self._listening.answers if self._listening else self._late).note_prose(text, message_ids)
+
+    def withdrawn(self, message_ids: Collection[str]) -> None:
+        (self._listening.answers if self._listening else self._late).withdraw(message_ids)
+
+    def answer(self, text: str) -> None:
         if self._listening:
-            self._listening.answer(answer)
+            self._listening.answer(text)
         else:
-            answers = Answers(self._port.chat(self.chat_id), self._port)
-            self.spawn(answers.send_late(answer._replace(text=answer.text[:ANSWER_LIMIT])))
+            self.spawn(self._send_late(self._late.result(text[:ANSWER_LIMIT])))
+
+    async def _send_late(self, result: Result) -> None:
+        await self._late.send_late([result])
+        if answer_text(result.text):
+            await self._port.voice.bring_question_forward(self._port.chat(self.chat_id))
+
+    def failed(self, failure: HostFailed) -> None:
+        if self.access.is_private:
+            self._memory.commit_soon(
+                partial(self._failures.report_lost_follow_up, self._project_key, failure)
+            )
+
+    def background(self, is_at_work: bool) -> None:
+        if is_at_work != self._has_background:
+            self._has_background = is_at_work
+            self._memory.commit_soon(partial(self._memory.background_in.mark, self._project_key, is_at_work))
+
+    def closed(self) -> None:
+        if self._is_told:
+            self.background(False)
+        elif self._has_background:
+            self._has_background = False
+            self._memory.commit_soon(
+                partial(self._failures.report_lost_background, self._project_key, "The CLI has closed")
+            )
 
 
 class Conversations:
@@ -204,6 +273,7 @@ class Conversations:
         self._home = home
         self._settings = now = settings.now
         self._cli = cli
+        self._port = port
         self._owner_chat = port.owner_chat
         self._memory = memory
         self._new = partial(
@@ -225,7 +295,8 @@ class Conversations:
 
     def for_turns(self, chat_id: str, records: Sequence[TurnRecord]) -> Conversation:
         access, settings = access_for(chat_id, records, self._owner_chat), self._settings
-        project = self.project if access.has_tools else None
+        named = records[0].project if records else None
+        project = (self._home.root / named if named else self.project) if access.has_tools else None
         if (key := (chat_id, access, project)) not in self._open:
             is_live = access.has_tools and self._cli.can_be_live(settings)
             self._open[key] = self._new(Workplace(self._home, settings, chat_id, project, is_live), access)
@@ -251,17 +322,27 @@ class Conversations:
         """The runs under way, by chat."""
         return {it.chat_id: it.run for it in self._open.values() if it.run}
 
-    async def move_to(self, project: Path) -> None:
+    async def move_to(self, project: Path, after: int) -> None:
+        """Makes it the current project, for every message after that one."""
+
         def record() -> None:
             self._memory.project.put(
                 None if project == self._settings.workdir else self._home.portable(project)
             )
             self._memory.listed_sessions.put(None)
+            self._port.projects.move_to(self._home.portable(project), after)
 
         await self._memory.commit(record)
 
-    def adopt_unplaced_session(self) -> None:
-        """Gives CLAW_WORKDIR the owner's session from release 1.0.0, which stored no folder with it."""
+    async def send_prose(self) -> None:
+        """Sends what the agent has written so far, and waits for it to go, as its question is about to be shown."""
+        for conversation in self.of_chat(self._owner_chat):
+            await conversation.send_prose()
+        await self._port.voice.drain(self._port.chat(self._owner_chat), PROSE_WAIT)
+
+    def take_up(self) -> None:
+        """Gives a project to what was stored without one. Release 1.0.0 stored its session for CLAW_WORKDIR."""
+        self._port.projects.begin_in(self._home.portable(self.project))
         unplaced = self._memory.session(self._owner_chat)
         if session := unplaced.get():
             self._memory.session(self._owner_chat, self._home.portable(self._settings.workdir)).put(session)

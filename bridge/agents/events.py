@@ -1,7 +1,7 @@
 """What passes between a conversation and its CLI: a prompt one way, and events the other."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Collection, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,46 +34,43 @@ class Prompt(NamedTuple):
         return bool(self.session) and not self.model and self.earlier_model != ""
 
 
-class Answer(NamedTuple):
-    """One result of a host: its final text, and any prose that came before its last tool calls."""
-
-    text: str
-    before_tools: str = ""
-
-
 class Words:
-    """Collects a model's text, and keeps its final words and the last prose before them."""
+    """Collects a model's text as it is streamed, and reports it once it is known to be prose or an answer."""
 
-    def __init__(self) -> None:
-        self._earlier = ""
-        self._pieces: list[str] = []
+    def __init__(self, events: "Events") -> None:
+        self._events = events
+        self._pieces: list[tuple[str, str]] = []  # each with the id of its message, if it has one
         self._size = 0
 
     def __bool__(self) -> bool:
         return bool(self._pieces)
 
-    def add(self, piece: str) -> None:
+    def add(self, piece: str, message_id: str = "") -> None:
         """Adds the next piece of a streamed text."""
+        self._events.active()
         if piece and self._size <= ANSWER_LIMIT:  # Past that the run fails, so more need not be kept.
-            self._pieces.append(piece)
+            self._pieces.append((piece, message_id))
             self._size += len(piece)
 
-    def add_block(self, block: str, separator: str = "\n\n") -> None:
+    def add_block(self, block: str, separator: str = "\n\n", message_id: str = "") -> None:
         """Adds a text that is whole in itself."""
-        if self._pieces and block and not (self._pieces[-1][-1].isspace() or block[0].isspace()):
-            self.add(separator)
-        self.add(block)
+        is_joined = self._pieces and block and not (self._pieces[-1][0][-1].isspace() or block[0].isspace())
+        self.add(separator + block if is_joined else block, message_id)
+
+    def withdraw(self, message_ids: Collection[str]) -> None:
+        """Drops the words of messages that the CLI has taken back."""
+        self._pieces = [it for it in self._pieces if it[1] not in message_ids]
+        self._events.withdrawn(message_ids)
 
     def tool_call(self) -> None:
         """Notes that the text so far was not final after all."""
-        if (text := "".join(self._pieces)).strip():
-            self._earlier = text
-        self._pieces, self._size = [], 0
+        message_ids = {message_id for _, message_id in self._pieces}
+        if (text := self.take()).strip():
+            self._events.prose(text, message_ids)
 
-    def take(self) -> Answer:
-        answer = Answer("".join(self._pieces), self._earlier)
-        self._earlier, self._pieces, self._size = "", [], 0
-        return answer
+    def take(self) -> str:
+        pieces, self._pieces, self._size = self._pieces, [], 0
+        return "".join(piece for piece, _ in pieces)
 
 
 class StaleSession(HostFailed):
@@ -88,6 +85,18 @@ class SessionTooLong(HostFailed):
 
     def __init__(self, detail: str = "") -> None:
         super().__init__("its session has outgrown the model, so the next turn starts a new one", detail)
+
+
+class ProviderRefused(HostFailed):
+    """The provider is overloaded, or refuses the account. Neither the prompt nor the session is to blame."""
+
+
+class UsageLimit(ProviderRefused):
+    """The account has used up its allowance until a known time."""
+
+    def __init__(self, ends_at: float, detail: str = "") -> None:
+        super().__init__("its usage limit is reached", detail)
+        self.ends_at = ends_at
 
 
 class Events:
@@ -110,8 +119,32 @@ class Events:
     def tool(self, step: str) -> None:
         """Says that the model has called a tool. `step` names it with its command or path, if that is known."""
 
-    def answer(self, answer: Answer) -> None:
+    def accepted(self) -> None:
+        """Says that the prompt is in the session, even if the turn goes no further."""
+
+    def active(self) -> None:
+        """Says that the model has written something, or that a tool has given its result."""
+
+    def retrying(self, cause: str) -> None:
+        """Says that the provider has failed, and that the CLI will try again."""
+
+    def prose(self, text: str, message_ids: Collection[str]) -> None:
+        """Gives words that the model wrote before a tool call."""
+
+    def withdrawn(self, message_ids: Collection[str]) -> None:
+        """Takes back the prose of those messages."""
+
+    def answer(self, text: str) -> None:
         """Gives a result for the chat. There may be several."""
+
+    def failed(self, failure: HostFailed) -> None:
+        """Says that a turn which no prompt waits for has failed, such as the follow-up to a background job."""
+
+    def background(self, is_at_work: bool) -> None:
+        """Says whether the CLI has background work now."""
+
+    def closed(self) -> None:
+        """Says that the CLI has ended."""
 
     def refused(self, tool: str) -> None:
         """Says that the CLI would not let the model use a tool, and did not ask."""

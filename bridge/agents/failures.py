@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterable
 
-from bridge.agents.events import SessionTooLong
+from bridge.agents.events import SessionTooLong, UsageLimit
 from bridge.agents.memory import Memory, ToldRefusals
 from bridge.basics.ids import folder_name
 from bridge.basics.text import one_line, plain_lines
-from bridge.config.settings import PRESETS, Settings
+from bridge.config.live import LiveSettings
+from bridge.config.settings import PRESETS
 from bridge.port import Port
 from bridge.programs.process import HostFailed
+from bridge.rules.showing import time_in_words
 from bridge.store.facts import Fact
+from bridge.store.projects import name_of
 
 DETAIL_LIMIT = 700
 MOST_CAUSES = 10  # A guest who can vary the error must not be able to flood the owner.
@@ -35,38 +38,64 @@ class Failures:
     Each method is a part of the commit that ends its run, so a crash neither loses a notice nor repeats one.
     """
 
-    def __init__(self, settings: Settings, port: Port, memory: Memory) -> None:
-        self._settings = settings
+    def __init__(self, settings: LiveSettings, port: Port, memory: Memory) -> None:
+        self._live = settings
+        self._settings = settings.now
         self._port = port
         self._notice = port.voice.notice
         self._memory = memory
 
-    def is_news(self, failure: HostFailed) -> bool:
-        """Returns whether the owner is yet to hear of this cause, since a run last worked."""
+    def is_news(self, failure: HostFailed, *, has_acted: bool = False) -> bool:
+        """Returns whether the owner is yet to hear of this cause, since a run last worked. Half-done work is news."""
         fact, cause = self._cause(failure)
         told = fact.get() or []
-        return isinstance(failure, SessionTooLong) or (cause not in told and len(told) < MOST_CAUSES)
+        is_always_told = has_acted or isinstance(failure, SessionTooLong | UsageLimit)
+        return is_always_told or (cause not in told and len(told) < MOST_CAUSES)
 
-    def report(self, chat_id: str, failure: HostFailed) -> None:
+    def report(
+        self, chat_id: str, project: str | None, failure: HostFailed, *, has_acted: bool = False
+    ) -> None:
         """Tells of a failure. That can quote a guest, so it never becomes context in the chat that has tools."""
-        if not self.is_news(failure):
+        if not self.is_news(failure, has_acted=has_acted and bool(project)):
             return
         (fact, cause), lines = self._cause(failure), self._detail(failure)
         fact.put([*(known for known in fact.get() or [] if known != cause), cause])
-        paragraphs = [f"The host did not answer in {self._port.name_of(chat_id)}: {failure}."]
-        if lines:
+        until = (
+            f" until {time_in_words(failure.ends_at, self._live.now.timezone)}"
+            if isinstance(failure, UsageLimit)
+            else ""
+        )
+        heading = self._port.projects.heading(chat_id, project)
+        paragraphs = [f"{heading}The host did not answer in {self._port.name_of(chat_id)}: {failure}{until}."]
+        if lines and not until:
             paragraphs += ["```", *lines, "```"]
+        if has_acted or until:
+            paragraphs.append("The work was partly done." if has_acted else "None of the work was done.")
         self._notice(
             "\n".join([*paragraphs, "The turn is kept in inbox/failed/. Send /retry to run it again."])
         )
+
+    def report_lost_follow_up(self, project: str, failure: HostFailed) -> None:
+        detail = ["```", *lines, "```"] if (lines := self._detail(failure)) else []
+        opening = f"The agent could not report on its background work in {name_of(project)}: {failure}."
+        self._notice("\n".join([opening, *detail, "Ask it how that went."]))
+
+    def report_lost_background(self, project: str, cause: str) -> None:
+        """Says that background work has ended, if any was under way."""
+        if self._memory.background_in.mark(project, False):
+            self._notice(
+                f"{cause}, which ended the agent's background work in {name_of(project)}. No word of it will come."
+            )
 
     def report_new_session(self, chat_id: str, cause: str) -> None:
         self._notice(
             f"The session in {self._port.name_of(chat_id)} {cause}, so I started a new one. It remembers less."
         )
 
-    def report_empty_answer(self) -> None:
-        if self._settings.preset:  # A plain command stays silent by printing nothing.
+    def report_empty_answer(self, *, was_refused: bool) -> None:
+        if was_refused:  # Some agents end their turn there.
+            self._notice("The agent stopped at that refusal. Tell it how to go on.")
+        elif self._settings.preset:  # A plain command stays silent by printing nothing.
             self._notice(
                 "The agent finished without saying anything. Ask again, or send /new for a new session."
             )

@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from bridge.agents.clis.base import Cli, is_too_long
-from bridge.agents.clis.channel import Channel
+from bridge.agents.clis.channel import Channel, Subagent
 from bridge.agents.events import Events, Prompt, SessionTooLong, StaleSession
 from bridge.agents.workplace import Workplace
 from bridge.programs.process import HostFailed
@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 INTERRUPT_SECONDS = 2
 ASK_SECONDS = 5
+LOOK_SECONDS = 2
 
 
 class Host:
@@ -88,6 +89,11 @@ class Host:
             await channel.close(gently=is_idle)
             if self._channel is channel:
                 self._channel = None
+                self._events.closed()
+
+    @property
+    def subagents(self) -> list[Subagent]:
+        return list(self._channel.subagents.values()) if self._channel else []
 
     async def is_busy(self) -> bool:
         """Returns whether the CLI has background work, or waits for the owner."""
@@ -156,17 +162,24 @@ class Host:
         return send
 
     async def _close_when_idle(self, channel: Channel) -> None:
-        quiet_since = time.monotonic()
+        """Closes it after the idle time. Meanwhile it reports on background work, which a restart would end."""
+        quiet_since, looked_at, is_busy = time.monotonic(), 0.0, False
         while not channel.holder.done():
+            if is_busy or channel.last_heard > looked_at:
+                is_busy = await self.is_busy()
+                looked_at = time.monotonic()
+                if channel.is_ready:
+                    self._events.background(is_busy)
             left = (
                 max(quiet_since, channel.last_heard) + channel.place.settings.preset_idle - time.monotonic()
             )
             if left > 0:
-                await asyncio.wait([channel.holder], timeout=left)
+                await asyncio.wait([channel.holder], timeout=min(left, LOOK_SECONDS))
             elif await self._must_stay():
                 quiet_since = time.monotonic()
                 await asyncio.sleep(1)
             else:
                 log.info("Closing the idle CLI.")
+                self._events.background(False)
                 break
         await self.close()

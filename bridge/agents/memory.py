@@ -37,6 +37,23 @@ class Listed(NamedTuple):
 
     id: str
     title: str
+    is_renamed: bool = False  # The owner gave it that title.
+
+
+class ProjectSet:
+    """A stored set of projects."""
+
+    def __init__(self, fact: Fact[list[str]]) -> None:
+        self._fact = fact
+
+    def get(self) -> list[str]:
+        return self._fact.get() or []
+
+    def mark(self, project: str, is_in: bool) -> bool:
+        """Adds or removes a project, and returns whether it was there before."""
+        if (was_in := project in self.get()) != is_in:
+            self._fact.put(sorted(set(self.get()) ^ {project}) or None)
+        return was_in
 
 
 class Memory:
@@ -58,6 +75,9 @@ class Memory:
         self.listed_sessions = Fact(
             sql, f"listed_sessions {preset}", lambda rows: list(map(Listed._make, rows))
         )
+        # The projects in which a run has worked since the last failure, and those whose CLI has background work.
+        self.succeeded_in = ProjectSet(Fact[list[str]](sql, "succeeded_in", list))
+        self.background_in = ProjectSet(Fact[list[str]](sql, "background_in", list))
         # What the owner has been told, so that nothing is said twice.
         self.told_failures = Fact[list[str]](sql, "told_failures", list)
         self.told_guests_refused = Fact[list[str]](sql, "told_guests_refused", list)

@@ -2,33 +2,53 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import AsyncIterator
 from functools import partial
 
+from bridge.agents.answers import Answers
 from bridge.agents.memory import Memory
 from bridge.basics.text import one_line
 from bridge.port import Port
+from bridge.programs.process import TimedOut
 from bridge.rules.values import Chat
 
 LONGEST_GAP = 600
 STEP_LIMIT = 200
+PROSE_LIMIT = 120
+THINKING_SECONDS = (
+    20  # A model that has been heard this recently is at work, and of any other we cannot know.
+)
+LAST_LOOK = 0.5  # After a sleep the timer can fire before a waiting answer has been read.
 
 
 class Pace:
-    """Knows what one run is doing, and since when. `str` of it says so."""
+    """Knows what one run is doing, and when it was last heard. `str` of it says so."""
 
-    def __init__(self, port: Port) -> None:
+    def __init__(self, port: Port, answers: Answers) -> None:
         self._port = port
         self._voice = port.voice
-        self._began = time.monotonic()
+        self._answers = answers
+        self._began = self._heard_at = time.monotonic()
         self._is_asking = partial(port.voice.is_run_asking, port.clock.server())
+        self.has_heard = False
         self.step = ""
+        self.trouble = ""  # why the CLI is trying again
+
+    def heard(self) -> None:
+        self._heard_at, self.has_heard, self.trouble = time.monotonic(), True, ""
 
     def __str__(self) -> str:
         minutes, seconds = divmod(round(time.monotonic() - self._began), 60)
         spent = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
-        return f"{spent}, {one_line(self._voice.masked(self.step), STEP_LIMIT) or 'thinking'}"
+        is_thinking = self.has_heard and time.monotonic() - self._heard_at < THINKING_SECONDS
+        doing = f"trying again, since {self.trouble}" if self.trouble else self.step
+        doing = one_line(self._voice.masked(doing), STEP_LIMIT) or (
+            "thinking" if is_thinking else "no word from the model"
+        )
+        prose = one_line(self._voice.masked(self._answers.latest_prose).replace("`", ""), PROSE_LIMIT)
+        return f"{spent}, {doing}" + (f' — "{prose}"' if prose else "")
 
     async def report_progress(self, chat: Chat, gap: int, memory: Memory) -> None:
         """Sends a note after each long silence, and doubles the gap each time, until it is cancelled."""
@@ -48,19 +68,40 @@ class Pace:
                 gap, quiet_since = max(gap, min(2 * gap, LONGEST_GAP)), now()
 
     @contextlib.asynccontextmanager
-    async def time_limit(self, seconds: float | None) -> AsyncIterator[None]:
-        """Raises TimeoutError after that long, not counting the time spent waiting for the owner."""
-        async with asyncio.timeout(seconds) as timeout:
-            pausing = asyncio.ensure_future(self._pause_while_asking(timeout))
-            try:
-                yield
-            finally:
-                pausing.cancel()
+    async def time_limit(self, *, silence: float = math.inf, in_all: float = math.inf) -> AsyncIterator[None]:
+        """Raises TimedOut after a silence of that length, or that much work in all."""
+        timed_out: TimedOut | None = None
 
-    async def _pause_while_asking(self, timeout: asyncio.Timeout) -> None:
-        changes, now = self._voice.question_changes, asyncio.get_running_loop().time
-        while await changes.until(self._is_asking) and (deadline := timeout.when()) and not timeout.expired():
-            left = deadline - now()
-            timeout.reschedule(None)
-            await changes.until(lambda: not self._is_asking())
-            timeout.reschedule(now() + left)
+        async def end_it(timeout: asyncio.Timeout) -> None:
+            nonlocal timed_out
+            timed_out = await self._watch(silence, in_all)
+            timeout.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as timeout:
+                watch = asyncio.ensure_future(end_it(timeout))
+                try:
+                    yield
+                finally:
+                    watch.cancel()
+        except TimeoutError as error:
+            raise timed_out or error from None
+
+    async def _watch(self, silence: float, in_all: float) -> TimedOut:
+        changes, now = self._voice.question_changes, time.monotonic
+        began = self._heard_at = now()
+        has_looked = False
+        while True:
+            left = min(self._heard_at + silence, began + in_all) - now()
+            if self._is_asking():
+                asked_at = now()
+                await changes.until(lambda: not self._is_asking())
+                began, self._heard_at = (
+                    began + now() - asked_at,
+                    min(now(), self._heard_at + now() - asked_at),
+                )
+            elif left <= 0 and has_looked:
+                return TimedOut(in_all) if began + in_all <= now() else TimedOut(silence, of_silence=True)
+            else:
+                await changes.until(self._is_asking, min(left, LONGEST_GAP) if left > 0 else LAST_LOOK)
+            has_looked = left <= 0

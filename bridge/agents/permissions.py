@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from bridge.basics.ids import new_id
 from bridge.basics.text import one_line
 from bridge.rules.answers import Form
-from bridge.rules.showing import MOST_CHARACTERS, code_block, visible
+from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes, visible
 from bridge.store.questions import Asked, Question, Stage
 
 if TYPE_CHECKING:
@@ -48,11 +48,13 @@ class Permission(NamedTuple):
     subject: str  # the whole command, the paths, or the tool's arguments
     folder: str = ""  # where a command runs, if that is not the project
     note: str = ""  # anything more that the CLI says it would be granting
+    reason: str = ""  # why the CLI asks, if that is more than that it must
+    needs_a_person: bool = False  # No earlier answer may settle it.
 
     @property
     def key(self) -> str:
         """What `always` remembers. A request is the same one only if all of it is the same."""
-        return json.dumps(self)
+        return json.dumps(self[:5])
 
     @property
     def step(self) -> str:
@@ -67,6 +69,8 @@ def question_for(permission: Permission) -> str:
         lines += ["In this folder:", code_block(permission.folder)]
     if permission.note:
         lines += ["It also asks for:", code_block(permission.note)]
+    if permission.reason:
+        lines.append(f"Why it is asked: {in_quotes(permission.reason, 300)}")
     return "\n".join(lines)
 
 
@@ -85,6 +89,8 @@ def is_free_to_edit(path: PurePath, folders: Iterable[PurePath], guarded: Iterab
 class Owner:
     """What a CLI can ask of the owner. This one cannot reach them, so it refuses everything."""
 
+    allows_all = has_said_no = False
+
     def __init__(self, on_refusal: Callable[[str], object] = bool) -> None:
         self._on_refusal = on_refusal
 
@@ -95,9 +101,12 @@ class Owner:
     async def approves(self, text: str) -> bool:
         return False
 
-    async def answers(self, text: str, choices: Sequence[str]) -> str | None:
+    async def answers(self, text: str, choices: Sequence[str], *, several: bool = False) -> str | None:
         """Returns a choice or the owner's own words, or None if they gave no answer."""
         return None
+
+    async def tell(self, text: str) -> None:
+        """Tells the owner of something that could not be put to them."""
 
 
 class OwnerInChat(Owner):
@@ -118,39 +127,45 @@ class OwnerInChat(Owner):
         self._voice = voice
         self._memory = memory
         self._pass_on = pass_on
-        self._allows_all = False
         # One answer, such as `all`, may settle the requests behind it too.
         self._one_at_a_time = asyncio.Lock()
 
     async def permits(self, permission: Permission) -> bool:
         async with self._one_at_a_time:
-            if self._allows_all or self._memory.is_granted(self._project, permission.key):
+            is_granted = self.allows_all or self._memory.is_granted(self._project, permission.key)
+            if is_granted and not permission.needs_a_person:
                 return True
-            if sum(map(len, permission)) > MOST_CHARACTERS:
-                notice = TOO_LONG.format(one_line(self._voice.masked(permission.step), 200))
-                await self._memory.commit(partial(self._voice.notice, notice))
+            if sum(map(len, permission[:5])) > MOST_CHARACTERS:
+                await self.tell(TOO_LONG.format(one_line(self._voice.masked(permission.step), 200)))
                 return False
-            asked = await self._ask(question_for(permission), Form(is_permission=True))
+            form = Form(is_plan=True) if permission.needs_a_person else Form(is_permission=True)
+            asked = await self._ask(
+                question_for(permission._replace(reason=self._voice.masked(permission.reason))), form
+            )
             answer = asked.answer if asked.stage is Stage.ANSWERED else "no"
             if answer == "always":
                 await self._memory.commit(partial(self._memory.grant, self._project, permission.key))
-            self._allows_all = answer == "all"
+            self.allows_all |= answer == "all"
+            self.has_said_no |= answer == "no"
             return answer != "no"
 
     async def approves(self, text: str) -> bool:
         async with self._one_at_a_time:
             return (await self._ask(text, Form(is_plan=True))).answer == "yes"
 
-    async def answers(self, text: str, choices: Sequence[str]) -> str | None:
+    async def tell(self, text: str) -> None:
+        await self._memory.commit(partial(self._voice.notice, text))
+
+    async def answers(self, text: str, choices: Sequence[str], *, several: bool = False) -> str | None:
         labels = tuple(dict.fromkeys(filter(None, (one_line(choice) for choice in choices))))
         if not 2 <= len(labels) <= 9:  # They cannot be numbered, so they are only listed.
             text, labels = "\n".join([text, *(f"- {label}" for label in labels)]), ()
         async with self._one_at_a_time:
-            asked = await self._ask(text, Form(labels, free_text=True))
+            asked = await self._ask(text, Form(labels, free_text=True, is_clis=True, several=several))
         return asked.answer if asked.stage is Stage.ANSWERED else None
 
     async def _ask(self, text: str, form: Form) -> Asked:
-        asked = await self._voice.ask(Question(new_id(), text, form, TIMEOUT, from_run=True))
+        asked = await self._voice.ask(Question(new_id(), text, form, TIMEOUT, True, self._project))
         if asked.stage is Stage.REFUSED and asked.answer_id and self._pass_on:
             await self._pass_on(asked.answer_id)
         return asked

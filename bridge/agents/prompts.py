@@ -48,7 +48,7 @@ MOST_BYTES = 4 << 20
 PROMPTS_TO_REMEMBER = 20
 
 # These are what reading or rendering raises if a person has edited a turn's file.
-_UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, MemoryError)
+UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, MemoryError)
 
 
 class RunPrompt(NamedTuple):
@@ -99,7 +99,7 @@ class Prompts:
                 return not self._port.render(
                     self._chat, records[:count], turns[:count], self._reader, Seen()
                 ).is_whole
-            except _UNREADABLE:
+            except UNREADABLE:
                 return True
 
         if len(turns) > 1 and not is_too_many(len(turns)):
@@ -125,7 +125,7 @@ class Prompts:
             message_ids = [line["id"] for turn in turns for line in turn["messages"]]
             addressed = any(turn["addressed"] for turn in turns)
             first_words = one_line(turns[0]["messages"][0]["text"], 80)
-        except _UNREADABLE:
+        except UNREADABLE:
             raise HostFailed("a turn file was changed, or is too large, and cannot be read") from None
         if text and self._tells_time:
             now = (
@@ -152,7 +152,7 @@ class Prompts:
                     break
                 turn = self._port.turns.read(record.id)
                 characters += sum(len(line["text"]) for line in turn["messages"])
-            except _UNREADABLE:
+            except UNREADABLE:
                 break
             turns.append(turn)
         return turns

@@ -2,13 +2,22 @@
 
 import asyncio
 import logging
+import math
 import re
 import time
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bridge.agents.answers import Answers
-from bridge.agents.events import ANSWER_LIMIT, Answer, Prompt, SessionTooLong, StaleSession
+from bridge.agents.answers import Answers, Result
+from bridge.agents.clis.base import is_providers
+from bridge.agents.events import (
+    ANSWER_LIMIT,
+    Prompt,
+    ProviderRefused,
+    SessionTooLong,
+    StaleSession,
+    UsageLimit,
+)
 from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory, StoredSession
 from bridge.agents.pace import Pace
@@ -32,6 +41,8 @@ PASS_ON_SECONDS = 5
 QUEUEING_SECONDS = 0.5  # A CLI needs a moment to queue steering, and does not say when it has.
 # An answer waits this long for its run to end, so that it usually goes out in the step that finishes the turns.
 ANSWER_DELAY = 1
+SCHEDULED_TIMEOUTS = 4  # Nobody is watching a scheduled run, so it ends after this many however busy it is.
+LIMIT_MARGIN = 2  # The provider's clock may be a little behind.
 
 _ABOUT_PICTURES = re.compile(r"(?i)image|picture|vision|modal|media")
 
@@ -60,17 +71,19 @@ class Run:
         self._settings = settings.now
         self._records = prompts.that_fit(records)
         self._is_scheduled = self._records[0].is_scheduled
+        self.project = self._records[0].project if conversation.access.has_tools else None
         self._is_private = conversation.access.is_private
         self.chat = port.chat(conversation.chat_id)
         self.is_live = conversation.place.is_live
         self.session = conversation.session_now
         self.owner = conversation.new_owner(self)
-        self.pace = Pace(port)
+        self.answers = Answers(self.chat, self.project, port)
+        self.pace = Pace(port, self.answers)
         self.refused_tools: list[str] = []
+        self.is_accepted = False  # The CLI has put our prompt in its session.
         self.is_listening = False  # The host is at work on our prompt, so its events are ours.
 
-        self._answers = Answers(self.chat, port)
-        self._unsent: list[Answer] = []
+        self._unsent: list[Result] = []
         self._shown = RunPrompt("", False, [], "")
         self._work: asyncio.Task[None] | None = None
         self._steering, self._writing = asyncio.Lock(), asyncio.Lock()
@@ -92,7 +105,11 @@ class Run:
         voice, spawn = self._port.voice, self._conversation.spawn
         voice.note_secrets()
         await self._port.turns.move_each(dict.fromkeys(self.turn_ids, Move.RUN_STARTS), synced=False)
-        gap = self._settings.progress_seconds if self._is_private and self._settings.preset else 0
+        gap = (
+            self._settings.progress_seconds
+            if self._is_private and self._settings.preset and not self._is_scheduled
+            else 0
+        )
         notes = spawn(self.pace.report_progress(self.chat, gap, self._memory))
         try:
             with voice.watching(self.chat):
@@ -111,6 +128,7 @@ class Run:
             notes.cancel()
         if self.is_listening:  # It was stopped.
             await self._conversation.host.cancel()
+            await self._memory.commit(self._note_seen)
 
     async def _work_to_the_end(self) -> None:
         began, failure = time.monotonic(), None
@@ -135,21 +153,30 @@ class Run:
         self._port.voice.show_typing(self.chat, shown.addressed and not self._is_scheduled)
         if not self.is_listening:  # A second attempt is not another run.
             conversation.used(Used(runs=1))
+        self.is_accepted = False
         self.session.prompted(shown.first_words, bool(shown.pictures))
         self.is_listening = True
         self._changes.announce()
         prompt = Prompt(
             shown.text, turn_file, lowest_trust(self._records), pictures=shown.pictures, rules=shown.rules
         )
-        # A program that is started for one prompt has its own time limit, which can quote what it printed.
-        limit = self._settings.host_timeout if conversation.cli.uses_channel(conversation.place) else None
+        seconds = self._settings.host_timeout
+        if self.is_live:
+            limit = self.pace.time_limit(
+                silence=seconds, in_all=SCHEDULED_TIMEOUTS * seconds if self._is_scheduled else math.inf
+            )
+        else:  # A program that is started for one prompt has its own limit, which can quote what it printed.
+            limit = self.pace.time_limit(
+                in_all=seconds if conversation.cli.uses_channel(conversation.place) else math.inf
+            )
         try:
-            async with self.pace.time_limit(limit):
+            async with limit:
                 await conversation.prompt(prompt, self.session)
-        except TimeoutError:
+        except TimedOut as timed_out:
+            timed_out.detail = timed_out.detail or self.pace.trouble
             self.owner, self._is_deaf = Owner(), True
             await conversation.host.cancel()
-            raise TimedOut(self._settings.host_timeout) from None
+            raise
 
     # A second attempt, if the cause was the session or a picture. Work half done is never repeated.
 
@@ -207,7 +234,9 @@ class Run:
             await self._tell_of_new_session("held a picture that the model refuses")
 
     def _may_repeat(self, failure: HostFailed) -> bool:
-        return not (self._has_acted or isinstance(failure, TimedOut))
+        return not (
+            self._has_acted or isinstance(failure, TimedOut | ProviderRefused) or is_providers(failure.detail)
+        )
 
     async def _put_session(self, stored: StoredSession | None) -> None:
         await self._memory.commit(partial(self.session.put, stored))
@@ -219,19 +248,29 @@ class Run:
 
     def tool(self, step: str) -> None:
         self._has_acted = True
+        self.pace.heard()
         self.pace.step = step or self.pace.step
+        if self.answers.has_code_block and self._is_private and not (self._is_scheduled or self._is_deaf):
+            self._unsent += self.answers.take_prose(only_code=True)
+            self._conversation.spawn(self._send_unsent())
 
-    def answer(self, answer: Answer) -> None:
+    async def send_prose(self) -> None:
+        """Sends what the model has written since its last message, as it is about to ask something."""
+        self._unsent += [] if self._is_deaf else self.answers.take_prose()
+        await self._send_unsent()
+
+    def answer(self, text: str) -> None:
         if self._is_deaf:
             return
-        if len(answer.text.encode(errors="replace")) > ANSWER_LIMIT:
+        if len(text.encode(errors="replace")) > ANSWER_LIMIT:
             raise HostFailed(f"its answer was over {ANSWER_LIMIT >> 10} KiB")
         self._has_acted = True
-        self._unsent.append(answer)
-        self._conversation.spawn(self._send_early())
+        self.pace.heard()
+        self._unsent.append(self.answers.result(text))
+        self._conversation.spawn(self._send_unsent(ANSWER_DELAY))
 
-    async def _send_early(self) -> None:
-        await asyncio.sleep(ANSWER_DELAY)
+    async def _send_unsent(self, delay: float = 0) -> None:
+        await asyncio.sleep(delay)
         if self._unsent:
             await self._port.voice.send(await self._write_answers())
 
@@ -239,15 +278,15 @@ class Run:
         """Writes the answers so far in `outbox/`, and returns the names of their files."""
         async with self._writing:
             answers, self._unsent = self._unsent, []
-            texts = await self._answers.new_texts(answers)
+            texts = await self.answers.new_texts(answers)
             if self._is_stopped or self._port.all_recalled(self._shown.message_ids):
                 self._chose_silence = True
                 return []
             self._chose_silence |= any(is_marker(it.text) for it in answers)
             self._has_spoken |= bool(texts) or any(
-                self._answers.is_on_its_way(answer_text(it.text)) for it in answers
+                self.answers.is_on_its_way(answer_text(it.text)) for it in answers
             )
-            return await self._answers.write(self.turn_ids[-1], texts, is_last)
+            return await self.answers.write(self.turn_ids[-1], texts, is_last)
 
     # What the owner can do meanwhile
 
@@ -261,7 +300,12 @@ class Run:
     async def takes_steering(self) -> bool:
         """Waits until the host is at work, and returns whether it can be steered."""
         await self._changes.until(lambda: self.is_listening or self._is_ending)
-        return self.is_listening and self.is_live and not self._is_scheduled
+        return self.is_listening and self.is_live
+
+    def wants(self, record: TurnRecord) -> bool:
+        """Returns whether a turn is meant for this run. A scheduled one hears only what refuses its own question."""
+        is_meant = not self._is_scheduled or self._port.voice.has_refused(record.last_message_id)
+        return is_meant and not record.is_scheduled and record.project == self.project
 
     async def steer(self, records: list[TurnRecord]) -> list[str]:
         """Adds the oldest of these turns to the run. Returns the ids of those that it took."""
@@ -286,12 +330,20 @@ class Run:
             self.session.shown(bool(added.pictures))
             self._changes.announce()
         for record in records:
-            self._conversation.spawn(self._answers.react(record.last_message_id, "👀"))
+            self._conversation.spawn(self.answers.react(record.last_message_id, "👀"))
         return turn_ids
 
     async def pass_on(self, message_id: str) -> None:
         """Waits until that message of the owner's has reached the CLI as steering."""
-        await self._changes.until(lambda: message_id in self._shown.message_ids, PASS_ON_SECONDS)
+
+        def has_it() -> bool:
+            return message_id in self._shown.message_ids
+
+        newest = self._port.last_message_number()
+        # A voice note or a file can take minutes to become a turn.
+        while not await self._changes.until(has_it, 1) and self._port.has_batch(self.chat.id, newest):
+            continue
+        await self._changes.until(has_it, PASS_ON_SECONDS)
         await asyncio.sleep(QUEUEING_SECONDS)
 
     # Its end
@@ -311,6 +363,8 @@ class Run:
 
         def record() -> None:
             self._failures.forget()
+            if self.project:
+                self._memory.succeeded_in.mark(self.project, True)
             if self._shown.text and (
                 self._has_spoken or self._chose_silence or not cli.forgets_unanswered_prompt
             ):
@@ -318,7 +372,7 @@ class Run:
             if self._is_private:
                 self._failures.report_refusals(self.refused_tools, cli.how_to_allow)
             if self._is_private and not (answered or own_sends or self._chose_silence or self._is_scheduled):
-                self._failures.report_empty_answer()
+                self._failures.report_empty_answer(was_refused=self.owner.has_said_no)
 
         self._is_ending = True  # From here on, `/stop` must not cut the steps short.
         # This commit is synced by the record of the send, or by the next run.
@@ -329,15 +383,35 @@ class Run:
     async def _fail(self, failure: HostFailed) -> str:
         # A result that the CLI gave before it failed is still a result.
         await self._port.voice.send(await self._write_answers())
-        is_news = self._failures.is_news(failure)
+        turns, project, turn_ids = self._port.turns, self.project, self.turn_ids
+        is_news = self._failures.is_news(failure, has_acted=self._has_acted)
+        earlier = [record.id for record in turns.retryable() if project and record.project == project]
 
         def record() -> None:
-            self._failures.report(self.chat.id, failure)
+            self._failures.report(self.chat.id, project, failure, has_acted=self._has_acted)
+            if project and self._memory.succeeded_in.mark(
+                project, False
+            ):  # The work has moved on since those.
+                for turn_id in earlier:
+                    turns.move_in_commit(turn_id, Move.ABANDON)
             if isinstance(failure, SessionTooLong):
                 self.session.put(None)
+            self._note_seen()
 
         self._is_ending = True
-        await self._port.turns.move(self.turn_ids, Move.RUN_FAILS, record)
-        if self._is_private and not (is_news or self._is_scheduled):
-            await self._answers.react(self._records[-1].last_message_id, "⚠️")
+        await turns.move(turn_ids, Move.RUN_FAILS, record)
+        if (
+            self._is_private
+            and isinstance(failure, UsageLimit)
+            and failure.ends_at > self._port.clock.server()
+        ):
+            waiting = self._conversation.limited_until(failure.ends_at, turn_ids)
+            await self.answers.offer_retry(waiting, failure.ends_at + LIMIT_MARGIN)
+        elif self._is_private and not (is_news or self._is_scheduled):
+            await self.answers.react(self._records[-1].last_message_id, "⚠️")
         return f"host_failed, since {one_line(str(failure))}."
+
+    def _note_seen(self) -> None:
+        """Notes that the session has the prompt of a run that did not finish, if the CLI is known to have kept it."""
+        if self.is_accepted and not self._conversation.cli.forgets_unanswered_prompt:
+            self.session.put_seen(self._shown.seen)

@@ -5,7 +5,6 @@ import contextlib
 import logging
 from functools import partial
 
-from bridge.agents.answers import last_answer_name
 from bridge.agents.conversation import Conversations
 from bridge.agents.failures import Failures
 from bridge.agents.run import Run
@@ -29,21 +28,16 @@ SKIPPED = {
 }
 
 
-async def settle_cut_off_runs(port: Port, failures: Failures) -> None:
-    """Ends the runs that a stop or a crash cut off. One may have done half its work, so none is repeated."""
-    turns, cut_off = port.turns, dict[str, list[str]]()
-    for record in turns.running():
-        cut_off.setdefault(record.chat_id, []).append(record.id)
-    for chat_id, turn_ids in cut_off.items():
+async def fail_cut_off_runs(port: Port, failures: Failures) -> None:
+    """Fails the runs that a stop or a crash cut off. One may have done half its work, so none is repeated."""
+    cut_off: dict[tuple[str, str | None], list[str]] = {}
+    for record in port.turns.running():
+        cut_off.setdefault((record.chat_id, record.project), []).append(record.id)
+    for (chat_id, project), turn_ids in cut_off.items():
         port.voice.clear_typing(port.chat(chat_id))
-        if port.voice.is_unfinished(last_answer_name(turn_ids[-1])):
-            await turns.move(turn_ids, Move.RUN_ANSWERED)
-        elif turns.has_file(turn_ids[0]):
-            failure = HostFailed("the bridge stopped during the run, which may have been partly done")
-            await turns.move(turn_ids, Move.RUN_FAILS, partial(failures.report, chat_id, failure))
-            log.warning("Turn %s: host_failed, since %s.", ", ".join(turn_ids), failure)
-        else:  # The run had ended, and was deleting its files.
-            await turns.move(turn_ids, Move.RUN_SILENT)
+        failure = HostFailed("the bridge stopped during the run, which may have been partly done")
+        await port.turns.move(turn_ids, Move.RUN_FAILS, partial(failures.report, chat_id, project, failure))
+        log.warning("Turn %s: host_failed, since %s.", ", ".join(turn_ids), failure)
 
 
 class Runner:
@@ -122,11 +116,11 @@ class Runner:
         waiting = self._waiting[run.chat.id]
 
         def has_a_message() -> bool:
-            return any(not record.is_scheduled for record in waiting.values())
+            return any(map(run.wants, waiting.values()))
 
         while await self._landings.until(has_a_message) and await run.takes_steering():
             await self._port.caught_up()
-            if records := [record for record in self._still_there(waiting) if not record.is_scheduled]:
+            if records := [record for record in self._still_there(waiting) if run.wants(record)]:
                 if not (taken := await run.steer(records)):
                     return
                 for turn_id in taken:
@@ -136,6 +130,8 @@ class Runner:
         """Forgets the turns whose files have gone, and returns the others, oldest first."""
         for turn_id in [turn_id for turn_id in waiting if not self._turns.path(turn_id).exists()]:
             del waiting[turn_id]
+        for turn_id in waiting:  # A `/project` that came just before one has since moved it.
+            waiting[turn_id] = self._turns.get(turn_id) or waiting[turn_id]
         return [waiting[turn_id] for turn_id in sorted(waiting)]
 
     # For the owner's commands

@@ -26,8 +26,8 @@ def one_line(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
-def suggestion(word: str, known: list[str]) -> str:
-    """Returns the known word that is closest to a mistyped one."""
+def suggestion(word: str, known: list[str], closeness: float = 0.65) -> str | None:
+    """Returns the known word that is closest to a mistyped one, if any is close."""
     import difflib  # It is imported late, because it is needed only after a mistake.
 
-    return difflib.get_close_matches(word, known, n=1, cutoff=0)[0]
+    return next(iter(difflib.get_close_matches(word, known, n=1, cutoff=closeness)), None)

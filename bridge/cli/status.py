@@ -9,7 +9,7 @@ from bridge.store import pairing as pairings
 
 NEEDS = {
     "approvals": "{} request(s) wait for the owner's approval in the app.",
-    "failed_turns": "{} turn(s) are in inbox/failed/. Send /retry from the owner's chat, or delete them.",
+    "failed_turns": "{} turn(s) are in inbox/failed/. /retry in the owner's chat runs those still wanted.",
     "failed_requests": "{} request(s) are in outbox/failed/. Their receipts say why. Move one back to retry it.",
 }
 

@@ -134,7 +134,9 @@ def _zone(text: str, home: Path) -> tzinfo | None:
     known = {name.lower(): name for name in zoneinfo.available_timezones()}
     typed = text.lower().replace(" ", "_")
     if typed not in known:
-        raise ValueError(f"an IANA time zone, such as {known[suggestion(typed[:60], list(known))]}")
+        city = next((name for name in sorted(known) if name.endswith(f"/{typed}")), None)
+        example = city or suggestion(typed[:60], list(known)) or "europe/berlin"
+        raise ValueError(f"an IANA time zone, such as {known[example]}")
     return zoneinfo.ZoneInfo(known[typed])
 
 
@@ -274,4 +276,6 @@ def _read_env_file(path: Path) -> dict[str, str]:
 def _warning(name: str) -> str:
     if name == "CLAW_HOME":
         return "CLAW_HOME does nothing in .env. Set it in the environment, or pass --home."
-    return f"{one_line(name)} in .env is not a setting. Did you mean {suggestion(name, list(TABLE))}?"
+    nearest = suggestion(name.removeprefix("CLAW_"), [it.removeprefix("CLAW_") for it in TABLE])
+    advice = f"Did you mean CLAW_{nearest}?" if nearest else ".env.example lists them."
+    return f"{one_line(name)} in .env is not a setting. {advice}"

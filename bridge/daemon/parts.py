@@ -98,7 +98,7 @@ class Bridge:
     def _build_store(self) -> None:
         sql = self.database.sql
         self.disk = Disk(self.home, self.database, self.status)
-        self.history = History(sql)
+        self.history = History(sql, self.identity.owner_chat)
         self.chats = Chats(sql)
         self.facts = Facts(sql)
         self.notices = Notices(sql)
@@ -151,8 +151,8 @@ class Bridge:
                            self.tasks)
         asking = Asking(self.home, self.identity.owner_chat, self.asker, self.questions, self.claims, self.disk)
         parked = ParkedFiles(self.clock)
-        self.scheduling = Scheduling(self.home.outbox, self.settings, self.schedules, parked, asking, self.clock,
-                                     self.disk)
+        self.scheduling = Scheduling(self.home.outbox, self.settings, self.schedules, self.history.projects, parked,
+                                     asking, self.clock, self.disk)
         destinations = Destinations(self.identity, self.settings, self.turns, self.chats, self.directory,
                                     self.queues, self.rest, self.disk)
         approvals = Approvals(self.rest, self.verdicts, self.catchup, self.clock, self.disk)
@@ -200,6 +200,7 @@ class Bridge:
 
         # Notices start first, so that the greeting goes before any queued request.
         spawn(self.asker.keep_sending_notices())
+        await self.turns.end_finished_runs(self.outbox.is_unfinished)
         self.dispatcher.resume(unfinished)
         await self._start_hosts()
         self.batches.start()

@@ -19,19 +19,12 @@ STANDING_TEXT_LIMIT = 3000  # the server's limit on an agent's behavior and a gr
 
 def shown(value: object) -> str:
     """Describes a wrong value, briefly and safely, for an error message."""
-    return (
-        one_line(json.dumps(value, ensure_ascii=False), 60) if isinstance(value, str) else _TYPES[type(value)]
+    is_flat = not isinstance(value, dict | list) or (
+        isinstance(value, list) and all(isinstance(it, str) for it in value)
     )
-
-
-_TYPES = {
-    bool: "true or false",
-    int: "a number",
-    float: "a number",
-    list: "a list",
-    dict: "an object",
-    type(None): "null",
-}
+    if not is_flat:
+        return "an object" if isinstance(value, dict) else "a list with more than text in it"
+    return one_line(json.dumps(value, ensure_ascii=False), 60)
 
 
 class KeyType(NamedTuple):
@@ -41,6 +34,7 @@ class KeyType(NamedTuple):
     schema: Json
     accept: Callable[[Any], Any]  # returns the tidied value, or None to refuse it
     is_words: bool = False  # It is free text that somebody will read, so it could hold a secret.
+    hint: str = ""  # a sentence about a likely mistake
 
     def as_words(self) -> "KeyType":
         return self._replace(is_words=True)
@@ -48,7 +42,7 @@ class KeyType(NamedTuple):
     def check(self, key: str, value: object) -> Any:
         accepted = self.accept(value)
         if accepted is None:
-            raise invalid(f'"{key}" must be {self.wanted}, not {shown(value)}.')
+            raise invalid(f'"{key}" is {shown(value)}, but it must be {self.wanted}. {self.hint}'.rstrip())
         return accepted
 
 
@@ -78,7 +72,8 @@ def list_of(item: KeyType, least: int, most: int) -> KeyType:
         return None if None in items else list(dict.fromkeys(items))
 
     many = {"type": "array", "items": item.schema, "minItems": least, "maxItems": most}
-    return KeyType(f"a list of {least} to {most}, each {item.wanted}", {"anyOf": [many, item.schema]}, accept)
+    count = f"{least} to {most}" if least else f"up to {most}"
+    return KeyType(f"a list of {count} items, each {item.wanted}", {"anyOf": [many, item.schema]}, accept)
 
 
 def whole_number(least: int, most: int) -> KeyType:
@@ -98,7 +93,7 @@ def seconds_up_to(most: int) -> KeyType:
         )
 
     return KeyType(
-        f"a number of seconds above 0, up to {most}",
+        f"a number of seconds above 0 and up to {most:,}",
         {"type": "number", "exclusiveMinimum": 0, "maximum": most},
         accept,
     )
@@ -137,11 +132,11 @@ def _chat(text: str) -> str:
     return "owner" if text.strip().lower() == "owner" else text.strip()
 
 
-TEXT = KeyType("text", {"type": "string"}, _text).as_words()
+TEXT = KeyType("text in quotes", {"type": "string"}, _text).as_words()
 STANDING_TEXT = KeyType(
-    "text", {"type": "string", "maxLength": STANDING_TEXT_LIMIT}, _standing_text
+    "text in quotes", {"type": "string", "maxLength": STANDING_TEXT_LIMIT}, _standing_text
 ).as_words()
-WORDS = matching("some text", r"[\s\S]{1,3000}").as_words()
+WORDS = matching("text of 1 to 3,000 characters", r"[\s\S]{1,3000}").as_words()
 TITLE = matching("a title of 1 to 60 characters", ".{1,60}").as_words()
 SWITCH = KeyType(
     "true or false", {"type": "boolean"}, lambda value: value if isinstance(value, bool) else None
@@ -151,20 +146,18 @@ MOMENT = KeyType(
     {"type": "string", "format": "date-time"},
     _moment,
 )
-EMOJI = KeyType(
-    "an emoji of at most 64 bytes", {"type": "string", "minLength": 1, "maxLength": 64}, _emoji
-).as_words()
+EMOJI = KeyType("one emoji", {"type": "string", "minLength": 1, "maxLength": 64}, _emoji).as_words()
 TURN = matching("the id of a turn", "[0-9A-Z]{26}", lambda text: text.strip().upper())
-CHAT = matching(
-    'a conversation id (cnv_…) or "owner"; a person goes in "user_id"', "owner|cnv_[!-~]{1,200}", _chat
+CHAT = matching('"owner" or a conversation id (cnv_…)', "owner|cnv_[!-~]{1,200}", _chat)._replace(
+    hint='For a person, use "user_id" instead.'
 )
-TOKEN = matching("an id", ".{1,256}")
+TOKEN = matching("an id in quotes", ".{1,256}")
 PATH = matching("a path", r"[^\x00]{1,4096}", str)
 USER = an_id("usr_", "a user id")
 GROUP = an_id("cnv_", "a conversation id")
 AGENT = an_id("agt_", "an agent id")
-QUERY = matching("some words, of up to 1,000 characters in all", r"[\s\S]{0,1000}")
-CRON = matching("five cron fields in the owner's zone, such as 0 8 * * 1-5", r"[!-~\s]{1,500}")
+QUERY = matching("words to find, of up to 1,000 characters in all", r"[\s\S]{0,1000}")
+CRON = matching('five cron fields in the owner\'s zone, as in "0 8 * * 1-5"', r"[!-~\s]{1,500}")
 QUESTION = matching("a question of up to 20,000 characters", r"[\s\S]{1,20000}").as_words()
 _CHOICE_LIST = list_of(matching("one line", ".{1,200}"), 2, 9)
 CHOICES = KeyType(

@@ -39,7 +39,7 @@ def parse(content: bytes) -> Request:
         ) from None
     if not isinstance(document, dict):
         raise invalid(
-            f'A request is one JSON object, as in {{"turn": "…", "text": "hi"}}, not {shown(document)}.'
+            f'The file holds {shown(document)}, but a request is one object, as in {{"turn": "…", "text": "hi"}}.'
         )
 
     given = {key: value for key, value in document.items() if value is not None}
@@ -50,14 +50,17 @@ def parse(content: bytes) -> Request:
         if key.lower() in CARD_WORDS:
             raise invalid(f"{shown(key)} cannot be sent. {NO_CARDS}")
         if key not in keys:
-            nearest = suggestion(key[:60].strip().lower(), [*action.own_keys(), "action", "ask_first"])
-            raise invalid(f'{name} has no key {shown(key)}. Did you mean "{nearest}"?')
+            known = [*action.own_keys(), "ask_first"]
+            nearest = suggestion(key[:60].strip().lower(), [*known, "action"])
+            advice = f'Did you mean "{nearest}"?' if nearest else f"Its keys are {', '.join(known)}."
+            raise invalid(f"{name} has no key {shown(key)}. {advice}")
+
     values = {key: keys[key].check(key, value) for key, value in given.items()}
     if action.destination_keys and not values.keys() & action.destination_keys:
         raise invalid(f'{name} needs a destination: "turn", "chat_id" or "user_id".')
     for key in action.required:
         if key not in values:
-            raise invalid(f'{name} needs "{key}": {keys[key].wanted}.')
+            raise invalid(f'{name} needs "{key}", which is {keys[key].wanted}.')
     if action.at_least_one and not values.keys() & action.at_least_one:
         raise invalid(f"{name} needs " + " or ".join(f'"{key}"' for key in action.at_least_one) + ".")
     return action(**values)
@@ -68,9 +71,12 @@ def _action_name(given: object) -> str:
     if name in CARD_WORDS:
         raise invalid(NO_CARDS)
     if name not in ACTIONS:
-        raise invalid(
-            f'"action" cannot be {shown(given)}. Did you mean "{suggestion(name[:60], list(ACTIONS))}"?'
+        nearest = suggestion(name[:60], list(ACTIONS)) or suggestion(
+            f"orchestrate.{name[:60]}", list(ACTIONS), 0.9
         )
+        advice = f'Did you mean "{nearest}"?' if nearest else "`claw-bridge do --help` lists them."
+        raise invalid(f"There is no action {shown(given)}. {advice}")
+
     return name
 
 

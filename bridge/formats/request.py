@@ -27,6 +27,7 @@ class Reach(Enum):
 COMMON_KEYS = {
     "ask_first": keys.SWITCH,
     "run_in": keys.CHAT,  # the chat whose run wrote the request
+    "project": keys.PATH,  # the project of that run
     "by_model": keys.SWITCH,  # It came through a session's typed tools.
     "approved": keys.CHECKSUMS,  # It is a reminder that the owner has agreed to, with these files.
 }
@@ -50,6 +51,7 @@ class Request:
 
     ask_first: bool = False
     run_in: str | None = None
+    project: str | None = None
     by_model: bool = False
     approved: list[str] | None = None
 

@@ -136,6 +136,18 @@ class MakeSchedule(OwnerQuestion):
         return True  # Its times are judged by the server's clock.
 
 
+class Retry(OwnerQuestion):
+    """Run failed turns again at a time, as when a usage limit ends; the owner is asked."""
+
+    action = "retry"
+    turns: Annotated[Sequence[str], list_of(keys.TURN, 1, 200)]
+    at: Annotated[float, keys.MOMENT]
+
+    @property
+    def needs_connection(self) -> bool:
+        return True  # Its time is judged by the server's clock.
+
+
 class ListScheduled(LocalRequest):
     """List the schedules and the waiting reminders."""
 
@@ -214,7 +226,7 @@ class LeaveGroup(ChatRequest):
 
 
 _REQUESTS: list[type[Request]] = [
-    *(Send, React, Typing, Ask, Withdraw, SearchHistory, MakeSchedule, ListScheduled, CancelScheduled),
+    *(Send, React, Typing, Ask, Withdraw, SearchHistory, MakeSchedule, Retry, ListScheduled, CancelScheduled),
     *(
         ListConversations,
         ListFriends,

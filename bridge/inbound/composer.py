@@ -19,6 +19,7 @@ from bridge.rules.values import EVERYONE, AddressedBy, Chat, Message, Stored
 from bridge.store.facts import Facts
 from bridge.store.history import History
 from bridge.store.pairing import Identity
+from bridge.turns.records import TurnRecord
 
 
 class Surrounding(NamedTuple):
@@ -80,7 +81,7 @@ class Composer:
         return turn
 
     def prompt_now(
-        self, chat: Chat, turns: Sequence[Turn], first: int, last: int, reader: Reader, seen: Seen
+        self, chat: Chat, records: Sequence[TurnRecord], turns: Sequence[Turn], reader: Reader, seen: Seen
     ) -> Rendered:
         """Returns one prompt for these turns as things stand now. It is empty if all their messages are recalled."""
         messages = self.new_messages(turns)
@@ -90,9 +91,11 @@ class Composer:
         if fresh_from := self._fresh_from(chat.id):
             context = [line for line in context if self._history.number_of(line["id"]) > fresh_from]
         shown = {line["id"] for line in messages}
-        said = self.lines(*self._meanwhile(chat, first, last))
+        said = self.lines(*self._meanwhile(chat, records[0].first_n, records[-1].last_n))
         meanwhile = [line for line in said if line["id"] not in shown]
-        context, meanwhile = self._unseen(context, seen), self._unseen(meanwhile, seen)
+        context, meanwhile = (
+            self._unseen(self._within(it, records[0].project), seen) for it in (context, meanwhile)
+        )
         return prompt.render(self._agent(), self._room(chat), context, messages, meanwhile, reader)
 
     def new_messages(self, turns: Sequence[Turn]) -> list[Line]:
@@ -144,6 +147,15 @@ class Composer:
             if (quote := line["reply_to"]) and self._history.reason(quote["id"]) is Reason.RECALLED:
                 line["reply_to"] = Quote(id=quote["id"], text=None)
         return kept
+
+    def _within(self, lines: list[Line], project: str | None) -> list[Line]:
+        """Leaves out what was said in another project."""
+        projects = self._history.projects
+        return (
+            [line for line in lines if projects.of_message(line["id"]) in (None, project)]
+            if project
+            else lines
+        )
 
     def _unseen(self, lines: list[Line], seen: Seen) -> list[Line]:
         """Leaves out what a session has been sent, and what it said itself."""

@@ -21,6 +21,7 @@ from bridge.store.history import History
 from bridge.store.pairing import Identity
 from bridge.store.schedules import Schedule, Schedules
 from bridge.turns.records import TurnRecord
+from bridge.turns.states import Move
 from bridge.turns.turns import Turns
 
 LOOK_SECONDS = 5  # A connect can set the server's clock anew, and the zone can change, so no wait is longer.
@@ -75,11 +76,24 @@ class Scheduler:
             await self._disk.commit(self._work_out_times)
             self._zone = zone
         while (schedule := self._schedules.soonest()) and self._clock.seconds_until(schedule.due or 0) <= 0:
-            if staged := await self._disk.write(self._take_soonest):
+            if schedule.retries:
+                await self._retry(schedule, schedule.retries.split())
+            elif staged := await self._disk.write(self._take_soonest):
                 await self._turns.deliver(staged)
             await asyncio.sleep(0)
         self._looked_at = self._clock.server()
         return min(LOOK_SECONDS, self._clock.seconds_until(schedule.due or 0)) if schedule else LOOK_SECONDS
+
+    async def _retry(self, schedule: Schedule, turn_ids: list[str]) -> None:
+        """Runs again those of the turns that still wait in `failed/`.
+
+        The time is spent only afterwards. A crash in between repeats nothing, as no run starts before both are done.
+        """
+        waiting = [record.id for record in self._turns.retryable() if record.id in turn_ids]
+        await self._turns.move(waiting, Move.RETRY)
+        await self._disk.commit(
+            partial(self._schedules.advance, schedule._replace(last_due=schedule.due or 0))
+        )
 
     def _work_out_times(self) -> None:
         """Stores each next time. A time that has already passed in a new zone is not due."""
@@ -93,7 +107,7 @@ class Scheduler:
     def _take_soonest(self) -> Path | None:
         """Stages the turn of a schedule that is due. It does not await, so no cancellation can slip in between."""
         now, stored = self._clock.server(), self._schedules.soonest()
-        if not (stored and stored.due and stored.due <= now):
+        if not (stored and stored.due and stored.due <= now) or stored.retries:
             return None
         schedule = stored._replace(through=now, last_due=stored.due).with_due(self._settings.now.timezone)
         message = Message(scheduled.PREFIX + new_id(), self._chat.id, self._owner, now, schedule.text)
@@ -109,7 +123,9 @@ class Scheduler:
         turn = self._composer.turn(
             turn_id, self._chat, [Stored(n, message, "direct", self._clock.steady())], True, due
         )
-        record = TurnRecord(turn_id, self._chat.id, message.sent_at, "owner", n, n, message.id)
+        record = TurnRecord(
+            turn_id, self._chat.id, message.sent_at, "owner", n, n, message.id, schedule.project
+        )
 
         def alongside() -> None:
             self._record(schedule._replace(last_turn=turn_id), message, Reason.WOKE)
@@ -120,7 +136,8 @@ class Scheduler:
         return staged
 
     def _record(self, schedule: Schedule, message: Message, reason: Reason) -> None:
-        self._history.add(message, reason, self._clock.steady(), "direct", keep_content=reason is Reason.WOKE)
+        is_kept, arrived_at = reason is Reason.WOKE, self._clock.steady()
+        self._history.add(
+            message, reason, arrived_at, "direct", keep_content=is_kept, project=schedule.project
+        )
         self._schedules.advance(schedule)
-        if not schedule.cron:
-            self._schedules.end(schedule.id, schedule.through)

@@ -124,6 +124,9 @@ class Triage:
             return
         if asked:
             self._apply(judgement, asked.question.id, message.id, burst.server_now)
+            is_quoted = asked.shown and message.reply_to in asked.shown.message_ids
+            if is_quoted or judgement.effect in (Effect.ANSWERS, Effect.REFUSES):
+                self._history.projects.assign(message.id, chat.id, asked.question.project)
         # Whatever the host, this withdraws every question before any later "yes" can land.
         if command and command.is_stop and chat.id == self._identity.owner_chat:
             self._questions.withdraw_all(burst.server_now)

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from pathlib import Path
 
 from bridge import client
 from bridge.basics.faults import Fault
@@ -87,6 +88,7 @@ class Tools:
             if request.get("chat_id") == "owner":
                 request["chat_id"] = self._owner_chat()
             request = for_session(request, self._audience, self._turn_under_way())
+            request["project"] = self._home.portable(Path(self._audience.project))
         elif action in ("send", "react") and not request.keys() & DESTINATION:
             request["chat_id"] = "owner"
         # The bridge itself refuses a turn or a person that belongs to another chat than this one.

@@ -49,12 +49,16 @@ class Asker:
         self._clock = catchup.clock
         self._disk = disk
         self._tasks = tasks
+        # Whoever runs the host sets this. It sends what a run has written so far, which explains its question.
+        self.before_runs_question: Callable[[], Awaitable[None]] | None = None
 
     # For those who ask
 
     async def add(self, question: Question) -> None:
         def record() -> None:
-            ahead, is_new = self.questions.first(), self.questions.get(question.id) is None
+            if is_new := self.questions.get(question.id) is None:
+                self.questions.make_way(self._clock.server())
+            ahead = self.questions.first()
             self.questions.add(question, self._clock.server())
             if is_new and ahead and question.from_run:
                 self.questions.show_again(ahead.question.id, RUN_IS_WAITING)
@@ -142,7 +146,12 @@ class Asker:
             await self._catchup.changes.wait()
         elif 0 < pause <= PAUSE_AFTER_DROP and not asked.shown:
             await self.questions.changes.wait(pause)
+        elif asked.question.form.gives_way and self.questions.waiting() > 1:
+            await self._disk.commit(partial(self.questions.make_way, self._clock.server()))
         else:
+            if asked.question.from_run and not asked.shown and self.before_runs_question:
+                await self.before_runs_question()
+            await self.notices.sent()  # One of them may say why it is asked.
             await self._disk.commit(partial(self.questions.begin_showing, asked.question.id))
 
     async def _show_unless_settled(self, asked: Asked) -> None:
@@ -163,6 +172,7 @@ class Asker:
                 "\n\n".join(filter(None, paragraphs)),
                 is_context=is_context,
                 interrupts=False,
+                project=question.project,
             )
         except Failure as failure:
             unsent = (question.id, Stage.UNSENT, failure.code, None, self._clock.server())
@@ -188,10 +198,11 @@ def _how_to_answer(form: Form) -> str:
             "or no. Anything else refuses it and goes to the agent."
         )
     if form.is_plan:
-        return "Reply yes or no, or say what to change."
+        return "Reply yes or no, or say what to do instead."
     if form.is_plain:
         return "Reply yes or no."
     if not form.choices:
         return "Reply with your answer."
     listing = "\n".join(f"{number}. {choice}" for number, choice in enumerate(form.choices, 1))
-    return f"{listing}\n\nReply with a number{', or in your own words' if form.free_text else ''}."
+    number = "a number, or several as in 1, 2" if form.several else "a number"
+    return f"{listing}\n\nReply with {number}{', or in your own words' if form.free_text else ''}."

@@ -98,6 +98,7 @@ class Delivery:
         *,
         is_context: bool = True,
         interrupts: bool = True,
+        project: str | None = None,
         answers_turn: str | None = None,
         alongside: Callable[[], object] | None = None,
     ) -> None:
@@ -116,7 +117,9 @@ class Delivery:
         message = Message(message_id, chat.id, self._identity.me, ack.at or self._clock.server(), *content)
 
         def remember() -> None:
-            self._history.add(message, Reason.OWN, self._clock.steady(), keep_content=is_context)
+            self._history.add(
+                message, Reason.OWN, self._clock.steady(), keep_content=is_context, project=project
+            )
             if answers_turn:
                 self._history.link_answer(message_id, answers_turn)
             if alongside:
@@ -125,17 +128,27 @@ class Delivery:
         await self._disk.commit(remember)
 
     async def tell_owner(
-        self, seed: str, text: str, *, is_context: bool = True, interrupts: bool = True
+        self,
+        seed: str,
+        text: str,
+        *,
+        is_context: bool = True,
+        interrupts: bool = True,
+        project: str | None = None,
     ) -> tuple[list[str], float]:
         """Sends the bridge's own words to the owner. Calling it again with the same seed sends nothing twice.
 
         Returns the ids of the parts, and when the server took the last.
         """
         chat, part_ids = self._chats.known(self._identity.owner_chat), []
-        for n, part in enumerate(split(without_markers(text))):
+        for n, part in enumerate(
+            split(self._history.projects.heading(chat.id, project) + without_markers(text))
+        ):
             part_ids.append(part_id := message_id(seed, n))
             if not self._history.we_sent(part_id):
-                await self.say(chat, part_id, [part], is_context=is_context, interrupts=interrupts)
+                await self.say(
+                    chat, part_id, [part], is_context=is_context, interrupts=interrupts, project=project
+                )
         return part_ids, self._history.sent_at(part_ids[-1])
 
     async def deliver(self, chat: Chat, frame: Uplink, interrupts: bool = False) -> Ack:

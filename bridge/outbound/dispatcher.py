@@ -98,7 +98,7 @@ class Dispatcher:
             if isinstance(parsed, Failure):
                 await self._fail(claim, parsed)
             else:
-                job = Job(claim, parsed.destination, parsed.request.run_in)
+                job = Job(claim, parsed.destination, parsed.request)
                 self._tasks.spawn(self._carry_out(parsed, job))
                 await job.left_queue()
             self._queues.advance(name)

@@ -33,11 +33,11 @@ class Destination(NamedTuple):
 class Job:
     """What a handler gets beside its request: the claim, the destination and its place in the queue."""
 
-    def __init__(self, claim: Claim, destination: Destination, run_in: str | None) -> None:
+    def __init__(self, claim: Claim, destination: Destination, request: Request) -> None:
         self.claim = claim
         self.destination = destination
         self.turn = destination.turn
-        self.run_in = run_in  # the chat whose run wrote the request
+        self.request = request
         self._left_queue = asyncio.Event()
 
     def leave_queue(self) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bridge.basics.waiting import Changes
 from bridge.formats.request import Request
+from bridge.formats.requests import Send
 from bridge.rules.values import Chat
 from bridge.store.claims import Claim
 
@@ -17,6 +18,7 @@ class Reply(NamedTuple):
     speech: str | None  # None for a silence marker
     turn_id: str | None
     from_run: bool  # whether that chat's own run wrote it
+    is_models_message: bool  # whether it has words that a model sent with a typed tool
 
 
 class Queues:
@@ -78,9 +80,9 @@ class Queues:
 
     def note_reply(self, claim: Claim, request: Request, chat_id: str | None) -> None:
         if chat_id in self._replies and request.is_reply:
-            self._replies[chat_id][claim.id] = Reply(
-                request.speech, request.target.turn, request.run_in == chat_id
-            )
+            is_models_message = request.by_model and isinstance(request, Send) and bool(request.speech)
+            reply = Reply(request.speech, request.target.turn, request.run_in == chat_id, is_models_message)
+            self._replies[chat_id][claim.id] = reply
 
     def forget_reply(self, claim: Claim) -> None:
         for replies in self._replies.values():

@@ -46,8 +46,10 @@ class HostFailed(Exception):
 class TimedOut(HostFailed):
     """The program ran out of time."""
 
-    def __init__(self, seconds: float, detail: str = "") -> None:
-        super().__init__(f"it timed out after {seconds:.0f} s (CLAW_HOST_TIMEOUT)", detail)
+    def __init__(self, seconds: float, detail: str = "", *, of_silence: bool = False) -> None:
+        super().__init__(
+            f"it timed out after {seconds:.0f} s{' of silence' * of_silence} (CLAW_HOST_TIMEOUT)", detail
+        )
 
 
 class Command(NamedTuple):

@@ -39,7 +39,10 @@ class Form(NamedTuple):
     choices: tuple[str, ...] = ()
     free_text: bool = False
     is_permission: bool = False  # It also takes `always` and `all`.
-    is_plan: bool = False
+    is_plan: bool = False  # It holds up the agent as a permission does, but takes only yes or no.
+    is_clis: bool = False  # A CLI waits for the answer, so a reply that is none must end the wait.
+    several: bool = False  # More than one choice may be named.
+    gives_way: bool = False  # Any other question withdraws it.
 
     @property
     def holds_up_agent(self) -> bool:
@@ -67,7 +70,7 @@ class Effect(Enum):
     NONE = auto()
     ANSWERS = auto()
     IS_AMBIGUOUS = auto()  # It may answer something else that we said, so the question is shown again.
-    REFUSES = auto()  # It is other words in reply to a tool's permission. They go to the agent.
+    REFUSES = auto()  # It is no answer, and a CLI is waiting. It ends the question, and goes to the agent.
 
 
 class Judgement(NamedTuple):
@@ -91,8 +94,8 @@ def judge(
     quotes_another = message.reply_to is not None and message.reply_to not in shown.message_ids
     answer = None if message.attachments or quotes_another else answer_in(words, form)
     if answer is None:
-        return Judgement(Effect.REFUSES) if form.holds_up_agent else NO_EFFECT
-    if form.free_text and answer not in form.choices:
+        return Judgement(Effect.REFUSES) if form.holds_up_agent or form.is_clis else NO_EFFECT
+    if form.free_text and answer == words.strip() and answer not in form.choices:
         answer = message.text.strip()
     if message.sent_at < (shown.at if message.reply_to else shown.bare_from) + READING_TIME:
         return NO_EFFECT
@@ -107,6 +110,8 @@ def answer_in(text: str, form: Form) -> str | None:
     if form.is_plain:
         return _verdict(text, form.is_permission) if is_decided else None
     choice = _choice(text, form.choices) if is_decided else None
+    if form.several and is_decided and not choice:
+        choice = _several(text, form.choices)
     return choice or ((text.strip() or None) if form.free_text else None)
 
 
@@ -147,6 +152,13 @@ def _choice(text: str, choices: Sequence[str]) -> str | None:
         if len(matches) == 1:
             return matches[0]
     return {str(number): choice for number, choice in enumerate(choices, 1)}.get(polite)
+
+
+def _several(text: str, choices: Sequence[str]) -> str | None:
+    """Returns the labels of a list such as "1, 3" or "1 and 3", if every part of it is a choice."""
+    parts = re.split(r"[,;&+、和]| and |(?<=\d) (?=\d)", _trimmed(_COURTESY.sub("", _folded(text))))
+    named = [_choice(part, choices) for part in parts if part.strip()]
+    return ", ".join(dict.fromkeys(filter(None, named))) if named and all(named) else None
 
 
 def _folded(text: str) -> str:

@@ -53,9 +53,9 @@ def _is_picture(letter: str) -> bool:
     return letter > "\u2000" and unicodedata.category(letter) in ("So", "Sk") and not _is_invisible(letter)
 
 
-def in_quotes(name: str) -> str:
+def in_quotes(name: str, limit: int = 80) -> str:
     """Returns somebody's name or title, so that it cannot pass for the words around it."""
-    return visible(json.dumps(one_line(name, 80).replace("`", "'"), ensure_ascii=False))
+    return visible(json.dumps(one_line(name, limit).replace("`", "'"), ensure_ascii=False))
 
 
 def _gap(gap: re.Match[str]) -> str:

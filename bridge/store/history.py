@@ -10,6 +10,7 @@ from bridge.rules.batch import Timing
 from bridge.rules.reasons import Reason, Standing, standing_of
 from bridge.rules.sizes import with_bounded_lists
 from bridge.rules.values import AddressedBy, Attachment, Message, Stored
+from bridge.store.projects import Projects
 
 _SELECT = """SELECT n, addressed_by, arrived_at, id, chat_id, sender_id, sent_at, text, mentions, reply_to,
              attachments FROM messages"""
@@ -36,8 +37,9 @@ class Held(NamedTuple):
 class History:
     """Reads and writes the table of messages. It is also the queue of those that wait for a turn."""
 
-    def __init__(self, sql: sqlite3.Connection) -> None:
+    def __init__(self, sql: sqlite3.Connection, owner_chat: str = "") -> None:
         self._sql = sql
+        self.projects = Projects(sql, owner_chat)
 
     # Arriving
 
@@ -50,6 +52,7 @@ class History:
         *,
         provisional: bool = False,
         keep_content: bool = True,
+        project: str | None = None,
     ) -> bool:
         """Stores a message. Returns False, and changes nothing, if that id is already here."""
         row = (
@@ -61,9 +64,13 @@ class History:
         )
         # Most of a backlog is bare text, and binding four Nones would take a third of the time to store it.
         if not (addressed_by or message.mentions or message.reply_to or message.attachments):
-            return self._sql.execute(_INSERT_BARE, row).rowcount == 1
-        extras = _extras(message) if keep_content else (None, None, None)
-        return self._sql.execute(_INSERT, (*row, addressed_by, *extras)).rowcount == 1
+            is_new = self._sql.execute(_INSERT_BARE, row).rowcount == 1
+        else:
+            extras = _extras(message) if keep_content else (None, None, None)
+            is_new = self._sql.execute(_INSERT, (*row, addressed_by, *extras)).rowcount == 1
+        if is_new and self.projects.current:
+            self.projects.assign(message.id, message.chat_id, project)
+        return is_new
 
     def replace_copy(self, real: Message, reason: Standing, addressed_by: AddressedBy | None) -> bool:
         """Replaces a streamed copy with the real message. Returns True if no turn has it, so it is judged anew."""

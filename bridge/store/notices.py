@@ -32,5 +32,9 @@ class Notices:
             await self._changes.wait()
         return Notice(*row)
 
+    async def sent(self) -> None:
+        await self._changes.until(lambda: not self._sql.execute("SELECT 1 FROM notices").fetchone())
+
     def remove(self, notice_id: str) -> None:
         self._sql.execute("DELETE FROM notices WHERE id = ?", (notice_id,))
+        self._changes.announce()

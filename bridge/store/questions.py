@@ -44,6 +44,7 @@ class Question(NamedTuple):
     form: Form
     timeout: float
     from_run: bool = False
+    project: str | None = None  # that of the run which asks
 
     @property
     def brief(self) -> str:
@@ -63,7 +64,7 @@ class Asked(NamedTuple):
 
 
 _SELECT = """SELECT id, text, form, timeout, from_run, stage, showings, again_because, message_ids, shown_at,
-             bare_from, interrupted_at, answer, answer_id FROM questions"""
+             bare_from, interrupted_at, answer, answer_id, project FROM questions"""
 
 
 class Questions:
@@ -101,6 +102,10 @@ class Questions:
         )
         return self._sql.execute(query, (since,)).fetchone() is not None
 
+    def was_refused_by(self, message_id: str) -> bool:
+        query = "SELECT 1 FROM questions WHERE stage = 'refused' AND answer_id = ?"
+        return self._sql.execute(query, (message_id,)).fetchone() is not None
+
     def quiet_until(self) -> float:
         """Returns the time before which no new question is shown."""
         query = "SELECT max(quiet_until) FROM questions WHERE quiet_until IS NOT NULL"
@@ -113,8 +118,8 @@ class Questions:
 
     def add(self, question: Question, now: float) -> None:
         """Stores a question, unless it is here already from before a restart."""
-        query = """INSERT OR IGNORE INTO questions (id, text, form, timeout, from_run, asked_at)
-                   VALUES (?, ?, ?, ?, ?, ?)"""
+        query = """INSERT OR IGNORE INTO questions (id, text, form, timeout, from_run, project, asked_at)
+                   VALUES (?, ?, ?, ?, ?, ?, ?)"""
         self._sql.execute(query, (*question[:2], json.dumps(question.form), *question[3:], now))
         self.changes.announce()
 
@@ -172,6 +177,11 @@ class Questions:
 
         self._database.commit(record)
 
+    def make_way(self, now: float) -> None:
+        """Withdraws the first question, if it is one that gives way."""
+        if (asked := self.first()) and asked.question.form.gives_way:
+            self.drop(asked.question.id, Stage.WITHDRAWN, now)
+
     def withdraw_all(self, now: float) -> None:
         """Withdraws every question. An answer that nobody has acted on yet is void too, unless it was no."""
         if (
@@ -214,12 +224,12 @@ class Questions:
 
 def _asked(row: Any) -> Asked:
     question_id, text, form, timeout, from_run, stage, showings, again_because = row[:8]
-    message_ids, at, bare_from, interrupted_at, answer, answer_id = row[8:]
+    message_ids, at, bare_from, interrupted_at, answer, answer_id, project = row[8:]
     choices, *flags = json.loads(form)
     shown = None
     if at is not None:
         shown = Shown(
             frozenset(json.loads(message_ids)), at, at + timeout, bare_from or math.inf, interrupted_at
         )
-    question = Question(question_id, text, Form(tuple(choices), *flags), timeout, bool(from_run))
+    question = Question(question_id, text, Form(tuple(choices), *flags), timeout, bool(from_run), project)
     return Asked(question, Stage(stage), showings, again_because, shown, answer, answer_id)

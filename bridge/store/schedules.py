@@ -20,6 +20,10 @@ class Schedule(NamedTuple):
     last_due: float = 0
     last_turn: str | None = None
     due: float | None = None  # the next time, which may be in the past
+    project: str | None = None
+    retries: str | None = (
+        None  # the ids of failed turns, parted by spaces, that it runs again in place of its text
+    )
 
     def with_due(self, zone: tzinfo | None) -> "Schedule":
         """Returns the schedule with its next time worked out, in that zone."""
@@ -45,7 +49,7 @@ class Schedules:
 
     def add(self, schedule: Schedule) -> None:
         self._sql.execute(
-            f"INSERT OR IGNORE INTO schedules ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", schedule
+            f"INSERT OR IGNORE INTO schedules ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", schedule
         )
         self.changes.announce()
 
@@ -63,16 +67,26 @@ class Schedules:
         return Schedule._make(row) if row else None
 
     def advance(self, schedule: Schedule) -> None:
+        """Stores how far it has got. One that is for a single time ends when it has been due."""
         self._sql.execute(
-            """UPDATE schedules SET through = :through, last_due = :last_due, last_turn = :last_turn, due = :due
-               WHERE id = :id""",
+            """UPDATE schedules SET through = :through, last_due = :last_due, last_turn = :last_turn, due = :due,
+               text = CASE WHEN cron IS NULL AND :last_due THEN NULL ELSE text END WHERE id = :id""",
             schedule._asdict(),
         )
 
     def end(self, schedule_id: str, now: float) -> bool:
-        """Ends a schedule, and returns whether there ever was one of that id."""
-        query = "UPDATE schedules SET text = NULL, through = ? WHERE id = ?"
+        """Ends a schedule. Returns False if there never was one of that id, or if it was for one time and has run."""
+        query = (
+            "UPDATE schedules SET text = NULL, through = ? WHERE id = ? AND (cron NOT NULL OR NOT last_due)"
+        )
         return self._sql.execute(query, (now, schedule_id)).rowcount == 1
+
+    def end_retries(self, project: str | None) -> None:
+        """Ends the waits for a usage limit in that project, or in all."""
+        query = (
+            "UPDATE schedules SET text = NULL WHERE retries IS NOT NULL AND project = coalesce(?, project)"
+        )
+        self._sql.execute(query, (project,))
 
     def expire(self, before: float) -> None:
         self._sql.execute("DELETE FROM schedules WHERE text IS NULL AND through < ?", (before,))

@@ -123,4 +123,12 @@ MIGRATIONS = [
     ALTER TABLE schedules ADD COLUMN due REAL;  -- worked out again at each start, as the zone may have changed
     CREATE INDEX due ON schedules (due) WHERE text IS NOT NULL;
     """,
+    """
+    -- Only what belongs to the owner's direct chat has a project, and only once a host has been run there.
+    ALTER TABLE messages ADD COLUMN project TEXT;
+    ALTER TABLE turns ADD COLUMN project TEXT;
+    ALTER TABLE questions ADD COLUMN project TEXT;
+    ALTER TABLE schedules ADD COLUMN project TEXT;
+    ALTER TABLE schedules ADD COLUMN retries TEXT;  -- the failed turns that it runs again, in place of its text
+    """,
 ]

@@ -16,6 +16,10 @@ _OF_TURNS = {
     State.ANSWERED: Explanation("answered", "The host answered."),
     State.SILENT: Explanation("silent", "The host chose to stay silent."),
     State.UNSENT: Explanation("woke", "The host's answer could not be sent. outbox/receipts/ says why."),
+    State.ABANDONED: Explanation(
+        "host_failed",
+        "The host failed, and the work has moved on, so /retry skips it. Send it again if you want it.",
+    ),
     State.FAILED: Explanation(
         "host_failed", "The host failed. Fix that, then send /retry from the owner's chat."
     ),

@@ -78,7 +78,7 @@ class TurnFiles:
 
 
 class TurnRecord(NamedTuple):
-    """What never changes about a turn. `first_n` and `last_n` number its first and last stored messages."""
+    """The facts of a turn. `first_n` and `last_n` number its first and last stored messages."""
 
     id: str
     chat_id: str
@@ -87,10 +87,16 @@ class TurnRecord(NamedTuple):
     first_n: int
     last_n: int
     last_message_id: str
+    project: str | None = None  # where an order of the owner's must run
 
     @property
     def is_scheduled(self) -> bool:
         return is_scheduled(self.last_message_id)
+
+
+def last_answer_name(turn_id: str) -> str:
+    """Returns the name of a run's last answer. After a crash, a request of that name shows that the run had ended."""
+    return f"answer-{turn_id}.json"
 
 
 def lowest_trust(records: Iterable[TurnRecord]) -> Trust:
@@ -107,7 +113,7 @@ class TurnRecords:
         self._sql = sql
 
     def add(self, turn: TurnRecord) -> None:
-        self._sql.execute(f"INSERT INTO turns ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", turn)
+        self._sql.execute(f"INSERT INTO turns ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", turn)
 
     def get(self, turn_id: str) -> TurnRecord | None:
         row = self._sql.execute(f"SELECT {_COLUMNS} FROM turns WHERE id = ?", (turn_id,)).fetchone()

@@ -21,6 +21,9 @@ class State(StrEnum):
     OPEN = "woke"  # Nothing is settled: it waits for the host, is quiet, or has a reply on the way.
     RUNNING = "running"  # The bridge has started the host on it.
     FAILED = "host_failed"  # The run failed. The file is in `inbox/failed/` until `/retry`.
+    ABANDONED = (
+        "abandoned"  # It failed, and is no longer wanted. The file stays there, and `/retry` skips it.
+    )
     ANSWERED = "answered"
     SILENT = "silent"  # The host chose to say nothing.
     STOPPED = "stopped"  # The owner discarded it with `/stop`.
@@ -40,6 +43,8 @@ class Mover(Enum):
     OUTBOX = "outbound/outbox.py"
     ACTION = "outbound/actions/messages.py"
     CONSENT = "outbound/consent.py"
+    SCHEDULER = "inbound/scheduler.py"
+    RECOVERY = "turns/turns.py"
     START_UP = "daemon/parts.py"
 
 
@@ -66,6 +71,7 @@ class Move(Enum):
     SKIPPED_LEFT_GROUP = auto()
     STOP = auto()
     RETRY = auto()
+    ABANDON = auto()
     REPLY_SEEN = auto()  # A valid `send` or `react` in `outbox/` names the turn.
     REPLY_SENT = auto()
     REPLY_SILENT = auto()
@@ -87,11 +93,14 @@ class Rule(NamedTuple):
 ANY = frozenset(State)
 IN_A_RUN = frozenset({State.RUNNING})
 NOT_IN_A_RUN = ANY - IN_A_RUN  # This is wide, because a person may move any turn's file back into `inbox/`.
-AWAITS_REPLY = NOT_IN_A_RUN - {State.ANSWERED}  # A host may still reply after silence, a failure or `/stop`.
+# A host may still reply after silence, a failure or `/stop`.
+AWAITS_REPLY = NOT_IN_A_RUN - {State.ANSWERED, State.ABANDONED}
 
-# The runner also ends a run, at start-up, if a crash cut that run off.
-RUN_OR_RUNNER = (Mover.RUN, Mover.RUNNER)
-RUN_OR_RECOVERY = (*RUN_OR_RUNNER, Mover.START_UP)  # With no host to run, there is no runner.
+# A run that a crash cut off is ended at start-up: by the runner, or without one if there is no host to run.
+RUN_OR_RECOVERY = (Mover.RUN, Mover.RECOVERY)
+RUN_OR_START_UP = (Mover.RUN, Mover.RUNNER, Mover.START_UP)
+COMMAND_OR_TIME = (Mover.COMMAND, Mover.SCHEDULER)
+COMMAND_OR_RUN = (Mover.COMMAND, Mover.RUN)
 
 OUTBOX_OR_CONSENT = (Mover.OUTBOX, Mover.CONSENT)  # With `ask_first`, a reply counts only on a yes.
 
@@ -100,9 +109,9 @@ MOVES = {
     # With CLAW_ANSWER_CMD or a preset, the bridge runs the host.
     Move.RUN_STARTS:         Rule((Mover.RUN,),        NOT_IN_A_RUN, State.RUNNING,    File.STAYS),
     Move.RUN_LEAVES_REPLY:   Rule((Mover.RUN,),        IN_A_RUN,     State.OPEN,       File.DELETED),
-    Move.RUN_ANSWERED:       Rule(RUN_OR_RUNNER,       IN_A_RUN,     State.ANSWERED,   File.DELETED),
-    Move.RUN_SILENT:         Rule(RUN_OR_RUNNER,       IN_A_RUN,     State.SILENT,     File.DELETED),
-    Move.RUN_FAILS:          Rule(RUN_OR_RECOVERY,     IN_A_RUN,     State.FAILED,     File.TO_FAILED),
+    Move.RUN_ANSWERED:       Rule(RUN_OR_RECOVERY,     IN_A_RUN,     State.ANSWERED,   File.DELETED),
+    Move.RUN_SILENT:         Rule(RUN_OR_RECOVERY,     IN_A_RUN,     State.SILENT,     File.DELETED),
+    Move.RUN_FAILS:          Rule(RUN_OR_START_UP,     IN_A_RUN,     State.FAILED,     File.TO_FAILED),
     Move.RUN_HANDS_BACK:     Rule((Mover.RUN,),        IN_A_RUN,     State.OPEN,       File.STAYS),
     Move.SKIPPED_MUTED:      Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.MUTED,      File.DELETED),
     Move.SKIPPED_GROUPS_OFF: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.GROUPS_OFF, File.DELETED),
@@ -110,7 +119,8 @@ MOVES = {
 
     # The owner's commands.
     Move.STOP:               Rule((Mover.RUNNER,),     ANY,          State.STOPPED,    File.DELETED),
-    Move.RETRY:              Rule((Mover.COMMAND,),    NOT_IN_A_RUN, State.OPEN,       File.TO_INBOX),
+    Move.RETRY:              Rule(COMMAND_OR_TIME,     NOT_IN_A_RUN, State.OPEN,       File.TO_INBOX),
+    Move.ABANDON:            Rule(COMMAND_OR_RUN,      NOT_IN_A_RUN, State.ABANDONED,  File.STAYS),
 
     # Any host's reply: first it is seen in `outbox/`, and later it is sent or it fails.
     Move.REPLY_SEEN:         Rule(OUTBOX_OR_CONSENT,   NOT_IN_A_RUN, None,             File.DELETED),

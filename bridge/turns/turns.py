@@ -13,7 +13,7 @@ from bridge.config.home import Home
 from bridge.formats.turn import Turn
 from bridge.store.database import Database
 from bridge.store.disk import Disk
-from bridge.turns.records import TurnFiles, TurnRecord, TurnRecords
+from bridge.turns.records import TurnFiles, TurnRecord, TurnRecords, last_answer_name
 from bridge.turns.states import MOVES, File, Move, Rule, State
 
 SYNC_DELAY = 0.02
@@ -59,8 +59,16 @@ class Turns:
     def has_file(self, turn_id: str) -> bool:
         return self.path(turn_id).exists() or self._files.failed_path(turn_id).exists()
 
-    def read(self, turn_id: str) -> Turn:
-        turn: Turn = json.loads(self.path(turn_id).read_bytes())
+    def retryable(self) -> list[TurnRecord]:
+        """Returns the failed turns that have not been abandoned, oldest first."""
+        return [
+            it for it in map(self.get, self.in_failed()) if it and self.state(it.id) is not State.ABANDONED
+        ]
+
+    def read(self, turn_id: str, *, failed: bool = False) -> Turn:
+        turn: Turn = json.loads(
+            (self._files.failed_path(turn_id) if failed else self.path(turn_id)).read_bytes()
+        )
         return turn
 
     def on_landing(self, listener: Callable[[str], object]) -> None:
@@ -104,6 +112,17 @@ class Turns:
                 await self.deliver(staged)
             else:
                 await self._disk.write(staged.unlink)
+
+    async def end_finished_runs(self, is_unfinished: Callable[[str], bool]) -> None:
+        """Settles the turns of each run that a crash cut off after its end. It asks about the answer's request."""
+        by_chat: dict[str, list[str]] = {}
+        for record in self.running():
+            by_chat.setdefault(record.chat_id, []).append(record.id)
+        for turn_ids in by_chat.values():
+            if is_unfinished(last_answer_name(turn_ids[-1])):
+                await self.move(turn_ids, Move.RUN_ANSWERED)
+            elif not self.has_file(turn_ids[0]):  # It was deleting its files.
+                await self.move(turn_ids, Move.RUN_SILENT)
 
     async def _sync_soon(self) -> None:
         """Saves the renames, so that a power cut brings no turn back. The host need not wait for that."""

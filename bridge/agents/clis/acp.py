@@ -26,6 +26,12 @@ from bridge.config.settings import Settings
 from bridge.programs.process import Ended, HostFailed
 
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
+BROKEN_OFF = {
+    "cancelled": "it broke the turn off",
+    "max_turn_requests": "it broke the turn off, as it was going round in circles or had taken too many steps",
+    "max_tokens": "it reached its limit of tokens before it had said anything",
+    "refusal": "the model refused to go on",
+}
 LOGIN_NEEDED = -32000
 HANDSHAKE_SECONDS = 30
 PATH_KEYS = ("file_path", "filePath", "filepath", "fileName", "path")
@@ -42,10 +48,12 @@ class ToolCall:
 
     name: str  # its first title
     kind: str
+    tool: str = ""  # its real name, which some agents add
     title: str = ""
     paths: list[str] = field(default_factory=list)
     arguments: Json = field(default_factory=dict)
     texts: list[str] = field(default_factory=list)
+    step: str = ""  # as it was last reported
     has_started: bool = False
     permission: Literal["not asked", "asked", "allowed", "refused"] = "not asked"
     shown: Permission | None = None  # what was last asked about it
@@ -66,6 +74,7 @@ class ToolCall:
 
     def update(self, news: Json) -> None:
         self.title = text_in(news.get("title")) or self.title
+        self.tool = text_in(object_in(news.get("_meta")).get("toolName")) or self.tool
         self.kind = self.kind or text_in(news.get("kind"))
         places = map(object_in, [*list_in(news.get("locations")), *list_in(news.get("content"))])
         self.paths = (
@@ -87,11 +96,11 @@ class AcpChannel(RpcChannel):
     def __init__(self, place: Workplace, events: Events) -> None:
         super().__init__(place, events)
         self.offers: Json = {}  # what the agent says that it can do
-        self.words = Words()
+        self.words = Words(events)
         self.calls: dict[str, ToolCall] = {}  # those that have not ended
         self.changes = Changes()
         self.prompts_open = 0
-        self._is_interrupted = False
+        self._is_interrupted = self._has_refused = False  # Some agents cancel their turn at a refusal.
         self._message_id = ""  # of the model's message that is being streamed, if the CLI gives one
 
     def lost_session(self, error: RpcError) -> bool:
@@ -115,11 +124,14 @@ class AcpChannel(RpcChannel):
         details = [*call.files, *([base.as_json(call.arguments)] if call.arguments else call.texts)]
         if call.kind == "execute" and not call.arguments:
             return Permission("run", "shell", call.title, note="\n".join(details))
-        return Permission("use", call.kind or "tool", "\n".join([call.title, *details]))
+        title = (
+            [] if json_object(call.title) else [call.title]
+        )  # One agent's title is only the arguments again.
+        return Permission("use", call.tool or call.kind or "tool", "\n".join([*title, *details]))
 
-    def needs_no_question(self, call: ToolCall) -> bool:
-        """Lets a subclass allow a call that it has had the CLI ask about only so as to check it."""
-        return False
+    async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
+        """Asks the owner. A subclass may allow a call that it has had the CLI ask about only so as to check it."""
+        return await self.events.owner.permits(permission)
 
     async def shake_hands(self) -> None:
         hello = await self.call("initialize", {"protocolVersion": 1, "clientCapabilities": {}})
@@ -147,14 +159,14 @@ class AcpChannel(RpcChannel):
     async def run_prompt(self, prompt: Prompt) -> bool:
         """Sends one prompt and reports its result. Returns False if it was cancelled."""
         self.prompts_open += 1
-        self._is_interrupted = False
+        self._is_interrupted = self._has_refused = False
         try:
             content = [{"type": "text", "text": prompt.text}]
             content += ({"type": "image", "mimeType": it.mime, "data": it.base64} for it in prompt.pictures)
             result = await self.call("session/prompt", {"sessionId": self.session, "prompt": content})
-        except RpcError:
+        except RpcError as error:
             self.words.take()
-            raise
+            raise self.failure_of(error) from None
         finally:
             self.prompts_open -= 1
             self.changes.announce()
@@ -162,12 +174,25 @@ class AcpChannel(RpcChannel):
         if not self.prompts_open:
             self.calls.clear()
             self.count(object_in(result.get("usage")))
-            if result.get("stopReason") == "cancelled":
-                self.words.tool_call()
-                return False
+        reason = text_in(result.get("stopReason"))
+        if reason == "cancelled" and (self._is_interrupted or self._has_refused):
+            self.words.tool_call()
+            return False
+        if failure := self.failure_at(reason):
+            self.words.take()
+            raise failure
         if self.words or not self.prompts_open:
             self.events.answer(self.words.take())
         return True
+
+    def failure_of(self, error: RpcError) -> HostFailed:
+        """Lets a subclass say what a prompt's error means."""
+        return error
+
+    def failure_at(self, stop_reason: str) -> HostFailed | None:
+        """Returns the failure of a turn that the agent broke off. An answer cut at the output limit is kept."""
+        is_answered = stop_reason in ("max_tokens", "refusal") and self.words
+        return HostFailed(BROKEN_OFF[stop_reason]) if stop_reason in BROKEN_OFF and not is_answered else None
 
     def count(self, usage: Json) -> None:
         self.events.used(Used.reported(usage.get("inputTokens"), usage.get("outputTokens")))
@@ -184,11 +209,16 @@ class AcpChannel(RpcChannel):
     def on_notification(self, method: str, params: Json) -> None:
         # Loading a session replays its history as updates, which come while no prompt is open.
         if method == "session/update" and self.prompts_open and params.get("sessionId") == self.session:
+            self.events.accepted()
             self.on_update(object_in(params.get("update")))
 
     def on_update(self, update: Json) -> None:
         match update.get("sessionUpdate"):
+            case "agent_thought_chunk" | "plan":
+                self.events.active()
             case "agent_message_chunk":
+                if object_in(update.get("_meta")).get("reset"):  # The stream broke, and has begun again.
+                    self.words.take()
                 # Steering that comes as the model is finishing gets a second answer within the same turn.
                 if (message_id := text_in(update.get("messageId"))) != self._message_id and self.words:
                     self.events.answer(self.words.take())
@@ -199,10 +229,17 @@ class AcpChannel(RpcChannel):
                 call.update(update)
                 self.words.tool_call()
                 if update.get("status") in ("completed", "failed"):
+                    self.events.active()
                     self.on_call_ended(self.calls.pop(text_in(update.get("toolCallId"))))
                 else:
-                    self.events.tool(self.step_of(call))
+                    self._report(call)
                 self.changes.announce()
+
+    def _report(self, call: ToolCall) -> None:
+        """Reports a call once for each step that it names. A running command's output does not break a silence."""
+        if call.step != (step := self.step_of(call)):
+            call.step = step
+            self.events.tool(step)
 
     def on_call_ended(self, call: ToolCall) -> None:
         """Lets a subclass look at a tool's result."""
@@ -220,12 +257,15 @@ class AcpChannel(RpcChannel):
         call = self._call(request)
         # An agent may ask twice about one call, as when it reaches outside the project. One yes covers the same words.
         earlier, call.permission = call.permission, "asked"
+        self.words.tool_call()
         permission = await self.permission_for(call, request)
+        self._report(call)
         is_repeat = earlier == "allowed" and permission == call.shown
         call.shown = permission
-        is_allowed = is_repeat or self.needs_no_question(call) or await self.events.owner.permits(permission)
+        is_allowed = is_repeat or await self.is_allowed(call, permission)
         call.permission = "allowed" if is_allowed else "refused"
         if not is_allowed:
+            self._has_refused = True
             self.on_call_refused(call)
         self.changes.announce()
         wanted = "allow_once" if call.permission == "allowed" else "reject_once"

@@ -31,6 +31,10 @@ PATIENCE = 30
 _TOO_LONG = re.compile(
     r"Prompt is too long|ran out of room|input token count|ContextOverflowError|context window"
 )
+_PROVIDERS = re.compile(
+    r"(?i)overload|rate.?limit|usage.?limit|quota|too many requests|resource.?exhausted|high demand|at capacity"
+    r"|unauthori[sz]ed|authentication|(?:status|code|error)\W{1,3}(?:401|429|503|529)\b"
+)
 _WORD_WITH_AT = re.compile(r"@[^ \n]*")
 _NOT_A_NAME = re.compile(r"@(?=[^\w\x80-\U0010ffff]|$)|@(?=[\u00a0\u1680\u2000-\u206f\u3000\ufeff])")
 
@@ -171,7 +175,23 @@ def session_id(value: object) -> str | None:
 
 
 def is_too_long(error: str) -> bool:
-    return bool(_TOO_LONG.search(error))
+    return bool(_TOO_LONG.search(error)) and not is_providers(error)
+
+
+def is_providers(error: str) -> bool:
+    """Returns whether an error is an overload, a limit or a refused login, whatever else it mentions."""
+    return bool(_PROVIDERS.search(error))
+
+
+def trouble(status: object, words: str = "") -> str:
+    """Says why a CLI is trying again, from the provider's HTTP status or its words."""
+    if status == 429 or re.search(r"(?i)rate.?limit|quota|too many requests|\b429\b", words):
+        return "the provider's rate limit is reached"
+    if status in (503, 529) or re.search(r"(?i)overload|capacity|high demand", words):
+        return "the provider is overloaded"
+    if status in (401, 403):
+        return "the provider refuses the login"
+    return f"the provider fails with {status}" if status else "the provider does not answer"
 
 
 def failure(ended: Ended, reported: str) -> HostFailed:

@@ -7,9 +7,10 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Hashable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from bridge.agents.events import Events, Prompt
+from bridge.agents.permissions import Owner
 from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import METHOD_NOT_FOUND, JsonLines
 from bridge.basics.loose import Json, object_in, text_in
@@ -19,6 +20,13 @@ from bridge.programs.process import Ended, HostFailed
 T = TypeVar("T")
 
 Launch = tuple[Sequence[str], Mapping[str, str]]  # the arguments, and more variables
+
+
+class Subagent(NamedTuple):
+    """A helper that the model has started. It asks the owner as the run that started it would."""
+
+    task: str
+    owner: Owner
 
 
 class Channel(ABC):
@@ -35,6 +43,7 @@ class Channel(ABC):
         self.model = ""
         self.last_heard = time.monotonic()
         self.is_open = False
+        self.subagents: dict[str, Subagent] = {}  # those at work, by id
         self._program: process.Program | None = None
         self._unwritten: list[str] = []
         self._requests: dict[Hashable, asyncio.Task[None]] = {}
@@ -152,6 +161,11 @@ class Channel(ABC):
             raise HostFailed("it named no session")
         self.session = session
         self.events.session(session)
+
+    def owner_for(self, subagent_id: object) -> Owner:
+        """Returns whom a request goes to. A run's `all` covers its subagents to their end, and no later run."""
+        subagent = self.subagents.get(text_in(subagent_id))
+        return subagent.owner if subagent else self.events.owner
 
     def folder_unless_project(self, folder: str) -> str:
         real = os.path.realpath(self.place.folder / folder) if "\0" not in folder else folder

@@ -5,27 +5,28 @@ import contextlib
 import json
 import os
 import re
+import unicodedata
 import uuid
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 
+from bridge.agents import forms
 from bridge.agents.clis import base
 from bridge.agents.clis.base import Cli
-from bridge.agents.clis.channel import Channel, Launch
-from bridge.agents.events import Events, Prompt, StaleSession, Words
+from bridge.agents.clis.channel import Channel, Launch, Subagent
+from bridge.agents.events import Events, Prompt, ProviderRefused, StaleSession, UsageLimit, Words
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import json_object
-from bridge.basics.loose import Json, count_in, list_in, object_in, text_in
+from bridge.basics.loose import Json, count_in, list_in, object_in, seconds_in, text_in
 from bridge.basics.waiting import in_own_thread
 from bridge.programs.process import Ended, HostFailed
 
 # Plain `json` output changes its shape with the owner's `verbose` setting.
 PROGRAM = ("claude", "-p", "--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
-LIVE = ("--permission-prompt-tool", "stdio", "--permission-mode", "manual")
+LIVE = ("--permission-prompt-tool", "stdio")
 # `--tools ""` alone would still bring MCP tools, hooks, CLAUDE.md, memory and the git history.
 GUEST = ("--safe-mode", "--tools", "", "--strict-mcp-config", "--disable-slash-commands")
 # Its own schedulers would wake it without a human, and end with the process anyway.
@@ -45,7 +46,10 @@ STALE = "No conversation found"
 OUTPUT_LIMIT_HIT = "output token maximum"
 
 
+NO_LOGIN = "the provider refuses its login. Run `claude auth login` on the computer"
+LOGIN_TRIES = 3  # It may renew a token on the first. Left alone, it would go on for three minutes.
 LINES_READ = 400
+LONGEST_FOLDER_NAME = 200
 
 
 class ClaudeChannel(Channel):
@@ -58,9 +62,11 @@ class ClaudeChannel(Channel):
         super().__init__(place, events)
         self.results = 0
         self.error: str | None = None  # of the latest result
-        self._words = Words()
+        self._words = Words(events)
         self._message_id = ""
-        self._saw_init = self._is_thinking = False
+        self._limit_ends_at: float | None = None
+        self._was_cut = False  # The last message broke off, perhaps in the middle of a word.
+        self._saw_init = self._is_thinking = self._plan_is_approved = False
         self._unanswered: dict[str, asyncio.Future[HostFailed | None]] = {}
         self._background: set[str] = set()
         self._calls: set[str] = set()  # the ids of the tool calls in this turn
@@ -72,7 +78,8 @@ class ClaudeChannel(Channel):
             _default_model(place) if prompt.resets_model else prompt.model
         )  # A session keeps its last one.
         argv = [*PROGRAM, *base.option("--resume", prompt.session), *base.option("--model", model)]
-        argv += LIVE if place.is_live else ("--permission-mode", "dontAsk")
+        mode = "plan" if _begins_with_a_plan(place) else "manual" if place.is_live else "dontAsk"
+        argv += ["--permission-mode", mode, *(LIVE if place.is_live else ())]
         if not place.has_tools:
             return [*argv, *GUEST, "--system-prompt", base.guest_system_prompt(prompt)], await _guest_env(
                 place
@@ -101,6 +108,8 @@ class ClaudeChannel(Channel):
         return bool(self._background) or self._is_thinking
 
     def failure(self, ended: Ended) -> HostFailed:
+        if self._limit_ends_at and self.error is not None:
+            return UsageLimit(self._limit_ends_at, self.error)
         return StaleSession() if STALE in ended.stderr else base.failure(ended, self.error or "")
 
     # Its events
@@ -117,18 +126,45 @@ class ClaudeChannel(Channel):
                     raise HostFailed(HAS_TOOLS)
                 self._saw_init = self._is_thinking = True
                 self._name_session(message)
+                self.events.accepted()
+            case "system", "api_retry":
+                self._retrying(message)
+            case "rate_limit_event", _:
+                limit = object_in(message.get("rate_limit_info"))
+                self._limit_ends_at = (
+                    seconds_in(limit.get("resetsAt")) if limit.get("status") == "rejected" else None
+                )
+            case "system", "model_refusal_fallback":
+                self._words.withdraw(_ids(message.get("retracted_message_uuids")))
+            case ("user", _) | ("system", "task_progress" | "thinking_tokens"):
+                self.events.active()
             case "system", "compact_boundary":
                 self.events.compacted()
-            case "system", "task_started":
-                self._background.add(text_in(message.get("task_id")))
+            case "system", "task_started" if not message.get("ambient"):
+                self._task_started(message)
             case "system", "task_notification":
                 self._background.discard(text_in(message.get("task_id")))
+                self.subagents.pop(text_in(message.get("task_id")), None)
             case "assistant", _:
                 self._assistant(message)
             case "result", _:
                 self._is_thinking, self._calls, self._overtaken = False, set(), set()
                 self._result(message)
                 self._conclude(message)
+
+    def _retrying(self, event: Json) -> None:
+        is_patient = (count_in(event.get("attempt")) or 0) < LOGIN_TRIES and (
+            seconds_in(event.get("retry_delay_ms")) or 0
+        ) < 10_000
+        if event.get("error") == "authentication_failed" and not is_patient:
+            raise ProviderRefused(NO_LOGIN)
+        self.events.retrying(base.trouble(count_in(event.get("error_status")), text_in(event.get("error"))))
+
+    def _task_started(self, event: Json) -> None:
+        self._background.add(task_id := text_in(event.get("task_id")))
+        if event.get("subagent_type") or event.get("task_type") == "local_agent":
+            owner = self.owner_for(event.get("parent_task_id"))
+            self.subagents[task_id] = Subagent(text_in(event.get("description")), owner)
 
     def _name_session(self, event: Json) -> None:
         if session := base.session_id(event.get("session_id")):
@@ -138,17 +174,21 @@ class ClaudeChannel(Channel):
         message = object_in(event.get("message"))
         # A subagent's words are not for the chat, and neither are the errors that the CLI writes as the model.
         is_ours = not event.get("parent_tool_use_id") and not event.get("error")
+        self._words.withdraw(_ids(event.get("supersedes")))
+        if not event.get("error"):
+            self.events.active()
         for block in map(object_in, list_in(message.get("content"))):
             if block.get("type") == "tool_use":
                 self._calls.update(filter(None, [text_in(block.get("id"))]))
-                self.events.tool(base.step(text_in(block.get("name")), object_in(block.get("input"))))
                 if is_ours:
                     self._words.tool_call()
+                self.events.tool(base.step(text_in(block.get("name")), object_in(block.get("input"))))
             elif block.get("type") == "text" and is_ours and message.get("model") != "<synthetic>":
                 # A new message with no tool call before it goes on from where the output limit cut the last.
                 goes_on = text_in(message.get("id")) != self._message_id
-                self._words.add_block(text_in(block.get("text")), " " if goes_on else "\n\n")
-                self._message_id = text_in(message.get("id"))
+                separator = "" if self._was_cut else " " if goes_on else "\n\n"
+                self._words.add_block(text_in(block.get("text")), separator, text_in(event.get("uuid")))
+                self._message_id, self._was_cut = text_in(message.get("id")), bool(event.get("aborted"))
 
     def _result(self, event: Json) -> None:
         text, has_words = text_in(event.get("result")), bool(self._words)
@@ -158,6 +198,9 @@ class ClaudeChannel(Channel):
         if event.get("is_error") and not (has_words and OUTPUT_LIMIT_HIT in text):
             self.error = text or "\n".join(map(text_in, list_in(event.get("errors"))))
             return
+        if text_in(event.get("terminal_reason")).startswith("aborted"):
+            self.error = "The CLI broke the turn off."
+            return
         if not (self.place.has_tools or self._saw_init):
             raise HostFailed(HAS_TOOLS)
         self.error = None
@@ -165,16 +208,22 @@ class ClaudeChannel(Channel):
         # In a live session, it was the owner who refused.
         for denial in () if self.place.is_live else list_in(event.get("permission_denials")):
             self.events.refused(text_in(object_in(denial).get("tool_name")))
-        self.events.answer(answer if has_words else answer._replace(text=text))
+        self.events.answer(answer if has_words else text)
 
     def _conclude(self, result: Json) -> None:
         """Ends the messages that this result covers. One that names none, and has no other cause, ends them all."""
         error, failure = self.error, None
         if error is not None:
-            is_stale = STALE in error
-            failure = StaleSession() if is_stale else HostFailed("it reported an error", error)
+            failure = StaleSession() if STALE in error else HostFailed("it reported an error", error)
+            failure = UsageLimit(self._limit_ends_at, error) if self._limit_ends_at else failure
         covered = [text_in(it) for it in list_in(result.get("user_message_uuids"))]
         ends_all = not covered and not result.get("origin")
+        if (
+            failure
+            and self.place.is_live
+            and not (self._unanswered and (ends_all or self._unanswered.keys() & covered))
+        ):
+            self.events.failed(failure)
         for message_id, answered in self._unanswered.items():
             if (ends_all or message_id in covered) and not answered.done():
                 answered.set_result(failure)
@@ -185,6 +234,13 @@ class ClaudeChannel(Channel):
         response: Json = {"subtype": "error", "error": "The bridge does not support this request."}
         if request.get("subtype") == "can_use_tool":
             response = {"subtype": "success", "response": await self._decide_unless_overtaken(request)}
+        elif request.get("subtype") == "elicitation":
+            server, message = text_in(request.get("mcp_server_name")), text_in(request.get("message"))
+            content = await forms.filled_in(
+                self.events.owner, server, message, request.get("requested_schema")
+            )
+            verdict = {"action": "decline"} if content is None else {"action": "accept", "content": content}
+            response = {"subtype": "success", "response": verdict}
         self.write({"type": "control_response", "response": response | {"request_id": request_id}})
 
     async def _decide_unless_overtaken(self, request: Json) -> Json:
@@ -192,14 +248,15 @@ class ClaudeChannel(Channel):
         if text_in(request.get("tool_use_id")) in self._overtaken:
             return {"behavior": "deny", "message": OVERTAKEN}
         heard = set(self._unanswered)
-        decision = await self._decide(text_in(request.get("tool_name")), object_in(request.get("input")))
+        decision = await self._decide(request)
         if decision["behavior"] == "deny" and self._unanswered.keys() - heard:
             self._overtaken |= self._calls
         return decision
 
-    async def _decide(self, tool: str, arguments: Json) -> Json:
+    async def _decide(self, request: Json) -> Json:
         """Asks the owner. The CLI's suggestions for lasting rules are never taken up."""
-        owner, refusal = self.events.owner, REFUSED
+        tool, arguments = text_in(request.get("tool_name")), object_in(request.get("input"))
+        owner, refusal = self.owner_for(request.get("agent_id")), REFUSED
         if tool == "AskUserQuestion":
             answers = await self._ask_each(list_in(arguments.get("questions")))
             arguments = arguments | {"answers": answers}
@@ -209,9 +266,11 @@ class ClaudeChannel(Channel):
                 text_in(arguments.get("plan"))
                 or "I have finished planning, and have no written plan to show."
             )
-            is_allowed = await owner.approves(f"{plan}\n\nShall I go ahead?")
+            is_allowed = self._plan_is_approved = await owner.approves(f"{plan}\n\nShall I go ahead?")
         else:
-            is_allowed = await owner.permits(self._permission(tool, arguments))
+            is_allowed = self._is_planned_edit(request) or await owner.permits(
+                self._permission_with_reason(request)
+            )
         return (
             {"behavior": "allow", "updatedInput": arguments}
             if is_allowed
@@ -224,12 +283,32 @@ class ClaudeChannel(Channel):
             text, labels = base.question_with_options(
                 text_in(question.get("question")), question.get("options")
             )
-            if question.get("multiSelect"):
-                text += "\nYou can name several."
-            if (answer := await self.events.owner.answers(text, labels)) is None:
+            answer = await self.events.owner.answers(text, labels, several=bool(question.get("multiSelect")))
+            if answer is None:
                 break
             answers[text_in(question.get("question"))] = answer
         return answers
+
+    def _is_planned_edit(self, request: Json) -> bool:
+        """Allows an ordinary edit once the plan is approved. A session that begins with a plan has no rule for that."""
+        path = text_in(object_in(request.get("input")).get("file_path"))
+        is_edit = request.get("tool_name") in WRITES and not _is_for_a_person(request)
+        return self._plan_is_approved and is_edit and self.place.is_free_to_edit([path] if path else [])
+
+    def _permission_with_reason(self, request: Json) -> Permission:
+        tool, arguments = text_in(request.get("tool_name")), object_in(request.get("input"))
+        # Our own rules for guarded files look like the owner's, but `always` may answer them.
+        is_our_rule = tool in WRITES and not self.place.is_free_to_edit([text_in(arguments.get("file_path"))])
+        is_personal = bool(request.get("requires_user_interaction")) or (
+            _is_for_a_person(request) and not is_our_rule
+        )
+        is_telling = is_personal or request.get("decision_reason_type") in (
+            "safetyCheck",
+            "classifier",
+            "hook",
+        )
+        reason = text_in(request.get("decision_reason")) if is_telling else ""
+        return self._permission(tool, arguments)._replace(reason=reason, needs_a_person=is_personal)
 
     def _permission(self, tool: str, arguments: Json) -> Permission:
         path = text_in(arguments.get("file_path") or arguments.get("notebook_path"))
@@ -261,18 +340,21 @@ class ClaudeCode(Cli):
         ended = await place.stream(*await channel.launch(prompt), f"{line}\n", channel.read)
         # It exits with 1 after a result that we can use, if that result ran into the output limit.
         if not channel.results or channel.error is not None or ended.status not in (0, 1):
-            raise channel.failure(ended) if prompt.session else base.failure(ended, channel.error or "")
+            raise channel.failure(ended)
 
     async def sessions(self, place: Workplace) -> list[Listed]:
         def read() -> list[Listed]:
-            found = _transcripts(place.folder).glob("*.jsonl")
-            newest = sorted(found, key=lambda path: path.stat().st_mtime, reverse=True)[: base.MOST_SESSIONS]
-            return base.listed((path.stem, title) for path in newest if (title := _title(path)))
+            written = {}
+            for path in (it for folder in _transcripts(place.folder) for it in folder.glob("*.jsonl")):
+                with contextlib.suppress(OSError):
+                    written[path] = path.stat().st_mtime
+            newest = sorted(written, key=written.__getitem__, reverse=True)[: base.MOST_SESSIONS]
+            return [it for path in newest if (it := _listed(path))]
 
         return await in_own_thread(read)
 
     def sessions_kept_elsewhere(self, folder: Path) -> list[Path]:
-        return [_transcripts(folder)]
+        return _transcripts(folder, exactly=True)
 
     def env_files(self) -> list[Path]:
         return [_config_folder() / ".env"]
@@ -287,11 +369,12 @@ CLI = ClaudeCode()
 
 def _owner_flags(place: Workplace) -> list[str]:
     """Returns the session's tools and rules. Two slashes start a whole path, and one starts at the project."""
+    edits_at_once = place.may_edit and not _begins_with_a_plan(place)  # Such a rule would beat plan mode.
     server = {"command": place.tool_server[0], "args": place.tool_server[1:], "alwaysLoad": True}
     allowed = [
         f"mcp__{base.SERVER}",
         f"Read(/{_literal(place.home.downloads)}/**)",
-        *["Edit(/**)"] * place.may_edit,
+        *["Edit(/**)"] * edits_at_once,
     ]
     paths = [*(f"{_literal(place.folder)}/**/{name}" for name in RUNS_LATER), *map(_literal, place.guarded())]
     guarded = [f"Edit(/{path}{below})" for path in paths for below in ("", "/**")]
@@ -349,28 +432,64 @@ def _config_folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
 
 
-def _transcripts(folder: Path) -> Path:
-    return _config_folder() / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(folder))
+def _transcripts(folder: Path, *, exactly: bool = False) -> list[Path]:
+    """Returns the folders of a project's sessions. A long name is cut and given a hash, so that is a guess."""
+    # JavaScript replaces each UTF-16 unit, and an emoji has two.
+    name = re.sub(
+        r"[^A-Za-z0-9]",
+        lambda it: "--" if ord(it[0]) > 0xFFFF else "-",
+        unicodedata.normalize("NFC", str(folder)),
+    )
+    if len(name) <= LONGEST_FOLDER_NAME:
+        return [_config_folder() / "projects" / name]
+    return [] if exactly else list(_config_folder().glob(f"projects/{name[:LONGEST_FOLDER_NAME]}-*"))
 
 
-def _default_model(place: Workplace) -> str:
-    named = [place.env.get("ANTHROPIC_MODEL")]
-    project = place.folder / ".claude"
+def _own_settings(place: Workplace) -> list[Json]:
+    """Returns the owner's files of settings, the strongest first."""
+    project, found = place.folder / ".claude", []
     for path in (
         project / "settings.local.json",
         project / "settings.json",
         _config_folder() / "settings.json",
     ):
         with contextlib.suppress(OSError):
-            named.append(text_in(json_object(path.read_bytes()).get("model")))
+            found.append(json_object(path.read_bytes()))
+    return found
+
+
+def _default_model(place: Workplace) -> str:
+    named = [place.env.get("ANTHROPIC_MODEL"), *(text_in(it.get("model")) for it in _own_settings(place))]
     return next(filter(None, named), "default")
 
 
-def _title(transcript: Path) -> str:
-    title = first_words = ""
+def _begins_with_a_plan(place: Workplace) -> bool:
+    modes = (
+        object_in(it.get("permissions")).get("defaultMode") for it in _own_settings(place) if place.has_tools
+    )
+    return (
+        base.value_of(place.settings.preset_args, "--permission-mode") or next(filter(None, modes), "")
+    ) == "plan"
+
+
+def _is_for_a_person(request: Json) -> bool:
+    return bool(request.get("matched_ask_rule")) or request.get("decision_reason_type") == "rule"
+
+
+def _ids(listed: object) -> set[str]:
+    return set(filter(None, map(text_in, list_in(listed))))
+
+
+def _listed(transcript: Path) -> Listed | None:
+    """Returns a session with the name that the owner has given it, on whichever line, or else with any title."""
+    name = title = first_words = ""
     with contextlib.suppress(OSError), transcript.open("rb") as lines:
-        for entry in map(json_object, islice(lines, LINES_READ)):
-            title = text_in(entry.get("customTitle") or entry.get("aiTitle") or entry.get("summary")) or title
+        wanted = (
+            line for number, line in enumerate(lines) if number < LINES_READ or b'"customTitle"' in line
+        )
+        for entry in map(json_object, wanted):
+            name = text_in(entry.get("customTitle")) or name
+            title = text_in(entry.get("aiTitle") or entry.get("summary")) or title
             if entry.get("type") == "user" and not (
                 first_words or entry.get("isMeta") or entry.get("isSidechain")
             ):
@@ -380,4 +499,5 @@ def _title(transcript: Path) -> str:
                     *(text_in(object_in(block).get("text")) for block in list_in(content)),
                 ]
                 first_words = next((text for text in texts if text and not text.startswith("<")), "")
-    return title or first_words
+    found = base.listed([(transcript.stem, name or title or first_words)])
+    return found[0]._replace(is_renamed=bool(name)) if found and found[0].title else None

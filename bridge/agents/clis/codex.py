@@ -15,16 +15,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bridge import __version__
+from bridge.agents import forms
 from bridge.agents.clis import base
 from bridge.agents.clis.base import Cli
-from bridge.agents.clis.channel import Launch, RpcChannel, RpcError
-from bridge.agents.events import Answer, Events, Prompt, StaleSession, Words
+from bridge.agents.clis.channel import Launch, RpcChannel, RpcError, Subagent
+from bridge.agents.events import Events, Prompt, ProviderRefused, StaleSession, UsageLimit, Words
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import json_object
-from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.basics.loose import Json, count_in, list_in, object_in, seconds_in, text_in
 from bridge.basics.waiting import Changes
 from bridge.programs.process import HostFailed
 
@@ -33,6 +34,9 @@ HELLO = {
     "capabilities": {"experimentalApi": True},
 }
 NOT_TOOLS = ("agentMessage", "userMessage", "reasoning", "plan", "contextCompaction", "hookPrompt")
+PROVIDERS_FAULTS = ("usageLimitExceeded", "rateLimitExceeded", "serverOverloaded", "unauthorized")
+NO_LOGIN = "the provider refuses its login. Run `codex login` on the computer"
+LOGIN_TRIES = 3
 HELD_BY_TERMINAL = "already has an active writer"
 EXEC = ("codex", "exec", "--json", "--skip-git-repo-check", "-c", 'approval_policy="never"')
 GUEST_CONFIG = (
@@ -67,13 +71,16 @@ class CodexChannel(RpcChannel):
         super().__init__(place, events)
         self._options, _ = _parse(place.settings.preset_args)
         self._guarded = _guarded(place)
-        self._words = Words()
+        self._words = Words(events)
         self._starting = asyncio.Lock()
         self._changes = Changes()
         self._turn: str | None = None  # while one is running
         self._ended: Json = {}  # the last turn that ended
         self._changed_paths: dict[str, list[str]] = {}  # by item, since the request for a patch names no path
         self._counted: object = None
+        self._awaited: set[str] = set()  # the turns that a prompt waits for
+        self._limit_ends_at: float | None = None
+        self._login_refusals = 0
 
     async def launch(self, prompt: Prompt) -> Launch:
         passed_on = {
@@ -103,7 +110,9 @@ class CodexChannel(RpcChannel):
             object_in,
             list_in((await self.call("thread/list", query | {"limit": base.MOST_SESSIONS})).get("data")),
         )
-        return base.listed((it.get("id"), text_in(it.get("name") or it.get("preview"))) for it in threads)
+        rows = {text_in(it.get("id")): it for it in threads}
+        found = base.listed((key, text_in(it.get("name") or it.get("preview"))) for key, it in rows.items())
+        return [it._replace(is_renamed=bool(rows[it.id].get("name"))) for it in found]
 
     async def open_session(self, prompt: Prompt) -> None:
         await self.shake_hands()
@@ -143,11 +152,21 @@ class CodexChannel(RpcChannel):
         message = {"threadId": self.session, "input": [{"type": "text", "text": prompt.text}, *images]}
         async with self._starting:
             turn = await self._join(message) or await self._start(message)
+        self._awaited.add(turn)
         await self._changes.until(lambda: self._turn != turn)
-        if self._ended.get("status") == "failed":
-            raise HostFailed(
-                "it reported an error", text_in(object_in(self._ended.get("error")).get("message"))
-            )
+        if failure := self._failure():
+            raise failure
+
+    def _failure(self) -> HostFailed | None:
+        """Returns what went wrong with the last turn. One that was broken off has failed too."""
+        error, status = object_in(self._ended.get("error")), self._ended.get("status")
+        if status == "completed":
+            return None
+        words = text_in(error.get("message")) or "The CLI broke the turn off."
+        if error.get("codexErrorInfo") == "usageLimitExceeded" and self._limit_ends_at:
+            return UsageLimit(self._limit_ends_at, words)
+        kind = ProviderRefused if error.get("codexErrorInfo") in PROVIDERS_FAULTS else HostFailed
+        return kind("it reported an error", words)
 
     async def _join(self, message: Json) -> str | None:
         """Adds the message to the running turn, and returns that turn. Returns None once there is none."""
@@ -173,36 +192,66 @@ class CodexChannel(RpcChannel):
     async def has_background_work(self) -> bool:
         return bool(
             self._turn
+            or self.subagents
             or (await self.call("thread/backgroundTerminals/list", {"threadId": self.session})).get("data")
         )
 
     def on_notification(self, method: str, params: Json) -> None:
-        item = object_in(params.get("item"))
+        item, thread = object_in(params.get("item")), text_in(params.get("threadId"))
+        if method.startswith("item/") and "outputDelta" not in method and item.get("type") != "userMessage":
+            self.events.active()
         if method == "serverRequest/resolved" and isinstance(
             request_id := params.get("requestId"), str | int
         ):
             self.drop_request(request_id)
+        elif method == "account/rateLimits/updated":
+            self._limit_ends_at = _limit_end(params.get("rateLimits"), "usedPercent", "resetsAt")
         elif method == "item/started" and item.get("type") not in NOT_TOOLS:
-            self._tool_started(item, is_ours=params.get("threadId") == self.session)
-        elif params.get("threadId") != self.session:
-            return  # It is about a subagent.
-        elif method == "item/completed" and item.get("type") in ("agentMessage", "plan"):
-            self._said(item)
-        elif method == "item/completed" and item.get("type") == "contextCompaction":
-            self.events.compacted()
-        elif method == "thread/tokenUsage/updated" and self._turn:
-            usage = object_in(params.get("tokenUsage"))
-            if usage.get("total") != self._counted:
-                self._counted, last = usage.get("total"), object_in(usage.get("last"))
-                self.events.used(Used.reported(last.get("inputTokens"), last.get("outputTokens")))
+            self._tool_started(item, is_ours=thread == self.session)
+        elif thread == self.session:
+            self._on_own_thread(method, params, item)
         elif method == "turn/started":
-            self._turn = text_in(object_in(params.get("turn")).get("id"))
+            self.subagents.setdefault(thread, Subagent("a part of its task", self.events.owner))
         elif method == "turn/completed":
-            self._turn, self._ended, answer = None, object_in(params.get("turn")), self._words.take()
-            self._changed_paths.clear()
-            if self._ended.get("status") == "completed":
-                self.events.answer(answer)
-            self._changes.announce()
+            self.subagents.pop(thread, None)
+
+    def _on_own_thread(self, method: str, params: Json, item: Json) -> None:
+        match method, item.get("type"):
+            case "item/completed", "agentMessage" | "plan":
+                self._said(item)
+            case "item/completed", "contextCompaction":
+                self.events.compacted()
+            case "item/completed", "userMessage":
+                self.events.accepted()
+            case "error", _ if params.get("willRetry"):
+                self._retrying(object_in(params.get("error")))
+            case "thread/tokenUsage/updated", _ if self._turn:
+                usage = object_in(params.get("tokenUsage"))
+                if usage.get("total") != self._counted:
+                    self._counted, last = usage.get("total"), object_in(usage.get("last"))
+                    self.events.used(Used.reported(last.get("inputTokens"), last.get("outputTokens")))
+            case "turn/started", _:
+                self._turn, self._login_refusals = text_in(object_in(params.get("turn")).get("id")), 0
+            case "turn/completed", _:
+                self._turn, self._ended, answer = None, object_in(params.get("turn")), self._words.take()
+                self._changed_paths.clear()
+                if not (failure := self._failure()):
+                    self.events.answer(answer)
+                elif not self._starting.locked() and text_in(self._ended.get("id")) not in self._awaited:
+                    self.events.failed(failure)
+                self._awaited.clear()
+                self._changes.announce()
+
+    def _retrying(self, error: Json) -> None:
+        info = error.get("codexErrorInfo")
+        status = next(
+            (count_in(object_in(it).get("httpStatusCode")) for it in object_in(info).values()), None
+        )
+        self._login_refusals += status == 401 or info == "unauthorized"
+        if self._login_refusals >= LOGIN_TRIES:
+            raise ProviderRefused(NO_LOGIN)
+        words = " ".join(text_in(it) for it in (info, error.get("message"), error.get("additionalDetails")))
+        self.events.retrying(base.trouble(status, words))
 
     def _tool_started(self, item: Json, is_ours: bool) -> None:
         changes = [object_in(change) for change in list_in(item.get("changes"))]
@@ -227,10 +276,12 @@ class CodexChannel(RpcChannel):
         if item.get("delivery") != "async":
             self._words.tool_call()  # Codex reports no item for some calls, so any earlier message was not final.
             self._words.add(text)
+            if item.get("phase") in ("partial_answer", "final_answer"):
+                self.events.answer(self._words.take())
         elif questions := list_in(item.get("questions")):  # The turn goes on, and the answer will steer it.
             self.serve(("question", text_in(item.get("id"))), self._relay(text, questions))
         else:
-            self.events.answer(Answer(text))
+            self.events.answer(text)
 
     async def _relay(self, preface: str, questions: list[object]) -> None:
         for question in map(object_in, questions):
@@ -249,7 +300,12 @@ class CodexChannel(RpcChannel):
 
     async def on_request(self, method: str, params: Json) -> Json | None:
         """Asks the owner. Only `accept` and `decline` are ever sent, since the others change Codex's own rules."""
-        owner, folder = self.events.owner, self.folder_unless_project(text_in(params.get("cwd")))
+        if params.get("threadId") == self.session:
+            self._words.tool_call()
+        owner, folder = (
+            self.owner_for(params.get("threadId")),
+            self.folder_unless_project(text_in(params.get("cwd"))),
+        )
         match method:
             case "item/commandExecution/requestApproval":
                 more = _spelled(params, "additionalPermissions", "networkApprovalContext")
@@ -269,10 +325,14 @@ class CodexChannel(RpcChannel):
                     "permissions": params.get("permissions") if await owner.permits(permission) else {},
                     "scope": "turn",
                 }
+            case "mcpServer/elicitation/request" if not _is_approval(params):
+                server, message = text_in(params.get("serverName")), text_in(params.get("message"))
+                content = await forms.filled_in(owner, server, message, params.get("requestedSchema"))
+                return {"action": "decline"} if content is None else {"action": "accept", "content": content}
             case "mcpServer/elicitation/request":
                 tool = f"MCP server {text_in(params.get('serverName'))}"
                 is_allowed = await owner.permits(
-                    Permission("use", tool, _spelled(params, "message", "url", "_meta"))
+                    Permission("use", tool, _spelled(params, "message", "_meta"))
                 )
                 return {"action": "accept", "content": {}} if is_allowed else {"action": "decline"}
             case "item/tool/requestUserInput":
@@ -296,7 +356,7 @@ class _Stream:
 
     def __init__(self, events: Events) -> None:
         self._events = events
-        self.words = Words()
+        self.words = Words(events)
         self.session: str | None = None
         self.has_events = False
         self.error: str | None = None
@@ -313,7 +373,11 @@ class _Stream:
             case "item.started" | "item.completed" if item.get("type") not in EXEC_NOT_TOOLS:
                 self.words.tool_call()
                 self._events.tool(base.step(text_in(item.get("type")), item))
-            case "turn.failed":  # An `error` event alone may be only a retry.
+            case "turn.started":
+                self._events.accepted()
+            case "error":  # This alone may be only a retry.
+                self._events.retrying(base.trouble(None, text_in(event.get("message"))))
+            case "turn.failed":
                 self.error = text_in(object_in(event.get("error")).get("message"))
 
 
@@ -357,6 +421,8 @@ class Codex(Cli):
         outputs = [line for line in transcript if place.has_tools and b"call_output" in line]
         if outputs:
             events.tool("")
+        if stream.error and "usage limit" in stream.error and (ends_at := _limit_in(transcript)):
+            raise UsageLimit(ends_at, stream.error)
         if ended.status or stream.error is not None or not stream.has_events:
             raise base.failure(ended, stream.error or "")
         if any(map(_SANDBOXED.search, outputs)):
@@ -423,7 +489,10 @@ def _session_config(place: Workplace, owners: Json) -> Json:
     if options.sandbox == "danger-full-access":
         return config | {"sandbox_mode": options.sandbox}
     access = {":root": "read"} | {str(place.folder / folder): "write" for folder in options.add_dir}
-    if options.sandbox == "workspace-write" or (place.may_edit and not options.sandbox):
+    is_read_only = (
+        owners.get("sandbox_mode") == "read-only" or owners.get("default_permissions") == ":read-only"
+    )
+    if options.sandbox == "workspace-write" or (place.may_edit and not (options.sandbox or is_read_only)):
         # Our profile replaces the owner's `workspace-write`, so what they have set for that goes into it.
         theirs = object_in(owners.get("sandbox_workspace_write"))
         temporary = {":slash_tmp": "exclude_slash_tmp", ":tmpdir": "exclude_tmpdir_env_var"}
@@ -447,6 +516,9 @@ def _owner_flags(place: Workplace) -> list[str]:
     arguments, owners = place.settings.preset_args, _owners_config()
     for entry in _parse(arguments)[0].config:
         with contextlib.suppress(ValueError):
+            key, _, value = entry.partition("=")
+            if key == "sandbox_mode":
+                owners[key] = value.strip("\"'")
             given = object_in(tomllib.loads(entry).get("sandbox_workspace_write"))
             owners["sandbox_workspace_write"] = object_in(owners.get("sandbox_workspace_write")) | given
     config = _session_config(place, owners)
@@ -529,6 +601,26 @@ def _toml(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{_toml(key)}={_toml(entry)}" for key, entry in value.items()) + "}"
     return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _limit_end(limits: object, used: str, resets: str) -> float | None:
+    """Returns when the last of the windows that are used up ends. The events and the transcript spell it apart."""
+    windows = (object_in(object_in(limits).get(name)) for name in ("primary", "secondary"))
+    ends = (seconds_in(it.get(resets)) for it in windows if (seconds_in(it.get(used)) or 0) >= 100)
+    return max(filter(None, ends), default=None)
+
+
+def _limit_in(transcript: list[bytes]) -> float | None:
+    counts = [
+        object_in(json_object(line).get("payload")) for line in transcript if b'"token_count"' in line[:200]
+    ]
+    return _limit_end(counts[-1].get("rate_limits"), "used_percent", "resets_at") if counts else None
+
+
+def _is_approval(params: Json) -> bool:
+    """Returns whether a form has no fields, which is how Codex asks about an MCP server's tool."""
+    schema = params.get("requestedSchema")
+    return isinstance(schema, dict) and not schema.get("properties")
 
 
 def _unwrapped(command: str) -> str:

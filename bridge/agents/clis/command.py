@@ -1,7 +1,7 @@
 """CLAW_ANSWER_CMD: the prompt is its input, and its output is the answer."""
 
 from bridge.agents.clis.base import Cli
-from bridge.agents.events import ANSWER_LIMIT, Answer, Events, Prompt
+from bridge.agents.events import ANSWER_LIMIT, Events, Prompt
 from bridge.agents.workplace import Workplace
 from bridge.config.settings import Settings
 
@@ -19,7 +19,7 @@ class AnswerCommand(Cli):
         ended = await place.run(place.settings.answer_cmd, stdin=prompt.text, limit=ANSWER_LIMIT)
         if ended.status:
             raise ended.failure("" if ended.stderr.strip() else ended.stdout)
-        events.answer(Answer(ended.stdout))
+        events.answer(ended.stdout)
 
 
 CLI = AnswerCommand()

@@ -9,7 +9,7 @@ from pathlib import Path
 from bridge.agents.clis import base
 from bridge.agents.clis.acp import AcpChannel, ToolCall
 from bridge.agents.clis.base import Cli
-from bridge.agents.clis.channel import Launch
+from bridge.agents.clis.channel import Launch, RpcError
 from bridge.agents.events import Events, Prompt, StaleSession, Words
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
@@ -66,6 +66,11 @@ class OpencodeChannel(AcpChannel):
             self._session_cost = total
         super().on_notification(method, params)
 
+    def failure_of(self, error: RpcError) -> HostFailed:
+        if "APIError" in error.detail:  # It stores a message before it calls the provider.
+            self.events.accepted()
+        return error
+
     def count(self, usage: Json) -> None:
         read = (
             count_in(usage.get(key)) or 0 for key in ("inputTokens", "cachedReadTokens", "cachedWriteTokens")
@@ -91,11 +96,12 @@ class OpencodeChannel(AcpChannel):
             return Permission("write" if call.kind == "edit" else "read", call.name, self.real_paths([path]))
         return Permission("use", call.name, base.as_json(arguments))
 
-    def needs_no_question(self, call: ToolCall) -> bool:
+    async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
         """Allows our agent's ordinary edits. They are checked here, since its own patterns cannot follow a link."""
         patched = [path.strip() for path in _PATCHED_FILE.findall(text_in(call.arguments.get("patchText")))]
         is_edit = call.has_started and call.name in ("edit", "write", "apply_patch")
-        return self._agent == AGENT and is_edit and self.place.is_free_to_edit([*call.files, *patched])
+        is_free = self._agent == AGENT and is_edit and self.place.is_free_to_edit([*call.files, *patched])
+        return is_free or await super().is_allowed(call, permission)
 
 
 class _Stream:
@@ -103,7 +109,7 @@ class _Stream:
 
     def __init__(self, events: Events) -> None:
         self._events = events
-        self.words = Words()
+        self.words = Words(events)
         self.finish = ""  # why the last step ended
         self.error = ""
 
@@ -114,6 +120,7 @@ class _Stream:
                 if self.finish != "length":
                     self.words.tool_call()
                 self.finish = ""
+                self._events.accepted()
                 if session := base.session_id(event.get("sessionID")):
                     self._events.session(session)
             case "text":

@@ -181,9 +181,9 @@ class Messages:
     async def _send_parts(self, request: Send, job: Job, chat: Chat, sent: list[str]) -> None:
         """Sends the parts not yet sent. Their ids follow from the claim, so a restart goes on where it stopped."""
         room = max(splitting.LIMIT // 4, splitting.LIMIT - MENTION_ROOM * len(request.mentions))
-        parts = await _off_the_loop(partial(splitting.split, spoken_part(request.text), room), request) or [
-            ""
-        ]
+        project = None if request.at else request.project  # A reminder is no part of the work that set it.
+        text = self._history.projects.heading(chat.id, project) + spoken_part(request.text)
+        parts = await _off_the_loop(partial(splitting.split, text, room), request) or [""]
         ids = [message_id(job.claim.id, n) for n in range(len(parts))]
         sent += (part_id for part_id in ids if self._history.we_sent(part_id))
         if sent == ids:
@@ -200,6 +200,7 @@ class Messages:
                 pieces,
                 files if part_id == ids[-1] else (),
                 self._quoted(request, job, chat) if part_id == ids[0] else None,
+                project=project,
                 answers_turn=job.turn.id if job.turn and not request.at else None,
                 alongside=partial(self._turns.move_in_commit, job.turn.id, Move.REPLY_SENT)
                 if job.turn

@@ -36,16 +36,14 @@ class Asking:
 
     async def ask(self, request: Ask, job: Job) -> Receipt:
         form = Form(tuple(request.choices), request.free_text)
-        return done({"answer": await self._answer(job, request.text, form, request.timeout)})
+        return done({"answer": await self.answer(job, request.text, form, request.timeout)})
 
     async def confirm(self, job: Job, wording: Callable[[], Awaitable[str]]) -> None:
         """Fails the job unless the owner says yes. The question is worded once, and a restart keeps those words."""
         self._require_room(job)
         asked = self._questions.get(job.claim.id)
         if (
-            await self._answer(
-                job, asked.question.text if asked else await wording(), Form(), CONFIRM_SECONDS
-            )
+            await self.answer(job, asked.question.text if asked else await wording(), Form(), CONFIRM_SECONDS)
             != "yes"
         ):
             raise Failure("denied", "The owner said no. Do not ask again unless they bring it up.")
@@ -57,14 +55,13 @@ class Asking:
                 f"{MOST_WAITING:,} questions already wait for the owner, which is the limit. Withdraw some.",
             )
 
-    async def _answer(self, job: Job, text: str, form: Form, timeout: float) -> str:
+    async def answer(self, job: Job, text: str, form: Form, timeout: float) -> str:
         """Returns the owner's answer, or fails the job. Its receipt is `pending_answer` meanwhile."""
         claim = job.claim
         self._require_room(job)
         await self._disk.write(claim.sync)
-        await self._asker.add(
-            Question(claim.id, text, form, timeout, from_run=job.run_in == self._owner_chat)
-        )
+        from_run = job.request.run_in == self._owner_chat
+        await self._asker.add(Question(claim.id, text, form, timeout, from_run, job.request.project))
         job.leave_queue()
         pending = partial(claim.write_receipt, Receipt(status="pending_answer"))
         asked = await self._asker.result(claim.id, on_shown=partial(self._disk.write, pending))

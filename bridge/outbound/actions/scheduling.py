@@ -12,12 +12,14 @@ from bridge.config.live import LiveSettings
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Receipt, done, invalid
 from bridge.formats.request import Request
-from bridge.formats.requests import CancelScheduled, ListScheduled, MakeSchedule, Send
+from bridge.formats.requests import CancelScheduled, ListScheduled, MakeSchedule, Retry, Send
 from bridge.outbound.actions.questions import Asking
 from bridge.outbound.job import Handler, Job, read_request
 from bridge.outbound.outbox import ParkedFiles
-from bridge.rules.showing import LATEST
+from bridge.rules.answers import Form
+from bridge.rules.showing import LATEST, time_in_words
 from bridge.store.disk import Disk
+from bridge.store.projects import Projects, name_of
 from bridge.store.schedules import MOST_SCHEDULES, Schedule, Schedules
 
 
@@ -28,6 +30,7 @@ class Entry(NamedTuple):
     kind: Literal["schedule", "reminder"]
     text: str
     next: float
+    project: str | None = None
 
 
 class Scheduling:
@@ -38,6 +41,7 @@ class Scheduling:
         outbox: Path,
         settings: LiveSettings,
         schedules: Schedules,
+        projects: Projects,
         parked: ParkedFiles,
         asking: Asking,
         clock: Clock,
@@ -46,12 +50,14 @@ class Scheduling:
         self._outbox = outbox
         self._settings = settings
         self._schedules = schedules
+        self._projects = projects
         self._parked = parked
         self._asking = asking
         self._clock = clock
         self._disk = disk
         self.handlers: dict[type[Request], Handler] = {
             MakeSchedule: self.schedule,
+            Retry: self.retry,
             ListScheduled: self.list_scheduled,
             CancelScheduled: self.cancel_scheduled,
         }
@@ -59,16 +65,48 @@ class Scheduling:
     async def schedule(self, request: MakeSchedule, job: Job) -> Receipt:
         async def wording() -> str:
             self._require_room(job)
-            return await in_own_thread(partial(self._question, request))
+            project = request.project or self._projects.current
+            await self._disk.write(
+                partial(job.claim.note, "project", project)
+            )  # It runs where the question said.
+            return await in_own_thread(
+                partial(self._question, request, f" in {name_of(project)}" if project else "")
+            )
 
         await self._asking.confirm(job, wording)
         self._require_room(job)
         schedule = Schedule(
             job.claim.id, request.text, request.cron, request.at, through=self._clock.server()
         )
-        schedule = schedule.with_due(self._settings.now.timezone)
+        return await self._add(schedule._replace(project=job.claim.journal.get("project")))
+
+    async def retry(self, request: Retry, job: Job) -> Receipt:
+        """Asks until that time. Whatever comes of it the turns stay in `failed/`, so going without is no failure."""
+        question = f"Shall I go on then, on {time_in_words(request.at, self._settings.now.timezone)}?"
+        with contextlib.suppress(Failure):
+            if (
+                await self._asking.answer(
+                    job, question, Form(gives_way=True), request.at - self._clock.server()
+                )
+                == "yes"
+            ):
+                schedule = Schedule(
+                    job.claim.id, "Go on with the failed work.", None, request.at, self._clock.server()
+                )
+                return await self._add(
+                    schedule._replace(project=request.project, retries=" ".join(request.turns))
+                )
+        return done({"id": None, "next": None})
+
+    async def _add(self, schedule: Schedule) -> Receipt:
+        schedule = schedule._replace(project=schedule.project or self._projects.current).with_due(
+            self._settings.now.timezone
+        )
         await self._disk.commit(partial(self._schedules.add, schedule))
         return done({"id": schedule.id, "next": schedule.due and timestamp(schedule.due)})
+
+    def end_retries(self, project: str | None) -> None:
+        self._schedules.end_retries(project)
 
     def _require_room(self, job: Job) -> None:
         if self._schedules.count_except(job.claim.id) >= MOST_SCHEDULES:
@@ -82,7 +120,7 @@ class Scheduling:
     async def cancel_scheduled(self, request: CancelScheduled, job: Job) -> Receipt:
         if not await self.cancel(request.id):
             raise invalid(
-                f"Nothing is scheduled under the id {shown(request.id)}. list_scheduled shows the ids."
+                f"Nothing waits under the id {shown(request.id)}: it may have run. list_scheduled shows the ids."
             )
         return done({"id": request.id})
 
@@ -91,7 +129,7 @@ class Scheduling:
         entries = await in_own_thread(partial(self._reminders, list(self._parked.names)))
         for stored in self._schedules.active():
             if due := stored.due or stored.with_due(self._settings.now.timezone).due:
-                entries.append(Entry(stored.id, "schedule", stored.text, due))
+                entries.append(Entry(stored.id, "schedule", stored.text, due, stored.project))
         return sorted(entries, key=lambda entry: entry.next)
 
     async def cancel(self, entry_id: str) -> bool:
@@ -101,7 +139,7 @@ class Scheduling:
             return True
         return await self._disk.commit(partial(self._schedules.end, entry_id, self._clock.server()))
 
-    def _question(self, request: MakeSchedule) -> str:
+    def _question(self, request: MakeSchedule, where: str) -> str:
         """Checks the request's times, and words the question about them."""
         from bridge.rules import cron  # A bridge with no schedule does not load cronsim.
 
@@ -113,13 +151,13 @@ class Scheduling:
                 raise invalid(f'"at" is in the past. It is now {timestamp(now)}.')
             if request.at > LATEST:
                 raise invalid(f'"at" is too far ahead. It is now {timestamp(now)}.')
-            return cron.question_for_once(request.text, request.at, zone)
+            return cron.question_for_once(request.text, request.at, zone, where)
         if not (request.cron and cron.next_after(request.cron, now, zone)):
             raise invalid(
                 f'"cron" cannot be {shown(request.cron)}. Give the minute, hour, day, month and weekday of '
                 'times that exist, as in "0 8 * * 1-5".'
             )
-        return cron.question_for(request.text, request.cron, now, zone)
+        return cron.question_for(request.text, request.cron, now, zone, where)
 
     def _reminders(self, names: list[str]) -> list[Entry]:
         entries = []

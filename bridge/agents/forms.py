@@ -1,0 +1,119 @@
+"""An MCP server's form, as one question for each field."""
+
+import contextlib
+import math
+from typing import NamedTuple
+
+from bridge.agents.permissions import Owner
+from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.basics.text import one_line
+from bridge.rules.answers import Form, answer_in
+from bridge.rules.showing import code_block, in_quotes
+
+MOST_FIELDS = 20
+TRIES = 3
+SKIP = ("skip", "跳过")
+HINTS = {
+    "string": "",
+    "number": " Give a number.",
+    "integer": " Give a whole number.",
+    "boolean": " Say yes or no.",
+}
+
+
+class Field(NamedTuple):
+    """One thing that a form asks for. `choices` gives each choice's value, by its label."""
+
+    name: str
+    schema: Json
+    choices: dict[str, object]
+    is_required: bool
+
+    @property
+    def kind(self) -> str:
+        return text_in(self.schema.get("type"))
+
+    @property
+    def question(self) -> str:
+        label = in_quotes(text_in(self.schema.get("title")) or self.name)
+        about = text_in(self.schema.get("description"))
+        hint = ("" if self.choices else HINTS[self.kind]) + ("" if self.is_required else " Or say skip.")
+        return f"What shall {label} be?{f' {in_quotes(about, 300)}' if about else ''}{hint}"
+
+    def value_of(self, answer: str) -> object:
+        """Returns the value that an answer gives, or None if it does not fit."""
+        if self.choices:
+            labels = answer_in(answer, Form(tuple(self.choices), several=self.kind == "array"))
+            if self.kind != "array" or labels is None:
+                return self.choices.get(labels or "")
+            return [value for label, value in self.choices.items() if f", {label}, " in f", {labels}, "]
+        if self.kind == "boolean":
+            return {"yes": True, "no": False}.get(answer_in(answer, Form()) or "")
+        if self.kind == "string":
+            return answer if self._within(len(answer), "minLength", "maxLength") else None
+        with contextlib.suppress(ValueError, OverflowError):
+            number = (int if self.kind == "integer" else float)(answer.rstrip(".。"))
+            return number if math.isfinite(number) and self._within(number, "minimum", "maximum") else None
+        return None
+
+    def _within(self, amount: float, *keys: str) -> bool:
+        least, most = (
+            bound if isinstance(bound := self.schema.get(key), int | float) else None for key in keys
+        )
+        return (least is None or least <= amount) and (most is None or amount <= most)
+
+
+async def filled_in(owner: Owner, server: str, message: str, schema: object) -> Json | None:
+    """Returns the form's content, or None to decline it. A form that a phone cannot fill in is declined."""
+    opening = f"The MCP server {in_quotes(server)} asks:\n{code_block(message[:2000])}"
+    if (fields := _fields(schema)) is None:
+        await owner.tell(
+            f"{opening}\nI declined that, since it cannot be answered in a chat. Try it in a terminal."
+        )
+        return None
+    if not fields:
+        return {} if await owner.approves(opening) else None
+    content: Json = {}
+    for number, field in enumerate(fields):
+        preface = "" if number else f"{opening}\n"
+        for _ in range(TRIES):
+            answer = await owner.answers(
+                preface + field.question, list(field.choices), several=field.kind == "array"
+            )
+            if answer is None:
+                return None
+            if not field.is_required and answer.casefold().strip(" .!。") in SKIP:
+                break
+            if (value := field.value_of(answer)) is not None:
+                content[field.name] = value
+                break
+            preface = "That does not fit. "
+        else:
+            await owner.tell("That did not fit either, so I declined the form.")
+            return None
+    return content
+
+
+def _fields(schema: object) -> list[Field] | None:
+    """Returns the fields, or None unless each is text, a number, a switch or a choice."""
+    if not isinstance(schema, dict):
+        return None
+    fields = [
+        Field(name, object_in(it), _choices(object_in(it)), name in list_in(schema.get("required")))
+        for name, it in object_in(schema.get("properties")).items()
+    ]
+    return (
+        fields
+        if len(fields) <= MOST_FIELDS and all(it.choices or it.kind in HINTS for it in fields)
+        else None
+    )
+
+
+def _choices(schema: Json) -> dict[str, object]:
+    """Reads the three ways in which MCP lists a field's choices."""
+    listed = object_in(schema.get("items")) if schema.get("type") == "array" else schema
+    values, names = list_in(listed.get("enum")), list_in(listed.get("enumNames"))
+    pairs = list(zip(names if len(names) == len(values) else values, values, strict=True))
+    for option in map(object_in, list_in(listed.get("oneOf") or listed.get("anyOf"))):
+        pairs.append((option.get("title") or option.get("const"), option.get("const")))
+    return {one_line(str(label)): value for label, value in pairs if value is not None}
