@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge import client
+from bridge.outbound.asker import STILL_OPEN
 from bridge.sandbox.server import Sandbox
 from bridge.turns import outcomes
 from tests.rig import Rig, text_of, until
@@ -200,7 +201,10 @@ class Soak:
             over_budget=len(refused),
             lost=sum(not (shown[label] or kept[label]) for label in self.lines),
             repeated=sum(shown[label] > 1 for label in self.lines),
-            shown_twice=sum(len(self.showings(question)) > 1 for question in self.questions),
+            shown_twice=sum(
+                sum(not text_of(it).startswith(STILL_OPEN) for it in self.showings(question)) > 1
+                for question in self.questions
+            ),
             wrongly_settled=sum(map(is_wrongly_settled, self.questions)),
             fired_twice=max(0, sum(it.message_id.startswith("scheduled") for it in fates) - len(self.jobs()))
             + sum(shown[label] > 1 for label in self.jobs()),

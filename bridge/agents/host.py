@@ -168,7 +168,9 @@ class Host:
             if is_busy or channel.last_heard > looked_at:
                 is_busy = await self.is_busy()
                 looked_at = time.monotonic()
-                if channel.is_ready:
+                if (
+                    channel.is_ready and not self._sends
+                ):  # A turn that is being cut short is no background work.
                     self._events.background(is_busy)
             left = (
                 max(quiet_since, channel.last_heard) + channel.place.settings.preset_idle - time.monotonic()

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import sqlite3
 from collections import Counter
 
 import pytest
@@ -271,6 +272,82 @@ def test_a_run_is_answered_once_or_kept_as_failed(rig, at_every_step):
     answers = [int(text.removeprefix("> word")) for text in rig.said() if text.startswith("> word")]
     kept = [said.index(turn["messages"][0]["id"]) + 1 for turn in rig.turns(rig.home.failed_turns)]
     assert sorted(answers + kept) == list(range(1, len(said) + 1))
+
+
+FAILS_AT_FIRST = """
+word, runs = sys.stdin.read().split()[-1], pathlib.Path({runs!r})
+is_first = word not in runs.read_text().split()
+print(word, file=runs.open("a"))
+sys.exit(is_first)
+"""
+
+
+def test_the_end_of_a_usage_limit_runs_its_turn_once(rig, at_every_step):
+    clock, runs, said = Clock(rig), rig.folder / "runs", []
+    host = rig.script(FAILS_AT_FIRST.format(runs=str(runs)))
+
+    runs.touch()
+
+    def prepare():
+        said.append(rig.tell(f"word{len(said)}"))
+        rig.expect(said[-1], State.FAILED)
+        turn = rig.turns(rig.home.failed_turns)[-1]["id"]
+        name = rig.drop({"action": "retry", "turns": [turn], "at": hour(len(said))})
+        rig.receipt(name, "pending_answer")
+        reply(rig, "yes")
+        rig.receipt(name, "done")
+
+    def begin(n):
+        clock.set(n)
+        return said[-1]
+
+    def is_over(message_id):
+        with contextlib.closing(sqlite3.connect(rig.home.database)) as sql:
+            waits = sql.execute("SELECT 1 FROM schedules WHERE text IS NOT NULL").fetchall()
+        return not (waits or rig.turns()) and rig.reason(message_id) in (State.SILENT, State.FAILED)
+
+    at_every_step(begin, is_over, prepare, clock.patch, answer_cmd=host, timezone="UTC")
+    counts = Counter(runs.read_text().split())
+    assert set(counts.values()) <= {1, 2}
+    for number, message_id in enumerate(said):  # One that a kill cut off as it began is kept as failed.
+        assert counts[f"word{number}"] == 2 or rig.reason(message_id) in (State.FAILED, State.ABANDONED)
+    assert counts["word0"] == 2
+
+
+def test_stop_abandons_a_failed_turn_and_never_loses_its_file(rig, at_every_step):
+    said = []
+
+    def prepare():
+        said.append(rig.tell("hello"))
+        rig.expect(said[-1], State.FAILED)
+
+    rounds = at_every_step(
+        lambda n: rig.tell("/stop"),
+        lambda _: rig.reason(said[-1]) is State.ABANDONED,
+        prepare,
+        answer_cmd="false",
+    )
+    assert len(rig.turns(rig.home.failed_turns)) == rounds
+
+
+def test_a_message_after_a_change_of_project_runs_there(rig, world, claude, at_every_step):
+    (site := rig.folder / "site").mkdir()
+    folders = [rig.home.work, site.resolve()]
+
+    def begin(n):
+        lines = [
+            world.message(world.direct, world.owner, it)
+            for it in (f"/project {folders[n % 2]}", f"do:where,{n}")
+        ]
+        world.push(*lines)
+        return lines[1]["payload"]["message_id"]
+
+    def is_over(message_id):
+        return rig.reason(message_id) in (State.ANSWERED, State.FAILED)
+
+    at_every_step(begin, is_over, preset="claude", projects=site)
+    places = claude.noted("where")
+    assert places and all(folder == str(folders[number % 2]) for number, folder in places)
 
 
 def test_a_short_soak(rig):

@@ -16,6 +16,7 @@ import pytest
 from bridge.rules.reasons import Reason
 from bridge.store import database
 from bridge.store.database import Database
+from bridge.store.projects import Projects
 from tests.rig import PATIENCE, texts, until
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -158,6 +159,18 @@ def test_a_home_from_every_release_still_opens(rig, world, release):
     assert (len(world.sent), rig.calls("/conversations", "POST"), rig.stop()) == (2, [], 0)
 
 
+@pytest.mark.parametrize("release", sorted(FIXTURES.glob("home-*")), ids=lambda path: path.name)
+def test_what_a_release_stored_gets_the_project_that_is_current_at_the_upgrade(tmp_path, release):
+    path = shutil.copytree(release / "home/.claw", tmp_path / ".claw") / "bridge.db"
+    direct = json.loads((release / "world.json").read_bytes())["direct"]
+    with closing(Database(path)) as database:
+        for project in ("shop", "site"):
+            Projects(database.sql, direct).begin_in(project)
+        turns = database.sql.execute("SELECT chat_id, project FROM turns").fetchall()
+        schedules = database.sql.execute("SELECT project FROM schedules").fetchall()
+    assert set(turns) == {(direct, "shop")} and schedules == [("shop",)] * (release.name != "home-1.0.0")
+
+
 KILL_AT_STATEMENT = """
 import os, signal, sqlite3
 from bridge.store.schema import MIGRATIONS
@@ -184,9 +197,12 @@ def test_a_migration_that_is_killed_at_any_step_loses_nothing(tmp_path):
     def content(path):
         with closing(sqlite3.connect(path)) as sql:
             messages = sql.execute("SELECT n, id, reason, text FROM messages").fetchall()
-            return messages, [
-                sql.execute(f"SELECT * FROM {name}").fetchall() for name in ("turns", "chats", "facts")
-            ]
+            turns = [row[:9] for row in sql.execute("SELECT * FROM turns")]  # the columns of version 1
+            return (
+                messages,
+                turns,
+                [sql.execute(f"SELECT * FROM {name}").fetchall() for name in ("chats", "facts")],
+            )
 
     def copy(name):
         return shutil.copytree(FIXTURES / "home-1.0.0/home/.claw", tmp_path / name) / "bridge.db"

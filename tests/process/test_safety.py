@@ -11,12 +11,10 @@ import tzdata
 
 from bridge.basics.clock import DAY
 from bridge.turns.states import State
-from tests.process.test_live import claude, command, is_alive
+from tests.process.fake_claude import command, is_alive
 from tests.process.test_questions import ending, heard, pose, reply
 from tests.process.test_schedules import Clock, agree
 from tests.rig import PATIENCE, PROGRAM, until
-
-__all__ = ["claude"]  # This is the fixture.
 
 SECRET = "dummy-0123456789abcdef"
 

@@ -48,9 +48,12 @@ class Clock:
         self.patch = SET_CLOCK.format(link=str(self._link))
         self.set(0)
 
+    def seconds(self, hours):
+        return START.timestamp() + hours * 3600
+
     def set(self, hours):
         draft = self._link.with_suffix(".new")
-        draft.symlink_to(str(START.timestamp() + hours * 3600))
+        draft.symlink_to(str(self.seconds(hours)))
         draft.rename(self._link)
 
 
@@ -236,9 +239,9 @@ def test_schedules_and_reminders_are_listed_and_cancelled(rig, clock):
     reminder = rig.drop({"chat_id": "owner", "text": "Tea.", "at": hour(0.5)})
     until(lambda: len(listed(rig)) == 3)
     assert listed(rig) == [
-        {"id": reminder, "kind": "reminder", "text": "Tea.", "next": hour(0.5)},
-        {"id": made["id"], "kind": "schedule", "text": "Check CI.", "next": hour(1)},
-        {"id": kept["id"], "kind": "schedule", "text": "Kept.", "next": hour(2)},
+        {"id": reminder, "kind": "reminder", "text": "Tea.", "next": hour(0.5), "project": None},
+        {"id": made["id"], "kind": "schedule", "text": "Check CI.", "next": hour(1), "project": None},
+        {"id": kept["id"], "kind": "schedule", "text": "Kept.", "next": hour(2), "project": None},
     ]
     for entry in (reminder, made["id"]):
         assert rig.ask(action="cancel_scheduled", id=entry)["status"] == "done"
@@ -249,6 +252,7 @@ def test_schedules_and_reminders_are_listed_and_cancelled(rig, clock):
     clock.set(2)
     until(lambda: not listed(rig))
     assert [texts(turn) for turn in rig.turns()] == [["Kept."]]
+    assert "it may have run" in rig.ask(action="cancel_scheduled", id=kept["id"])["error"]["message"]
 
 
 def test_a_reminder_at_the_end_of_the_calendar_does_not_spoil_the_list(rig):
@@ -276,7 +280,7 @@ def test_the_owner_lists_and_cancels_from_the_chat(rig):
     until(lambda: len(listed(rig)) == 2)
     assert command("/schedules").splitlines()[:2] == [
         "1. Mon 2090-05-01 07:30 UTC, reminder: Tea.",
-        "2. Mon 2090-05-01 08:00 UTC, schedule: Check CI.",
+        "2. Mon 2090-05-01 08:00 UTC, schedule in work: Check CI.",
     ]
     for mistake in ("/cancel", "/cancel 0", "/cancel 3"):
         assert "a number from the list" in command(mistake)

@@ -121,6 +121,7 @@ def test_a_session_of_the_first_release_belongs_to_the_workdir_and_no_other_fold
         sql.execute(
             "INSERT INTO facts VALUES (?, ?)", (f"session claude {world.direct}", json.dumps("old-session"))
         )
+    (rig.home.root / "other").mkdir()
     for workdir in ("work", "other", "work"):
         rig.start(preset="claude", preset_live="off", workdir=workdir)
         rig.expect(rig.tell("hello"), State.ANSWERED)

@@ -10,6 +10,7 @@ Each line of a transcript is an object with one of these keys:
 - `bridge` is what the bridge must write next. A reply must be equal to it, and a call may have more keys.
 - `cli` is what the CLI prints. The ids that the bridge chose for its calls are put in.
 - `mark` makes a file of this name in the project, as a command would. A scenario can wait for that.
+- `cue` waits until the scenario has made a file of this name in the project.
 - `exit` ends the process with this status, after printing the line's `stderr`, if it has one.
 
 In what the bridge must write, `…` stands for any text. `$PROJECT` and `$HOME` stand for those folders everywhere.

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import sys
+import time
 from pathlib import Path
 
 ANY = "…"
@@ -81,6 +82,9 @@ class Player:
                 self.say(line["cli"])
             elif "mark" in line:
                 Path(line["mark"]).touch()
+            elif "cue" in line:
+                while not Path(line["cue"]).exists():
+                    time.sleep(0.01)
             elif "exit" in line:
                 print(line.get("stderr", ""), file=sys.stderr)
                 sys.exit(line["exit"])

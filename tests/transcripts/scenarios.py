@@ -9,7 +9,7 @@ from typing import NamedTuple
 import psutil
 
 from bridge.turns.states import State
-from tests.process.test_questions import NO_PAUSE, reply
+from tests.process.test_questions import NO_PAUSE, open_question, reply
 from tests.real_hosts.clis import CLIS
 from tests.real_hosts.model import REJECTION, Rejection
 from tests.rig import until
@@ -34,6 +34,7 @@ class Chat:
         path.write_text(f'#!/bin/sh\nexec {words} "$@"\n')
         path.chmod(0o755)
         rig.env["PATH"] = f"{path.parent}{os.pathsep}{rig.env['PATH']}"
+        rig.env["CLAW_TIMEZONE"] = "Asia/Tokyo"
         rig.patch(f"{NO_PAUSE}\n{PATIENT}")
 
     def play(self, scenario):
@@ -66,11 +67,26 @@ class Chat:
     def wait_for_mark(self, name):
         self.until((self.rig.home.work / name).exists)
 
+    def cue(self, name):
+        (self.rig.home.work / name).touch()
 
-def answers(text):
+    def command(self, line):
+        before = len(self.rig.said())
+        self.rig.tell(line)
+        return self.said(before + 1)[before]
+
+    def answer_each(self, *pairs):
+        """Answers each question in turn, after checking that it has those words."""
+        for count, (words, answer) in enumerate(pairs, 1):
+            assert words in self.said(count)[count - 1]
+            self.until(lambda words=words: open_question(self.rig))
+            reply(self.rig, answer)
+
+
+def answers(*texts):
     def steps(chat):
         assert chat.fate(chat.tell("say hello")) is State.ANSWERED
-        assert chat.said(1) == [text]
+        assert chat.said(len(texts)) == list(texts)
 
     return steps
 
@@ -120,6 +136,75 @@ def resumed(chat):
     assert chat.said(2) == ["Noted.", "It was plum."]
 
 
+def retrying(cause):
+    def steps(chat):
+        order = chat.tell("say hello")
+        chat.wait_for_mark("retrying")
+        chat.until(lambda: f"trying again, since {cause}" in chat.command("/status"))
+        chat.cue("go on")
+        assert chat.fate(order) is State.ANSWERED
+        chat.until(lambda: chat.rig.said()[-1] == "Hello.")
+
+    return steps
+
+
+def limited(time):
+    def steps(chat):
+        assert chat.fate(chat.tell("say hello")) is State.FAILED
+        notice, question = chat.said(2)
+        assert "usage limit" in notice and time in notice and "None of the work was done" in notice
+        assert question.startswith("Shall I go on") and time in question
+
+    return steps
+
+
+def asks(*pairs):
+    """Returns the steps of a turn that asks these questions, and then says that it is done."""
+
+    def steps(chat):
+        order = chat.tell("say hello")
+        chat.answer_each(*pairs)
+        assert chat.fate(order) is State.ANSWERED
+        assert chat.said(len(pairs) + 1)[len(pairs) :] == ["Done."]
+
+    return steps
+
+
+def declines_form(chat):
+    assert chat.fate(chat.tell("say hello")) is State.ANSWERED
+    assert any("cannot be answered in a chat" in text for text in chat.said(2))
+
+
+def shows_plan(chat):
+    plans = chat.rig.folder / ".gemini/tmp/work/plans"
+    plans.mkdir(parents=True)
+    (plans / "plan.md").write_text("Paint it red.")
+    (plans.parent / "secret.md").write_text("Not a plan.")
+    asks(("Paint it red.", "yes"), ("May I use this tool?", "no"))(chat)
+    assert "Not a plan." not in str(chat.rig.said())
+
+
+def leaves_no_background(chat):
+    answers("Hello.")(chat)
+    assert "background" not in chat.command("/new")
+
+
+def loses_follow_up(chat):
+    assert chat.fate(chat.tell("say hello")) is State.ANSWERED
+    chat.said(1)
+    chat.cue("go on")
+    assert "could not report on its background work" in chat.said(2)[1]
+
+
+def explains_first(chat):
+    order = chat.tell("say hello")
+    explanation, question = chat.said(2)
+    assert explanation == "The cache is stale." and question.startswith("May I run this command?")
+    reply(chat.rig, "yes")
+    assert chat.fate(order) is State.ANSWERED
+    assert chat.said(3)[2:] == ["Done."]
+
+
 def recall(request):
     return "It was plum." if "Noted." in request else "I have forgotten."
 
@@ -144,6 +229,32 @@ SCENARIOS = {
     "failure": Scenario(fails(REJECTION, "/retry"), (Rejection(),)),
     "resume": Scenario(resumed, ("Noted.", recall)),
     "crash": Scenario(fails("out of memory", "/retry")),
+    "overload": Scenario(retrying("the provider is overloaded")),
+    "rate_limit": Scenario(retrying("the provider's rate limit is reached")),
+    "login": Scenario(fails("refuses its login", "on the computer")),
+    "usage_limit": Scenario(limited("Sun 2090-01-01 19:00")),
+    "limit_for_a_while": Scenario(limited("JST")),
+    "limit_with_no_end": Scenario(fails("quota", "/retry")),
+    "withdrawn": Scenario(answers("The safe way is to keep it.")),
+    "cut_stream": Scenario(answers("It is unbroken.")),
+    "parts": Scenario(answers("First part.", "Second part.")),
+    "aborted": Scenario(fails("broke the turn off", "/retry")),
+    "too_long": Scenario(fails("outgrown", "/retry")),
+    "form": Scenario(
+        asks(
+            ("Which release?", "2"),
+            ("a whole number", "many"),
+            ("does not fit", "3"),
+            ("Say yes or no", "skip"),
+        )
+    ),
+    "odd_form": Scenario(declines_form),
+    "several": Scenario(asks(("Which colours?", "1, 3"))),
+    "for_a_person": Scenario(asks(("May I run", "all"), ('Why it is asked: "Pushes need a look"', "no"))),
+    "plan": Scenario(shows_plan),
+    "ambient": Scenario(leaves_no_background),
+    "lost_follow_up": Scenario(loses_follow_up),
+    "explanation": Scenario(explains_first),
 }
 
 

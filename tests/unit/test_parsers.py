@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -113,3 +114,19 @@ def test_a_bad_request_names_the_fix(content, hint):
 def test_a_widgets_hidden_text_is_not_a_part_of_the_message():
     fragments = [{"kind": kind, "text": kind} for kind in ("widget", "text", "widget_action")]
     assert read(said(fragments)).event.message.text == "text"
+
+
+@pytest.mark.parametrize(
+    ("request_keys", "refusal"),
+    [
+        (
+            {"chat_id": "owner."},
+            '"chat_id" is "owner.", but it must be "owner" or a conversation id (cnv_…). For a',
+        ),
+        ({"remarks": "x"}, 'send has no key "remarks". Its keys are turn, '),
+        ({"replyto": "x"}, 'send has no key "replyto". Did you mean "reply_to"?'),
+    ],
+)
+def test_a_refusal_is_a_sentence_and_suggests_only_what_is_close(request_keys, refusal):
+    with pytest.raises(Failure, match=re.escape(refusal)):
+        parse(json.dumps(request_keys).encode())

@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections import Counter
 from pathlib import PurePath
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bridge.agents.commands import to_retry
 from bridge.agents.conversation import access_for
 from bridge.agents.permissions import RUNS_LATER, is_free_to_edit
 from bridge.basics.clock import DAY
@@ -26,7 +28,7 @@ from bridge.upkeep.retention import cutoffs
 OWN, OTHER, TURN = "cnv_own", "cnv_other", "0" * 26
 SPEAKING = {"send", "react", "typing"}
 FREE = {"ask", "withdraw", "history", "schedule", "list_scheduled", "cancel_scheduled", "list_conversations"}
-FREE |= {"list_friends", "get_conversation", "list_members"}
+FREE |= {"list_friends", "get_conversation", "list_members", "retry"}
 FREE |= {
     f"orchestrate.{it}"
     for it in ["list_agents", "get_agent", "list_groups", "get_group", "get_connect_code", "team", "stage"]
@@ -53,7 +55,7 @@ def test_whatever_a_model_passes_only_reading_and_its_own_chat_are_free(action, 
 @given(st.sampled_from(list(ACTIONS)), st.booleans(), st.sampled_from([OWN, OTHER]))
 def test_a_script_is_asked_about_only_if_it_says_so(action, ask_first, chat_id):
     request = ACTIONS[action](ask_first=ask_first, run_in=OWN, text="hi")
-    assert request.asks_first(chat_id) is (ask_first and action not in ("ask", "schedule"))
+    assert request.asks_first(chat_id) is (ask_first and action not in ("ask", "schedule", "retry"))
 
 
 def test_a_new_action_asks():
@@ -183,3 +185,19 @@ def test_an_edit_is_free_only_inside_the_project_and_away_from_what_runs_later(r
 def test_only_the_owners_own_words_in_their_own_chat_get_tools(chat_id, trusts):
     records = [TurnRecord(TURN, chat_id, 0, trust, 1, 1, "m") for trust in trusts]
     assert access_for(chat_id, records, OWN).has_tools is (chat_id == OWN and "guest" not in trusts)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([None, "shop", "site"]), st.sampled_from([None, "daily", "weekly"])))
+)
+def test_retry_never_leaves_its_project_or_runs_a_schedule_twice(failures):
+    failed = [
+        TurnRecord(f"{n:03}", OWN, 0, "owner", n, n, "m", project) for n, (project, _) in enumerate(failures)
+    ]
+    schedules = {record.id: schedule for record, (_, schedule) in zip(failed, failures, strict=True)}
+    again, replaced = to_retry(failed, schedules, "shop")
+    ran = [record.id for record in again]
+    assert sorted(ran + replaced) == [record.id for record in failed if record.project != "site"]
+    assert all(count == 1 for schedule, count in Counter(map(schedules.get, ran)).items() if schedule)
+    for old in replaced:
+        assert schedules[old] and any(new > old and schedules[new] == schedules[old] for new in ran)

@@ -189,3 +189,12 @@ def test_the_question_says_how_often(berlin, expression, asked, often):
 @pytest.mark.parametrize("expression", ["", "daily", "* * * *", "* * * * * *", "60 * * * *", "0 0 30 2 *"])
 def test_a_bad_expression_has_no_times(expression):
     assert cron.next_after(expression, utc("2030-05-01 12:00"), None) is None
+
+
+@pytest.mark.parametrize(
+    ("days", "first"), [("MON-SUN", "05-02"), ("sat-sun", "05-04"), ("6-0", "05-04"), ("SUN-MON", "05-05")]
+)
+def test_a_range_of_weekdays_may_end_on_sunday(days, first):
+    assert cron.next_after(f"0 8 * * {days}", utc("2030-05-01 12:00"), ZoneInfo("UTC")) == utc(
+        f"2030-{first} 08:00"
+    )

@@ -202,18 +202,18 @@ class _Stream:
         self._tools: dict[str, str] = {}
         self.words = Words(events)
         self.result: Json = {}
+        self.broken_off = ""
 
     def read(self, event: Json) -> None:
         match event.get("type"):
             case "init" if session := base.session_id(event.get("session_id")):
                 self._events.session(session)
             case "message" if event.get("role") == "assistant":
-                if event.get("reset") or object_in(event.get("_meta")).get("reset"):
-                    self.words.take()
                 self.words.add(text_in(event.get("content")))
-            case "error" if re.search(r"(?i)interrupted|retry", text_in(event.get("message"))):
-                self.words.take()  # The stream begins again.
-                self._events.retrying(base.trouble(None, text_in(event.get("message"))))
+            case "error" if event.get("severity") == "error" or "Loop detected" in text_in(
+                event.get("message")
+            ):
+                self.broken_off = text_in(event.get("message"))  # Its result will still say "success".
             case "tool_use":
                 self._tools[text_in(event.get("tool_id"))] = name = text_in(event.get("tool_name"))
                 self.words.tool_call()
@@ -255,8 +255,10 @@ class GeminiCli(Cli):
         ended = await place.stream(argv, env, prompt.text, stream.read)
         if ended.status and prompt.session and "Error resuming session" in ended.stderr:
             raise StaleSession
-        if ended.status or stream.result.get("status") != "success":
-            raise base.failure(ended, text_in(object_in(stream.result.get("error")).get("message")))
+        if ended.status or stream.broken_off or stream.result.get("status") != "success":
+            raise base.failure(
+                ended, text_in(object_in(stream.result.get("error")).get("message")) or stream.broken_off
+            )
         events.answer(stream.words.take())
 
     async def sessions(self, place: Workplace) -> list[Listed]:

@@ -82,7 +82,9 @@ class Scheduling:
 
     async def retry(self, request: Retry, job: Job) -> Receipt:
         """Asks until that time. Whatever comes of it the turns stay in `failed/`, so going without is no failure."""
-        question = f"Shall I go on then, on {time_in_words(request.at, self._settings.now.timezone)}?"
+        question = (
+            f"Shall I go on with the failed work on {time_in_words(request.at, self._settings.now.timezone)}?"
+        )
         with contextlib.suppress(Failure):
             if (
                 await self._asking.answer(

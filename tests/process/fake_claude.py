@@ -1,0 +1,158 @@
+"""A stand-in for Claude Code that does what each message tells it to."""
+
+import json
+
+import psutil
+
+from bridge.rules.reasons import Reason
+from bridge.turns.states import State
+from tests.process.test_hosts import fake_cli
+from tests.process.test_questions import NO_PAUSE, open_question, reply
+from tests.rig import until
+
+# It obeys the last `do:VERB,ARGUMENT,…` in a prompt, and keeps a diary of what it was given.
+CLAUDE = r"""
+import queue, re, threading
+if '--permission-prompt-tool' not in sys.argv:
+    sys.exit('only a live session is expected')
+session = sys.argv[sys.argv.index('--resume') + 1] if '--resume' in sys.argv else f'session-{os.getpid()}'
+prompts, verdicts = queue.Queue(), queue.Queue()
+
+def note(kind, value):
+    with open(DIARY, 'a') as diary:
+        diary.write(json.dumps([kind, value]) + '\n')
+
+def emit(kind, **rest):
+    print(json.dumps({'type': kind, 'session_id': session} | rest), flush=True)
+
+def listen():
+    for line in map(json.loads, sys.stdin):
+        if line['type'] == 'user':
+            note('prompt', line['message']['content'][0]['text'])
+            prompts.put(line)
+        elif line['type'] == 'control_response':
+            note('verdict', line['response']['response']['behavior'])
+            verdicts.put(line['response']['response'])
+    if not os.path.exists(DIARY + '.stubborn'):
+        os._exit(0)
+
+def request(tool, **arguments):
+    emit('control_request', request_id='r', request={'subtype': 'can_use_tool', 'tool_name': tool, 'input': arguments})
+
+def decided(tool, **arguments):
+    request(tool, **arguments)
+    return verdicts.get()
+
+def child(**options):
+    note('child', subprocess.Popen(['sleep', '200'], start_new_session=True, **options).pid)
+
+note('start', {'pid': os.getpid(), 'cwd': os.getcwd(), 'argv': sys.argv, 'turn': os.environ.get('CLAW_TURN')})
+threading.Thread(target=listen, daemon=True).start()
+while True:
+    taken = [prompts.get()]
+    verb, *words = re.findall(r'do:(\S+)', taken[0]['message']['content'][0]['text'])[-1].split(',')
+    emit('system', subtype='init')
+    result = {'result': ' '.join(words)}
+    if verb == 'run':
+        result['result'] = ' '.join(decided('Bash', command=word)['behavior'] for word in words)
+    elif verb == 'tool':
+        result['result'] = decided(words[0], file_path=words[1])['behavior']
+    elif verb == 'plan':
+        result['result'] = decided('ExitPlanMode', plan='Paint it red.')['behavior']
+    elif verb == 'choose':
+        asked = {'question': 'Which colour?', 'options': [{'label': word} for word in words]}
+        result['result'] = decided('AskUserQuestion', questions=[asked])['updatedInput']['answers']['Which colour?']
+    elif verb == 'regret':
+        request('Bash', command='regretted')
+        while not os.path.exists(DIARY + '.regret'): time.sleep(0.01)
+        emit('control_cancel_request', request_id='r')
+    elif verb == 'work':
+        emit('assistant', message={'content': [{'type': 'tool_use', 'name': 'Bash', 'input': {'command': words[0]}}]})
+        child(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        taken.append(prompts.get())
+    elif verb == 'detach':
+        child()
+    elif verb == 'job':
+        emit('system', subtype='task_started', task_id='t')
+    elif verb == 'junk':
+        os.write(1, b'warning\n\xff\xfe\n{"type": \n[1]\n{"type": "assistant", "message": 7}\n')
+        emit('news_from_a_later_release', subtype=[])
+    elif verb == 'die':
+        sys.exit('out of memory')
+    elif verb == 'hang':
+        time.sleep(200)
+    elif verb == 'where':
+        note('where', [int(words[0]), os.getcwd()])
+    elif verb == 'flaky':
+        is_mended = os.path.exists(DIARY + '.mended')
+        result = {'is_error': not is_mended, 'result': 'mended' if is_mended else 'No credit.'}
+        for end in [] if is_mended else words:
+            emit('rate_limit_event', rate_limit_info={'status': 'rejected', 'resetsAt': int(end)})
+    elif verb == 'busy':
+        while not os.path.exists(DIARY + '.rest'):
+            note('step', 1)
+            emit('assistant', message={'content': [{'type': 'tool_use', 'name': 'Read', 'input': {}}]})
+            time.sleep(0.02)
+    elif verb == 'retry':
+        while True:
+            emit('system', subtype='api_retry', attempt=1, error_status=529, error='overloaded')
+            time.sleep(0.05)
+    elif verb == 'logout':
+        result = {'is_error': True, 'result': 'Not logged in. Please run /login'}
+    usage = {'input_tokens': 70, 'output_tokens': 4}
+    emit('result', user_message_uuids=[line['uuid'] for line in taken], usage=usage, **result)
+    if verb == 'job':
+        while not os.path.exists(DIARY + '.job'): time.sleep(0.01)
+        emit('system', subtype='task_notification', task_id='t')
+        emit('system', subtype='compact_boundary')
+        emit('result', origin={'kind': 'task-notification'}, result='The job has ended.')
+"""
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Claude:
+    def __init__(self, rig):
+        self._rig, self._diary = rig, rig.folder / "diary"
+        self._diary.touch()
+        fake_cli(rig, "claude", f"DIARY = {str(self._diary)!r}\n{CLAUDE}")
+        rig.patch(NO_PAUSE)
+
+    def noted(self, kind):
+        lines = self._diary.read_text().split("\n")[:-1]
+        return [value for found, value in map(json.loads, lines) if found == kind]
+
+    def cue(self, name):
+        self._diary.with_suffix(f".{name}").touch()
+
+    def running(self):
+        return [start["pid"] for start in self.noted("start") if is_alive(start["pid"])]
+
+    def option(self, flag):
+        argv = self.noted("start")[-1]["argv"]
+        return argv[argv.index(flag) + 1] if flag in argv else None
+
+    def turn(self, text, *answers):
+        """Sends a message, answers the questions that it brings, and returns the agent's reply."""
+        rig = self._rig
+        until(lambda: not open_question(rig))
+        said = rig.tell(text)
+        for subject, answer in answers:
+            self.asks_about(subject)
+            reply(rig, answer)
+        rig.expect(said, State.ANSWERED)
+        return rig.said()[-1]
+
+    def asks_about(self, subject):
+        until(lambda: subject in open_question(self._rig))
+
+
+def command(rig, line):
+    before = len(rig.said())
+    rig.expect(rig.tell(line), Reason.COMMAND)
+    return until(lambda: rig.said()[before:])[0]
