@@ -2,12 +2,27 @@
 
 import sys
 
-from benchmarks import bounds, cost, growth, hostile, latency, live, plans, search, sessions, transfers
+from benchmarks import (
+    bounds,
+    checkpoints,
+    cost,
+    growth,
+    hostile,
+    latency,
+    live,
+    plans,
+    questions,
+    search,
+    sessions,
+    transfers,
+)
 
 PARTS = {
     "latency": latency,
     "live": live,
     "sessions": sessions,
+    "questions": questions,
+    "checkpoints": checkpoints,
     "search": search,
     "transfers": transfers,
     "growth": growth,

@@ -1,4 +1,4 @@
-"""The one door from `agents/` into the running core.
+"""The one door from `agents/` into the running core. Beside it, they use only stored values and their own tables.
 
 It has a side for each folder. `Port` gives what has come in: turns, chats, prompts and the owner's commands.
 Its `voice` takes what goes out: requests, typing, questions and notices. Whatever passes through the voice has
@@ -81,6 +81,9 @@ class Voice:
         """Masks a text that is about to be shortened, as half of a secret would no longer be recognised."""
         return self._secrets.in_words(text)
 
+    def masked_diff(self, diff: str) -> str:
+        return self._secrets.in_diff(diff)
+
     def masked_failure(self, text: str) -> str:
         return self._secrets.in_failure(text)
 
@@ -89,7 +92,7 @@ class Voice:
     async def write(self, name: str, chat: Chat, request: Json) -> None:
         await self._outbox.write(name, {"run_in": chat.id} | request)
 
-    async def send(self, names: Iterable[str]) -> None:
+    async def claim_now(self, names: Iterable[str]) -> None:
         """Has these files claimed now, without waiting for the watcher to notice them."""
         await self._outbox.take(names)
 
@@ -120,7 +123,8 @@ class Voice:
     def cancel_retries(self, project: str | None, now: float) -> None:
         """Ends the wait for a usage limit, in that project or in all, and any question about it."""
         self._scheduling.end_retries(project)
-        self._asker.questions.make_way(now)
+        if (first := self._asker.questions.first()) and project in (None, first.question.project):
+            self._asker.questions.make_way(now)
 
     def show_typing(self, chat: Chat, on: bool) -> None:
         if on:
@@ -159,6 +163,11 @@ class Voice:
         """Returns how many questions wait for the owner, and how the first begins."""
         first = self._asker.questions.first()
         return self._asker.questions.waiting(), first.question.brief if first else ""
+
+    def needs_attention(self) -> bool:
+        """Returns whether a question waits that other words would bury. One that gives way does not count."""
+        first = self._asker.questions.first()
+        return bool(first and self._asker.questions.waiting() and not first.question.form.gives_way)
 
     def is_run_asking(self, since: float) -> bool:
         return self._asker.questions.is_run_waiting(since)

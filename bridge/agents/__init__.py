@@ -1,5 +1,6 @@
 """Everything that exists only with a preset or an answer command. It reaches the core only through `port.py`.
 
+`starting` puts the parts together.
 The `runner` decides when each chat's turns are run, and hands them to a `conversation`. That owns the chat's
 access, project, model, session and host, and starts a `run`, which takes the turns to an answer or a failure.
 A run gets its prompt from `prompts` and `pictures`, and sends what `answers` makes of the model's words.

@@ -5,7 +5,9 @@ from collections import deque
 from collections.abc import Collection
 from typing import NamedTuple
 
+from bridge.agents import pictures
 from bridge.agents.events import ANSWER_LIMIT
+from bridge.agents.workplace import Workplace
 from bridge.basics.clock import timestamp
 from bridge.basics.ids import new_id
 from bridge.basics.loose import Json
@@ -39,9 +41,10 @@ class Result(NamedTuple):
 class Answers:
     """Picks what to send of a CLI's words in one chat, and writes it in `outbox/` as any host would."""
 
-    def __init__(self, chat: Chat, project: str | None, port: Port) -> None:
+    def __init__(self, chat: Chat, place: Workplace, port: Port) -> None:
         self._chat = chat
-        self._project = project
+        self._project = place.home.portable(place.project) if place.project else None
+        self._pictures_in = place.project if place.settings.preset else None
         self._port = port
         self._voice = port.voice
         self._written = 0
@@ -108,20 +111,21 @@ class Answers:
 
     async def write(self, turn_id: str, texts: list[str], is_last: bool) -> list[str]:
         """Writes a request for each text, and returns their names."""
-        names = [f"answer-{turn_id}-{self._written + number:04}.json" for number in range(len(texts))]
-        self._written += len(texts)
+        requests = [request for text in texts for request in self._as_requests(text)]
+        names = [f"answer-{turn_id}-{self._written + number:04}.json" for number in range(len(requests))]
+        self._written += len(requests)
         if names and is_last:
             names[-1] = last_answer_name(turn_id)
-        for name, text in zip(names, texts, strict=True):
-            await self._voice.write(
-                name, self._chat, {"turn": turn_id, "project": self._project} | self._as_request(text)
-            )
+        for name, request in zip(names, requests, strict=True):
+            await self._voice.write(name, self._chat, {"turn": turn_id, "project": self._project} | request)
+
         return names
 
     async def send_late(self, results: list[Result]) -> None:
         """Sends what a live CLI says between runs. It answers no turn."""
         for text in await self.new_texts(results):
-            await self._submit("late", {"text": text})
+            for request in self._as_requests(text):
+                await self._submit("late", request)
 
     async def react(self, message_id: str, emoji: str) -> None:
         """Puts the bridge's own reaction on a message. It is no part of what the run has said."""
@@ -141,13 +145,18 @@ class Answers:
         await self._voice.write(
             name, self._chat, {"chat_id": self._chat.id, "project": self._project} | request
         )
-        await self._voice.send([name])
+        await self._voice.claim_now([name])
 
     async def _is_sent(self, text: str) -> bool:
         """Returns whether the text has gone to the chat. A copy on its way is waited for, as it may yet fail."""
         if self.is_on_its_way(text):
             await self._voice.drain(self._chat, OWN_SENDS_WAIT)
         return self.is_on_its_way(text)
+
+    def _as_requests(self, text: str) -> list[Json]:
+        """Sends the pictures that a session's answer shows after its words, which a refused file must not cost."""
+        text, files = pictures.shown_in(text, self._pictures_in) if self._pictures_in else (text, [])
+        return [self._as_request(text), *([{"files": files}] if files else [])]
 
     def _as_request(self, text: str) -> Json:
         """In a group, makes a lone emoji a reaction, and each member's `@Name` a real mention."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from bridge.agents.conversation import Conversations
 from bridge.agents.memory import Memory, StoredSession
+from bridge.agents.permissions import grant_in_words
 from bridge.agents.prompts import UNREADABLE
 from bridge.agents.runner import Runner
 from bridge.agents.usage import in_words
@@ -24,8 +25,11 @@ from bridge.rules.showing import time_in_words
 from bridge.store.projects import name_of
 
 MOST_ROWS = 10
+PLAINER = {"woke": "passed on", "host_failed": "failed"}  # in place of the outcomes that `why` prints
 MOST_QUOTED = 5
 MOST_SCHEDULES = 30
+MOST_GRANTS = 50
+NO_CHECKPOINTS = "Checkpoints are off. Set CLAW_CHECKPOINTS=on in .env, and restart the bridge."
 LISTING_SECONDS = 30
 BUSY = "The agent is at work in this chat. Wait for it to finish, or send /stop, and then try again."
 CHANGED = "The bridge's settings changed before it could carry out that command. Send it again."
@@ -39,6 +43,7 @@ class Given(NamedTuple):
     chat_id: str
     n: int  # the number of its message
     argument: str
+    message_id: str
 
     @property
     def number(self) -> int:
@@ -100,7 +105,7 @@ class Commands:
                 without_mention, known
             ):
                 reply = await getattr(self, command.name[1:])(
-                    Given(stored.message.chat_id, stored.n, command.argument)
+                    Given(stored.message.chat_id, stored.n, command.argument, stored.message.id)
                 )
             await self._port.conclude(stored, reply)
 
@@ -119,7 +124,7 @@ class Commands:
         for conversation in self._conversations.of_chat(given.chat_id):
             if not conversation.run and await conversation.close() and not was_running:
                 reply = f"Stopped the background work in {place}."
-        reply += f" /retry will now skip its {len(failed)} failed turn(s)." * bool(failed)
+        reply += " /retry will now skip what has failed there." * bool(failed)
         return reply + " I dropped what came after /stop, so send that again if you still want it." * bool(
             given.argument
         )
@@ -132,12 +137,12 @@ class Commands:
         await self._conversations.start_afresh(given.chat_id)
         is_busy = given.chat_id == self._port.owner_chat and await self._conversations.direct.host.is_busy()
         warning = " That will end this one's background work." if is_busy else ""
-        return f"The next turn in {self._port.name_of(given.chat_id)} starts a new session.{warning}"
+        return f"The next message in {self._port.name_of(given.chat_id)} starts a new session.{warning}"
 
     async def retry(self, given: Given) -> str:
         turns, current = self._port.turns, self._port.projects.current
         if not (failed := turns.retryable()):
-            return "No failed turn is waiting."
+            return "Nothing has failed that could be tried again."
         read = {record.id: self._failed_turn(record.id) for record in failed}
         is_open = [it for it in failed if not self._port.closed_to_us(it.chat_id)]
         again, outdated = to_retry(is_open, {turn_id: it.schedule for turn_id, it in read.items()}, current)
@@ -148,16 +153,15 @@ class Commands:
         )
         await turns.move([record.id for record in again], Move.RETRY)
         lines = [
-            f"Running {len(again)} failed turn(s) again."
+            f"Running {len(again)} failed message{'s' * (len(again) != 1)} again."
             if again
             else "Nothing here is waiting to run again."
         ]
         lines += [f"- {read[it.id].first_words}" for it in again if it.project][:MOST_QUOTED]
-        if elsewhere := sorted(
-            {name_of(it.project) for it in failed if it.project not in (None, current) if it.project}
-        ):
+        others = {self._home.portable(it) for it in self._conversations.projects} - {current}
+        if elsewhere := sorted({name_of(it.project) for it in failed if it.project and it.project in others}):
             lines.append(
-                f"There are failed turns in {', '.join(elsewhere)} too. Send /project NAME first to run those."
+                f"There is failed work in {', '.join(elsewhere)} too. Send /project NAME first to run that."
             )
         if kept := len(failed) - len(is_open):
             lines.append(f"{kept} stay in inbox/failed/, as their groups are off, muted or left.")
@@ -168,7 +172,7 @@ class Commands:
             turn = self._port.turns.read(turn_id, failed=True)
             words = one_line(self._port.voice.masked(turn["messages"][0]["text"]), 60)
             return Failed(words or "(a file)", turn["schedule"]["id"] if "schedule" in turn else None)
-        return Failed("(a turn that cannot be read)", None)
+        return Failed("(a message that cannot be read)", None)
 
     # The project, the session and the model
 
@@ -266,9 +270,48 @@ class Commands:
         hint = await self._close() if name else " Send /model NAME to change it, or /model default."
         return f"The model is {direct.model or 'the default of the CLI'}.{hint}"
 
+    # Changes and permissions
+
+    async def diff(self, given: Given) -> str:
+        await self._runner.let_end(self._port.owner_chat)
+        checkpoints = self._conversations.direct.checkpoints
+        return await checkpoints.diff() if checkpoints else NO_CHECKPOINTS
+
+    async def undo(self, given: Given, *, is_undo: bool = True) -> str:
+        if not (checkpoints := self._conversations.direct.checkpoints):
+            return NO_CHECKPOINTS
+        return BUSY if await self._is_busy(given) else await checkpoints.go(given.message_id, is_undo=is_undo)
+
+    async def redo(self, given: Given) -> str:
+        return await self.undo(given, is_undo=False)
+
+    async def allowed(self, given: Given) -> str:
+        project = self._home.portable(self._conversations.project)
+        keys = self._memory.grants(project)
+        await self._memory.commit(
+            partial(self._memory.listed_grants.put, [[project, key] for key in keys[:MOST_GRANTS]])
+        )
+        if not keys:
+            return f'Nothing is allowed with "always" in {name_of(project)}.'
+        rows = [
+            f"{number}. {grant_in_words(key, self._port.voice.masked)}"
+            for number, key in enumerate(keys[:MOST_GRANTS], 1)
+        ]
+        more = [f"There are {len(keys) - MOST_GRANTS} more."] * (len(keys) > MOST_GRANTS)
+        return "\n".join([f"Allowed in {name_of(project)}:", *rows, *more, "Send /revoke N to forget one."])
+
     async def revoke(self, given: Given) -> str:
-        count = await self._memory.commit(self._memory.revoke_all)
-        return f'Forgot {count} answer(s) of "always". Those tools will ask again.'
+        if not given.argument:
+            count = await self._memory.commit(self._memory.revoke_all)
+            return f'Forgot {count} answer(s) of "always". Those tools will ask again.'
+        project = self._home.portable(self._conversations.project)
+        listed = [key for place, key in self._memory.listed_grants.get() or [] if place == project]
+        if not 0 < given.number <= len(listed := listed or self._memory.grants(project)):
+            return "Send /revoke and a number from the list that /allowed gives. Alone, it forgets all."
+        key = listed[given.number - 1]
+        if not await self._memory.commit(partial(self._memory.revoke, project, key)):
+            return "That one is already forgotten. /allowed gives a fresh list."
+        return f"No longer allowed: {grant_in_words(key, self._port.voice.masked)}"
 
     async def _is_busy(self, given: Given) -> bool:
         return await self._runner.has_work(self._port.owner_chat, given.n)
@@ -308,7 +351,7 @@ class Commands:
         waiting = sum(port.turns.state(turn_id) is not State.RUNNING for turn_id in port.turns.in_inbox())
         lines = [
             f"Connected, with {settings.host_name}. Groups are {'on' if settings.groups else 'off'}.",
-            f"Runs: {len(runs)}. Turns waiting: {waiting}. Turns failed: {len(port.turns.retryable())}.",
+            f"Runs: {len(runs)}. Waiting: {waiting}. Failed: {len(port.turns.retryable())}.",
         ]
         if settings.preset:
             model = self._conversations.direct.model or "default"
@@ -353,9 +396,8 @@ class Commands:
             sent = datetime.fromtimestamp(outcome.sent_at, self._settings.now.timezone)
             who = one_line(outcome.sender_name, 30) or "someone"
             name, sentence = outcomes.explain(outcome.fate)
-            rows.append(
-                f"- {sent:%b %d %H:%M}, {who} in {self._port.name_of(outcome.chat_id)}: {name}. {sentence}"
-            )
+            place = self._port.name_of(outcome.chat_id)
+            rows.append(f"- {sent:%b %d %H:%M}, {who} in {place}: {PLAINER.get(name, name)}. {sentence}")
         return (
             "\n".join(["The latest messages in other chats:", *rows])
             if rows

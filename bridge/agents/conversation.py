@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from bridge.agents.answers import Answers, Result
+from bridge.agents.checkpoints.keeper import Checkpoints
 from bridge.agents.clis.base import MODEL_FLAGS, Cli, value_of, without
 from bridge.agents.events import ANSWER_LIMIT, Events, Prompt
 from bridge.agents.failures import Failures, GuestsRefused
@@ -88,10 +89,13 @@ class Conversation(Events):
         self._fact = memory.session(self.chat_id, self._project_key) if access.keeps_session else None
         self.session_now = Session(memory, self._fact, is_listed=access.is_private)
         self.host = Host(cli, self)
+        is_recorded = place.project and place.settings.preset and place.settings.checkpoints
+        self.checkpoints = Checkpoints(place.home, place.folder, port, memory, tasks) if is_recorded else None
         self.run: Run | None = None
-        self._late = Answers(port.chat(self.chat_id), self._project_key or None, port)
+        self._late = Answers(port.chat(self.chat_id), place, port)
+        self._late_owner = self.new_owner(None)
         self._has_background = self._is_told = False
-        self._limited: tuple[float, list[str]] = (0, [])
+        self._limited: tuple[float, dict[str, str]] = (0, {})
 
     # What it works with
 
@@ -118,6 +122,7 @@ class Conversation(Events):
         """Makes a run of the oldest of these turns: as many as belong here and fit in one prompt."""
         records = list(itertools.takewhile(lambda record: self.accepts([record]), records))
         chat = self._port.chat(self.chat_id)
+        self._end_follow_up()
         prompts = Prompts(chat, self.place, self.cli, self._settings, self._port)
         self.run = Run(self, records, prompts, self._port, self._memory, self._failures, self._settings)
         return self.run
@@ -140,12 +145,12 @@ class Conversation(Events):
         """Returns whom the CLI may ask. Each is new, since `all` lasts for one run."""
         if not self._place.is_live:
             return Owner(self.refused)
-        return OwnerInChat(self._project_key, self._port.voice, self._memory, run.pass_on if run else None)
+        return OwnerInChat(self._place, self._port.voice, self._memory, run.pass_on if run else None)
 
-    def limited_until(self, ends_at: float, turn_ids: list[str]) -> list[str]:
-        """Notes turns that a usage limit has failed, and returns all that wait for the end of that limit."""
-        earlier = self._limited[1] if abs(self._limited[0] - ends_at) < SAME_LIMIT else []
-        self._limited = ends_at, list(dict.fromkeys([*earlier, *turn_ids]))[-200:]
+    def limited_until(self, ends_at: float) -> dict[str, str]:
+        """Returns the turns that wait for that limit to end, to be added to. A schedule has one, under its id."""
+        if abs(self._limited[0] - ends_at) >= SAME_LIMIT:
+            self._limited = ends_at, {}
         return self._limited[1]
 
     async def send_prose(self) -> None:
@@ -164,7 +169,7 @@ class Conversation(Events):
 
     async def close(self) -> bool:
         """Closes the CLI, and returns whether that ended any background work, which the caller tells the owner."""
-        was_busy = await self.host.is_busy()
+        was_busy = await self.host.has_work_to_lose()
         self._is_told = True
         try:
             await self.host.close()
@@ -184,12 +189,12 @@ class Conversation(Events):
 
     @property
     def owner(self) -> Owner:
-        return self._listening.owner if self._listening else self.new_owner(None)
+        return self._listening.owner if self._listening else self._late_owner
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         return self._tasks.spawn(work)
 
-    def session(self, session_id: str) -> None:
+    def session_named(self, session_id: str) -> None:
         if self._listening:
             self._session.named(session_id, self.model)
 
@@ -198,6 +203,10 @@ class Conversation(Events):
 
     def used(self, used: Used) -> None:
         self._memory.count(self.chat_id, datetime.now(self._settings.now.timezone).date(), used)
+
+    def commanded(self) -> None:
+        if self._listening:
+            self._listening.commanded()
 
     def accepted(self) -> None:
         if self._listening:
@@ -214,6 +223,8 @@ class Conversation(Events):
     def tool(self, step: str) -> None:
         if self._listening:
             self._listening.tool(step)
+        elif self._late.has_code_block:
+            self.spawn(self._late.send_late(self._late.take_prose(only_code=True)))
 
     def refused(self, tool: str) -> None:
         if self._listening:
@@ -230,13 +241,24 @@ class Conversation(Events):
             self._listening.answer(text)
         else:
             self.spawn(self._send_late(self._late.result(text[:ANSWER_LIMIT])))
+            self._end_follow_up()
+
+    def _end_follow_up(self) -> None:
+        """Forgets the prose, and any `all`, of what the CLI did between runs."""
+        self._late.take_prose()
+        self._late_owner = self.new_owner(None)
 
     async def _send_late(self, result: Result) -> None:
         await self._late.send_late([result])
         if answer_text(result.text):
             await self._port.voice.bring_question_forward(self._port.chat(self.chat_id))
 
+    def dealt_with(self, prompt: Prompt) -> None:
+        if self._listening:
+            self._listening.dealt_with(prompt.turn_file.stem)
+
     def failed(self, failure: HostFailed) -> None:
+        self._end_follow_up()
         if self.access.is_private:
             self._memory.commit_soon(
                 partial(self._failures.report_lost_follow_up, self._project_key, failure)
@@ -248,6 +270,7 @@ class Conversation(Events):
             self._memory.commit_soon(partial(self._memory.background_in.mark, self._project_key, is_at_work))
 
     def closed(self) -> None:
+        self._end_follow_up()
         if self._is_told:
             self.background(False)
         elif self._has_background:
@@ -294,9 +317,13 @@ class Conversations:
         return self.for_turns(self._owner_chat, [])
 
     def for_turns(self, chat_id: str, records: Sequence[TurnRecord]) -> Conversation:
-        access, settings = access_for(chat_id, records, self._owner_chat), self._settings
+        access = access_for(chat_id, records, self._owner_chat)
         named = records[0].project if records else None
         project = (self._home.root / named if named else self.project) if access.has_tools else None
+        return self._at(chat_id, access, project)
+
+    def _at(self, chat_id: str, access: Access, project: Path | None) -> Conversation:
+        settings = self._settings
         if (key := (chat_id, access, project)) not in self._open:
             is_live = access.has_tools and self._cli.can_be_live(settings)
             self._open[key] = self._new(Workplace(self._home, settings, chat_id, project, is_live), access)
@@ -347,6 +374,11 @@ class Conversations:
         if session := unplaced.get():
             self._memory.session(self._owner_chat, self._home.portable(self._settings.workdir)).put(session)
             unplaced.put(None)
+
+    def take_up_checkpoints(self) -> None:
+        for project in self.projects:
+            if checkpoints := self._at(self._owner_chat, OWNER, project).checkpoints:
+                checkpoints.take_up()
 
     async def expire_guests(self, before: float) -> None:
         """Deletes the folder and the CLI's session of each guest chat that has not been used since then."""

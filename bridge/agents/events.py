@@ -5,11 +5,12 @@ from collections.abc import Collection, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from bridge.agents.permissions import Owner
+from bridge.agents.permissions import NOBODY, Owner
 from bridge.agents.pictures import Picture
 from bridge.agents.usage import Used
 from bridge.formats.turn import Trust
 from bridge.programs.process import HostFailed
+from bridge.rules.commands import Command
 
 T = TypeVar("T")
 
@@ -27,6 +28,7 @@ class Prompt(NamedTuple):
     earlier_model: str | None = ""  # the one that we last chose for this session, or None if that is unknown
     pictures: Sequence[Picture] = ()
     rules: str = ""  # the fixed part of the text, for a system prompt, which outlasts any compaction
+    command: Command | None = None  # It goes in place of the text, if the CLI has one of that name.
 
     @property
     def resets_model(self) -> bool:
@@ -84,7 +86,7 @@ class SessionTooLong(HostFailed):
     """The session no longer fits the model, so it would fail for ever."""
 
     def __init__(self, detail: str = "") -> None:
-        super().__init__("its session has outgrown the model, so the next turn starts a new one", detail)
+        super().__init__("its session has outgrown the model, so the next message starts a new one", detail)
 
 
 class ProviderRefused(HostFailed):
@@ -104,13 +106,13 @@ class Events:
 
     @property
     def owner(self) -> Owner:
-        return Owner()
+        return NOBODY
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Starts work that goes on beside the CLI's."""
         return asyncio.create_task(work)
 
-    def session(self, session_id: str) -> None:
+    def session_named(self, session_id: str) -> None:
         """Names the session that a later prompt can go on with."""
 
     def compacted(self) -> None:
@@ -118,6 +120,9 @@ class Events:
 
     def tool(self, step: str) -> None:
         """Says that the model has called a tool. `step` names it with its command or path, if that is known."""
+
+    def commanded(self) -> None:
+        """Says that the CLI is given the prompt's command, and not its text."""
 
     def accepted(self) -> None:
         """Says that the prompt is in the session, even if the turn goes no further."""
@@ -136,6 +141,9 @@ class Events:
 
     def answer(self, text: str) -> None:
         """Gives a result for the chat. There may be several."""
+
+    def dealt_with(self, prompt: Prompt) -> None:
+        """Says that the work on a prompt has ended well, though steering may go on."""
 
     def failed(self, failure: HostFailed) -> None:
         """Says that a turn which no prompt waits for has failed, such as the follow-up to a background job."""

@@ -1,7 +1,7 @@
 """Telling the owner what went wrong with the host: in their direct chat, and once for each cause."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from bridge.agents.events import SessionTooLong, UsageLimit
 from bridge.agents.memory import Memory, ToldRefusals
@@ -9,7 +9,7 @@ from bridge.basics.ids import folder_name
 from bridge.basics.text import one_line, plain_lines
 from bridge.config.live import LiveSettings
 from bridge.config.settings import PRESETS
-from bridge.port import Port
+from bridge.port import Move, Port
 from bridge.programs.process import HostFailed
 from bridge.rules.showing import time_in_words
 from bridge.store.facts import Fact
@@ -35,7 +35,7 @@ class GuestsRefused(HostFailed):
 class Failures:
     """Writes the notices about failed runs and refused tools, and remembers which have been given.
 
-    Each method is a part of the commit that ends its run, so a crash neither loses a notice nor repeats one.
+    Each report is a part of the commit that ends its run, so a crash neither loses a notice nor repeats one.
     """
 
     def __init__(self, settings: LiveSettings, port: Port, memory: Memory) -> None:
@@ -44,6 +44,19 @@ class Failures:
         self._port = port
         self._notice = port.voice.notice
         self._memory = memory
+
+    async def fail(self, turn_ids: list[str], project: str | None, record: Callable[[], None]) -> None:
+        """Moves turns to `failed/`. Earlier failures are abandoned if the project's work has moved on since."""
+        turns = self._port.turns
+        earlier = [it.id for it in turns.retryable() if project and it.project == project]
+
+        def record_all() -> None:
+            record()
+            if project and self._memory.succeeded_in.mark(project, False):
+                for turn_id in earlier:
+                    turns.move_in_commit(turn_id, Move.ABANDON)
+
+        await turns.move(turn_ids, Move.RUN_FAILS, record_all)
 
     def is_news(self, failure: HostFailed, *, has_acted: bool = False) -> bool:
         """Returns whether the owner is yet to hear of this cause, since a run last worked. Half-done work is news."""
@@ -60,24 +73,22 @@ class Failures:
             return
         (fact, cause), lines = self._cause(failure), self._detail(failure)
         fact.put([*(known for known in fact.get() or [] if known != cause), cause])
-        until = (
-            f" until {time_in_words(failure.ends_at, self._live.now.timezone)}"
-            if isinstance(failure, UsageLimit)
-            else ""
-        )
+        until = self._until(failure)
+
         heading = self._port.projects.heading(chat_id, project)
-        paragraphs = [f"{heading}The host did not answer in {self._port.name_of(chat_id)}: {failure}{until}."]
+        place = self._port.name_of(chat_id)
+        paragraphs = [f"{heading}The agent did not answer in {place}: {failure}{until}."]
+
         if lines and not until:
             paragraphs += ["```", *lines, "```"]
         if has_acted or until:
             paragraphs.append("The work was partly done." if has_acted else "None of the work was done.")
-        self._notice(
-            "\n".join([*paragraphs, "The turn is kept in inbox/failed/. Send /retry to run it again."])
-        )
+        self._notice("\n".join([*paragraphs, "Send /retry to try again."]))
 
     def report_lost_follow_up(self, project: str, failure: HostFailed) -> None:
         detail = ["```", *lines, "```"] if (lines := self._detail(failure)) else []
-        opening = f"The agent could not report on its background work in {name_of(project)}: {failure}."
+        cause = f"{failure}{self._until(failure)}"
+        opening = f"The agent could not report on its background work in {name_of(project)}: {cause}."
         self._notice("\n".join([opening, *detail, "Ask it how that went."]))
 
     def report_lost_background(self, project: str, cause: str) -> None:
@@ -116,6 +127,11 @@ class Failures:
     def forget(self) -> None:
         """Makes the next failure news again. It is called after each run that works."""
         self._memory.told_failures.put(None)
+
+    def _until(self, failure: HostFailed) -> str:
+        if not isinstance(failure, UsageLimit):
+            return ""
+        return f" until {time_in_words(failure.ends_at, self._live.now.timezone)}"
 
     def _cause(self, failure: HostFailed) -> tuple[Fact[list[str]], str]:
         """Returns the list of told causes that this failure belongs in, and its own entry."""

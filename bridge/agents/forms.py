@@ -77,7 +77,7 @@ async def filled_in(owner: Owner, server: str, message: str, schema: object) -> 
     for number, field in enumerate(fields):
         preface = "" if number else f"{opening}\n"
         for _ in range(TRIES):
-            answer = await owner.answers(
+            answer = await owner.chooses(
                 preface + field.question, list(field.choices), several=field.kind == "array"
             )
             if answer is None:

@@ -12,6 +12,7 @@ from bridge.agents.clis.channel import Channel, Subagent
 from bridge.agents.events import Events, Prompt, SessionTooLong, StaleSession
 from bridge.agents.workplace import Workplace
 from bridge.programs.process import HostFailed
+from bridge.rules.commands import Command
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +39,19 @@ class Host:
         place.prepare()
         place = place if place.is_live else place.during(prompt)
         if not self._cli.uses_channel(place):
-            await self._cli.run_once(place, prompt, self._events)
+            if prompt.command and prompt.command.is_compact:
+                self._events.commanded()
+                self._events.answer(
+                    "This CLI has no /compact outside a live session. /new starts a fresh session."
+                )
+            else:
+                await self._cli.run_once(place, prompt, self._events)
             return
         steering: asyncio.Queue[Prompt] = asyncio.Queue()
         self._steering = steering if place.is_live else None
         try:
             channel = await self._channel_for(place, prompt)
-            await self._work(channel, channel.send(prompt), steering)
+            await self._work(channel, self._send(channel, prompt), steering)
         except HostFailed as failure:
             self._steering = None
             # A fresh start cures most failures, such as a lost login, but would end a job in the background.
@@ -66,6 +73,11 @@ class Host:
             return False
         self._steering.put_nowait(prompt)
         return True
+
+    def may_have(self, command: Command) -> bool:
+        """Returns False only if the CLI is known to have no such command."""
+        known = self._channel.listed_commands if self._channel else None
+        return known is None or command.is_compact or command.name[1:].lower() in map(str.lower, known)
 
     async def cancel(self) -> None:
         """Interrupts the turn and then closes the CLI, since an interrupt alone can leave its command running."""
@@ -106,8 +118,11 @@ class Host:
     async def _must_stay(self) -> bool:
         """Returns whether closing the CLI would lose work, or a session that it cannot open again."""
         channel = self._channel
-        has_more = channel and channel.is_ready and (not channel.can_resume or channel.has_left_commands())
-        return bool(has_more) or await self.is_busy()
+        return bool(channel and channel.is_ready and not channel.can_resume) or await self.has_work_to_lose()
+
+    async def has_work_to_lose(self) -> bool:
+        channel = self._channel
+        return await self.is_busy() or bool(channel and channel.is_ready and channel.has_left_commands())
 
     async def _channel_for(self, place: Workplace, prompt: Prompt) -> Channel:
         """Returns a channel with the prompt's session open. One that died while idle is replaced without a word."""
@@ -144,9 +159,21 @@ class Host:
                     raise SessionTooLong(failure.detail)
                 ended.result()
             if has_steering:
-                pending.add(self._start(channel.send(next_steering.result())))
+                pending.add(self._start(self._send(channel, next_steering.result())))
             if pending and channel.holder.done():
                 raise HostFailed("it was closed") if channel.holder.cancelled() else channel.holder.result()
+
+    async def _send(self, channel: Channel, prompt: Prompt) -> None:
+        listed = {it.lower(): it for it in await channel.commands()} if prompt.command else {}
+        if prompt.command and (name := listed.get(prompt.command.name[1:].lower())):
+            self._events.commanded()
+            await channel.obey(prompt.command._replace(name=f"/{name}"))
+        elif prompt.command and prompt.command.is_compact:
+            self._events.commanded()
+            self._events.answer("This CLI has no /compact. /new starts a fresh session.")
+        else:
+            await channel.send(prompt)
+        self._events.dealt_with(prompt)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Future[Any]:
         """Starts work that outlives a cancelled prompt, so that `cancel` can wait for the CLI to wind it up."""

@@ -72,6 +72,7 @@ class Memory:
         self.titles = Fact[dict[str, str]](sql, "session_titles", dict)
         # The last lists that the owner was shown, so that a number means what it did then.
         self.listed_schedules = Fact[list[str]](sql, "listed_schedules", list)
+        self.listed_grants = Fact[list[list[str]]](sql, "listed_grants", list)
         self.listed_sessions = Fact(
             sql, f"listed_sessions {preset}", lambda rows: list(map(Listed._make, rows))
         )
@@ -81,6 +82,7 @@ class Memory:
         # What the owner has been told, so that nothing is said twice.
         self.told_failures = Fact[list[str]](sql, "told_failures", list)
         self.told_guests_refused = Fact[list[str]](sql, "told_guests_refused", list)
+        self.told_no_checkpoint = ProjectSet(Fact[list[str]](sql, "told_no_checkpoint", list))
         self.told_refusals = Fact(sql, "told_refusals", ToldRefusals._make)
 
     async def commit(self, change: Callable[[], T]) -> T:
@@ -97,6 +99,10 @@ class Memory:
         place = f"{chat_id} in {project}" if project else chat_id
         return Fact(self._sql, f"session {self._preset} {place}", _session)
 
+    def untold_steps(self, project: str) -> Fact[dict[str, str]]:
+        """Returns what the agent has yet to hear of each `/undo` and `/redo`, by the id of the owner's message."""
+        return Fact(self._sql, f"untold_steps {project}", dict)
+
     def forget_sessions(self, is_gone: Callable[[str], bool]) -> None:
         """Forgets the session, with any preset, of each chat without a project for which that holds."""
         for (name,) in self._sql.execute("SELECT name FROM facts WHERE name GLOB 'session *'").fetchall():
@@ -112,8 +118,21 @@ class Memory:
         query = "SELECT 1 FROM grants WHERE project = ? AND key = ?"
         return self._sql.execute(query, (project, key)).fetchone() is not None
 
-    def grant(self, project: str, key: str) -> None:
-        self._sql.execute("INSERT OR IGNORE INTO grants VALUES (?, ?)", (project, key))
+    def grant(self, project: str, keys: list[str]) -> None:
+        self._sql.executemany("INSERT OR IGNORE INTO grants VALUES (?, ?)", [(project, key) for key in keys])
+
+    def grants(self, project: str) -> list[str]:
+        return [
+            key
+            for (key,) in self._sql.execute(
+                "SELECT key FROM grants WHERE project = ? ORDER BY key", (project,)
+            )
+        ]
+
+    def revoke(self, project: str, key: str) -> bool:
+        return bool(
+            self._sql.execute("DELETE FROM grants WHERE project = ? AND key = ?", (project, key)).rowcount
+        )
 
     def revoke_all(self) -> int:
         return self._sql.execute("DELETE FROM grants WHERE 1").rowcount

@@ -55,10 +55,8 @@ class Pace:
         voice, now = self._voice, self._port.clock.steady
         quiet_since = now()
         while gap:
-            if await voice.question_changes.until(
-                lambda: voice.open_questions()[0], quiet_since + gap - now()
-            ):
-                await voice.question_changes.until(lambda: not voice.open_questions()[0])
+            if await voice.question_changes.until(voice.needs_attention, quiet_since + gap - now()):
+                await voice.question_changes.until(lambda: not voice.needs_attention())
                 quiet_since = now()
             elif (spoken := voice.last_spoken(chat)) and quiet_since < spoken.arrived_at <= now():
                 quiet_since = spoken.arrived_at

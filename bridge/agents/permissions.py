@@ -2,20 +2,26 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from bridge.agents import edits
+from bridge.agents.edits import Edit
 from bridge.basics.ids import new_id
 from bridge.basics.text import one_line
+from bridge.basics.waiting import in_own_thread
 from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes, visible
 from bridge.store.questions import Asked, Question, Stage
 
 if TYPE_CHECKING:
     from bridge.agents.memory import Memory
+    from bridge.agents.workplace import Workplace
     from bridge.port import Voice
+    from bridge.rules.everyday import Does, Kinds
 
 TIMEOUT = 3600
 TOO_LONG = "I refused a tool, since what it asked for is too long to show you: {}"
@@ -50,6 +56,12 @@ class Permission(NamedTuple):
     note: str = ""  # anything more that the CLI says it would be granting
     reason: str = ""  # why the CLI asks, if that is more than that it must
     needs_a_person: bool = False  # No earlier answer may settle it.
+    leaves_sandbox: bool = False  # So a line that only looks is not free.
+    meets_owners_rule: bool = (
+        False  # One of their own rules for the CLI asks about it, so no looking in it is free.
+    )
+    edits: Sequence[Edit] = ()
+    runs_later: bool = False  # It changes such a file, so the owner must see all of the change.
 
     @property
     def key(self) -> str:
@@ -61,10 +73,27 @@ class Permission(NamedTuple):
         return f"{self.tool}: {self.subject}"
 
 
-def question_for(permission: Permission) -> str:
+def kind_key(kind: str) -> str:
+    return json.dumps(["kind", kind])
+
+
+def grant_in_words(key: str, masked: Callable[[str], str]) -> str:
+    does, *rest = json.loads(key)
+    if does == "kind":
+        return f"any {rest[0]}"
+    subject = visible(one_line(masked(rest[1]).replace("`", "'"), 100))
+    opening = {"run": "exactly", "write": "changing", "read": "reading"}.get(
+        does
+    ) or f"using {in_quotes(rest[0])} with"
+    return f"{opening} `{subject}`"
+
+
+def question_for(permission: Permission, diff: str = "", lines_left_out: int = 0) -> str:
     # The name stands outside any block, so it must not be able to open one.
     tool = visible(" ".join(permission.tool[:100].replace("`", "'").split()))
     lines = [f"{_HEADINGS[permission.does]} ({tool})", code_block(permission.subject)]
+    if diff:
+        lines += [code_block(diff), *[f"{lines_left_out:,} more lines are left out."] * bool(lines_left_out)]
     if permission.folder:
         lines += ["In this folder:", code_block(permission.folder)]
     if permission.note:
@@ -101,12 +130,15 @@ class Owner:
     async def approves(self, text: str) -> bool:
         return False
 
-    async def answers(self, text: str, choices: Sequence[str], *, several: bool = False) -> str | None:
+    async def chooses(self, text: str, choices: Sequence[str], *, several: bool = False) -> str | None:
         """Returns a choice or the owner's own words, or None if they gave no answer."""
         return None
 
     async def tell(self, text: str) -> None:
         """Tells the owner of something that could not be put to them."""
+
+
+NOBODY = Owner()
 
 
 class OwnerInChat(Owner):
@@ -118,12 +150,14 @@ class OwnerInChat(Owner):
 
     def __init__(
         self,
-        project: str,
+        place: "Workplace",
         voice: "Voice",
         memory: "Memory",
         pass_on: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
-        self._project = project
+        self._place = place
+        self._project = place.home.portable(place.folder)
+        self._has_explained = False
         self._voice = voice
         self._memory = memory
         self._pass_on = pass_on
@@ -131,23 +165,68 @@ class OwnerInChat(Owner):
         self._one_at_a_time = asyncio.Lock()
 
     async def permits(self, permission: Permission) -> bool:
+        kinds = await self._kinds_in(permission)
+        if self._is_settled(permission, kinds):  # Looking need not wait behind another request's question.
+            return True
         async with self._one_at_a_time:
-            is_granted = self.allows_all or self._memory.is_granted(self._project, permission.key)
-            if is_granted and not permission.needs_a_person:
+            if self._is_settled(permission, kinds):
                 return True
-            if sum(map(len, permission[:5])) > MOST_CHARACTERS:
+            diff, left_out = await self._diff_of(permission)
+            if sum(map(len, (*permission[:5], diff))) > MOST_CHARACTERS:
                 await self.tell(TOO_LONG.format(one_line(self._voice.masked(permission.step), 200)))
                 return False
-            form = Form(is_plan=True) if permission.needs_a_person else Form(is_permission=True)
-            asked = await self._ask(
-                question_for(permission._replace(reason=self._voice.masked(permission.reason))), form
-            )
+            new = {
+                kind: does
+                for kind, does in (kinds.to_learn if kinds else {}).items()
+                if not self._has(kind_key(kind))
+            }
+            form = Form(is_plan=True)
+            if not permission.needs_a_person:
+                form = Form(is_permission=True, covers=_covering(new), is_brief=self._has_explained)
+                self._has_explained = True
+            shown = permission._replace(reason=self._voice.masked(permission.reason))
+            asked = await self._ask(question_for(shown, diff, left_out), form)
             answer = asked.answer if asked.stage is Stage.ANSWERED else "no"
             if answer == "always":
-                await self._memory.commit(partial(self._memory.grant, self._project, permission.key))
+                await self._memory.commit(
+                    partial(self._memory.grant, self._project, [*map(kind_key, new)] or [permission.key])
+                )
             self.allows_all |= answer == "all"
             self.has_said_no |= answer == "no"
             return answer != "no"
+
+    def _has(self, key: str) -> bool:
+        return self._memory.is_granted(self._project, key)
+
+    def _is_settled(self, permission: Permission, kinds: "Kinds | None") -> bool:
+        is_everyday = kinds is not None and all(self._has(kind_key(kind)) for kind in kinds.to_learn)
+        return not permission.needs_a_person and (self.allows_all or is_everyday or self._has(permission.key))
+
+    async def _kinds_in(self, permission: Permission) -> "Kinds | None":
+        """Returns the kinds of command in a request, or None if only an answer to this very request can settle it."""
+        if permission.does != "run" or permission.note or permission.reason:
+            return None
+        from bridge.rules import everyday  # Only a bridge that is asked about a command loads the parser.
+
+        root = os.path.realpath(self._place.folder)
+        project = everyday.Project(root, [os.path.realpath(it) for it in self._place.home.own_files])
+        kinds = await in_own_thread(
+            partial(everyday.kinds_in, permission.subject, permission.folder or root, project)
+        )
+        if (
+            kinds
+            and kinds.looks
+            and (permission.meets_owners_rule or (permission.leaves_sandbox and not kinds.to_learn))
+        ):
+            return None
+        return kinds
+
+    async def _diff_of(self, permission: Permission) -> tuple[str, int]:
+        """Returns the diff to show, and how many of its lines are left out."""
+        if not permission.edits:
+            return "", 0
+        diff = await in_own_thread(partial(edits.diff_of, permission.edits, is_whole=permission.runs_later))
+        return (diff, 0) if permission.runs_later else edits.shortened(self._voice.masked_diff(diff))
 
     async def approves(self, text: str) -> bool:
         async with self._one_at_a_time:
@@ -156,7 +235,7 @@ class OwnerInChat(Owner):
     async def tell(self, text: str) -> None:
         await self._memory.commit(partial(self._voice.notice, text))
 
-    async def answers(self, text: str, choices: Sequence[str], *, several: bool = False) -> str | None:
+    async def chooses(self, text: str, choices: Sequence[str], *, several: bool = False) -> str | None:
         labels = tuple(dict.fromkeys(filter(None, (one_line(choice) for choice in choices))))
         if not 2 <= len(labels) <= 9:  # They cannot be numbered, so they are only listed.
             text, labels = "\n".join([text, *(f"- {label}" for label in labels)]), ()
@@ -165,7 +244,16 @@ class OwnerInChat(Owner):
         return asked.answer if asked.stage is Stage.ANSWERED else None
 
     async def _ask(self, text: str, form: Form) -> Asked:
-        asked = await self._voice.ask(Question(new_id(), text, form, TIMEOUT, True, self._project))
+        asked = await self._voice.ask(
+            Question(new_id(), text, form, TIMEOUT, from_run=True, project=self._project)
+        )
         if asked.stage is Stage.REFUSED and asked.answer_id and self._pass_on:
             await self._pass_on(asked.answer_id)
         return asked
+
+
+def _covering(kinds: Mapping[str, "Does"]) -> str:
+    """Says what `always` would allow, and whether that runs the project's code."""
+    risk = min((does.value for does in kinds.values() if does.runs_something), default="")
+    covered = " and ".join(f"any {kind}" for kind in kinds)
+    return f"{covered}, which {risk.lower()}" if risk else covered

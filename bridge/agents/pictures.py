@@ -1,4 +1,4 @@
-"""Choosing the pictures that a preset is handed as image input."""
+"""Finding real pictures: those that a preset is handed as image input, and those that its answer shows."""
 
 import base64
 import contextlib
@@ -7,11 +7,18 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from bridge.formats.turn import Line
 from bridge.rules.sizes import NEWEST_MEDIA
 
 MOST_BYTES = 5 << 20
+MOST_SHOWN = 10
+
+_CODE_OR_PICTURE = re.compile(
+    r"""(?s:```.*?(?:```|\Z))|`[^`\n]{1,500}`|"""
+    r"""!\[(?P<caption>[^]\n]{0,300})\]\((?P<path>[^)\n"]{1,1000}?)(?: "[^"\n]{0,300}")?\)"""
+)
 
 # A sender can give a file any name and type, so only its first bytes count.
 _SIGNATURE = re.compile(
@@ -59,6 +66,24 @@ def as_files(pictures: Sequence[Picture], folder: Path) -> Iterator[list[Path]]:
         yield paths
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def shown_in(text: str, project: Path) -> tuple[str, list[str]]:
+    """Returns the text with a caption for each `![…](PATH)` that is a picture in the project, and those paths."""
+    paths: list[str] = []
+
+    def caption(found: re.Match[str]) -> str:
+        with contextlib.suppress(OSError, ValueError, RuntimeError):
+            if found["path"] and len(paths) < MOST_SHOWN:
+                path = (project / unquote(found["path"].strip("<>").removeprefix("file://"))).resolve()
+                if path.is_relative_to(project.resolve()) and path.is_file():
+                    with path.open("rb") as file:
+                        if _SIGNATURE.match(file.read(16)):
+                            paths.append(str(path))
+                            return found["caption"] or path.name
+        return found[0]
+
+    return _CODE_OR_PICTURE.sub(caption, text) if "![" in text else text, list(dict.fromkeys(paths))
 
 
 def _read(path: str, downloads: Path) -> Picture | None:

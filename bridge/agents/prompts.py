@@ -1,6 +1,7 @@
 """The prompt of a run, and how many waiting turns it can cover."""
 
 import bisect
+import contextlib
 import itertools
 import zlib
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from bridge.formats.prompt import Reader
 from bridge.formats.turn import Turn
 from bridge.port import Port, Seen, TurnRecord
 from bridge.programs.process import HostFailed
+from bridge.rules.commands import Command, for_cli
 from bridge.rules.silence import MARKER
 from bridge.rules.values import Chat
 
@@ -78,18 +80,21 @@ class Prompts:
         self._downloads = place.home.downloads
         self._port = port
         self._is_preset = bool(place.settings.preset)
-        self._tells_time = self._is_preset and place.has_tools
+        self._is_session = self._is_preset and place.has_tools
         self.with_pictures = cli.takes_pictures(place)
         rules = [GROUP_ANSWER_RULES] if chat.is_group else []
-        if self._is_preset and place.has_tools:
+        if self._is_session:
             rules = [TOOL_RULES] if cli.takes_typed_tools(place) else []
             rules.append(LIVE_RULES if place.is_live else SINGLE_RUN_RULES)
         self._reader = Reader(settings.now.timezone, " ".join(rules), place.has_tools or not self._is_preset)
 
     def that_fit(self, records: list[TurnRecord]) -> list[TurnRecord]:
         """Returns the oldest turns whose messages all fit in one prompt uncut, or else the oldest alone."""
-        # A scheduled turn runs alone.
-        records = list(itertools.takewhile(lambda record: not record.is_scheduled, records)) or records[:1]
+        # A scheduled turn runs alone, and so does one that may be a command.
+        together = itertools.takewhile(
+            lambda it: not (it.is_scheduled or self.command_in(it)), records[:MOST_TURNS]
+        )
+        records = records[:1] if len(records) == 1 else list(together) or records[:1]
         if len(records) == 1:
             return records
         turns = self._read_some(records)
@@ -126,8 +131,8 @@ class Prompts:
             addressed = any(turn["addressed"] for turn in turns)
             first_words = one_line(turns[0]["messages"][0]["text"], 80)
         except UNREADABLE:
-            raise HostFailed("a turn file was changed, or is too large, and cannot be read") from None
-        if text and self._tells_time:
+            raise HostFailed("its file in inbox/ was changed, or is too large, and cannot be read") from None
+        if text and self._is_session:
             now = (
                 datetime.fromtimestamp(port.clock.server())
                 .astimezone(reader.zone)
@@ -140,6 +145,19 @@ class Prompts:
         return RunPrompt(
             text, addressed, message_ids, first_words, rules, found if self.with_pictures else (), seen
         )
+
+    def command_in(self, record: TurnRecord) -> Command | None:
+        """Returns what may be a command for the CLI. Only what the owner has typed in a session can be one."""
+        if self._is_session and record.trust == "owner" and not record.is_scheduled:
+            with contextlib.suppress(*UNREADABLE):
+                [line] = self._port.turns.read(record.id)["messages"]
+                return None if line["attachments"] else for_cli(line["text"])
+        return None
+
+    def schedule_of(self, record: TurnRecord) -> str | None:
+        with contextlib.suppress(*UNREADABLE):
+            return self._port.turns.read(record.id)["schedule"]["id"]
+        return None
 
     def _read_some(self, records: list[TurnRecord]) -> list[Turn]:
         """Reads turns from the oldest on, until they are surely more than one prompt holds."""

@@ -21,7 +21,7 @@ from bridge.agents.events import (
 from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory, StoredSession
 from bridge.agents.pace import Pace
-from bridge.agents.permissions import Owner
+from bridge.agents.permissions import NOBODY
 from bridge.agents.prompts import Prompts, RunPrompt
 from bridge.agents.usage import Used
 from bridge.basics.text import one_line
@@ -42,6 +42,7 @@ QUEUEING_SECONDS = 0.5  # A CLI needs a moment to queue steering, and does not s
 # An answer waits this long for its run to end, so that it usually goes out in the step that finishes the turns.
 ANSWER_DELAY = 1
 SCHEDULED_TIMEOUTS = 4  # Nobody is watching a scheduled run, so it ends after this many however busy it is.
+MOST_RETRIED = 200
 LIMIT_MARGIN = 2  # The provider's clock may be a little behind.
 
 _ABOUT_PICTURES = re.compile(r"(?i)image|picture|vision|modal|media")
@@ -50,7 +51,7 @@ _ABOUT_PICTURES = re.compile(r"(?i)image|picture|vision|modal|media")
 class Run:
     """Asks a conversation's host about some turns, and moves those turns by what comes of it.
 
-    Read it from `carry_out` downwards: the prompt, a second attempt if one is safe, and then the end.
+    Read it from `carry_out` downwards: the attempts, what happens meanwhile, and then the end.
     """
 
     def __init__(
@@ -71,13 +72,14 @@ class Run:
         self._settings = settings.now
         self._records = prompts.that_fit(records)
         self._is_scheduled = self._records[0].is_scheduled
+        self._command = prompts.command_in(self._records[0])
         self.project = self._records[0].project if conversation.access.has_tools else None
         self._is_private = conversation.access.is_private
         self.chat = port.chat(conversation.chat_id)
         self.is_live = conversation.place.is_live
         self.session = conversation.session_now
         self.owner = conversation.new_owner(self)
-        self.answers = Answers(self.chat, self.project, port)
+        self.answers = Answers(self.chat, conversation.place, port)
         self.pace = Pace(port, self.answers)
         self.refused_tools: list[str] = []
         self.is_accepted = False  # The CLI has put our prompt in its session.
@@ -89,7 +91,9 @@ class Run:
         self._steering, self._writing = asyncio.Lock(), asyncio.Lock()
         self._changes = Changes()
         self._has_acted = False  # It has called a tool or given an answer, so it must not be repeated.
+        self._answered, self._has_new_answer = 0, False  # how many of its turns are done with
         self._is_deaf = False  # It was cut short, so whatever the CLI says as it winds up is dropped.
+        self._was_command = self._ended_in_silence = False
         self._has_spoken = self._chose_silence = self._is_stopped = self._is_ending = False
 
     @property
@@ -129,6 +133,8 @@ class Run:
         if self.is_listening:  # It was stopped.
             await self._conversation.host.cancel()
             await self._memory.commit(self._note_seen)
+        if self._conversation.checkpoints:
+            await self._conversation.checkpoints.after_run(is_silent=self._ended_in_silence)
 
     async def _work_to_the_end(self) -> None:
         began, failure = time.monotonic(), None
@@ -144,41 +150,7 @@ class Run:
         summary = f"Turn {', '.join(self.turn_ids)} in {self.chat.id}, after {time.monotonic() - began:.1f} s"
         log.log(logging.WARNING if failure else logging.INFO, "%s: %s", summary, outcome)
 
-    async def _prompt(self) -> None:
-        conversation, turn_file = self._conversation, self._port.turns.path(self.turn_ids[-1])
-        shown = self._shown = self._prompts.build(self._records, self.session.seen)
-        if not shown.text or self._is_stopped:
-            return
-        conversation.require_host()
-        self._port.voice.show_typing(self.chat, shown.addressed and not self._is_scheduled)
-        if not self.is_listening:  # A second attempt is not another run.
-            conversation.used(Used(runs=1))
-        self.is_accepted = False
-        self.session.prompted(shown.first_words, bool(shown.pictures))
-        self.is_listening = True
-        self._changes.announce()
-        prompt = Prompt(
-            shown.text, turn_file, lowest_trust(self._records), pictures=shown.pictures, rules=shown.rules
-        )
-        seconds = self._settings.host_timeout
-        if self.is_live:
-            limit = self.pace.time_limit(
-                silence=seconds, in_all=SCHEDULED_TIMEOUTS * seconds if self._is_scheduled else math.inf
-            )
-        else:  # A program that is started for one prompt has its own limit, which can quote what it printed.
-            limit = self.pace.time_limit(
-                in_all=seconds if conversation.cli.uses_channel(conversation.place) else math.inf
-            )
-        try:
-            async with limit:
-                await conversation.prompt(prompt, self.session)
-        except TimedOut as timed_out:
-            timed_out.detail = timed_out.detail or self.pace.trouble
-            self.owner, self._is_deaf = Owner(), True
-            await conversation.host.cancel()
-            raise
-
-    # A second attempt, if the cause was the session or a picture. Work half done is never repeated.
+    # The attempts. A second is made if the cause was the session or a picture, but never after work half done.
 
     async def _attempt(self) -> None:
         had_session = self.session.stored is not None
@@ -211,6 +183,46 @@ class Run:
                 raise
             await self._tell_of_new_session("had outgrown the model")
             await self._prompt()
+
+    async def _prompt(self) -> None:
+        conversation, turn_file = self._conversation, self._port.turns.path(self.turn_ids[-1])
+        shown = self._shown = self._prompts.build(self._records, self.session.seen)
+        if not shown.text or self._is_stopped:
+            return
+        conversation.require_host()
+        if conversation.checkpoints and not self.is_listening:
+            conversation.place.prepare()
+            await conversation.checkpoints.before_run()
+        news = conversation.checkpoints.news() if conversation.checkpoints else ""
+        self._port.voice.show_typing(self.chat, shown.addressed and not self._is_scheduled)
+        if not self.is_listening:  # A second attempt is not another run.
+            conversation.used(Used(runs=1))
+        self.is_accepted = False
+        self.session.prompted(shown.first_words, bool(shown.pictures))
+        self.is_listening = True
+        self._changes.announce()
+        text, trust = f"{shown.text}\n\n{news}" if news else shown.text, lowest_trust(self._records)
+        prompt = Prompt(
+            text, turn_file, trust, pictures=shown.pictures, rules=shown.rules, command=self._command
+        )
+
+        seconds = self._settings.host_timeout
+        if self.is_live:
+            limit = self.pace.time_limit(
+                silence=seconds, in_all=SCHEDULED_TIMEOUTS * seconds if self._is_scheduled else math.inf
+            )
+        else:  # A program that is started for one prompt has its own limit, which can quote what it printed.
+            limit = self.pace.time_limit(
+                in_all=seconds if conversation.cli.uses_channel(conversation.place) else math.inf
+            )
+        try:
+            async with limit:
+                await conversation.prompt(prompt, self.session)
+        except TimedOut as timed_out:
+            timed_out.detail = timed_out.detail or self.pace.trouble
+            self.owner, self._is_deaf = NOBODY, True
+            await conversation.host.cancel()
+            raise
 
     async def _works_now(self) -> bool:
         try:
@@ -246,6 +258,9 @@ class Run:
 
     # What the CLI reports meanwhile
 
+    def commanded(self) -> None:
+        self._was_command, self._shown = True, self._shown._replace(seen=self.session.seen)
+
     def tool(self, step: str) -> None:
         self._has_acted = True
         self.pace.heard()
@@ -264,15 +279,20 @@ class Run:
             return
         if len(text.encode(errors="replace")) > ANSWER_LIMIT:
             raise HostFailed(f"its answer was over {ANSWER_LIMIT >> 10} KiB")
-        self._has_acted = True
+        self._has_acted = self._has_new_answer = True
         self.pace.heard()
         self._unsent.append(self.answers.result(text))
         self._conversation.spawn(self._send_unsent(ANSWER_DELAY))
 
+    def dealt_with(self, turn_id: str) -> None:
+        """Notes that the turns up to that one have their answer, so that a later failure does not repeat them."""
+        if self._has_new_answer and turn_id in self.turn_ids:
+            self._answered, self._has_new_answer = self.turn_ids.index(turn_id) + 1, False
+
     async def _send_unsent(self, delay: float = 0) -> None:
         await asyncio.sleep(delay)
         if self._unsent:
-            await self._port.voice.send(await self._write_answers())
+            await self._port.voice.claim_now(await self._write_answers())
 
     async def _write_answers(self, *, is_last: bool = False) -> list[str]:
         """Writes the answers so far in `outbox/`, and returns the names of their files."""
@@ -293,7 +313,7 @@ class Run:
     def stop(self) -> None:
         """Ends the run without an answer. The caller moves its turns."""
         was_stopped, self._is_stopped = self._is_stopped, True
-        self.owner, self._is_deaf = Owner(), True
+        self.owner, self._is_deaf = NOBODY, True
         if self._work and not (self._is_ending or was_stopped):
             self._work.cancel()
 
@@ -314,6 +334,11 @@ class Run:
             records = self._prompts.that_fit(records)
             if not (self.is_listening and self.session.is_kept and self._conversation.accepts(records)):
                 return []
+            command = self._prompts.command_in(records[0])
+            if (self._command and self._command.is_compact) or (
+                command and self._conversation.host.may_have(command)
+            ):
+                return []
             try:
                 added = self._prompts.build(records, self._shown.seen, is_steering=True)
             except HostFailed:
@@ -322,7 +347,9 @@ class Run:
             if self._is_stopped or not added.text:
                 return []
             await turns.move(turn_ids, Move.RUN_STARTS)
-            if not self._conversation.host.steer(Prompt(added.text, pictures=added.pictures)):
+            if not self._conversation.host.steer(
+                Prompt(added.text, turns.path(turn_ids[-1]), pictures=added.pictures)
+            ):
                 await turns.move(turn_ids, Move.RUN_HANDS_BACK)
                 return []
             self._records = [*self._records, *records]
@@ -368,45 +395,56 @@ class Run:
             if self._shown.text and (
                 self._has_spoken or self._chose_silence or not cli.forgets_unanswered_prompt
             ):
-                self.session.put_seen(self._shown.seen)
+                self._put_seen()
             if self._is_private:
                 self._failures.report_refusals(self.refused_tools, cli.how_to_allow)
             if self._is_private and not (answered or own_sends or self._chose_silence or self._is_scheduled):
-                self._failures.report_empty_answer(was_refused=self.owner.has_said_no)
+                if self._was_command and self._command:
+                    self._port.voice.notice(f"{self._command.name} is done.")
+                else:
+                    self._failures.report_empty_answer(was_refused=self.owner.has_said_no)
 
+        self._ended_in_silence = not answered and bool(own_sends or self._chose_silence)
         self._is_ending = True  # From here on, `/stop` must not cut the steps short.
         # This commit is synced by the record of the send, or by the next run.
         await self._port.turns.move_each(moves, record, synced=False)
-        await self._port.voice.send(written)
+        await self._port.voice.claim_now(written)
         return "answered" if answered else "silent"
 
     async def _fail(self, failure: HostFailed) -> str:
         # A result that the CLI gave before it failed is still a result.
-        await self._port.voice.send(await self._write_answers())
-        turns, project, turn_ids = self._port.turns, self.project, self.turn_ids
+        await self._port.voice.claim_now(await self._write_answers())
+        done = self.turn_ids[: min(self._answered, len(self._records) - 1)]
+        turn_ids, is_told = self.turn_ids[len(done) :], True
         is_news = self._failures.is_news(failure, has_acted=self._has_acted)
-        earlier = [record.id for record in turns.retryable() if project and record.project == project]
-
-        def record() -> None:
-            self._failures.report(self.chat.id, project, failure, has_acted=self._has_acted)
-            if project and self._memory.succeeded_in.mark(
-                project, False
-            ):  # The work has moved on since those.
-                for turn_id in earlier:
-                    turns.move_in_commit(turn_id, Move.ABANDON)
-            if isinstance(failure, SessionTooLong):
-                self.session.put(None)
-            self._note_seen()
-
-        self._is_ending = True
-        await turns.move(turn_ids, Move.RUN_FAILS, record)
+        waiting = None
         if (
             self._is_private
             and isinstance(failure, UsageLimit)
             and failure.ends_at > self._port.clock.server()
         ):
-            waiting = self._conversation.limited_until(failure.ends_at, turn_ids)
-            await self.answers.offer_retry(waiting, failure.ends_at + LIMIT_MARGIN)
+            waiting = self._conversation.limited_until(failure.ends_at)
+            schedule = self._prompts.schedule_of(self._records[0])
+            is_told = (
+                schedule not in waiting
+            )  # Each time of a schedule would otherwise be told, asked about and run.
+            waiting |= {schedule or turn_id: turn_id for turn_id in turn_ids if is_told}
+
+        def record() -> None:
+            if is_told:
+                self._failures.report(self.chat.id, self.project, failure, has_acted=self._has_acted)
+            if isinstance(failure, SessionTooLong):
+                self.session.put(None)
+            self._note_seen()
+
+        self._is_ending = True
+        if done:
+            await self._port.turns.move(done, Move.RUN_ANSWERED)
+        await self._failures.fail(turn_ids, self.project, record)
+        if waiting and is_told and isinstance(failure, UsageLimit):
+            await self.answers.offer_retry(
+                [*waiting.values()][-MOST_RETRIED:], failure.ends_at + LIMIT_MARGIN
+            )
         elif self._is_private and not (is_news or self._is_scheduled):
             await self.answers.react(self._records[-1].last_message_id, "⚠️")
         return f"host_failed, since {one_line(str(failure))}."
@@ -414,4 +452,9 @@ class Run:
     def _note_seen(self) -> None:
         """Notes that the session has the prompt of a run that did not finish, if the CLI is known to have kept it."""
         if self.is_accepted and not self._conversation.cli.forgets_unanswered_prompt:
-            self.session.put_seen(self._shown.seen)
+            self._put_seen()
+
+    def _put_seen(self) -> None:
+        self.session.put_seen(self._shown.seen)
+        if self._conversation.checkpoints and not self._was_command:
+            self._conversation.checkpoints.forget_news()

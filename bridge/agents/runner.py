@@ -36,7 +36,7 @@ async def fail_cut_off_runs(port: Port, failures: Failures) -> None:
     for (chat_id, project), turn_ids in cut_off.items():
         port.voice.clear_typing(port.chat(chat_id))
         failure = HostFailed("the bridge stopped during the run, which may have been partly done")
-        await port.turns.move(turn_ids, Move.RUN_FAILS, partial(failures.report, chat_id, project, failure))
+        await failures.fail(turn_ids, project, partial(failures.report, chat_id, project, failure))
         log.warning("Turn %s: host_failed, since %s.", ", ".join(turn_ids), failure)
 
 
@@ -140,16 +140,21 @@ class Runner:
         run = self._conversations.runs.get(chat_id)
         return bool(run and run.is_live)
 
+    async def let_end(self, chat_id: str) -> None:
+        """Waits for the chat's run, if that is ending."""
+        if (run := self._conversations.runs.get(chat_id)) and run.is_over:
+            await self._endings.until(
+                lambda: self._conversations.runs.get(chat_id) is not run, STOPPING_SECONDS
+            )
+
     async def has_work(self, chat_id: str, before: int) -> bool:
         """Returns whether the chat has a run, or anything waiting from before that message.
 
         Commands skip the queue, so an earlier message would otherwise be carried out in a project or a session
         that it was not meant for. A run that is ending is let end.
         """
-        if (run := self._conversations.runs.get(chat_id)) and run.is_over:
-            await self._endings.until(
-                lambda: self._conversations.runs.get(chat_id) is not run, STOPPING_SECONDS
-            )
+        await self.let_end(chat_id)
+
         waiting = self._waiting.get(chat_id, {}).values()
         has_turn = any(it.first_n < before and not it.is_scheduled for it in waiting)
         return chat_id in self._conversations.runs or has_turn or self._port.has_batch(chat_id, before)

@@ -34,6 +34,7 @@ async def start(
         await memory.commit(partial(failures.report_lost_background, project, "The bridge was restarted"))
     port.voice.before_each_question(conversations.send_prose)
     await fail_cut_off_runs(port, failures)
+    conversations.take_up_checkpoints()
     await (
         port.voice.collect()
     )  # A reply that waits in `outbox/` finishes its turn, which must then not be run.

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import closing
+from itertools import groupby
 
 from bridge.basics.clock import Clock
 from bridge.basics.tasks import Tasks
@@ -12,9 +13,9 @@ from bridge.directory.lookup import Lookup
 from bridge.inbound.held import HeldMessages
 from bridge.inbound.turnmaker import TurnMaker
 from bridge.inbound.waking import Waking
-from bridge.rules import batch, gate
+from bridge.rules import batch, commands, gate
 from bridge.rules.reasons import Reason
-from bridge.rules.values import Chat
+from bridge.rules.values import Chat, Stored
 from bridge.store.chats import Chats
 from bridge.store.history import History
 
@@ -99,6 +100,7 @@ class Batches:
             chat = self._directory.chat(chat_id)
             with closing(self._history.batch(chat_id)) as waiting:  # An open cursor would block a checkpoint.
                 messages = batch.next_turn(waiting, now=clock.steady(), live_since=self._catchup.live_since)
+            messages = next((list(it) for _, it in groupby(messages, self._what_it_joins)), [])
             if not messages or (was_addressed and not batch.is_addressed(messages)):
                 return  # The message that made the batch due has been recalled.
             was_addressed = batch.is_addressed(messages)
@@ -114,6 +116,12 @@ class Batches:
                 looked_up |= senders
             else:
                 await asyncio.sleep(backoff.take())
+
+    def _what_it_joins(self, stored: Stored) -> object:
+        """Keeps orders for different projects out of one turn, and a command for the CLI alone in its own."""
+        projects, message = self._history.projects, stored.message
+        project = projects.of_message(message.id) if projects.are_kept_for(message.chat_id) else None
+        return stored.n if project and commands.for_cli(message.text) else project
 
     # A turn waits fully to learn whether a sender is human, and briefly for any other fact.
 

@@ -155,7 +155,7 @@ class Waking:
             setting = "CLAW_GUEST_WAKES_PER_DAY"
         name = one_line(self._directory.who(guest).name, 60)
         self._notices.add(
-            f'I did not answer "{name}" in {self._directory.place(chat)}. {spent} wakes for 24 hours. '
-            f"Your own messages still wake me. {setting} in .env changes the limit.",
+            f'I did not answer "{name}" in {self._directory.place(chat)}. {spent} calls on me for 24 hours. '
+            f"I still answer you. {setting} in .env changes the limit.",
             is_context=False,
         )

@@ -49,7 +49,7 @@ class Asker:
         self._clock = catchup.clock
         self._disk = disk
         self._tasks = tasks
-        # Whoever runs the host sets this. It sends what a run has written so far, which explains its question.
+        # `agents/starting.py` sets this. It sends what a run has written so far, which explains its question.
         self.before_runs_question: Callable[[], Awaitable[None]] | None = None
 
     # For those who ask
@@ -192,11 +192,14 @@ class Asker:
 
 
 def _how_to_answer(form: Form) -> str:
+    if form.is_permission and form.is_brief:
+        return f"Reply yes, always{f' ({form.covers})' if form.covers else ''}, all or no."
     if form.is_permission:
         return (
-            "Reply yes (this once), always (exactly this, in this project), all (everything until this run ends) "
-            "or no. Anything else refuses it and goes to the agent."
+            f"Reply yes (this once), always (in this project, {form.covers or 'exactly this'}), all (everything until "
+            "this run ends) or no. Anything else refuses it and goes to the agent."
         )
+
     if form.is_plan:
         return "Reply yes or no, or say what to do instead."
     if form.is_plain:

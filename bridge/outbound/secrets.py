@@ -42,6 +42,16 @@ class Secrets:
         }
         return masking.masked(text, found, in_question=in_question)
 
+    def in_diff(self, diff: str) -> str:
+        """Masks a diff. That puts a sign before each line, so a secret of several lines is masked line by line."""
+        lines = {
+            line.strip(): name
+            for value, name in self.refresh().items()
+            if "\n" in value
+            for line in value.split("\n")
+        }
+        return masking.masked(self.in_words(diff), lines)
+
     def in_failure(self, text: str) -> str:
         return masking.masked_failure(text, self.refresh())
 

@@ -33,7 +33,7 @@ OnOutput = Callable[[bytes], None]
 
 
 class HostFailed(Exception):
-    """The program gave no answer. The message completes "The host did not answer: …", and may be logged.
+    """The program gave no answer. The message completes "The agent did not answer: …", and may be logged.
 
     `detail` is what the program itself printed. It can quote a chat, so only the owner is shown it.
     """

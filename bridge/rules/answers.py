@@ -43,6 +43,8 @@ class Form(NamedTuple):
     is_clis: bool = False  # A CLI waits for the answer, so a reply that is none must end the wait.
     several: bool = False  # More than one choice may be named.
     gives_way: bool = False  # Any other question withdraws it.
+    covers: str = ""  # what `always` would allow, if that is more than this very request
+    is_brief: bool = False  # Its run has already spelled out how to answer.
 
     @property
     def holds_up_agent(self) -> bool:

@@ -16,6 +16,7 @@ COURTESIES = ("please", "thanks", "thank you", "请", "吧", "谢谢")
 
 _SIGNS = "#%&@"  # Unicode counts these as punctuation, but they change what a word means.
 _NAME = re.compile(r"[/／]([A-Za-z\uff21-\uff3a\uff41-\uff5a]+)")
+_FOR_CLI = re.compile(r"[/／](\w[\w:.-]{0,99}?)[.!。！]*(?:\s+(.+))?", re.DOTALL)
 _BARE_STOP = re.compile("(?:{0})*(?:stop|停止)+(?:{0})*".format("|".join(COURTESIES).replace(" ", "")))
 
 
@@ -28,9 +29,9 @@ class Usage(NamedTuple):
 
 
 COMMANDS = {
-    "/stop": Usage("End this chat's run, and discard its turns", drops_words=True),
+    "/stop": Usage("End this chat's run, and drop what waits", drops_words=True),
     "/new": Usage("Start a new session in this chat"),
-    "/retry": Usage("Run the failed turns again"),
+    "/retry": Usage("Try the failed messages again"),
     "/status": Usage("Show what is running and waiting"),
 }
 WITH_PRESET = COMMANDS | {
@@ -39,7 +40,11 @@ WITH_PRESET = COMMANDS | {
     "/resume": Usage("Go on with one of them", "N"),
     "/handoff": Usage("Give this session back to a terminal"),
     "/model": Usage("Show or set the model; default undoes that", "[NAME]"),
-    "/revoke": Usage("Forget every answer of always"),
+    "/diff": Usage("Show what the last run changed"),
+    "/undo": Usage("Put those files back; again goes further"),
+    "/redo": Usage("Take the last /undo back"),
+    "/allowed": Usage("List this project's answers of always"),
+    "/revoke": Usage("Forget one of them, or all in every project", "[N]"),
     "/schedules": Usage("List the schedules and reminders"),
     "/cancel": Usage("Cancel one of them", "N"),
     "/usage": Usage("Show runs, tokens and cost"),
@@ -60,6 +65,10 @@ class Command(NamedTuple):
     @property
     def is_stop(self) -> bool:
         return self.name == "/stop"
+
+    @property
+    def is_compact(self) -> bool:
+        return self.name.lower() == "/compact"
 
 
 def command_in(
@@ -95,6 +104,12 @@ def parse(line: str, known: Mapping[str, Usage]) -> Command | None:
     argument = rest[len(attached) :].strip() if has_more or usage.argument else ""
     is_clean = all(map(is_filler, attached)) and "\n" not in argument and len(line) <= LONGEST
     return Command(name, argument) if is_clean and (usage.argument or not argument) else None
+
+
+def for_cli(text: str) -> Command | None:
+    """Reads a line that may be one of the CLI's own commands. Only the CLI knows whether it has that name."""
+    found = _FOR_CLI.fullmatch(text.strip())
+    return Command(f"/{found[1]}", found[2] or "") if found else None
 
 
 def without_name(words: str, agent: Agent) -> str:

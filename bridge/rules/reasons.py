@@ -71,21 +71,21 @@ EXPLANATIONS: dict[Standing, Explanation] = {
     ),
     Reason.AGENT_SENDER: Explanation(
         "agent_sender",
-        "An agent sent it, and only humans wake the host. CLAW_AGENT_DOOR=on admits a mention in a group.",
+        "An agent sent it, and only humans are answered. CLAW_AGENT_DOOR=on admits a mention in a group.",
     ),
     Reason.DOOR_SHUT: Explanation(
         "agent_sender", "The door for agents was used. It opens when a human speaks here."
     ),
     Reason.UNKNOWN_SENDER: Explanation(
         "unknown_sender",
-        "The server did not say that the sender is human. The turn is in inbox/quiet/.",
+        "The server did not say that the sender is human. It is kept in inbox/quiet/.",
     ),
     Reason.GUEST_OVER_BUDGET: Explanation(
         "over_budget",
-        "Its sender had used up CLAW_WAKES_PER_GUEST for 24 hours. The turn is in inbox/quiet/.",
+        "Its sender had used up CLAW_WAKES_PER_GUEST for 24 hours. It is kept in inbox/quiet/.",
     ),
     Reason.GUESTS_OVER_BUDGET: Explanation(
-        "over_budget", "Guests had used up CLAW_GUEST_WAKES_PER_DAY. The turn is in inbox/quiet/."
+        "over_budget", "Guests had used up CLAW_GUEST_WAKES_PER_DAY. It is kept in inbox/quiet/."
     ),
     Reason.BEFORE_PAIRING: Explanation(
         "too_old", "It is from before the pairing. Send it again for an answer."
@@ -109,9 +109,9 @@ EXPLANATIONS: dict[Standing, Explanation] = {
     Reason.ANSWER: Explanation(
         "command", "It was the owner's answer to a question, and went to whoever asked."
     ),
-    Reason.WOKE: Explanation("woke", "It went to inbox/ as a turn. The answer is up to the host."),
+    Reason.WOKE: Explanation("woke", "It went to inbox/. The answer is up to the agent."),
     Reason.SCHEDULE_SKIPPED: Explanation(
-        "silent", "This time was skipped, because the schedule's last turn was still in inbox/."
+        "silent", "This time was skipped, because the schedule's last time was still in inbox/."
     ),
     Reason.STOPPED: Explanation("silent", "The owner discarded it with /stop or /new."),
 }

@@ -8,7 +8,7 @@ STAGE_LINE = (
     "answer the other characters' lines without being called."
 )
 
-HAND_OFFS = "Every hand-off is a real @-mention of the next seat; a typed name wakes nobody."
+HAND_OFFS = "Every hand-off is a real @-mention of the next seat; a typed name reaches nobody."
 
 
 class Pattern(NamedTuple):

@@ -15,20 +15,23 @@ class Projects:
         self._owner_chat = owner_chat
         self.current: str | None = None
 
+    def are_kept_for(self, chat_id: str) -> bool:
+        return self.current is not None and chat_id == self._owner_chat
+
     def of_message(self, message_id: str) -> str | None:
         row = self._sql.execute("SELECT project FROM messages WHERE id = ?", (message_id,)).fetchone()
         return row[0] if row else None
 
     def assign(self, message_id: str, chat_id: str, project: str | None = None) -> None:
         """Gives a message that project, or else the current one."""
-        if self.current and chat_id == self._owner_chat:
+        if self.are_kept_for(chat_id):
             self._sql.execute(
                 "UPDATE messages SET project = ? WHERE id = ?", (project or self.current, message_id)
             )
 
     def heading(self, chat_id: str, project: str | None) -> str:
         """Returns the line that goes before a run's words, if they come from another project than the current."""
-        is_elsewhere = self.current and project not in (None, self.current) and chat_id == self._owner_chat
+        is_elsewhere = self.are_kept_for(chat_id) and project not in (None, self.current)
         return f"In {name_of(project or '')}:\n" if is_elsewhere else ""
 
     def begin_in(self, project: str) -> None:

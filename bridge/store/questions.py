@@ -96,11 +96,15 @@ class Questions:
         return int(self._sql.execute(query).fetchone()[0])
 
     def is_run_waiting(self, since: float) -> bool:
-        """Returns whether a question that a run has asked since then is unsettled."""
-        query = (
-            f"SELECT 1 FROM questions WHERE NOT collected AND {_IS_UNSETTLED} AND from_run AND asked_at >= ?"
+        """Returns whether a question is unsettled that a run has asked since then, or that holds up a CLI."""
+        rows = self._sql.execute(
+            f"SELECT id, asked_at FROM questions WHERE NOT collected AND {_IS_UNSETTLED} AND from_run"
         )
-        return self._sql.execute(query, (since,)).fetchone() is not None
+        return any(
+            at >= since
+            or ((it := self.get(key)) and (it.question.form.holds_up_agent or it.question.form.is_clis))
+            for key, at in rows.fetchall()
+        )
 
     def was_refused_by(self, message_id: str) -> bool:
         query = "SELECT 1 FROM questions WHERE stage = 'refused' AND answer_id = ?"

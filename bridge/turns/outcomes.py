@@ -12,16 +12,16 @@ from bridge.turns.states import State
 Fate = Standing | State
 
 _OF_TURNS = {
-    State.RUNNING: Explanation("woke", "The host was started on it and has not finished."),
-    State.ANSWERED: Explanation("answered", "The host answered."),
-    State.SILENT: Explanation("silent", "The host chose to stay silent."),
-    State.UNSENT: Explanation("woke", "The host's answer could not be sent. outbox/receipts/ says why."),
+    State.RUNNING: Explanation("woke", "The agent was started on it and has not finished."),
+    State.ANSWERED: Explanation("answered", "The agent answered."),
+    State.SILENT: Explanation("silent", "The agent chose to stay silent."),
+    State.UNSENT: Explanation("woke", "The agent's answer could not be sent. outbox/receipts/ says why."),
     State.ABANDONED: Explanation(
         "host_failed",
-        "The host failed, and the work has moved on, so /retry skips it. Send it again if you want it.",
+        "The agent failed, and the work has moved on, so /retry skips it. Send it again if you want it.",
     ),
     State.FAILED: Explanation(
-        "host_failed", "The host failed. Fix that, then send /retry from the owner's chat."
+        "host_failed", "The agent failed. Fix that, then send /retry from the owner's chat."
     ),
 }
 

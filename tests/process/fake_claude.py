@@ -30,6 +30,9 @@ def listen():
         if line['type'] == 'user':
             note('prompt', line['message']['content'][0]['text'])
             prompts.put(line)
+        elif line['type'] == 'control_request' and line['request']['subtype'] == 'initialize':
+            listed = {'commands': [{'name': 'ship'}]}
+            emit('control_response', response={'request_id': line['request_id'], 'response': listed})
         elif line['type'] == 'control_response':
             note('verdict', line['response']['response']['behavior'])
             verdicts.put(line['response']['response'])
@@ -50,8 +53,8 @@ note('start', {'pid': os.getpid(), 'cwd': os.getcwd(), 'argv': sys.argv, 'turn':
 threading.Thread(target=listen, daemon=True).start()
 while True:
     taken = [prompts.get()]
-    verb, *words = re.findall(r'do:(\S+)', taken[0]['message']['content'][0]['text'])[-1].split(',')
-    emit('system', subtype='init')
+    verb, *words = re.findall(r'do:(\S+)', 'do:say ' + taken[0]['message']['content'][0]['text'])[-1].split(',')
+    emit('system', subtype='init', slash_commands=['compact', 'ship'])
     result = {'result': ' '.join(words)}
     if verb == 'run':
         result['result'] = ' '.join(decided('Bash', command=word)['behavior'] for word in words)
@@ -81,6 +84,12 @@ while True:
         sys.exit('out of memory')
     elif verb == 'hang':
         time.sleep(200)
+    elif verb == 'late':
+        while prompts.empty(): time.sleep(0.01)
+    elif verb == 'sh':
+        subprocess.run(open(DIARY + '.sh').read(), shell=True)
+    elif verb == 'ask':
+        result['result'] = ' '.join(decided(tool, **keys)['behavior'] for tool, keys in json.load(open(DIARY + '.ask')))
     elif verb == 'where':
         note('where', [int(words[0]), os.getcwd()])
     elif verb == 'flaky':
@@ -127,8 +136,8 @@ class Claude:
         lines = self._diary.read_text().split("\n")[:-1]
         return [value for found, value in map(json.loads, lines) if found == kind]
 
-    def cue(self, name):
-        self._diary.with_suffix(f".{name}").touch()
+    def cue(self, name, content=""):
+        self._diary.with_suffix(f".{name}").write_text(content)
 
     def running(self):
         return [start["pid"] for start in self.noted("start") if is_alive(start["pid"])]

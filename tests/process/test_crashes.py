@@ -9,11 +9,14 @@ from collections import Counter
 
 import pytest
 
+from bridge.rules.reasons import Reason
 from bridge.turns.states import State
 from tests import soak, soak_hosted
-from tests.process.test_questions import reply
+from tests.process.fake_claude import command
+from tests.process.test_questions import heard, reply
 from tests.process.test_schedules import Clock, agree, hour, listed
 from tests.rig import until
+from tests.unit.test_checkpoints import tree
 
 # A step is anything that changes the disk or the server. The file `fuse` says how many more are allowed.
 FUSE = """
@@ -348,6 +351,57 @@ def test_a_message_after_a_change_of_project_runs_there(rig, world, claude, at_e
     at_every_step(begin, is_over, preset="claude", projects=site)
     places = claude.noted("where")
     assert places and all(folder == str(folders[number % 2]) for number, folder in places)
+
+
+def test_a_run_that_a_kill_cuts_off_can_be_undone(rig, claude, at_every_step):
+    def begin(n):
+        claude.cue("sh", f"echo {n} > file{n}")
+        return rig.tell("do:sh,done")
+
+    def is_over(message_id):
+        is_recorded = not list(rig.home.private.glob("checkpoints/*/started.json"))
+        return rig.reason(message_id) in (State.ANSWERED, State.FAILED) and is_recorded
+
+    at_every_step(
+        begin,
+        is_over,
+        patch="from bridge.agents.checkpoints import ledger\nledger.KEPT = 100\n",
+        preset="claude",
+    )
+    for made in sorted(rig.home.work.iterdir(), key=lambda path: -int(path.name[4:])):
+        rig.tell("/undo")
+        heard(rig, f"Put back {made.name}.")
+    assert not os.listdir(rig.home.work)
+
+
+@pytest.mark.parametrize("line", ["/undo", "/redo"])
+def test_an_undo_or_a_redo_is_finished_and_goes_one_run_only(rig, claude, at_every_step, line):
+    work, states = rig.home.work, []
+
+    def prepare():
+        if not states:
+            for script in (
+                "mkdir old; echo 1 > old/a; echo 1 > b",
+                "rm -r old; echo 2 > old; echo 2 > b; ln -s b c",
+            ):
+                claude.cue("sh", script)
+                claude.turn("do:sh,done")
+                until(lambda: sum("Changed" in text for text in rig.said()) > len(states))
+                states.append(tree(work))
+        if tree(work) == states[line == "/redo"]:
+            command(rig, "/undo" if line == "/redo" else "/redo")
+
+    def is_over(message_id):
+        if is_done := rig.reason(message_id) is Reason.COMMAND and len(rig.said()) > said[-1]:
+            assert tree(work) == states[line == "/redo"]
+        return is_done
+
+    def begin(n):
+        said.append(len(rig.said()))
+        return rig.tell(line)
+
+    said = []
+    assert at_every_step(begin, is_over, prepare, preset="claude") > 10
 
 
 def test_a_short_soak(rig):

@@ -160,3 +160,11 @@ def test_a_guests_gemini_gets_the_key_that_is_kept_in_a_file(rig, world):
     rig.start(preset="gemini")
     world.say(world.direct_with(world.friend), world.friend, "hello")
     heard(rig, "It has a key")
+
+
+def test_an_order_that_was_answered_does_not_fail_with_a_later_one(rig, claude):
+    rig.start(preset="claude")
+    deploy = rig.tell("do:late,deployed")
+    until(lambda: claude.noted("prompt"))
+    rig.expect(rig.tell("do:flaky"), State.FAILED)
+    assert rig.reason(deploy) is State.ANSWERED and heard(rig, "deployed")

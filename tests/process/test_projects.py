@@ -89,7 +89,10 @@ def test_retry_runs_a_schedule_once_however_often_it_failed(rig, claude, clock):
     rig.tell("/retry")
     heard(rig, "mended")
     assert [turn["schedule"]["due_at"] for turn in rig.turns(rig.home.failed_turns)] == [hour(1), hour(2)]
-    assert command(rig, "/retry") == "No failed turn is waiting." and len(claude.noted("prompt")) == 4
+    assert (
+        command(rig, "/retry") == "Nothing has failed that could be tried again."
+        and len(claude.noted("prompt")) == 4
+    )
 
 
 def test_stop_and_later_work_abandon_failed_orders_but_keep_their_files(rig, claude):
@@ -144,3 +147,41 @@ def test_the_question_about_a_limit_gives_way_to_any_other(rig, claude, clock):
     rig.receipt(name, "pending_answer")
     reply(rig, "yes")
     assert rig.receipt(name, "done")["result"]["answer"] == "yes" and not listed(rig)
+
+
+def test_a_schedule_that_keeps_meeting_one_limit_is_told_and_run_once(rig, claude, clock):
+    rig.start(preset="claude")
+    agree(rig, f"do:flaky,{clock.seconds(3.5):.0f}", cron="0 * * * *")
+    for count in (1, 2, 3):
+        clock.set(count)
+        until(lambda count=count: len(rig.turns(rig.home.failed_turns)) == count)
+        until(lambda: "Shall I go on" in open_question(rig))
+    reply(rig, "yes")
+    until(lambda: len(listed(rig)) == 2)
+    claude.cue("mended")
+    clock.set(3.6)
+    heard(rig, "mended")
+    assert len(rig.turns(rig.home.failed_turns)) == 2 and sum("usage limit" in it for it in rig.said()) == 1
+
+
+def test_a_backlog_is_split_where_its_project_changes(rig, world, claude, site):
+    rig.start(preset="claude", projects=site)
+    rig.stop()
+    until(lambda: not world.connection)
+    said = [rig.tell(text) for text in ("do:where,1", "do:where,2")]
+    by_text = f"Projects.of_message = lambda self, it: {str(site)!r} if it == {said[1]!r} else 'work'"
+    rig.patch(f"from bridge.store.projects import Projects\n{by_text}")
+    rig.start()
+    rig.expect(said[1], State.ANSWERED)
+    assert claude.noted("where") == [[1, str(rig.home.work)], [2, str(site)]]
+
+
+def test_a_run_that_a_crash_cuts_off_abandons_as_any_failure_does(rig, claude):
+    rig.start(preset="claude")
+    stale = fail(rig, claude, "one")
+    claude.turn("do:say,fine")
+    rig.tell("do:work,make")
+    until(lambda: claude.noted("child"))
+    rig.kill()
+    rig.start()
+    rig.expect(stale, State.ABANDONED)

@@ -34,7 +34,7 @@ class Chat:
         path.write_text(f'#!/bin/sh\nexec {words} "$@"\n')
         path.chmod(0o755)
         rig.env["PATH"] = f"{path.parent}{os.pathsep}{rig.env['PATH']}"
-        rig.env["CLAW_TIMEZONE"] = "Asia/Tokyo"
+        rig.env |= {"CLAW_TIMEZONE": "Asia/Tokyo", "CLAW_CHECKPOINTS": "off"}
         rig.patch(f"{NO_PAUSE}\n{PATIENT}")
 
     def play(self, scenario):
@@ -238,7 +238,7 @@ SCENARIOS = {
     "withdrawn": Scenario(answers("The safe way is to keep it.")),
     "cut_stream": Scenario(answers("It is unbroken.")),
     "parts": Scenario(answers("First part.", "Second part.")),
-    "aborted": Scenario(fails("broke the turn off", "/retry")),
+    "aborted": Scenario(fails("broke off its work", "/retry")),
     "too_long": Scenario(fails("outgrown", "/retry")),
     "form": Scenario(
         asks(

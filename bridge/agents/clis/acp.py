@@ -12,6 +12,7 @@ from typing import Literal
 from bridge.agents.clis import base
 from bridge.agents.clis.base import Cli
 from bridge.agents.clis.channel import Launch, RpcChannel, RpcError
+from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt, StaleSession, Words
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
@@ -27,13 +28,14 @@ from bridge.programs.process import Ended, HostFailed
 
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 BROKEN_OFF = {
-    "cancelled": "it broke the turn off",
-    "max_turn_requests": "it broke the turn off, as it was going round in circles or had taken too many steps",
+    "cancelled": "it broke off its work",
+    "max_turn_requests": "it broke off its work, as it was going round in circles or had taken too many steps",
     "max_tokens": "it reached its limit of tokens before it had said anything",
     "refusal": "the model refused to go on",
 }
 LOGIN_NEEDED = -32000
 HANDSHAKE_SECONDS = 30
+LISTING_SECONDS = 5  # An agent that has not listed its commands by then has none.
 PATH_KEYS = ("file_path", "filePath", "filepath", "fileName", "path")
 FOLDER_KEYS = ("cwd", "workdir", "directory", "dir_path")
 NOT_ACP = (
@@ -53,6 +55,7 @@ class ToolCall:
     paths: list[str] = field(default_factory=list)
     arguments: Json = field(default_factory=dict)
     texts: list[str] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
     step: str = ""  # as it was last reported
     has_started: bool = False
     permission: Literal["not asked", "asked", "allowed", "refused"] = "not asked"
@@ -84,6 +87,7 @@ class ToolCall:
         self.arguments = (json_object(raw) if isinstance(raw, str) else object_in(raw)) or self.arguments
         contents = (object_in(object_in(it).get("content")) for it in list_in(news.get("content")))
         self.texts = [text for content in contents if (text := text_in(content.get("text")))] or self.texts
+        self.edits = _edits_in(news) or self.edits
         self.has_started |= news.get("status") == "in_progress"
 
 
@@ -105,7 +109,7 @@ class AcpChannel(RpcChannel):
 
     def lost_session(self, error: RpcError) -> bool:
         """Returns whether a failure to load a session means that it is gone. The agents have no one code for that."""
-        return error.code != LOGIN_NEEDED
+        return error.code != LOGIN_NEEDED and not base.is_providers(error.detail)
 
     def step_of(self, call: ToolCall) -> str:
         subject = call.command or ", ".join(call.files) or call.title
@@ -117,10 +121,11 @@ class AcpChannel(RpcChannel):
         if call.command and call.kind in ("execute", ""):
             folder = _first_text(call.arguments, FOLDER_KEYS)
             return Permission("run", "shell", call.command, self.folder_unless_project(folder))
-        if call.files and call.kind in ("edit", "read"):
-            return Permission(
-                "write" if call.kind == "edit" else "read", call.kind, self.real_paths(call.files)
-            )
+        if call.files and call.kind == "edit":
+            return self.to_write(call.kind, call.files, call.edits)
+        if call.files and call.kind == "read":
+            return Permission("read", call.kind, self.real_paths(call.files))
+
         details = [*call.files, *([base.as_json(call.arguments)] if call.arguments else call.texts)]
         if call.kind == "execute" and not call.arguments:
             return Permission("run", "shell", call.title, note="\n".join(details))
@@ -128,6 +133,10 @@ class AcpChannel(RpcChannel):
             [] if json_object(call.title) else [call.title]
         )  # One agent's title is only the arguments again.
         return Permission("use", call.tool or call.kind or "tool", "\n".join([*title, *details]))
+
+    async def owner_asks_about(self, line: str) -> bool:
+        """Returns whether the owner's own rules for the CLI may be why it asks. The request does not say."""
+        return False
 
     async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
         """Asks the owner. A subclass may allow a call that it has had the CLI ask about only so as to check it."""
@@ -176,6 +185,8 @@ class AcpChannel(RpcChannel):
             self.count(object_in(result.get("usage")))
         reason = text_in(result.get("stopReason"))
         if reason == "cancelled" and (self._is_interrupted or self._has_refused):
+            if self.words and not self._is_interrupted:
+                self.events.answer(self.words.take())
             self.words.tool_call()
             return False
         if failure := self.failure_at(reason):
@@ -184,6 +195,10 @@ class AcpChannel(RpcChannel):
         if self.words or not self.prompts_open:
             self.events.answer(self.words.take())
         return True
+
+    async def commands(self) -> list[str]:
+        await self.changes.until(lambda: self.listed_commands is not None, LISTING_SECONDS)
+        return self.listed_commands or []
 
     def failure_of(self, error: RpcError) -> HostFailed:
         """Lets a subclass say what a prompt's error means."""
@@ -207,10 +222,14 @@ class AcpChannel(RpcChannel):
         self.write({"jsonrpc": "2.0", "id": request_id, "result": CANCELLED})
 
     def on_notification(self, method: str, params: Json) -> None:
+        if (update := object_in(params.get("update"))).get("sessionUpdate") == "available_commands_update":
+            listed = map(object_in, list_in(update.get("availableCommands")))
+            self.listed_commands = [text_in(it.get("name")) for it in listed]
+            self.changes.announce()
         # Loading a session replays its history as updates, which come while no prompt is open.
         if method == "session/update" and self.prompts_open and params.get("sessionId") == self.session:
             self.events.accepted()
-            self.on_update(object_in(params.get("update")))
+            self.on_update(update)
 
     def on_update(self, update: Json) -> None:
         match update.get("sessionUpdate"):
@@ -258,14 +277,17 @@ class AcpChannel(RpcChannel):
         # An agent may ask twice about one call, as when it reaches outside the project. One yes covers the same words.
         earlier, call.permission = call.permission, "asked"
         self.words.tool_call()
+        call.edits = _edits_in(request) or call.edits
         permission = await self.permission_for(call, request)
+        if permission.does == "run" and await self.owner_asks_about(permission.subject):
+            permission = permission._replace(meets_owners_rule=True)
         self._report(call)
         is_repeat = earlier == "allowed" and permission == call.shown
         call.shown = permission
         is_allowed = is_repeat or await self.is_allowed(call, permission)
         call.permission = "allowed" if is_allowed else "refused"
+        self._has_refused = not is_allowed
         if not is_allowed:
-            self._has_refused = True
             self.on_call_refused(call)
         self.changes.announce()
         wanted = "allow_once" if call.permission == "allowed" else "reject_once"
@@ -380,3 +402,10 @@ async def _within(seconds: float, work: Awaitable[None]) -> None:
 
 def _first_text(arguments: Json, keys: Sequence[str]) -> str:
     return next(filter(None, (text_in(arguments.get(key)) for key in keys)), "")
+
+
+def _edits_in(news: Json) -> list[Edit]:
+    diffs = (it for it in map(object_in, list_in(news.get("content"))) if it.get("type") == "diff")
+    return [
+        Edit(text_in(it.get("path")), text_in(it.get("newText")), text_in(it.get("oldText"))) for it in diffs
+    ]

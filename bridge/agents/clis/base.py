@@ -160,6 +160,12 @@ def step(tool: str, arguments: Json) -> str:
     return f"{tool}: {subject}" if subject else tool
 
 
+def has_command(line: str, start: str) -> bool:
+    """Returns whether a command in a line may start with these words. It errs towards yes."""
+    plain = " ".join(re.sub(r"""["']""", "", line).split())
+    return bool(re.search(rf"(?:^|[ ;&|]){re.escape(start.strip())}", plain))
+
+
 def question_with_options(question: str, options: object) -> tuple[str, list[str]]:
     """Returns a CLI's question with what it says about each option, and the options' labels."""
     listed = [

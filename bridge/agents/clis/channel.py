@@ -9,15 +9,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt
-from bridge.agents.permissions import Owner
+from bridge.agents.permissions import Owner, Permission
 from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import METHOD_NOT_FOUND, JsonLines
 from bridge.basics.loose import Json, object_in, text_in
 from bridge.programs import process
 from bridge.programs.process import Ended, HostFailed
+from bridge.rules.commands import Command
 
 T = TypeVar("T")
+
 
 Launch = tuple[Sequence[str], Mapping[str, str]]  # the arguments, and more variables
 
@@ -44,6 +47,7 @@ class Channel(ABC):
         self.last_heard = time.monotonic()
         self.is_open = False
         self.subagents: dict[str, Subagent] = {}  # those at work, by id
+        self.listed_commands: list[str] | None = None  # without their slashes, once the CLI has listed them
         self._program: process.Program | None = None
         self._unwritten: list[str] = []
         self._requests: dict[Hashable, asyncio.Task[None]] = {}
@@ -69,6 +73,14 @@ class Channel(ABC):
     @abstractmethod
     async def interrupt(self) -> None:
         """Asks the CLI to end its turn, so that it saves the session in good order."""
+
+    async def commands(self) -> list[str]:
+        """Returns the names of the CLI's own commands."""
+        return self.listed_commands or []
+
+    async def obey(self, command: Command) -> None:
+        """Gives the CLI one of those commands, and returns when it has been dealt with."""
+        await self.send(Prompt(str(command)))
 
     async def has_background_work(self) -> bool:
         return False
@@ -160,7 +172,7 @@ class Channel(ABC):
         if not session:
             raise HostFailed("it named no session")
         self.session = session
-        self.events.session(session)
+        self.events.session_named(session)
 
     def owner_for(self, subagent_id: object) -> Owner:
         """Returns whom a request goes to. A run's `all` covers its subagents to their end, and no later run."""
@@ -170,6 +182,14 @@ class Channel(ABC):
     def folder_unless_project(self, folder: str) -> str:
         real = os.path.realpath(self.place.folder / folder) if "\0" not in folder else folder
         return "" if real == str(self.place.folder) else real
+
+    def to_write(self, tool: str, paths: Sequence[str], edits: Sequence[Edit], note: str = "") -> Permission:
+        """Describes a request to change these files."""
+        whole = [it._replace(path=os.path.join(self.place.folder, it.path)) for it in edits]
+        runs_later = any(map(self.place.runs_later, paths))
+        return Permission(
+            "write", tool, self.real_paths(paths), note=note, edits=whole, runs_later=runs_later
+        )
 
     def real_paths(self, paths: Sequence[str]) -> str:
         """Returns the paths one on each line, with where any link in them leads. That is what will be touched."""

@@ -14,6 +14,7 @@ from bridge.agents import forms
 from bridge.agents.clis import base
 from bridge.agents.clis.base import Cli
 from bridge.agents.clis.channel import Channel, Launch, Subagent
+from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt, ProviderRefused, StaleSession, UsageLimit, Words
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
@@ -21,7 +22,7 @@ from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import json_object
 from bridge.basics.loose import Json, count_in, list_in, object_in, seconds_in, text_in
-from bridge.basics.waiting import in_own_thread
+from bridge.basics.waiting import Changes, in_own_thread
 from bridge.programs.process import Ended, HostFailed
 
 # Plain `json` output changes its shape with the owner's `verbose` setting.
@@ -41,13 +42,14 @@ NOT_LIVE = (
 WRITES = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 REFUSED = "The owner did not allow this. Do not try another way to do the same."
 OVERTAKEN = "This was not run, because the owner has written to you since. Read their message first."
-HAS_TOOLS = "Claude Code did not confirm that a guest gets no tools, so the turn was refused"
+HAS_TOOLS = "Claude Code did not confirm that a guest gets no tools, so I did not go on"
 STALE = "No conversation found"
 OUTPUT_LIMIT_HIT = "output token maximum"
 
 
 NO_LOGIN = "the provider refuses its login. Run `claude auth login` on the computer"
 LOGIN_TRIES = 3  # It may renew a token on the first. Left alone, it would go on for three minutes.
+STARTING_SECONDS = 30
 LINES_READ = 400
 LONGEST_FOLDER_NAME = 200
 
@@ -64,6 +66,7 @@ class ClaudeChannel(Channel):
         self.error: str | None = None  # of the latest result
         self._words = Words(events)
         self._message_id = ""
+        self._changes = Changes()
         self._limit_ends_at: float | None = None
         self._was_cut = False  # The last message broke off, perhaps in the middle of a word.
         self._saw_init = self._is_thinking = self._plan_is_approved = False
@@ -100,6 +103,14 @@ class ClaudeChannel(Channel):
         if failure:
             raise failure
 
+    async def commands(self) -> list[str]:
+        if self.listed_commands is None:  # Each turn begins with the list, but there has been none.
+            self.write(
+                {"type": "control_request", "request_id": "commands", "request": {"subtype": "initialize"}}
+            )
+            await self._changes.until(lambda: self.listed_commands is not None, STARTING_SECONDS)
+        return ["compact", *(self.listed_commands or [])]
+
     async def interrupt(self) -> None:
         request = {"subtype": "interrupt", "cancel_queued": True}
         self.write({"type": "control_request", "request_id": str(uuid.uuid4()), "request": request})
@@ -119,12 +130,19 @@ class ClaudeChannel(Channel):
             case "control_request", _:
                 request_id = text_in(message.get("request_id"))
                 self.serve(request_id, self._respond(request_id, object_in(message.get("request"))))
+            case "control_response", _ if (reply := object_in(message.get("response"))).get(
+                "request_id"
+            ) == "commands":
+                listed = list_in(object_in(reply.get("response")).get("commands"))
+                self.listed_commands = [text_in(object_in(it).get("name")) for it in listed]
+                self._changes.announce()
             case "control_cancel_request", _:
                 self.drop_request(text_in(message.get("request_id")))
             case _, "init":
                 if not self.place.has_tools and message.get("tools") != []:
                     raise HostFailed(HAS_TOOLS)
                 self._saw_init = self._is_thinking = True
+                self.listed_commands = [*map(text_in, list_in(message.get("slash_commands")))]
                 self._name_session(message)
                 self.events.accepted()
             case "system", "api_retry":
@@ -199,7 +217,7 @@ class ClaudeChannel(Channel):
             self.error = text or "\n".join(map(text_in, list_in(event.get("errors"))))
             return
         if text_in(event.get("terminal_reason")).startswith("aborted"):
-            self.error = "The CLI broke the turn off."
+            self.error = "The CLI broke off its work."
             return
         if not (self.place.has_tools or self._saw_init):
             raise HostFailed(HAS_TOOLS)
@@ -283,7 +301,7 @@ class ClaudeChannel(Channel):
             text, labels = base.question_with_options(
                 text_in(question.get("question")), question.get("options")
             )
-            answer = await self.events.owner.answers(text, labels, several=bool(question.get("multiSelect")))
+            answer = await self.events.owner.chooses(text, labels, several=bool(question.get("multiSelect")))
             if answer is None:
                 break
             answers[text_in(question.get("question"))] = answer
@@ -315,8 +333,10 @@ class ClaudeChannel(Channel):
         if tool == "Bash" and (command := text_in(arguments.get("command"))):
             unboxed = "running outside the sandbox" if arguments.get("dangerouslyDisableSandbox") else ""
             return Permission("run", tool, command, note=unboxed)
-        if path and tool in (*WRITES, "Read"):
-            return Permission("read" if tool == "Read" else "write", tool, self.real_paths([path]))
+        if path and tool == "Read":
+            return Permission("read", tool, self.real_paths([path]))
+        if path and tool in WRITES:
+            return self.to_write(tool, [path], [_edit_in(path, arguments)])
         return Permission("use", tool, base.as_json(arguments))
 
 
@@ -470,6 +490,21 @@ def _begins_with_a_plan(place: Workplace) -> bool:
     return (
         base.value_of(place.settings.preset_args, "--permission-mode") or next(filter(None, modes), "")
     ) == "plan"
+
+
+def _edit_in(path: str, arguments: Json) -> Edit:
+    if "new_source" in arguments:  # It is one cell of a notebook.
+        return Edit(path, text_in(arguments["new_source"]), old="")
+    if "content" in arguments:
+        return Edit(path, text_in(arguments["content"]))
+    swaps = map(object_in, list_in(arguments.get("edits")) or [arguments])
+    return Edit(
+        path,
+        swaps=[
+            (text_in(it.get("old_string")), text_in(it.get("new_string")), bool(it.get("replace_all")))
+            for it in swaps
+        ],
+    )
 
 
 def _is_for_a_person(request: Json) -> bool:

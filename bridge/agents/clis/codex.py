@@ -19,6 +19,7 @@ from bridge.agents import forms
 from bridge.agents.clis import base
 from bridge.agents.clis.base import Cli
 from bridge.agents.clis.channel import Launch, RpcChannel, RpcError, Subagent
+from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt, ProviderRefused, StaleSession, UsageLimit, Words
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
@@ -28,6 +29,7 @@ from bridge.basics.json_lines import json_object
 from bridge.basics.loose import Json, count_in, list_in, object_in, seconds_in, text_in
 from bridge.basics.waiting import Changes
 from bridge.programs.process import HostFailed
+from bridge.rules.commands import Command
 
 HELLO = {
     "clientInfo": {"name": "claw-bridge", "version": __version__},
@@ -76,7 +78,9 @@ class CodexChannel(RpcChannel):
         self._changes = Changes()
         self._turn: str | None = None  # while one is running
         self._ended: Json = {}  # the last turn that ended
-        self._changed_paths: dict[str, list[str]] = {}  # by item, since the request for a patch names no path
+        self._patches: dict[
+            str, tuple[list[str], list[Edit]]
+        ] = {}  # by item, which is all that a request names
         self._counted: object = None
         self._awaited: set[str] = set()  # the turns that a prompt waits for
         self._limit_ends_at: float | None = None
@@ -157,12 +161,36 @@ class CodexChannel(RpcChannel):
         if failure := self._failure():
             raise failure
 
+    async def commands(self) -> list[str]:
+        """Returns its skills, which are all that its server has in place of commands."""
+        with contextlib.suppress(RpcError):
+            folders = list_in(
+                (await self.call("skills/list", {"cwds": [str(self.place.folder)]})).get("data")
+            )
+            skills = [object_in(skill) for it in folders for skill in list_in(object_in(it).get("skills"))]
+            self.listed_commands = [
+                text_in(it.get("name")) for it in skills if it.get("enabled") is not False
+            ]
+        return ["compact", *(self.listed_commands or [])]
+
+    async def obey(self, command: Command) -> None:
+        if not command.is_compact:
+            return await self.send(Prompt(f"${str(command)[1:]}"))
+        async with self._starting:
+            await self._changes.until(lambda: not self._turn)
+            earlier = self._ended
+            await self.call("thread/compact/start", {"threadId": self.session})
+            await self._changes.until(lambda: self._ended is not earlier)
+        if failure := self._failure():
+            raise failure
+        return None
+
     def _failure(self) -> HostFailed | None:
         """Returns what went wrong with the last turn. One that was broken off has failed too."""
         error, status = object_in(self._ended.get("error")), self._ended.get("status")
         if status == "completed":
             return None
-        words = text_in(error.get("message")) or "The CLI broke the turn off."
+        words = text_in(error.get("message")) or "The CLI broke off its work."
         if error.get("codexErrorInfo") == "usageLimitExceeded" and self._limit_ends_at:
             return UsageLimit(self._limit_ends_at, words)
         kind = ProviderRefused if error.get("codexErrorInfo") in PROVIDERS_FAULTS else HostFailed
@@ -234,7 +262,7 @@ class CodexChannel(RpcChannel):
                 self._turn, self._login_refusals = text_in(object_in(params.get("turn")).get("id")), 0
             case "turn/completed", _:
                 self._turn, self._ended, answer = None, object_in(params.get("turn")), self._words.take()
-                self._changed_paths.clear()
+                self._patches.clear()
                 if not (failure := self._failure()):
                     self.events.answer(answer)
                 elif not self._starting.locked() and text_in(self._ended.get("id")) not in self._awaited:
@@ -258,7 +286,7 @@ class CodexChannel(RpcChannel):
         moved_to = [object_in(change.get("kind")).get("move_path") for change in changes]
         paths = [text_in(path) for path in (*(change.get("path") for change in changes), *moved_to) if path]
         if paths:
-            self._changed_paths[text_in(item.get("id"))] = paths
+            self._patches[text_in(item.get("id"))] = paths, [*map(_edit_in, changes)]
         if is_ours:
             self._words.tool_call()
         subject = _unwrapped(text_in(item.get("command"))) or ", ".join(paths)
@@ -288,7 +316,7 @@ class CodexChannel(RpcChannel):
             title = text_in(question.get("title"))
             options = [text_in(it) for it in list_in(question.get("options"))]
             text = title if not preface or title in preface else f"{preface}\n\n{title}"
-            if (answer := await self.events.owner.answers(text, options)) is None:
+            if (answer := await self.events.owner.chooses(text, options)) is None:
                 return
             reply = f"Your owner's answer to {json.dumps(title, ensure_ascii=False)}: {answer}"
             message = {"threadId": self.session, "input": [{"type": "text", "text": reply}]}
@@ -310,16 +338,18 @@ class CodexChannel(RpcChannel):
             case "item/commandExecution/requestApproval":
                 more = _spelled(params, "additionalPermissions", "networkApprovalContext")
                 command = _unwrapped(text_in(params.get("command")))
-                permission = Permission("run", "shell, outside the sandbox", command, folder, more)
+                permission = Permission(
+                    "run", "shell, outside the sandbox", command, folder, more, leaves_sandbox=True
+                )
                 is_allowed = bool(command or more) and await owner.permits(permission)
                 return {"decision": "accept" if is_allowed else "decline"}
             case "item/fileChange/requestApproval":
-                paths = self.real_paths(self._changed_paths.get(text_in(params.get("itemId")), []))
-                permission = Permission("write", "patch", paths, note=_spelled(params, "grantRoot"))
+                paths, edits = self._patches.get(text_in(params.get("itemId")), ([], []))
+                permission = self.to_write("patch", paths, edits, _spelled(params, "grantRoot"))
                 return {"decision": "accept" if paths and await owner.permits(permission) else "decline"}
             case "item/permissions/requestApproval":
                 permission = Permission(
-                    "use", "a wider sandbox for this turn", _spelled(params, "permissions"), folder
+                    "use", "a wider sandbox for this run", _spelled(params, "permissions"), folder
                 )
                 return {
                     "permissions": params.get("permissions") if await owner.permits(permission) else {},
@@ -345,7 +375,7 @@ class CodexChannel(RpcChannel):
             text, labels = base.question_with_options(
                 text_in(question.get("question")), question.get("options")
             )
-            if (answer := await self.events.owner.answers(text, labels)) is None:
+            if (answer := await self.events.owner.chooses(text, labels)) is None:
                 break
             answers[text_in(question.get("id"))] = {"answers": [answer]}
         return answers
@@ -366,7 +396,7 @@ class _Stream:
         match event.get("type"):
             case "thread.started" if session := base.session_id(event.get("thread_id")):
                 self.session = session
-                self._events.session(session)
+                self._events.session_named(session)
             case "item.completed" if item.get("type") == "agent_message":
                 self.words.tool_call()  # Codex prints no event for some calls, so any earlier message was not final.
                 self.words.add(text_in(item.get("text")))
@@ -615,6 +645,17 @@ def _limit_in(transcript: list[bytes]) -> float | None:
         object_in(json_object(line).get("payload")) for line in transcript if b'"token_count"' in line[:200]
     ]
     return _limit_end(counts[-1].get("rate_limits"), "used_percent", "resets_at") if counts else None
+
+
+def _edit_in(change: Json) -> Edit:
+    """Reads one file of a patch. Only an update has a real diff, and the others have the bare content."""
+    path, diff = text_in(change.get("path")), text_in(change.get("diff"))
+    match object_in(change.get("kind")).get("type"):
+        case "add":
+            return Edit(path, diff)
+        case "delete":
+            return Edit(path, "", old=diff)
+    return Edit(path, hunks=diff)
 
 
 def _is_approval(params: Json) -> bool:

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import time
+import tomllib
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -30,7 +31,7 @@ from bridge.agents.permissions import RUNS_LATER, Permission
 from bridge.agents.pictures import Picture
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.loose import Json, object_in, text_in
+from bridge.basics.loose import Json, list_in, object_in, text_in
 from bridge.programs.process import HostFailed
 from bridge.rules.sizes import NEWEST_MEDIA
 
@@ -174,11 +175,18 @@ class GeminiChannel(AcpChannel):
             return Permission(
                 "run", "shell", call.title, self.folder_unless_project(found[1]) if found else said
             )
-        if call.paths and call.kind in ("edit", "read"):
-            return Permission(
-                "write" if call.kind == "edit" else "read", call.kind, self.real_paths(call.paths)
-            )
+        if call.paths and call.kind == "edit":
+            return self.to_write(call.kind, call.paths, call.edits)
+        if call.paths and call.kind == "read":
+            return Permission("read", call.kind, self.real_paths(call.paths))
+
         return Permission("use", call.kind, "\n".join([call.title, *call.paths, *call.texts]))
+
+    async def owner_asks_about(self, line: str) -> bool:
+        named = [self.place.folder / it for it in _values_of(self.place, "--policy")]
+        places = [_owners_folder() / "policies", self.place.folder / ".gemini/policies", *named]
+        files = [path for it in places for path in (it.glob("*.toml") if it.is_dir() else [it])]
+        return any(_policy_asks_about(line, base.text_of(path)) for path in files)
 
     async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
         if plan := _plan_in(call):
@@ -186,10 +194,8 @@ class GeminiChannel(AcpChannel):
         return self._is_ordinary_edit(call) or await super().is_allowed(call, permission)
 
     def _is_ordinary_edit(self, call: ToolCall) -> bool:
-        arguments = pairwise(part for word in self.place.settings.preset_args for part in word.split("=", 1))
-        named = [
-            it for flag, value in arguments if flag == "--include-directories" for it in value.split(",")
-        ]
+        named = _values_of(self.place, "--include-directories")
+
         folders = [(self.place.folder / it).resolve() for it in (*named, str(_owners_folder() / "tmp"))]
         return call.kind == "edit" and self.place.is_free_to_edit(call.paths, folders)
 
@@ -207,7 +213,7 @@ class _Stream:
     def read(self, event: Json) -> None:
         match event.get("type"):
             case "init" if session := base.session_id(event.get("session_id")):
-                self._events.session(session)
+                self._events.session_named(session)
             case "message" if event.get("role") == "assistant":
                 self.words.add(text_in(event.get("content")))
             case "error" if event.get("severity") == "error" or "Loop detected" in text_in(
@@ -289,6 +295,31 @@ CLI = GeminiCli()
 
 def _owners_folder() -> Path:
     return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
+
+
+def _values_of(place: Workplace, wanted: str) -> list[str]:
+    arguments = pairwise(part for word in place.settings.preset_args for part in word.split("=", 1))
+    return [it for flag, value in arguments if flag == wanted for it in value.split(",")]
+
+
+def _policy_asks_about(line: str, policy: str) -> bool:
+    """Returns whether a policy may ask about a command line. A rule with a pattern is taken to match."""
+    try:
+        rules = map(object_in, list_in(tomllib.loads(policy).get("rule")))
+    except tomllib.TOMLDecodeError:
+        return False  # The CLI ignores it too.
+    for rule in rules:
+        tools, prefixes = (
+            list_in(it) or [it or ""] for it in (rule.get("toolName"), rule.get("commandPrefix"))
+        )
+        is_for_shell = not rule.get("mcpName") and any(it in ("", "*", "run_shell_command") for it in tools)
+        if (
+            is_for_shell
+            and rule.get("decision") == "ask_user"
+            and any(base.has_command(line, text_in(it)) for it in prefixes)
+        ):
+            return True
+    return False
 
 
 def _flags_and_env(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, str]]:

@@ -18,6 +18,7 @@ from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import json_object
 from bridge.basics.loose import Json, count_in, list_in, object_in, text_in
 from bridge.programs.process import HostFailed
+from bridge.rules.commands import Command
 
 RUN = ("opencode", "run", "--format", "json", "--title", "chat")
 AGENT = "claw"
@@ -36,6 +37,8 @@ class OpencodeChannel(AcpChannel):
     def __init__(self, place: Workplace, events: Events) -> None:
         super().__init__(place, events)
         self._agent = AGENT
+        self._owners_rules: Json | None = None
+        self._is_compacting = False
         self._session_cost: float | None = None  # It reports only the session's total, so we count the rises.
 
     async def launch(self, prompt: Prompt) -> Launch:
@@ -93,8 +96,42 @@ class OpencodeChannel(AcpChannel):
             and call.kind in ("edit", "read")
             and (path := text_in(arguments.get("filePath")))
         ):
-            return Permission("write" if call.kind == "edit" else "read", call.name, self.real_paths([path]))
+            if call.kind == "edit":
+                return self.to_write(call.name, [path], call.edits)
+            return Permission("read", call.name, self.real_paths([path]))
         return Permission("use", call.name, base.as_json(arguments))
+
+    async def owner_asks_about(self, line: str) -> bool:
+        """Goes by the owner's `permission` for the shell, which our agent's rules would otherwise hide."""
+        if self._owners_rules is None:
+            ended = await self.place._replace(lock_name="-rules").run(
+                ["opencode", "debug", "config", "--pure"]
+            )
+            given = json_object(ended.stdout).get("permission") if not ended.status else "ask"
+            shell = given.get("bash", given.get("*")) if isinstance(given, dict) else given
+            self._owners_rules = shell if isinstance(shell, dict) else {"*": shell}
+        patterns = (pattern for pattern, rule in self._owners_rules.items() if rule in ("ask", "deny"))
+        return self._agent != AGENT or any(
+            base.has_command(line, re.split(r"[*?]", it)[0]) for it in patterns
+        )
+
+    async def commands(self) -> list[str]:
+        return ["compact", *await super().commands()]  # It has that one, but does not list it.
+
+    async def obey(self, command: Command) -> None:
+        self._is_compacting = command.is_compact
+        try:
+            await super().obey(command)
+        finally:
+            self._is_compacting = False
+        if command.is_compact:
+            self.events.compacted()
+
+    def on_update(self, update: Json) -> None:
+        if self._is_compacting:  # It streams the summary as if that were an answer.
+            self.events.active()
+        else:
+            super().on_update(update)
 
     async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
         """Allows our agent's ordinary edits. They are checked here, since its own patterns cannot follow a link."""
@@ -122,7 +159,7 @@ class _Stream:
                 self.finish = ""
                 self._events.accepted()
                 if session := base.session_id(event.get("sessionID")):
-                    self._events.session(session)
+                    self._events.session_named(session)
             case "text":
                 self.words.add_block(text_in(part.get("text")), "\n")
             case "tool_use":
@@ -274,7 +311,7 @@ async def _guest_env(place: Workplace, prompt: Prompt) -> dict[str, str]:
     tools = json_object(ended.stdout).get("tools")
     if ended.status or not isinstance(tools, dict) or any(tools.values()):
         raise HostFailed(
-            "opencode did not confirm that a guest gets no tools, so the turn was refused", ended.stderr
+            "opencode did not confirm that a guest gets no tools, so I did not go on", ended.stderr
         )
     return env
 

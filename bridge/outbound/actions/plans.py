@@ -27,7 +27,7 @@ from bridge.store.history import History
 from bridge.store.pairing import Identity
 
 OWN_SEAT = (
-    "My own seat wakes for another agent only with CLAW_AGENT_DOOR=on, and once for each human line, "
+    "I myself answer another agent only with CLAW_AGENT_DOOR=on, and once for each human line, "
     "so a longer exchange needs a human to speak in between."
 )
 

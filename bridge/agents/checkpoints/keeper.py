@@ -1,0 +1,208 @@
+"""Checkpoints as a run and the owner's commands meet them. Whatever goes wrong here costs only the checkpoint."""
+
+import asyncio
+import contextlib
+import io
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from dotenv import dotenv_values
+
+from bridge.agents.checkpoints import telling
+from bridge.agents.checkpoints.ledger import KEPT, Checkpoint, HasChanged, Ledger, Step
+from bridge.agents.checkpoints.snapshots import Snapshot
+from bridge.agents.checkpoints.store import NoCheckpoint
+from bridge.agents.memory import Memory
+from bridge.basics.ids import folder_name, new_id
+from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import in_own_thread
+from bridge.config.home import Home
+from bridge.port import Port
+from bridge.rules import masking
+from bridge.rules.showing import code_block
+from bridge.store.projects import name_of
+
+T = TypeVar("T")
+
+FIRST_RECORD_SECONDS = 10
+ANSWER_WAIT = 10
+TIDY_EVERY = 10
+LONGEST_TEXT = 3000
+STILL_RECORDING = "I am still recording this project. Send that again in a minute."
+
+_ENV_FILE = re.compile(r"(?ms)^diff --git [^\n]*\.env[^\n/]*\n(.*?)(?=^diff --git |\Z)")
+
+
+class Checkpoints:
+    """One project's checkpoints. The work on its ledger is done on threads, one piece after another."""
+
+    def __init__(self, home: Home, project: Path, port: Port, memory: Memory, tasks: Tasks) -> None:
+        self._project = home.portable(project)
+        self._ledger = Ledger(
+            home.private / "checkpoints" / folder_name(self._project), project, home.own_files
+        )
+        self._port = port
+        self._chat = port.chat(port.owner_chat)
+        self._memory = memory
+        self._tasks = tasks
+        self._untold = memory.untold_steps(self._project)
+        self._in_order = asyncio.Lock()
+        self._runs = 0
+        self._recording: asyncio.Task[Snapshot | NoCheckpoint | HasChanged] | None = None
+        self._has_started = False
+
+    def _do(self, work: Callable[[], T]) -> asyncio.Task[T | NoCheckpoint | HasChanged]:
+        """Queues work that goes on even if nobody waits for it. Its failure is its result."""
+
+        async def in_its_turn() -> T | NoCheckpoint | HasChanged:
+            async with self._in_order:
+                try:
+                    return await in_own_thread(work)
+                except (NoCheckpoint, HasChanged) as failure:
+                    return failure
+                except OSError as error:
+                    return NoCheckpoint(f"the disk said: {error.strerror}")
+
+        return self._tasks.spawn(in_its_turn())
+
+    # Around a run
+
+    def take_up(self) -> None:
+        """Finishes the step, or ends the record of the run, that a crash has cut off."""
+        self._do(self._ledger.finish_step)
+        if self._ledger.has_unended_run:
+            self._tasks.spawn(self._tell(self._do(self._ledger.end_run), is_silent=False))
+
+    async def before_run(self) -> None:
+        """Records the project, if that can be done in time. A slow record goes on, so that the next is quick."""
+        before: Snapshot | Exception = NoCheckpoint(f"recording it takes over {FIRST_RECORD_SECONDS} s")
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(FIRST_RECORD_SECONDS):
+                if self._recording:  # It may be left from an earlier run, and would be out of date.
+                    await asyncio.wait([self._recording])
+                self._recording = self._do(self._ledger.record)
+                before = await asyncio.shield(self._recording)
+        self._has_started = not isinstance(before, Exception)
+        failure = (
+            before
+            if isinstance(before, Exception)
+            else await asyncio.shield(self._do(partial(self._ledger.start_run, before)))
+        )
+        if failure:
+            self._has_started = False
+            self._memory.commit_soon(partial(self._report, failure))
+
+    async def _is_still_recording(self) -> bool:
+        """Waits a little for a slow record. A command must not wait it out, as `/stop` would be queued behind."""
+        return bool(
+            self._recording and (await asyncio.wait([self._recording], timeout=FIRST_RECORD_SECONDS))[1]
+        )
+
+    async def after_run(self, *, is_silent: bool) -> None:
+        """Records the project again, and names the files that have changed."""
+        if self._has_started:
+            self._has_started = False
+            await self._tell(self._do(self._ledger.end_run), is_silent=is_silent)
+            if self._runs % TIDY_EVERY == 0:
+                self._do(self._ledger.tidy)
+            self._runs += 1
+
+    async def _tell(
+        self, ending: asyncio.Task[Checkpoint | NoCheckpoint | HasChanged | None], *, is_silent: bool
+    ) -> None:
+        run = await ending
+        if isinstance(run, Exception):
+            await self._memory.commit(partial(self._report, run))
+            return
+        if self._project in self._memory.told_no_checkpoint.get():
+            await self._memory.commit(partial(self._memory.told_no_checkpoint.mark, self._project, False))
+        if run and not is_silent:
+            await self._port.voice.drain(self._chat, ANSWER_WAIT)
+            line = self._port.projects.heading(self._chat.id, self._project) + telling.summary(run)
+            await self._memory.commit(partial(self._port.voice.notice, line))
+
+    def _report(self, failure: Exception) -> None:
+        if not self._memory.told_no_checkpoint.mark(self._project, True):
+            self._port.voice.notice(
+                f"I have no checkpoint of {name_of(self._project)}, since {failure}. /diff and /undo will not cover "
+                "this work. CLAW_CHECKPOINTS=off in .env stops me trying."
+            )
+
+    # The owner's commands
+
+    async def go(self, command: str, *, is_undo: bool) -> str:
+        def work() -> tuple[Step, Checkpoint] | None:
+            step = self._ledger.go(command, is_undo=is_undo)
+            return step and (step, self._ledger.checkpoint(step.checkpoint))
+
+        if await self._is_still_recording():
+            return STILL_RECORDING
+        name, result = "/undo" if is_undo else "/redo", await self._do(work)
+        if isinstance(result, HasChanged):
+            return f"I touched nothing, as that would lose later changes to {telling.names(result.names)}."
+        if isinstance(result, NoCheckpoint):
+            return f"{name} could not finish, since {result}. Mend that, and send it again."
+        if not result:
+            return f"There is nothing to {name[1:]} in {name_of(self._project)}."
+        untold = (self._untold.get() or {}) | {command: telling.for_prompt(*result)}
+        await self._memory.commit(partial(self._untold.put, dict(list(untold.items())[-KEPT:])))
+        return telling.outcome(*result)
+
+    def news(self) -> str:
+        """Returns what the next prompt must say of the owner's `/undo` and `/redo`."""
+        return "\n".join((self._untold.get() or {}).values())
+
+    def forget_news(self) -> None:
+        self._untold.put(None)
+
+    async def diff(self) -> str:
+        def work() -> tuple[Checkpoint, str] | None:
+            run = self._ledger.latest()
+            return run and (run, _without_env_values(self._ledger.diff(run)))
+
+        if await self._is_still_recording():
+            return STILL_RECORDING
+        if isinstance(result := await self._do(work), Exception):
+            return f"I cannot show the changes, since {result}."
+        if not result:
+            return f"There are no changes to show in {name_of(self._project)}."
+        summary, diff = telling.summary(result[0]), self._port.voice.masked_diff(result[1])
+        short = re.sub(r"(?m)^(?:index|(?:new|deleted) file mode) .*\n", "", diff)
+        short = re.sub(r"(?m)^diff --git .*\n(?=--- )", "", short).removesuffix("\n")
+        if len(short) <= LONGEST_TEXT:
+            return code_block(short) if short else summary
+        try:
+            await self._send_file(diff)
+        except OSError as error:
+            return f"{summary} I could not save the diff: {error.strerror}."
+        return summary
+
+    async def _send_file(self, diff: str) -> None:
+        """Sends it from the temporary folder, which is open to a session's own chat whatever CLAW_FILE_ROOTS says."""
+        voice, folder = self._port.voice, Path(tempfile.mkdtemp(prefix="claw-"))
+        (path := folder / "changes.diff").write_text(diff, "utf-8")
+        name = f"diff-{new_id()}.json"
+        await voice.write(
+            name, self._chat, {"chat_id": self._chat.id, "files": [str(path)], "by_model": True}
+        )
+        await voice.claim_now([name])
+
+        async def clear_up() -> None:
+            await voice.drain(self._chat)
+            shutil.rmtree(folder, ignore_errors=True)
+
+        self._tasks.spawn(clear_up())
+
+
+def _without_env_values(diff: str) -> str:
+    """Masks the secrets in any `.env` that the diff shows. An old value may be known from nowhere else."""
+    secrets: dict[str, str] = {}
+    for section in _ENV_FILE.findall(diff):
+        for line in re.findall(r"(?m)^[-+ ]((?:export )?\w+ ?=.*)", section):
+            secrets |= masking.secrets_in(dotenv_values(stream=io.StringIO(line), interpolate=False))
+    return masking.masked(diff, secrets)

@@ -1,0 +1,90 @@
+"""What an edit would change, as a diff for the owner."""
+
+import contextlib
+import difflib
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+MOST_LINES = 40
+LONGEST_LINE = 300
+LARGEST_FILE = 1 << 20
+MOST_COMPARED = 5000  # Comparing takes up to the square of this.
+
+
+class Edit(NamedTuple):
+    """A change to one file, in whichever way its CLI gives it."""
+
+    path: str
+    new: str | None = None  # the whole new text
+    old: str | None = None  # the text that it replaces, if that is not to be read from the file
+    swaps: Sequence[
+        tuple[str, str, bool]
+    ] = ()  # each an old piece, a new piece and whether it is for every match
+    hunks: str = ""  # a diff that the CLI has made
+
+
+def diff_of(edits: Sequence[Edit], *, is_whole: bool) -> str:
+    """Returns the changes as a diff. If `is_whole`, that has every line of each file, where they are known."""
+    lines: list[str] = []
+    for edit in edits:
+        lines += [f"+++ {edit.path}"] * (len(edits) > 1)
+        lines += _lines(edit.hunks) if edit.hunks else _compared(*_texts(edit), is_whole)
+    return "\n".join(lines)
+
+
+def shortened(diff: str) -> tuple[str, int]:
+    """Returns the start of a diff, and how many lines that leaves out."""
+    lines = _lines(diff)
+    cut = (
+        it
+        if len(it) <= LONGEST_LINE
+        else f"{it[:LONGEST_LINE]}… and {len(it) - LONGEST_LINE:,} more characters"
+        for it in lines[:MOST_LINES]
+    )
+    return "\n".join(cut), len(lines[MOST_LINES:])
+
+
+def _lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+
+
+def _texts(edit: Edit) -> tuple[str, str]:
+    old = _read(edit.path) if edit.old is None else edit.old
+    if edit.new is not None:
+        return old, edit.new
+    new = old
+    for piece, replacement, is_for_all in edit.swaps:
+        if piece not in new or (
+            new and not piece
+        ):  # The CLI matches more loosely, so only the pieces are sure.
+            return "\n".join(it[0] for it in edit.swaps), "\n".join(it[1] for it in edit.swaps)
+        new = new.replace(piece, replacement, -1 if is_for_all else 1)
+    return old, new
+
+
+def _read(path: str) -> str:
+    with contextlib.suppress(OSError, ValueError):
+        if os.path.isfile(path) and os.path.getsize(path) <= LARGEST_FILE:
+            with open(path, encoding="utf-8", errors="replace") as file:
+                return file.read()
+    return ""
+
+
+def _compared(old_text: str, new_text: str, is_whole: bool) -> Iterable[str]:
+    old, new = _lines(old_text), _lines(new_text)
+    if not is_whole:  # Most of a long file is the same at both ends.
+        start = max(0, _same_at_start(old, new) - 2)
+        end = max(0, _same_at_start(old[start:][::-1], new[start:][::-1]) - 2)
+        old, new = old[start : len(old) - end], new[start : len(new) - end]
+    if len(old) + len(new) > MOST_COMPARED:
+        return [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
+    lines = list(difflib.unified_diff(old, new, n=MOST_COMPARED if is_whole else 2, lineterm=""))[3:]
+    return ("@@" if line.startswith("@@") else line for line in lines)
+
+
+def _same_at_start(old: list[str], new: list[str]) -> int:
+    return next(
+        (at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other),
+        min(len(old), len(new)),
+    )
