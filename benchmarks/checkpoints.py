@@ -84,7 +84,7 @@ def delays():
             name = rig.drop({"chat_id": rig.world.direct_with(rig.world.friend), "text": "ping"})
             slowest = max(slowest, timed(lambda name=name: rig.receipt(name)))
         yield (
-            f"slowest message to another chat, beside {len(claude.noted('prompt'))} runs in 50,000 files",
+            f"50,000 files: slowest send to another chat, over {len(claude.noted('prompt'))} runs",
             f"{slowest * 1000:.0f} ms",
         )
         rig.stop()

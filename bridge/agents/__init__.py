@@ -7,7 +7,8 @@ A run gets its prompt from `prompts` and `pictures`, and sends what `answers` ma
 `pace` keeps its clocks, and `failures` tells the owner what went wrong.
 
 A `host` drives one CLI from `clis/` in a `workplace`, and the CLI reports back as `events`. What it asks goes
-to `permissions`, and an MCP server's form to `forms`.
+to `permissions`, which shows `edits` as diffs, and an MCP server's form goes to `forms`.
+`checkpoints/` records the project around each run.
 `commands` carries out the owner's `/stop` and the like, and `memory` and `usage` hold what
 outlasts a restart.
 """

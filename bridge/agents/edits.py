@@ -30,6 +30,11 @@ def diff_of(edits: Sequence[Edit], *, is_whole: bool) -> str:
     for edit in edits:
         lines += [f"+++ {edit.path}"] * (len(edits) > 1)
         lines += _lines(edit.hunks) if edit.hunks else _compared(*_texts(edit), is_whole)
+        if edit.hunks and is_whole:
+            lines += [
+                "@@ the whole file, before this change",
+                *(f" {line}" for line in _lines(_read(edit.path))),
+            ]
     return "\n".join(lines)
 
 

@@ -209,7 +209,8 @@ class OwnerInChat(Owner):
         from bridge.rules import everyday  # Only a bridge that is asked about a command loads the parser.
 
         root = os.path.realpath(self._place.folder)
-        project = everyday.Project(root, [os.path.realpath(it) for it in self._place.home.own_files])
+        private = [os.path.realpath(it) for it in self._place.home.own_files]
+        project = everyday.Project(root, private, os.path.realpath, os.path.lexists)
         kinds = await in_own_thread(
             partial(everyday.kinds_in, permission.subject, permission.folder or root, project)
         )

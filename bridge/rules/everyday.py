@@ -4,7 +4,7 @@ An option that is not listed here makes its line one of a kind. So the lists nee
 have an option that writes a file, names a program or a setting, or follows links.
 """
 
-import os
+import posixpath
 import re
 from collections.abc import Callable, Sequence
 from enum import Enum
@@ -36,11 +36,13 @@ class Tool(NamedTuple):
 
 _GIT_DIFF = (
     "-p -s -w -b -M -R -U= -S= -G= --stat=? --numstat --shortstat --name-only --name-status --summary --patch "
-    "--no-patch --unified= --color=? --no-color --word-diff=? --check --diff-filter= --no-ext-diff --exit-code --quiet"
+    "--no-patch --unified= --color=? --no-color --word-diff=? --check --diff-filter= --no-ext-diff --exit-code --quiet "
+    "--ignore-all-space --ignore-space-change --find-renames"
 )
 _GIT_LOG = (
     f"{_GIT_DIFF} -NUMBER -n= -i --oneline --graph --all --decorate=? --no-decorate --reverse --follow --no-merges "
-    "--first-parent --abbrev-commit --max-count= --format=? --pretty=? --date= --since= --until= --author= --grep="
+    "--merges --first-parent --abbrev-commit --max-count= --format=? --pretty=? --date= --since= "
+    "--until= --author= --grep="
 )
 _SEARCH = (
     "-i -n -l -c -v -w -x -o -q -F -P -H -e= -m= -A= -B= -C= --color=? --line-number --ignore-case --count"
@@ -50,9 +52,10 @@ _PYTEST = Tool(
     "-q -v -x -s -l -k= -m= -r= -n= --quiet --verbose --exitfirst --lf --ff --last-failed --maxfail= --tb= --co "
     "--collect-only --no-header --durations= --disable-warnings --color=",
 )
-_UNITTEST = Tool(Does.RUNS_CODE, "-v -q -f -b -k=")
+_UNITTEST = Tool(Does.RUNS_CODE, "-v -q -f -b -k= -s=")
 _CARGO = Tool(
-    Does.RUNS_CODE, "-q -v -p= --quiet --release --workspace --all --all-targets --lib --test= --nocapture"
+    Does.RUNS_CODE,
+    "-q -v -p= --quiet --release --workspace --all --all-targets --all-features --lib --test= --nocapture",
 )
 _GO = Tool(Does.RUNS_CODE, "-v -race -short -cover -run= -count=")
 
@@ -64,11 +67,15 @@ TOOLS = {
     "tail": Tool(Does.LOOKS, "-NUMBER -n= -c= -q -v --lines="),
     "wc": Tool(Does.LOOKS, "-l -w -c -m"),
     "grep": Tool(
-        Does.LOOKS, f"{_SEARCH} -r -E -I -L -h -s --recursive --include= --exclude= --exclude-dir=", "pattern"
+        Does.LOOKS,
+        f"{_SEARCH} -NUMBER -a -r -E -I -L -h -s --max-count= --recursive --include= --exclude= --exclude-dir=",
+        "pattern",
     ),
     "echo": Tool(Does.LOOKS, takes="words"),
     "cd": Tool(Does.LOOKS),
-    "git status": Tool(Does.LOOKS, "-s -b -u=? --short --branch --porcelain=? --untracked-files=? --ignored"),
+    "git status": Tool(
+        Does.LOOKS, "-s -b -v -u=? --short --branch --porcelain=? --untracked-files=? --ignored"
+    ),
     "git diff": Tool(Does.LOOKS, f"{_GIT_DIFF} --cached --staged"),
     "git log": Tool(Does.LOOKS, _GIT_LOG),
     "git show": Tool(Does.LOOKS, _GIT_LOG),
@@ -80,9 +87,10 @@ TOOLS = {
     "ruff format": Tool(Does.KEEPS, "-q --check --diff"),
     "git commit": Tool(Does.RUNS_HOOKS, "-a -q -s -v -m= --message= --all --quiet --signoff --allow-empty"),
     **dict.fromkeys(("pytest", "python -m pytest", "python3 -m pytest", "uv run pytest"), _PYTEST),
+    **dict.fromkeys((".venv/bin/pytest", ".venv/bin/python -m pytest"), _PYTEST),
     **dict.fromkeys(("python -m unittest", "python3 -m unittest"), _UNITTEST),
     "mypy": Tool(Does.RUNS_CODE, "--strict"),
-    "make": Tool(Does.RUNS_CODE, "-s -k -j=?", "target"),
+    "make": Tool(Does.RUNS_CODE, "-s -k -j=", "target"),
     **dict.fromkeys(("npm run", "pnpm run", "yarn run"), Tool(Does.RUNS_CODE, "-s --silent", "target")),
     **dict.fromkeys(("npm test", "pnpm test", "yarn test"), Tool(Does.RUNS_CODE, "-s --silent")),
     **dict.fromkeys(("cargo test", "cargo build", "cargo check", "cargo clippy"), _CARGO),
@@ -95,8 +103,8 @@ class Project(NamedTuple):
 
     root: str
     private: Sequence[str]  # the bridge's own files
-    real: Callable[[str], str] = os.path.realpath
-    exists: Callable[[str], bool] = os.path.lexists
+    real: Callable[[str], str]  # where a path leads, once links are followed
+    exists: Callable[[str], bool]
 
 
 class Kinds(NamedTuple):
@@ -127,14 +135,14 @@ def kinds_in(text: str, folder: str, project: Project) -> Kinds | None:
             return None
         tool, here = TOOLS[name], folders
         for move in operands if name == "cd" else moves:
-            here = {os.path.normpath(os.path.join(it, move)) for it in here}
+            here = {posixpath.normpath(posixpath.join(it, move)) for it in here}
             if not all(
                 project.exists(it) and project.real(it) == it and _is_inside(it, project) for it in here
             ):
                 return None
         paths = operands if tool.takes in ("paths", "pattern") else []
         if not all(
-            _may_read(os.path.join(it, path), name, project) for it in here for path in paths or ["."]
+            _may_read(posixpath.join(it, path), name, project) for it in here for path in paths or ["."]
         ):
             return None
         if words[0] == "git" and not all(_is_own_repository(it, project) for it in here):
@@ -147,7 +155,7 @@ def kinds_in(text: str, folder: str, project: Project) -> Kinds | None:
         else:
             to_learn[f"{name} {operands[0]}" if tool.takes == "target" else name] = tool.does
     is_clear = all(
-        _may_read(os.path.join(it, path), "cat", project) for it in visited for path in line.inputs
+        _may_read(posixpath.join(it, path), "cat", project) for it in visited for path in line.inputs
     )
     return Kinds(to_learn, looks) if is_clear else None
 
@@ -174,7 +182,7 @@ def _operands(name: str, arguments: list[str]) -> list[str] | None:
     needs_pattern = tool.takes == "pattern"
     for word in rest:
         if word == "--":  # Any other tool hands what follows to a program that has options of its own.
-            operands += rest if tool.does is Does.LOOKS else ()
+            operands += rest if tool.does is Does.LOOKS or tool.takes == "pattern" else ()
         elif not word.startswith("-"):
             operands.append(word)
         elif (option := _option(word, options)) is None:
@@ -183,16 +191,20 @@ def _operands(name: str, arguments: list[str]) -> list[str] | None:
             needs_pattern &= option.name != "-e"
             value = next(rest, "-") if option.wants_value else ""
             # BSD's tools take whatever follows a path for another, and so does git after some options.
-            is_text = name == "git commit" or (tool.takes == "pattern" and not operands)
+            is_text = (
+                name == "git commit"
+                or (value.isdecimal() and name == "make")
+                or (tool.takes == "pattern" and not operands)
+            )
             if value and not is_text:
                 values.append(value)
-    if any(it.startswith("-") for it in values):
+    if any(it.startswith("-") and not it[1:].isdecimal() for it in values):
         return None
     operands = operands[needs_pattern:]
 
     # `%G` has git run gpg, `@` names a file of more options, and `$?` could be a link's name.
-    if any("%G" in it for it in arguments) or any(
-        it.startswith("@") or "$" in it for it in operands + values
+    if any(re.search(r"%[-+ ]?G", it) for it in arguments) or any(
+        (it.startswith("@") and tool.does is not Does.LOOKS) or "$" in it for it in operands + values
     ):
         return None
     if tool.takes == "target" or name == "cd":
@@ -244,7 +256,7 @@ def _is_own_repository(folder: str, project: Project) -> bool:
     while folder != project.root:
         if project.exists(f"{folder}/.git") or project.exists(f"{folder}/HEAD"):
             return False
-        folder = os.path.dirname(folder)
+        folder = posixpath.dirname(folder)
     return project.exists(f"{folder}/.git/HEAD") or (
         project.exists(f"{folder}/.git") and not project.exists(f"{folder}/HEAD")
     )

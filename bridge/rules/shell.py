@@ -22,10 +22,10 @@ _OPERATORS = {"&&", "||", "|", ";"}
 _UNSAFE = re.compile(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff]|\\\s")
 # A word is made of these pieces. `~` and `^` pass only as in HEAD~1, and zsh expands a leading `=`.
 _BARE = r"[\w@%+=:,./-]|(?<=[A-Za-z0-9])[~^]"
-_WORD = re.compile(rf"""(?!=)(?:{_BARE}|\$\?|'[^']*'|"(?:[^"$`\\]|\$\?|\\[^"$`\\])*")+""")
+_WORD = re.compile(rf"""(?!=)(?:{_BARE}|\$\?|'[^']*'|"(?:[^"$`\\]|\$\?|\$(?=")|\\[^$`])*")+""")
 _REDIRECTION = re.compile(r"[12]?>&[12]|[12]?> ?/dev/null|< ?(?P<input>\w[\w./-]*)")
-_HERE_DOCUMENT = re.compile(r""""\$\(cat <<'(\w+)'\n((?:(?!\1)[^\\])*)\n\1\n[ \t]*\)\"""")
-# The bash of macOS counts brackets and quotes inside a here-document, so only these pairs are safe there.
+_HERE_DOCUMENT = re.compile(r""""\$\(cat <<'(\w+)'\n((?!\1)(?:(?!\n\1)[^\\])*)\n\1\n[ \t]*\)\"""")
+
 _PLAIN_BRACKETS = re.compile(r"""\([^()'"`#\n]*\)""")
 
 
@@ -64,7 +64,9 @@ def _without_here_document(text: str) -> tuple[str, int | None]:
     if not (found := _HERE_DOCUMENT.search(text)):
         return text, None
     before, after = text[: found.start()], text[found.end() :]
-    if re.search(r"[()]", _PLAIN_BRACKETS.sub("", found[2]) + after):
+    # The bash of macOS counts brackets and quotes inside a here-document, and so may end it too early or too late.
+    may_end_early = re.search(r"[()]", _PLAIN_BRACKETS.sub("", found[2])) and re.search(r'[$`"]', found[2])
+    if may_end_early or (")" in after and re.search(r"""['"`(#]""", found[2])):
         raise Unreadable
     return f"{before}'{MESSAGE}'{after}", len(before.encode())
 

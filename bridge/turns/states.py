@@ -39,6 +39,7 @@ class Mover(Enum):
 
     RUNNER = "agents/runner.py"
     RUN = "agents/run.py"
+    FAILURES = "agents/failures.py"
     COMMAND = "agents/commands.py"
     OUTBOX = "outbound/outbox.py"
     ACTION = "outbound/actions/messages.py"
@@ -98,9 +99,9 @@ AWAITS_REPLY = NOT_IN_A_RUN - {State.ANSWERED, State.ABANDONED}
 
 # A run that a crash cut off is ended at start-up: by the runner, or without one if there is no host to run.
 RUN_OR_RECOVERY = (Mover.RUN, Mover.RECOVERY)
-RUN_OR_START_UP = (Mover.RUN, Mover.RUNNER, Mover.START_UP)
+FAILURE_OR_START = (Mover.FAILURES, Mover.START_UP)
 COMMAND_OR_TIME = (Mover.COMMAND, Mover.SCHEDULER)
-COMMAND_OR_RUN = (Mover.COMMAND, Mover.RUN)
+COMMAND_OR_FAILURE = (Mover.COMMAND, Mover.FAILURES)
 
 OUTBOX_OR_CONSENT = (Mover.OUTBOX, Mover.CONSENT)  # With `ask_first`, a reply counts only on a yes.
 
@@ -111,7 +112,7 @@ MOVES = {
     Move.RUN_LEAVES_REPLY:   Rule((Mover.RUN,),        IN_A_RUN,     State.OPEN,       File.DELETED),
     Move.RUN_ANSWERED:       Rule(RUN_OR_RECOVERY,     IN_A_RUN,     State.ANSWERED,   File.DELETED),
     Move.RUN_SILENT:         Rule(RUN_OR_RECOVERY,     IN_A_RUN,     State.SILENT,     File.DELETED),
-    Move.RUN_FAILS:          Rule(RUN_OR_START_UP,     IN_A_RUN,     State.FAILED,     File.TO_FAILED),
+    Move.RUN_FAILS:          Rule(FAILURE_OR_START,    IN_A_RUN,     State.FAILED,     File.TO_FAILED),
     Move.RUN_HANDS_BACK:     Rule((Mover.RUN,),        IN_A_RUN,     State.OPEN,       File.STAYS),
     Move.SKIPPED_MUTED:      Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.MUTED,      File.DELETED),
     Move.SKIPPED_GROUPS_OFF: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.GROUPS_OFF, File.DELETED),
@@ -120,7 +121,7 @@ MOVES = {
     # The owner's commands.
     Move.STOP:               Rule((Mover.RUNNER,),     ANY,          State.STOPPED,    File.DELETED),
     Move.RETRY:              Rule(COMMAND_OR_TIME,     NOT_IN_A_RUN, State.OPEN,       File.TO_INBOX),
-    Move.ABANDON:            Rule(COMMAND_OR_RUN,      NOT_IN_A_RUN, State.ABANDONED,  File.STAYS),
+    Move.ABANDON:            Rule(COMMAND_OR_FAILURE,  NOT_IN_A_RUN, State.ABANDONED,  File.STAYS),
 
     # Any host's reply: first it is seen in `outbox/`, and later it is sent or it fails.
     Move.REPLY_SEEN:         Rule(OUTBOX_OR_CONSENT,   NOT_IN_A_RUN, None,             File.DELETED),

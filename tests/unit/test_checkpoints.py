@@ -6,6 +6,8 @@ import random
 import shutil
 import stat
 import subprocess
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -204,6 +206,44 @@ def test_a_write_that_keeps_the_size_and_the_time_is_seen(project):
     project.put({"a": "1"})
     os.utime(project.root / "a", (1, 1))
     assert project.run(lambda: (project.put({"a": "2"}), os.utime(project.root / "a", (1, 1))))
+
+
+def test_folders_that_swap_their_names_are_seen_though_no_file_was_touched(project, monkeypatch):
+    project.put({"one/a": "1", "two/a": "2"})
+    monkeypatch.setattr(snapshots, "time", SimpleNamespace(time=lambda: time.time() + 60))
+    assert list(project.run("mv one x; mv two one; mv x two").counts) == ["one/a", "two/a"]
+
+
+@pytest.mark.parametrize("script", ["mv data/n moved", "mv ../far moved", "mv key moved; echo more >> moved"])
+def test_a_file_that_was_only_moved_in_is_never_deleted(project, script):
+    project.put({".gitignore": "data/\nkey", "data/n": "1", "key": "2", "../far": "3"})
+    for name in ("data/n", "../far"):
+        os.utime(project.root / name, (1, 1))
+    assert project.run(f"{script}; touch made").unheld == ["moved"]
+    project.go()
+    assert (project.root / "moved").exists() and not (project.root / "made").exists()
+
+
+def test_what_is_written_while_the_bridge_is_down_is_no_part_of_a_run(project, monkeypatch):
+    monkeypatch.setattr(ledgers, "DYING_SECONDS", 0)
+    project.ledger.start_run(project.ledger.record())
+    project.put({"the-runs": "1"})
+    project.ledger.note_alive()
+    time.sleep(0.05)
+    project.put({"thesis": "2"})
+    run = project.ledger.end_run(was_cut_off=True)
+    assert (list(run.counts), run.unheld) == (["the-runs"], ["thesis"])
+
+
+def test_an_undo_that_the_disk_cut_short_can_be_finished_after_later_runs(project, monkeypatch):
+    project.put({"a": "mine"})
+    project.run("echo 1 > a; touch b")
+    with monkeypatch.context() as full, pytest.raises(OSError):
+        full.setattr(restoring, "write_synced", lambda *arguments: open("/", "w"))  # noqa: SIM115
+        project.go()
+    project.run("touch c")
+    assert project.go() and project.go() and tree(project.root).keys() == {"a"}
+    assert (project.root / "a").read_text() == "mine"
 
 
 def test_commits_are_left_alone_and_named(project):

@@ -32,7 +32,9 @@ def kinds(tmp_path):
 
     def of(line, folder="."):
         found = kinds_in(
-            line, os.path.normpath(root / folder), Project(str(root), [str(root / "home/.claw")])
+            line,
+            os.path.normpath(root / folder),
+            Project(str(root), [str(root / "home/.claw")], os.path.realpath, os.path.lexists),
         )
         return found and list(found.to_learn)
 
@@ -64,6 +66,11 @@ def test_looking_is_free(kinds, line):
         (COMMIT.format("fix(cart): don't `rm` $HOME\n\nMore."), ["git commit"]),
         ("python -m pytest -q -k 'not slow' src/cart.py::test_a 2>&1 | tail -20", ["python -m pytest"]),
         ("make -j4 test || npm run lint", ["make test", "npm run lint"]),
+        (COMMIT.format("Handle EOFError (#12)\n\n1) It's off."), ["git commit"]),
+        (
+            'git commit -m "Use \\"x\\"" && grep "end$" src/cart.py; make -j 4 test',
+            ["git commit", "make test"],
+        ),
         ("cargo test cart -- --nocapture", ["cargo test"]),
     ],
 )
@@ -104,6 +111,9 @@ git diff --output=made
 git diff --ext-diff
 git diff ../secret alias
 git log --format=%GG
+git log --format=%+GG
+rg -- -e ../secret
+make -j 4
 git push
 git clean -fd
 git commit --amend
@@ -134,7 +144,7 @@ echo "$(cat <<'EOF'
     "line",
     [
         *ONE_OF_A_KIND.strip().split("\n"),
-        *(COMMIT.format(body) for body in ("a\nEOF\nevil", "a) ; evil ; (", "a\\")),
+        *(COMMIT.format(body) for body in ("a\nEOF\nevil", "a) $(evil) (", "a\\")),
         COMMIT.format("a").replace("'EOF'", "EOF"),
         COMMIT.format("a").replace("git commit -m", "cat"),
         COMMIT.format("/etc/passwd").replace("git commit", "git diff commit --"),
@@ -188,7 +198,19 @@ ODD = [
     "time ",
     "if ",
 ]
-ODD += [" <in", " >&2", "x~1", "x=~", "\\|", COMMIT.format(BODY), COMMIT.format(BODY)[13:]]
+ODD += [
+    " <in",
+    " >&2",
+    "x~1",
+    "x=~",
+    ' "x',
+    '\\"',
+    '$" ',
+    "\\\\",
+    "\\|",
+    COMMIT.format(BODY),
+    COMMIT.format(BODY)[13:],
+]
 NOTE = 'printf "%s\\0" "$FUNCNAME" "$@" > "calls/$BASHPID.$((++count))"'
 TRAPS = f'PATH=; for name in a b git; do eval "$name() {{ $NOTE; }}"; done; command_not_found_handle() {{ {NOTE}; }}'
 

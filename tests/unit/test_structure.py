@@ -126,8 +126,12 @@ def test_the_rules_do_no_io():
         "enum",
         "itertools",
         "json",
+        "posixpath",
         "re",
         "regex",
+        "shlex",
+        "tree_sitter",
+        "tree_sitter_bash",
         "typing",
         "unicodedata",
     }

@@ -76,7 +76,9 @@ class Checkpoints:
         """Finishes the step, or ends the record of the run, that a crash has cut off."""
         self._do(self._ledger.finish_step)
         if self._ledger.has_unended_run:
-            self._tasks.spawn(self._tell(self._do(self._ledger.end_run), is_silent=False))
+            self._tasks.spawn(
+                self._tell(self._do(partial(self._ledger.end_run, was_cut_off=True)), is_silent=False)
+            )
 
     async def before_run(self) -> None:
         """Records the project, if that can be done in time. A slow record goes on, so that the next is quick."""
@@ -96,6 +98,14 @@ class Checkpoints:
         if failure:
             self._has_started = False
             self._memory.commit_soon(partial(self._report, failure))
+        else:
+            self._tasks.spawn(self._keep_alive())
+
+    async def _keep_alive(self) -> None:
+        runs = self._runs
+        while self._runs == runs:
+            self._ledger.note_alive()
+            await asyncio.sleep(1)
 
     async def _is_still_recording(self) -> bool:
         """Waits a little for a slow record. A command must not wait it out, as `/stop` would be queued behind."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from bridge.basics.ids import new_id
 from bridge.store.files import publish
 
 KEPT = 20
+DYING_SECONDS = 5  # A CLI can still write for this long after the bridge's last sign of life.
 LARGEST_DIFF = 20 << 20
 
 
@@ -44,6 +46,7 @@ class Order(NamedTuple):
     done: list[str]
     undone: list[str]
     step: Step | None
+    half_done: list[str]  # the runs whose step a failing disk has cut short
 
 
 class HasChanged(Exception):
@@ -80,20 +83,25 @@ class Ledger:
     def start_run(self, before: Snapshot) -> None:
         self._write(self._started, [new_id(), *before])
 
-    def end_run(self) -> Checkpoint | None:
-        """Returns what the run has changed, if anything."""
+    def note_alive(self) -> None:
+        with contextlib.suppress(OSError):
+            os.utime(self._started)
+
+    def end_run(self, *, was_cut_off: bool = False) -> Checkpoint | None:
+        """Returns what the run has changed, if anything. That leaves out what was written while the bridge was down."""
         try:
             run_id, *rest = self._read(self._started)
-            return self._add(run_id, Snapshot(*rest))
+            ended = self._started.stat().st_mtime + DYING_SECONDS if was_cut_off else math.inf
+            return self._add(run_id, Snapshot(*rest), ended)
         finally:
             self._started.unlink(missing_ok=True)
 
-    def _add(self, run_id: str, before: Snapshot) -> Checkpoint | None:
+    def _add(self, run_id: str, before: Snapshot, ended: float) -> Checkpoint | None:
         order = self._order()
         if run_id in order.done:
             return self.checkpoint(run_id)
         after, store = self.record(before), self._store
-        changes, unheld = self._recorder.changes(before, after)
+        changes, unheld = self._recorder.changes(before, after, ended)
         if not unheld and not any(entry and entry.blob for change in changes.values() for entry in change):
             return None
         trees = [store.tree_of({name: it[side] for name, it in changes.items()}) for side in (0, 1)]
@@ -107,7 +115,7 @@ class Ledger:
             self._write(self._folder / f"run-{run_id}.json", checkpoint)
             kept = sorted([*order.done, *order.undone, run_id])[-KEPT:]
             done, undone = ([it for it in ids if it in kept] for ids in ([*order.done, run_id], order.undone))
-            self._put(Order(done, undone, None))
+            self._put(Order(done, undone, None, [it for it in order.half_done if it in kept]))
 
         return checkpoint
 
@@ -148,10 +156,10 @@ class Ledger:
             return None
         step = Step(command, ids[-1], is_undo)
         restoring = self._restoring(step)
-        if names := restoring.obstacles(is_resuming=False):
+        if names := restoring.obstacles(is_resuming=step.checkpoint in order.half_done):
             raise HasChanged(names)
         restoring.unpack()
-        self._put(order._replace(step=step))
+        self._put(order._replace(step=step, half_done=[*order.half_done, step.checkpoint]))
         return self._conclude(step, restoring)
 
     def finish_step(self, command: str | None = None) -> Step | None:
@@ -166,7 +174,9 @@ class Ledger:
         source, target = (order.done, order.undone) if step.is_undo else (order.undone, order.done)
         source.remove(step.checkpoint)
         target.append(step.checkpoint)
-        self._put(order._replace(step=step))
+        self._put(
+            order._replace(step=step, half_done=[it for it in order.half_done if it != step.checkpoint])
+        )
         return step
 
     def _restoring(self, step: Step) -> Restoring:
@@ -192,9 +202,9 @@ class Ledger:
         with contextlib.suppress(
             FileNotFoundError, NoCheckpoint
         ):  # A damaged list must not cost later checkpoints.
-            done, undone, step = self._read(self._folder / "order.json")
-            return Order(done, undone, step and Step(*step))
-        return Order([], [], None)
+            done, undone, step, half_done = self._read(self._folder / "order.json")
+            return Order(done, undone, step and Step(*step), half_done)
+        return Order([], [], None, [])
 
     def _put(self, order: Order) -> None:
         self._write(self._folder / "order.json", order)

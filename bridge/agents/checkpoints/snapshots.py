@@ -22,7 +22,7 @@ class Snapshot(NamedTuple):
 
     tree: str
     modes: dict[str, int]  # of each file, link and folder that it holds
-    left_out: list[str]  # what was there too, but ignored, too large or unreadable
+    left_out: dict[str, list[int]]  # the inode and size of what was ignored, too large or unreadable
     commit: str  # where the project's own repository stood
     began: float
 
@@ -52,6 +52,7 @@ class Recorder:
         self._project = project
         self._own = {str(it.relative_to(project)) for it in own_files if it.is_relative_to(project)}
         self._last_began = store.folder / "began"  # Its mtime is when the last record began.
+        self._settled: set[int] = set()  # the versions of files that git has read and need not look at again
 
     def record(self, before: Snapshot | None = None) -> Snapshot:
         """Records the project. After a run, it holds all that the record `before` held, whatever is ignored now."""
@@ -61,38 +62,57 @@ class Recorder:
             (it for it in (self._project, *self._project.parents) if os.path.lexists(it / ".git")), None
         )
         names, ignored = self._listed(self._project, top or self._project)
-        names.update(before.modes if before else ())
+        names |= dict.fromkeys(
+            it for it in (before.modes if before and ignored else ()) if is_among(it, ignored)
+        )
         folders = self._folders(ignored, names)
 
-        modes, left_out, stale, size = dict(folders), ignored - names, set(), 0
+        modes, left_out, size = dict(folders), {it for it in ignored if it not in names}, 0
+        files, doubtful, stale, settled = set(), [], set(), set()
         # Git trusts a file's size and mtime, which a writer can keep. It cannot keep the ctime.
         recent = self._last_began.stat().st_mtime - 1 if self._last_began.exists() else 0
-        root, files = f"{self._project}/", []
-        for name in names - folders.keys() - self._own:
+        root = f"{self._project}/"
+        for name in (*folders, *self._own):
+            names.pop(name, None)
+        for name in names:
             if (parent := name.rpartition("/")[0]) and parent not in folders:
                 continue  # It is gone, behind a link, or the bridge's own.
             try:
                 found = os.lstat(root + name)
             except OSError:
                 continue
-            if stat.S_ISLNK(mode := found.st_mode) or (
-                stat.S_ISREG(mode) and found.st_size <= LARGEST_FILE and os.access(root + name, os.R_OK)
-            ):
-                modes[name] = mode
-                files.append(name)
-                size += found.st_size
+            mode, version = found.st_mode, hash((name, found.st_ino, found.st_ctime_ns))
+            if version not in self._settled:
+                if stat.S_ISDIR(mode):  # It is ignored, and has taken a file's place or lost its last file.
+                    modes[name] = mode
+                    continue
+                is_plain = (
+                    stat.S_ISREG(mode) and found.st_size <= LARGEST_FILE and os.access(root + name, os.R_OK)
+                )
+                if not (is_plain or stat.S_ISLNK(mode)):
+                    left_out.add(name)
+                    continue
+                doubtful.append(name)
                 if found.st_ctime > recent:
                     stale.add(name)
-            elif stat.S_ISDIR(mode):  # It is ignored, and has taken a file's place or lost its last file.
-                modes[name] = mode
-            else:
-                left_out.add(name)
-        tree = self._write(files, stale, size)
+            if found.st_ctime < began - 1:
+                settled.add(version)
+            modes[name] = mode
+            files.add(name)
+            size += found.st_size
+        self._settled = set()
+        tree, self._settled = self._write(files, doubtful, stale, size), settled
         self._last_began.touch()
         os.utime(self._last_began, (began, began))
-        return Snapshot(tree, modes, sorted(left_out), self._commit() if top else "", began)
+        return Snapshot(
+            tree,
+            modes,
+            {name: self._identity(name) for name in left_out},
+            self._commit() if top else "",
+            began,
+        )
 
-    def _listed(self, folder: Path, top: Path) -> tuple[set[str], set[str]]:
+    def _listed(self, folder: Path, top: Path) -> tuple[dict[str, None], set[str]]:
         """Returns the files in a folder, and what is ignored there, by the rules of the repository at `top`."""
         inner = "" if folder == top else f"{folder.relative_to(top)}/"
         prefix = "" if folder == self._project else f"{folder.relative_to(self._project)}/"
@@ -107,21 +127,22 @@ class Recorder:
             inner.startswith(row[3:]) for row in rows
         ):  # That repository ignores the whole project.
             return self._listed(folder, folder)
-        names: set[str] = set()
+        names: dict[str, None] = {}  # This keeps git's order, which is the quickest to look them up in.
         ignored: set[str] = set()
         for row in rows:
             name = prefix + row[3 + len(inner) :]
             if row[0] == "!":
                 ignored.add(name.rstrip("/"))
             elif not name.endswith("/"):
-                names.add(name)
+                names[name] = None
             elif not is_among(name.rstrip("/"), self._own):  # It is a repository of its own.
                 nested_names, nested_ignored = self._listed(self._project / name, self._project / name)
                 names |= nested_names
                 ignored |= nested_ignored
         if ignored and os.path.lexists(top / ".git"):
             with contextlib.suppress(NoCheckpoint):  # What a repository tracks counts, even if it is ignored.
-                names.update(prefix + name for name in git(folder, "ls-files", "-z"))
+                tracked = (prefix + name for name in git(folder, "ls-files", "-z"))
+                names |= dict.fromkeys(it for it in tracked if it not in names and is_among(it, ignored))
         if len(names) > MOST_FILES:
             raise NoCheckpoint(f"it has over {MOST_FILES:,} files that are not ignored")
 
@@ -129,7 +150,7 @@ class Recorder:
 
     def _folders(self, ignored: set[str], names: Iterable[str]) -> dict[str, int]:
         """Returns the mode of each folder. An ignored one is entered only on the way to one of these names."""
-        direct = {name.rpartition("/")[0] for name in names}
+        direct = {name.rpartition("/")[0] for name in (names if ignored else ())}
         wanted = direct.union(*map(parents_of, direct))
         found, waiting = {}, [("", False)]
         while waiting:
@@ -144,7 +165,8 @@ class Recorder:
                             waiting.append((f"{name}/", is_ignored))
         return found
 
-    def _write(self, files: list[str], stale: set[str], size: int) -> str:
+    def _write(self, files: set[str], doubtful: list[str], stale: set[str], size: int) -> str:
+        """Has git look at the doubtful files and read the stale ones, and returns the tree of all the files."""
         store, project = self._store, self._project
         is_first = not store.index.exists()
         if size > MOST_BYTES:
@@ -152,8 +174,9 @@ class Recorder:
         if shutil.disk_usage(store.folder).free < SPARE_BYTES + size * is_first:
             raise NoCheckpoint("the disk is nearly full")
         known = set(() if is_first else store.git(project, "ls-files", "-z"))
-        if dropped := known.difference(files) | (known & stale):
+        if dropped := (known - files) | (known & stale):
             store.git(project, "update-index", "-z", "--force-remove", "--stdin", lines=dropped)
+        added = sorted({*doubtful, *(files - known)})
         packed = (
             "-c",
             "core.bigFileThreshold=1",
@@ -167,17 +190,24 @@ class Recorder:
             "--remove",
             "--replace",
             "--stdin",
-            lines=sorted(files),
+            lines=added,
         )
         return store.git(project, "write-tree")[0].strip()
+
+    def _identity(self, name: str) -> list[int]:
+        with contextlib.suppress(OSError):
+            found = os.lstat(self._project / name)
+            return [found.st_ino, found.st_size]
+        return [0, 0]
 
     def _commit(self) -> str:
         with contextlib.suppress(NoCheckpoint):
             return git(self._project, "rev-parse", "HEAD")[0].strip()
         return ""
 
-    def changes(self, before: Snapshot, after: Snapshot) -> tuple[dict[str, Change], list[str]]:
-        """Returns what has changed, and the files that have changed so that they can no longer be held."""
+    def changes(self, before: Snapshot, after: Snapshot, ended: float) -> tuple[dict[str, Change], list[str]]:
+        """Returns what a run that ended then has changed, and the changed files that must be left as they are."""
+
         if (before.tree, before.modes) == (after.tree, after.modes):
             return {}, []
         old, new = self._store.blobs_in(before.tree), self._store.blobs_in(after.tree)
@@ -193,20 +223,26 @@ class Recorder:
             elif change.before or (change.after and not is_among(name, was_there)):
                 changes[name] = change
 
-        if any(not os.path.lexists(self._project / name) for name in was_there):
-            unheld += self._moved_in(changes, before.began, set(old.values()))
+        unheld += self._not_the_runs(changes, before, ended, set(old.values()))
         return {name: changes[name] for name in sorted(changes.keys() - set(unheld))}, sorted(unheld)
 
-    def _moved_in(self, changes: dict[str, Change], began: float, held: Container[str]) -> Iterator[str]:
-        """Yields the new names of files that the first record left out. They only look as if they were added."""
-        for name, (_, after) in changes.items():
-            with contextlib.suppress(OSError):
-                if (
-                    after
-                    and after.blob
-                    and after.blob not in held
-                    and os.lstat(self._project / name).st_mtime < began
-                ):
+    def _not_the_runs(
+        self, changes: dict[str, Change], before: Snapshot, ended: float, held: Container[str]
+    ) -> Iterator[str]:
+        """Yields each file that was written after the run, or only moved by it from where no record holds it."""
+        gone = {
+            inode: size for name, (inode, size) in before.left_out.items() if self._identity(name)[0] != inode
+        }
+        for name, (old, new) in changes.items():
+            if new and new.blob and os.path.lexists(self._project / name):
+                found = os.lstat(self._project / name)
+                is_old = (
+                    found.st_mtime + 2 * found.st_mtime.is_integer() < before.began
+                )  # Some disks round it down.
+                is_moved = (is_old and (not old or found.st_ino in gone)) or 0 < gone.get(
+                    found.st_ino, 0
+                ) <= found.st_size
+                if found.st_ctime > ended or (is_moved and new.blob not in held):
                     yield name
 
 

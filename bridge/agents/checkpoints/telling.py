@@ -45,7 +45,7 @@ def summary(run: Checkpoint) -> str:
     count = len(run.counts)
     sentences = [f"Changed {count:,} file{'s' * (count != 1)}: {_listing(entries, count)}."] * bool(count)
     if run.unheld:
-        sentences.append(f"/undo cannot cover {names(run.unheld)}, as too large or ignored.")
+        sentences.append(f"/undo cannot cover {names(run.unheld)}, as too large, moved in or changed since.")
     return " ".join(sentences)
 
 
