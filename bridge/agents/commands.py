@@ -112,7 +112,8 @@ class Commands:
     # Work
 
     async def stop(self, given: Given) -> str:
-        place, was_running = self._port.name_of(given.chat_id), given.chat_id in self._conversations.runs
+        place, run = self._port.name_of(given.chat_id), self._conversations.runs.get(given.chat_id)
+        was_running = run and not run.is_concluded
         stopped = await self._runner.stop(given.chat_id, given.n)
         failed = [
             it.id
@@ -122,7 +123,7 @@ class Commands:
         await self._port.turns.move(failed, Move.ABANDON, partial(self._cancel_retries, given.chat_id))
         reply = f"Stopped the work in {place}." if stopped else f"Nothing was running in {place}."
         for conversation in self._conversations.of_chat(given.chat_id):
-            if not conversation.run and await conversation.close() and not was_running:
+            if conversation.is_between_runs and await conversation.close() and not was_running:
                 reply = f"Stopped the background work in {place}."
         reply += " /retry will now skip what has failed there." * bool(failed)
         return reply + " I dropped what came after /stop, so send that again if you still want it." * bool(

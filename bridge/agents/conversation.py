@@ -113,6 +113,10 @@ class Conversation(Events):
         chosen = self._memory.model.get() or value_of(settings.preset_args, *MODEL_FLAGS)
         return (chosen if self.access.has_tools else None) or settings.preset_model
 
+    @property
+    def is_between_runs(self) -> bool:
+        return not self.run or self.run.is_concluded
+
     def accepts(self, records: Sequence[TurnRecord]) -> bool:
         """Returns whether these turns may be added to its run."""
         is_here = not self.access.has_tools or all(it.project in (None, self._project_key) for it in records)

@@ -93,6 +93,7 @@ class Run:
         self._has_acted = False  # It has called a tool or given an answer, so it must not be repeated.
         self._answered, self._has_new_answer = 0, False  # how many of its turns are done with
         self._is_deaf = False  # It was cut short, so whatever the CLI says as it winds up is dropped.
+        self.is_concluded = False  # Its turns have their fate, which a `/stop` must not change.
         self._was_command = self._ended_in_silence = False
         self._has_spoken = self._chose_silence = self._is_stopped = self._is_ending = False
 
@@ -405,7 +406,7 @@ class Run:
                     self._failures.report_empty_answer(was_refused=self.owner.has_said_no)
 
         self._ended_in_silence = not answered and bool(own_sends or self._chose_silence)
-        self._is_ending = True  # From here on, `/stop` must not cut the steps short.
+        self._is_ending = self.is_concluded = True  # From here on, `/stop` must not cut the steps short.
         # This commit is synced by the record of the send, or by the next run.
         await self._port.turns.move_each(moves, record, synced=False)
         await self._port.voice.claim_now(written)
@@ -437,7 +438,7 @@ class Run:
                 self.session.put(None)
             self._note_seen()
 
-        self._is_ending = True
+        self._is_ending = self.is_concluded = True
         if done:
             await self._port.turns.move(done, Move.RUN_ANSWERED)
         await self._failures.fail(turn_ids, self.project, record)

@@ -163,7 +163,7 @@ class Runner:
         """Ends the chat's run, and drops all that waits from before that message. Returns whether there was any."""
         waiting = self._waiting.get(chat_id, {})
         turn_ids = [waiting.pop(record.id).id for record in list(waiting.values()) if record.first_n < before]
-        if run := self._conversations.runs.get(chat_id):
+        if (run := self._conversations.runs.get(chat_id)) and not run.is_concluded:
             run.stop()
             turn_ids += run.turn_ids
         dropped = await self._port.drop_batch(chat_id, before)
@@ -173,12 +173,12 @@ class Runner:
 
     def _halt(self, chat_id: str) -> None:
         """Ends all that is running in a chat, without waiting for the disk."""
-        if run := self._conversations.runs.get(chat_id):
+        if (run := self._conversations.runs.get(chat_id)) and not run.is_concluded:
             run.stop()
             self._halted.add(chat_id)
             self._tasks.spawn(self._discard(run.turn_ids))
         for conversation in self._conversations.of_chat(chat_id):
-            if not conversation.run:
+            if conversation.is_between_runs:
                 self._tasks.spawn(conversation.close())
 
     async def _discard(self, turn_ids: list[str]) -> None:

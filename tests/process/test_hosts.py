@@ -182,7 +182,7 @@ def test_a_failure_is_told_once_for_each_cause_until_a_run_succeeds(rig, world):
         rig.expect(rig.call_out(world.friend, text), State.ANSWERED if text == "fine" else State.FAILED)
     rig.tell("/status")
     *notices, status = until(
-        lambda: any("Turns failed: 4" in text for text in rig.said()) and rig.said(world.direct)
+        lambda: any("Failed: 4" in text for text in rig.said()) and rig.said(world.direct)
     )
     assert [notice.split("```")[1].split(" at ")[0].strip() for notice in notices] == [
         "no login",
