@@ -182,7 +182,8 @@ class OwnerInChat(Owner):
             }
             form = Form(is_plan=True)
             if not permission.needs_a_person:
-                form = Form(is_permission=True, covers=_covering(new), is_brief=self._has_explained)
+                covers = "any change to that file" if permission.does == "write" else _covering(new)
+                form = Form(is_permission=True, covers=covers, is_brief=self._has_explained)
                 self._has_explained = True
             shown = permission._replace(reason=self._voice.masked(permission.reason))
             asked = await self._ask(question_for(shown, diff, left_out), form)

@@ -171,13 +171,17 @@ def test_secrets_are_masked_in_a_diff_and_in_its_file(rig, claude, shop, tmp_pat
     until(lambda: not list(tmp_path.glob("claw-*")))
 
 
-def test_without_git_the_owner_is_told_once_and_the_work_goes_on(rig, claude):
-    rig.env["PATH"] = rig.env["PATH"].split(os.pathsep)[0]
+@pytest.mark.parametrize("cause", ["git is not installed", "the disk is nearly full"])
+def test_without_a_checkpoint_the_owner_is_told_once_and_the_work_goes_on(rig, claude, cause):
+    if "git" in cause:
+        rig.env["PATH"] = rig.env["PATH"].split(os.pathsep)[0]
+    else:
+        rig.patch("from bridge.agents.checkpoints import snapshots\nsnapshots.SPARE_BYTES = 1 << 60")
     rig.start(preset="claude")
     for word in ("one", "two"):
         claude.turn(f"do:say,{word}")
     heard(rig, "two")
-    assert sum("git is not installed" in text for text in rig.said()) == 1
+    assert sum(cause in text for text in rig.said()) == 1
 
 
 def test_a_slow_first_record_costs_the_checkpoint_and_not_the_run(rig, claude):

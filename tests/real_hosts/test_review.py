@@ -51,6 +51,7 @@ def test_a_question_about_an_edit_shows_what_it_replaces(agent):
 def test_a_run_is_undone_and_the_model_hears_of_it(agent, live):
     put(agent.workdir / "mine.txt", "mine\n")
     subprocess.run(["git", "init", "-q"], cwd=agent.workdir, check=True)
+    del agent.rig.env["CLAW_CHECKPOINTS"]
     agent.start(preset_live=live)
     agent.as_owner("write", agent.cli.write(agent.workdir / "new.txt", "x"), "Done.")
     assert heard(agent.rig, "Changed") == "Changed 1 file: new.txt (new +1)."

@@ -34,7 +34,7 @@ class Chat:
         path.write_text(f'#!/bin/sh\nexec {words} "$@"\n')
         path.chmod(0o755)
         rig.env["PATH"] = f"{path.parent}{os.pathsep}{rig.env['PATH']}"
-        rig.env |= {"CLAW_TIMEZONE": "Asia/Tokyo", "CLAW_CHECKPOINTS": "off"}
+        rig.env["CLAW_TIMEZONE"] = "Asia/Tokyo"
         rig.patch(f"{NO_PAUSE}\n{PATIENT}")
 
     def play(self, scenario):

@@ -264,10 +264,12 @@ def test_only_the_last_runs_are_kept(project, monkeypatch):
     assert (project.root / "number").read_text() == "2\n"
 
 
-@pytest.mark.parametrize("broken", ["index", "git/HEAD", "order.json", "index.lock"])
+@pytest.mark.parametrize("broken", ["index", "git/HEAD", "order.json", "index.lock", "**/*"])
 def test_a_broken_store_costs_at_most_one_checkpoint(project, broken):
-    project.run("echo 1 > a")
-    (project.store / broken).write_text("nonsense")
+    project.run("echo 1 > a; mkdir src; echo 1 > src/b")
+    for path in [it for it in project.store.glob(broken) if it.is_file()] or [project.store / broken]:
+        path.unlink(missing_ok=True)
+        path.write_text("nonsense")
     with contextlib.suppress(NoCheckpoint):
         project.run("echo 2 > a")
     project.put({"a": "mine"})

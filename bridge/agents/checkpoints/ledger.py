@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from bridge.agents.checkpoints.restoring import Restoring
 from bridge.agents.checkpoints.snapshots import Change, Recorder, Snapshot
-from bridge.agents.checkpoints.store import Entry, GitFailed, NoCheckpoint, Store
+from bridge.agents.checkpoints.store import Entry, NoCheckpoint, Store
 from bridge.basics.ids import new_id
 from bridge.store.files import publish
 
@@ -72,13 +72,9 @@ class Ledger:
     def has_unended_run(self) -> bool:
         return self._started.exists()
 
-    def record(self, before: Snapshot | None = None) -> Snapshot:
-        """Records the project. A store that fails is set up afresh for the next time."""
-        try:
-            return self._recorder.record(before)
-        except GitFailed:
-            self._store.distrust()
-            raise
+    def record(self) -> Snapshot:
+        with self._store.in_use():
+            return self._recorder.record()
 
     def start_run(self, before: Snapshot) -> None:
         self._write(self._started, [new_id(), *before])
@@ -92,7 +88,8 @@ class Ledger:
         try:
             run_id, *rest = self._read(self._started)
             ended = self._started.stat().st_mtime + DYING_SECONDS if was_cut_off else math.inf
-            return self._add(run_id, Snapshot(*rest), ended)
+            with self._store.in_use():
+                return self._add(run_id, Snapshot(*rest), ended)
         finally:
             self._started.unlink(missing_ok=True)
 
@@ -100,7 +97,7 @@ class Ledger:
         order = self._order()
         if run_id in order.done:
             return self.checkpoint(run_id)
-        after, store = self.record(before), self._store
+        after, store = self._recorder.record(before), self._store
         changes, unheld = self._recorder.changes(before, after, ended)
         if not unheld and not any(entry and entry.blob for change in changes.values() for entry in change):
             return None
@@ -134,10 +131,10 @@ class Ledger:
         return self.checkpoint(done[-1]) if (done := self._order().done) else None
 
     def diff(self, checkpoint: Checkpoint) -> str:
-        self._store.prepare()
         path = self._folder / "diff"
         try:
-            self._store.compare(checkpoint.before, checkpoint.after, "-p", f"--output={path}")
+            with self._store.in_use():
+                self._store.compare(checkpoint.before, checkpoint.after, "-p", f"--output={path}")
             if path.stat().st_size > LARGEST_DIFF:
                 raise NoCheckpoint(f"its diff is over {LARGEST_DIFF >> 20} MiB")
             return path.read_bytes().decode(errors="replace")
@@ -182,7 +179,6 @@ class Ledger:
     def _restoring(self, step: Step) -> Restoring:
         if not self._project.is_dir():
             raise NoCheckpoint("the folder is not there")
-        self._store.prepare()
         run = self.checkpoint(step.checkpoint)
         changes = (
             run.changes

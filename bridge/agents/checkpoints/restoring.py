@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bridge.agents.checkpoints.snapshots import LARGEST_FILE, Change, parents_of
-from bridge.agents.checkpoints.store import Entry, NoCheckpoint, Store, blob_of
+from bridge.agents.checkpoints.store import Entry, GitFailed, Store, blob_of
 from bridge.store.files import write_synced
 
 DRAFT = ".claw-restoring"
@@ -33,10 +33,11 @@ class Restoring:
     def unpack(self) -> None:
         """Reads and checks all the wanted contents, so that a broken store is found before any file is touched."""
         shutil.rmtree(self._unpacked, ignore_errors=True)
-        self._store.unpack(self._tree, self._unpacked)
-        for name, (wanted, _) in self._changes.items():
-            if wanted and wanted.blob and blob_of(self._unpacked / name) != wanted.blob:
-                raise NoCheckpoint("its store is damaged")
+        with self._store.in_use():
+            self._store.unpack(self._tree, self._unpacked)
+            for name, (wanted, _) in self._changes.items():
+                if wanted and wanted.blob and blob_of(self._unpacked / name) != wanted.blob:
+                    raise GitFailed("its store is damaged")
 
     def carry_out(self) -> list[str]:
         """Changes the files, and returns the names that it had to leave as they are."""

@@ -57,7 +57,7 @@ class Recorder:
     def record(self, before: Snapshot | None = None) -> Snapshot:
         """Records the project. After a run, it holds all that the record `before` held, whatever is ignored now."""
         began = time.time()
-        self._store.prepare()
+
         top = next(
             (it for it in (self._project, *self._project.parents) if os.path.lexists(it / ".git")), None
         )

@@ -1,10 +1,12 @@
 """A bare git repository that holds one project's files, and shares nothing with the project's own."""
 
+import contextlib
 import hashlib
 import os
+import shutil
 import stat
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ class NoCheckpoint(Exception):
 
 
 class GitFailed(NoCheckpoint):
-    """Git has refused, perhaps because the store is damaged."""
+    """Git has refused or given wrong bytes, perhaps because the store is damaged."""
 
 
 class Entry(NamedTuple):
@@ -78,14 +80,28 @@ class Store:
         if not (attributes := self.repository / "info/attributes").exists():
             self.index.unlink(missing_ok=True)
             attributes.parent.mkdir(parents=True, exist_ok=True)
-            (self.repository / "HEAD").unlink(missing_ok=True)
-            (self.repository / "config").unlink(missing_ok=True)
-            git(self.folder, "init", "-q", "--bare", "--template=", str(self.repository))
+            self._set_up()
+            try:
+                self.git(self.folder, "fsck", "--no-dangling")
+            except GitFailed:  # Git would trust a damaged object for ever, and never write it again.
+                shutil.rmtree(self.repository / "objects")
+                self._set_up()
             attributes.write_text(ATTRIBUTES)
 
-    def distrust(self) -> None:
-        """Has the next `prepare` set the repository up afresh. The contents that it holds are kept."""
-        (self.repository / "info/attributes").unlink(missing_ok=True)
+    def _set_up(self) -> None:
+        for name in ("HEAD", "config"):
+            (self.repository / name).unlink(missing_ok=True)
+        git(self.folder, "init", "-q", "--bare", "--template=", str(self.repository))
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Prepares the store. If git then fails, the next use checks all of it and sets it up afresh."""
+        try:
+            self.prepare()
+            yield
+        except GitFailed:
+            (self.repository / "info/attributes").unlink(missing_ok=True)
+            raise
 
     def git(
         self, tree: Path, *arguments: str, lines: Iterable[str] = (), index: Path | None = None

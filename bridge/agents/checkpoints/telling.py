@@ -61,7 +61,9 @@ def outcome(step: Step, run: Checkpoint) -> str:
 
 
 def for_prompt(step: Step, run: Checkpoint) -> str:
-    files = json.dumps([name[-200:] for name in list(run.counts)[:MOST_NAMES_IN_PROMPT]])
+    files = visible(
+        json.dumps([name[-200:] for name in list(run.counts)[:MOST_NAMES_IN_PROMPT]], ensure_ascii=False)
+    )
     more = " and more" * (len(run.counts) > MOST_NAMES_IN_PROMPT)
     if step.is_undo:
         return f"Your owner sent /undo, which took back a run's changes to the files {files}{more}."
