@@ -212,4 +212,4 @@ class Ledger:
             raise NoCheckpoint("its store is damaged") from None
 
     def _write(self, path: Path, document: Sequence[object]) -> None:
-        publish(path, os.fsencode(json.dumps(document)), self._folder)
+        publish(path, json.dumps(document, check_circular=False).encode(), self._folder)

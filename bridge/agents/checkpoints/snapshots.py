@@ -6,6 +6,7 @@ import shutil
 import stat
 import time
 from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ LARGEST_FILE = 10 << 20
 MOST_FILES = 200_000
 MOST_BYTES = 4 << 30
 SPARE_BYTES = 200 << 20  # Messages must still find room on the disk.
+OUT_OF_REACH = (FileNotFoundError, NotADirectoryError, PermissionError)  # Any other error fails the record.
 
 
 class Snapshot(NamedTuple):
@@ -74,13 +76,7 @@ class Recorder:
         root = f"{self._project}/"
         for name in (*folders, *self._own):
             names.pop(name, None)
-        for name in names:
-            if (parent := name.rpartition("/")[0]) and parent not in folders:
-                continue  # It is gone, behind a link, or the bridge's own.
-            try:
-                found = os.lstat(root + name)
-            except OSError:
-                continue
+        for name, found in self._looked_at(names, folders):
             mode, version = found.st_mode, hash((name, found.st_ino, found.st_ctime_ns))
             if version not in self._settled:
                 if stat.S_ISDIR(mode):  # It is ignored, and has taken a file's place or lost its last file.
@@ -111,6 +107,26 @@ class Recorder:
             self._commit() if top else "",
             began,
         )
+
+    def _looked_at(
+        self, names: Iterable[str], folders: Container[str]
+    ) -> Iterator[tuple[str, os.stat_result]]:
+        """Yields what `lstat` says of each name. It opens each folder once, which is much quicker than whole paths."""
+        for parent, inside in groupby(names, lambda name: name.rpartition("/")[0]):
+            if parent and parent not in folders:
+                continue  # It is gone, behind a link, or the bridge's own.
+            try:
+                folder, start = os.open(self._project / parent, os.O_RDONLY), len(parent) + bool(parent)
+            except OUT_OF_REACH:
+                continue
+            try:
+                for name in inside:
+                    try:
+                        yield name, os.lstat(name[start:], dir_fd=folder)
+                    except OUT_OF_REACH:
+                        continue
+            finally:
+                os.close(folder)
 
     def _listed(self, folder: Path, top: Path) -> tuple[dict[str, None], set[str]]:
         """Returns the files in a folder, and what is ignored there, by the rules of the repository at `top`."""
@@ -155,7 +171,7 @@ class Recorder:
         found, waiting = {}, [("", False)]
         while waiting:
             prefix, is_in_ignored = waiting.pop()
-            with contextlib.suppress(OSError), os.scandir(self._project / prefix) as entries:
+            with contextlib.suppress(*OUT_OF_REACH), os.scandir(self._project / prefix) as entries:
                 for entry in entries:
                     if entry.is_dir(follow_symlinks=False) and entry.name != ".git":
                         name = prefix + entry.name
@@ -177,10 +193,9 @@ class Recorder:
         if dropped := (known - files) | (known & stale):
             store.git(project, "update-index", "-z", "--force-remove", "--stdin", lines=dropped)
         added = sorted({*doubtful, *(files - known)})
-        packed = (
-            "-c",
-            "core.bigFileThreshold=1",
-        ) * is_first  # One pack is a quarter the size of loose files.
+        # One pack is a quarter the size of loose files.
+        packed = ("-c", "core.bigFileThreshold=1") * is_first
+
         store.git(
             project,
             *packed,
