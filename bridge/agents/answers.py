@@ -43,7 +43,7 @@ class Answers:
 
     def __init__(self, chat: Chat, place: Workplace, port: Port) -> None:
         self._chat = chat
-        self._project = place.home.portable(place.project) if place.project else None
+        self._project = place.project_key or None
         self._pictures_in = place.project if place.settings.preset else None
         self._port = port
         self._voice = port.voice

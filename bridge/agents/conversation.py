@@ -85,7 +85,7 @@ class Conversation(Events):
         self._tasks = tasks
         self.chat_id = place.chat_id
         self.project = place.project
-        self._project_key = place.home.portable(place.project) if place.project else ""
+        self._project_key = place.project_key
         self._fact = memory.session(self.chat_id, self._project_key) if access.keeps_session else None
         self.session_now = Session(memory, self._fact, is_listed=access.is_private)
         self.host = Host(cli, self)

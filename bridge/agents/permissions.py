@@ -156,7 +156,7 @@ class OwnerInChat(Owner):
         pass_on: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
         self._place = place
-        self._project = place.home.portable(place.folder)
+        self._project = place.project_key
         self._has_explained = False
         self._voice = voice
         self._memory = memory

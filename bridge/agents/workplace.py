@@ -46,6 +46,11 @@ class Workplace(NamedTuple):
         return self.project or self.guest_root / "empty"
 
     @property
+    def project_key(self) -> str:
+        """The name under which all that belongs to its project is stored. It is empty without one."""
+        return self.home.portable(self.project) if self.project else ""
+
+    @property
     def private(self) -> Path:
         """Where a preset keeps the CLI's state and settings for this chat."""
         return self.home.private / "preset" if self.has_tools else self.guest_root / "private"

@@ -122,9 +122,13 @@ def first_flag_among(arguments: Sequence[str], flags: Container[str]) -> str | N
     return next((flag for word in arguments if (flag := word.partition("=")[0]) in flags), None)
 
 
-def value_of(arguments: Sequence[str], *flags: str) -> str | None:
+def values_of(arguments: Sequence[str], *flags: str) -> list[str]:
     words = [part for word in arguments for part in word.split("=", 1)]
-    return next((value for flag, value in pairwise(words) if flag in flags), None)
+    return [value for flag, value in pairwise(words) if flag in flags]
+
+
+def value_of(arguments: Sequence[str], *flags: str) -> str | None:
+    return next(iter(values_of(arguments, *flags)), None)
 
 
 def without(arguments: Sequence[str], *flags: str) -> tuple[str, ...]:

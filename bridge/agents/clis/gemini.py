@@ -8,7 +8,6 @@ import re
 import time
 import tomllib
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 
 from dotenv import dotenv_values
@@ -297,9 +296,8 @@ def _owners_folder() -> Path:
     return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
 
 
-def _values_of(place: Workplace, wanted: str) -> list[str]:
-    arguments = pairwise(part for word in place.settings.preset_args for part in word.split("=", 1))
-    return [it for flag, value in arguments if flag == wanted for it in value.split(",")]
+def _values_of(place: Workplace, flag: str) -> list[str]:
+    return [it for value in base.values_of(place.settings.preset_args, flag) for it in value.split(",")]
 
 
 def _policy_asks_about(line: str, policy: str) -> bool:
