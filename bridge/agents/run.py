@@ -307,7 +307,9 @@ class Run:
             self._has_spoken |= bool(texts) or any(
                 self.answers.is_on_its_way(answer_text(it.text)) for it in answers
             )
-            return await self.answers.write(self.turn_ids[-1], texts, is_last)
+            # A reply would mark a later turn as answered, though that may yet fail.
+            turn_id = self.turn_ids[-1 if is_last else self._answered - 1]
+            return await self.answers.write(turn_id, texts, is_last)
 
     # What the owner can do meanwhile
 

@@ -166,5 +166,7 @@ def test_an_order_that_was_answered_does_not_fail_with_a_later_one(rig, claude):
     rig.start(preset="claude")
     deploy = rig.tell("do:late,deployed")
     until(lambda: claude.noted("prompt"))
-    rig.expect(rig.tell("do:flaky"), State.FAILED)
+    rig.expect(later := rig.tell("do:flaky"), State.FAILED)
     assert rig.reason(deploy) is State.ANSWERED and heard(rig, "deployed")
+    rig.ask(chat_id="owner", text="Behind that answer.")
+    assert rig.reason(later) is State.FAILED
