@@ -13,6 +13,7 @@ from bridge.clawchat import connect_codes
 from bridge.config.home import Home, json_names
 from bridge.sandbox.routes import store_file
 from bridge.store import pairing
+from bridge.store.database import open_for_reading
 from bridge.turns import outcomes
 
 PROGRAM = [sys.executable, "-m", "bridge"]
@@ -111,9 +112,22 @@ class Rig:
         if settings:
             self.configure(**settings)
         until(lambda: not self.world.connection)
+        is_new = not self.world.sent
         self.launch()
         until(lambda: (self.world.connection and self.world.sent) or self.process.poll() is not None)
+        # The greeting is stored once it is acknowledged. A message sent before that would get ahead of it.
+        if is_new and not self.world.mischief.withholds_acks:
+            until(
+                lambda: (
+                    self.process.poll() is not None
+                    or self.query("SELECT 1 FROM messages WHERE reason = 'own'")
+                )
+            )
         assert self.process.returncode is None, self.log
+
+    def query(self, sql, *values):
+        with contextlib.closing(open_for_reading(self.home.database)) as database:
+            return database.execute(sql, values).fetchall()
 
     def stop(self):
         self.process.terminate()
