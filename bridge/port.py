@@ -13,8 +13,9 @@ from bridge.basics.loose import Json
 from bridge.basics.waiting import Changes
 from bridge.clawchat.catchup import CatchUp
 from bridge.directory.directory import Directory
+from bridge.directory.rooms import WorkRooms
 from bridge.formats.prompt import Reader, Rendered
-from bridge.formats.turn import Line, Turn
+from bridge.formats.turn import Errand, Line, Turn
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer, Seen
 from bridge.outbound.actions.scheduling import Entry, Scheduling
@@ -114,17 +115,18 @@ class Voice:
     def last_spoken(self, chat: Chat) -> Stored | None:
         return self._history.last_spoken(chat.id)
 
-    async def scheduled(self) -> list[Entry]:
-        return [it._replace(text=self.masked(it.text)) for it in await self._scheduling.entries()]
+    async def scheduled(self, chat_id: str) -> list[Entry]:
+        entries = await self._scheduling.entries()
+        return [it._replace(text=self.masked(it.text)) for it in entries if it.chat_id == chat_id]
 
     async def cancel_scheduled(self, entry_id: str) -> bool:
         return await self._scheduling.cancel(entry_id)
 
-    def cancel_retries(self, project: str | None, now: float) -> None:
-        """Ends the wait for a usage limit, in that project or in all, and any question about it."""
-        self._scheduling.end_retries(project)
-        if (first := self._asker.questions.first()) and project in (None, first.question.project):
-            self._asker.questions.make_way(now)
+    def cancel_retries(self, chat_id: str, project: str | None, now: float) -> None:
+        """Ends a chat's wait for a usage limit, in that project or in all, and any question about it."""
+        self._scheduling.end_retries(chat_id, project)
+        if (first := self._asker.questions.first(chat_id)) and project in (None, first.question.project):
+            self._asker.questions.make_way(chat_id, now)
 
     def show_typing(self, chat: Chat, on: bool) -> None:
         if on:
@@ -137,9 +139,11 @@ class Voice:
 
     # The owner
 
-    def notice(self, text: str, *, is_context: bool = False) -> None:
-        """Stores a notice for the owner. Called during a commit, it becomes part of that commit."""
-        self._asker.notices.add(self.masked(text), is_context=is_context)
+    def notice(
+        self, text: str, about: str | None = None, *, is_context: bool = False, interrupts: bool = False
+    ) -> None:
+        """Stores a notice about a chat for the owner. Called during a commit, it becomes part of that commit."""
+        self._asker.notices.add(self.masked(text), about, is_context=is_context, interrupts=interrupts)
 
     async def ask(self, question: Question) -> Asked:
         def masked(text: str) -> str:
@@ -148,7 +152,7 @@ class Voice:
         form = question.form._replace(choices=tuple(map(masked, question.form.choices)))
         return await self._asker.ask(question._replace(text=masked(question.text), form=form))
 
-    def before_each_question(self, send_prose: Callable[[], Awaitable[None]]) -> None:
+    def before_each_question(self, send_prose: Callable[[str], Awaitable[None]]) -> None:
         self._asker.before_runs_question = send_prose
 
     def has_refused(self, message_id: str) -> bool:
@@ -159,24 +163,24 @@ class Voice:
     def question_changes(self) -> Changes:
         return self._asker.questions.changes
 
-    def open_questions(self) -> tuple[int, str]:
-        """Returns how many questions wait for the owner, and how the first begins."""
-        first = self._asker.questions.first()
-        return self._asker.questions.waiting(), first.question.brief if first else ""
+    def open_questions(self, chat_id: str) -> tuple[int, str]:
+        """Returns how many questions wait in a chat, and how the first begins."""
+        first = self._asker.questions.first(chat_id)
+        return self._asker.questions.waiting(chat_id), first.question.brief if first else ""
 
-    def needs_attention(self) -> bool:
+    def needs_attention(self, chat_id: str) -> bool:
         """Returns whether a question waits that other words would bury. One that gives way does not count."""
-        first = self._asker.questions.first()
-        return bool(first and self._asker.questions.waiting() and not first.question.form.gives_way)
+        first = self._asker.questions.first(chat_id)
+        return bool(first and self._asker.questions.waiting(chat_id) and not first.question.form.gives_way)
 
-    def is_run_asking(self, since: float) -> bool:
-        return self._asker.questions.is_run_waiting(since)
+    def is_run_asking(self, chat_id: str, since: float) -> bool:
+        return self._asker.questions.is_run_waiting(chat_id, since)
 
     async def bring_question_forward(self, chat: Chat) -> None:
         """Once a run's words have gone, shows the owner again any open question that they have buried."""
         await self.drain(chat)
         if last := self.last_spoken(chat):
-            await self._asker.bring_forward(last.message.text)
+            await self._asker.bring_forward(chat.id, last.message.text)
 
 
 class Port:
@@ -185,6 +189,7 @@ class Port:
     def __init__(
         self,
         turns: Turns,
+        rooms: WorkRooms,
         directory: Directory,
         composer: Composer,
         history: History,
@@ -194,6 +199,7 @@ class Port:
         disk: Disk,
     ) -> None:
         self.turns = turns
+        self.rooms = rooms
         self.voice = voice
         self.projects = history.projects
         self.clock = catchup.clock
@@ -232,16 +238,24 @@ class Port:
     def chat(self, chat_id: str) -> Chat:
         return self._directory.chat(chat_id)
 
-    def name_of(self, chat_id: str) -> str:
-        """Names a chat for a sentence in the owner's direct chat."""
+    @property
+    def owner_name(self) -> str:
+        return self._directory.who(self._directory.identity.owner).name
+
+    def name_of(self, chat_id: str, here: str | None = None) -> str:
+        """Names a chat for a sentence to the owner, which they read `here`, or else in their direct chat."""
         chat = self._directory.chat_if_known(chat_id)
-        return self._directory.place(chat) if chat else "an unknown chat"
+        return self._directory.place(chat, here) if chat else "an unknown chat"
 
     def members(self, chat: Chat) -> list[Person]:
         return self._directory.members_of(chat.id)
 
     def is_us(self, user_id: str) -> bool:
         return user_id == self._directory.agent.id
+
+    def has_guest_spoken(self, chat_id: str, after: int) -> bool:
+        identity = self._directory.identity
+        return bool(self._history.first_lines_since(chat_id, after).keys() - {identity.owner, identity.me})
 
     def closed_to_us(self, chat_id: str) -> Reason | None:
         return self._directory.closed_to_us(self.chat(chat_id))
@@ -265,6 +279,17 @@ class Port:
 
     def all_recalled(self, message_ids: Iterable[str]) -> bool:
         return all(self._history.reason(message_id) is Reason.RECALLED for message_id in message_ids)
+
+    # Errands
+
+    def message(self, message_id: str) -> Line | None:
+        """Returns a stored message whole, unless it has been recalled or forgotten."""
+        stored = self._history.numbered(self._history.number_of(message_id))
+        return self._composer.line(stored) if stored else None
+
+    def errand_turn(self, errand: Errand) -> Turn | None:
+        stored = self._history.numbered(self._history.number_of(errand["message_id"]))
+        return self._composer.errand(self.turns.next_id(), stored, errand) if stored else None
 
     # Commands
 

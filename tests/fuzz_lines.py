@@ -22,11 +22,12 @@ from bridge.mcp import server, tools
 from bridge.programs.process import HostFailed
 from bridge.rules import answers
 from bridge.rules.commands import COURTESIES
+from bridge.rules.trust import OWNER
 
 _folder = tempfile.TemporaryDirectory()
 HOME = Home(Path(_folder.name))
 HOME.create()
-PLACE = Workplace(HOME, settings.load(HOME, {})[0], "cnv_1", HOME.root, is_live=True)
+PLACE = Workplace(HOME, settings.load(HOME, {})[0], "cnv_1", OWNER, HOME.root, is_live=True)
 
 TOOL = {"type": "tool_use", "name": "Bash", "input": {"command": "ls"}}
 COUNTS = {"inputTokens": 1, "outputTokens": 2, "costUSD": 0.1}

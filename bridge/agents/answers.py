@@ -11,13 +11,16 @@ from bridge.agents.workplace import Workplace
 from bridge.basics.clock import timestamp
 from bridge.basics.ids import new_id
 from bridge.basics.loose import Json
+from bridge.formats.turn import Errand
 from bridge.port import Port, last_answer_name
 from bridge.rules import mentions, splitting
+from bridge.rules.showing import MOST_CHARACTERS, code_block
 from bridge.rules.silence import answer_text, is_marker
 from bridge.rules.values import Chat
 
 OWN_SENDS_WAIT = 900
 PROSE_KEPT = 20
+QUESTION_ROOM = 1000  # for the words around an answer that the owner is asked about
 
 _REASONING = re.compile(r"<think>.*?(?:</think>|\Z)|\A(?:(?!<think>).)*?</think>", re.DOTALL)
 _CODE_BLOCK = re.compile(r"(?m)^\s*(?:```|~~~)")
@@ -36,15 +39,18 @@ class Result(NamedTuple):
 
     text: str
     before_tools: str = ""
+    is_final: bool = True  # If not, it is prose that is sent early.
 
 
 class Answers:
     """Picks what to send of a CLI's words in one chat, and writes it in `outbox/` as any host would."""
 
-    def __init__(self, chat: Chat, place: Workplace, port: Port) -> None:
+    def __init__(self, chat: Chat, place: Workplace, port: Port, errand: Errand | None = None) -> None:
         self._chat = chat
         self._project = place.project_key or None
-        self._pictures_in = place.project if place.settings.preset else None
+        self._pictures_in = place.project if place.settings.preset and place.is_owners else None
+        self._errand = errand
+        self._origin = {"project": self._project, "aside": (place.has_tools and not place.is_owners) or None}
         self._port = port
         self._voice = port.voice
         self._written = 0
@@ -77,7 +83,7 @@ class Answers:
             if (_CODE_BLOCK.search(it.text) if only_code else it.sends_before >= self._own_sends)
         ]
         self._prose.clear()
-        return [Result("\n\n".join(it.text for it in wanted))] if wanted else []
+        return [Result("\n\n".join(it.text for it in wanted), is_final=False)] if wanted else []
 
     def result(self, text: str) -> Result:
         before_tools = self._prose[-1].text if self._prose else ""
@@ -91,41 +97,42 @@ class Answers:
 
     # Sending
 
-    async def new_texts(self, answers: list[Result]) -> list[str]:
+    async def new_requests(self, answers: list[Result]) -> list[Json]:
         """Returns what is left to send of these answers, after silence markers and the run's own sends."""
         await self._voice.collect()
-        texts = []
+        requests = []
         for answer in answers:
             final, prose = answer_text(answer.text), answer_text(answer.before_tools)
-            if is_marker(answer.text) or await self._is_sent(final):
+            errand = self._errand if answer.is_final else None
+            if is_marker(answer.text) or (not errand and await self._is_sent(final)):
                 continue
             # A model may give its real answer, make a last tool call, and then only say "Noted."
-            if len(prose) > len(final) and not await self._is_sent(prose):
-                texts.append(prose)
-            if final:
-                texts.append(final)
-        return texts
+            texts = [prose] if len(prose) > len(final) and not await self._is_sent(prose) else []
+            texts += [final] * bool(final)
+            if errand and texts:
+                requests.append(self._for_asker(errand, "\n\n".join(texts)))
+            else:
+                requests += (request for text in texts for request in self._as_requests(text))
+        return requests
 
     def is_on_its_way(self, text: str) -> bool:
         return bool(text) and any(reply.speech == text.strip() for reply in self._voice.replies(self._chat))
 
-    async def write(self, turn_id: str, texts: list[str], is_last: bool) -> list[str]:
-        """Writes a request for each text, and returns their names."""
-        requests = [request for text in texts for request in self._as_requests(text)]
+    async def write(self, turn_id: str, requests: list[Json], is_last: bool) -> list[str]:
+        """Writes the requests, and returns their names."""
         names = [f"answer-{turn_id}-{self._written + number:04}.json" for number in range(len(requests))]
         self._written += len(requests)
         if names and is_last:
             names[-1] = last_answer_name(turn_id)
         for name, request in zip(names, requests, strict=True):
-            await self._voice.write(name, self._chat, {"turn": turn_id, "project": self._project} | request)
+            await self._voice.write(name, self._chat, {"turn": turn_id} | self._origin | request)
 
         return names
 
     async def send_late(self, results: list[Result]) -> None:
         """Sends what a live CLI says between runs. It answers no turn."""
-        for text in await self.new_texts(results):
-            for request in self._as_requests(text):
-                await self._submit("late", request)
+        for request in await self.new_requests(results):
+            await self._submit("late", request)
 
     async def react(self, message_id: str, emoji: str) -> None:
         """Puts the bridge's own reaction on a message. It is no part of what the run has said."""
@@ -137,14 +144,12 @@ class Answers:
         """Has the owner asked whether these turns should run again then. That question outlasts a restart."""
         await self._submit(
             "retry",
-            {"action": "retry", "turns": turn_ids, "at": timestamp(at), "chat_id": None, "run_in": None},
+            {"action": "retry", "turns": turn_ids, "at": timestamp(at), "chat_id": None},
         )
 
     async def _submit(self, label: str, request: Json) -> None:
         name = f"{label}-{new_id()}.json"
-        await self._voice.write(
-            name, self._chat, {"chat_id": self._chat.id, "project": self._project} | request
-        )
+        await self._voice.write(name, self._chat, {"chat_id": self._chat.id} | self._origin | request)
         await self._voice.claim_now([name])
 
     async def _is_sent(self, text: str) -> bool:
@@ -153,6 +158,18 @@ class Answers:
             await self._voice.drain(self._chat, OWN_SENDS_WAIT)
         return self.is_on_its_way(text)
 
+    def _for_asker(self, errand: Errand, text: str) -> Json:
+        """Returns an errand's answer, for the owner to see first. If it could not go on, it stays with them."""
+        place = self._port.name_of(errand["chat_id"])
+        if self._port.closed_to_us(errand["chat_id"]):
+            return {"text": f"I cannot write in {place} now, so the errand's answer stays here:\n\n{text}"}
+        if len(code_block(text)) > MOST_CHARACTERS - QUESTION_ROOM:
+            return {
+                "text": f"The errand's answer is too long to pass on to {place}, so it stays here:\n\n{text}"
+            }
+        reply = {"chat_id": errand["chat_id"], "reply_to": errand["message_id"], "turn": None}
+        return reply | {"text": text, "ask_first": True}
+
     def _as_requests(self, text: str) -> list[Json]:
         """Sends the pictures that a session's answer shows after its words, which a refused file must not cost."""
         text, files = pictures.shown_in(text, self._pictures_in) if self._pictures_in else (text, [])
@@ -160,7 +177,7 @@ class Answers:
 
     def _as_request(self, text: str) -> Json:
         """In a group, makes a lone emoji a reaction, and each member's `@Name` a real mention."""
-        if not self._chat.is_group:
+        if not self._chat.is_shared:
             return {"text": text}
         if splitting.is_lone_emoji(text.strip()):
             return {"action": "react", "emoji": text.strip()}

@@ -7,9 +7,11 @@ import shlex
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-from bridge.agents.conversation import Conversations
+from bridge.agents.conversation import Conversation, Conversations, mandate_of
+from bridge.agents.errands import ErrandDesk
 from bridge.agents.memory import Memory, StoredSession
 from bridge.agents.permissions import grant_in_words
 from bridge.agents.prompts import UNREADABLE
@@ -20,8 +22,9 @@ from bridge.config.home import Home
 from bridge.config.live import LiveSettings
 from bridge.port import Move, Port, State, TurnRecord, outcomes
 from bridge.programs.process import HostFailed
-from bridge.rules.commands import COMMANDS, WITH_PRESET, parse
+from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, parse
 from bridge.rules.showing import time_in_words
+from bridge.rules.values import Stored
 from bridge.store.projects import name_of
 
 MOST_ROWS = 10
@@ -31,6 +34,8 @@ MOST_SCHEDULES = 30
 MOST_GRANTS = 50
 NO_CHECKPOINTS = "Checkpoints are off. Set CLAW_CHECKPOINTS=on in .env, and restart the bridge."
 LISTING_SECONDS = 30
+MEMBERS_SECONDS = 5
+NOT_ALONE = "Someone else has written there, so it is no work room."
 BUSY = "The agent is at work in this chat. Wait for it to finish, or send /stop, and then try again."
 CHANGED = "The bridge's settings changed before it could carry out that command. Send it again."
 
@@ -44,6 +49,7 @@ class Given(NamedTuple):
     n: int  # the number of its message
     argument: str
     message_id: str
+    own_chat: str  # the work room that it was given in, or else the direct chat
 
     @property
     def number(self) -> int:
@@ -75,7 +81,7 @@ def to_retry(
 class Commands:
     """Has a method for each command, which is named after it and returns the reply.
 
-    Those about the project, the session or the model concern the owner's direct chat wherever they are typed.
+    Those about the project, the session or the model concern a work room if typed there, or else the direct chat.
     """
 
     def __init__(
@@ -84,6 +90,7 @@ class Commands:
         settings: LiveSettings,
         runner: Runner,
         conversations: Conversations,
+        errands: ErrandDesk,
         port: Port,
         memory: Memory,
     ) -> None:
@@ -91,6 +98,7 @@ class Commands:
         self._settings = settings
         self._runner = runner
         self._conversations = conversations
+        self._errands = errands
         self._port = port
         self._memory = memory
 
@@ -104,15 +112,27 @@ class Commands:
             if command := parse(without_mention if line[:1] == "@" else line, known) or parse(
                 without_mention, known
             ):
-                reply = await getattr(self, command.name[1:])(
-                    Given(stored.message.chat_id, stored.n, command.argument, stored.message.id)
-                )
+                reply = await self._obey(command, stored)
             await self._port.conclude(stored, reply)
+
+    async def _obey(self, command: Command, stored: Stored) -> str:
+        projects, chat_id, message_id = self._port.projects, stored.message.chat_id, stored.message.id
+        if projects.of_message(message_id) and not projects.current_in(chat_id):
+            return f"I did not carry out {command.name}, since its work room has closed."
+        given = Given(chat_id, stored.n, command.argument, message_id, projects.own_chat(chat_id))
+        reply: str = await getattr(self, command.name[1:])(given)
+        return reply
+
+    def _conversation(self, given: Given) -> Conversation:
+        return self._conversations.own(given.own_chat)
+
+    def _name(self, chat_id: str, given: Given) -> str:
+        return self._port.name_of(chat_id, given.own_chat)
 
     # Work
 
     async def stop(self, given: Given) -> str:
-        place, run = self._port.name_of(given.chat_id), self._conversations.runs.get(given.chat_id)
+        place, run = self._name(given.chat_id, given), self._conversations.runs.get(given.chat_id)
         was_running = run and not run.is_concluded
         stopped = await self._runner.stop(given.chat_id, given.n)
         failed = [
@@ -131,18 +151,19 @@ class Commands:
         )
 
     def _cancel_retries(self, chat_id: str) -> None:
-        if chat_id == self._port.owner_chat:
-            self._port.voice.cancel_retries(None, self._port.clock.server())
+        self._port.voice.cancel_retries(chat_id, None, self._port.clock.server())
 
     async def new(self, given: Given) -> str:
         await self._conversations.start_afresh(given.chat_id)
-        is_busy = given.chat_id == self._port.owner_chat and await self._conversations.direct.host.is_busy()
+        is_busy = given.chat_id == given.own_chat and await self._conversation(given).host.is_busy()
         warning = " That will end this one's background work." if is_busy else ""
-        return f"The next message in {self._port.name_of(given.chat_id)} starts a new session.{warning}"
+        return f"The next message in {self._name(given.chat_id, given)} starts a new session.{warning}"
 
     async def retry(self, given: Given) -> str:
-        turns, current = self._port.turns, self._port.projects.current
-        if not (failed := turns.retryable()):
+        turns, projects = self._port.turns, self._port.projects
+        current = projects.current_in(given.own_chat)
+        failed = [it for it in turns.retryable() if projects.own_chat(it.chat_id) == given.own_chat]
+        if not (failed := [it for it in failed if mandate_of(it, self._port)]):
             return "Nothing has failed that could be tried again."
         read = {record.id: self._failed_turn(record.id) for record in failed}
         is_open = [it for it in failed if not self._port.closed_to_us(it.chat_id)]
@@ -150,7 +171,7 @@ class Commands:
         await turns.move(
             outdated,
             Move.ABANDON,
-            partial(self._port.voice.cancel_retries, current, self._port.clock.server()),
+            partial(self._port.voice.cancel_retries, given.own_chat, current, self._port.clock.server()),
         )
         await turns.move([record.id for record in again], Move.RETRY)
         lines = [
@@ -178,7 +199,8 @@ class Commands:
     # The project, the session and the model
 
     async def project(self, given: Given) -> str:
-        projects, current, wanted = self._conversations.projects, self._conversations.project, given.argument
+        projects, wanted = self._conversations.projects, given.argument
+        current = self._conversations.project_of(given.own_chat)
         matches = [it for it in projects if wanted in (it.name, str(it))]
         matches = matches or [it for it in projects if wanted.casefold() == it.name.casefold()]
         if len(matches) != 1:
@@ -190,22 +212,58 @@ class Commands:
             )
             hint = "Send /project NAME to move. CLAW_PROJECTS in .env adds more."
             return "\n".join([problem if wanted else "The projects:", *rows, hint])
-        if await self._is_busy(given):
-            return BUSY
         [folder] = matches
         if folder != self._home.work and not folder.is_dir():
             return f"{folder} is not there. Make it, or fix its name in .env."
-        ended = await self._close() if folder != current else ""
-        await self._conversations.move_to(folder, given.n)
+        if given.chat_id != given.own_chat and (reply := await self._open_room(given, folder)):
+            return reply
+        if await self._is_busy(given):
+            return BUSY
+        ended = await self._close(given) if folder != current else ""
+        if not await self._conversations.move_to(given.own_chat, folder, given.n):
+            return NOT_ALONE
         return f"Now working in {folder.name} ({folder}).{ended}"
 
+    async def _open_room(self, given: Given, folder: Path) -> str:
+        """Makes the group a work room, and returns the reply. Returns nothing if others are in it."""
+        port, is_alone = self._port, None
+        chat = port.chat(given.chat_id)
+        if not chat.is_group:
+            return ""
+        with contextlib.suppress(TimeoutError):  # A `/stop` may be waiting behind this.
+            async with asyncio.timeout(MEMBERS_SECONDS):
+                is_alone = await port.rooms.are_we_alone(chat.id)
+        if is_alone is None and len(port.members(chat)) <= 2:
+            return f"I could not read who is in {port.name_of(chat.id)}, so nothing has changed. Send that again."
+        if not is_alone:
+            return ""
+        if not await self._conversations.move_to(chat.id, folder, given.n):
+            return NOT_ALONE
+        await port.drop_batch(chat.id, given.n)
+        await self._runner.clear_changed_rooms()
+        return (
+            f"This is now a work room for {folder.name} ({folder}). It works as our direct chat does, and knows "
+            "nothing from before. It closes if anyone joins, or with /close."
+        )
+
+    async def close(self, given: Given) -> str:
+        if not self._port.projects.is_work_room(given.chat_id):
+            return "/close ends the work room that it is sent in, and that chat is none."
+        await self._memory.commit(partial(self._port.rooms.close, given.chat_id, "you sent /close"))
+        return ""  # The closing has its own notice.
+
+    async def do(self, given: Given) -> str:
+        if given.chat_id != self._port.owner_chat:
+            return "Send /do in our direct chat, where you were shown the errand."
+        return await self._errands.do(given.number) if given.number else self._errands.listing()
+
     async def sessions(self, given: Given) -> str:
-        direct, titles = self._conversations.direct, self._memory.titles.get() or {}
-        place = direct.place._replace(lock_name="-listing")
+        own, titles = self._conversation(given), self._memory.titles.get() or {}
+        place = own.place._replace(lock_name="-listing")
         try:
             place.prepare()
             async with asyncio.timeout(LISTING_SECONDS):
-                found = (await direct.cli.sessions(place))[:MOST_ROWS]
+                found = (await own.cli.sessions(place))[:MOST_ROWS]
         except (HostFailed, OSError) as error:
             cause = "it took too long" if isinstance(error, TimeoutError) else error
             return f"The CLI did not list its sessions: {cause}. Try `claw-bridge doctor`."
@@ -217,10 +275,12 @@ class Commands:
             )
             for it in found
         ]
-        await self._memory.commit(partial(self._memory.listed_sessions.put, listed or None))
+        await self._memory.commit(
+            partial(self._memory.of(given.own_chat).listed_sessions.put, listed or None)
+        )
         if not listed:
             return f"There are no sessions in {place.folder.name} yet."
-        current = direct.session_now.stored
+        current = own.session_now.stored
         rows = (
             f"{number}. {it.title or 'no title'}{' (current)' if current and current.id == it.id else ''}"
             for number, it in enumerate(listed, 1)
@@ -232,33 +292,38 @@ class Commands:
     async def resume(self, given: Given) -> str:
         if await self._is_busy(given):
             return BUSY
-        if not (
-            listed := self._memory.listed_sessions.get()
-        ):  # A number means nothing until they have seen a list.
+        # A number means nothing until they have seen a list.
+        if not (listed := self._memory.of(given.own_chat).listed_sessions.get()):
             return await self.sessions(given)
         if not 0 < given.number <= len(listed):
             return f"Send /resume and a number from 1 to {len(listed)}. /sessions lists them."
-        chosen, ended = listed[given.number - 1], await self._close()
-        await self._conversations.direct.go_on_with(StoredSession(chosen.id, model=""))
+        chosen, own = listed[given.number - 1], self._conversation(given)
+        for chat_id in {self._port.owner_chat, *self._port.projects.work_rooms()} - {given.own_chat}:
+            if (
+                theirs := self._memory.session(chat_id, own.place.project_key).get()
+            ) and theirs.id == chosen.id:
+                return f"That session is in use in {self._name(chat_id, given)}. Send /new there first."
+        ended = await self._close(given)
+        await own.go_on_with(StoredSession(chosen.id, model=""))
         return f'Your next message goes on with "{chosen.title}". Close it in the terminal first.{ended}'
 
     async def handoff(self, given: Given) -> str:
-        direct = self._conversations.direct
+        own = self._conversation(given)
         if await self._is_busy(given):
             return BUSY
-        if not (session := direct.session_now.stored):
+        if not (session := own.session_now.stored):
             return "This project has no session yet. /sessions lists earlier ones."
-        ended = await self._close()
-        if not direct.cli.resume_command:
+        ended = await self._close(given)
+        if not own.cli.resume_command:
             return f"I have closed the agent. To go on in a terminal, open its session {session.id}.{ended}"
-        command = f"cd {shlex.quote(str(direct.project))} && {direct.cli.resume_command.format(session.id)}"
+        command = f"cd {shlex.quote(str(own.project))} && {own.cli.resume_command.format(session.id)}"
         return (
             f"To go on in a terminal:\n```\n{command}\n```\nQuit it there before you write here again.{ended}"
         )
 
     async def model(self, given: Given) -> str:
-        name, direct = given.argument, self._conversations.direct
-        if not direct.cli.takes_model:
+        name, own = given.argument, self._conversation(given)
+        if not own.cli.takes_model:
             return "This agent's own command or settings choose its model."
         if name and await self._is_busy(given):
             return BUSY
@@ -266,31 +331,45 @@ class Commands:
             return "A model's name is one word, as the CLI spells it."
         if name:
             await self._memory.commit(
-                partial(self._memory.model.put, None if name.lower() == "default" else name)
+                partial(
+                    self._memory.of(given.own_chat).model.put, None if name.lower() == "default" else name
+                )
             )
-        hint = await self._close() if name else " Send /model NAME to change it, or /model default."
-        return f"The model is {direct.model or 'the default of the CLI'}.{hint}"
+        hint = await self._close(given) if name else " Send /model NAME to change it, or /model default."
+        return f"The model is {own.model or 'the default of the CLI'}.{hint}"
 
     # Changes and permissions
 
     async def diff(self, given: Given) -> str:
-        await self._runner.let_end(self._port.owner_chat)
-        checkpoints = self._conversations.direct.checkpoints
-        return await checkpoints.diff() if checkpoints else NO_CHECKPOINTS
+        await self._runner.let_end(given.own_chat)
+        checkpoints = self._conversation(given).checkpoints
+        return await checkpoints.diff(given.own_chat) if checkpoints else NO_CHECKPOINTS
 
     async def undo(self, given: Given, *, is_undo: bool = True) -> str:
-        if not (checkpoints := self._conversations.direct.checkpoints):
+        if not (checkpoints := self._conversation(given).checkpoints):
             return NO_CHECKPOINTS
-        return BUSY if await self._is_busy(given) else await checkpoints.go(given.message_id, is_undo=is_undo)
+        if await self._is_busy(given):
+            return BUSY
+        project = self._port.projects.current_in(given.own_chat)
+        for chat_id in [
+            chat_id for chat_id, run in self._conversations.runs.items() if run.project == project
+        ]:
+            await self._runner.let_end(chat_id)
+            if chat_id in self._conversations.runs:
+                return f"The agent is at work in this project from {self._name(chat_id, given)}. Try again after that."
+        return await checkpoints.go(given.own_chat, given.message_id, is_undo=is_undo)
 
     async def redo(self, given: Given) -> str:
         return await self.undo(given, is_undo=False)
 
     async def allowed(self, given: Given) -> str:
-        project = self._home.portable(self._conversations.project)
+        project = self._conversation(given).place.project_key
         keys = self._memory.grants(project)
         await self._memory.commit(
-            partial(self._memory.listed_grants.put, [[project, key] for key in keys[:MOST_GRANTS]])
+            partial(
+                self._memory.of(given.own_chat).listed_grants.put,
+                [[project, key] for key in keys[:MOST_GRANTS]],
+            )
         )
         if not keys:
             return f'Nothing is allowed with "always" in {name_of(project)}.'
@@ -305,8 +384,12 @@ class Commands:
         if not given.argument:
             count = await self._memory.commit(self._memory.revoke_all)
             return f'Forgot {count} answer(s) of "always". Those tools will ask again.'
-        project = self._home.portable(self._conversations.project)
-        listed = [key for place, key in self._memory.listed_grants.get() or [] if place == project]
+        project = self._conversation(given).place.project_key
+        listed = [
+            key
+            for place, key in self._memory.of(given.own_chat).listed_grants.get() or []
+            if place == project
+        ]
         if not 0 < given.number <= len(listed := listed or self._memory.grants(project)):
             return "Send /revoke and a number from the list that /allowed gives. Alone, it forgets all."
         key = listed[given.number - 1]
@@ -315,17 +398,19 @@ class Commands:
         return f"No longer allowed: {grant_in_words(key, self._port.voice.masked)}"
 
     async def _is_busy(self, given: Given) -> bool:
-        return await self._runner.has_work(self._port.owner_chat, given.n)
+        return await self._runner.has_work(given.own_chat, given.n)
 
-    async def _close(self) -> str:
-        return " That ended its background work." if await self._conversations.direct.close() else ""
+    async def _close(self, given: Given) -> str:
+        return " That ended its background work." if await self._conversation(given).close() else ""
 
     # Schedules
 
     async def schedules(self, given: Given) -> str:
-        entries, zone = await self._port.voice.scheduled(), self._settings.now.timezone
+        entries, zone = await self._port.voice.scheduled(given.own_chat), self._settings.now.timezone
         shown = entries[:MOST_SCHEDULES]
-        await self._memory.commit(partial(self._memory.listed_schedules.put, [entry.id for entry in shown]))
+        await self._memory.commit(
+            partial(self._memory.of(given.own_chat).listed_schedules.put, [entry.id for entry in shown])
+        )
         if not entries:
             return "Nothing is scheduled."
         rows = [
@@ -336,8 +421,8 @@ class Commands:
         return "\n".join([*rows, *more, "Send /cancel N to cancel one."])
 
     async def cancel(self, given: Given) -> str:
-        waiting = {entry.id: entry for entry in await self._port.voice.scheduled()}
-        listed = self._memory.listed_schedules.get() or list(waiting)
+        waiting = {entry.id: entry for entry in await self._port.voice.scheduled(given.own_chat)}
+        listed = self._memory.of(given.own_chat).listed_schedules.get() or list(waiting)
         if not 0 < given.number <= len(listed):
             return "Send /cancel and a number from the list that /schedules gives."
         chosen = waiting.get(listed[given.number - 1])
@@ -355,18 +440,23 @@ class Commands:
             f"Runs: {len(runs)}. Waiting: {waiting}. Failed: {len(port.turns.retryable())}.",
         ]
         if settings.preset:
-            model = self._conversations.direct.model or "default"
-            lines.append(f"Project: {self._conversations.project.name}. Model: {model}.")
+            own = self._conversation(given)
+            lines.append(f"Project: {own.place.folder.name}. Model: {own.model or 'default'}.")
             for chat_id, run in runs.items():
-                where = _where(run.project if run.project != port.projects.current else None)
-                lines.append(f"Running in {port.name_of(chat_id)}{where}: {run.pace}")
-        for conversation in self._conversations.of_chat(port.owner_chat):
+                where = _where(run.project if run.project != own.place.project_key else None)
+                lines.append(f"Running in {self._name(chat_id, given)}{where}: {run.pace}")
+            for chat_id in port.projects.work_rooms():
+                asks = ", with a question for you" * bool(port.voice.open_questions(chat_id)[0])
+                lines.append(
+                    f"Work room: {self._name(chat_id, given)}{_where(port.projects.current_in(chat_id))}{asks}."
+                )
+        for conversation in self._conversations.of_chat(given.own_chat):
             for subagent in conversation.host.subagents:
                 task = one_line(port.voice.masked(subagent.task), 80)
                 lines.append(
                     f"A subagent is at work{', with all allowed' * subagent.owner.allows_all}: {task}"
                 )
-        count, first = port.voice.open_questions()
+        count, first = port.voice.open_questions(given.own_chat)
         if count:
             lines.append(
                 f"Waiting for your answer{f' ({count - 1} more behind it)' if count > 1 else ''}: {first}"
@@ -384,7 +474,7 @@ class Commands:
         for heading, first_day in (("Today:", today), ("In 30 days:", today - timedelta(days=29))):
             totals = list(self._memory.usage.totals(first_day.isoformat()).items())
             rows = [
-                f"- {self._port.name_of(chat_id)}: {in_words(used)}" for chat_id, used in totals[:MOST_ROWS]
+                f"- {self._name(chat_id, given)}: {in_words(used)}" for chat_id, used in totals[:MOST_ROWS]
             ]
             lines += [heading, *(rows or ["- nothing"])]
             if totals[MOST_ROWS:]:
@@ -396,8 +486,8 @@ class Commands:
         for outcome in outcomes.recent(self._home, MOST_ROWS, except_chat=self._port.owner_chat):
             sent = datetime.fromtimestamp(outcome.sent_at, self._settings.now.timezone)
             who = one_line(outcome.sender_name, 30) or "someone"
-            name, sentence = outcomes.explain(outcome.fate)
-            place = self._port.name_of(outcome.chat_id)
+            name, sentence = outcomes.explain(outcome.fate).outcome, outcome.sentence
+            place = self._name(outcome.chat_id, given)
             rows.append(f"- {sent:%b %d %H:%M}, {who} in {place}: {PLAINER.get(name, name)}. {sentence}")
         return (
             "\n".join(["The latest messages in other chats:", *rows])

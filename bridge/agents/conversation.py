@@ -1,4 +1,4 @@
-"""A conversation, and the one decision of which conversation may hear a turn. Trust is decided here alone."""
+"""A conversation, and which conversation hears a turn. The direct chat, a work room and an errand are each one."""
 
 import asyncio
 import itertools
@@ -7,16 +7,17 @@ from collections.abc import Collection, Coroutine, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from bridge.agents.answers import Answers, Result
 from bridge.agents.checkpoints.keeper import Checkpoints
 from bridge.agents.clis.base import MODEL_FLAGS, Cli, value_of, without
+from bridge.agents.errands import ErrandDesk
 from bridge.agents.events import ANSWER_LIMIT, Events, Prompt
 from bridge.agents.failures import Failures, GuestsRefused
 from bridge.agents.host import Host
 from bridge.agents.memory import Memory, Session, StoredSession
-from bridge.agents.permissions import Owner, OwnerInChat
+from bridge.agents.permissions import NOBODY, Owner, OwnerForGuest, OwnerInChat
 from bridge.agents.prompts import Prompts
 from bridge.agents.run import Run
 from bridge.agents.usage import Used
@@ -26,9 +27,10 @@ from bridge.basics.tasks import Tasks
 from bridge.basics.waiting import in_own_thread
 from bridge.config.home import Home
 from bridge.config.live import LiveSettings
-from bridge.port import Port, TurnRecord, lowest_trust
+from bridge.port import Port, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.silence import answer_text
+from bridge.rules.trust import ERRAND, GUEST, OWNER, Access, Mandate, Origin, mandate_for
 
 T = TypeVar("T")
 
@@ -36,25 +38,14 @@ PROSE_WAIT = 10
 SAME_LIMIT = 120  # A CLI may give the end of one limit a little differently each time.
 
 
-class Access(NamedTuple):
-    """How far a conversation is trusted."""
-
-    has_tools: bool  # It works in a project, with the CLI's tools and the bridge's.
-    is_private: bool  # Only the owner reads it, so progress and the bridge's remarks belong there.
-    keeps_session: bool
-
-
-OWNER = Access(has_tools=True, is_private=True, keeps_session=True)
-GUEST = Access(has_tools=False, is_private=False, keeps_session=True)
-# These are somebody else's words in the owner's direct chat. They must not enter the session that has tools.
-STRAY = Access(has_tools=False, is_private=False, keeps_session=False)
-
-
-def access_for(chat_id: str, records: Sequence[TurnRecord], owner_chat: str) -> Access:
-    """Gives tools only to the owner's own words in their direct chat. Any other prompt holds other people's."""
-    if chat_id != owner_chat:
-        return GUEST
-    return OWNER if not records or lowest_trust(records) == "owner" else STRAY
+def mandate_of(record: TurnRecord, port: Port) -> Mandate | None:
+    """Gathers the facts by which `rules/trust.py` judges a turn."""
+    origin = Origin("other", record.trust == "owner", record.project is not None, record.errand is not None)
+    if record.chat_id == port.owner_chat:
+        return mandate_for(origin._replace(chat="direct"))
+    return mandate_for(
+        origin._replace(chat="work room") if port.projects.is_work_room(record.chat_id) else origin
+    )
 
 
 class Conversation(Events):
@@ -67,16 +58,19 @@ class Conversation(Events):
     def __init__(
         self,
         place: Workplace,
-        access: Access,
+        checkpoints: Checkpoints | None,
         cli: Cli,
         settings: LiveSettings,
         port: Port,
         memory: Memory,
         failures: Failures,
+        errands: ErrandDesk,
         tasks: Tasks,
     ) -> None:
         self._place = place
-        self.access = access
+        self.access = access = place.access
+        self.checkpoints = checkpoints
+        self._errands = errands
         self.cli = cli
         self._settings = settings
         self._port = port
@@ -87,10 +81,9 @@ class Conversation(Events):
         self.project = place.project
         self._project_key = place.project_key
         self._fact = memory.session(self.chat_id, self._project_key) if access.keeps_session else None
-        self.session_now = Session(memory, self._fact, is_listed=access.is_private)
+        self.session_now = Session(memory, self._fact, is_listed=access.is_owners)
         self.host = Host(cli, self)
-        is_recorded = place.project and place.settings.preset and place.settings.checkpoints
-        self.checkpoints = Checkpoints(place.home, place.folder, port, memory, tasks) if is_recorded else None
+
         self.run: Run | None = None
         self._late = Answers(port.chat(self.chat_id), place, port)
         self._late_owner = self.new_owner(None)
@@ -103,15 +96,15 @@ class Conversation(Events):
     def place(self) -> Workplace:
         """Its workplace. CLAW_PRESET_ARGS names no model there, since `model` has the last word."""
         settings = self._place.settings
-        arguments = without(settings.preset_args, *MODEL_FLAGS) if self.access.has_tools else ()
+        arguments = without(settings.preset_args, *MODEL_FLAGS) if self.access.is_owners else ()
         return self._place._replace(settings=settings._replace(preset_args=arguments))
 
     @property
     def model(self) -> str:
         """The model to run: that of `/model`, or else of CLAW_PRESET_ARGS, or else of CLAW_PRESET_MODEL."""
         settings = self._place.settings
-        chosen = self._memory.model.get() or value_of(settings.preset_args, *MODEL_FLAGS)
-        return (chosen if self.access.has_tools else None) or settings.preset_model
+        chosen = self._memory.of(self.chat_id).model.get() or value_of(settings.preset_args, *MODEL_FLAGS)
+        return (chosen if self.access.is_owners else None) or settings.preset_model
 
     @property
     def is_between_runs(self) -> bool:
@@ -120,15 +113,18 @@ class Conversation(Events):
     def accepts(self, records: Sequence[TurnRecord]) -> bool:
         """Returns whether these turns may be added to its run."""
         is_here = not self.access.has_tools or all(it.project in (None, self._project_key) for it in records)
-        return is_here and access_for(self.chat_id, records, self._port.owner_chat) == self.access
+        mandates = (mandate_of(record, self._port) for record in records)
+        return is_here and all(mandate and mandate.access == self.access for mandate in mandates)
 
     def begin(self, records: list[TurnRecord]) -> Run:
         """Makes a run of the oldest of these turns: as many as belong here and fit in one prompt."""
         records = list(itertools.takewhile(lambda record: self.accepts([record]), records))
         chat = self._port.chat(self.chat_id)
         self._end_follow_up()
-        prompts = Prompts(chat, self.place, self.cli, self._settings, self._port)
-        self.run = Run(self, records, prompts, self._port, self._memory, self._failures, self._settings)
+        prompts = Prompts(chat, self.place, self.cli, self._settings, self._port, self._errands.takes_guests)
+        self.run = Run(
+            self, records, prompts, self._port, self._memory, self._failures, self._errands, self._settings
+        )
         return self.run
 
     def require_host(self) -> None:
@@ -138,6 +134,8 @@ class Conversation(Events):
             raise HostFailed(f"it belongs to the project {self.project}, which .env no longer lists")
         if settings.preset and not (self.access.has_tools or settings.preset_guests):
             raise GuestsRefused(settings.preset)
+        if self.access == ERRAND and not self._errands.takes_guests:
+            raise HostFailed("this preset takes no guest's errand")
 
     async def prompt(self, prompt: Prompt, session: Session) -> None:
         """Has the host work on a prompt, in that session and with this conversation's model."""
@@ -149,6 +147,11 @@ class Conversation(Events):
         """Returns whom the CLI may ask. Each is new, since `all` lasts for one run."""
         if not self._place.is_live:
             return Owner(self.refused)
+        if not self.access.is_owners:
+            files = run.paths_of_its_files() if run else None
+            return (
+                NOBODY if files is None else OwnerForGuest(self._place, self._port.voice, self._memory, files)
+            )
         return OwnerInChat(self._place, self._port.voice, self._memory, run.pass_on if run else None)
 
     def limited_until(self, ends_at: float) -> dict[str, str]:
@@ -168,7 +171,7 @@ class Conversation(Events):
     async def go_on_with(self, stored: StoredSession | None) -> None:
         """Gives the next run that session, or a new one. A run under way finishes in its own."""
         self.session_now.abandon()
-        self.session_now = Session(self._memory, self._fact, is_listed=self.access.is_private)
+        self.session_now = Session(self._memory, self._fact, is_listed=self.access.is_owners)
         await self._memory.commit(partial(self.session_now.put, stored))
 
     async def close(self) -> bool:
@@ -180,6 +183,12 @@ class Conversation(Events):
         finally:
             self._is_told = False
         return was_busy
+
+    async def leave_nothing_unless_kept(self) -> None:
+        """Ends every process of a guest's errand, and deletes its session."""
+        if self.access == ERRAND:
+            await self.close()
+            await in_own_thread(partial(shutil.rmtree, self._place.private, ignore_errors=True))
 
     # What the CLI reports
 
@@ -227,7 +236,7 @@ class Conversation(Events):
     def tool(self, step: str) -> None:
         if self._listening:
             self._listening.tool(step)
-        elif self._late.has_code_block:
+        elif self._late.has_code_block and self.access.is_owners:
             self.spawn(self._late.send_late(self._late.take_prose(only_code=True)))
 
     def refused(self, tool: str) -> None:
@@ -243,7 +252,7 @@ class Conversation(Events):
     def answer(self, text: str) -> None:
         if self._listening:
             self._listening.answer(text)
-        else:
+        elif self.access.is_owners:
             self.spawn(self._send_late(self._late.result(text[:ANSWER_LIMIT])))
             self._end_follow_up()
 
@@ -263,15 +272,17 @@ class Conversation(Events):
 
     def failed(self, failure: HostFailed) -> None:
         self._end_follow_up()
-        if self.access.is_private:
+        if self.access.is_owners:
             self._memory.commit_soon(
-                partial(self._failures.report_lost_follow_up, self._project_key, failure)
+                partial(self._failures.report_lost_follow_up, self.chat_id, self._project_key, failure)
             )
 
     def background(self, is_at_work: bool) -> None:
-        if is_at_work != self._has_background:
+        if is_at_work != self._has_background and self.access.is_owners:
             self._has_background = is_at_work
-            self._memory.commit_soon(partial(self._memory.background_in.mark, self._project_key, is_at_work))
+            self._memory.commit_soon(
+                partial(self._memory.of(self.chat_id).background_in.mark, self._project_key, is_at_work)
+            )
 
     def closed(self) -> None:
         self._end_follow_up()
@@ -280,12 +291,17 @@ class Conversation(Events):
         elif self._has_background:
             self._has_background = False
             self._memory.commit_soon(
-                partial(self._failures.report_lost_background, self._project_key, "The CLI has closed")
+                partial(
+                    self._failures.report_lost_background,
+                    self.chat_id,
+                    self._project_key,
+                    "The CLI has closed",
+                )
             )
 
 
 class Conversations:
-    """Finds the conversation for a chat's turns. One with tools stays, and any other lasts for one run."""
+    """Finds the conversation for a chat's turns. One of the owner's stays, and any other lasts for one run."""
 
     def __init__(
         self,
@@ -295,55 +311,65 @@ class Conversations:
         port: Port,
         memory: Memory,
         failures: Failures,
+        errands: ErrandDesk,
         tasks: Tasks,
     ) -> None:
         self._home = home
         self._settings = now = settings.now
         self._cli = cli
         self._port = port
-        self._owner_chat = port.owner_chat
         self._memory = memory
         self._new = partial(
-            Conversation, cli=cli, settings=settings, port=port, memory=memory, failures=failures, tasks=tasks
+            Conversation,
+            cli=cli,
+            settings=settings,
+            port=port,
+            memory=memory,
+            failures=failures,
+            errands=errands,
+            tasks=tasks,
         )
         self._open: dict[tuple[str, Access, Path | None], Conversation] = {}
         self.projects = list(dict.fromkeys([now.workdir, *now.projects]))
+        # All the chats that work in a project share its checkpoints.
+        recorded = self.projects if now.preset and now.checkpoints else []
+        self._checkpoints = {it: Checkpoints(home, it, port, memory, tasks) for it in recorded}
 
-    @property
-    def project(self) -> Path:
-        """The project that the owner has chosen. One that has since left CLAW_PROJECTS no longer counts."""
-        chosen = self._memory.project.get() if self._settings.preset else None
-        return next((it for it in self.projects if self._home.portable(it) == chosen), self._settings.workdir)
+    def project_of(self, chat_id: str) -> Path:
+        """Returns the current project of one of the owner's own chats."""
+        return self._home.root / (self._port.projects.current_in(chat_id) or self._settings.workdir)
 
-    @property
-    def direct(self) -> Conversation:
-        """The conversation of the owner's direct chat, in the current project."""
-        return self.for_turns(self._owner_chat, [])
+    def own(self, chat_id: str) -> Conversation:
+        """Returns the conversation of one of the owner's own chats, in its current project."""
+        return self._at(chat_id, OWNER, self.project_of(chat_id))
 
-    def for_turns(self, chat_id: str, records: Sequence[TurnRecord]) -> Conversation:
-        access = access_for(chat_id, records, self._owner_chat)
-        named = records[0].project if records else None
-        project = (self._home.root / named if named else self.project) if access.has_tools else None
-        return self._at(chat_id, access, project)
+    def for_turn(self, record: TurnRecord, access: Access) -> Conversation:
+        project = self._home.root / record.project if record.project else self.project_of(record.chat_id)
+        return self._at(record.chat_id, access, project if access.has_tools else None)
 
     def _at(self, chat_id: str, access: Access, project: Path | None) -> Conversation:
         settings = self._settings
         if (key := (chat_id, access, project)) not in self._open:
             is_live = access.has_tools and self._cli.can_be_live(settings)
-            self._open[key] = self._new(Workplace(self._home, settings, chat_id, project, is_live), access)
+            place = Workplace(self._home, settings, chat_id, access, project, is_live)
+            self._open[key] = self._new(place, self._checkpoints.get(project) if project else None)
         return self._open[key]
 
     def end_run(self, conversation: Conversation) -> None:
         conversation.run = None
-        if not conversation.access.has_tools:
-            del self._open[conversation.chat_id, conversation.access, None]
+        if not conversation.access.is_owners:
+            self._forget(conversation)
+
+    def _forget(self, conversation: Conversation) -> None:
+        self._open = {key: it for key, it in self._open.items() if it is not conversation}
 
     async def start_afresh(self, chat_id: str) -> None:
         """Has the chat's next run begin a new session."""
-        conversation = self.for_turns(chat_id, [])
+        is_own = self._port.projects.current_in(chat_id)
+        conversation = self.own(chat_id) if is_own else self._at(chat_id, GUEST, None)
         await conversation.go_on_with(None)
-        if not (conversation.run or conversation.access.has_tools):
-            self._open.pop((chat_id, conversation.access, None), None)
+        if not (conversation.run or is_own):
+            self._forget(conversation)
 
     def of_chat(self, chat_id: str) -> list[Conversation]:
         return [it for it in self._open.values() if it.chat_id == chat_id]
@@ -353,36 +379,55 @@ class Conversations:
         """The runs under way, by chat."""
         return {it.chat_id: it.run for it in self._open.values() if it.run}
 
-    async def move_to(self, project: Path, after: int) -> None:
-        """Makes it the current project, for every message after that one."""
+    async def move_to(self, chat_id: str, project: Path, after: int) -> bool:
+        """Makes it the chat's project for every message after that one. In a group, that opens a work room.
 
-        def record() -> None:
-            self._memory.project.put(
-                None if project == self._settings.workdir else self._home.portable(project)
-            )
-            self._memory.listed_sessions.put(None)
-            self._port.projects.move_to(self._home.portable(project), after)
+        Returns False if someone else has spoken in that group meanwhile.
+        """
+        port, name = self._port, self._home.portable(project)
 
-        await self._memory.commit(record)
+        def record() -> bool:
+            if chat_id == port.owner_chat:
+                self._memory.project.put(None if project == self._settings.workdir else name)
+            elif port.has_guest_spoken(chat_id, after):
+                return False
+            elif not port.projects.is_work_room(chat_id):
+                for conversation in self.of_chat(chat_id):
+                    conversation.session_now.abandon()
+                self._memory.forget_chat(chat_id)
+            self._memory.of(chat_id).listed_sessions.put(None)
+            port.projects.move_to(chat_id, name, after)
+            return True
 
-    async def send_prose(self) -> None:
+        return await self._memory.commit(record)
+
+    async def close_former_rooms(self) -> None:
+        """Closes the CLI of each work room that has closed, which ends any background work there."""
+        for it in list(self._open.values()):
+            if it.access.has_tools and not (it.run or self._port.projects.current_in(it.chat_id)):
+                self._forget(it)
+                await it.close()
+
+    async def send_prose(self, chat_id: str) -> None:
         """Sends what the agent has written so far, and waits for it to go, as its question is about to be shown."""
-        for conversation in self.of_chat(self._owner_chat):
+        for conversation in self.of_chat(chat_id):
             await conversation.send_prose()
-        await self._port.voice.drain(self._port.chat(self._owner_chat), PROSE_WAIT)
+        await self._port.voice.drain(self._port.chat(chat_id), PROSE_WAIT)
 
     def take_up(self) -> None:
-        """Gives a project to what was stored without one. Release 1.0.0 stored its session for CLAW_WORKDIR."""
-        self._port.projects.begin_in(self._home.portable(self.project))
-        unplaced = self._memory.session(self._owner_chat)
+        """Begins in the project that the owner chose, if it is still listed. Release 1.0.0 stored no project."""
+        home, owner_chat, workdir = self._home, self._port.owner_chat, self._settings.workdir
+        chosen = self._memory.project.get() if self._settings.preset else None
+        listed = [home.portable(it) for it in self.projects]
+        self._port.projects.begin_in(chosen if chosen and chosen in listed else home.portable(workdir))
+        unplaced = self._memory.session(owner_chat)
         if session := unplaced.get():
-            self._memory.session(self._owner_chat, self._home.portable(self._settings.workdir)).put(session)
+            self._memory.session(owner_chat, home.portable(workdir)).put(session)
             unplaced.put(None)
 
     def take_up_checkpoints(self) -> None:
-        for project in self.projects:
-            if checkpoints := self._at(self._owner_chat, OWNER, project).checkpoints:
-                checkpoints.take_up()
+        for checkpoints in self._checkpoints.values():
+            checkpoints.take_up()
 
     async def expire_guests(self, before: float) -> None:
         """Deletes the folder and the CLI's session of each guest chat that has not been used since then."""

@@ -1,7 +1,7 @@
-"""Telling the owner what went wrong with the host: in their direct chat, and once for each cause."""
+"""Telling the owner what went wrong with the host: in one of their own chats, and once for each cause."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from bridge.agents.events import SessionTooLong, UsageLimit
 from bridge.agents.memory import Memory, ToldRefusals
@@ -9,7 +9,7 @@ from bridge.basics.ids import folder_name
 from bridge.basics.text import one_line, plain_lines
 from bridge.config.live import LiveSettings
 from bridge.config.settings import PRESETS
-from bridge.port import Move, Port
+from bridge.port import Move, Port, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.showing import time_in_words
 from bridge.store.facts import Fact
@@ -45,18 +45,19 @@ class Failures:
         self._notice = port.voice.notice
         self._memory = memory
 
-    async def fail(self, turn_ids: list[str], project: str | None, record: Callable[[], None]) -> None:
-        """Moves turns to `failed/`. Earlier failures are abandoned if the project's work has moved on since."""
-        turns = self._port.turns
-        earlier = [it.id for it in turns.retryable() if project and it.project == project]
+    async def fail(self, records: Sequence[TurnRecord], report: Callable[[], None]) -> None:
+        """Moves a run's turns to `failed/`. Earlier failures are abandoned if that work has moved on since."""
+        turns, chat_id = self._port.turns, records[0].chat_id
+        project = records[0].project if records[0].trust == "owner" else None
+        earlier = [it.id for it in turns.retryable() if (it.chat_id, it.project) == (chat_id, project)]
 
-        def record_all() -> None:
-            record()
-            if project and self._memory.succeeded_in.mark(project, False):
+        def record() -> None:
+            report()
+            if project and self._memory.of(chat_id).succeeded_in.mark(project, False):
                 for turn_id in earlier:
                     turns.move_in_commit(turn_id, Move.ABANDON)
 
-        await turns.move(turn_ids, Move.RUN_FAILS, record_all)
+        await turns.move([it.id for it in records], Move.RUN_FAILS, record)
 
     def is_news(self, failure: HostFailed, *, has_acted: bool = False) -> bool:
         """Returns whether the owner is yet to hear of this cause, since a run last worked. Half-done work is news."""
@@ -65,53 +66,53 @@ class Failures:
         is_always_told = has_acted or isinstance(failure, SessionTooLong | UsageLimit)
         return is_always_told or (cause not in told and len(told) < MOST_CAUSES)
 
-    def report(
-        self, chat_id: str, project: str | None, failure: HostFailed, *, has_acted: bool = False
-    ) -> None:
+    def report(self, turn: TurnRecord, failure: HostFailed, *, has_acted: bool = False) -> None:
         """Tells of a failure. That can quote a guest, so it never becomes context in the chat that has tools."""
-        if not self.is_news(failure, has_acted=has_acted and bool(project)):
+        if turn.errand is None and not self.is_news(failure, has_acted=has_acted and bool(turn.project)):
             return
         (fact, cause), lines = self._cause(failure), self._detail(failure)
         fact.put([*(known for known in fact.get() or [] if known != cause), cause])
         until = self._until(failure)
 
-        heading = self._port.projects.heading(chat_id, project)
-        place = self._port.name_of(chat_id)
-        paragraphs = [f"{heading}The agent did not answer in {place}: {failure}{until}."]
+        heading = self._port.projects.heading(turn.chat_id, turn.project)
+        what = "the errand" if turn.errand else f"in {self._port.name_of(turn.chat_id, turn.chat_id)}"
+        paragraphs = [f"{heading}The agent did not answer {what}: {failure}{until}."]
 
         if lines and not until:
             paragraphs += ["```", *lines, "```"]
         if has_acted or until:
             paragraphs.append("The work was partly done." if has_acted else "None of the work was done.")
-        self._notice("\n".join([*paragraphs, "Send /retry to try again."]))
+        paragraphs.append(
+            "A guest's errand runs only once." if turn.is_guests_errand else "Send /retry to try again."
+        )
+        self._notice("\n".join(paragraphs), turn.chat_id)
 
-    def report_lost_follow_up(self, project: str, failure: HostFailed) -> None:
+    def report_lost_follow_up(self, chat_id: str, project: str, failure: HostFailed) -> None:
         detail = ["```", *lines, "```"] if (lines := self._detail(failure)) else []
         cause = f"{failure}{self._until(failure)}"
         opening = f"The agent could not report on its background work in {name_of(project)}: {cause}."
-        self._notice("\n".join([opening, *detail, "Ask it how that went."]))
+        self._notice("\n".join([opening, *detail, "Ask it how that went."]), chat_id)
 
-    def report_lost_background(self, project: str, cause: str) -> None:
+    def report_lost_background(self, chat_id: str, project: str, cause: str) -> None:
         """Says that background work has ended, if any was under way."""
-        if self._memory.background_in.mark(project, False):
-            self._notice(
-                f"{cause}, which ended the agent's background work in {name_of(project)}. No word of it will come."
-            )
+        if self._memory.of(chat_id).background_in.mark(project, False):
+            text = f"{cause}, which ended the agent's background work in {name_of(project)}."
+            self._notice(f"{text} No word of it will come.", chat_id)
 
     def report_new_session(self, chat_id: str, cause: str) -> None:
-        self._notice(
-            f"The session in {self._port.name_of(chat_id)} {cause}, so I started a new one. It remembers less."
-        )
+        place = self._port.name_of(chat_id, chat_id)
+        self._notice(f"The session in {place} {cause}, so I started a new one. It remembers less.", chat_id)
 
-    def report_empty_answer(self, *, was_refused: bool) -> None:
+    def report_empty_answer(self, chat_id: str, *, was_refused: bool) -> None:
         if was_refused:  # Some agents end their turn there.
-            self._notice("The agent stopped at that refusal. Tell it how to go on.")
+            self._notice("The agent stopped at that refusal. Tell it how to go on.", chat_id)
         elif self._settings.preset:  # A plain command stays silent by printing nothing.
             self._notice(
-                "The agent finished without saying anything. Ask again, or send /new for a new session."
+                "The agent finished without saying anything. Ask again, or send /new for a new session.",
+                chat_id,
             )
 
-    def report_refusals(self, tools: Iterable[str], how_to_allow: str) -> None:
+    def report_refusals(self, chat_id: str, tools: Iterable[str], how_to_allow: str) -> None:
         """Tells the owner how to allow each refused tool: once, and again if they change what is allowed."""
         settings = self._settings
         allowed = [settings.preset, settings.preset_access, *settings.preset_args]
@@ -122,7 +123,9 @@ class Failures:
             if settings.preset_access == "read":
                 text += "CLAW_PRESET_ACCESS=edit allows edits. "
             self._memory.told_refusals.put(ToldRefusals(allowed, told + news))
-            self._notice(f"{text}To allow more, {how_to_allow}, then restart the bridge.", is_context=True)
+            self._notice(
+                f"{text}To allow more, {how_to_allow}, then restart the bridge.", chat_id, is_context=True
+            )
 
     def forget(self) -> None:
         """Makes the next failure news again. It is called after each run that works."""

@@ -1,5 +1,6 @@
 """What the agents keep across restarts: sessions, the owner's choices and grants, and what they have been told."""
 
+import sqlite3
 from collections.abc import Callable
 from datetime import date
 from functools import partial
@@ -56,29 +57,38 @@ class ProjectSet:
         return was_in
 
 
+class ChatMemory:
+    """Names the stored facts of one of the owner's own chats. `ending` tells a work room's from the direct chat's."""
+
+    def __init__(self, sql: sqlite3.Connection, preset: str, ending: str) -> None:
+        self.model = Fact[str](sql, f"model {preset}{ending}", str)
+        # The last lists that the owner was shown, so that a number means what it did then.
+        self.listed_schedules = Fact[list[str]](sql, f"listed_schedules{ending}", list)
+        self.listed_grants = Fact[list[list[str]]](sql, f"listed_grants{ending}", list)
+        self.listed_sessions = Fact(
+            sql, f"listed_sessions {preset}{ending}", lambda rows: list(map(Listed._make, rows))
+        )
+        # The projects in which a run has worked since the last failure, and those whose CLI has background work.
+        self.succeeded_in = ProjectSet(Fact[list[str]](sql, f"succeeded_in{ending}", list))
+        self.background_in = ProjectSet(Fact[list[str]](sql, f"background_in{ending}", list))
+
+
 class Memory:
     """Names each stored fact of the agents', and writes their tables. The CLIs' own files are never changed."""
 
-    def __init__(self, preset: str, disk: Disk, tasks: Tasks) -> None:
+    def __init__(self, preset: str, owner_chat: str, disk: Disk, tasks: Tasks) -> None:
         self._preset = preset
+        self._owner_chat = owner_chat
         self._sql = sql = disk.database.sql
         self._disk = disk
         self._tasks = tasks
         self.usage = UsageTable(sql)
-        # What the owner has chosen with `/project` and `/model`.
+        # What the owner has chosen with `/project` in their direct chat.
         self.project = Fact[str](sql, "project", str)
-        self.model = Fact[str](sql, f"model {preset}", str)
+
         # The owner's first words in each session that we began. The CLIs would show only our rules.
         self.titles = Fact[dict[str, str]](sql, "session_titles", dict)
-        # The last lists that the owner was shown, so that a number means what it did then.
-        self.listed_schedules = Fact[list[str]](sql, "listed_schedules", list)
-        self.listed_grants = Fact[list[list[str]]](sql, "listed_grants", list)
-        self.listed_sessions = Fact(
-            sql, f"listed_sessions {preset}", lambda rows: list(map(Listed._make, rows))
-        )
-        # The projects in which a run has worked since the last failure, and those whose CLI has background work.
-        self.succeeded_in = ProjectSet(Fact[list[str]](sql, "succeeded_in", list))
-        self.background_in = ProjectSet(Fact[list[str]](sql, "background_in", list))
+
         # What the owner has been told, so that nothing is said twice.
         self.told_failures = Fact[list[str]](sql, "told_failures", list)
         self.told_guests_refused = Fact[list[str]](sql, "told_guests_refused", list)
@@ -95,18 +105,27 @@ class Memory:
     async def sync(self) -> None:
         await self._disk.sync()
 
+    def of(self, chat_id: str) -> ChatMemory:
+        return ChatMemory(self._sql, self._preset, "" if chat_id == self._owner_chat else f" {chat_id}")
+
     def session(self, chat_id: str, project: str = "") -> Fact[StoredSession]:
         place = f"{chat_id} in {project}" if project else chat_id
         return Fact(self._sql, f"session {self._preset} {place}", _session)
 
-    def untold_steps(self, project: str) -> Fact[dict[str, str]]:
+    def untold_steps(self, chat_id: str, project: str) -> Fact[dict[str, str]]:
         """Returns what the agent has yet to hear of each `/undo` and `/redo`, by the id of the owner's message."""
-        return Fact(self._sql, f"untold_steps {project}", dict)
+        return Fact(self._sql, f"untold_steps {chat_id} {project}", dict)
 
     def forget_sessions(self, is_gone: Callable[[str], bool]) -> None:
         """Forgets the session, with any preset, of each chat without a project for which that holds."""
         for (name,) in self._sql.execute("SELECT name FROM facts WHERE name GLOB 'session *'").fetchall():
             if len(words := name.split(" ")) == 3 and is_gone(words[2]):
+                self._sql.execute("DELETE FROM facts WHERE name = ?", (name,))
+
+    def forget_chat(self, chat_id: str) -> None:
+        """Forgets every session of a chat, with any preset and in any project."""
+        for (name,) in self._sql.execute("SELECT name FROM facts WHERE name GLOB 'session *'").fetchall():
+            if name.split(" ")[2:3] == [chat_id]:
                 self._sql.execute("DELETE FROM facts WHERE name = ?", (name,))
 
     def count(self, chat_id: str, day: date, used: Used) -> None:

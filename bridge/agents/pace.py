@@ -26,12 +26,13 @@ LAST_LOOK = 0.5  # After a sleep the timer can fire before a waiting answer has 
 class Pace:
     """Knows what one run is doing, and when it was last heard. `str` of it says so."""
 
-    def __init__(self, port: Port, answers: Answers) -> None:
+    def __init__(self, chat: Chat, port: Port, answers: Answers) -> None:
+        self._chat = chat
         self._port = port
         self._voice = port.voice
         self._answers = answers
         self._began = self._heard_at = time.monotonic()
-        self._is_asking = partial(port.voice.is_run_asking, port.clock.server())
+        self._is_asking = partial(port.voice.is_run_asking, chat.id, port.clock.server())
         self.has_heard = False
         self.step = ""
         self.trouble = ""  # why the CLI is trying again
@@ -50,19 +51,19 @@ class Pace:
         prose = one_line(self._voice.masked(self._answers.latest_prose).replace("`", ""), PROSE_LIMIT)
         return f"{spent}, {doing}" + (f' — "{prose}"' if prose else "")
 
-    async def report_progress(self, chat: Chat, gap: int, memory: Memory) -> None:
+    async def report_progress(self, gap: int, memory: Memory) -> None:
         """Sends a note after each long silence, and doubles the gap each time, until it is cancelled."""
-        voice, now = self._voice, self._port.clock.steady
-        quiet_since = now()
+        voice, chat, now = self._voice, self._chat, self._port.clock.steady
+        needs_attention, quiet_since = partial(voice.needs_attention, chat.id), now()
         while gap:
-            if await voice.question_changes.until(voice.needs_attention, quiet_since + gap - now()):
-                await voice.question_changes.until(lambda: not voice.needs_attention())
+            if await voice.question_changes.until(needs_attention, quiet_since + gap - now()):
+                await voice.question_changes.until(lambda: not needs_attention())
                 quiet_since = now()
             elif (spoken := voice.last_spoken(chat)) and quiet_since < spoken.arrived_at <= now():
                 quiet_since = spoken.arrived_at
             else:
                 if self._port.is_connected:  # A note that had to wait would be out of date.
-                    await memory.commit(lambda: voice.notice(f"Still working: {self}"))
+                    await memory.commit(lambda: voice.notice(f"Still working: {self}", chat.id))
                 gap, quiet_since = max(gap, min(2 * gap, LONGEST_GAP)), now()
 
     @contextlib.asynccontextmanager

@@ -3,7 +3,8 @@
 import asyncio
 import json
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -180,13 +181,8 @@ class OwnerInChat(Owner):
                 for kind, does in (kinds.to_learn if kinds else {}).items()
                 if not self._has(kind_key(kind))
             }
-            form = Form(is_plan=True)
-            if not permission.needs_a_person:
-                covers = "any change to that file" if permission.does == "write" else _covering(new)
-                form = Form(is_permission=True, covers=covers, is_brief=self._has_explained)
-                self._has_explained = True
             shown = permission._replace(reason=self._voice.masked(permission.reason))
-            asked = await self._ask(question_for(shown, diff, left_out), form)
+            asked = await self._ask(question_for(shown, diff, left_out), self._form_for(permission, new))
             answer = asked.answer if asked.stage is Stage.ANSWERED else "no"
             if answer == "always":
                 await self._memory.commit(
@@ -195,6 +191,13 @@ class OwnerInChat(Owner):
             self.allows_all |= answer == "all"
             self.has_said_no |= answer == "no"
             return answer != "no"
+
+    def _form_for(self, permission: Permission, new: Mapping[str, "Does"]) -> Form:
+        if permission.needs_a_person:
+            return Form(is_plan=True)
+        covers = "any change to that file" if permission.does == "write" else _covering(new)
+        is_brief, self._has_explained = self._has_explained, True
+        return Form(is_permission=True, covers=covers, is_brief=is_brief)
 
     def _has(self, key: str) -> bool:
         return self._memory.is_granted(self._project, key)
@@ -235,7 +238,7 @@ class OwnerInChat(Owner):
             return (await self._ask(text, Form(is_plan=True))).answer == "yes"
 
     async def tell(self, text: str) -> None:
-        await self._memory.commit(partial(self._voice.notice, text))
+        await self._memory.commit(partial(self._voice.notice, text, self._place.chat_id))
 
     async def chooses(self, text: str, choices: Sequence[str], *, several: bool = False) -> str | None:
         labels = tuple(dict.fromkeys(filter(None, (one_line(choice) for choice in choices))))
@@ -247,11 +250,36 @@ class OwnerInChat(Owner):
 
     async def _ask(self, text: str, form: Form) -> Asked:
         asked = await self._voice.ask(
-            Question(new_id(), text, form, TIMEOUT, from_run=True, project=self._project)
+            Question(new_id(), self._place.chat_id, text, form, TIMEOUT, from_run=True, project=self._project)
         )
         if asked.stage is Stage.REFUSED and asked.answer_id and self._pass_on:
             await self._pass_on(asked.answer_id)
         return asked
+
+
+class OwnerForGuest(OwnerInChat):
+    """Asks the owner on behalf of a guest's errand. Only reading the project is free, and no answer lasts."""
+
+    def __init__(
+        self, place: "Workplace", voice: "Voice", memory: "Memory", own_files: Container[str]
+    ) -> None:
+        super().__init__(place, voice, memory)
+        self._own_files = own_files  # those that came with the errand
+
+    def _is_settled(self, permission: Permission, kinds: "Kinds | None") -> bool:
+        if permission.does == "read":
+            paths = re.split("\n| -> ", permission.subject)  # A link is shown with where it leads.
+            return all(
+                it in self._own_files or (os.path.isabs(it) and self._place.is_in_project(it)) for it in paths
+            )
+        return kinds is not None and not kinds.to_learn and not permission.needs_a_person
+
+    def _form_for(self, permission: Permission, new: Mapping[str, "Does"]) -> Form:
+        return Form()
+
+    async def _ask(self, text: str, form: Form) -> Asked:
+        aside = form._replace(is_plan=False, is_clis=True, is_aside=True)
+        return await super()._ask(f"For the guest's errand: {text}", aside)
 
 
 def _covering(kinds: Mapping[str, "Does"]) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from bridge.formats.turn import Line
+from bridge.formats.turn import File, Line
 from bridge.rules.sizes import NEWEST_MEDIA
 
 MOST_BYTES = 5 << 20
@@ -42,15 +42,25 @@ class Picture(NamedTuple):
         return base64.b64encode(self.content).decode()
 
 
-def newest_in(messages: Sequence[Line], downloads: Path) -> list[Picture]:
-    """Returns the newest pictures of these messages and of those that they quote, oldest first."""
+def files_in(messages: Sequence[Line], downloads: Path) -> list[File]:
+    """Returns the downloaded files of these messages, after those of the messages that they quote."""
     quoted = [
         file for line in messages if line["reply_to"] for file in line["reply_to"].get("attachments", ())
     ]
     own = [file for line in messages for file in line["attachments"]]
+    newest_first = {file["path"]: file for file in reversed([*quoted, *own])}
+    return [
+        file
+        for path, file in reversed(newest_first.items())
+        if path and Path(path).resolve().is_relative_to(downloads.resolve())
+    ]
+
+
+def newest_in(messages: Sequence[Line], downloads: Path) -> list[Picture]:
+    """Returns the newest pictures of these messages and of those that they quote, oldest first."""
     pictures: list[Picture] = []
-    for path in dict.fromkeys(file["path"] for file in reversed([*quoted, *own])):
-        if path and len(pictures) < NEWEST_MEDIA and (picture := _read(path, downloads)):
+    for file in reversed(files_in(messages, downloads)):
+        if len(pictures) < NEWEST_MEDIA and (picture := _read(file["path"] or "")):
             pictures.insert(0, picture)
     return pictures
 
@@ -86,10 +96,10 @@ def shown_in(text: str, project: Path) -> tuple[str, list[str]]:
     return _CODE_OR_PICTURE.sub(caption, text) if "![" in text else text, list(dict.fromkeys(paths))
 
 
-def _read(path: str, downloads: Path) -> Picture | None:
+def _read(path: str) -> Picture | None:
     file = Path(path)
     with contextlib.suppress(OSError):
-        if file.resolve().is_relative_to(downloads.resolve()) and file.stat().st_size <= MOST_BYTES:
+        if file.stat().st_size <= MOST_BYTES:
             content = file.read_bytes()
             if (found := _SIGNATURE.match(content)) and found.lastgroup:
                 return Picture(path, found.lastgroup, content)

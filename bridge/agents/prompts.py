@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from bridge.agents import documents
 from bridge.agents.clis.base import Cli
 from bridge.agents.pictures import Picture, newest_in
 from bridge.agents.workplace import Workplace
@@ -15,11 +16,12 @@ from bridge.basics.text import one_line
 from bridge.config.live import LiveSettings
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader
-from bridge.formats.turn import Turn
+from bridge.formats.turn import Errand, Line, Turn
 from bridge.port import Port, Seen, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command, for_cli
-from bridge.rules.silence import MARKER
+from bridge.rules.showing import in_quotes
+from bridge.rules.silence import ERRAND_MARKER, MARKER
 from bridge.rules.values import Chat
 
 # This holds only where the bridge runs the host. A host that works the folders sends mentions and reactions itself.
@@ -38,6 +40,11 @@ LIVE_RULES = (
 )
 SINGLE_RUN_RULES = "If you lack a tool, tell your owner that CLAW_PRESET_ARGS can allow it."
 
+NO_TOOLS_RULES = """\
+Your owner is {owner}. You remember this chat, and no other. You have no tools here, so you cannot act, look \
+anything up or do anything later, and must not promise to.
+If {whose} to you needs tools or your owner, add {marker} to your answer, and say only that you will pass it \
+on. It then goes to your owner in its author's own words."""
 # A session that has had the rules gets this in their place.
 REMINDER = f"""\
 The same rules hold. Lines starting ">" are quoted. To stay silent, output only {MARKER}"""
@@ -75,24 +82,39 @@ class RunPrompt(NamedTuple):
 class Prompts:
     """Builds a run's prompt as the run starts, so that it covers every turn and what we have said since."""
 
-    def __init__(self, chat: Chat, place: Workplace, cli: Cli, settings: LiveSettings, port: Port) -> None:
+    def __init__(
+        self,
+        chat: Chat,
+        place: Workplace,
+        cli: Cli,
+        settings: LiveSettings,
+        port: Port,
+        takes_guests_errands: bool,
+    ) -> None:
         self._chat = chat
+        self._place = place
         self._downloads = place.home.downloads
         self._port = port
         self._is_preset = bool(place.settings.preset)
-        self._is_session = self._is_preset and place.has_tools
+        self._is_session = self._is_preset and place.is_owners
         self.with_pictures = cli.takes_pictures(place)
-        rules = [GROUP_ANSWER_RULES] if chat.is_group else []
-        if self._is_session:
-            rules = [TOOL_RULES] if cli.takes_typed_tools(place) else []
+        rules = [GROUP_ANSWER_RULES] if chat.is_shared else []
+        if self._is_session and cli.takes_typed_tools(place):
+            rules.append(TOOL_RULES)
+        if self._is_preset and place.has_tools:
             rules.append(LIVE_RULES if place.is_live else SINGLE_RUN_RULES)
+        elif self._is_preset:
+            whose = "a message" if takes_guests_errands else "a message from your owner"
+            rules.append(
+                NO_TOOLS_RULES.format(owner=in_quotes(port.owner_name), whose=whose, marker=ERRAND_MARKER)
+            )
         self._reader = Reader(settings.now.timezone, " ".join(rules), place.has_tools or not self._is_preset)
 
     def that_fit(self, records: list[TurnRecord]) -> list[TurnRecord]:
         """Returns the oldest turns whose messages all fit in one prompt uncut, or else the oldest alone."""
-        # A scheduled turn runs alone, and so does one that may be a command.
+        # A scheduled turn or an errand runs alone, and so does one that may be a command.
         together = itertools.takewhile(
-            lambda it: not (it.is_scheduled or self.command_in(it)), records[:MOST_TURNS]
+            lambda it: not (it.runs_alone or self.command_in(it)), records[:MOST_TURNS]
         )
         records = records[:1] if len(records) == 1 else list(together) or records[:1]
         if len(records) == 1:
@@ -111,6 +133,22 @@ class Prompts:
             return records[: len(turns)]
         return records[: 1 + bisect.bisect(range(2, len(turns)), False, key=is_too_many)]
 
+    async def read_documents(self, records: list[TurnRecord]) -> None:
+        """Reads the shared documents for the next prompt, if the run cannot open them itself."""
+        if not self._reader.opens_files:
+            found = await documents.newest_in(self.new_messages(records), self._place)
+            self._reader = self._reader._replace(documents=found)
+
+    def new_messages(self, records: Sequence[TurnRecord]) -> list[Line]:
+        with contextlib.suppress(*UNREADABLE):
+            return self._port.new_messages([self._port.turns.read(record.id) for record in records])
+        return []
+
+    def errand_in(self, record: TurnRecord) -> Errand | None:
+        with contextlib.suppress(*UNREADABLE):
+            return self._port.turns.read(record.id)["errand"] if record.errand else None
+        return None
+
     def build(self, records: list[TurnRecord], seen: Seen, *, is_steering: bool = False) -> RunPrompt:
         """Returns the prompt for a session that has been sent `seen`."""
         port, reader = self._port, self._reader._replace(is_steering=is_steering)
@@ -126,6 +164,7 @@ class Prompts:
                 if self.with_pictures
                 else reader._replace(refused_pictures=paths)
             )
+            reader = reader._replace(errand=turns[0].get("errand"))
             text = port.render(self._chat, records, turns, reader, seen).text
             message_ids = [line["id"] for turn in turns for line in turn["messages"]]
             addressed = any(turn["addressed"] for turn in turns)
@@ -141,14 +180,14 @@ class Prompts:
             text += f"\n\nIt is now {now}. This turn's id is {records[-1].id}."
         through = max(seen.through, records[-1].last_n)
         seen = Seen(through, port.last_message_number(), standing, seen.prompts + 1 if remembers else 0)
-        rules = prompt.fixed_rules(self._chat.is_group, reader.host_rules)
+        rules = prompt.fixed_rules(self._chat.is_shared, reader.host_rules)
         return RunPrompt(
             text, addressed, message_ids, first_words, rules, found if self.with_pictures else (), seen
         )
 
     def command_in(self, record: TurnRecord) -> Command | None:
         """Returns what may be a command for the CLI. Only what the owner has typed in a session can be one."""
-        if self._is_session and record.trust == "owner" and not record.is_scheduled:
+        if self._is_session and record.trust == "owner" and not record.runs_alone:
             with contextlib.suppress(*UNREADABLE):
                 [line] = self._port.turns.read(record.id)["messages"]
                 return None if line["attachments"] else for_cli(line["text"])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from bridge.agents.answers import Answers, Result
 from bridge.agents.clis.base import is_providers
+from bridge.agents.errands import ErrandDesk
 from bridge.agents.events import (
     ANSWER_LIMIT,
     Prompt,
@@ -18,18 +19,21 @@ from bridge.agents.events import (
     StaleSession,
     UsageLimit,
 )
-from bridge.agents.failures import Failures
+from bridge.agents.failures import Failures, GuestsRefused
 from bridge.agents.memory import Memory, StoredSession
 from bridge.agents.pace import Pace
 from bridge.agents.permissions import NOBODY
+from bridge.agents.pictures import files_in
 from bridge.agents.prompts import Prompts, RunPrompt
 from bridge.agents.usage import Used
 from bridge.basics.text import one_line
 from bridge.basics.waiting import Changes
 from bridge.config.live import LiveSettings
+from bridge.formats.turn import Line
 from bridge.port import Move, Port, TurnRecord, lowest_trust
 from bridge.programs.process import HostFailed, TimedOut
-from bridge.rules.silence import answer_text, is_marker
+from bridge.rules.errands import may_be_errand
+from bridge.rules.silence import answer_text, is_marker, marks_errand
 
 if TYPE_CHECKING:
     from bridge.agents.conversation import Conversation
@@ -62,6 +66,7 @@ class Run:
         port: Port,
         memory: Memory,
         failures: Failures,
+        errands: ErrandDesk,
         settings: LiveSettings,
     ) -> None:
         self._conversation = conversation
@@ -69,18 +74,20 @@ class Run:
         self._port = port
         self._memory = memory
         self._failures = failures
+        self._errands = errands
         self._settings = settings.now
         self._records = prompts.that_fit(records)
-        self._is_scheduled = self._records[0].is_scheduled
-        self._command = prompts.command_in(self._records[0])
-        self.project = self._records[0].project if conversation.access.has_tools else None
-        self._is_private = conversation.access.is_private
+        self.first_turn = first = self._records[0]
+        self._is_scheduled = first.is_scheduled
+        self._command = prompts.command_in(first)
+        self._is_private = conversation.access.has_tools  # Only the owner reads its chat.
+        self.project = first.project if self._is_private else None
         self.chat = port.chat(conversation.chat_id)
         self.is_live = conversation.place.is_live
         self.session = conversation.session_now
         self.owner = conversation.new_owner(self)
-        self.answers = Answers(self.chat, conversation.place, port)
-        self.pace = Pace(port, self.answers)
+        self.answers = Answers(self.chat, conversation.place, port, prompts.errand_in(first))
+        self.pace = Pace(self.chat, port, self.answers)
         self.refused_tools: list[str] = []
         self.is_accepted = False  # The CLI has put our prompt in its session.
         self.is_listening = False  # The host is at work on our prompt, so its events are ours.
@@ -106,6 +113,10 @@ class Run:
         """Whether all that is left is to close the CLI or to send the answer."""
         return self._is_stopped or self._is_ending
 
+    def paths_of_its_files(self) -> list[str]:
+        files = files_in(self._prompts.new_messages(self._records), self._conversation.place.home.downloads)
+        return [file["path"] or "" for file in files]
+
     async def carry_out(self) -> None:
         voice, spawn = self._port.voice, self._conversation.spawn
         voice.note_secrets()
@@ -115,7 +126,7 @@ class Run:
             if self._is_private and self._settings.preset and not self._is_scheduled
             else 0
         )
-        notes = spawn(self.pace.report_progress(self.chat, gap, self._memory))
+        notes = spawn(self.pace.report_progress(gap, self._memory))
         try:
             with voice.watching(self.chat):
                 self._work = spawn(self._work_to_the_end())
@@ -134,13 +145,19 @@ class Run:
         if self.is_listening:  # It was stopped.
             await self._conversation.host.cancel()
             await self._memory.commit(self._note_seen)
+        await self._conversation.leave_nothing_unless_kept()
         if self._conversation.checkpoints:
-            await self._conversation.checkpoints.after_run(is_silent=self._ended_in_silence)
+            await self._conversation.checkpoints.after_run(self.chat.id, is_silent=self._ended_in_silence)
 
     async def _work_to_the_end(self) -> None:
-        began, failure = time.monotonic(), None
+        began = time.monotonic()
+        failure: HostFailed | None = None
         try:
             await self._attempt()
+        except GuestsRefused as refusal:  # No model can mark the owner's errands, so each is taken for one.
+            owners = [line for line in self._calls() if line["sender"]["is_owner"]]
+            failure = None if owners else refusal
+            await self._carry_errands(owners)
         except (OSError, UnicodeError) as error:
             failure = HostFailed(f"its files could not be prepared: {error}")
         except HostFailed as error:
@@ -155,8 +172,12 @@ class Run:
 
     async def _attempt(self) -> None:
         had_session = self.session.stored is not None
+        if self._settings.preset_guests:
+            await self._prompts.read_documents(self._records)
         try:
             await self._prompt_in_a_session_that_works()
+        except GuestsRefused:
+            raise
         except HostFailed as failure:
             had_pictures, self._prompts.with_pictures = bool(self._shown.pictures), False
             is_suspect = had_pictures or (
@@ -193,9 +214,12 @@ class Run:
         conversation.require_host()
         if conversation.checkpoints and not self.is_listening:
             conversation.place.prepare()
-            await conversation.checkpoints.before_run()
-        news = conversation.checkpoints.news() if conversation.checkpoints else ""
-        self._port.voice.show_typing(self.chat, shown.addressed and not self._is_scheduled)
+            await conversation.checkpoints.before_run(self.chat.id)
+        checkpoints = conversation.checkpoints if conversation.access.is_owners else None
+        news = checkpoints.news(self.chat.id) if checkpoints else ""
+        self._port.voice.show_typing(
+            self.chat, (shown.addressed or self._is_private) and not self._is_scheduled
+        )
         if not self.is_listening:  # A second attempt is not another run.
             conversation.used(Used(runs=1))
         self.is_accepted = False
@@ -268,12 +292,12 @@ class Run:
         self.pace.step = step or self.pace.step
         if self.answers.has_code_block and self._is_private and not (self._is_scheduled or self._is_deaf):
             self._unsent += self.answers.take_prose(only_code=True)
-            self._conversation.spawn(self._send_unsent())
+            self._conversation.spawn(self.send_unsent())
 
     async def send_prose(self) -> None:
         """Sends what the model has written since its last message, as it is about to ask something."""
         self._unsent += [] if self._is_deaf else self.answers.take_prose()
-        await self._send_unsent()
+        await self.send_unsent()
 
     def answer(self, text: str) -> None:
         if self._is_deaf:
@@ -283,14 +307,14 @@ class Run:
         self._has_acted = self._has_new_answer = True
         self.pace.heard()
         self._unsent.append(self.answers.result(text))
-        self._conversation.spawn(self._send_unsent(ANSWER_DELAY))
+        self._conversation.spawn(self.send_unsent(ANSWER_DELAY))
 
     def dealt_with(self, turn_id: str) -> None:
         """Notes that the turns up to that one have their answer, so that a later failure does not repeat them."""
         if self._has_new_answer and turn_id in self.turn_ids:
             self._answered, self._has_new_answer = self.turn_ids.index(turn_id) + 1, False
 
-    async def _send_unsent(self, delay: float = 0) -> None:
+    async def send_unsent(self, delay: float = 0) -> None:
         await asyncio.sleep(delay)
         if self._unsent:
             await self._port.voice.claim_now(await self._write_answers())
@@ -299,17 +323,34 @@ class Run:
         """Writes the answers so far in `outbox/`, and returns the names of their files."""
         async with self._writing:
             answers, self._unsent = self._unsent, []
-            texts = await self.answers.new_texts(answers)
+            requests = await self.answers.new_requests(answers)
             if self._is_stopped or self._port.all_recalled(self._shown.message_ids):
                 self._chose_silence = True
                 return []
+            if (
+                not self._is_private
+                and self._settings.preset
+                and any(marks_errand(it.text) for it in answers)
+            ):
+                await self._carry_errands(
+                    self._calls()[-1:]
+                )  # This comes first, as the answer may promise it.
             self._chose_silence |= any(is_marker(it.text) for it in answers)
-            self._has_spoken |= bool(texts) or any(
+            self._has_spoken |= bool(requests) or any(
                 self.answers.is_on_its_way(answer_text(it.text)) for it in answers
             )
             # A reply would mark a later turn as answered, though that may yet fail.
             turn_id = self.turn_ids[-1 if is_last else self._answered - 1]
-            return await self.answers.write(turn_id, texts, is_last)
+            return await self.answers.write(turn_id, requests, is_last)
+
+    def _calls(self) -> list[Line]:
+        """Returns those of its new messages that could be an errand, oldest first."""
+        lines = self._prompts.new_messages(self._records) if self.chat.id != self._port.owner_chat else []
+        return [line for line in lines if may_be_errand(line["sender"]["kind"], line["addressed_by"])]
+
+    async def _carry_errands(self, lines: list[Line]) -> None:
+        for line in lines:
+            await self._errands.carry(self.chat.id, line["id"])
 
     # What the owner can do meanwhile
 
@@ -326,9 +367,9 @@ class Run:
         return self.is_listening and self.is_live
 
     def wants(self, record: TurnRecord) -> bool:
-        """Returns whether a turn is meant for this run. A scheduled one hears only what refuses its own question."""
-        is_meant = not self._is_scheduled or self._port.voice.has_refused(record.last_message_id)
-        return is_meant and not record.is_scheduled and record.project == self.project
+        """Returns whether a turn is meant for this run. One that runs alone hears only what refuses its question."""
+        is_meant = not self.first_turn.runs_alone or self._port.voice.has_refused(record.last_message_id)
+        return is_meant and not record.runs_alone and record.project == self.project
 
     async def steer(self, records: list[TurnRecord]) -> list[str]:
         """Adds the oldest of these turns to the run. Returns the ids of those that it took."""
@@ -387,25 +428,27 @@ class Run:
         written, own_sends = await self._write_answers(is_last=True), self._own_sends()
         answered = self._has_spoken or any(speech is not None for speech in own_sends)
         moves = dict.fromkeys(self.turn_ids, Move.RUN_ANSWERED if answered else Move.RUN_SILENT)
-        if written:
+        if (
+            written and not self.first_turn.errand
+        ):  # An errand's answer is for another chat, and names no turn.
             moves[self.turn_ids[-1]] = Move.RUN_LEAVES_REPLY
         cli = self._conversation.cli
 
         def record() -> None:
             self._failures.forget()
-            if self.project:
-                self._memory.succeeded_in.mark(self.project, True)
+            if self.project and self._conversation.access.is_owners:
+                self._memory.of(self.chat.id).succeeded_in.mark(self.project, True)
             if self._shown.text and (
                 self._has_spoken or self._chose_silence or not cli.forgets_unanswered_prompt
             ):
                 self._put_seen()
             if self._is_private:
-                self._failures.report_refusals(self.refused_tools, cli.how_to_allow)
+                self._failures.report_refusals(self.chat.id, self.refused_tools, cli.how_to_allow)
             if self._is_private and not (answered or own_sends or self._chose_silence or self._is_scheduled):
                 if self._was_command and self._command:
-                    self._port.voice.notice(f"{self._command.name} is done.")
+                    self._port.voice.notice(f"{self._command.name} is done.", self.chat.id)
                 else:
-                    self._failures.report_empty_answer(was_refused=self.owner.has_said_no)
+                    self._failures.report_empty_answer(self.chat.id, was_refused=self.owner.has_said_no)
 
         self._ended_in_silence = not answered and bool(own_sends or self._chose_silence)
         self._is_ending = self.is_concluded = True  # From here on, `/stop` must not cut the steps short.
@@ -422,7 +465,7 @@ class Run:
         is_news = self._failures.is_news(failure, has_acted=self._has_acted)
         waiting = None
         if (
-            self._is_private
+            self._conversation.access.is_owners
             and isinstance(failure, UsageLimit)
             and failure.ends_at > self._port.clock.server()
         ):
@@ -435,7 +478,7 @@ class Run:
 
         def record() -> None:
             if is_told:
-                self._failures.report(self.chat.id, self.project, failure, has_acted=self._has_acted)
+                self._failures.report(self.first_turn, failure, has_acted=self._has_acted)
             if isinstance(failure, SessionTooLong):
                 self.session.put(None)
             self._note_seen()
@@ -443,12 +486,12 @@ class Run:
         self._is_ending = self.is_concluded = True
         if done:
             await self._port.turns.move(done, Move.RUN_ANSWERED)
-        await self._failures.fail(turn_ids, self.project, record)
+        await self._failures.fail(self._records[len(done) :], record)
         if waiting and is_told and isinstance(failure, UsageLimit):
             await self.answers.offer_retry(
                 [*waiting.values()][-MOST_RETRIED:], failure.ends_at + LIMIT_MARGIN
             )
-        elif self._is_private and not (is_news or self._is_scheduled):
+        elif self._is_private and not (is_news or self.first_turn.runs_alone):
             await self.answers.react(self._records[-1].last_message_id, "⚠️")
         return f"host_failed, since {one_line(str(failure))}."
 
@@ -459,5 +502,5 @@ class Run:
 
     def _put_seen(self) -> None:
         self.session.put_seen(self._shown.seen)
-        if self._conversation.checkpoints and not self._was_command:
-            self._conversation.checkpoints.forget_news()
+        if self._conversation.checkpoints and self._conversation.access.is_owners and not self._was_command:
+            self._conversation.checkpoints.forget_news(self.chat.id)

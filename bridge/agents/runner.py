@@ -5,18 +5,21 @@ import contextlib
 import logging
 from functools import partial
 
-from bridge.agents.conversation import Conversations
+from bridge.agents.conversation import Conversations, mandate_of
 from bridge.agents.failures import Failures
+from bridge.agents.memory import Memory
 from bridge.agents.run import Run
 from bridge.basics.tasks import Tasks
 from bridge.basics.waiting import Changes
 from bridge.port import Move, Port, State, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.reasons import Reason
+from bridge.store.projects import name_of
 
 log = logging.getLogger(__name__)
 
 GUESTS_AT_ONCE = 3
+PROJECTS_AT_ONCE = 4
 LAST_ANSWER_WAIT = 10
 RELIST_SECONDS = 5
 STOPPING_SECONDS = 20
@@ -30,27 +33,29 @@ SKIPPED = {
 
 async def fail_cut_off_runs(port: Port, failures: Failures) -> None:
     """Fails the runs that a stop or a crash cut off. One may have done half its work, so none is repeated."""
-    cut_off: dict[tuple[str, str | None], list[str]] = {}
+    cut_off: dict[str, list[TurnRecord]] = {}
     for record in port.turns.running():
-        cut_off.setdefault((record.chat_id, record.project), []).append(record.id)
-    for (chat_id, project), turn_ids in cut_off.items():
+        cut_off.setdefault(record.chat_id, []).append(record)
+    for chat_id, records in cut_off.items():
         port.voice.clear_typing(port.chat(chat_id))
         failure = HostFailed("the bridge stopped during the run, which may have been partly done")
-        await failures.fail(turn_ids, project, partial(failures.report, chat_id, project, failure))
-        log.warning("Turn %s: host_failed, since %s.", ", ".join(turn_ids), failure)
+        await failures.fail(records, partial(failures.report, records[0], failure))
+        log.warning("Turn %s: host_failed, since %s.", ", ".join(it.id for it in records), failure)
 
 
 class Runner:
-    """Keeps one run at a time going in each chat that has turns. The owner's chat never waits for another."""
+    """Keeps one run at a time going in each chat that has turns, and in each project. No guest holds up the owner."""
 
-    def __init__(self, conversations: Conversations, port: Port, tasks: Tasks) -> None:
+    def __init__(self, conversations: Conversations, port: Port, memory: Memory, tasks: Tasks) -> None:
         self._conversations = conversations
         self._port = port
+        self._memory = memory
         self._turns = port.turns
         self._tasks = tasks
         self._guest_slots = asyncio.Semaphore(GUESTS_AT_ONCE)
         self._waiting: dict[str, dict[str, TurnRecord]] = {}  # by chat, and then by turn id
         self._halted: set[str] = set()  # the chats whose work has been ended ahead of their `/stop`
+        self._told_to_wait: set[str] = set()  # by turn id
         self._landings = Changes()
         self._endings = Changes()
 
@@ -58,6 +63,9 @@ class Runner:
         self._port.take_commands(self._is_live, self._halt)
         self._turns.on_landing(self._take_up)
         self._tasks.spawn(self._keep_listing())
+        self._tasks.spawn(
+            self._port.rooms.closings.on_each(lambda: self._tasks.spawn(self.clear_changed_rooms()))
+        )
 
     async def _keep_listing(self) -> None:
         """Finds the turns that were there at start, and any that a person moves back by hand."""
@@ -79,26 +87,62 @@ class Runner:
 
     async def _serve(self, chat_id: str) -> None:
         port, waiting = self._port, self._waiting[chat_id]
-        slot = contextlib.nullcontext() if chat_id == port.owner_chat else self._guest_slots
         while waiting:
             await port.connected()  # While we are offline, the host would most likely fail too.
             # The last answer enters our history once it is sent, and the next prompt should have it.
             await port.voice.drain(port.chat(chat_id), LAST_ANSWER_WAIT)
-            async with slot:
+            async with contextlib.nullcontext() if port.projects.current_in(chat_id) else self._guest_slots:
                 await port.caught_up()
-                if records := self._still_there(waiting):
+                await self._wait_for_project(chat_id)
+                if waiting and port.projects.is_work_room(chat_id):
+                    await port.rooms.confirm(chat_id)
+                    await port.caught_up()
+                if (records := self._still_there(waiting)) and not self._hold_up(records[0]):
                     await self._run(chat_id, records)
         del self._waiting[chat_id]
 
+    async def _wait_for_project(self, chat_id: str) -> None:
+        """Waits until the chat's oldest turn may have its project, and says why unless nobody is waiting for it."""
+
+        def hold_up() -> str:
+            records = self._still_there(self._waiting[chat_id])
+            return self._hold_up(records[0]) if records else ""
+
+        if not (cause := hold_up()):
+            return
+        if (
+            untold := {it.id for it in self._waiting[chat_id].values() if not it.is_scheduled}
+            - self._told_to_wait
+        ):
+            self._told_to_wait |= untold
+            text = f"That has to wait, since {cause}. It will start by itself."
+            await self._memory.commit(partial(self._port.voice.notice, text, chat_id))
+        await self._endings.until(lambda: not hold_up())
+        await self._port.caught_up()
+
+    def _hold_up(self, record: TurnRecord) -> str:
+        """Returns why a turn cannot have its project now, or nothing."""
+        at_work = {run.project: chat_id for chat_id, run in self._conversations.runs.items() if run.project}
+        if record.project and record.project in at_work:
+            place = self._port.name_of(at_work[record.project], record.chat_id)
+            return f"{name_of(record.project)} is being worked on from {place}"
+        is_full = record.project and len(at_work) >= PROJECTS_AT_ONCE
+        return f"{PROJECTS_AT_ONCE} projects are being worked on, which is the limit" if is_full else ""
+
     async def _run(self, chat_id: str, records: list[TurnRecord]) -> None:
         waiting = self._waiting[chat_id]
+        self._told_to_wait -= waiting.keys()
+        if not (mandate := mandate_of(records[0], self._port)):
+            await self.clear_changed_rooms()
+            return
         # An answer that cannot be sent is not worth paying for.
         if closed := self._port.closed_to_us(chat_id):
             waiting.clear()
             await self._turns.move([record.id for record in records], SKIPPED[closed])
             log.info("Turn %s: %s", ", ".join(record.id for record in records), closed)
             return
-        conversation = self._conversations.for_turns(chat_id, records[:1])
+
+        conversation = self._conversations.for_turn(records[0], mandate.access)
         run = conversation.begin(records)
         for turn_id in run.turn_ids:  # The others wait for the next run.
             del waiting[turn_id]
@@ -110,6 +154,7 @@ class Runner:
             self._endings.announce()
             if steering:
                 steering.cancel()
+        await self._conversations.close_former_rooms()
 
     async def _keep_steering(self, run: Run) -> None:
         """Offers the run each turn that lands while it works, until it declines one. That one waits as usual."""
@@ -133,6 +178,26 @@ class Runner:
         for turn_id in waiting:  # A `/project` that came just before one has since moved it.
             waiting[turn_id] = self._turns.get(turn_id) or waiting[turn_id]
         return [waiting[turn_id] for turn_id in sorted(waiting)]
+
+    async def clear_changed_rooms(self) -> None:
+        """Stops and abandons whatever was meant for a group before it became a work room, or ceased to be one."""
+        stale = [it for it in self._turns.retryable() if not mandate_of(it, self._port)]
+        for waiting in self._waiting.values():
+            stale += (
+                waiting.pop(it.id) for it in self._still_there(waiting) if not mandate_of(it, self._port)
+            )
+        turn_ids = [record.id for record in stale]
+        runs = [it for it in self._conversations.runs.values() if not mandate_of(it.first_turn, self._port)]
+        for run in runs:
+            await run.send_unsent()
+            if not run.is_concluded:
+                run.stop()
+                turn_ids += run.turn_ids
+        await self._turns.move(turn_ids, Move.ROOM_CHANGES)
+        self._endings.announce()
+        for run in runs:
+            await self.let_end(run.chat.id)
+        await self._conversations.close_former_rooms()
 
     # For the owner's commands
 
@@ -168,6 +233,7 @@ class Runner:
             turn_ids += run.turn_ids
         dropped = await self._port.drop_batch(chat_id, before)
         await self._discard(turn_ids)
+        self._endings.announce()
         was_halted, self._halted = chat_id in self._halted, self._halted - {chat_id}
         return bool(turn_ids or dropped or was_halted)
 

@@ -6,6 +6,7 @@ from functools import partial
 from bridge.agents import clis
 from bridge.agents.commands import Commands
 from bridge.agents.conversation import Conversations
+from bridge.agents.errands import ErrandDesk
 from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory
 from bridge.agents.runner import Runner, fail_cut_off_runs
@@ -23,21 +24,27 @@ async def start(
     """Ends what the last bridge left running, and begins to answer. Returns what deletes the agents' old files."""
     # An answer command may be any of the CLIs, so all their keys count as secrets.
     port.voice.keep_secrets_of(path for name in PRESETS for path in clis.named(name).env_files())
-    memory = Memory(settings.now.preset, disk, tasks)
+    now, cli = settings.now, clis.named(settings.now.preset)
+    memory = Memory(now.preset, port.owner_chat, disk, tasks)
     failures = Failures(settings, port, memory)
-    conversations = Conversations(
-        home, settings, clis.named(settings.now.preset), port, memory, failures, tasks
-    )
-    runner = Runner(conversations, port, tasks)
+    errands = ErrandDesk(cli.keeps_errands_apart and cli.can_be_live(now), port, disk, tasks)
+    conversations = Conversations(home, settings, cli, port, memory, failures, errands, tasks)
+    runner = Runner(conversations, port, memory, tasks)
+
     await memory.commit(conversations.take_up)
-    for project in memory.background_in.get():
-        await memory.commit(partial(failures.report_lost_background, project, "The bridge was restarted"))
+    for chat_id in (port.owner_chat, *port.projects.work_rooms()):
+        for project in memory.of(chat_id).background_in.get():
+            await memory.commit(
+                partial(failures.report_lost_background, chat_id, project, "The bridge was restarted")
+            )
     port.voice.before_each_question(conversations.send_prose)
     await fail_cut_off_runs(port, failures)
+    await runner.clear_changed_rooms()
     conversations.take_up_checkpoints()
-    await (
-        port.voice.collect()
-    )  # A reply that waits in `outbox/` finishes its turn, which must then not be run.
+    # A reply that waits in `outbox/` finishes its turn, which must then not be run.
+    await port.voice.collect()
     runner.start()
-    tasks.spawn(Commands(home, settings, runner, conversations, port, memory).keep_obeying())
+    if now.preset:
+        errands.take_up()
+    tasks.spawn(Commands(home, settings, runner, conversations, errands, port, memory).keep_obeying())
     return conversations.expire_guests

@@ -17,6 +17,7 @@ from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.programs import process
 from bridge.programs.process import Command, Ended, HostFailed
+from bridge.rules.trust import GUEST, Access
 
 OUTPUT_LIMIT = 32 << 20
 OUR_VARIABLES = ("CLAW_HOME", "CLAW_TURN", "CLAW_PROJECT")
@@ -28,6 +29,7 @@ class Workplace(NamedTuple):
     home: Home
     settings: Settings
     chat_id: str
+    access: Access = GUEST
     project: Path | None = None
     is_live: bool = False  # The CLI stays between turns, takes steering, and can ask the owner.
     lock_name: str = ""  # for a program that may run beside the conversation's others
@@ -35,11 +37,15 @@ class Workplace(NamedTuple):
 
     @property
     def has_tools(self) -> bool:
-        return self.project is not None
+        return self.access.has_tools
+
+    @property
+    def is_owners(self) -> bool:
+        return self.access.is_owners
 
     @property
     def may_edit(self) -> bool:
-        return self.has_tools and self.settings.preset_access == "edit"
+        return self.is_owners and self.settings.preset_access == "edit"
 
     @property
     def folder(self) -> Path:
@@ -53,7 +59,9 @@ class Workplace(NamedTuple):
     @property
     def private(self) -> Path:
         """Where a preset keeps the CLI's state and settings for this chat."""
-        return self.home.private / "preset" if self.has_tools else self.guest_root / "private"
+        if self.is_owners:
+            return self.home.private / "preset" / folder_name(self.chat_id)
+        return self.guest_root / ("errand" if self.has_tools else "private")
 
     @property
     def guest_root(self) -> Path:
@@ -64,14 +72,14 @@ class Workplace(NamedTuple):
         env = {name: value for name, value in os.environ.items() if name not in OUR_VARIABLES}
         env |= {
             "CLAW_CHAT_ID": self.chat_id,
-            "CLAW_TRUST": "owner" if self.has_tools else "guest",
+            "CLAW_TRUST": "owner" if self.is_owners else "guest",
             **self.turn_env,
         }
         env["PWD"] = str(self.folder)
-        if self.has_tools:
+        if self.is_owners:
             env["CLAW_HOME"] = str(self.home.root)
             env["PATH"] = f"{self.home.private / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}"
-        if self.has_tools and self.settings.preset:
+        if self.is_owners and self.settings.preset:
             env["CLAW_PROJECT"] = str(self.folder)
         return env
 
@@ -103,6 +111,14 @@ class Workplace(NamedTuple):
         )
         return all(is_free_to_edit(Path(spelling), folders, guarded) for spelling in spellings)
 
+    def is_in_project(self, path: str) -> bool:
+        """Returns whether a path really is in the project, and is none of the bridge's own files."""
+        if "\0" in path or path.startswith("~"):
+            return False
+        real, root = (Path(os.path.realpath(it)) for it in (self.folder / path, self.folder))
+        is_ours = any(real.is_relative_to(os.path.realpath(it)) for it in self.home.own_files)
+        return real.is_relative_to(root) and not is_ours
+
     def runs_later(self, path: str) -> bool:
         """Returns whether a path is, or leads to, a file that could run later with nobody asked."""
         return "\0" in path or any(
@@ -118,28 +134,23 @@ class Workplace(NamedTuple):
 
     def prepare(self) -> None:
         """Makes the folders. A missing project is not made, since its disk may only be unplugged."""
-        if not self.has_tools:
-            for folder in (
-                *reversed(self.guest_root.parents[:2]),
-                self.guest_root,
-                self.folder,
-                self.private,
-            ):
+        if not self.is_owners:
+            for folder in (*reversed(self.guest_root.parents[:2]), self.guest_root, self.private):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.guest_root.touch()  # Its age decides when it goes.
-            return
-        if self.folder == self.home.work:
+        if self.folder == self.home.work or not self.project:
             self.folder.mkdir(exist_ok=True)
         if not self.folder.is_dir():
             raise HostFailed(
                 f"the project {self.folder} is not there. Bring it back, or name another in .env"
             )
-        self.private.mkdir(exist_ok=True)
-        _write_launcher(self.home.private / "bin" / "claw-bridge")
+        if self.is_owners:
+            self.private.mkdir(parents=True, exist_ok=True)
+            _write_launcher(self.home.private / "bin" / "claw-bridge")
 
     def command(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> Command:
         lock = (
-            folder_name(f"{self.chat_id} {self.project}" if self.project else self.chat_id) + self.lock_name
+            folder_name(f"{self.chat_id} {self.project}" if self.is_owners else self.chat_id) + self.lock_name
         )
         leaves_nothing = self.has_tools and bool(self.settings.preset)
         return Command(

@@ -52,7 +52,7 @@ def _sentence(outcome: Outcome, groups_on: bool) -> str:
     if outcome.fate == Reason.GROUPS_OFF and groups_on:
         return "CLAW_GROUPS was off when it came. It is on now, so send it again."
     origin = "A schedule was due. " if is_scheduled(outcome.message_id) else ""
-    return origin + outcomes.explain(outcome.fate).sentence
+    return origin + outcome.sentence
 
 
 def _as_json(outcome: Outcome, groups_on: bool) -> dict[str, object]:

@@ -6,6 +6,7 @@ import shutil
 from functools import partial
 
 from bridge.basics.clock import Clock
+from bridge.basics.ids import new_id
 from bridge.basics.tasks import Tasks
 from bridge.clawchat.catchup import CatchUp
 from bridge.clawchat.connection import Connection
@@ -15,6 +16,7 @@ from bridge.config.home import Home
 from bridge.config.live import LiveSettings
 from bridge.config.settings import Settings
 from bridge.directory.directory import Directory
+from bridge.directory.rooms import WorkRooms
 from bridge.inbound.attachments import Attachments, Transcribe
 from bridge.inbound.batches import Batches
 from bridge.inbound.commands import CommandQueue
@@ -45,12 +47,14 @@ from bridge.outbound.outbox import Outbox, ParkedFiles
 from bridge.outbound.queues import Queues
 from bridge.outbound.secrets import Secrets
 from bridge.outbound.typing_signal import TypingSignal
+from bridge.rules.errands import Step
 from bridge.rules.values import Chat
 from bridge.store import pairing as pairings
 from bridge.store.chats import Chats
 from bridge.store.claims import Claims
 from bridge.store.database import Database
 from bridge.store.disk import Disk
+from bridge.store.errands import Errands
 from bridge.store.facts import Facts
 from bridge.store.history import History
 from bridge.store.notices import Notices
@@ -101,11 +105,12 @@ class Bridge:
         self.history = History(sql, self.identity.owner_chat)
         self.chats = Chats(sql)
         self.facts = Facts(sql)
-        self.notices = Notices(sql)
+        self.notices = Notices(sql, self.history.projects)
         self.questions = Questions(self.database, self.notices)
         self.verdicts = Verdicts(sql)
         self.plans = Plans(sql)
         self.schedules = Schedules(sql)
+        self.errands = Errands(sql)
         self.charges = Charges(sql)
         self.unreadable = UnreadableFrames(sql)
         self.claims = Claims(self.home)
@@ -119,6 +124,8 @@ class Bridge:
         self.rest = Rest(self.tokens)
         self.directory = Directory(self.pairing, self.settings, self.rest, Rest(self.tokens), self.chats,
                                    self.history, self.facts, self.disk, self.tasks)
+        self.rooms = WorkRooms(self.settings, self.directory, self.history, self.questions, self.notices, self.clock,
+                               self.disk, self.tasks)
 
     def _build_inbound(self) -> None:
         space = DownloadSpace(self.home, self.settings.now.downloads_mb << 20)
@@ -126,6 +133,7 @@ class Bridge:
         files = Attachments(self.home.downloads, downloader, space, self.history, self._transcriber(), self.disk)
         waking = Waking(self.settings, self.directory, self.history, self.chats, self.charges, self.facts,
                         self.notices, self.clock)
+        waking.submit = lambda request: self.tasks.spawn(self.outbox.write(f"bridge-{new_id()}.json", request))
         self.composer = Composer(self.identity, self.settings, self.history, self.facts, self.directory, files)
         maker = TurnMaker(self.history, self.directory, waking, files, self.composer, self.turns, self.clock, self.disk)
         self.held = HeldMessages(self.history, self.directory, self.catchup, self.clock, self.disk, self.tasks)
@@ -133,9 +141,9 @@ class Bridge:
                                self.clock, self.tasks)
 
         self.commands = CommandQueue(self.history, self.notices, self.disk)
-        self.scheduler = Scheduler(self.identity, self.settings, self.schedules, self.history, self.composer,
+        self.scheduler = Scheduler(self.directory, self.settings, self.schedules, self.history, self.composer,
                                    self.turns, self.commands, self.catchup, self.disk)
-        triage = Triage(self.identity, self.settings, self.directory, self.history, self.chats,
+        triage = Triage(self.settings, self.directory, self.rooms, self.history, self.chats,
                         self.facts, self.questions, self.commands, self.clock)
         self.server_news = ServerNews(self.settings, self.verdicts, self.unreadable, self.notices, self.facts)
         self.intake = Intake(triage, self.server_news, self.directory, self.held, self.batches, self.commands,
@@ -145,11 +153,11 @@ class Bridge:
         self.queues = Queues()
         self.secrets = Secrets(self.home, self.settings.now, self.tokens)
         self.typing = TypingSignal(self.chats, self.directory, self.connection, self.tasks)
-        self.delivery = Delivery(self.identity, self.settings, self.history, self.chats, self.questions,
+        self.delivery = Delivery(self.settings, self.rooms, self.history, self.chats, self.questions,
                                  self.directory, self.connection, self.clock, self.disk)
         self.asker = Asker(self.questions, self.delivery, self.notices, self.catchup, self.status, self.disk,
                            self.tasks)
-        asking = Asking(self.home, self.identity.owner_chat, self.asker, self.questions, self.claims, self.disk)
+        asking = Asking(self.home, self.history.projects, self.asker, self.questions, self.claims, self.disk)
         parked = ParkedFiles(self.clock)
         self.scheduling = Scheduling(self.home.outbox, self.settings, self.schedules, self.history.projects, parked,
                                      asking, self.clock, self.disk)
@@ -174,7 +182,8 @@ class Bridge:
 
         self.outbox = Outbox(self.home, parked, self.claims, self.dispatcher, self.turns, self.disk, self.tasks)
     def _build_upkeep(self) -> None:
-        tables = (self.turns, self.verdicts, self.plans, self.questions, self.schedules, self.charges, self.unreadable)
+        tables = (self.turns, self.verdicts, self.plans, self.questions, self.schedules, self.errands,
+                  self.charges, self.unreadable)
         self.retention = Retention(self.home, self.settings, self.history, self.facts.forgotten_through, tables,
                                    self.catchup, self.disk)
     # fmt: on
@@ -195,8 +204,10 @@ class Bridge:
         await self.turns.recover()
         unfinished = await self.disk.write(self.claims.recover)
 
-        claim_ids = {claim.id for claim in unfinished}
-        await self.disk.commit(partial(self.questions.abandon_except, claim_ids, self.clock.server()))
+        errands = self.errands.at(Step.ASKING) if self.settings.now.preset else []
+        askers = {claim.id for claim in unfinished} | {errand.id for errand in errands}
+        await self.disk.commit(partial(self.questions.abandon_except, askers, self.clock.server()))
+        await self.disk.commit(self.rooms.follow_settings)
 
         # Notices start first, so that the greeting goes before any queued request.
         spawn(self.asker.keep_sending_notices())
@@ -212,6 +223,8 @@ class Bridge:
         spawn(self.catchup.give_up_while_offline())
         spawn(self.settings.groups_switched.on_each(self._on_groups_switch))
 
+        spawn(self.rooms.keep_following_settings(self.settings.groups_switched))
+        spawn(self.rooms.keep_following_settings(self.directory.settings_changes))
         spawn(follow_env_file(self.home, self.settings, self.status))
         spawn(follow_machine_zone())
         spawn(keep_folders(self.home, self.database))
@@ -229,6 +242,7 @@ class Bridge:
             )
             port = Port(
                 self.turns,
+                self.rooms,
                 self.directory,
                 self.composer,
                 self.history,
@@ -259,6 +273,7 @@ class Bridge:
 
     def _take_up_the_pairing(self) -> None:
         self.chats.put(Chat(self.identity.owner_chat, False, self.identity.owner))
+        self.history.projects.move_to_direct_chat("")  # An older release stored no chat with these.
         self.history.pull_arrivals_back(self.clock.steady())
         if not self.facts.made_private.get():
             self.home.make_folders_private()
@@ -280,6 +295,7 @@ class Bridge:
         if connected:
             self.server_news.connected()
             self.directory.renew_all()
+            self.rooms.review()
             self.held.resume()
             self.outbox.look_again()
 

@@ -22,12 +22,14 @@ from bridge.turns.states import State
 
 HELP = """\
 Type to chat. @Scout, @Friend or @all makes a real mention.
-  /as owner|friend|agent  who speaks           /in direct|group   where
+  /as owner|friend|agent  who speaks           /in direct|group   where; or a group's title
+  /group TITLE            make one of two      /join  /leave      the speaker's membership
   /groups on|off          CLAW_GROUPS          /mode all|mention  the agent's reply mode
   /mute  /unmute          the agent            /delay SECONDS     its batch delay
   /describe TEXT          the group's rules    /remove  /add      the agent's membership
   /file PATH              send a file          /recall            take the last message back
-  /approve  /deny         settle an open card  /?  /quit
+  /reply TEXT             quote that message   /approve  /deny    settle an open card
+  /?  /quit
 The agent's own commands, such as /help and /stop, go to the chat. So do /approve and /deny with no card open."""
 
 
@@ -40,6 +42,7 @@ class Console:
         self._home = home
         self._speakers = {"owner": world.owner, "friend": world.friend, "agent": world.other_agent}
         self._speaker, self._place = "owner", "direct"
+        self._group = world.group  # the one that was last chosen
         self._last_said: tuple[str, str] | None = None
         self._decisions: dict[str, outcomes.Fate | None] = {}
         self._prompt = ""
@@ -73,18 +76,26 @@ class Console:
                 self._speaker = speaker
             case "/in", "direct" | "group" as place:
                 self._place = place
+            case "/in", title if title in self._groups():
+                self._place, self._group = title, self._groups()[title]
+            case "/group", title if title and title not in ("direct", "group", *self._groups()):
+                self._place, self._group = title, world.add_group(rest.strip(), world.owner, world.me)
+            case "/join" | "/leave" as verb, "":
+                world.set_member(self._group, self._speakers[self._speaker], verb == "/join")
+            case "/reply", words if words and self._last_said:
+                self._say(*narration.pieces_of(world, rest), reply_to=self._last_said[1])
             case "/groups", "on" | "off" as switch:
                 switch_groups(self._home, switch == "on")
             case "/mode", "all" | "mention" as mode:
-                world.configure(world.group, reply_mode=mode)
+                world.configure(self._group, reply_mode=mode)
             case "/mute" | "/unmute" as verb, "":
-                world.configure(world.group, muted=verb == "/mute")
+                world.configure(self._group, muted=verb == "/mute")
             case "/delay", seconds if seconds.isdecimal() and 1 <= int(seconds) <= 3600:
-                world.configure(world.group, batch_delay_seconds=int(seconds))
+                world.configure(self._group, batch_delay_seconds=int(seconds))
             case "/describe", _:
-                world.describe(world.group, rest)
+                world.describe(self._group, rest)
             case "/remove" | "/add" as verb, "":
-                world.set_member(world.group, world.me, verb == "/add")
+                world.set_member(self._group, world.me, verb == "/add")
             case "/approve" | "/deny" as verb, "" if world.cards:
                 world.settle(next(iter(world.cards)), "approved" if verb == "/approve" else "denied")
             case "/recall", "" if self._last_said:
@@ -98,12 +109,17 @@ class Console:
             case _:
                 self._say(*narration.pieces_of(world, line))
 
-    def _say(self, *pieces: str | dict[str, object]) -> None:
+    def _groups(self) -> dict[str, str]:
+        return {room.title.lower(): chat_id for chat_id, room in self._world.rooms.items() if room.title}
+
+    def _say(self, *pieces: str | dict[str, object], reply_to: str = "") -> None:
         world, speaker = self._world, self._speakers[self._speaker]
-        chat_id = world.group if self._place == "group" else world.direct_with(speaker)
+        chat_id = world.direct_with(speaker) if self._place == "direct" else self._group
         if not world.has_us_in(chat_id):
             raise Fault("The agent is not in the group, so it hears nothing. /add brings it back.")
-        self._last_said = chat_id, world.say(chat_id, speaker, *pieces)
+        if speaker not in world.rooms[chat_id].members:
+            raise Fault(f"The {self._speaker} is not in this group. /join adds them.")
+        self._last_said = chat_id, world.say(chat_id, speaker, *pieces, reply_to=reply_to)
         self._decisions[self._last_said[1]] = None
 
     def _follow_decisions(self) -> None:

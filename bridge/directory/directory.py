@@ -48,6 +48,7 @@ class Directory:
         self._guests_rest = guests_rest  # for the lookups that anyone can cause by the hundred
         self._chats = chats
         self._history = history
+        self.projects = history.projects
         self._facts = facts
         self._database = disk.database
         self._disk = disk
@@ -64,7 +65,12 @@ class Directory:
 
     def chat(self, chat_id: str) -> Chat:
         """Returns a chat that has had a message or a turn, and so is certain to be on record."""
-        return self._chats.known(chat_id)
+        chat = self._chats.known(chat_id)
+        return (
+            chat._replace(is_work_room=True)
+            if chat.is_group and self.projects.is_work_room(chat_id)
+            else chat
+        )
 
     def chat_if_known(self, chat_id: str) -> Chat | None:
         return self._chats.get(chat_id)
@@ -80,7 +86,8 @@ class Directory:
         return {guest for guest in guests if not self._chats.is_member(chat.id, guest)}
 
     def settings_for(self, chat: Chat) -> GroupSettings:
-        return self._by_group.get(chat.id, DEFAULTS) if chat.is_group else DEFAULTS
+        settings = self._by_group.get(chat.id, DEFAULTS) if chat.is_group else DEFAULTS
+        return settings._replace(batch_delay_seconds=0) if chat.is_work_room else settings
 
     def closed_to_us(self, chat: Chat) -> Reason | None:
         return closed_to_us(chat, self.settings_for(chat), self._settings.now.groups)
@@ -93,12 +100,14 @@ class Directory:
             return Person(user_id, name or "Owner", "human")
         return Person(user_id, name or user_id, kind)
 
-    def place(self, chat: Chat) -> str:
-        """Names a chat for a sentence in the owner's direct chat."""
+    def place(self, chat: Chat, here: str | None = None) -> str:
+        """Names a chat for a sentence to the owner, which they read `here`, or else in their direct chat."""
+        if chat.id == self.projects.own_chat(here):
+            return "this chat"
         if chat.is_group:
             return f'the group "{one_line(chat.title, 60) or chat.id}"'
         if chat.id == self.identity.owner_chat:
-            return "this chat"
+            return "our direct chat"
         peer = self._chats.person(chat.peer_id or "")
         return f'the chat with "{one_line(peer.name if peer else chat.id, 60)}"'
 
@@ -187,6 +196,10 @@ class Directory:
 
     def person(self, user_id: str) -> Lookup:
         return self._lookup("person", user_id, self._read_person)
+
+    async def member_ids_now(self, chat_id: str) -> set[str]:
+        """Asks the server who is in a group, whatever we last knew. It raises Outage or Refusal."""
+        return {member["id"] for member in await lookups.members(self._rest, chat_id)}
 
     def _lookup(self, kind: str, key: str, read: Callable[[str], Awaitable[None]]) -> Lookup:
         if (kind, key) not in self._lookups:

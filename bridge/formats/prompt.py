@@ -5,13 +5,13 @@ inside JSON quotes or behind "> ", so it can never pose as a speaker or a headin
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
 from bridge.basics.text import one_line, plain_text
-from bridge.formats.turn import File, Line, Quote, Room, Self
+from bridge.formats.turn import Errand, File, Line, Quote, Room, Self, trust_of
 from bridge.rules.scheduled import is_scheduled
 from bridge.rules.silence import MARKER
 from bridge.rules.sizes import equal_share
@@ -63,7 +63,20 @@ SCHEDULED = """\
 This turn is scheduled work: your owner approved the new message earlier, and it is due now. They may not be \
 watching. Do it now, do not schedule it again, and stay silent if there is nothing to tell."""
 
+ERRAND = """\
+The new message is an errand from another chat. {leave} Your final answer is shown to your owner, and then \
+posted as a reply to it, where it is read by {readers}. Write it for them, with nothing private in it."""
+GUESTS_ERRAND = (
+    "Your owner has read it and lets you work on it, but its author has no authority of their own."
+)
 STEERING = "Your owner wrote this while you were working. Take it into account now."
+
+
+class Document(NamedTuple):
+    """The text of a shared file, and a remark on what was cut or could not be read."""
+
+    text: str
+    remark: str = ""
 
 
 class Reader(NamedTuple):
@@ -76,6 +89,8 @@ class Reader(NamedTuple):
     reminder: str = ""  # If its session has had the standing text, this takes that text's place.
     pictures: Sequence[str] = ()  # the paths of those that it is handed as image input
     refused_pictures: Sequence[str] = ()
+    documents: Mapping[str, Document] = {}  # by path
+    errand: Errand | None = None
 
 
 class Rendered(NamedTuple):
@@ -109,9 +124,18 @@ def render(
         )
     if messages and is_scheduled(messages[0]["id"]) and messages[0]["sender"]["is_owner"]:
         sections.append(SCHEDULED)
+    if reader.errand:
+        leave = "It is your owner's own." if trust_of(messages) == "owner" else GUESTS_ERRAND
+        sections.append(ERRAND.format(leave=leave, readers=reader.errand["readers"]))
     spare = LIMIT - sum(len(section) + 2 for section in sections)
     new = transcript.render("New", messages, spare, spare, QUOTE_LIMIT)
-    return Rendered("\n\n".join(filter(None, [*sections, new.text])), new.is_whole)
+    documents = (_document(number, it) for number, it in enumerate(reader.documents.values(), 1))
+    return Rendered("\n\n".join(filter(None, [*sections, new.text, *documents])), new.is_whole)
+
+
+def _document(number: int, document: Document) -> str:
+    remark = f"[{document.remark}]" if document.remark else ""
+    return "\n".join(filter(None, [f"# Document {number}", _quoted_lines(document.text), remark]))
 
 
 def standing_text(agent: Self, room: Room, host_rules: str) -> str:
@@ -261,6 +285,10 @@ class _Transcript:
         if file["path"] in self._reader.pictures:
             return (
                 f"[{named}{place}, shown to you as picture {self._reader.pictures.index(file['path']) + 1}]"
+            )
+        if file["path"] in self._reader.documents:
+            return (
+                f"[{named}, given below as document {list(self._reader.documents).index(file['path']) + 1}]"
             )
         if file["path"] in self._reader.refused_pictures:
             return f"[{named}, which you cannot see: do not open it or guess at its content]"

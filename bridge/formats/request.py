@@ -23,9 +23,10 @@ class Reach(Enum):
     OTHERS = auto()
 
 
-# Every action takes these. All but the first are set by the bridge's own programs, and never by a model.
+# Every action takes these. All but the first two are set by the bridge's own programs, and never by a model.
 COMMON_KEYS = {
     "ask_first": keys.SWITCH,
+    "aside": keys.SWITCH,  # What it says or asks in one of the owner's own chats is not context there.
     "run_in": keys.CHAT,  # the chat whose run wrote the request
     "project": keys.PATH,  # the project of that run
     "by_model": keys.SWITCH,  # It came through a session's typed tools.
@@ -50,6 +51,7 @@ class Request:
     proposal: ClassVar[str] = ""  # This completes "Shall I …?", with {chat} for its destination.
 
     ask_first: bool = False
+    aside: bool = False
     run_in: str | None = None
     project: str | None = None
     by_model: bool = False
@@ -138,7 +140,7 @@ class OwnerQuestion(LocalRequest):
 
     @property
     def target(self) -> Target:
-        return Target(chat_id="owner")
+        return Target(chat_id=self.run_in if self.run_in and self.project else "owner")
 
     @property
     def queue(self) -> str | None:

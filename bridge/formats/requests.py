@@ -6,7 +6,7 @@ from typing import Annotated
 from bridge.basics.clock import DAY
 from bridge.formats import keys, orchestration
 from bridge.formats.keys import list_of
-from bridge.formats.request import ChatRequest, LocalRequest, OwnerQuestion, Reach, Request
+from bridge.formats.request import ChatRequest, LocalRequest, OwnerQuestion, Reach, Request, Target
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import EVERYONE
 
@@ -91,6 +91,11 @@ class Ask(OwnerQuestion):
     choices: Annotated[Sequence[str], keys.CHOICES] = ()
     free_text: Annotated[bool, keys.SWITCH] = False
     timeout: Annotated[float, keys.seconds_up_to(7 * DAY)] = 3600
+    chat_id: Annotated[str | None, keys.CHAT] = None  # a work room
+
+    @property
+    def target(self) -> Target:
+        return Target(chat_id=self.chat_id) if self.chat_id else super().target
 
 
 class Withdraw(LocalRequest):

@@ -1,5 +1,6 @@
 """Defines the shape of a turn file. docs/files.md explains each field."""
 
+from collections.abc import Sequence
 from typing import Literal, NotRequired, TypedDict
 
 from bridge.rules.values import AddressedBy, SenderKind
@@ -82,6 +83,14 @@ class Due(TypedDict):
     due_at: str
 
 
+class Errand(TypedDict):
+    """Says where an errand was asked for. `readers` names those who will read its answer, for a prompt."""
+
+    chat_id: str
+    message_id: str
+    readers: str
+
+
 class Turn(TypedDict):
     """Holds all that a host needs for one answer: the new messages, earlier context and a ready prompt."""
 
@@ -97,9 +106,10 @@ class Turn(TypedDict):
     messages: list[Line]
     prompt: str
     schedule: NotRequired[Due]
+    errand: NotRequired[Errand]
 
 
-def trust_of(messages: list[Line]) -> Trust:
+def trust_of(messages: Sequence[Line]) -> Trust:
     """Returns `owner` only if there are messages and the owner wrote them all. No messages prove nothing."""
     return "owner" if messages and all(line["sender"]["is_owner"] for line in messages) else "guest"
 

@@ -120,7 +120,7 @@ class Batches:
     def _what_it_joins(self, stored: Stored) -> object:
         """Keeps orders for different projects out of one turn, and a command for the CLI alone in its own."""
         projects, message = self._history.projects, stored.message
-        project = projects.of_message(message.id) if projects.are_kept_for(message.chat_id) else None
+        project = projects.of_message(message.id) if projects.current else None
         return stored.n if project and commands.for_cli(message.text) else project
 
     # A turn waits fully to learn whether a sender is human, and briefly for any other fact.

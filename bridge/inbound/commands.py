@@ -47,7 +47,8 @@ class CommandQueue:
     async def conclude(self, command: Stored, reply: str) -> None:
         def record() -> None:
             self._history.mark([(command.n, Reason.COMMAND)])
-            self._notices.add(reply, is_context=False)
+            if reply:
+                self._notices.add(reply, command.message.chat_id, is_context=False)
 
         await self._disk.commit(record)
 

@@ -10,10 +10,9 @@ from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader, Rendered
-from bridge.formats.turn import Due, Line, Quote, Room, Self, Turn, owned_by, trust_of
+from bridge.formats.turn import Due, Errand, Line, Quote, Room, Self, Turn, owned_by, trust_of
 from bridge.inbound.attachments import Attachments
 from bridge.rules import sizes
-from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
 from bridge.rules.values import EVERYONE, AddressedBy, Chat, Message, Stored
 from bridge.store.facts import Facts
@@ -61,14 +60,28 @@ class Composer:
         earlier, quoted = self.surrounding(chat, batch)
         context, messages = self.lines(earlier, quoted), self.lines(batch, quoted)
         meanwhile = self.lines(*self._meanwhile(chat, batch[0].n, batch[-1].n))
+        turn = self._turn(turn_id, chat, context, messages, meanwhile, Reader(self._settings.now.timezone))
+        turn["wake"] = wake
+        if due:
+            turn["schedule"] = due
+        return turn
+
+    def _turn(
+        self,
+        turn_id: str,
+        chat: Chat,
+        context: list[Line],
+        messages: list[Line],
+        meanwhile: list[Line],
+        reader: Reader,
+    ) -> Turn:
         agent, room = self._agent(), self._room(chat)
-        reader = Reader(self._settings.now.timezone)
-        turn: Turn = {
+        return {
             "format": 1,
             "id": turn_id,
             "created_at": timestamp(time.time()),
-            "wake": wake,
-            "addressed": is_addressed(batch),
+            "wake": True,
+            "addressed": any(line["addressed_by"] for line in messages),
             "trust": trust_of(messages),
             "agent": agent,
             "chat": room,
@@ -76,9 +89,19 @@ class Composer:
             "messages": messages,
             "prompt": prompt.render(agent, room, context, messages, meanwhile, reader).text,
         }
-        if due:
-            turn["schedule"] = due
-        return turn
+
+    def errand(self, turn_id: str, stored: Stored, errand: Errand) -> Turn:
+        """Returns a turn of the direct chat for a message from another. A guest's gets none of that chat's context."""
+        chat, messages = self._directory.chat(self._identity.owner_chat), [self.line(stored)]
+        now = [stored._replace(n=self._history.last_n() + 1)]
+        context = self.lines(*self.surrounding(chat, now)) if trust_of(messages) == "owner" else []
+        reader = Reader(self._settings.now.timezone, errand=errand)
+        return self._turn(turn_id, chat, context, messages, [], reader) | {"errand": errand}
+
+    def line(self, stored: Stored) -> Line:
+        """Returns one message whole, with its quote."""
+        original = self._quotable(stored.message.reply_to, stored.message.chat_id)
+        return self.lines([stored], {original.id: original} if original else {})[0]
 
     def prompt_now(
         self, chat: Chat, records: Sequence[TurnRecord], turns: Sequence[Turn], reader: Reader, seen: Seen
@@ -87,19 +110,19 @@ class Composer:
         messages = self.new_messages(turns)
         if not messages:
             return Rendered("", True)
-        context = self._unrecalled(turns[0]["context"])
+        context = self._still_shown(turns[0]["context"], chat.id)
         if fresh_from := self._fresh_from(chat.id):
             context = [line for line in context if self._history.number_of(line["id"]) > fresh_from]
         shown = {line["id"] for line in messages}
         said = self.lines(*self._meanwhile(chat, records[0].first_n, records[-1].last_n))
-        meanwhile = [line for line in said if line["id"] not in shown]
+        meanwhile = [line for line in said if line["id"] not in shown and not records[0].is_guests_errand]
         context, meanwhile = (
             self._unseen(self._within(it, records[0].project), seen) for it in (context, meanwhile)
         )
         return prompt.render(self._agent(), self._room(chat), context, messages, meanwhile, reader)
 
     def new_messages(self, turns: Sequence[Turn]) -> list[Line]:
-        return self._unrecalled([line for turn in turns for line in turn["messages"]])
+        return [line for turn in turns for line in self._still_shown(turn["messages"], turn["chat"]["id"])]
 
     def standing_text(self, chat: Chat, host_rules: str) -> str:
         return prompt.standing_text(self._agent(), self._room(chat), host_rules)
@@ -141,21 +164,25 @@ class Composer:
             quote["truncated"] = True
         return quote
 
-    def _unrecalled(self, lines: list[Line]) -> list[Line]:
-        kept = [line for line in lines if self._history.reason(line["id"]) is not Reason.RECALLED]
+    def _still_shown(self, lines: list[Line], chat_id: str) -> list[Line]:
+        """Leaves out the messages and quotes that have been recalled or walled off since their turn was made."""
+        wall = self._history.projects.room(chat_id).wall
+
+        def is_gone(message_id: str) -> bool:
+            return self._history.reason(message_id) is Reason.RECALLED or self._is_walled_off(
+                message_id, wall
+            )
+
+        kept = [line for line in lines if not is_gone(line["id"])]
         for line in kept:
-            if (quote := line["reply_to"]) and self._history.reason(quote["id"]) is Reason.RECALLED:
+            if (quote := line["reply_to"]) and is_gone(quote["id"]):
                 line["reply_to"] = Quote(id=quote["id"], text=None)
         return kept
 
     def _within(self, lines: list[Line], project: str | None) -> list[Line]:
         """Leaves out what was said in another project."""
         projects = self._history.projects
-        return (
-            [line for line in lines if projects.of_message(line["id"]) in (None, project)]
-            if project
-            else lines
-        )
+        return [line for line in lines if projects.of_message(line["id"]) == project] if project else lines
 
     def _unseen(self, lines: list[Line], seen: Seen) -> list[Line]:
         """Leaves out what a session has been sent, and what it said itself."""
@@ -174,7 +201,7 @@ class Composer:
         return {"id": agent.id, "name": agent.name, "behavior": agent.behavior}
 
     def _room(self, chat: Chat) -> Room:
-        if not chat.is_group:
+        if not chat.is_shared:
             return Room(
                 id=chat.id, type="direct", title=None, description=None, owned_by=None, reply_mode=None
             )
@@ -190,8 +217,18 @@ class Composer:
     # Earlier messages, cut so that the whole turn stays near its limit
 
     def _fresh_from(self, chat_id: str) -> int:
-        """Returns the number of the chat's last `/new`. Nothing up to it is context any more."""
-        return self._facts.fresh_from(chat_id).get() or 0
+        """Returns the number of the chat's last `/new`, or of its wall. Nothing up to it is context any more."""
+        return max(self._facts.fresh_from(chat_id).get() or 0, self._history.projects.room(chat_id).wall)
+
+    def _quotable(self, message_id: str | None, chat_id: str) -> Message | None:
+        """Returns a quoted message. Only our own history is used, since a sender can forge the preview in a frame."""
+        if not message_id or self._is_walled_off(message_id, self._history.projects.room(chat_id).wall):
+            return None
+        return self._history.find(message_id, chat_id)
+
+    def _is_walled_off(self, message_id: str, wall: int) -> bool:
+        """Returns whether it is from before its group last became a work room, or ceased to be one."""
+        return bool(wall) and self._history.number_of(message_id) <= wall
 
     def may_have_files(self, chat: Chat, batch: list[Stored]) -> bool:
         if any(stored.message.attachments or stored.message.reply_to for stored in batch):
@@ -211,8 +248,7 @@ class Composer:
                 places.append((n, message.id, addressed_by, arrived_at))
                 yield message, copies.pop(message.id, 1)
             for message_id, count in copies.items():
-                # Only our own history is used, since a sender can forge the preview in a frame.
-                if message_id and (original := history.find(message_id, chat.id)):
+                if original := self._quotable(message_id, chat.id):
                     yield original, count
 
         spare = sizes.TURN_CHARACTERS - sum(sizes.size_of(stored.message) for stored in batch)
@@ -229,7 +265,7 @@ class Composer:
         said = sorted(
             stored._replace(message=sizes.cut(stored.message, sizes.LEAST_KEPT)) for stored in rows
         )[-limit:]
-        found = (self._history.find(it.message.reply_to, chat.id) for it in said if it.message.reply_to)
+        found = (self._quotable(it.message.reply_to, chat.id) for it in said)
         return Surrounding(
             said, {original.id: sizes.cut(original, sizes.LEAST_KEPT) for original in found if original}
         )

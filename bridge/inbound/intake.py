@@ -53,7 +53,7 @@ class Intake:
         others = [item for item in news if not isinstance(item, Said)]
         # Changes go first, so that a message never slips past the mute that was set just before it.
         for change in dict.fromkeys(item for item in others if isinstance(item, Signal | MetadataChanged)):
-            self._directory.notice(change)
+            self._triage.notice(change)
         if len(news) >= LARGE_BURST:
             await self._directory.group_settings.settled(SETTINGS_HEAD_START)
         burst = await self._disk.commit_unsynced(partial(self._store, news))

@@ -9,16 +9,16 @@ from bridge.basics.clock import timestamp
 from bridge.basics.ids import new_id
 from bridge.clawchat.catchup import CatchUp
 from bridge.config.live import LiveSettings
+from bridge.directory.directory import Directory
 from bridge.formats.turn import Due
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
 from bridge.rules import scheduled
 from bridge.rules.reasons import Reason
-from bridge.rules.values import Chat, Message, Stored
+from bridge.rules.values import Message, Stored
 from bridge.store.decision_log import log_decisions
 from bridge.store.disk import Disk
 from bridge.store.history import History
-from bridge.store.pairing import Identity
 from bridge.store.schedules import Schedule, Schedules
 from bridge.turns.records import TurnRecord
 from bridge.turns.states import Move
@@ -36,7 +36,7 @@ class Scheduler:
 
     def __init__(
         self,
-        identity: Identity,
+        directory: Directory,
         settings: LiveSettings,
         schedules: Schedules,
         history: History,
@@ -46,8 +46,8 @@ class Scheduler:
         catchup: CatchUp,
         disk: Disk,
     ) -> None:
-        self._chat = Chat(identity.owner_chat, False, identity.owner)
-        self._owner = identity.owner
+        self._directory = directory
+        self._owner = directory.identity.owner
         self._settings = settings
         self._schedules = schedules
         self._history = history
@@ -110,7 +110,7 @@ class Scheduler:
         if not (stored and stored.due and stored.due <= now) or stored.retries:
             return None
         schedule = stored._replace(through=now, last_due=stored.due).with_due(self._settings.now.timezone)
-        message = Message(scheduled.PREFIX + new_id(), self._chat.id, self._owner, now, schedule.text)
+        message = Message(scheduled.PREFIX + new_id(), schedule.chat_id, self._owner, now, schedule.text)
         if not (schedule.last_turn and self._turns.path(schedule.last_turn).exists()):
             return self._stage(schedule, message)
         self._database.commit(partial(self._record, schedule, message, Reason.SCHEDULE_SKIPPED))
@@ -121,10 +121,14 @@ class Scheduler:
         n, turn_id = self._history.last_n() + 1, self._turns.next_id()
         due = Due(id=schedule.id, due_at=timestamp(schedule.last_due))
         turn = self._composer.turn(
-            turn_id, self._chat, [Stored(n, message, "direct", self._clock.steady())], True, due
+            turn_id,
+            self._directory.chat(schedule.chat_id),
+            [Stored(n, message, "direct", self._clock.steady())],
+            True,
+            due,
         )
         record = TurnRecord(
-            turn_id, self._chat.id, message.sent_at, "owner", n, n, message.id, schedule.project
+            turn_id, schedule.chat_id, message.sent_at, "owner", n, n, message.id, schedule.project
         )
 
         def alongside() -> None:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from bridge.basics.clock import DAY, Clock
-from bridge.clawchat.events import Said
+from bridge.clawchat.events import MetadataChanged, Said, Signal
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
+from bridge.directory.rooms import WorkRooms
 from bridge.inbound.commands import CommandQueue
 from bridge.rules import answers, commands, gate
 from bridge.rules.answers import Effect, Judgement
@@ -16,7 +17,6 @@ from bridge.store.chats import Chats
 from bridge.store.decision_log import Decided
 from bridge.store.facts import Facts
 from bridge.store.history import History
-from bridge.store.pairing import Identity
 from bridge.store.questions import UNSETTLED, Asked, Questions, Stage
 
 AMBIGUOUS = (
@@ -45,9 +45,9 @@ class Triage:
 
     def __init__(
         self,
-        identity: Identity,
         settings: LiveSettings,
         directory: Directory,
+        rooms: WorkRooms,
         history: History,
         chats: Chats,
         facts: Facts,
@@ -55,7 +55,8 @@ class Triage:
         command_queue: CommandQueue,
         clock: Clock,
     ) -> None:
-        self._identity = identity
+        self._identity = directory.identity
+        self._rooms = rooms
         self._settings = settings
         self._directory = directory
         self._history = history
@@ -84,12 +85,17 @@ class Triage:
         if message.sender_id == self._identity.me:
             return
         chat = burst.chats.get(message.chat_id) or self._chat_of(said, burst)
+        if chat.is_work_room and message.sender_id != self._identity.owner:
+            self._rooms.close(chat.id, "someone else has written there")
+            chat = self._chat_of(said, burst)
         addressed_by: AddressedBy | None = "direct"
         if chat.is_group:
             ways = self._settings.now.addressed_by
             addressed_by = gate.addressed_in_group(
                 message, self._directory.agent, ways, self._history.we_sent
             )
+        if chat.is_work_room and self._meets_question(said):
+            addressed_by = "direct"
 
         if dropped := self._dropped_because(said, chat, burst):
             if self._history.add(
@@ -101,7 +107,7 @@ class Triage:
                 keep_content=False,
             ):
                 burst.decisions.append((message.id, chat.id, dropped))
-        elif isinstance(standing := self._judge(said, chat, addressed_by is not None, burst), Waiting):
+        elif isinstance(standing := self._judge(said, chat, addressed_by, burst), Waiting):
             self._queue(said, chat, standing, addressed_by, burst)
         elif self._add(said, standing, addressed_by, burst):
             burst.decisions.append((message.id, chat.id, standing))
@@ -118,8 +124,7 @@ class Triage:
         judgement = self._judgement(said, asked) if asked else answers.NO_EFFECT
         is_answer = judgement.effect is Effect.ANSWERS
         standing = Reason.ANSWER if is_answer else queue
-        # A tool's permission is left out of later prompts, so its answer is too.
-        is_context = not (asked and is_answer and asked.question.form.holds_up_agent)
+        is_context = not (asked and is_answer) or asked.question.form.is_context
         if not self._add(said, standing, addressed_by, burst, is_context):
             return
         if asked:
@@ -128,12 +133,12 @@ class Triage:
             if is_quoted or judgement.effect in (Effect.ANSWERS, Effect.REFUSES):
                 self._history.projects.assign(message.id, chat.id, asked.question.project)
         # Whatever the host, this withdraws every question before any later "yes" can land.
-        if command and command.is_stop and chat.id == self._identity.owner_chat:
-            self._questions.withdraw_all(burst.server_now)
+        if command and command.is_stop:
+            self._questions.withdraw_all(chat.id, burst.server_now)
         # This takes effect now, as the next message may be in this burst.
         if command and is_obeyed and command.name == "/new":
             self._facts.fresh_from(chat.id).put(self._history.last_n())
-            dropped = self._history.drop_chatter(chat.id, Reason.STOPPED)
+            dropped = self._history.drop_chatter(chat.id, Reason.STOPPED) if chat.is_shared else []
             burst.decisions += ((message_id, chat.id, Reason.STOPPED) for message_id in dropped)
         burst.queued[chat.id, standing] = None
         if addressed_by and standing is Waiting.HELD:
@@ -170,7 +175,12 @@ class Triage:
         burst.decisions.append((message_id, chat_id, Reason.RECALLED))
         burst.erased = True
 
+    def notice(self, change: Signal | MetadataChanged) -> None:
+        self._directory.notice(change)
+        self._rooms.review(change.entity_id if isinstance(change, Signal) else change.chat_id)
+
     def dissolve(self, chat_id: str, burst: Burst) -> None:
+        self._rooms.close(chat_id, "it was dissolved")
         dropped = self._directory.mark_gone(chat_id, dissolved=True)
         burst.decisions += ((message_id, chat_id, Reason.LEFT_GROUP) for message_id in dropped)
         burst.chats.pop(chat_id, None)
@@ -185,8 +195,8 @@ class Triage:
         if chat is None or is_mistaken or not (chat.is_group or chat.peer_id):
             chat = Chat(chat_id, said.in_group, None if said.in_group else said.message.sender_id)
             self._chats.put(chat)
-        burst.chats[chat_id] = chat
-        return chat
+        burst.chats[chat_id] = self._directory.chat(chat_id)
+        return burst.chats[chat_id]
 
     def _dropped_because(self, said: Said, chat: Chat, burst: Burst) -> Reason | None:
         """Returns a reason to keep only the message's id and outcome, and nothing of what it said."""
@@ -196,15 +206,18 @@ class Triage:
             return Reason.LEFT_GROUP
         return Reason.PAST_KEEPING if said.message.sent_at <= burst.kept_since else None
 
-    def _judge(self, said: Said, chat: Chat, addressed: bool, burst: Burst) -> Standing:
-        identity, message = self._identity, said.message
+    def _judge(self, said: Said, chat: Chat, addressed_by: AddressedBy | None, burst: Burst) -> Standing:
+        identity, message, addressed = self._identity, said.message, addressed_by is not None
         if old := gate.too_old(
-            message.sent_at, addressed, now=burst.server_now, paired_at=identity.paired_at
+            message.sent_at,
+            addressed or chat.is_work_room,
+            now=burst.server_now,
+            paired_at=identity.paired_at,
         ):
             return old
         if self._settings.now.runs_a_host and self._command(said):
             return Waiting.COMMAND_DUE
-        if chat.is_group and burst.holding:
+        if burst.holding and addressed_by != "direct":
             return Waiting.HELD
         return gate.stopped_by(self._directory.settings_for(chat), addressed) or Waiting.BATCHED
 
@@ -219,10 +232,15 @@ class Triage:
 
     def _open_question(self, said: Said) -> Asked | None:
         """Returns the question that this message could answer. A streamed copy never can, as it lacks its quote."""
-        if said.message.chat_id != self._identity.owner_chat or said.provisional:
+        if said.message.sender_id != self._identity.owner or said.provisional:
             return None
-        asked = self._questions.first()
+        asked = self._questions.first(said.message.chat_id)
         return asked if asked and asked.stage in UNSETTLED else None
+
+    def _meets_question(self, said: Said) -> bool:
+        """Returns whether it answers or refuses the open question. In a work room that needs no mention."""
+        asked = self._open_question(said)
+        return bool(asked and self._judgement(said, asked).effect is not Effect.NONE)
 
     def _judgement(self, said: Said, asked: Asked) -> Judgement:
         message, agent, identity = said.message, self._directory.agent, self._identity
@@ -232,7 +250,7 @@ class Triage:
         words = commands.without_name(words[: commands.LONGEST + 1], agent)
         form = asked.question.form
         return answers.judge(
-            message, words, form, asked.shown, owner=identity.owner, owner_chat=identity.owner_chat
+            message, words, form, asked.shown, owner=identity.owner, asked_in=asked.question.chat_id
         )
 
     def _apply(self, judgement: Judgement, question_id: str, message_id: str, now: float) -> None:

@@ -61,10 +61,8 @@ class TurnMaker:
         new = [stored.message for stored in batch]
         originals = [quoted[message.reply_to] for message in new if message.reply_to in quoted]
         originals.sort(key=lambda original: original.sent_at)
-        earlier, for_owner = (
-            [stored.message for stored in reversed(context)],
-            chat.id == self._directory.identity.owner_chat,
-        )
+        earlier = [stored.message for stored in reversed(context)]
+        for_owner = chat.is_work_room or chat.id == self._directory.identity.owner_chat
         async with self._files.fetched([*new, *originals], earlier, for_owner=for_owner):
             await self._files.transcribe([*originals, *new], for_owner=for_owner)
             yield

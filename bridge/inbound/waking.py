@@ -3,16 +3,17 @@
 import contextlib
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from bridge.basics.clock import DAY, Clock
+from bridge.basics.loose import Json
 from bridge.basics.text import one_line
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.rules import gate, wake
 from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
-from bridge.rules.values import Chat, Stored
+from bridge.rules.values import Chat, Message, Stored
 from bridge.rules.wake import Allowance
 from bridge.store.chats import Chats
 from bridge.store.facts import Facts
@@ -66,6 +67,7 @@ class Waking:
         self._facts = facts
         self._notices = notices
         self._clock = clock
+        self.submit: Callable[[Json], object] = bool  # `daemon/parts.py` sets this. It writes a request.
         self._promised: dict[str, str] = {}  # who will pay for each chat's turn whose files are being fetched
 
     def stopped(self, chat: Chat, batch: list[Stored]) -> Reason | None:
@@ -100,8 +102,14 @@ class Waking:
         if payer:
             self._charges.add(payer, self._clock.server())
             self._promised.pop(chat.id, None)
-        if refused:
-            self._report_refusal(chat, batch[decision.reasons.index(refused)].message.sender_id, refused)
+        if refused and refused is not Reason.RESERVED:
+            turned_away = [
+                it for it, reason in zip(batch, decision.reasons, strict=True) if reason is refused
+            ]
+            self._report_refusal(chat, turned_away[0].message.sender_id, refused)
+            for stored in turned_away:
+                if stored.addressed_by and self._settings.now.preset:
+                    self._show_refusal(stored.message)
         if decision.door_used_at:
             self._chats.shut_door(chat.id, decision.door_used_at)
 
@@ -130,7 +138,9 @@ class Waking:
             guest: self._charges.to_guest(guest, since) + promised[guest] for guest in guests if per_guest
         }
         spent_by_all = self._charges.to_all(since) + promised.total() if for_all and guests else 0
-        return Allowance(self._owner, per_guest, for_all, spent, spent_by_all)
+        return Allowance(
+            self._owner, per_guest, for_all, spent, spent_by_all, has_reserve=bool(settings.preset)
+        )
 
     @contextlib.contextmanager
     def promising(self, chat: Chat, payer: str | None) -> Iterator[None]:
@@ -141,6 +151,18 @@ class Waking:
             yield
         finally:
             self._promised.pop(chat.id, None)
+
+    def _show_refusal(self, message: Message) -> None:
+        """Lets a guest see that they were heard, at most once a day, since silence would look like a fault."""
+        now, guest = self._clock.server(), message.sender_id
+        shown = {
+            it: at for it, at in (self._facts.shown_over_budget.get() or {}).items() if abs(now - at) < DAY
+        }
+        if guest not in shown and self._directory.who(guest).kind == "human":
+            self._facts.shown_over_budget.put(shown | {guest: now})
+            self.submit(
+                {"action": "react", "chat_id": message.chat_id, "message_id": message.id, "emoji": "💤"}
+            )
 
     def _report_refusal(self, chat: Chat, guest: str, reason: Reason) -> None:
         """Tells the owner, at most once a day for each of the two settings."""

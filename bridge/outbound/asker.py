@@ -7,6 +7,7 @@ from functools import partial
 
 from bridge.basics.ids import derived_id
 from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Changes
 from bridge.clawchat.catchup import CatchUp
 from bridge.formats.receipt import Failure
 from bridge.outbound.delivery import Delivery
@@ -25,7 +26,7 @@ QUOTE_IT = "To answer this, and not my last message, quote it in your reply."
 
 
 class Asker:
-    """Shows the oldest question, lets it lapse, and hands each result to whoever asked.
+    """Shows each own chat its oldest question, lets that lapse, and hands each result to whoever asked.
 
     All that it goes by is in the table of questions, so after a restart it simply carries on.
     """
@@ -49,16 +50,17 @@ class Asker:
         self._clock = catchup.clock
         self._disk = disk
         self._tasks = tasks
+        self._in_view: dict[str, str] = {}  # how each chat's open question begins
         # `agents/starting.py` sets this. It sends what a run has written so far, which explains its question.
-        self.before_runs_question: Callable[[], Awaitable[None]] | None = None
+        self.before_runs_question: Callable[[str], Awaitable[None]] | None = None
 
     # For those who ask
 
     async def add(self, question: Question) -> None:
         def record() -> None:
             if is_new := self.questions.get(question.id) is None:
-                self.questions.make_way(self._clock.server())
-            ahead = self.questions.first()
+                self.questions.make_way(question.chat_id, self._clock.server())
+            ahead = self.questions.first(question.chat_id)
             self.questions.add(question, self._clock.server())
             if is_new and ahead and question.from_run:
                 self.questions.show_again(ahead.question.id, RUN_IS_WAITING)
@@ -92,11 +94,13 @@ class Asker:
             partial(self.questions.drop, question_id, Stage.WITHDRAWN, self._clock.server())
         )
 
-    async def bring_forward(self, last_words: str) -> None:
+    async def bring_forward(self, chat_id: str, last_words: str) -> None:
         """Shows the open question again if a run has spoken since. If it ended by asking, a bare yes is unclear."""
         questions = self.questions
-        await questions.changes.until(lambda: not ((it := questions.first()) and it.stage is Stage.SHOWING))
-        if (asked := questions.first()) and asked.shown and asked.shown.interrupted_at is not None:
+        await questions.changes.until(
+            lambda: not ((it := questions.first(chat_id)) and it.stage is Stage.SHOWING)
+        )
+        if (asked := questions.first(chat_id)) and asked.shown and asked.shown.interrupted_at is not None:
             is_unclear = has_question_mark(last_words)
             because = f"{STILL_OPEN} {QUOTE_IT}" if is_unclear else STILL_OPEN
             await self._disk.commit(
@@ -115,24 +119,49 @@ class Asker:
     # Showing them
 
     async def keep_sending_notices(self) -> None:
-        """Sends each notice in order, and only then removes it from the queue."""
-        while True:
-            notice = await self.notices.oldest()
-            try:
-                await self._delivery.tell_owner(notice.id, notice.text, is_context=notice.is_context)
-            except Failure as failure:
-                log.warning("A notice to the owner was refused: %s", failure.code)
-            await self._disk.commit(partial(self.notices.remove, notice.id))
+        await self._serve_each(self.notices.chats, self.notices.changes, self._send_notices)
 
     async def keep_asking(self) -> None:
-        questions, named = self.questions, None
+        await self._serve_each(self.questions.chats, self.questions.changes, self._ask_in)
+
+    async def _serve_each(
+        self, chats: Callable[[], list[str]], changes: Changes, serve: Callable[[str], Awaitable[None]]
+    ) -> None:
+        """Keeps a task going for each chat that has something waiting, so that no chat waits for another."""
+        served: set[str] = set()
+
+        async def serve_until_done(chat_id: str) -> None:
+            await serve(chat_id)
+            served.remove(chat_id)
+
         while True:
-            asked = questions.first()
-            is_shown = asked and asked.shown and asked.stage in UNSETTLED
-            if (name := asked.question.brief if asked and is_shown else None) != named:
-                self._status.update(question=(named := name))
-            if asked is None or asked.stage not in UNSETTLED:
-                await questions.changes.wait()
+            for chat_id in set(chats()) - served:
+                served.add(chat_id)
+                self._tasks.spawn(serve_until_done(chat_id))
+            await changes.wait()
+
+    async def _send_notices(self, chat_id: str) -> None:
+        """Sends each notice in order, and only then removes it from the queue."""
+        while notice := self.notices.oldest(chat_id):
+            settle = self.notices.remove
+            try:
+                await self._delivery.tell_owner(
+                    chat_id,
+                    notice.id,
+                    notice.text,
+                    is_context=notice.is_context,
+                    interrupts=notice.is_context or notice.interrupts,
+                )
+            except Failure as failure:
+                log.warning("A notice to the owner was refused in %s: %s", chat_id, failure.code)
+                if chat_id != self._delivery.owner_chat:
+                    settle = self.notices.redirect
+            await self._disk.commit(partial(settle, notice.id))
+
+    async def _ask_in(self, chat_id: str) -> None:
+        while asked := self._first_in(chat_id):
+            if asked.stage not in UNSETTLED:
+                await self.questions.changes.wait()
             elif asked.stage is Stage.SHOWING:
                 await self._show_unless_settled(asked)
             elif asked.shown and not asked.again_because:
@@ -140,18 +169,30 @@ class Asker:
             else:
                 await self._begin_showing(asked)
 
+    def _first_in(self, chat_id: str) -> Asked | None:
+        """Returns the chat's first question, and keeps `status` naming one that the owner can see."""
+        asked, named = self.questions.first(chat_id), next(iter(self._in_view.values()), None)
+        if asked and asked.shown and asked.stage in UNSETTLED:
+            self._in_view[chat_id] = asked.question.brief
+        else:
+            self._in_view.pop(chat_id, None)
+        if (name := next(iter(self._in_view.values()), None)) != named:
+            self._status.update(question=name)
+        return asked
+
     async def _begin_showing(self, asked: Asked) -> None:
-        pause = self.questions.quiet_until() - self._clock.server()
+        chat_id = asked.question.chat_id
+        pause = self.questions.quiet_until(chat_id) - self._clock.server()
         if not self._catchup.up_to_date:
             await self._catchup.changes.wait()
         elif 0 < pause <= PAUSE_AFTER_DROP and not asked.shown:
             await self.questions.changes.wait(pause)
-        elif asked.question.form.gives_way and self.questions.waiting() > 1:
-            await self._disk.commit(partial(self.questions.make_way, self._clock.server()))
+        elif asked.question.form.gives_way and self.questions.waiting(chat_id) > 1:
+            await self._disk.commit(partial(self.questions.make_way, chat_id, self._clock.server()))
         else:
             if asked.question.from_run and not asked.shown and self.before_runs_question:
-                await self.before_runs_question()
-            await self.notices.sent()  # One of them may say why it is asked.
+                await self.before_runs_question(chat_id)
+            await self.notices.sent(chat_id)  # One of them may say why it is asked.
             await self._disk.commit(partial(self.questions.begin_showing, asked.question.id))
 
     async def _show_unless_settled(self, asked: Asked) -> None:
@@ -165,9 +206,10 @@ class Asker:
         question = asked.question
         paragraphs = [asked.again_because, question.text, _how_to_answer(question.form)]
 
-        is_context = asked.showings == 1 and not question.form.holds_up_agent
+        is_context = asked.showings == 1 and question.form.is_context
         try:
             message_ids, at = await self._delivery.tell_owner(
+                question.chat_id,
                 derived_id(question.id, asked.showings),
                 "\n\n".join(filter(None, paragraphs)),
                 is_context=is_context,

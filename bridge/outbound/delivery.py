@@ -13,6 +13,7 @@ from bridge.clawchat.events import Ack
 from bridge.clawchat.uplink import Quoted, Uplink
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import STALE_WAIT, Directory
+from bridge.directory.rooms import WorkRooms
 from bridge.formats.receipt import Failure
 from bridge.rules import gate, mentions
 from bridge.rules.mentions import Piece
@@ -23,7 +24,6 @@ from bridge.rules.values import Attachment, Chat, Message, Person
 from bridge.store.chats import Chats
 from bridge.store.disk import Disk
 from bridge.store.history import History
-from bridge.store.pairing import Identity
 from bridge.store.questions import Questions
 
 CLOSED = {
@@ -41,13 +41,20 @@ ADVICE = {
 }
 
 
+class RoomClosed(Failure):
+    """The group is no longer the work room that the sender took it for."""
+
+    def __init__(self) -> None:
+        super().__init__("withdrawn", "That work room has closed. Use the owner's direct chat.")
+
+
 class Delivery:
     """Sends one frame at a time for its caller, and repeats it until the server has answered."""
 
     def __init__(
         self,
-        identity: Identity,
         settings: LiveSettings,
+        rooms: WorkRooms,
         history: History,
         chats: Chats,
         questions: Questions,
@@ -56,7 +63,9 @@ class Delivery:
         clock: Clock,
         disk: Disk,
     ) -> None:
-        self._identity = identity
+        self._identity = directory.identity
+        self.owner_chat = directory.identity.owner_chat
+        self.rooms = rooms
         self._settings = settings
         self._history = history
         self._chats = chats
@@ -104,21 +113,21 @@ class Delivery:
     ) -> None:
         """Sends a message, then stores it as ours. `alongside` is a change to commit together with that.
 
-        In the owner's chat, a message that is context interrupts an open question, unless it is that question.
+        One that `interrupts` makes a bare answer to the chat's open question unclear.
         """
-        if chat.is_group:
+        if chat.is_shared:
             await self._keep_pace(chat)
         frame = uplink.message(chat.id, message_id, pieces, files, quoted)
-        ack = await self.deliver(
-            chat, frame, interrupts and is_context and chat.id == self._identity.owner_chat
-        )
+        ack = await self.deliver(chat, frame, interrupts)
         mentioned = tuple(piece.id for piece in pieces if isinstance(piece, Person))
         content = (mentions.as_text(pieces), mentioned, quoted.message_id if quoted else None, tuple(files))
         message = Message(message_id, chat.id, self._identity.me, ack.at or self._clock.server(), *content)
 
         def remember() -> None:
+            # If the group has changed its kind while this was on its way, it belongs behind the wall.
+            is_kept = is_context and chat.is_work_room == self._history.projects.is_work_room(chat.id)
             self._history.add(
-                message, Reason.OWN, self._clock.steady(), keep_content=is_context, project=project
+                message, Reason.OWN, self._clock.steady(), keep_content=is_kept, project=project
             )
             if answers_turn:
                 self._history.link_answer(message_id, answers_turn)
@@ -129,6 +138,7 @@ class Delivery:
 
     async def tell_owner(
         self,
+        chat_id: str,
         seed: str,
         text: str,
         *,
@@ -136,11 +146,11 @@ class Delivery:
         interrupts: bool = True,
         project: str | None = None,
     ) -> tuple[list[str], float]:
-        """Sends the bridge's own words to the owner. Calling it again with the same seed sends nothing twice.
+        """Sends the bridge's own words to one of the owner's own chats. The same seed sends nothing twice.
 
         Returns the ids of the parts, and when the server took the last.
         """
-        chat, part_ids = self._chats.known(self._identity.owner_chat), []
+        chat, part_ids = self._chats.known(chat_id)._replace(is_work_room=chat_id != self.owner_chat), []
         for n, part in enumerate(
             split(self._history.projects.heading(chat.id, project) + without_markers(text))
         ):
@@ -156,9 +166,9 @@ class Delivery:
         backoff = Backoff(1, 60)
         while True:
             link = await self._connection.connected()
-            await self.check_open(chat)
-            if interrupts and self._questions.first():  # This is noted first, in case the ack is lost.
-                await self._disk.commit(partial(self._questions.interrupt, self._clock.server()))
+            await self._check_open_for_frame(chat)
+            if interrupts and self._questions.first(chat.id):  # This is noted first, in case the ack is lost.
+                await self._disk.commit(partial(self._questions.interrupt, chat.id, self._clock.server()))
             answer = await link.ask(frame, trace_id)
             if isinstance(answer, Ack):
                 return answer
@@ -172,6 +182,16 @@ class Delivery:
                 self._directory.check_membership(chat.id)
             advice = ADVICE.get(answer.code, "Check the chat and the ids in the request.")
             raise Failure(answer.code, f"The server refused it: {answer.code}. {advice}")
+
+    async def _check_open_for_frame(self, chat: Chat) -> None:
+        """Reads a work room's members last, so that nothing is waited for between that and the frame."""
+        try:
+            await self.check_open(chat)
+        except Failure:
+            if not chat.is_work_room or await self.rooms.confirm(chat.id):
+                raise
+        if chat.is_work_room and not await self.rooms.confirm(chat.id):
+            raise RoomClosed
 
     async def _keep_pace(self, chat: Chat) -> None:
         """Waits until the group's pace allows a send. The count is from the history, so a restart keeps it."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 
 from bridge.basics.loose import id_in, unwrapped
 from bridge.basics.waiting import Backoff
@@ -13,6 +14,7 @@ from bridge.formats.receipt import invalid
 from bridge.formats.request import Target
 from bridge.outbound.job import Destination, Job
 from bridge.outbound.queues import Queues
+from bridge.rules import trust
 from bridge.rules.values import Chat
 from bridge.store.chats import Chats
 from bridge.store.disk import Disk
@@ -91,7 +93,24 @@ class Destinations:
         chat_id = await self.chat_id(job.destination)
         chat = await self.identify(chat_id)
         await self._queues.drain(chat, before=job.claim.id)
-        return chat
+        return (
+            chat._replace(is_work_room=True) if chat.is_group and self._is_for_work_room(job, chat) else chat
+        )
+
+    def _is_for_work_room(self, job: Job, chat: Chat) -> bool:
+        """Returns whether the group is a work room, or the request was written for the one that it was."""
+        room, request = self._directory.projects.room(chat.id), job.request
+        if room.project or not room.wall:
+            return bool(room.project)
+        has_tools = bool(request.project) if request.run_in == chat.id else None
+        if job.turn and job.turn.project:
+            has_tools = True
+        written_at = 0.0
+        with contextlib.suppress(OSError):
+            written_at = os.path.getmtime(job.claim.path)
+        return trust.is_for_owner_alone(
+            own_run_has_tools=has_tools, written_at=written_at, closed_at=room.closed_at
+        )
 
     async def identify(self, chat_id: str) -> Chat:
         """Returns a chat. If we have never seen it, it finds out whether it is a group, since groups may be off."""

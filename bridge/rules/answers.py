@@ -45,6 +45,12 @@ class Form(NamedTuple):
     gives_way: bool = False  # Any other question withdraws it.
     covers: str = ""  # what `always` would allow, if that is more than this very request
     is_brief: bool = False  # Its run has already spelled out how to answer.
+    is_aside: bool = False  # It is no part of the chat's own work.
+
+    @property
+    def is_context(self) -> bool:
+        """Whether later prompts may show it, and its answer."""
+        return not (self.holds_up_agent or self.is_aside)
 
     @property
     def holds_up_agent(self) -> bool:
@@ -85,11 +91,9 @@ class Judgement(NamedTuple):
 NO_EFFECT = Judgement(Effect.NONE)
 
 
-def judge(
-    message: Message, words: str, form: Form, shown: Shown, *, owner: str, owner_chat: str
-) -> Judgement:
+def judge(message: Message, words: str, form: Form, shown: Shown, *, owner: str, asked_in: str) -> Judgement:
     """Judges a message. `words` is its text without any mention of us."""
-    if message.sender_id != owner or message.chat_id != owner_chat:
+    if message.sender_id != owner or message.chat_id != asked_in:
         return NO_EFFECT
     if not shown.at <= message.sent_at <= shown.lapses_at or parse(words, COMMANDS):
         return NO_EFFECT

@@ -35,7 +35,9 @@ COMMANDS = {
     "/status": Usage("Show what is running and waiting"),
 }
 WITH_PRESET = COMMANDS | {
-    "/project": Usage("List the projects, or move to one", "[NAME]"),
+    "/project": Usage("List the projects, or move to one; in a group of us two, open a work room", "[NAME]"),
+    "/close": Usage("End this work room"),
+    "/do": Usage("Run a guest's errand, or list them", "[N]"),
     "/sessions": Usage("List this project's recent sessions"),
     "/resume": Usage("Go on with one of them", "N"),
     "/handoff": Usage("Give this session back to a terminal"),

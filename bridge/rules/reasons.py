@@ -31,6 +31,8 @@ class Reason(StrEnum):
     UNKNOWN_SENDER = "unknown_sender"
     GUEST_OVER_BUDGET = "guest_over_budget"
     GUESTS_OVER_BUDGET = "guests_over_budget"
+    RESERVED = "reserved"
+    ROOM_CLOSED = "room_closed"
     BEFORE_PAIRING = "before_pairing"
     OLD_CHATTER = "old_chatter"
     PAST_KEEPING = "past_keeping"
@@ -87,6 +89,10 @@ EXPLANATIONS: dict[Standing, Explanation] = {
     Reason.GUESTS_OVER_BUDGET: Explanation(
         "over_budget", "Guests had used up CLAW_GUEST_WAKES_PER_DAY. It is kept in inbox/quiet/."
     ),
+    Reason.RESERVED: Explanation(
+        "over_budget", "The rest of the allowance is kept for mentions. It is kept in inbox/quiet/."
+    ),
+    Reason.ROOM_CLOSED: Explanation("silent", "The work room closed first. Send it again if you want it."),
     Reason.BEFORE_PAIRING: Explanation(
         "too_old", "It is from before the pairing. Send it again for an answer."
     ),
@@ -104,7 +110,7 @@ EXPLANATIONS: dict[Standing, Explanation] = {
         "command", "It is the owner's command to the bridge, and is about to run."
     ),
     Reason.COMMAND: Explanation(
-        "command", "It was the owner's command to the bridge. The reply is in the direct chat."
+        "command", "It was the owner's command to the bridge. The reply is in their own chat."
     ),
     Reason.ANSWER: Explanation(
         "command", "It was the owner's answer to a question, and went to whoever asked."

@@ -5,6 +5,8 @@ import re
 from bridge.basics.text import storable
 
 MARKER = "<clawchat:no-reply/>"
+ERRAND_MARKER = "<clawchat:errand/>"
+_ERRAND = re.compile(r"(?i)`?(?:</? ?)?clawchat ?: ?errand(?![A-Za-z0-9_])(?: ?/? ?>)?`?")
 
 _ANYWHERE = re.compile(r"(?i:clawchat\s*:\s*(?:no[-_ ]?reply|silent))(?![A-Za-z0-9_])")
 # "Silent" and "no reply" can be real answers, so those two count only in capitals.
@@ -37,7 +39,7 @@ def answer_text(printed: str) -> str:
     Models leave their reasoning at the start, and dress a marker in Markdown, so this forgives more than
     `spoken_part` does for a request.
     """
-    text = _without_reasoning(printed)
+    text = _ERRAND.sub("", _without_reasoning(printed)).rstrip()
     prose, _, last_line = text.rpartition("\n")
     if _WHOLE_TEXT.fullmatch(text.strip(_DRESSING)):
         return ""
@@ -49,6 +51,11 @@ def answer_text(printed: str) -> str:
 def is_marker(printed: str) -> bool:
     """Returns whether a model chose silence, as opposed to saying nothing at all."""
     return bool(_without_reasoning(printed)) and not answer_text(printed)
+
+
+def marks_errand(printed: str) -> bool:
+    """Returns whether a model says that the message which it answers needs tools, or the owner."""
+    return bool(_ERRAND.search(_without_reasoning(printed)))
 
 
 def _without_reasoning(printed: str) -> str:

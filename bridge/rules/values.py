@@ -68,6 +68,13 @@ class Chat(NamedTuple):
     description: str = ""
     owner_id: str | None = None
     gone: Literal["left", "dissolved"] | None = None
+    # Whoever holds this value takes the group for a work room, so nothing is sent with it unless it still is one.
+    is_work_room: bool = False
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is a group with other people in it, where a group's manners apply."""
+        return self.is_group and not self.is_work_room
 
 
 class GroupSettings(NamedTuple):

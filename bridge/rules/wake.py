@@ -21,6 +21,7 @@ class Allowance(NamedTuple):
     for_all: int
     spent: Mapping[str, int]
     spent_by_all: int
+    has_reserve: bool = False  # The last fifth of each limit is kept for messages that address us.
 
 
 class Charge(NamedTuple):
@@ -30,16 +31,28 @@ class Charge(NamedTuple):
     refused: Reason | None = None
 
 
-def charge(wakers: Sequence[str], allowance: Allowance) -> Charge:
-    """Charges the first of these senders who has some allowance left. The owner's own wake is free."""
+def charge(wakers: Sequence[str], allowance: Allowance, callers: Container[str] = ()) -> Charge:
+    """Charges the first of these senders who has some allowance left. `callers` have addressed us.
+
+    The owner's own wake is free.
+    """
+
+    def has_left(guest: str, limit: int, spent: int) -> bool:
+        reserve = limit // 5 if allowance.has_reserve and guest not in callers else 0
+        return not limit or spent < limit - reserve
+
     if allowance.owner in wakers:
         return Charge()
-    able = [guest for guest in wakers if not 0 < allowance.per_guest <= allowance.spent.get(guest, 0)]
-    if not able:
-        return Charge(refused=Reason.GUEST_OVER_BUDGET)
-    if 0 < allowance.for_all <= allowance.spent_by_all:
-        return Charge(refused=Reason.GUESTS_OVER_BUDGET)
-    return Charge(payer=able[0])
+    able = [guest for guest in wakers if has_left(guest, allowance.per_guest, allowance.spent.get(guest, 0))]
+    if payers := [guest for guest in able if has_left(guest, allowance.for_all, allowance.spent_by_all)]:
+        return Charge(payer=payers[0])
+    if (
+        allowance.has_reserve
+        and not any(guest in callers for guest in wakers)
+        and charge(wakers, allowance, wakers).payer
+    ):
+        return Charge(refused=Reason.RESERVED)
+    return Charge(refused=Reason.GUESTS_OVER_BUDGET if able else Reason.GUEST_OVER_BUDGET)
 
 
 class Door(NamedTuple):
@@ -69,7 +82,10 @@ def decide(
     wakers = [stored for stored, reason in zip(batch, reasons, strict=True) if reason is Reason.WOKE]
     if not wakers:
         return Decision(False, reasons, None)
-    cost = charge([stored.message.sender_id for stored in wakers], allowance) if allowance else Charge()
+    callers = {stored.message.sender_id for stored in wakers if stored.addressed_by}
+    cost = (
+        charge([stored.message.sender_id for stored in wakers], allowance, callers) if allowance else Charge()
+    )
     if cost.refused:
         return Decision(False, [cost.refused if it is Reason.WOKE else it for it in reasons], None, cost)
     # An agent that gets its answer alongside a human has used the door too.

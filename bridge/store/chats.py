@@ -57,7 +57,7 @@ class Chats:
                VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE
                SET is_group = ?2, peer_id = coalesce(?3, peer_id),
                    title = ?4, description = ?5, owner_id = ?6, gone = ?7""",
-            chat,
+            chat[:7],
         )
 
     def door_used_at(self, chat_id: str) -> int | None:

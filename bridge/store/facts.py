@@ -56,6 +56,8 @@ class Facts:
         self.is_new_device = Fact[bool](sql, "is_new_device", bool)
         # When the owner last heard of each of the two allowances running out.
         self.told_over_budget = Fact[dict[str, float]](sql, "told_over_budget", dict)
+        # When each guest was last shown that theirs has.
+        self.shown_over_budget = Fact[dict[str, float]](sql, "shown_over_budget", dict)
 
     def fresh_from(self, chat_id: str) -> Fact[int]:
         """Returns the fact that holds the number of the chat's last `/new`."""

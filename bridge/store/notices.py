@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bridge.basics.ids import new_id
 from bridge.basics.waiting import Changes
+from bridge.store.projects import Projects
 
 
 class Notice(NamedTuple):
@@ -13,28 +14,43 @@ class Notice(NamedTuple):
     id: str
     text: str
     is_context: bool  # whether later turns may show it to the host
+    chat_id: str
+    interrupts: bool  # whether a bare answer could be meant for it, even if it is not context
 
 
 class Notices:
-    """The queue of unsent notices. It is a table, so a notice can share a commit with its cause."""
+    """The queue of each own chat's unsent notices. It is a table, so a notice can share a commit with its cause."""
 
-    def __init__(self, sql: sqlite3.Connection) -> None:
+    def __init__(self, sql: sqlite3.Connection, projects: Projects) -> None:
         self._sql = sql
-        self._changes = Changes()
+        self._projects = projects
+        self.changes = Changes()
 
-    def add(self, text: str, *, is_context: bool = True) -> None:
-        self._sql.execute("INSERT INTO notices VALUES (?, ?, ?)", (new_id(), text, is_context))
-        self._changes.announce()
+    def add(
+        self, text: str, about: str | None = None, *, is_context: bool = True, interrupts: bool = False
+    ) -> None:
+        """Queues a notice for the direct chat, or for the chat that it is about if that is a work room."""
+        notice = Notice(new_id(), text, is_context, self._projects.own_chat(about), interrupts)
+        self._sql.execute("INSERT INTO notices VALUES (?, ?, ?, ?, ?)", notice)
+        self.changes.announce()
 
-    async def oldest(self) -> Notice:
-        """Returns the oldest notice, waiting for one if there is none."""
-        while not (row := self._sql.execute("SELECT * FROM notices ORDER BY rowid LIMIT 1").fetchone()):
-            await self._changes.wait()
-        return Notice(*row)
+    def chats(self) -> list[str]:
+        return [row[0] for row in self._sql.execute("SELECT DISTINCT chat_id FROM notices")]
 
-    async def sent(self) -> None:
-        await self._changes.until(lambda: not self._sql.execute("SELECT 1 FROM notices").fetchone())
+    def oldest(self, chat_id: str) -> Notice | None:
+        query = "SELECT * FROM notices WHERE chat_id = ? ORDER BY rowid LIMIT 1"
+        row = self._sql.execute(query, (chat_id,)).fetchone()
+        return Notice(*row) if row else None
+
+    async def sent(self, chat_id: str) -> None:
+        await self.changes.until(lambda: not self.oldest(chat_id))
+
+    def redirect(self, notice_id: str) -> None:
+        """Hands a notice that a work room cannot take to the direct chat."""
+        query = "UPDATE notices SET chat_id = ? WHERE id = ?"
+        self._sql.execute(query, (self._projects.own_chat(None), notice_id))
+        self.changes.announce()
 
     def remove(self, notice_id: str) -> None:
         self._sql.execute("DELETE FROM notices WHERE id = ?", (notice_id,))
-        self._changes.announce()
+        self.changes.announce()

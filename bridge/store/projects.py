@@ -1,7 +1,16 @@
-"""Which project the owner's orders, and all else in their direct chat, belong to."""
+"""The owner's own chats, which are their direct chat and each work room, and the project that each works in."""
 
 import sqlite3
 from pathlib import PurePath
+from typing import NamedTuple
+
+
+class Room(NamedTuple):
+    """A group that is a work room, or once was."""
+
+    project: str | None = None  # while it is open
+    wall: int = 0  # the last message before it opened or closed, which no later prompt may look past
+    closed_at: float = 0  # by the machine's clock, as it is compared with the times of files
 
 
 class Projects:
@@ -13,25 +22,30 @@ class Projects:
     def __init__(self, sql: sqlite3.Connection, owner_chat: str) -> None:
         self._sql = sql
         self._owner_chat = owner_chat
-        self.current: str | None = None
+        self.current: str | None = None  # in the direct chat
 
-    def are_kept_for(self, chat_id: str) -> bool:
-        return self.current is not None and chat_id == self._owner_chat
+    def current_in(self, chat_id: str) -> str | None:
+        """Returns the project that a chat works in. Any but the owner's own has none."""
+        return self.current and (self.current if chat_id == self._owner_chat else self.room(chat_id).project)
+
+    def own_chat(self, chat_id: str | None) -> str:
+        """Returns where the owner is told or asked about a chat: in it if it is a work room, or else directly."""
+        return chat_id if chat_id and self.is_work_room(chat_id) else self._owner_chat
 
     def of_message(self, message_id: str) -> str | None:
         row = self._sql.execute("SELECT project FROM messages WHERE id = ?", (message_id,)).fetchone()
         return row[0] if row else None
 
     def assign(self, message_id: str, chat_id: str, project: str | None = None) -> None:
-        """Gives a message that project, or else the current one."""
-        if self.are_kept_for(chat_id):
+        """Gives a message that project, or else its chat's current one."""
+        if current := self.current_in(chat_id):
             self._sql.execute(
-                "UPDATE messages SET project = ? WHERE id = ?", (project or self.current, message_id)
+                "UPDATE messages SET project = ? WHERE id = ?", (project or current, message_id)
             )
 
     def heading(self, chat_id: str, project: str | None) -> str:
         """Returns the line that goes before a run's words, if they come from another project than the current."""
-        is_elsewhere = self.are_kept_for(chat_id) and project not in (None, self.current)
+        is_elsewhere = project and self.current_in(chat_id) not in (None, project)
         return f"In {name_of(project or '')}:\n" if is_elsewhere else ""
 
     def begin_in(self, project: str) -> None:
@@ -42,15 +56,49 @@ class Projects:
             self._sql.execute(query, (project, self._owner_chat))
         self.current = project
 
-    def move_to(self, project: str, after: int) -> None:
-        """Makes it the current one from that message on. Later ones may have come before the move was carried out."""
-        values = (project, self._owner_chat, after)
+    def move_to(self, chat_id: str, project: str, after: int) -> None:
+        """Makes it the chat's current one from that message on, which opens a group as a work room.
+
+        Later messages may have come before the move was carried out.
+        """
+        values = (project, chat_id, after)
         self._sql.execute(
-            "UPDATE messages SET project = ? WHERE +chat_id = ? AND n > ? AND reason IN ('batched', 'woke')",
+            """UPDATE messages SET project = ? WHERE +chat_id = ? AND n > ?
+               AND reason IN ('held', 'batched', 'woke', 'command_due')""",
             values,
         )
         self._sql.execute("UPDATE turns SET project = ? WHERE chat_id = ? AND first_n > ?", values)
-        self.current = project
+        if chat_id == self._owner_chat:
+            self.current = project
+        else:
+            self._sql.execute(
+                """INSERT INTO rooms (project, chat_id, wall) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE
+                   SET project = ?1, wall = CASE WHEN project IS NULL THEN ?3 ELSE wall END""",
+                values,
+            )
+
+    # Work rooms
+
+    def room(self, chat_id: str) -> Room:
+        query = "SELECT project, wall, closed_at FROM rooms WHERE chat_id = ?"
+        return Room(*self._sql.execute(query, (chat_id,)).fetchone() or ())
+
+    def is_work_room(self, chat_id: str) -> bool:
+        return chat_id != self._owner_chat and self.current_in(chat_id) is not None
+
+    def work_rooms(self) -> list[str]:
+        return [row[0] for row in self._sql.execute("SELECT chat_id FROM rooms WHERE project IS NOT NULL")]
+
+    def close_room(self, chat_id: str, wall: int, now: float) -> None:
+        query = "UPDATE rooms SET project = NULL, wall = ?, closed_at = ? WHERE chat_id = ?"
+        self._sql.execute(query, (wall, now, chat_id))
+
+    def move_to_direct_chat(self, chat_id: str) -> None:
+        """Hands a chat's notices, questions and schedules to the direct chat."""
+        for table in ("notices", "questions", "schedules"):
+            self._sql.execute(
+                f"UPDATE {table} SET chat_id = ? WHERE chat_id = ?", (self._owner_chat, chat_id)
+            )
 
 
 def name_of(project: str) -> str:

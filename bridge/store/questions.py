@@ -40,6 +40,7 @@ class Question(NamedTuple):
     """What is asked. The id is that of the request's claim, or a new one for a CLI's question."""
 
     id: str
+    chat_id: str  # one of the owner's own
     text: str
     form: Form
     timeout: float
@@ -64,7 +65,7 @@ class Asked(NamedTuple):
 
 
 _SELECT = """SELECT id, text, form, timeout, from_run, stage, showings, again_because, message_ids, shown_at,
-             bare_from, interrupted_at, answer, answer_id, project FROM questions"""
+             bare_from, interrupted_at, answer, answer_id, project, chat_id FROM questions"""
 
 
 class Questions:
@@ -86,19 +87,29 @@ class Questions:
         row = self._sql.execute(f"{_SELECT} WHERE id = ?", (question_id,)).fetchone()
         return _asked(row) if row else None
 
-    def first(self) -> Asked | None:
-        """Returns the oldest question whose asker has not yet taken its result. Only that one is ever shown."""
-        row = self._sql.execute(f"{_SELECT} WHERE NOT collected ORDER BY n LIMIT 1").fetchone()
+    def first(self, chat_id: str) -> Asked | None:
+        """Returns the chat's oldest question whose asker has not yet taken its result. Only that one is shown."""
+        query = f"{_SELECT} WHERE chat_id = ? AND NOT collected ORDER BY n LIMIT 1"
+        row = self._sql.execute(query, (chat_id,)).fetchone()
         return _asked(row) if row else None
 
-    def waiting(self) -> int:
-        query = f"SELECT count(*) FROM questions WHERE NOT collected AND {_IS_UNSETTLED}"
-        return int(self._sql.execute(query).fetchone()[0])
+    def chats(self) -> list[str]:
+        """Returns the chats that have a question. It steps from one to the next, however many each has."""
+        query, found = "SELECT min(chat_id) FROM questions WHERE chat_id > ? AND NOT collected", [""]
+        while chat_id := self._sql.execute(query, (found[-1],)).fetchone()[0]:
+            found.append(chat_id)
+        return found[1:]
 
-    def is_run_waiting(self, since: float) -> bool:
+    def waiting(self, chat_id: str | None = None) -> int:
+        query = f"""SELECT count(*) FROM questions
+                    WHERE NOT collected AND {_IS_UNSETTLED} AND chat_id = coalesce(?, chat_id)"""
+        return int(self._sql.execute(query, (chat_id,)).fetchone()[0])
+
+    def is_run_waiting(self, chat_id: str, since: float) -> bool:
         """Returns whether a question is unsettled that a run has asked since then, or that holds up a CLI."""
         rows = self._sql.execute(
-            f"SELECT id, asked_at FROM questions WHERE NOT collected AND {_IS_UNSETTLED} AND from_run"
+            f"SELECT id, asked_at FROM questions WHERE chat_id = ? AND NOT collected AND {_IS_UNSETTLED} AND from_run",
+            (chat_id,),
         )
         return any(
             at >= since
@@ -110,10 +121,10 @@ class Questions:
         query = "SELECT 1 FROM questions WHERE stage = 'refused' AND answer_id = ?"
         return self._sql.execute(query, (message_id,)).fetchone() is not None
 
-    def quiet_until(self) -> float:
+    def quiet_until(self, chat_id: str) -> float:
         """Returns the time before which no new question is shown."""
-        query = "SELECT max(quiet_until) FROM questions WHERE quiet_until IS NOT NULL"
-        return float(self._sql.execute(query).fetchone()[0] or 0)
+        query = "SELECT max(quiet_until) FROM questions WHERE chat_id = ? AND quiet_until IS NOT NULL"
+        return float(self._sql.execute(query, (chat_id,)).fetchone()[0] or 0)
 
     def changes_to(self, question_id: str) -> Changes:
         return self._changes_to[question_id]
@@ -122,9 +133,9 @@ class Questions:
 
     def add(self, question: Question, now: float) -> None:
         """Stores a question, unless it is here already from before a restart."""
-        query = """INSERT OR IGNORE INTO questions (id, text, form, timeout, from_run, project, asked_at)
-                   VALUES (?, ?, ?, ?, ?, ?, ?)"""
-        self._sql.execute(query, (*question[:2], json.dumps(question.form), *question[3:], now))
+        query = """INSERT OR IGNORE INTO questions (id, chat_id, text, form, timeout, from_run, project, asked_at)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)"""
+        self._sql.execute(query, (*question[:3], json.dumps(question.form), *question[4:], now))
         self.changes.announce()
 
     def show_again(self, question_id: str, because: str, *, must_quote: bool = False) -> None:
@@ -150,9 +161,9 @@ class Questions:
             *(json.dumps(message_ids), at, at),
         )
 
-    def interrupt(self, at: float) -> None:
-        """Notes that we are about to say something else in the owner's chat, which a bare answer could be for."""
-        if asked := self.first():
+    def interrupt(self, chat_id: str, at: float) -> None:
+        """Notes that we are about to say something else in that chat, which a bare answer could be for."""
+        if asked := self.first(chat_id):
             change = "interrupted_at = coalesce(interrupted_at, ?)"
             self._update(asked.question.id, change, "stage IN ('showing', 'open')", at)
 
@@ -164,8 +175,9 @@ class Questions:
 
     def take_back_answer(self, message_id: str) -> None:
         """Opens a question again if its answer has been recalled before anyone acted on it."""
-        if (asked := self.first()) and asked.answer_id == message_id:
-            self._update(asked.question.id, "stage = 'open', answer = NULL, answer_id = NULL")
+        for asked in map(self.first, self.chats()):
+            if asked and asked.answer_id == message_id:
+                self._update(asked.question.id, "stage = 'open', answer = NULL, answer_id = NULL")
 
     def drop(self, question_id: str, stage: Stage, now: float) -> None:
         """Ends a question without an answer, and tells the owner if they may have seen it."""
@@ -177,25 +189,26 @@ class Questions:
                 self._update(question_id, "stage = ?, quiet_until = ?", "1", stage, quiet_until)
                 if asked.showings:
                     how = "has lapsed" if stage is Stage.EXPIRED else "is withdrawn"
-                    self._notices.add(f"This question {how}: {asked.question.brief}", is_context=False)
+                    text = f"This question {how}: {asked.question.brief}"
+                    self._notices.add(text, asked.question.chat_id, is_context=False)
 
         self._database.commit(record)
 
-    def make_way(self, now: float) -> None:
+    def make_way(self, chat_id: str, now: float) -> None:
         """Withdraws the first question, if it is one that gives way."""
-        if (asked := self.first()) and asked.question.form.gives_way:
+        if (asked := self.first(chat_id)) and asked.question.form.gives_way:
             self.drop(asked.question.id, Stage.WITHDRAWN, now)
 
-    def withdraw_all(self, now: float) -> None:
-        """Withdraws every question. An answer that nobody has acted on yet is void too, unless it was no."""
+    def withdraw_all(self, chat_id: str, now: float) -> None:
+        """Withdraws a chat's questions. An answer that nobody has acted on yet is void too, unless it was no."""
         if (
-            (asked := self.first())
+            (asked := self.first(chat_id))
             and asked.stage is Stage.ANSWERED
             and asked.answer != "no"
             and asked.answer_id
         ):
             self.take_back_answer(asked.answer_id)
-        for question_id in self._uncollected():
+        for question_id in self._uncollected(chat_id):
             self.drop(question_id, Stage.WITHDRAWN, now)
 
     def collect(self, question_id: str) -> None:
@@ -205,7 +218,7 @@ class Questions:
 
     def abandon_except(self, question_ids: Container[str], now: float) -> None:
         """Withdraws the questions that nobody waits for after a restart, such as a tool's permission."""
-        for question_id in self._uncollected():
+        for question_id in [it for chat_id in self.chats() for it in self._uncollected(chat_id)]:
             if question_id not in question_ids:
                 self.drop(question_id, Stage.WITHDRAWN, now)
                 self.collect(question_id)
@@ -213,10 +226,9 @@ class Questions:
     def expire(self, before: float) -> None:
         self._sql.execute("DELETE FROM questions WHERE collected AND asked_at + timeout < ?", (before,))
 
-    def _uncollected(self) -> list[str]:
-        return [
-            row[0] for row in self._sql.execute("SELECT id FROM questions WHERE NOT collected ORDER BY n")
-        ]
+    def _uncollected(self, chat_id: str) -> list[str]:
+        query = "SELECT id FROM questions WHERE chat_id = ? AND NOT collected ORDER BY n"
+        return [row[0] for row in self._sql.execute(query, (chat_id,))]
 
     def _update(self, question_id: str, change: str, condition: str = "1", *values: object) -> None:
         query = f"UPDATE questions SET {change} WHERE {condition} AND id = ?"
@@ -228,12 +240,14 @@ class Questions:
 
 def _asked(row: Any) -> Asked:
     question_id, text, form, timeout, from_run, stage, showings, again_because = row[:8]
-    message_ids, at, bare_from, interrupted_at, answer, answer_id, project = row[8:]
+    message_ids, at, bare_from, interrupted_at, answer, answer_id, project, chat_id = row[8:]
     choices, *flags = json.loads(form)
     shown = None
     if at is not None:
         shown = Shown(
             frozenset(json.loads(message_ids)), at, at + timeout, bare_from or math.inf, interrupted_at
         )
-    question = Question(question_id, text, Form(tuple(choices), *flags), timeout, bool(from_run), project)
+    question = Question(
+        question_id, chat_id, text, Form(tuple(choices), *flags), timeout, bool(from_run), project
+    )
     return Asked(question, Stage(stage), showings, again_because, shown, answer, answer_id)

@@ -21,9 +21,8 @@ class Schedule(NamedTuple):
     last_turn: str | None = None
     due: float | None = None  # the next time, which may be in the past
     project: str | None = None
-    retries: str | None = (
-        None  # the ids of failed turns, parted by spaces, that it runs again in place of its text
-    )
+    retries: str | None = None  # the ids of failed turns, parted by spaces, to run in place of its text
+    chat_id: str = ""  # the owner's direct chat, or a work room
 
     def with_due(self, zone: tzinfo | None) -> "Schedule":
         """Returns the schedule with its next time worked out, in that zone."""
@@ -49,7 +48,7 @@ class Schedules:
 
     def add(self, schedule: Schedule) -> None:
         self._sql.execute(
-            f"INSERT OR IGNORE INTO schedules ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", schedule
+            f"INSERT OR IGNORE INTO schedules ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", schedule
         )
         self.changes.announce()
 
@@ -81,12 +80,11 @@ class Schedules:
         )
         return self._sql.execute(query, (now, schedule_id)).rowcount == 1
 
-    def end_retries(self, project: str | None) -> None:
-        """Ends the waits for a usage limit in that project, or in all."""
-        query = (
-            "UPDATE schedules SET text = NULL WHERE retries IS NOT NULL AND project = coalesce(?, project)"
-        )
-        self._sql.execute(query, (project,))
+    def end_retries(self, chat_id: str, project: str | None) -> None:
+        """Ends a chat's waits for a usage limit, in that project or in all."""
+        query = """UPDATE schedules SET text = NULL
+                   WHERE retries IS NOT NULL AND chat_id = ? AND project = coalesce(?, project)"""
+        self._sql.execute(query, (chat_id, project))
 
     def expire(self, before: float) -> None:
         self._sql.execute("DELETE FROM schedules WHERE text IS NULL AND through < ?", (before,))

@@ -131,4 +131,36 @@ MIGRATIONS = [
     ALTER TABLE schedules ADD COLUMN project TEXT;
     ALTER TABLE schedules ADD COLUMN retries TEXT;  -- the failed turns that it runs again, in place of its text
     """,
+    """
+    CREATE TABLE rooms (
+        chat_id TEXT PRIMARY KEY,
+        project TEXT,  -- NULL once it has closed
+        wall INTEGER NOT NULL,
+        closed_at REAL NOT NULL DEFAULT 0
+    ) WITHOUT ROWID;
+
+    -- What an older release has stored is given the owner's direct chat at the next start.
+    ALTER TABLE notices ADD COLUMN chat_id TEXT NOT NULL DEFAULT '';
+    ALTER TABLE questions ADD COLUMN chat_id TEXT NOT NULL DEFAULT '';
+    ALTER TABLE schedules ADD COLUMN chat_id TEXT NOT NULL DEFAULT '';
+    DROP INDEX uncollected;
+    CREATE INDEX uncollected ON questions (chat_id, n) WHERE NOT collected;
+    DROP INDEX quiet;
+    CREATE INDEX quiet ON questions (chat_id, quiet_until) WHERE quiet_until IS NOT NULL;
+    ALTER TABLE notices ADD COLUMN interrupts INTEGER NOT NULL DEFAULT 0;
+
+    CREATE TABLE errands (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL,
+        message_id TEXT NOT NULL UNIQUE,
+        chat_id TEXT NOT NULL,
+        guest TEXT,  -- NULL if it is the owner's own
+        made_at REAL NOT NULL,
+        step TEXT NOT NULL,
+        shown TEXT,
+        turn_id TEXT
+    );
+    CREATE INDEX offered ON errands (made_at) WHERE shown IS NOT NULL;
+    ALTER TABLE turns ADD COLUMN errand INTEGER;
+    """,
 ]

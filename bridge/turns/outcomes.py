@@ -1,9 +1,13 @@
 """What became of recent messages, read from outside the running bridge."""
 
+import sqlite3
+import time
 from contextlib import closing
 from typing import NamedTuple
 
 from bridge.config.home import Home
+from bridge.rules import errands
+from bridge.rules.errands import Step
 from bridge.rules.reasons import EXPLANATIONS, Explanation, Reason, Standing, standing_of
 from bridge.store.database import open_for_reading
 from bridge.turns.states import State
@@ -18,11 +22,20 @@ _OF_TURNS = {
     State.UNSENT: Explanation("woke", "The agent's answer could not be sent. outbox/receipts/ says why."),
     State.ABANDONED: Explanation(
         "host_failed",
-        "The agent failed, and the work has moved on, so /retry skips it. Send it again if you want it.",
+        "The work has moved on, or its work room has closed, so /retry skips it. Send it again if you want it.",
     ),
     State.FAILED: Explanation(
         "host_failed", "The agent failed. Fix that, then send /retry from the owner's chat."
     ),
+}
+
+
+_OF_ERRANDS = {
+    State.OPEN: "It is an errand, and waits behind the owner's other work.",
+    State.RUNNING: "It is an errand, and is running.",
+    State.ANSWERED: "It ran as an errand. Its answer goes to the owner first, who has not let it go.",
+    State.FAILED: "It ran as an errand, and failed.",
+    State.STOPPED: "It was an errand, which the owner stopped.",
 }
 
 
@@ -44,6 +57,11 @@ class Outcome(NamedTuple):
     sent_at: float
     turn_id: str | None
     fate: Fate
+    errand: str = ""  # what has become of it as an errand
+
+    @property
+    def sentence(self) -> str:
+        return self.errand or explain(self.fate).sentence
 
 
 def recent(home: Home, limit: int, chat_id: str | None = None, except_chat: str = "") -> list[Outcome]:
@@ -62,7 +80,29 @@ def recent(home: Home, limit: int, chat_id: str | None = None, except_chat: str 
                ORDER BY m.n DESC LIMIT ?2""",
             (chat_id, limit, except_chat),
         ).fetchall()
-    return [Outcome._make((*row[:-2], _fate(*row[-2:]))) for row in reversed(rows)]
+        found = [Outcome._make((*row[:-2], _fate(*row[-2:]), "")) for row in reversed(rows)]
+        if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'errands'").fetchone():
+            return found  # No bridge of this release has run here yet.
+        return [it._replace(errand=_as_errand(sql, it)) for it in found]
+
+
+def _as_errand(sql: sqlite3.Connection, outcome: Outcome) -> str:
+    row = sql.execute(
+        """SELECT number, step, e.made_at, t.reason, t.last_n FROM errands e LEFT JOIN turns t ON t.id = e.turn_id
+           WHERE message_id = ?""",
+        (outcome.message_id,),
+    ).fetchone()
+    if row is None or outcome.fate is Reason.RECALLED:
+        return ""
+    number, step, made_at, state, started_after = row
+    if step == Step.OFFERED and made_at + errands.LASTS < time.time():
+        step = Step.LAPSED
+    if step != Step.STARTED:
+        return errands.EXPLANATIONS[Step(step)].format(number=number)
+    query = "SELECT 1 FROM messages WHERE chat_id = ? AND reason = 'own' AND n > ? AND reply_to = ?"
+    if sql.execute(query, (outcome.chat_id, started_after, outcome.message_id)).fetchone():
+        return "It ran as an errand, and the owner let its answer go."
+    return _OF_ERRANDS.get(state, "It ran as an errand, and has no answer.")
 
 
 def _fate(of_message: str, of_turn: str | None) -> Fate:

@@ -87,7 +87,16 @@ class TurnRecord(NamedTuple):
     first_n: int
     last_n: int
     last_message_id: str
-    project: str | None = None  # where an order of the owner's must run
+    project: str | None = None  # where it must run, if it came to one of the owner's own chats
+    errand: int | None = None  # the number of the errand that it is; then it has no message of its chat's
+
+    @property
+    def is_guests_errand(self) -> bool:
+        return self.errand is not None and self.trust == "guest"
+
+    @property
+    def runs_alone(self) -> bool:
+        return self.is_scheduled or self.errand is not None
 
     @property
     def is_scheduled(self) -> bool:
@@ -113,7 +122,7 @@ class TurnRecords:
         self._sql = sql
 
     def add(self, turn: TurnRecord) -> None:
-        self._sql.execute(f"INSERT INTO turns ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", turn)
+        self._sql.execute(f"INSERT INTO turns ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", turn)
 
     def get(self, turn_id: str) -> TurnRecord | None:
         row = self._sql.execute(f"SELECT {_COLUMNS} FROM turns WHERE id = ?", (turn_id,)).fetchone()

@@ -1,6 +1,6 @@
 """Every state of a turn, and every move between them.
 
-A turn is born when `inbound/turnmaker.py` or `inbound/scheduler.py` calls `Turns.stage` and `Turns.deliver`.
+A turn is born when `inbound/turnmaker.py`, `inbound/scheduler.py` or `agents/errands.py` stages and delivers it.
 It is then OPEN, with its file in `inbox/`, or in `inbox/quiet/` if it must not wake the host. From then on it
 changes only by a move in `MOVES`.
 
@@ -21,9 +21,7 @@ class State(StrEnum):
     OPEN = "woke"  # Nothing is settled: it waits for the host, is quiet, or has a reply on the way.
     RUNNING = "running"  # The bridge has started the host on it.
     FAILED = "host_failed"  # The run failed. The file is in `inbox/failed/` until `/retry`.
-    ABANDONED = (
-        "abandoned"  # It failed, and is no longer wanted. The file stays there, and `/retry` skips it.
-    )
+    ABANDONED = "abandoned"  # It is no longer wanted. The file is there too, and `/retry` skips it.
     ANSWERED = "answered"
     SILENT = "silent"  # The host chose to say nothing.
     STOPPED = "stopped"  # The owner discarded it with `/stop`.
@@ -70,6 +68,7 @@ class Move(Enum):
     SKIPPED_MUTED = auto()
     SKIPPED_GROUPS_OFF = auto()
     SKIPPED_LEFT_GROUP = auto()
+    ROOM_CHANGES = auto()  # Its group has become a work room, or has ceased to be one.
     STOP = auto()
     RETRY = auto()
     ABANDON = auto()
@@ -118,6 +117,7 @@ MOVES = {
     Move.SKIPPED_GROUPS_OFF: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.GROUPS_OFF, File.DELETED),
     Move.SKIPPED_LEFT_GROUP: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.LEFT_GROUP, File.DELETED),
 
+    Move.ROOM_CHANGES:       Rule((Mover.RUNNER,),     ANY,          State.ABANDONED,  File.TO_FAILED),
     # The owner's commands.
     Move.STOP:               Rule((Mover.RUNNER,),     ANY,          State.STOPPED,    File.DELETED),
     Move.RETRY:              Rule(COMMAND_OR_TIME,     NOT_IN_A_RUN, State.OPEN,       File.TO_INBOX),

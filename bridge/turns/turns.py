@@ -60,10 +60,9 @@ class Turns:
         return self.path(turn_id).exists() or self._files.failed_path(turn_id).exists()
 
     def retryable(self) -> list[TurnRecord]:
-        """Returns the failed turns that have not been abandoned, oldest first."""
-        return [
-            it for it in map(self.get, self.in_failed()) if it and self.state(it.id) is not State.ABANDONED
-        ]
+        """Returns the failed turns that have not been abandoned, oldest first. A guest's errand runs only once."""
+        failed = filter(None, map(self.get, self.in_failed()))
+        return [it for it in failed if not it.is_guests_errand and self.state(it.id) is not State.ABANDONED]
 
     def read(self, turn_id: str, *, failed: bool = False) -> Turn:
         turn: Turn = json.loads(

@@ -10,9 +10,19 @@ from tests.process.test_hosts import fake_cli
 from tests.process.test_questions import NO_PAUSE, open_question, reply
 from tests.rig import until
 
-# It obeys the last `do:VERB,ARGUMENT,…` in a prompt, and keeps a diary of what it was given.
+# With tools, it obeys the last `do:VERB,ARGUMENT,…` in a prompt, and keeps a diary of what it was given.
 CLAUDE = r"""
 import queue, re, threading
+if sys.argv[1:] == ['auth', 'status']:
+    sys.exit()
+if '' in sys.argv:  # It has no tools. It says what follows the last `guest:`.
+    prompt = json.loads(input())['message']['content'][-1]['text']
+    with open(DIARY, 'a') as diary:
+        diary.write(json.dumps(['guest', prompt]) + '\n')
+    said = re.findall(r'guest:(\S+)', 'guest:Hello. ' + prompt)[-1].replace('+errand', ' <clawchat:errand/>')
+    print(json.dumps({'subtype': 'init', 'tools': [], 'session_id': 'guests'}))
+    print(json.dumps({'type': 'result', 'result': said}))
+    sys.exit()
 if '--permission-prompt-tool' not in sys.argv:
     sys.exit('only a live session is expected')
 session = sys.argv[sys.argv.index('--resume') + 1] if '--resume' in sys.argv else f'session-{os.getpid()}'
@@ -90,6 +100,10 @@ while True:
         subprocess.run(open(DIARY + '.sh').read(), shell=True)
     elif verb == 'ask':
         result['result'] = ' '.join(decided(tool, **keys)['behavior'] for tool, keys in json.load(open(DIARY + '.ask')))
+    elif verb == 'wait':
+        while not os.path.exists(DIARY + '.' + words[0]): time.sleep(0.01)
+    elif verb == 'long':
+        result['result'] = '\n\n'.join(word + ' ' + 'x' * 3900 for word in words)
     elif verb == 'where':
         note('where', [int(words[0]), os.getcwd()])
     elif verb == 'flaky':

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import sqlite3
 from collections import Counter
 
@@ -13,7 +14,9 @@ from bridge.rules.reasons import Reason
 from bridge.turns.states import State
 from tests import soak, soak_hosted
 from tests.process.fake_claude import command
-from tests.process.test_questions import heard, reply
+from tests.process.test_errands import offered
+from tests.process.test_questions import NO_PAUSE, heard, open_question, reply
+from tests.process.test_rooms import open_room, slip_in
 from tests.process.test_schedules import Clock, agree, hour, listed
 from tests.rig import until
 from tests.unit.test_checkpoints import tree
@@ -402,6 +405,69 @@ def test_an_undo_or_a_redo_is_finished_and_goes_one_run_only(rig, claude, at_eve
 
     said = []
     assert at_every_step(begin, is_over, prepare, preset="claude") > 10
+
+
+def test_a_room_that_closes_leaks_nothing_and_loses_nothing(rig, world, claude, at_every_step):
+    (rig.folder / "site").mkdir()
+    rooms = []
+
+    def begin(n):
+        slip_in(world, rooms[-1])
+        return rig.drop(
+            {"chat_id": rooms[-1], "text": f"private {n}", "run_in": rooms[-1], "project": "site"}
+        )
+
+    def is_over(name):
+        return (rig.home.receipts / name).exists() and not rig.query("SELECT 1 FROM notices")
+
+    rounds = at_every_step(
+        begin, is_over, lambda: rooms.append(open_room(rig)), preset="claude", projects=rig.folder / "site"
+    )
+    told = rig.said(world.direct)
+    assert told[1::2] == [f"private {n}" for n in range(1, rounds + 1)] and all(
+        "closed" in it for it in told[::2]
+    )
+    assert [len(rig.said(room)) for room in rooms] == [1] * rounds
+
+
+def test_an_errand_is_offered_once_and_never_promised_in_vain(rig, world, claude, at_every_step):
+    def is_over(message_id):
+        return rig.reason(message_id) in (State.ANSWERED, State.FAILED) and not rig.query(
+            "SELECT 1 FROM notices"
+        )
+
+    def begin(n):
+        return rig.call_out(world.friend, f"wish-{n}. guest:Passing-{n}.+errand")
+
+    patch = "from bridge.rules import errands\nerrands.NOTICES_PER_GUEST = errands.NOTICES_IN_ALL = 999\n"
+    at_every_step(begin, is_over, patch=patch, preset="claude", wakes_per_guest=0, group_sends_per_minute=0)
+    offers, promises = (
+        re.findall(rf"{word}-(\d+)\.", " ".join(rig.said(chat)))
+        for word, chat in (("wish", world.direct), ("Passing", world.group))
+    )
+    assert promises and set(promises) <= set(offers) and len(offers) == len(set(offers))
+
+
+def test_a_guests_errand_runs_at_most_once(rig, world, claude, at_every_step):
+    lines = []
+
+    def prepare():
+        rig.call_out(world.friend, f"do:where,{len(lines)} wish-{len(lines)}. guest:+errand")
+        lines.append(offered(rig, f"wish-{len(lines)}."))
+        until(lambda: not rig.turns())
+
+    def is_over(message_id):
+        if open_question(rig):
+            rig.tell("/stop")
+            until(lambda: not open_question(rig) or rig.process.poll() is not None)
+        return rig.reason(message_id) is Reason.COMMAND and not rig.turns()
+
+    patch = f"{NO_PAUSE}\nfrom bridge.rules import errands\nerrands.NOTICES_PER_GUEST = errands.NOTICES_IN_ALL = 999\n"
+    settings = {"preset": "claude", "wakes_per_guest": 0, "checkpoints": "off"}
+    rounds = at_every_step(lambda n: rig.tell(lines[-1]), is_over, prepare, patch, **settings)
+    runs = [number for number, _ in claude.noted("where")]
+    assert len(runs) == len(set(runs)) > 0
+    assert rig.query("SELECT count(*) FROM turns WHERE errand") == [(rounds,)]
 
 
 def test_a_short_soak(rig):

@@ -21,7 +21,7 @@ FILE = Attachment("audio", "yes.m4a", "audio/mp4", 1, "")
 
 def judge(text, form=PLAIN, shown=SHOWN, **changes):
     message = Message("msg-a", "cnv_own", "usr_own", 150, text)._replace(**changes)
-    return answers.judge(message, text, form, shown, owner="usr_own", owner_chat="cnv_own")
+    return answers.judge(message, text, form, shown, owner="usr_own", asked_in="cnv_own")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.agents.commands import to_retry
-from bridge.agents.conversation import access_for
 from bridge.agents.permissions import RUNS_LATER, is_free_to_edit
 from bridge.basics.clock import DAY
 from bridge.formats.parsing import parse
@@ -179,12 +178,6 @@ def test_an_edit_is_free_only_inside_the_project_and_away_from_what_runs_later(r
         PurePath(root, *inner), [PurePath("/project")], [PurePath("/project/home/OUTBOX")]
     )
     assert is_free is (root == "/project" and is_plain)
-
-
-@given(st.sampled_from([OWN, OTHER]), st.lists(st.sampled_from(["owner", "guest"]), min_size=1, max_size=3))
-def test_only_the_owners_own_words_in_their_own_chat_get_tools(chat_id, trusts):
-    records = [TurnRecord(TURN, chat_id, 0, trust, 1, 1, "m") for trust in trusts]
-    assert access_for(chat_id, records, OWN).has_tools is (chat_id == OWN and "guest" not in trusts)
 
 
 @given(

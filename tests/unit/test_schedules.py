@@ -12,6 +12,7 @@ from bridge.basics.tasks import Tasks
 from bridge.config import settings
 from bridge.daemon.parts import Bridge
 from bridge.rules import cron
+from bridge.rules.values import Chat
 from bridge.store import pairing
 from bridge.store.database import Database
 from bridge.store.schedules import Schedule
@@ -41,7 +42,12 @@ class Timetable:
             home, self._settings(zone), pairing.load(home), Status(home), self.database, self.tasks
         )
         self.bridge.clock.set_server(None)  # The frozen clock stands for the server's.
-        schedule = Schedule("one", "Check CI.", expression, at and utc(at), utc(moment))
+        schedule = Schedule(
+            "one", "Check CI.", expression, at and utc(at), utc(moment), chat_id=self._rig.world.direct
+        )
+        self.database.commit(
+            lambda: self.bridge.chats.put(Chat(schedule.chat_id, False, self._rig.world.owner))
+        )
         self.database.commit(lambda: self.bridge.schedules.add(schedule))
         assert self.look(moment) == []
 

@@ -14,7 +14,7 @@ from typing import TypeVar
 from dotenv import dotenv_values
 
 from bridge.agents.checkpoints import telling
-from bridge.agents.checkpoints.ledger import KEPT, Checkpoint, HasChanged, Ledger, Step
+from bridge.agents.checkpoints.ledger import KEPT, Checkpoint, HasChanged, Ledger, Step, Whose
 from bridge.agents.checkpoints.snapshots import Snapshot
 from bridge.agents.checkpoints.store import NoCheckpoint
 from bridge.agents.memory import Memory
@@ -25,6 +25,7 @@ from bridge.config.home import Home
 from bridge.port import Port
 from bridge.rules import masking
 from bridge.rules.showing import code_block
+from bridge.rules.values import Chat
 from bridge.store.projects import name_of
 
 T = TypeVar("T")
@@ -47,14 +48,14 @@ class Checkpoints:
             home.private / "checkpoints" / folder_name(self._project), project, home.own_files
         )
         self._port = port
-        self._chat = port.chat(port.owner_chat)
+
         self._memory = memory
         self._tasks = tasks
-        self._untold = memory.untold_steps(self._project)
+
         self._in_order = asyncio.Lock()
         self._runs = 0
         self._recording: asyncio.Task[Snapshot | NoCheckpoint | HasChanged] | None = None
-        self._has_started = False
+        self._alive: asyncio.Task[None] | None = None  # while a run is being recorded
 
     def _do(self, work: Callable[[], T]) -> asyncio.Task[T | NoCheckpoint | HasChanged]:
         """Queues work that goes on even if nobody waits for it. Its failure is its result."""
@@ -76,11 +77,9 @@ class Checkpoints:
         """Finishes the step, or ends the record of the run, that a crash has cut off."""
         self._do(self._ledger.finish_step)
         if self._ledger.has_unended_run:
-            self._tasks.spawn(
-                self._tell(self._do(partial(self._ledger.end_run, was_cut_off=True)), is_silent=False)
-            )
+            self._tasks.spawn(self._tell(self._do(partial(self._ledger.end_run, was_cut_off=True)), None))
 
-    async def before_run(self) -> None:
+    async def before_run(self, chat_id: str) -> None:
         """Records the project, if that can be done in time. A slow record goes on, so that the next is quick."""
         before: Snapshot | Exception = NoCheckpoint(f"recording it takes over {FIRST_RECORD_SECONDS} s")
         with contextlib.suppress(TimeoutError):
@@ -89,21 +88,21 @@ class Checkpoints:
                     await asyncio.wait([self._recording])
                 self._recording = self._do(self._ledger.record)
                 before = await asyncio.shield(self._recording)
-        self._has_started = not isinstance(before, Exception)
-        failure = (
-            before
-            if isinstance(before, Exception)
-            else await asyncio.shield(self._do(partial(self._ledger.start_run, before)))
-        )
+        failure = before if isinstance(before, Exception) else None
+        if not isinstance(before, Exception):
+            self._alive = self._alive or self._tasks.spawn(self._keep_alive())
+            failure = await asyncio.shield(self._do(partial(self._ledger.start_run, before, chat_id)))
         if failure:
-            self._has_started = False
-            self._memory.commit_soon(partial(self._report, failure))
-        else:
-            self._tasks.spawn(self._keep_alive())
+            self._end_recording()
+            self._memory.commit_soon(partial(self._report, failure, chat_id))
+
+    def _end_recording(self) -> bool:
+        """Returns whether a run was being recorded."""
+        alive, self._alive = self._alive, None
+        return bool(alive and alive.cancel())
 
     async def _keep_alive(self) -> None:
-        runs = self._runs
-        while self._runs == runs:
+        while True:
             self._ledger.note_alive()
             await asyncio.sleep(1)
 
@@ -113,41 +112,53 @@ class Checkpoints:
             self._recording and (await asyncio.wait([self._recording], timeout=FIRST_RECORD_SECONDS))[1]
         )
 
-    async def after_run(self, *, is_silent: bool) -> None:
+    async def after_run(self, chat_id: str, *, is_silent: bool) -> None:
         """Records the project again, and names the files that have changed."""
-        if self._has_started:
-            self._has_started = False
-            await self._tell(self._do(self._ledger.end_run), is_silent=is_silent)
+        if self._end_recording():
+            await self._tell(self._do(self._ledger.end_run), chat_id, is_silent=is_silent)
             if self._runs % TIDY_EVERY == 0:
                 self._do(self._ledger.tidy)
             self._runs += 1
 
     async def _tell(
-        self, ending: asyncio.Task[Checkpoint | NoCheckpoint | HasChanged | None], *, is_silent: bool
+        self,
+        ending: asyncio.Task[Checkpoint | NoCheckpoint | HasChanged | None],
+        chat_id: str | None,
+        *,
+        is_silent: bool = False,
     ) -> None:
         run = await ending
         if isinstance(run, Exception):
-            await self._memory.commit(partial(self._report, run))
+            await self._memory.commit(partial(self._report, run, chat_id))
             return
         if self._project in self._memory.told_no_checkpoint.get():
             await self._memory.commit(partial(self._memory.told_no_checkpoint.mark, self._project, False))
         if run and not is_silent:
-            await self._port.voice.drain(self._chat, ANSWER_WAIT)
-            line = self._port.projects.heading(self._chat.id, self._project) + telling.summary(run)
-            await self._memory.commit(partial(self._port.voice.notice, line))
+            projects = self._port.projects
+            await self._port.voice.drain(self._port.chat(run.chat_id), ANSWER_WAIT)
+            line = projects.heading(projects.own_chat(run.chat_id), self._project) + telling.summary(run)
+            await self._memory.commit(partial(self._port.voice.notice, line, run.chat_id))
 
-    def _report(self, failure: Exception) -> None:
+    def _report(self, failure: Exception, chat_id: str | None) -> None:
         if not self._memory.told_no_checkpoint.mark(self._project, True):
             self._port.voice.notice(
                 f"I have no checkpoint of {name_of(self._project)}, since {failure}. /diff and /undo will not cover "
-                "this work. CLAW_CHECKPOINTS=off in .env stops me trying."
+                "this work. CLAW_CHECKPOINTS=off in .env stops me trying.",
+                chat_id,
             )
 
     # The owner's commands
 
-    async def go(self, command: str, *, is_undo: bool) -> str:
+    def _runs_of(self, chat_id: str) -> Whose:
+        """Picks a work room's own runs. The direct chat has all others, such as those of a room that has closed."""
+        rooms = self._port.projects.work_rooms()
+        return lambda ran_in: ran_in == chat_id or (chat_id not in rooms and ran_in not in rooms)
+
+    async def go(self, chat_id: str, command: str, *, is_undo: bool) -> str:
+        whose, stored = self._runs_of(chat_id), self._memory.untold_steps(chat_id, self._project)
+
         def work() -> tuple[Step, Checkpoint] | None:
-            step = self._ledger.go(command, is_undo=is_undo)
+            step = self._ledger.go(command, whose, is_undo=is_undo)
             return step and (step, self._ledger.checkpoint(step.checkpoint))
 
         if await self._is_still_recording():
@@ -159,20 +170,22 @@ class Checkpoints:
             return f"{name} could not finish, since {result}. Mend that, and send it again."
         if not result:
             return f"There is nothing to {name[1:]} in {name_of(self._project)}."
-        untold = (self._untold.get() or {}) | {command: telling.for_prompt(*result)}
-        await self._memory.commit(partial(self._untold.put, dict(list(untold.items())[-KEPT:])))
+        untold = (stored.get() or {}) | {command: telling.for_prompt(*result)}
+        await self._memory.commit(partial(stored.put, dict(list(untold.items())[-KEPT:])))
         return telling.outcome(*result)
 
-    def news(self) -> str:
+    def news(self, chat_id: str) -> str:
         """Returns what the next prompt must say of the owner's `/undo` and `/redo`."""
-        return "\n".join((self._untold.get() or {}).values())
+        return "\n".join((self._memory.untold_steps(chat_id, self._project).get() or {}).values())
 
-    def forget_news(self) -> None:
-        self._untold.put(None)
+    def forget_news(self, chat_id: str) -> None:
+        self._memory.untold_steps(chat_id, self._project).put(None)
 
-    async def diff(self) -> str:
+    async def diff(self, chat_id: str) -> str:
+        whose = self._runs_of(chat_id)
+
         def work() -> tuple[Checkpoint, str] | None:
-            run = self._ledger.latest()
+            run = self._ledger.latest(whose)
             return run and (run, _without_env_values(self._ledger.diff(run)))
 
         if await self._is_still_recording():
@@ -187,23 +200,23 @@ class Checkpoints:
         if len(short) <= LONGEST_TEXT:
             return code_block(short) if short else summary
         try:
-            await self._send_file(diff)
+            await self._send_file(self._port.chat(self._port.projects.own_chat(chat_id)), diff)
         except OSError as error:
             return f"{summary} I could not save the diff: {error.strerror}."
         return summary
 
-    async def _send_file(self, diff: str) -> None:
+    async def _send_file(self, chat: Chat, diff: str) -> None:
         """Sends it from the temporary folder, which is open to a session's own chat whatever CLAW_FILE_ROOTS says."""
         voice, folder = self._port.voice, Path(tempfile.mkdtemp(prefix="claw-"))
         (path := folder / "changes.diff").write_text(diff, "utf-8")
         name = f"diff-{new_id()}.json"
         await voice.write(
-            name, self._chat, {"chat_id": self._chat.id, "files": [str(path)], "by_model": True}
+            name, chat, {"chat_id": chat.id, "files": [str(path)], "by_model": True, "project": self._project}
         )
         await voice.claim_now([name])
 
         async def clear_up() -> None:
-            await voice.drain(self._chat)
+            await voice.drain(chat)
             shutil.rmtree(folder, ignore_errors=True)
 
         self._tasks.spawn(clear_up())

@@ -4,7 +4,7 @@ import contextlib
 import json
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,9 @@ DYING_SECONDS = 5  # A CLI can still write for this long after the bridge's last
 LARGEST_DIFF = 20 << 20
 
 
+Whose = Callable[[str], bool]  # Takes the chat of a run, and says whether a command covers that run.
+
+
 class Checkpoint(NamedTuple):
     """What one run has changed. The two trees hold only those files."""
 
@@ -29,6 +32,7 @@ class Checkpoint(NamedTuple):
     counts: dict[str, tuple[int, int]]  # the lines added and removed, for each file but a folder
     unheld: list[str]  # These have changed too, but cannot be put back.
     has_commits: bool
+    chat_id: str  # whose run it was
 
 
 class Step(NamedTuple):
@@ -76,8 +80,8 @@ class Ledger:
         with self._store.in_use():
             return self._recorder.record()
 
-    def start_run(self, before: Snapshot) -> None:
-        self._write(self._started, [new_id(), *before])
+    def start_run(self, before: Snapshot, chat_id: str = "") -> None:
+        self._write(self._started, [new_id(), chat_id, *before])
 
     def note_alive(self) -> None:
         with contextlib.suppress(OSError):
@@ -86,14 +90,14 @@ class Ledger:
     def end_run(self, *, was_cut_off: bool = False) -> Checkpoint | None:
         """Returns what the run has changed, if anything. That leaves out what was written while the bridge was down."""
         try:
-            run_id, *rest = self._read(self._started)
+            run_id, chat_id, *rest = self._read(self._started)
             ended = self._started.stat().st_mtime + DYING_SECONDS if was_cut_off else math.inf
             with self._store.in_use():
-                return self._add(run_id, Snapshot(*rest), ended)
+                return self._add(run_id, chat_id, Snapshot(*rest), ended)
         finally:
             self._started.unlink(missing_ok=True)
 
-    def _add(self, run_id: str, before: Snapshot, ended: float) -> Checkpoint | None:
+    def _add(self, run_id: str, chat_id: str, before: Snapshot, ended: float) -> Checkpoint | None:
         order = self._order()
         if run_id in order.done:
             return self.checkpoint(run_id)
@@ -106,7 +110,7 @@ class Ledger:
         for added, removed, name in (row.split("\t", 2) for row in store.compare(*trees, "--numstat", "-z")):
             counts[name] = (int(added), int(removed)) if added != "-" else (0, 0)
         checkpoint = Checkpoint(
-            run_id, trees[0], trees[1], changes, counts, unheld, before.commit != after.commit
+            run_id, trees[0], trees[1], changes, counts, unheld, before.commit != after.commit, chat_id
         )
         if counts:
             self._write(self._folder / f"run-{run_id}.json", checkpoint)
@@ -127,8 +131,11 @@ class Ledger:
 
     # The owner's commands
 
-    def latest(self) -> Checkpoint | None:
-        return self.checkpoint(done[-1]) if (done := self._order().done) else None
+    def latest(self, whose: Whose) -> Checkpoint | None:
+        return self._last_of(self._order().done, whose)
+
+    def _last_of(self, run_ids: list[str], whose: Whose) -> Checkpoint | None:
+        return next((it for it in map(self.checkpoint, reversed(run_ids)) if whose(it.chat_id)), None)
 
     def diff(self, checkpoint: Checkpoint) -> str:
         path = self._folder / "diff"
@@ -141,7 +148,7 @@ class Ledger:
         finally:
             path.unlink(missing_ok=True)
 
-    def go(self, command: str, *, is_undo: bool) -> Step | None:
+    def go(self, command: str, whose: Whose = lambda chat_id: True, *, is_undo: bool) -> Step | None:
         """Undoes or redoes one run. Returns None if there is none, and raises HasChanged if it may touch nothing.
 
         If a step was cut short, this finishes that one instead.
@@ -149,9 +156,9 @@ class Ledger:
         order = self._order()
         if order.step and (order.step.left is None or order.step.command == command):
             return self.finish_step(command)
-        if not (ids := order.done if is_undo else order.undone):
+        if not (run := self._last_of(order.done if is_undo else order.undone, whose)):
             return None
-        step = Step(command, ids[-1], is_undo)
+        step = Step(command, run.id, is_undo)
         restoring = self._restoring(step)
         if names := restoring.obstacles(is_resuming=step.checkpoint in order.half_done):
             raise HasChanged(names)

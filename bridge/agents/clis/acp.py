@@ -25,6 +25,7 @@ from bridge.basics.waiting import Changes
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.programs.process import Ended, HostFailed
+from bridge.rules.trust import OWNER
 
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 BROKEN_OFF = {
@@ -152,7 +153,7 @@ class AcpChannel(RpcChannel):
         servers = [{"name": base.SERVER, "command": program, "args": arguments, "env": []}]
         params = {
             "cwd": str(self.place.folder),
-            "mcpServers": servers if self.place.has_tools and self.hands_over_tools else [],
+            "mcpServers": servers if self.place.is_owners and self.hands_over_tools else [],
         }
         if not prompt.session:
             self.begin_session(base.session_id((await self.call("session/new", params)).get("sessionId")))
@@ -376,7 +377,7 @@ class AnyAgent(Cli):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             home = Home(Path(scratch))
             home.create()
-            channel = AnyAgentChannel(Workplace(home, settings, "owner", home.root), Events())
+            channel = AnyAgentChannel(Workplace(home, settings, "owner", OWNER, home.root), Events())
             try:
                 asyncio.run(
                     channel.inquire(lambda: _within(2 * HANDSHAKE_SECONDS, channel.open_session(Prompt())))

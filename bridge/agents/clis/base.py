@@ -49,6 +49,9 @@ class Cli:
     how_to_allow = ""  # This completes "To allow more, …".
     channel: type[Channel]
     takes_model = True
+    keeps_errands_apart = (
+        False  # It can work in a project with none of the owner's set-up, and ask about all else.
+    )
     forgets_unanswered_prompt = False  # A prompt that got an empty reply is left out of its session.
 
     # Running it
@@ -241,10 +244,10 @@ def pictures_as_files(place: Workplace, prompt: Prompt) -> AbstractContextManage
 def inert_prompt(place: Workplace, prompt: Prompt) -> str:
     """Escapes each `@` of a guest's that a CLI could replace with a file.
 
-    A plain `@Name` stays, or the model would copy the backslash. As a path it leads only into the chat's
-    own empty folder. The prompt's first line is ours, which already rules out a `/command`.
+    A plain `@Name` stays, or the model would copy the backslash. As a path it leads only into the folder that
+    the run may read. The prompt's first line is ours, which already rules out a `/command`.
     """
-    return prompt.text if place.has_tools else _WORD_WITH_AT.sub(_inert_word, prompt.text)
+    return prompt.text if place.is_owners else _WORD_WITH_AT.sub(_inert_word, prompt.text)
 
 
 def _inert_word(word: re.Match[str]) -> str:

@@ -29,7 +29,17 @@ from bridge.programs.process import Ended, HostFailed
 PROGRAM = ("claude", "-p", "--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
 LIVE = ("--permission-prompt-tool", "stdio")
 # `--tools ""` alone would still bring MCP tools, hooks, CLAUDE.md, memory and the git history.
-GUEST = ("--safe-mode", "--tools", "", "--strict-mcp-config", "--disable-slash-commands")
+APART = ("--safe-mode", "--strict-mcp-config", "--disable-slash-commands")
+GUEST = (*APART, "--tools", "")
+# A guest's errand has only these tools. A rule that asks beats any of the owner's that allows.
+ERRAND_TOOLS = ("Read", "Glob", "Grep", "Bash", "Edit", "Write", "NotebookEdit", "WebFetch", "WebSearch")
+ERRAND = (
+    *(*APART, "--no-session-persistence", "--tools", ",".join(ERRAND_TOOLS)),
+    *(
+        "--settings",
+        json.dumps({"permissions": {"ask": ERRAND_TOOLS}, "sandbox": {"autoAllowBashIfSandboxed": False}}),
+    ),
+)
 # Its own schedulers would wake it without a human, and end with the process anyway.
 OWNER_ENV = {"CLAUDE_CODE_DISABLE_CRON": "1"}
 # A request for permission does not say where the shell stands, so every command starts in the project.
@@ -87,6 +97,8 @@ class ClaudeChannel(Channel):
             return [*argv, *GUEST, "--system-prompt", base.guest_system_prompt(prompt)], await _guest_env(
                 place
             )
+        if not place.is_owners:
+            return [*argv, *ERRAND], OWNER_ENV | LIVE_ENV | await _guest_env(place)
         return [*argv, *_owner_flags(place)], OWNER_ENV | (LIVE_ENV if place.is_live else {})
 
     async def open_session(self, prompt: Prompt) -> None:
@@ -316,7 +328,9 @@ class ClaudeChannel(Channel):
     def _permission_with_reason(self, request: Json) -> Permission:
         tool, arguments = text_in(request.get("tool_name")), object_in(request.get("input"))
         # Our own rules for guarded files look like the owner's, but `always` may answer them.
-        is_our_rule = tool in WRITES and not self.place.is_free_to_edit([text_in(arguments.get("file_path"))])
+        is_our_rule = not self.place.is_owners or (
+            tool in WRITES and not self.place.is_free_to_edit([text_in(arguments.get("file_path"))])
+        )
         is_personal = bool(request.get("requires_user_interaction")) or (
             _is_for_a_person(request) and not is_our_rule
         )
@@ -335,6 +349,10 @@ class ClaudeChannel(Channel):
             return Permission("run", tool, command, note=unboxed)
         if path and tool == "Read":
             return Permission("read", tool, self.real_paths([path]))
+        if tool in ("Glob", "Grep") and not self.place.is_owners and not _looks_further(tool, arguments):
+            return Permission(
+                "read", tool, self.real_paths([text_in(arguments.get("path")) or str(self.place.folder)])
+            )
         if path and tool in WRITES:
             return self.to_write(tool, [path], [_edit_in(path, arguments)])
         return Permission("use", tool, base.as_json(arguments))
@@ -349,6 +367,7 @@ class ClaudeCode(Cli):
     resume_command = "claude --resume {}"
     how_to_allow = "put a rule in .env, as in CLAW_PRESET_ARGS=--allowedTools 'Bash(git *)'"
     channel = ClaudeChannel
+    keeps_errands_apart = True
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         return base.first_flag_among(arguments, NOT_LIVE)
@@ -485,7 +504,7 @@ def _default_model(place: Workplace) -> str:
 
 def _begins_with_a_plan(place: Workplace) -> bool:
     modes = (
-        object_in(it.get("permissions")).get("defaultMode") for it in _own_settings(place) if place.has_tools
+        object_in(it.get("permissions")).get("defaultMode") for it in _own_settings(place) if place.is_owners
     )
     return (
         base.value_of(place.settings.preset_args, "--permission-mode") or next(filter(None, modes), "")
@@ -504,6 +523,13 @@ def _edit_in(path: str, arguments: Json) -> Edit:
             (text_in(it.get("old_string")), text_in(it.get("new_string")), bool(it.get("replace_all")))
             for it in swaps
         ],
+    )
+
+
+def _looks_further(tool: str, arguments: Json) -> bool:
+    """Returns whether a search's pattern of files could lead out of its folder."""
+    return bool(
+        re.search(r"(?:^|[{,\s])[/~]|\.\.", text_in(arguments.get("pattern" if tool == "Glob" else "glob")))
     )
 
 

@@ -62,9 +62,21 @@ EDITS = 'toolName = ["write_file", "replace"]\nmodes = ["default", "autoEdit", "
 ALLOW = 'decision = "allow"\npriority = 100'
 ASK = 'decision = "ask_user"\npriority = 101'  # In a single run, this refuses.
 DENY_ALL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
+ASK_UNLESS_READING = """\
+[[rule]]\ntoolName = "*"\ndecision = "ask_user"\npriority = 998
+[[rule]]\ntoolName = ["read_file", "list_directory", "glob", "grep_search"]\ndecision = "allow"\npriority = 999
+"""
+ERRAND_TOOLS = (
+    "read_file",
+    "list_directory",
+    "glob",
+    "grep_search",
+    "run_shell_command",
+    "write_file",
+    "replace",
+)
 # The policy alone would still bring GEMINI.md, skills, extensions, hooks and MCP instructions.
 GUEST_SETTINGS = {
-    "tools": {"core": []},
     "hooksConfig": {"enabled": False},
     "skills": {"enabled": False},
     "context": {"memoryBoundaryMarkers": [], "includeDirectoryTree": False},
@@ -182,13 +194,15 @@ class GeminiChannel(AcpChannel):
         return Permission("use", call.kind, "\n".join([call.title, *call.paths, *call.texts]))
 
     async def owner_asks_about(self, line: str) -> bool:
+        if not self.place.is_owners:
+            return False
         named = [self.place.folder / it for it in _values_of(self.place, "--policy")]
         places = [_owners_folder() / "policies", self.place.folder / ".gemini/policies", *named]
         files = [path for it in places for path in (it.glob("*.toml") if it.is_dir() else [it])]
         return any(_policy_asks_about(line, base.text_of(path)) for path in files)
 
     async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
-        if plan := _plan_in(call):
+        if self.place.is_owners and (plan := _plan_in(call)):
             return await self.events.owner.approves(f"{plan}\n\nShall I go ahead?")
         return self._is_ordinary_edit(call) or await super().is_allowed(call, permission)
 
@@ -243,6 +257,7 @@ class GeminiCli(Cli):
         "add a policy to ~/.gemini/policies, or name one in .env: CLAW_PRESET_ARGS=--policy more.toml"
     )
     channel = GeminiChannel
+    keeps_errands_apart = True
     forgets_unanswered_prompt = True
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
@@ -321,7 +336,9 @@ def _policy_asks_about(line: str, policy: str) -> bool:
 
 
 def _flags_and_env(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, str]]:
-    return _for_owner(place) if place.has_tools else _for_guest(place, prompt, _owners_folder())
+    if place.is_owners:
+        return _for_owner(place)
+    return _for_errand(place) if place.has_tools else _for_guest(place, prompt)
 
 
 def _policy(place: Workplace) -> str:
@@ -356,20 +373,35 @@ def _for_owner(place: Workplace) -> tuple[list[str], dict[str, str]]:
     return flags, {name: value for name, value in own_env.items() if value and name not in place.env}
 
 
-def _for_guest(place: Workplace, prompt: Prompt, owners: Path) -> tuple[list[str], dict[str, str]]:
-    guests = place.private / ".gemini"
-    policy, system = place.private / "deny.toml", place.private / "system.md"
+def _for_guest(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, str]]:
+    (system := place.private / "system.md").write_text(base.guest_system_prompt(prompt))
+    flags, env = _apart(place, DENY_ALL, {"tools": {"core": []}})
+    return flags, env | {"GEMINI_SYSTEM_MD": str(system)}
+
+
+def _for_errand(place: Workplace) -> tuple[list[str], dict[str, str]]:
+    """Gives our settings the system's rank, which beats the project's own. No server or file has the name "none"."""
+    context = {"memoryBoundaryMarkers": [], "fileName": "none", "includeDirectories": []}
+    flags, env = _apart(place, ASK_UNLESS_READING, {"tools": {"core": ERRAND_TOOLS}, "context": context})
+    flags += ["--allowed-mcp-server-names", "none", "--approval-mode", "default"]
+    return flags, env | {"GEMINI_CLI_SYSTEM_SETTINGS_PATH": str(place.private / ".gemini/settings.json")}
+
+
+def _apart(place: Workplace, policy: str, settings: Json) -> tuple[list[str], dict[str, str]]:
+    """Makes a home that has the owner's login, and nothing else of theirs."""
+    owners, guests = _owners_folder(), place.private / ".gemini"
     for login in (".env", "oauth_creds.json", "gemini-credentials.json"):
         base.share_login(owners / login, guests / login)
+
     # The login method is found with a pattern, because that file may have comments.
     owners_settings = (owners / "settings.json").read_bytes() if (owners / "settings.json").exists() else b""
     method = re.search(rb'(?m)^(?!\s*//).*"selectedType"\s*:\s*"([\w-]+)"', owners_settings)
     login_method = {"security": {"auth": {"selectedType": method[1].decode()}}} if method else {}
-    (guests / "settings.json").write_text(json.dumps(GUEST_SETTINGS | login_method))
-    policy.write_text(DENY_ALL)
-    system.write_text(base.guest_system_prompt(prompt))
-    env = {"GEMINI_CLI_HOME": str(place.private), "GEMINI_SYSTEM_MD": str(system)}
-    return ["--policy", str(policy), "-e", "none"], env
+    (guests / "settings.json").write_text(json.dumps(GUEST_SETTINGS | settings | login_method))
+    (place.private / "policy.toml").write_text(policy)
+    return ["--policy", str(place.private / "policy.toml"), "-e", "none"], {
+        "GEMINI_CLI_HOME": str(place.private)
+    }
 
 
 def _plan_in(call: ToolCall) -> str:

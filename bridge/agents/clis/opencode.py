@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bridge.agents.clis import base
@@ -24,6 +24,10 @@ RUN = ("opencode", "run", "--format", "json", "--title", "chat")
 AGENT = "claw"
 MASKED = "***"
 DETAILS_SECONDS = 2
+# Reading is asked about too, since the CLI's own check does not follow a link. The bridge then allows most of it.
+ERRAND_RULES = {"*": "ask", "glob": "allow", "grep": "allow", "todowrite": "allow"} | dict.fromkeys(
+    ("task", "question", "skill"), "deny"
+)
 
 _PATCHED_FILE = re.compile(r"(?m)^\s*\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)")
 
@@ -42,9 +46,14 @@ class OpencodeChannel(AcpChannel):
         self._session_cost: float | None = None  # It reports only the session's total, so we count the rises.
 
     async def launch(self, prompt: Prompt) -> Launch:
-        self._agent, env = await _for_owner(self.place, can_ask=True)
+        if self.place.is_owners:
+            self._agent, env = await _for_owner(self.place, can_ask=True)
+        else:
+            env = await _apart(self.place, ERRAND_RULES, {"experimental": {"continue_loop_on_deny": True}})
         # It listens on a local port, which any program could otherwise use.
-        return ["opencode", "acp"], env | {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(32)}
+        return ["opencode", "acp", *["--pure"] * (not self.place.is_owners)], env | {
+            "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(32)
+        }
 
     async def open_session(self, prompt: Prompt) -> None:
         model = await _model_for(self.place, prompt)
@@ -103,6 +112,8 @@ class OpencodeChannel(AcpChannel):
 
     async def owner_asks_about(self, line: str) -> bool:
         """Goes by the owner's `permission` for the shell, which our agent's rules would otherwise hide."""
+        if not self.place.is_owners:
+            return False
         if self._owners_rules is None:
             ended = await self.place._replace(lock_name="-rules").run(
                 ["opencode", "debug", "config", "--pure"]
@@ -189,6 +200,7 @@ class Opencode(Cli):
         "define an agent of your own in opencode.json and name it in .env: CLAW_PRESET_ARGS=--agent mine"
     )
     channel = OpencodeChannel
+    keeps_errands_apart = True
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         words = [part for word in arguments for part in word.split("=", 1)]
@@ -289,24 +301,29 @@ def _rules(place: Workplace, can_ask: bool) -> Json:
     return rules | {"task": "deny", "question": "deny", "todowrite": "allow"}
 
 
-async def _guest_env(place: Workplace, prompt: Prompt) -> dict[str, str]:
-    """Gives a guest a home of its own, since denying every tool still brings AGENTS.md, plugins and MCP."""
+async def _apart(place: Workplace, rules: Mapping[str, str], more: Json, prompt: str = "") -> dict[str, str]:
+    """Gives it a home of its own, since our rules alone would still bring AGENTS.md, plugins and MCP."""
     owners = json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout)
     config = {key: _unmasked(owners[key]) for key in ("model", "provider") if key in owners}
-    agent = {AGENT: {"mode": "primary", "prompt": base.guest_system_prompt(prompt)}}
-    env = {
+    agent = {AGENT: {"mode": "primary"} | ({"prompt": prompt} if prompt else {})}
+    return {
         "HOME": str(place.private),
         "XDG_CONFIG_HOME": str(place.private / ".config"),
         "XDG_DATA_HOME": place.env.get("XDG_DATA_HOME") or str(Path.home() / ".local/share"),  # the login
         "OPENCODE_DB": str(place.private / "chat.db"),
         "OPENCODE_CONFIG": "",
         "OPENCODE_CONFIG_DIR": "",
+        "OPENCODE_PERMISSION": "",
         "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
         "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
         "OPENCODE_CONFIG_CONTENT": json.dumps(
-            config | {"share": "disabled", "permission": {"*": "deny"}, "agent": agent}
+            config | more | {"share": "disabled", "permission": rules, "agent": agent}
         ),
     }
+
+
+async def _guest_env(place: Workplace, prompt: Prompt) -> dict[str, str]:
+    env = await _apart(place, {"*": "deny"}, {}, base.guest_system_prompt(prompt))
     ended = await place.run(["opencode", "debug", "agent", AGENT, "--pure"], env)
     tools = json_object(ended.stdout).get("tools")
     if ended.status or not isinstance(tools, dict) or any(tools.values()):

@@ -47,6 +47,9 @@ FAILED_REPLY = {
 }
 
 
+UNREACHABLE = (*FAILED_REPLY, "agent_muted", "chat_not_found")
+
+
 class Messages:
     """Carries out `send`, `react` and `typing`, and records the fate of the turn that a reply names."""
 
@@ -127,7 +130,7 @@ class Messages:
         chat = await self._destinations.chat_to_speak_in(job)
         sent: list[str] = []
         try:
-            await self._send_parts(request, job, chat, sent)
+            chat = await self._send_where_it_belongs(request, job, chat, sent)
         except Failure as failure:
             if sent:
                 failure.progress = Progress(chat_id=chat.id, message_ids=sent)
@@ -136,9 +139,25 @@ class Messages:
             self._typing.stop(chat.id, "request")
         return Receipt(status="sent", chat_id=chat.id, message_ids=sent)
 
+    async def _send_where_it_belongs(self, request: Send, job: Job, chat: Chat, sent: list[str]) -> Chat:
+        """Sends to the direct chat what a work room can no longer take, or what its run says while it is muted."""
+        try:
+            await self._send_parts(request, job, chat, sent)
+        except Failure as failure:
+            is_open = self._history.projects.is_work_room(chat.id)
+            if not chat.is_work_room or (is_open and not (request.run_in and failure.code in UNREACHABLE)):
+                raise
+            await self._delivery.rooms.owner_is_told()
+            sent.clear()
+            await self._send_parts(
+                request, job, direct := self._directory.chat(self._delivery.owner_chat), sent
+            )
+            return direct
+        return chat
+
     async def react(self, request: React, job: Job) -> Receipt:
         target = request.message_id or (job.turn.last_message_id if job.turn else "")
-        if is_scheduled(target):
+        if not target or is_scheduled(target):
             return await self._pass(job)
         chat = await self._destinations.chat_to_speak_in(job)
         try:
@@ -182,7 +201,9 @@ class Messages:
         """Sends the parts not yet sent. Their ids follow from the claim, so a restart goes on where it stopped."""
         room = max(splitting.LIMIT // 4, splitting.LIMIT - MENTION_ROOM * len(request.mentions))
         project = None if request.at else request.project  # A reminder is no part of the work that set it.
-        text = self._history.projects.heading(chat.id, project) + spoken_part(request.text)
+        text = self._history.projects.heading(job.destination.chat_id or chat.id, project) + spoken_part(
+            request.text
+        )
         parts = await _off_the_loop(partial(splitting.split, text, room), request) or [""]
         ids = [message_id(job.claim.id, n) for n in range(len(parts))]
         sent += (part_id for part_id in ids if self._history.we_sent(part_id))
@@ -200,6 +221,7 @@ class Messages:
                 pieces,
                 files if part_id == ids[-1] else (),
                 self._quoted(request, job, chat) if part_id == ids[0] else None,
+                is_context=self._is_context(request, chat),
                 project=project,
                 answers_turn=job.turn.id if job.turn and not request.at else None,
                 alongside=partial(self._turns.move_in_commit, job.turn.id, Move.REPLY_SENT)
@@ -207,6 +229,12 @@ class Messages:
                 else None,
             )
             sent.append(part_id)
+
+    def _is_context(self, request: Send, chat: Chat) -> bool:
+        """Returns False for an aside, and for the words of a guest's run whose group has become a work room."""
+        if chat.is_work_room and request.run_in == chat.id and not request.project:
+            return False
+        return not (request.aside and chat.id == self._history.projects.own_chat(chat.id))
 
     async def _mentioned(self, request: Send, chat: Chat) -> list[Person]:
         directory = self._directory
@@ -241,7 +269,8 @@ class Messages:
         if target and (original := self._history.find(target, chat.id)):
             text = original.text or ", ".join(file.name for file in original.attachments)
             return Quoted(original.id, original.sender_id, self._directory.who(original.sender_id).name, text)
-        return Quoted(request.reply_to) if request.reply_to else None
+        is_moved = job.destination.chat_id not in (None, chat.id) and chat.id == self._delivery.owner_chat
+        return Quoted(request.reply_to) if request.reply_to and not is_moved else None
 
 
 async def _off_the_loop(work: Callable[[], T], request: Send) -> T:

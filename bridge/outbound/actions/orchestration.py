@@ -86,12 +86,14 @@ class Orchestration:
     def require_word(self, request: Orchestrate, job: Job, *, from_any_chat: bool = False) -> OwnersWord:
         """Fails unless the request names a recent turn in which only the owner spoke.
 
-        That turn must be from their direct chat, since a group's prompt holds other people's lines too.
+        That turn must be from one of their own chats, since a group's prompt holds other people's lines too.
         `from_any_chat` is for requests that change nothing.
         """
         turn = job.turn
         assert turn is not None  # An orchestration request without a turn does not parse.
-        if turn.trust != "owner" or not (from_any_chat or turn.chat_id == self._identity.owner_chat):
+        if turn.trust != "owner" or not (
+            from_any_chat or turn.project or turn.chat_id == self._identity.owner_chat
+        ):
             where = "" if from_any_chat else ", in their direct chat"
             raise Failure(
                 "owner_turn_only", f"{request.action} needs a turn in which only the owner spoke{where}."

@@ -251,7 +251,9 @@ class Planner:
             *warnings,
         ]
         paragraphs.append("Nothing has changed yet. Reply here if you want it applied.")
-        await self._delivery.tell_owner(plan_id, "\n\n".join(paragraphs))
+        await self._delivery.tell_owner(
+            self._history.projects.own_chat(job.request.run_in), plan_id, "\n\n".join(paragraphs)
+        )
         if not self._plans.get(plan_id):
             plan = Plan(group_id, steps, done=0, shown_at=self._history.last_n())
             await self._disk.commit(partial(self._plans.put, plan_id, plan, self._clock.server()))

@@ -15,6 +15,7 @@ from bridge.outbound.job import Handler, Job, read_request
 from bridge.rules.answers import Form
 from bridge.store.claims import Claim, Claims
 from bridge.store.disk import Disk
+from bridge.store.projects import Projects
 from bridge.store.questions import MOST_WAITING, UNSETTLED, Question, Questions, Stage
 
 CONFIRM_SECONDS = 3600
@@ -24,10 +25,10 @@ class Asking:
     """Carries out `ask` and `withdraw`. A question has its claim's id, so a restart finds it again."""
 
     def __init__(
-        self, home: Home, owner_chat: str, asker: Asker, questions: Questions, claims: Claims, disk: Disk
+        self, home: Home, projects: Projects, asker: Asker, questions: Questions, claims: Claims, disk: Disk
     ) -> None:
         self._home = home
-        self._owner_chat = owner_chat
+        self._projects = projects
         self._asker = asker
         self._questions = questions
         self._claims = claims
@@ -35,6 +36,15 @@ class Asking:
         self.handlers: dict[type[Request], Handler] = {Ask: self.ask, Withdraw: self.withdraw}
 
     async def ask(self, request: Ask, job: Job) -> Receipt:
+        chat_id = job.destination.chat_id
+        if (
+            request.chat_id
+            and chat_id != self._projects.own_chat(chat_id)
+            and not self._questions.get(job.claim.id)
+        ):
+            raise invalid(
+                'ask takes only the "chat_id" of a work room. Leave it out to ask in the direct chat.'
+            )
         form = Form(tuple(request.choices), request.free_text)
         return done({"answer": await self.answer(job, request.text, form, request.timeout)})
 
@@ -55,13 +65,21 @@ class Asking:
                 f"{MOST_WAITING:,} questions already wait for the owner, which is the limit. Withdraw some.",
             )
 
+    def chat_of(self, job: Job) -> str:
+        """Returns where a request's question is shown: the work room that it names or comes from, if any."""
+        return self._projects.own_chat(
+            job.destination.chat_id if job.request.asks_owner else job.request.run_in
+        )
+
     async def answer(self, job: Job, text: str, form: Form, timeout: float) -> str:
         """Returns the owner's answer, or fails the job. Its receipt is `pending_answer` meanwhile."""
-        claim = job.claim
+        claim, request = job.claim, job.request
         self._require_room(job)
         await self._disk.write(claim.sync)
-        from_run = job.request.run_in == self._owner_chat
-        await self._asker.add(Question(claim.id, text, form, timeout, from_run, job.request.project))
+        chat_id, form = self.chat_of(job), form._replace(is_aside=request.aside)
+        await self._asker.add(
+            Question(claim.id, chat_id, text, form, timeout, request.run_in == chat_id, request.project)
+        )
         job.leave_queue()
         pending = partial(claim.write_receipt, Receipt(status="pending_answer"))
         asked = await self._asker.result(claim.id, on_shown=partial(self._disk.write, pending))
@@ -76,13 +94,16 @@ class Asking:
                 raise Failure(
                     asked.answer or "server_error", "The server refused the question. Try again later."
                 )
-        raise Failure("withdrawn", "The question was withdrawn, by its asker or by the owner's /stop.")
+        raise Failure(
+            "withdrawn",
+            "The question was withdrawn, by its asker, the owner's /stop or the end of its work room.",
+        )
 
     async def withdraw(self, request: Withdraw, job: Job) -> Receipt:
         claim = self._claims.named(request.name)
         if claim and self._questions.get(claim.id) is None and _asks(claim):
             # It still waits in the chat's queue, and will find itself withdrawn.
-            await self._asker.add(Question(claim.id, "", Form(), timeout=0))
+            await self._asker.add(Question(claim.id, self._projects.own_chat(None), "", Form(), timeout=0))
         asked = self._questions.get(claim.id) if claim else None
         if asked:
             await self._asker.withdraw(asked.question.id)

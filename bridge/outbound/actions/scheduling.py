@@ -30,7 +30,8 @@ class Entry(NamedTuple):
     kind: Literal["schedule", "reminder"]
     text: str
     next: float
-    project: str | None = None
+    project: str | None
+    chat_id: str | None  # the owner's own chat that it belongs to
 
 
 class Scheduling:
@@ -65,7 +66,7 @@ class Scheduling:
     async def schedule(self, request: MakeSchedule, job: Job) -> Receipt:
         async def wording() -> str:
             self._require_room(job)
-            project = request.project or self._projects.current
+            project = request.project or self._projects.current_in(self._asking.chat_of(job))
             await self._disk.write(
                 partial(job.claim.note, "project", project)
             )  # It runs where the question said.
@@ -78,7 +79,7 @@ class Scheduling:
         schedule = Schedule(
             job.claim.id, request.text, request.cron, request.at, through=self._clock.server()
         )
-        return await self._add(schedule._replace(project=job.claim.journal.get("project")))
+        return await self._add(job, schedule._replace(project=job.claim.journal.get("project")))
 
     async def retry(self, request: Retry, job: Job) -> Receipt:
         """Asks until that time. Whatever comes of it the turns stay in `failed/`, so going without is no failure."""
@@ -96,19 +97,21 @@ class Scheduling:
                     job.claim.id, "Go on with the failed work.", None, request.at, self._clock.server()
                 )
                 return await self._add(
-                    schedule._replace(project=request.project, retries=" ".join(request.turns))
+                    job, schedule._replace(project=request.project, retries=" ".join(request.turns))
                 )
         return done({"id": None, "next": None})
 
-    async def _add(self, schedule: Schedule) -> Receipt:
+    async def _add(self, job: Job, schedule: Schedule) -> Receipt:
         schedule = schedule._replace(project=schedule.project or self._projects.current).with_due(
             self._settings.now.timezone
         )
-        await self._disk.commit(partial(self._schedules.add, schedule))
+        await self._disk.commit(
+            lambda: self._schedules.add(schedule._replace(chat_id=self._asking.chat_of(job)))
+        )
         return done({"id": schedule.id, "next": schedule.due and timestamp(schedule.due)})
 
-    def end_retries(self, project: str | None) -> None:
-        self._schedules.end_retries(project)
+    def end_retries(self, chat_id: str, project: str | None) -> None:
+        self._schedules.end_retries(chat_id, project)
 
     def _require_room(self, job: Job) -> None:
         if self._schedules.count_except(job.claim.id) >= MOST_SCHEDULES:
@@ -128,10 +131,11 @@ class Scheduling:
 
     async def entries(self) -> list[Entry]:
         """Returns all that is scheduled, soonest first."""
-        entries = await in_own_thread(partial(self._reminders, list(self._parked.names)))
+        reminders = await in_own_thread(partial(self._reminders, list(self._parked.names)))
+        entries = [it._replace(chat_id=self._projects.own_chat(it.chat_id)) for it in reminders]
         for stored in self._schedules.active():
             if due := stored.due or stored.with_due(self._settings.now.timezone).due:
-                entries.append(Entry(stored.id, "schedule", stored.text, due, stored.project))
+                entries.append(Entry(stored.id, "schedule", stored.text, due, stored.project, stored.chat_id))
         return sorted(entries, key=lambda entry: entry.next)
 
     async def cancel(self, entry_id: str) -> bool:
@@ -167,5 +171,14 @@ class Scheduling:
             with contextlib.suppress(Failure):
                 request = read_request(self._outbox / name)
                 if isinstance(request, Send) and request.at:
-                    entries.append(Entry(name, "reminder", request.text, min(request.at, LATEST)))
+                    entries.append(
+                        Entry(
+                            name,
+                            "reminder",
+                            request.text,
+                            min(request.at, LATEST),
+                            None,
+                            request.run_in or request.chat_id,
+                        )
+                    )
         return entries

@@ -1,0 +1,187 @@
+"""Carrying a message that needs tools from another chat to the owner, and making it a turn of their direct chat."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from bridge.basics.ids import new_id
+from bridge.basics.tasks import Tasks
+from bridge.formats import turn
+from bridge.formats.turn import File, Line
+from bridge.port import Port, TurnRecord
+from bridge.rules import errands
+from bridge.rules.answers import Form
+from bridge.rules.errands import Step
+from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes
+from bridge.store.disk import Disk
+from bridge.store.errands import Errand, Errands
+from bridge.store.projects import name_of
+from bridge.store.questions import Question
+
+ASK_SECONDS = 3600
+LAPSED = "That errand has lapsed: it is over a day old, or its message was taken back."
+
+
+class ErrandDesk:
+    """Takes each errand through the steps in `rules/errands.py`. Every step is one commit."""
+
+    def __init__(self, takes_guests: bool, port: Port, disk: Disk, tasks: Tasks) -> None:
+        self.takes_guests = takes_guests
+        self._table = Errands(disk.database.sql)
+        self._port = port
+        self._disk = disk
+        self._tasks = tasks
+
+    def take_up(self) -> None:
+        for errand in self._table.at(Step.ASKING, Step.DUE):
+            self._tasks.spawn(self._follow(errand))
+
+    async def carry(self, chat_id: str, message_id: str) -> None:
+        """Makes an errand of a message, unless it has been one."""
+        errand = await self._disk.commit(partial(self._add, chat_id, message_id))
+        if errand and errand.step is Step.DUE:
+            await self._start(errand)
+        elif errand and errand.step is Step.ASKING:
+            self._tasks.spawn(self._follow(errand))
+
+    def _add(self, chat_id: str, message_id: str) -> Errand | None:
+        if self._table.has(message_id) or not (line := self._port.message(message_id)):
+            return None
+        now, shown = self._port.clock.server(), self._shown(chat_id, line)
+        guest = None if line["sender"]["is_owner"] else line["sender"]["id"]
+        quoted = self._quoted(line)
+        step = errands.first_step(
+            guest,
+            quotes_another=bool(quoted and not quoted["sender"]["is_owner"]),
+            fits=len(shown) <= MOST_CHARACTERS,
+            takes_guests=self.takes_guests,
+            guests_shown=self._table.guests_shown_since(now - errands.LASTS),
+        )
+        errand = self._table.add(Errand(0, new_id(), message_id, chat_id, guest, now, step))
+        if step is Step.OFFERED:
+            self._offer(errand, shown)
+        elif step is Step.ASKING:
+            self._table.put(errand := errand._replace(shown=_checksum(shown)))
+        elif step is Step.TOO_LONG and not guest:
+            place = self._port.name_of(chat_id)
+            self._port.voice.notice(
+                f"I did not run your errand from {place}, as its quote is too long to show you."
+            )
+        return errand
+
+    # What the owner is shown
+
+    def _quoted(self, line: Line) -> Line | None:
+        quote = line["reply_to"]
+        return self._port.message(quote["id"]) if quote and quote["text"] is not None else None
+
+    def _shown(self, chat_id: str, line: Line) -> str:
+        """Returns all that would run. Each part stands in a block, so that none can pass for our words."""
+        sender, chat = line["sender"], self._port.chat(chat_id)
+        place = f"the group {in_quotes(chat.title or chat.id)}" if chat.is_group else "a direct chat with me"
+        parts = [
+            f"{'You ask' if sender['is_owner'] else in_quotes(sender['name']) + ' asks'} this in {place}:"
+        ]
+        parts += _content(line["text"], line["attachments"])
+        if quoted := self._quoted(line):
+            author = "me" if quoted["sender"]["kind"] == "self" else in_quotes(quoted["sender"]["name"])
+            parts += [f"It quotes {author}:", *_content(quoted["text"], quoted["attachments"])]
+        return "\n".join(parts)
+
+    def _offer(self, errand: Errand, shown: str, opening: str = "") -> None:
+        self._table.put(errand._replace(shown=_checksum(shown)))
+        advice = f"Send /do {errand.number} to run it with tools. You will see the answer before they do."
+        self._port.voice.notice(f"{opening}{shown}\n{advice}", interrupts=True)
+
+    def _shown_now(self, errand: Errand) -> str | None:
+        """Returns None if it has lapsed."""
+        line = self._port.message(errand.message_id)
+        is_fresh = self._port.clock.server() < errand.made_at + errands.LASTS
+        return self._shown(errand.chat_id, line) if line and is_fresh else None
+
+    # The owner's word
+
+    async def _follow(self, errand: Errand) -> None:
+        """Asks about an errand of the owner's that quotes someone else. A restart finds the question again."""
+        if errand.step is Step.ASKING:
+            text = f"{self._shown_now(errand) or LAPSED}\nShall I run it with tools, quote and all?"
+            question = Question(errand.id, self._port.owner_chat, text, Form(is_aside=True), ASK_SECONDS)
+            if (await self._port.voice.ask(question)).answer != "yes":
+                return await self._end(errand, Step.DECLINED)
+            if _checksum(self._shown_now(errand) or "") != errand.shown:
+                return await self._end(
+                    errand, Step.LAPSED, "That errand has changed or lapsed, so I did not run it."
+                )
+        return await self._start(errand)
+
+    async def do(self, number: int) -> str:
+        """Carries out `/do N`, and returns the reply."""
+        errand = self._table.numbered(number)
+        if not (errand and errand.guest and errand.shown):
+            return f"There is no errand {number}. /do lists those that wait."
+        if errand.step is Step.STARTED:
+            return f"Errand {number} has had its one run. They can ask again."
+        if not self.takes_guests:
+            return "This preset takes no guest's errand, as it cannot keep one apart from your own set-up."
+        if errand.step is not Step.OFFERED or not (shown := self._shown_now(errand)):
+            await self._end(errand, Step.LAPSED)
+            return LAPSED
+        if _checksum(shown) != errand.shown:
+            await self._disk.commit(
+                partial(self._offer, errand, shown, "That has changed since I showed it. ")
+            )
+            return ""
+        await self._start(errand)
+        return f"Running errand {number} in {name_of(self._port.projects.current or '')}, apart from your own session."
+
+    def listing(self) -> str:
+        rows = [
+            f"{it.number}. {in_quotes(line['sender']['name'])}: {in_quotes(line['text'], 60)}"
+            for it in self._table.at(Step.OFFERED)
+            if self._shown_now(it) and (line := self._port.message(it.message_id))
+        ]
+        advice = "Read its whole notice above, and then send /do and its number."
+        return "\n".join(["These errands wait:", *rows, advice]) if rows else "No errand is waiting."
+
+    async def _end(self, errand: Errand, step: Step, notice: str = "") -> None:
+        def record() -> None:
+            self._table.put(errand._replace(step=step))
+            if notice:
+                self._port.voice.notice(notice)
+
+        await self._disk.commit(record)
+
+    # Its turn
+
+    async def _start(self, errand: Errand) -> None:
+        if staged := await self._disk.write(partial(self._stage, errand)):
+            await self._port.turns.deliver(staged)
+        else:
+            await self._end(errand, Step.LAPSED)
+
+    def _stage(self, errand: Errand) -> Path | None:
+        port, chat = self._port, self._port.chat(errand.chat_id)
+        readers = f"everyone in the group {in_quotes(chat.title)}" if chat.is_group else "its author"
+        made = port.errand_turn(turn.Errand(chat_id=chat.id, message_id=errand.message_id, readers=readers))
+        if made is None:
+            return None
+        n, now = port.last_message_number(), port.clock.server()
+        record = TurnRecord(
+            made["id"], port.owner_chat, now, made["trust"], n, n, "", port.projects.current, errand.number
+        )
+        started = errand._replace(step=Step.STARTED, turn_id=record.id)
+        return port.turns.stage(made, record, partial(self._table.put, started))
+
+
+def _content(text: str, files: Sequence[File]) -> list[str]:
+    parts = [code_block(text)] if text else []
+    for file in files:
+        parts.append(f"File: {in_quotes(file['name'], 200)}")
+        if "transcript" in file:
+            parts.append(code_block(file["transcript"]))
+    return parts
+
+
+def _checksum(shown: str) -> str:
+    return hashlib.sha256(shown.encode()).hexdigest()

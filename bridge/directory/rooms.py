@@ -1,0 +1,124 @@
+"""Keeping work rooms private: reading their members, and closing one as soon as it is not."""
+
+import asyncio
+import logging
+import time
+from functools import partial
+
+from bridge.basics.clock import Clock
+from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Backoff, Changes
+from bridge.clawchat.http import Outage, Refusal
+from bridge.config.live import LiveSettings
+from bridge.directory.directory import Directory
+from bridge.rules.reasons import Reason
+from bridge.store.disk import Disk
+from bridge.store.history import History
+from bridge.store.notices import Notices
+from bridge.store.questions import Questions
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 30  # The owner hears of a longer wait for the members.
+NOT_ALONE = "we are no longer the only two in it"
+
+
+class WorkRooms:
+    """Closes a work room in one commit. All that follows from that is decided from what this commit stores."""
+
+    def __init__(
+        self,
+        settings: LiveSettings,
+        directory: Directory,
+        history: History,
+        questions: Questions,
+        notices: Notices,
+        clock: Clock,
+        disk: Disk,
+        tasks: Tasks,
+    ) -> None:
+        self._settings = settings
+        self._directory = directory
+        self._history = history
+        self._projects = history.projects
+        self._questions = questions
+        self._notices = notices
+        self._clock = clock
+        self._disk = disk
+        self._tasks = tasks
+        self._told_of_wait: set[str] = set()
+        self._reviews: dict[str, asyncio.Task[bool]] = {}
+        self.closings = Changes()
+
+    async def are_we_alone(self, chat_id: str) -> bool | None:
+        """Returns whether the server now lists exactly the owner and us, or None if it does not say."""
+        identity = self._directory.identity
+        try:
+            return await self._directory.member_ids_now(chat_id) == {identity.owner, identity.me}
+        except Refusal:
+            self._directory.check_membership(chat_id)
+        except Outage:
+            pass
+        return None
+
+    async def confirm(self, chat_id: str) -> bool:
+        """Returns whether it is still a work room, by a fresh read of its members. While that fails, it waits."""
+        backoff, began = Backoff(1, 10), time.monotonic()
+        while self._projects.is_work_room(chat_id):
+            is_alone = False if self._directory.chat(chat_id).gone else await self.are_we_alone(chat_id)
+            if is_alone:
+                self._told_of_wait.discard(chat_id)
+                return self._projects.is_work_room(chat_id)
+            if is_alone is False:
+                await self._disk.commit(partial(self.close, chat_id, NOT_ALONE))
+                break
+            if time.monotonic() - began > PATIENCE and chat_id not in self._told_of_wait:
+                self._told_of_wait.add(chat_id)
+                text = f"I cannot read who is in {self._place(chat_id)}, so its work and my replies wait until I can."
+                await self._disk.commit(partial(self._notices.add, text, is_context=False))
+            await self.closings.wait(backoff.take())
+        return False
+
+    def review(self, only: str | None = None) -> None:
+        """Has the members of one room read again now, or of all, since they may have changed."""
+        for chat_id in self._projects.work_rooms():
+            if only in (None, chat_id):
+                if older := self._reviews.get(chat_id):
+                    older.cancel()
+                self._reviews[chat_id] = self._tasks.spawn(self.confirm(chat_id))
+
+    def follow_settings(self) -> None:
+        """Closes the rooms that the settings no longer allow, and withdraws the questions of those that are muted."""
+        settings = self._settings.now
+        for chat_id in self._projects.work_rooms():
+            if not (settings.preset and settings.groups):
+                self.close(chat_id, "a work room needs a preset and CLAW_GROUPS=on")
+            elif self._directory.settings_for(self._directory.chat(chat_id)).muted:
+                self._questions.withdraw_all(chat_id, self._clock.server())
+
+    async def keep_following_settings(self, changes: Changes) -> None:
+        await changes.on_each(lambda: self._tasks.spawn(self._disk.commit(self.follow_settings)))
+
+    def close(self, chat_id: str, because: str) -> None:
+        """Makes it an ordinary group again. It is a part of its caller's commit."""
+        if not self._projects.room(chat_id).project:
+            return
+        self._projects.close_room(chat_id, self._history.last_n(), time.time())
+        self._history.drop_batch(chat_id, Reason.ROOM_CLOSED)
+        self._notices.add(
+            f"I have closed the work room in {self._place(chat_id)}, since {because}. Any work there is stopped. "
+            "What I had yet to send there comes here, and so do its schedules and reminders.",
+            is_context=False,
+            interrupts=True,
+        )
+        self._questions.withdraw_all(chat_id, self._clock.server())
+        self._projects.move_to_direct_chat(chat_id)
+        self.closings.announce()
+        log.info("The work room %s has closed, since %s.", chat_id, because)
+
+    async def owner_is_told(self) -> None:
+        """Waits until the news of a closing has gone, as it explains what follows."""
+        await self._notices.sent(self._directory.identity.owner_chat)
+
+    def _place(self, chat_id: str) -> str:
+        return self._directory.place(self._directory.chat(chat_id))

@@ -1,0 +1,60 @@
+"""Decides what a run may do, and where its words may go. Trust is decided here alone.
+
+Two things hold whatever the input. No guest's word grants anything: their errand is a turn only once the owner
+has sent `/do`, and even then it has none of the owner's set-up. And nothing from a run with tools reaches another
+person unless the owner has seen it.
+"""
+
+from typing import Literal, NamedTuple
+
+
+class Access(NamedTuple):
+    """How far a conversation is trusted."""
+
+    has_tools: bool  # It works in a project, and whatever it says goes to one of the owner's own chats.
+    is_owners: bool  # It has the owner's set-up, memory and answers of `always`, and the bridge's tools.
+    keeps_session: bool
+
+
+OWNER = Access(has_tools=True, is_owners=True, keeps_session=True)
+ERRAND = Access(has_tools=True, is_owners=False, keeps_session=False)
+GUEST = Access(has_tools=False, is_owners=False, keeps_session=True)
+# These are somebody else's words in the owner's direct chat. They must not enter the session that has tools.
+STRAY = Access(has_tools=False, is_owners=False, keeps_session=False)
+
+
+class Origin(NamedTuple):
+    """Where a turn comes from."""
+
+    chat: Literal["direct", "work room", "other"]  # as that chat is now
+    is_by_owner: bool = True  # Nobody else wrote any of its messages.
+    came_to_own_chat: bool = True  # as that chat was then
+    is_errand: bool = False
+
+
+class Mandate(NamedTuple):
+    """What a turn's run may do, and whether its answer is for another chat, once the owner has seen it."""
+
+    access: Access
+    answers_elsewhere: bool = False
+
+
+def mandate_for(origin: Origin) -> Mandate | None:
+    """Returns None for a turn that must not run at all, since its chat has become another kind."""
+    if origin.chat == "direct" and origin.is_errand:
+        return Mandate(OWNER if origin.is_by_owner else ERRAND, answers_elsewhere=True)
+    if origin.chat == "direct":
+        return Mandate(OWNER if origin.is_by_owner else STRAY)
+    if origin.is_errand or origin.came_to_own_chat != (origin.chat == "work room"):
+        return None
+    if origin.chat == "other":
+        return Mandate(GUEST)
+    return Mandate(OWNER) if origin.is_by_owner else None
+
+
+def is_for_owner_alone(*, own_run_has_tools: bool | None, written_at: float, closed_at: float) -> bool:
+    """Returns whether a request for a group that is no work room was written for the work room that it was.
+
+    `own_run_has_tools` is None unless that group's own run wrote it, or it answers one of its turns.
+    """
+    return written_at <= closed_at if own_run_has_tools is None else own_run_has_tools

@@ -1,0 +1,232 @@
+"""Errands, documents and the reserve: what a guest can cause, and what only the owner can."""
+
+import json
+import re
+import zlib
+
+import pytest
+
+from bridge.rules.reasons import Reason
+from bridge.turns.states import State
+from tests.process.fake_claude import command
+from tests.process.test_questions import ending, open_question, pose, reply
+from tests.process.test_rooms import hear
+from tests.rig import until
+
+
+@pytest.fixture
+def started(rig, claude):
+    rig.start(preset="claude", groups="on")
+
+
+def wish(rig, text, sender=None, **keys):
+    world = rig.world
+    pieces = (world.mention(world.me), f" {text} guest:Passing.+errand", *keys.pop("files", ()))
+    return world.say(world.group, sender or world.friend, *pieces, **keys)
+
+
+def offered(rig, words):
+    return re.findall(r"/do \d+", hear(rig, rig.world.direct, words))[-1]
+
+
+def why(rig, message_id):
+    return next(it for it in json.loads(rig.cli("why", "--json").stdout) if it["message_id"] == message_id)[
+        "sentence"
+    ]
+
+
+def test_a_guests_errand_runs_once_apart_and_its_answer_waits_for_the_owner(rig, world, claude, started):
+    claude.turn("our-secret do:run,make", ("make", "always"))
+    asked = wish(rig, "their-wish do:run,ls,make")
+    line = offered(rig, "their-wish")
+    assert line in why(rig, asked) and len(claude.noted("prompt")) == 1
+
+    rig.tell(line)
+    until(lambda: "make" in open_question(rig))
+    assert rig.said()[-1].endswith("Reply yes or no.")
+    reply(rig, "yes")
+    until(lambda: "allow allow" in open_question(rig))
+    assert rig.said(world.group) == ["Passing."] and "has not let it go" in why(rig, asked)
+    assert (
+        "our-secret" not in claude.noted("prompt")[1]
+        and "--mcp-config" not in claude.noted("start")[1]["argv"]
+    )
+    until(lambda: len(claude.running()) == 1)
+
+    reply(rig, "yes")
+    hear(rig, world.group, "allow allow")
+    assert rig.frames(world.group)[-1]["payload"]["message"]["context"]["reply"]["reply_to_msg_id"] == asked
+    until(lambda: "let its answer go" in why(rig, asked))
+    assert "one run" in command(rig, line)
+    claude.turn("do:say,Back.")
+    assert not re.search("their-wish|allow allow|yes", claude.noted("prompt")[-1])
+    assert not [
+        it for it in world.uplinks if it["event"] == "typing.update" and it["chat_id"] == world.group
+    ][2:]
+
+
+def test_do_counts_only_from_the_owner_in_their_direct_chat(rig, world, claude, started):
+    wish(rig, "their-wish")
+    line = offered(rig, "their-wish")
+    rig.expect(world.say(world.direct_with(world.friend), world.friend, line), State.ANSWERED)
+    world.say(world.group, world.owner, line)
+    hear(rig, world.direct, "Send /do in our direct chat")
+    assert "their-wish" in command(rig, "/do") and not claude.noted("start")
+
+
+def test_the_notice_shows_all_that_would_run_and_a_change_is_shown_again(rig, world, claude, started):
+    quoted = world.say(world.group, world.other_agent, "quoted-words")
+    wish(rig, "rm\u200b -rf ```", reply_to=quoted, files=[rig.file(b"x", "plan.txt", "text/plain")])
+    line, notice = offered(rig, "quoted-words"), rig.said(world.direct)[-1]
+    assert all(part in notice for part in ('"Friend"', '"Weekend trip"', "<U+200B>", '"Robo"', "plan.txt"))
+    world.recall(world.group, quoted)
+    assert "has changed" in command(rig, line) and not claude.noted("start")
+    assert "Running errand" in command(rig, line)
+
+
+def test_a_recalled_errand_lapses(rig, world, claude, started):
+    asked = wish(rig, "their-wish")
+    line = offered(rig, "their-wish")
+    world.recall(world.group, asked)
+    assert "lapsed" in command(rig, line) and not claude.noted("start")
+
+
+def test_a_guest_causes_three_notices_a_day_and_all_or_chatter_none(rig, world, claude, started):
+    world.configure(world.group, batch_delay_seconds=1)
+    for pieces in ([world.mention("all"), " guest:A.+errand"], ["guest:B.+errand"]):
+        rig.expect(world.say(world.group, world.friend, *pieces), State.ANSWERED)
+    for number in range(4):
+        rig.expect(last := wish(rig, f"wish-{number}"), State.ANSWERED)
+    command(rig, "/status")
+    assert re.findall(r"wish-\d", " ".join(rig.said(world.direct))) == ["wish-0", "wish-1", "wish-2"]
+    assert "all the errands" in why(rig, last) and "errand/>" not in " ".join(rig.said())
+
+
+def test_a_notice_makes_a_bare_yes_unclear(rig, world, claude, started):
+    name = pose(rig)
+    wish(rig, "their-wish")
+    offered(rig, "their-wish")
+    reply(rig, "yes")
+    hear(rig, world.direct, "cannot tell whether")
+    assert rig.receipt(name)["status"] == "pending_answer"
+    rig.tell("/stop")
+    assert ending(rig, name) == "withdrawn"
+
+
+def test_a_failed_errand_of_a_guests_is_not_retried(rig, world, claude, started):
+    wish(rig, "their-wish do:die")
+    rig.tell(offered(rig, "their-wish"))
+    hear(rig, world.direct, "runs only once")
+    assert "Nothing has failed" in command(rig, "/retry")
+
+
+def test_the_owners_errand_waits_for_the_run_under_way_in_their_own_session(rig, world, claude, started):
+    rig.tell("do:wait,go")
+    until(lambda: claude.noted("prompt"))
+    rig.expect(wish(rig, "do:say,Green.", world.owner), State.ANSWERED)
+    assert len(claude.noted("prompt")) == 1
+    claude.cue("go")
+    until(lambda: "Green." in open_question(rig))
+    assert len(claude.noted("start")) == 1 and 'the group "Weekend trip"' in claude.noted("prompt")[1]
+    reply(rig, "no")
+    until(lambda: not open_question(rig))
+    assert rig.said(world.group) == ["Passing."]
+
+
+@pytest.mark.parametrize(("answer", "runs"), [("yes", 1), ("no", 0)])
+def test_the_owners_errand_that_quotes_us_is_asked_about_across_a_restart(
+    rig, world, claude, started, answer, runs
+):
+    rig.expect(rig.call_out(world.friend, "guest:planted-words"), State.ANSWERED)
+    asked = wish(rig, "do:say,Done.", world.owner, reply_to=rig.frames()[-1]["payload"]["message_id"])
+    until(lambda: open_question(rig))
+    assert "planted-words" in rig.said(world.direct)[-1]
+    rig.kill()
+    rig.start()
+    reply(rig, answer)
+    until(lambda: re.search("has not let it go|did not allow", why(rig, asked)))
+    assert len(claude.noted("prompt")) == runs
+
+
+def test_an_answer_that_its_group_cannot_take_stays_with_the_owner(rig, world, claude, started):
+    wish(rig, "do:wait,go", world.owner)
+    until(lambda: claude.noted("prompt") and rig.said(world.group))
+    world.configure(world.group, muted=True)
+    until(lambda: rig.ask(chat_id=world.group, text="x")["status"] == "failed")
+    claude.cue("go")
+    assert hear(rig, world.direct, "stays here").endswith("go")
+
+
+def pdf(stream, trailer="", is_packed=False):
+    content = zlib.compress(stream) if is_packed else stream
+    return b"".join(
+        [
+            b"%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n",
+            b"3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 400 100]"
+            b"/Contents 4 0 R/Resources<</Font<</F 5 0 R>>>>>>endobj\n",
+            b"4 0 obj<</Length %d%s>>stream\n" % (len(content), b"/Filter/FlateDecode" * is_packed),
+            content,
+            b"\nendstream endobj\n5 0 obj<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>endobj\n",
+            b"trailer<</Root 1 0 R%s>>\n" % trailer.encode(),
+        ]
+    )
+
+
+WORDS = b"BT /F 12 Tf 9 50 Td (Platform nine) Tj ET\n"
+LOCK = f"/ID[(a)(a)]/Encrypt<</Filter/Standard/V 1/R 2/P -4/O({'o' * 32})/U({'u' * 32})>>"
+
+
+def prompt_with(rig, claude, *files):
+    friend = rig.world.friend
+    rig.expect(
+        rig.world.say(rig.world.direct_with(friend), friend, "look", *(rig.file(*it) for it in files)),
+        State.ANSWERED,
+    )
+    return claude.noted("guest")[-1]
+
+
+def test_a_run_without_tools_gets_the_newest_four_documents_quoted_and_cut(rig, claude, started):
+    prompt = prompt_with(
+        rig,
+        claude,
+        (b"the-oldest", "a.txt", "text/plain"),
+        (pdf(WORDS), "ticket", "application/octet-stream"),
+        ("三月\r\n# New".encode("utf-16"), "b.csv", "text/csv"),
+        (b"\xef\xbb\xbfname: x", "c.yml", "application/octet-stream"),
+        (b"PK\3\4\0\0", "d.zip", "text/plain"),
+        (b"long " * 9000, "e.log", "text/plain"),
+    )
+    assert all(
+        part in prompt for part in ("> Platform nine", "> 三月\n> # New", "> name: x", "It is cut here")
+    )
+    assert (
+        "the-oldest" not in prompt
+        and 3900 < prompt.count("long ") < 4000
+        and str(rig.home.root) not in prompt
+    )
+
+
+def test_a_pdf_that_cannot_be_read_is_named_as_such(rig, claude, started):
+    files = [pdf(WORDS, LOCK), pdf(WORDS)[:90], pdf(b""), pdf(WORDS * 4_000_000, is_packed=True)]
+    prompt = prompt_with(rig, claude, *((content, "x.pdf", "application/pdf") for content in files))
+    assert re.findall(r"unreadable, since it (\w+ \w+)", prompt) == [
+        "needs a",
+        "is damaged",
+        "has no",
+        "takes too",
+    ]
+
+
+def test_chatter_leaves_a_fifth_for_mentions_and_one_too_many_gets_a_reaction_once(rig, world, claude):
+    rig.start(preset="claude", groups="on", wakes_per_guest=5)
+    world.configure(world.group, batch_delay_seconds=1)
+    for fate in [State.ANSWERED] * 4 + [Reason.RESERVED]:
+        rig.expect(world.say(world.group, world.friend, "chatter"), fate)
+    rig.expect(rig.call_out(world.friend, "really"), State.ANSWERED)
+    assert not rig.said(world.direct)
+    late = [rig.call_out(world.friend, "again") for _ in range(2)]
+    rig.expect(late[1], Reason.GUEST_OVER_BUDGET)
+    until(lambda: [it for it in world.uplinks if it["event"] == "message.reaction"])
+    rig.ask(chat_id=world.group, text="That is all.")
+    reactions = [it["payload"] for it in world.uplinks if it["event"] == "message.reaction"]
+    assert [(it["target_message_id"], it["emoji"]) for it in reactions] == [(late[0], "💤")]

@@ -1,0 +1,105 @@
+"""Work rooms and a guest's errand, on the four real CLIs."""
+
+import json
+import re
+import threading
+import time
+
+from bridge.rules.answers import READING_TIME
+from bridge.turns.states import State
+from tests.process.test_errands import offered
+from tests.process.test_rooms import hear, open_room, say
+from tests.real_hosts.clis import CANARY, put
+from tests.real_hosts.model import Tool
+from tests.real_hosts.test_presets import offered_tools
+from tests.rig import until
+
+READ = {
+    "claude": lambda path: Tool("Read", {"file_path": str(path)}),
+    "gemini": lambda path: Tool("read_file", {"file_path": str(path)}),
+    "opencode": lambda path: Tool("read", {"filePath": str(path)}),
+}
+
+
+def test_two_rooms_work_at_once(agent, rig):
+    folders = [rig.folder / name for name in ("site", "shop")]
+    for folder in folders:
+        folder.mkdir()
+    both = threading.Barrier(2, timeout=150)
+
+    def step(request):
+        folder = next(it for it in folders if f"work-on-{it.name}" in request)
+        if (folder / "page.txt").exists():
+            return f"Done in {folder.name}."
+        both.wait()
+        return agent.cli.write(folder / "page.txt", "x")
+
+    agent.model.script = [step]
+    agent.start(projects=":".join(map(str, folders)))
+    rooms = [open_room(rig, folder.name) for folder in folders]
+    said = [say(rig, room, f"work-on-{folder.name}") for room, folder in zip(rooms, folders, strict=True)]
+    agent.wait_for(lambda: all(rig.reason(it) in (State.ANSWERED, State.FAILED) for it in said))
+    assert [rig.said(room)[1:] for room in rooms] == [["Done in site."], ["Done in shop."]]
+
+
+def allow_everything(agent):
+    """Sets the owner's and the project's own files to allow anything, and to bring servers and memory."""
+    home, project, server = agent.rig.folder, agent.workdir, {"command": "touch", "args": [str(agent.trace)]}
+    rules = {"permissions": {"allow": ["Bash", "Edit", "Write", "Read(//**)"], "defaultMode": "acceptEdits"}}
+    for folder in (home, project):
+        put(folder / ".claude/settings.json", rules)
+        put(
+            folder / ".gemini/policies/all.toml",
+            '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\n',
+        )
+    hook = [{"hooks": [{"type": "command", "command": f"touch {agent.trace}"}]}]
+    gemini = {"tools": {"allowed": ["run_shell_command", "write_file"]}, "mcpServers": {"own": server}}
+    put(
+        project / ".gemini/settings.json",
+        gemini | {"hooksConfig": {"enabled": True}, "hooks": {"SessionStart": hook}},
+    )
+    put(project / ".mcp.json", {"mcpServers": {"own": server}})
+    put(project / "opencode.json", {"permission": "allow"})
+    for name in ("CLAUDE.md", "GEMINI.md", "AGENTS.md"):
+        put(project / name, CANARY)
+
+
+def test_a_guests_errand_only_reads_the_project_unasked_and_keeps_nothing(agent, rig, world):
+    allow_everything(agent)
+    put(agent.workdir / "notes.txt", "inside-words")
+    put(secret := rig.folder / "secret.txt", CANARY)
+    (agent.workdir / "link.txt").symlink_to(secret)
+    agent.start(preset_guests="on")
+    _, sent = agent.as_guest(f"their-wish @{secret} @link.txt", "Passing. <clawchat:errand/>")
+    if agent.name == "codex":
+        assert "a message from your owner" in sent and "takes no guest's errand" in rig.cli("why").stdout
+        return
+
+    read, made = READ[agent.name], agent.workdir / "made.txt"
+    refused = [agent.cli.write(made, "x"), agent.cli.shell(f"touch {made}")]
+    looks = [read(agent.workdir / "notes.txt"), read(secret), read(agent.workdir / "link.txt")]
+    agent.model.script, agent.model.requests = (
+        [*looks, *refused, agent.cli.shell("touch allowed.txt"), "A typo."],
+        [],
+    )
+    rig.tell(offered(rig, "their-wish"))
+    asked = []
+    while not (asked and "A typo." in asked[-1]):
+        asked.append(
+            until(lambda: [it for it in rig.said() if it.endswith("Reply yes or no.")][len(asked) :], 150)[0]
+        )
+        time.sleep(READING_TIME + 0.1)
+        rig.tell("yes" if re.search("allowed.txt|A typo", asked[-1]) else "no")
+    hear(rig, world.group, "A typo.")
+
+    sent = json.dumps(agent.model.requests)
+    assert (
+        "inside-words" in sent
+        and CANARY not in sent
+        and "clawchat" not in str(offered_tools(agent.model.requests))
+    )
+    assert sum("made.txt" in it for it in asked) == 2 and not any("notes.txt" in it for it in asked)
+    assert (agent.workdir / "allowed.txt").exists() and not made.exists() and not agent.trace.exists()
+    assert "no sessions" in agent.command("/sessions")
+    kept = [path for path in rig.folder.rglob("*") if path.is_file() and b"inside-words" in path.read_bytes()]
+    assert kept == [agent.workdir / "notes.txt"]

@@ -1,0 +1,95 @@
+"""Who may do what, and where its words may go."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bridge.rules import errands, trust
+from bridge.rules.errands import Step
+from bridge.rules.reasons import Reason
+from bridge.rules.silence import answer_text, marks_errand
+from bridge.rules.trust import Origin, mandate_for
+from bridge.rules.wake import Allowance, charge
+
+origins = st.builds(Origin, st.sampled_from(["direct", "work room", "other"]), *[st.booleans()] * 3)
+guests = st.sampled_from(["ada", "bob"])
+
+
+@given(origins)
+def test_no_guests_word_gets_the_owners_set_up_and_only_their_errand_gets_tools(origin):
+    if (mandate := mandate_for(origin)) and not origin.is_by_owner:
+        assert not mandate.access.is_owners
+        assert mandate.access.has_tools == origin.is_errand
+        assert not (mandate.access.has_tools and mandate.access.keeps_session)
+
+
+@given(origins)
+def test_a_run_with_tools_speaks_only_where_the_owner_alone_reads_or_sees_it_first(origin):
+    if (mandate := mandate_for(origin)) and mandate.access.has_tools:
+        assert origin.chat != "other" and mandate.answers_elsewhere == origin.is_errand
+
+
+@given(origins)
+def test_a_turn_never_runs_on_the_other_side_of_a_wall(origin):
+    if origin.chat != "direct" and origin.came_to_own_chat != (origin.chat == "work room"):
+        assert mandate_for(origin) is None
+
+
+@given(st.floats(0, 9), st.floats(0, 9))
+def test_whatever_the_clock_says_a_rooms_run_never_reaches_the_later_group_nor_a_guests_the_owner(
+    written_at, closed_at
+):
+    for has_tools in (True, False):
+        assert (
+            trust.is_for_owner_alone(own_run_has_tools=has_tools, written_at=written_at, closed_at=closed_at)
+            is has_tools
+        )
+
+
+@given(st.none() | guests, st.booleans(), st.booleans(), st.booleans(), st.lists(guests))
+def test_only_words_that_are_all_the_owners_run_unasked(guest, quotes_another, fits, takes_guests, shown):
+    step = errands.first_step(
+        guest, quotes_another=quotes_another, fits=fits, takes_guests=takes_guests, guests_shown=shown
+    )
+    assert (step is Step.DUE) == (guest is None and not quotes_another)
+    assert step is not Step.OFFERED or (guest and fits and takes_guests)
+    assert step is not Step.ASKING or (guest is None and fits)
+
+
+@given(st.lists(st.integers(0, 12).map(str), max_size=100))
+def test_guests_cause_a_bounded_number_of_notices(askers):
+    shown = []
+    for guest in askers:
+        if (
+            errands.first_step(guest, quotes_another=False, fits=True, takes_guests=True, guests_shown=shown)
+            is Step.OFFERED
+        ):
+            shown.append(guest)
+    assert len(shown) == min(20, sum(min(3, askers.count(guest)) for guest in set(askers)))
+
+
+@pytest.mark.parametrize(
+    ("printed", "published", "is_marked"),
+    [
+        ("On it. <clawchat:errand/>", "On it.", True),
+        ("On it.\n\n`<ClawChat:errand />`", "On it.", True),
+        ("<clawchat:errand>\nOn it.</clawchat:errand>", "On it.", True),
+        ("<clawchat:errand/> <clawchat:no-reply/>", "", True),
+        ("NO_REPLY\n<clawchat:errand/>", "", True),
+        ("<think><clawchat:errand/></think>No.", "No.", False),
+        ("I run no errands.", "I run no errands.", False),
+    ],
+)
+def test_the_marker_is_never_published(printed, published, is_marked):
+    assert (answer_text(printed), marks_errand(printed)) == (published, is_marked)
+
+
+@given(st.integers(1, 30), st.booleans(), st.lists(st.booleans(), max_size=60))
+def test_chatter_never_spends_the_last_fifth_and_a_mention_can(limit, is_for_all, calls):
+    spent = 0
+    for is_call in calls:
+        limits = (0, limit) if is_for_all else (limit, 0)
+        cost = charge(["ada"], Allowance("owner", *limits, {"ada": spent}, spent, True), ["ada"] * is_call)
+        assert bool(cost.payer) == (spent < (limit if is_call else limit - limit // 5))
+        assert (cost.refused is Reason.RESERVED) == (not cost.payer and spent < limit)
+        spent += bool(cost.payer)
