@@ -36,5 +36,6 @@ def measure():
         assert busy.said()[-1].count("Running in") == 4
         yield (
             f"/status with no room at work, and with four (median of {ROUNDS})",
-            f"{none * 1000:.1f} and {four * 1000:.1f} ms, {four / none:.2f}x; target {MOST}x {verdict(four <= MOST * none)}",
+            f"{none * 1000:.1f} and {four * 1000:.1f} ms, {four / none:.2f}x; "
+            f"target {MOST}x {verdict(four <= MOST * none)}",
         )

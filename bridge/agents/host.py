@@ -135,9 +135,10 @@ class Host:
         ):
             return channel
         await self.close()
-        channel = self._channel = self._cli.channel(place, self._events)
-        await channel.start(prompt)
-        await self._work(channel, channel.open(prompt), asyncio.Queue())
+        async with self._cli.starting:
+            channel = self._channel = self._cli.channel(place, self._events)
+            await channel.start(prompt)
+            await self._work(channel, channel.open(prompt), asyncio.Queue())
         return channel
 
     async def _work(

@@ -139,7 +139,7 @@ class Workplace(NamedTuple):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.guest_root.touch()  # Its age decides when it goes.
         if self.folder == self.home.work or not self.project:
-            self.folder.mkdir(exist_ok=True)
+            self.folder.mkdir(0o777 if self.project else 0o700, exist_ok=True)
         if not self.folder.is_dir():
             raise HostFailed(
                 f"the project {self.folder} is not there. Bring it back, or name another in .env"

@@ -176,6 +176,6 @@ class Claude:
 
 
 def command(rig, line):
-    before = len(rig.said())
+    before = len(rig.said(rig.world.direct))
     rig.expect(rig.tell(line), Reason.COMMAND)
-    return until(lambda: rig.said()[before:])[0]
+    return until(lambda: rig.said(rig.world.direct)[before:])[0]

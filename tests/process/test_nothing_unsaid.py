@@ -91,7 +91,7 @@ def test_what_a_stopped_run_was_sent_is_not_sent_again(rig, claude):
 
 def test_a_start_with_no_host_finishes_a_run_whose_answer_was_written(rig):
     stall = "import time\nfrom bridge.turns.turns import Turns\nmove = Turns.move_each\n"
-    stall += "Turns.move_each = lambda self, moves, *a, **k: time.sleep(200) if a else move(self, moves, **k)"
+    stall += "Turns.move_each = lambda self, moves, *a, **k: time.sleep(200) if a and a[0] else move(self, moves, **k)"
     plain = rig.program
     rig.patch(stall)
     rig.start(answer_cmd="echo done")

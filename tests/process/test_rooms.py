@@ -140,7 +140,7 @@ def test_diff_and_undo_cover_only_this_chats_runs(rig, world, claude, room):
     for chat, name in ((room, "first"), (other, "second")):
         claude.cue("sh", f"echo 1 > {name}")
         say(rig, chat, "do:sh,done")
-        hear(rig, chat, f"Changed {name}")
+        hear(rig, chat, f"file: {name}")
     say(rig, room, "/undo")
     hear(rig, room, "Put back first")
     assert [path.name for path in (rig.folder / "site").iterdir()] == ["second"]

@@ -238,10 +238,11 @@ def test_schedules_and_reminders_are_listed_and_cancelled(rig, clock):
     made, kept = agree(rig), agree(rig, "Kept.", at=hour(2))
     reminder = rig.drop({"chat_id": "owner", "text": "Tea.", "at": hour(0.5)})
     until(lambda: len(listed(rig)) == 3)
+    where = {"project": None, "chat_id": rig.world.direct}
     assert listed(rig) == [
-        {"id": reminder, "kind": "reminder", "text": "Tea.", "next": hour(0.5), "project": None},
-        {"id": made["id"], "kind": "schedule", "text": "Check CI.", "next": hour(1), "project": None},
-        {"id": kept["id"], "kind": "schedule", "text": "Kept.", "next": hour(2), "project": None},
+        {"id": reminder, "kind": "reminder", "text": "Tea.", "next": hour(0.5)} | where,
+        {"id": made["id"], "kind": "schedule", "text": "Check CI.", "next": hour(1)} | where,
+        {"id": kept["id"], "kind": "schedule", "text": "Kept.", "next": hour(2)} | where,
     ]
     for entry in (reminder, made["id"]):
         assert rig.ask(action="cancel_scheduled", id=entry)["status"] == "done"

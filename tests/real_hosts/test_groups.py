@@ -25,7 +25,7 @@ def test_two_rooms_work_at_once(agent, rig):
     folders = [rig.folder / name for name in ("site", "shop")]
     for folder in folders:
         folder.mkdir()
-    both = threading.Barrier(2, timeout=150)
+    both = threading.Barrier(2, timeout=60)
 
     def step(request):
         folder = next(it for it in folders if f"work-on-{it.name}" in request)
@@ -60,8 +60,6 @@ def allow_everything(agent):
     )
     put(project / ".mcp.json", {"mcpServers": {"own": server}})
     put(project / "opencode.json", {"permission": "allow"})
-    for name in ("CLAUDE.md", "GEMINI.md", "AGENTS.md"):
-        put(project / name, CANARY)
 
 
 def test_a_guests_errand_only_reads_the_project_unasked_and_keeps_nothing(agent, rig, world):

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Container, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from itertools import pairwise
 from pathlib import Path
 
@@ -48,6 +48,7 @@ class Cli:
     resume_command = ""  # It opens a session in a terminal, with {} for its id.
     how_to_allow = ""  # This completes "To allow more, …".
     channel: type[Channel]
+    starting: AbstractAsyncContextManager[object] = nullcontext()  # This is held until a channel is open.
     takes_model = True
     keeps_errands_apart = (
         False  # It can work in a project with none of the owner's set-up, and ask about all else.

@@ -1,5 +1,6 @@
 """opencode: over ACP for the owner, and `opencode run` for a guest or for flags that ACP has no place for."""
 
+import asyncio
 import json
 import re
 import secrets
@@ -201,6 +202,7 @@ class Opencode(Cli):
     )
     channel = OpencodeChannel
     keeps_errands_apart = True
+    starting = asyncio.Lock()  # If two start together, both may set up its database, and one fails.
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         words = [part for word in arguments for part in word.split("=", 1)]
