@@ -10,7 +10,7 @@ from pathlib import Path
 from bridge.basics.clock import parse_timestamp
 from bridge.basics.faults import NeedsPerson
 from bridge.basics.json_lines import json_object
-from bridge.basics.loose import Json
+from bridge.basics.loose import Json, object_in
 from bridge.config.home import Home, json_names
 from bridge.formats.receipt import Receipt
 from bridge.store import files
@@ -68,6 +68,15 @@ def mark_reported(home: Home, name: str, receipt: Receipt) -> None:
     if receipt["status"] == "failed" and receipt["error"]["code"] in ("invalid_request", "too_large"):
         with contextlib.suppress(OSError):
             (home.failed_requests / name).rename(home.failed_requests / (name[:-5] + REPORTED))
+
+
+def needs_attention(home: Home, name: str) -> bool:
+    """Returns False for a failed request whose caller has been told, or that only lacked the owner's yes."""
+    with contextlib.suppress(OSError):
+        error = object_in(json_object((home.receipts / name).read_bytes()).get("error"))
+        if error.get("code") in ("denied", "withdrawn", "expired"):
+            return False
+    return not name.endswith(REPORTED)
 
 
 def is_final(receipt: Receipt | None) -> bool:

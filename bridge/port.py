@@ -287,9 +287,12 @@ class Port:
         stored = self._history.numbered(self._history.number_of(message_id))
         return self._composer.line(stored) if stored else None
 
-    def errand_turn(self, errand: Errand) -> Turn | None:
+    def number_of(self, message_id: str) -> int:
+        return self._history.number_of(message_id)
+
+    def errand_turn(self, errand: Errand, n: int) -> Turn | None:
         stored = self._history.numbered(self._history.number_of(errand["message_id"]))
-        return self._composer.errand(self.turns.next_id(), stored, errand) if stored else None
+        return self._composer.errand(self.turns.next_id(), stored._replace(n=n), errand) if stored else None
 
     # Commands
 

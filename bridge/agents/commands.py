@@ -49,6 +49,7 @@ class Given(NamedTuple):
     n: int  # the number of its message
     argument: str
     message_id: str
+    sent_at: float
     own_chat: str  # the work room that it was given in, or else the direct chat
 
     @property
@@ -118,8 +119,15 @@ class Commands:
     async def _obey(self, command: Command, stored: Stored) -> str:
         projects, chat_id, message_id = self._port.projects, stored.message.chat_id, stored.message.id
         if projects.of_message(message_id) and not projects.current_in(chat_id):
-            return f"I did not carry out {command.name}, since its work room has closed."
-        given = Given(chat_id, stored.n, command.argument, message_id, projects.own_chat(chat_id))
+            return f"I did not carry out {command.name}, since its work room had closed. Send it again if you want it."
+        given = Given(
+            chat_id,
+            stored.n,
+            command.argument,
+            message_id,
+            stored.message.sent_at,
+            projects.own_chat(chat_id),
+        )
         reply: str = await getattr(self, command.name[1:])(given)
         return reply
 
@@ -135,6 +143,10 @@ class Commands:
         place, run = self._name(given.chat_id, given), self._conversations.runs.get(given.chat_id)
         was_running = run and not run.is_concluded
         stopped = await self._runner.stop(given.chat_id, given.n)
+        stopped |= await self._runner.stop_turns(
+            self._port.owner_chat,
+            lambda it: it.first_n < given.n and self._errands.chat_of(it) == given.chat_id,
+        )
         failed = [
             it.id
             for it in self._port.turns.retryable()
@@ -239,6 +251,7 @@ class Commands:
             return ""
         if not await self._conversations.move_to(chat.id, folder, given.n):
             return NOT_ALONE
+        port.rooms.opened()
         await port.drop_batch(chat.id, given.n)
         await self._runner.clear_changed_rooms()
         return (
@@ -249,13 +262,15 @@ class Commands:
     async def close(self, given: Given) -> str:
         if not self._port.projects.is_work_room(given.chat_id):
             return "/close ends the work room that it is sent in, and that chat is none."
-        await self._memory.commit(partial(self._port.rooms.close, given.chat_id, "you sent /close"))
+        await self._memory.commit(
+            partial(self._port.rooms.close, given.chat_id, "you sent /close", given.sent_at)
+        )
         return ""  # The closing has its own notice.
 
     async def do(self, given: Given) -> str:
         if given.chat_id != self._port.owner_chat:
             return "Send /do in our direct chat, where you were shown the errand."
-        return await self._errands.do(given.number) if given.number else self._errands.listing()
+        return await self._errands.do(given.number, given.n) if given.number else self._errands.listing()
 
     async def sessions(self, given: Given) -> str:
         own, titles = self._conversation(given), self._memory.titles.get() or {}
@@ -298,6 +313,8 @@ class Commands:
         if not 0 < given.number <= len(listed):
             return f"Send /resume and a number from 1 to {len(listed)}. /sessions lists them."
         chosen, own = listed[given.number - 1], self._conversation(given)
+        if own.cli.is_open_in_terminal(chosen.id):
+            return "That session is open in a terminal. Quit it there, and then send /resume again."
         for chat_id in {self._port.owner_chat, *self._port.projects.work_rooms()} - {given.own_chat}:
             if (
                 theirs := self._memory.session(chat_id, own.place.project_key).get()

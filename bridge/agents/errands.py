@@ -40,9 +40,7 @@ class ErrandDesk:
     async def carry(self, chat_id: str, message_id: str) -> None:
         """Makes an errand of a message, unless it has been one."""
         errand = await self._disk.commit(partial(self._add, chat_id, message_id))
-        if errand and errand.step is Step.DUE:
-            await self._start(errand)
-        elif errand and errand.step is Step.ASKING:
+        if errand and errand.step in (Step.DUE, Step.ASKING):
             self._tasks.spawn(self._follow(errand))
 
     def _add(self, chat_id: str, message_id: str) -> Errand | None:
@@ -113,10 +111,15 @@ class ErrandDesk:
                 return await self._end(
                     errand, Step.LAPSED, "That errand has changed or lapsed, so I did not run it."
                 )
-        return await self._start(errand)
+        return await self._start(errand, self._port.number_of(errand.message_id))
 
-    async def do(self, number: int) -> str:
-        """Carries out `/do N`, and returns the reply."""
+    def chat_of(self, record: TurnRecord) -> str | None:
+        """Returns the chat in which a turn was asked for, if it is an errand."""
+        errand = self._table.numbered(record.errand or 0)
+        return errand.chat_id if errand else None
+
+    async def do(self, number: int, said_at: int) -> str:
+        """Carries out the `/do N` in the message with the number `said_at`, and returns the reply."""
         errand = self._table.numbered(number)
         if not (errand and errand.guest and errand.shown):
             return f"There is no errand {number}. /do lists those that wait."
@@ -132,7 +135,7 @@ class ErrandDesk:
                 partial(self._offer, errand, shown, "That has changed since I showed it. ")
             )
             return ""
-        await self._start(errand)
+        await self._start(errand, said_at)
         return f"Running errand {number} in {name_of(self._port.projects.current or '')}, apart from your own session."
 
     def listing(self) -> str:
@@ -154,19 +157,24 @@ class ErrandDesk:
 
     # Its turn
 
-    async def _start(self, errand: Errand) -> None:
-        if staged := await self._disk.write(partial(self._stage, errand)):
+    async def _start(self, errand: Errand, n: int) -> None:
+        """Gives its turn the place of the owner's message that asked for it, so that a later `/stop` covers it."""
+        if staged := await self._disk.write(partial(self._stage, errand, n)):
             await self._port.turns.deliver(staged)
         else:
             await self._end(errand, Step.LAPSED)
 
-    def _stage(self, errand: Errand) -> Path | None:
+    def _stage(self, errand: Errand, n: int) -> Path | None:
         port, chat = self._port, self._port.chat(errand.chat_id)
-        readers = f"everyone in the group {in_quotes(chat.title)}" if chat.is_group else "its author"
-        made = port.errand_turn(turn.Errand(chat_id=chat.id, message_id=errand.message_id, readers=readers))
-        if made is None:
+        # A guest can write a title, and only the notice of a guest's errand shows it.
+        title = f" {in_quotes(chat.title)}" if errand.guest else " that it came from"
+        readers = f"everyone in the group{title}" if chat.is_group else "its author"
+        made = port.errand_turn(
+            turn.Errand(chat_id=chat.id, message_id=errand.message_id, readers=readers), n
+        )
+        if made is None or not self._shown_now(errand):
             return None
-        n, now = port.last_message_number(), port.clock.server()
+        now = port.clock.server()
         record = TurnRecord(
             made["id"], port.owner_chat, now, made["trust"], n, n, "", port.projects.current, errand.number
         )

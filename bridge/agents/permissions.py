@@ -287,3 +287,13 @@ def _covering(kinds: Mapping[str, "Does"]) -> str:
     risk = min((does.value for does in kinds.values() if does.runs_something), default="")
     covered = " and ".join(f"any {kind}" for kind in kinds)
     return f"{covered}, which {risk.lower()}" if risk else covered
+
+
+def real_paths(folder: PurePath, paths: Sequence[str]) -> str:
+    """Returns the paths one on each line, with where any link in them leads. That is what will be touched."""
+    lines = []
+    for path in dict.fromkeys(paths):
+        given = os.path.join(folder, path)
+        real = given if "\0" in given else os.path.realpath(given)
+        lines.append(given if real == given else f"{given} -> {real}")
+    return "\n".join(lines)

@@ -88,6 +88,13 @@ class Run:
         self.owner = conversation.new_owner(self)
         self.answers = Answers(self.chat, conversation.place, port, prompts.errand_in(first))
         self.pace = Pace(self.chat, port, self.answers)
+        # These messages could be an errand. They are noted now, so that a recall cannot make an older one the last.
+        lines = (
+            prompts.new_messages(self._records)
+            if self.chat.id != port.owner_chat and not self._is_private
+            else []
+        )
+        self._calls = [line for line in lines if may_be_errand(line["sender"]["kind"], line["addressed_by"])]
         self.refused_tools: list[str] = []
         self.is_accepted = False  # The CLI has put our prompt in its session.
         self.is_listening = False  # The host is at work on our prompt, so its events are ours.
@@ -155,7 +162,7 @@ class Run:
         try:
             await self._attempt()
         except GuestsRefused as refusal:  # No model can mark the owner's errands, so each is taken for one.
-            owners = [line for line in self._calls() if line["sender"]["is_owner"]]
+            owners = [line for line in self._calls if line["sender"]["is_owner"]]
             failure = None if owners else refusal
             await self._carry_errands(owners)
         except (OSError, UnicodeError) as error:
@@ -332,9 +339,7 @@ class Run:
                 and self._settings.preset
                 and any(marks_errand(it.text) for it in answers)
             ):
-                await self._carry_errands(
-                    self._calls()[-1:]
-                )  # This comes first, as the answer may promise it.
+                await self._carry_errands(self._calls[-1:])  # This comes first, as the answer may promise it.
             self._chose_silence |= any(is_marker(it.text) for it in answers)
             self._has_spoken |= bool(requests) or any(
                 self.answers.is_on_its_way(answer_text(it.text)) for it in answers
@@ -342,11 +347,6 @@ class Run:
             # A reply would mark a later turn as answered, though that may yet fail.
             turn_id = self.turn_ids[-1 if is_last else self._answered - 1]
             return await self.answers.write(turn_id, requests, is_last)
-
-    def _calls(self) -> list[Line]:
-        """Returns those of its new messages that could be an errand, oldest first."""
-        lines = self._prompts.new_messages(self._records) if self.chat.id != self._port.owner_chat else []
-        return [line for line in lines if may_be_errand(line["sender"]["kind"], line["addressed_by"])]
 
     async def _carry_errands(self, lines: list[Line]) -> None:
         for line in lines:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Callable
 from functools import partial
 
 from bridge.agents.conversation import Conversations, mandate_of
@@ -56,8 +57,7 @@ class Runner:
         self._waiting: dict[str, dict[str, TurnRecord]] = {}  # by chat, and then by turn id
         self._halted: set[str] = set()  # the chats whose work has been ended ahead of their `/stop`
         self._told_to_wait: set[str] = set()  # by turn id
-        self._landings = Changes()
-        self._endings = Changes()
+        self._changes = Changes()  # A turn has landed or gone, or a run has ended.
 
     def start(self) -> None:
         self._port.take_commands(self._is_live, self._halt)
@@ -83,7 +83,7 @@ class Runner:
             self._waiting[record.chat_id] = {}
             self._tasks.spawn(self._serve(record.chat_id))
         self._waiting[record.chat_id][turn_id] = record
-        self._landings.announce()
+        self._changes.announce()
 
     async def _serve(self, chat_id: str) -> None:
         port, waiting = self._port, self._waiting[chat_id]
@@ -97,28 +97,21 @@ class Runner:
                 if waiting and port.projects.is_work_room(chat_id):
                     await port.rooms.confirm(chat_id)
                     await port.caught_up()
-                if (records := self._still_there(waiting)) and not self._hold_up(records[0]):
+                if records := [it for it in self._still_there(waiting) if not self._hold_up(it)]:
                     await self._run(chat_id, records)
         del self._waiting[chat_id]
 
     async def _wait_for_project(self, chat_id: str) -> None:
-        """Waits until the chat's oldest turn may have its project, and says why unless nobody is waiting for it."""
-
-        def hold_up() -> str:
-            records = self._still_there(self._waiting[chat_id])
-            return self._hold_up(records[0]) if records else ""
-
-        if not (cause := hold_up()):
-            return
-        if (
-            untold := {it.id for it in self._waiting[chat_id].values() if not it.is_scheduled}
-            - self._told_to_wait
-        ):
-            self._told_to_wait |= untold
-            text = f"That has to wait, since {cause}. It will start by itself."
-            await self._memory.commit(partial(self._port.voice.notice, text, chat_id))
-        await self._endings.until(lambda: not hold_up())
-        await self._port.caught_up()
+        """Waits until one of the chat's turns may have its project, and says why unless only schedules wait."""
+        waiting = self._waiting[chat_id]
+        while (records := self._still_there(waiting)) and all(map(self._hold_up, records)):
+            if untold := [it for it in records if not it.is_scheduled and it.id not in self._told_to_wait]:
+                self._told_to_wait.update(it.id for it in untold)
+                text = f"That has to wait, since {self._hold_up(untold[0])}. It will start by itself."
+                await self._memory.commit(partial(self._port.voice.notice, text, chat_id))
+            else:
+                await self._changes.wait()
+            await self._port.caught_up()
 
     def _hold_up(self, record: TurnRecord) -> str:
         """Returns why a turn cannot have its project now, or nothing."""
@@ -151,7 +144,7 @@ class Runner:
             await run.carry_out()
         finally:
             self._conversations.end_run(conversation)
-            self._endings.announce()
+            self._changes.announce()
             if steering:
                 steering.cancel()
         await self._conversations.close_former_rooms()
@@ -163,7 +156,7 @@ class Runner:
         def has_a_message() -> bool:
             return any(map(run.wants, waiting.values()))
 
-        while await self._landings.until(has_a_message) and await run.takes_steering():
+        while await self._changes.until(has_a_message) and await run.takes_steering():
             await self._port.caught_up()
             if records := [record for record in self._still_there(waiting) if run.wants(record)]:
                 if not (taken := await run.steer(records)):
@@ -194,7 +187,7 @@ class Runner:
                 run.stop()
                 turn_ids += run.turn_ids
         await self._turns.move(turn_ids, Move.ROOM_CHANGES)
-        self._endings.announce()
+        self._changes.announce()
         for run in runs:
             await self.let_end(run.chat.id)
         await self._conversations.close_former_rooms()
@@ -208,7 +201,7 @@ class Runner:
     async def let_end(self, chat_id: str) -> None:
         """Waits for the chat's run, if that is ending."""
         if (run := self._conversations.runs.get(chat_id)) and run.is_over:
-            await self._endings.until(
+            await self._changes.until(
                 lambda: self._conversations.runs.get(chat_id) is not run, STOPPING_SECONDS
             )
 
@@ -226,16 +219,28 @@ class Runner:
 
     async def stop(self, chat_id: str, before: int) -> bool:
         """Ends the chat's run, and drops all that waits from before that message. Returns whether there was any."""
+        dropped = await self._port.drop_batch(chat_id, before)
+        run = self._conversations.runs.get(chat_id)
+        stopped = await self.stop_turns(
+            chat_id, lambda it: it.first_n < before or bool(run and it.id in run.turn_ids)
+        )
+        was_halted, self._halted = chat_id in self._halted, self._halted - {chat_id}
+        return bool(stopped or dropped or was_halted)
+
+    async def stop_turns(self, chat_id: str, is_meant: Callable[[TurnRecord], bool]) -> bool:
+        """Discards those of the chat's turns, waiting or running. Returns whether there were any."""
         waiting = self._waiting.get(chat_id, {})
-        turn_ids = [waiting.pop(record.id).id for record in list(waiting.values()) if record.first_n < before]
-        if (run := self._conversations.runs.get(chat_id)) and not run.is_concluded:
+        turn_ids = [waiting.pop(record.id).id for record in list(waiting.values()) if is_meant(record)]
+        if (
+            (run := self._conversations.runs.get(chat_id))
+            and not run.is_concluded
+            and is_meant(run.first_turn)
+        ):
             run.stop()
             turn_ids += run.turn_ids
-        dropped = await self._port.drop_batch(chat_id, before)
         await self._discard(turn_ids)
-        self._endings.announce()
-        was_halted, self._halted = chat_id in self._halted, self._halted - {chat_id}
-        return bool(turn_ids or dropped or was_halted)
+        self._changes.announce()
+        return bool(turn_ids)
 
     def _halt(self, chat_id: str) -> None:
         """Ends all that is running in a chat, without waiting for the disk."""

@@ -112,12 +112,14 @@ class Workplace(NamedTuple):
         return all(is_free_to_edit(Path(spelling), folders, guarded) for spelling in spellings)
 
     def is_in_project(self, path: str) -> bool:
-        """Returns whether a path really is in the project, and is none of the bridge's own files."""
+        """Returns whether a path really is in the project, and neither is nor holds one of the bridge's own files."""
         if "\0" in path or path.startswith("~"):
             return False
         real, root = (Path(os.path.realpath(it)) for it in (self.folder / path, self.folder))
-        is_ours = any(real.is_relative_to(os.path.realpath(it)) for it in self.home.own_files)
-        return real.is_relative_to(root) and not is_ours
+        ours = (Path(os.path.realpath(it)) for it in self.home.own_files)
+        return real.is_relative_to(root) and not any(
+            real.is_relative_to(it) or it.is_relative_to(real) for it in ours
+        )
 
     def runs_later(self, path: str) -> bool:
         """Returns whether a path is, or leads to, a file that could run later with nobody asked."""

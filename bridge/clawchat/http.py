@@ -98,7 +98,10 @@ def exchange(base_url: str, call: Call, device_id: str, token: str | None = None
     from urllib3.exceptions import MaxRetryError
 
     headers = {"X-Device-Id": device_id, "User-Agent": USER_AGENT, **call.headers}
-    options = request_options(base_url)
+    try:
+        options = request_options(base_url)
+    except ValueError as error:
+        raise Outage(str(error), maybe_done=False) from None
     options["json" if isinstance(call.body, dict) else "data"] = call.body
     try:
         with requests.request(

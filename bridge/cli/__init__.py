@@ -25,7 +25,9 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "init": Command("Set up an agent: choose a CLI and a project, pair, and check", "init K3XW9PQ2"),
-    "demo": Command("Try it all with no account: a local server, a bridge and a host", "demo --tour"),
+    "demo": Command(
+        "Try it all with no account: a local server, a bridge and a scripted agent", "demo --tour"
+    ),
     "sandbox": Command("Run the local server alone, to try your own host against it", "sandbox"),
     "pair": Command("Redeem a connect code from the ClawChat app", "pair K3XW9PQ2"),
     "run": Command("Run the bridge in the foreground", "run --home ~/agents/scout"),
@@ -43,6 +45,7 @@ COMMANDS = {
     "why": Command("Explain what became of recent messages", "why --chat owner"),
     "usage": Command("Show the host's runs, tokens and cost for each chat and day", "usage --json"),
     "transcribe": Command("Print the words of a voice note; needs the voice extra", "transcribe note.m4a"),
+    "desk": Command("Have prompts that wait in a Claude Code terminal come to the phone", "desk on"),
     "doctor": Command("Check the settings, folders, pairing, server and host", "doctor"),
     "service": Command("Print, install or remove a systemd unit or a launchd plist", "service --install"),
 }

@@ -1,5 +1,4 @@
 import argparse
-import contextlib
 import shlex
 import signal
 import sys
@@ -9,8 +8,7 @@ from pathlib import Path
 from bridge.basics.faults import BadUsage
 from bridge.config import settings
 from bridge.config.home import Home
-from bridge.demo.host import example_host
-from bridge.demo.rig import running_bridge
+from bridge.demo.rig import running_bridge, scripted_agent
 from bridge.demo.tour import Tour
 from bridge.sandbox.server import Sandbox
 
@@ -33,21 +31,26 @@ def run(home: Home, options: argparse.Namespace) -> None:
     preset = {} if options.preset is None else _preset_settings(home, options.preset)
     with tempfile.TemporaryDirectory(prefix="claw-demo-") as folder, Sandbox() as sandbox:
         throwaway = Home(Path(folder).resolve() / "home")
+        tour = Tour(sandbox, throwaway)
         if not preset and (options.tour or not (sys.stdin.isatty() and sys.stdout.isatty())):
-            return Tour(sandbox, throwaway).play()
+            tour.show_the_folders()
+            with running_bridge(sandbox, throwaway, scripted_agent(throwaway)):
+                tour.show_the_agent()
+            print("\nNext: `claw-bridge demo` on a terminal to chat, or `claw-bridge init CODE` for real.")
+            return
 
         from bridge.demo.console import Console
 
         print(
-            f"A sandbox with a bridge and {preset.get('CLAW_PRESET', 'an example host')}, in {throwaway.root}"
+            f"A sandbox with a bridge and {preset.get('CLAW_PRESET', 'a scripted agent')}, in {throwaway.root}\n"
         )
-        sandbox.world.configure(sandbox.world.group, batch_delay_seconds=3)
-        console = Console(sandbox, throwaway)
-        with (
-            running_bridge(sandbox, throwaway, preset),
-            contextlib.nullcontext() if preset else example_host(throwaway),
-        ):
-            return console.run()
+        with running_bridge(sandbox, throwaway, preset or scripted_agent(throwaway)):
+            if not preset:
+                tour.show_the_agent()
+                print(
+                    "\nNow it is your turn. `claw-bridge demo --tour` also shows the files behind all this."
+                )
+            Console(sandbox, throwaway).run()
 
 
 def _preset_settings(home: Home, named: str) -> dict[str, str]:

@@ -2,21 +2,25 @@ import argparse
 import os
 import re
 import shutil
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from importlib.util import find_spec
+from urllib.parse import urlsplit
 
 from bridge import __version__
 from bridge.agents import clis
 from bridge.basics.faults import Fault
 from bridge.basics.terminal import Cell, print_table
 from bridge.basics.text import one_line
+from bridge.clawchat import network
 from bridge.clawchat.http import Call, Outage, Refusal, TokenRejected, exchange, route
 from bridge.clawchat.tokens import refresh_due_at
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.config.settings import Settings
+from bridge.service import variables
 from bridge.store import database, files, lock
 from bridge.store import pairing as pairings
 from bridge.store.status import read_status
@@ -26,6 +30,12 @@ SCRIPT = re.compile(r"[^-].*\.(py|sh|js|mjs|ts|rb|pl)")
 
 
 def run(home: Home, options: argparse.Namespace) -> int:
+    with variables.as_the_service(home) as has_service:
+        return report(home, has_service=has_service)
+
+
+def report(home: Home, *, has_service: bool = False, host: str = "") -> int:
+    """Prints every check, and returns the exit status. `host` is the result of that check, if it has been made."""
     rows: list[tuple[Cell, ...]] = []
     failures: list[Fault] = []
 
@@ -44,11 +54,19 @@ def run(home: Home, options: argparse.Namespace) -> int:
     readable = check("settings", lambda: " ".join(settings.load(home)[1]) or "Every setting is valid.")
     check("folders", lambda: check_folders(home))
     check("history", lambda: check_history(home))
+    if has_service:
+        check(
+            "service",
+            lambda: "The checks below use its variables. To renew them: claw-bridge service --install",
+        )
     if readable:
         current, _ = settings.load(home)
-        if check("pairing", lambda: f"Paired as {one_line(pairings.require(home, current.base_url).name)}."):
+        is_paired = check(
+            "pairing", lambda: f"Paired as {one_line(pairings.require(home, current.base_url).name)}."
+        )
+        if is_paired and (not _proxy(current) or check("proxy", lambda: _check_proxy(current))):
             check("server", lambda: _server(home, current))
-        check("host", lambda: check_host(home, current))
+        check("host", lambda: host or check_host(home, current))
         rows += ((("warn", "yellow"), "host", warning) for warning in _warnings(home, current))
     check("bridge", lambda: _bridge(home))
     print_table(rows)
@@ -75,6 +93,28 @@ def check_history(home: Home) -> str:
         return "The database is sound."
 
 
+def _proxy(current: Settings) -> str | ValueError | None:
+    try:
+        return network.proxy_for(current.base_url)
+    except ValueError as error:
+        return error
+
+
+def _check_proxy(current: Settings) -> str:
+    """Connects to the proxy alone, so that a dead one is not taken for a dead server."""
+    if not isinstance(proxy := _proxy(current), str):
+        raise Fault(f"In HTTPS_PROXY or ALL_PROXY, {proxy}.")
+    address, name = urlsplit(proxy), network.without_login(proxy)
+    try:
+        socket.create_connection((address.hostname, address.port or 0), timeout=10).close()
+    except OSError as error:
+        cause = error.strerror or error
+        raise Fault(
+            f"The proxy {name} does not answer: {cause}. Start it, or fix HTTPS_PROXY or ALL_PROXY."
+        ) from None
+    return f"{name} answers, and is used for {current.base_url}."
+
+
 def _server(home: Home, current: Settings) -> str:
     """Makes one read over REST. A socket would displace a running bridge, and a refresh would spend its token."""
     pairing = pairings.require(home, current.base_url)
@@ -89,9 +129,10 @@ def _server(home: Home, current: Settings) -> str:
             ) from None
         return f"{current.base_url} answers. The token is old, and `run` will renew it."
     except (Outage, Refusal) as error:
-        raise Fault(
-            f"{current.base_url} fails: {error}. Check the network, HTTPS_PROXY and SSL_CERT_FILE."
-        ) from None
+        if _proxy(current) and re.search(r"(?i)\b407\b|authenticat|unauthorized", str(error)):
+            raise Fault("The proxy refuses the login. Check the name and password in its address.") from None
+        way = " behind the proxy" if _proxy(current) else ""
+        raise Fault(f"{current.base_url} fails{way}: {error}. Check the network and SSL_CERT_FILE.") from None
     return f"{current.base_url} accepts the token."
 
 

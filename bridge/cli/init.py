@@ -1,8 +1,11 @@
 import argparse
+import codecs
+import contextlib
 import os
 import re
 import shlex
 import shutil
+import stat
 import sys
 from pathlib import Path
 
@@ -17,7 +20,7 @@ from bridge.config import locating, settings
 from bridge.config.home import Home
 from bridge.config.settings import PRESETS, Settings
 from bridge.service import manager
-from bridge.store import lock
+from bridge.store import files, lock
 from bridge.store import pairing as pairings
 from bridge.store.pairing import Pairing
 
@@ -41,9 +44,7 @@ def locate(options: argparse.Namespace) -> Home:
 
 
 def run(home: Home, options: argparse.Namespace) -> int:
-    current, _ = settings.load(
-        home, dict(os.environ) | ({"CLAW_ACP_CMD": options.acp_cmd} if options.acp_cmd else {})
-    )
+    current = _settings_so_far(home, options)
     earlier = pairings.load(home)
     if earlier and options.code:
         _require_spent(home, earlier, current, options.code)
@@ -61,10 +62,10 @@ def run(home: Home, options: argparse.Namespace) -> int:
     chosen = _choose(home, current, options)
     # The code works only once, so all that can fail is tried before it is spent.
     wanted, _ = settings.load(home, dict(os.environ) | chosen)
-    doctor.check_host(home, wanted)
+    host = doctor.check_host(home, wanted)
     in_this_shell, _ = settings.load(home, chosen | dict(os.environ))
-    if in_this_shell != wanted:
-        doctor.check_host(home, in_this_shell)
+    if in_this_shell._replace(groups=wanted.groups) != wanted:  # This shell would run another host.
+        host = doctor.check_host(home, in_this_shell)
     doctor.check_history(home)
     home.create()
     doctor.check_folders(home)
@@ -75,10 +76,25 @@ def run(home: Home, options: argparse.Namespace) -> int:
     elif options.code:
         print("This home is already paired, and keeps its agent.")
     print(f"The settings are in {home.env_file}.\n")
-    status = doctor.run(home, options)
+    status = doctor.report(home, host=host)
     if not status:
         _say_what_is_next(home, wanted)
     return status
+
+
+def _settings_so_far(home: Home, options: argparse.Namespace) -> Settings:
+    """Returns the settings as they stand. A bad value does not count if a flag is about to replace it."""
+    environment = dict(os.environ) | ({"CLAW_ACP_CMD": options.acp_cmd} if options.acp_cmd else {})
+    with contextlib.suppress(BadUsage):
+        return settings.load(home, environment)[0]
+    flags = {
+        "CLAW_PRESET": options.preset or options.acp_cmd,
+        "CLAW_GROUPS": options.groups,
+        "CLAW_WORKDIR": options.workdir,
+    }
+    return settings.load(
+        home, environment | {name: "" for name, given in flags.items() if given is not None}
+    )[0]
 
 
 def _require_spent(home: Home, earlier: Pairing, current: Settings, code: str) -> None:
@@ -120,12 +136,20 @@ def _choose(home: Home, current: Settings, options: argparse.Namespace) -> dict[
 
 def _save(home: Home, chosen: dict[str, str]) -> None:
     """Writes the settings in `.env`, on the lines that have them already, whatever their case."""
-    present = dotenv_values(home.env_file, interpolate=False)
+    path = home.env_file.resolve()
+    before = path.read_bytes() if path.exists() else b""
+    encoding = "utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8"
+    present = dotenv_values(path, interpolate=False, encoding=encoding)
     for name, value in chosen.items():
         for spelling in [it for it in present if it.upper() == name] or [name]:
-            set_key(home.env_file, spelling, value, quote_mode="auto", follow_symlinks=True)
+            if present.get(spelling) != value:
+                set_key(path, spelling, value, quote_mode="auto", encoding=encoding)
         if os.environ.get(name, value) != value:
             print(f"{name} is also set in this shell, where it wins over .env. Unset it.", file=sys.stderr)
+    if b"\r\n" in before and b"\r\n" not in (
+        after := path.read_bytes()
+    ):  # The library drops Windows line ends.
+        files.publish(path, after.replace(b"\n", b"\r\n"), path.parent, stat.S_IMODE(path.stat().st_mode))
 
 
 def _ask_preset(home: Home, current: Settings) -> str:

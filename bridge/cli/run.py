@@ -30,13 +30,24 @@ class LineFormatter(logging.Formatter):
         return f"{stamp} " + record.getMessage().replace("\n", f"\n{stamp} ")
 
 
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--service", action="store_true", help="take the variables that `service --install` kept"
+    )
+
+
 def run(home: Home, options: argparse.Namespace) -> None:
     gc.disable()  # What is loaded now stays for good, so the collector need never look through it.
     for number in (signal.SIGINT, signal.SIGTERM):  # until the event loop takes them over
         signal.signal(number, lambda *_: sys.exit(0))
     for number in (signal.SIGTTIN, signal.SIGTTOU):  # inherited, so a host that prompts fails, not freezes
         signal.signal(number, signal.SIG_IGN)
+    if options.service:
+        from bridge.service import variables
+
+        variables.take_up(home)
     _start_logging()
+
     current, warnings = settings.load(home)
     for warning in warnings:
         log.warning("%s", warning)

@@ -1,9 +1,9 @@
 import argparse
 
+from bridge import client
 from bridge.basics.terminal import Cell, print_json, print_table
 from bridge.basics.text import one_line
 from bridge.cli.state import in_force, queues
-from bridge.client import REPORTED
 from bridge.config.home import Home, json_names
 from bridge.store import pairing as pairings
 
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(home: Home, options: argparse.Namespace) -> None:
     state, counts, pairing = in_force(home), queues(home), pairings.load(home)
-    unreported = sum(not name.endswith(REPORTED) for name in json_names(home.failed_requests))
+    unreported = sum(client.needs_attention(home, name) for name in json_names(home.failed_requests))
     needs = counts | {"failed_requests": unreported}
     state["attention"] += [sentence.format(needs[queue]) for queue, sentence in NEEDS.items() if needs[queue]]
     if state["question"]:

@@ -33,6 +33,8 @@ class Home:
         self.claims = self.private / "claims"
         self.scratch = self.private / "scratch"
         self.service_log = self.private / "service.log"
+        self.service_variables = self.private / "service.json"
+        self.desk = self.private / "desk"
         self.own_files = (self.env_file, self.private, self.inbox, self.outbox)
 
     def create(self) -> None:

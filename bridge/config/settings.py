@@ -54,6 +54,7 @@ class Settings(NamedTuple):
     preset_live: bool
     preset_idle: int
     progress_seconds: int
+    desk_seconds: int
     checkpoints: bool
     workdir: Path
     projects: tuple[Path, ...]
@@ -204,6 +205,7 @@ TABLE = {
     "CLAW_PRESET_LIVE": Setting("on", _switch),
     "CLAW_PRESET_IDLE": Setting("600", _number(0, 10_000_000)),
     "CLAW_PROGRESS_SECONDS": Setting("60", _number(0, 10_000_000)),
+    "CLAW_DESK_SECONDS": Setting("30", _number(0, 10_000_000), live=True),
     "CLAW_CHECKPOINTS": Setting("on", _switch),
     "CLAW_HOST_TIMEOUT": Setting("900", _number(1, 10_000_000)),
     "CLAW_BASE_URL": Setting("https://app.clawling.com", _address("https", "http")),

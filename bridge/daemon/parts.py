@@ -151,7 +151,7 @@ class Bridge:
 
     def _build_outbound(self) -> None:
         self.queues = Queues()
-        self.secrets = Secrets(self.home, self.settings.now, self.tokens)
+        self.secrets = Secrets(self.home, self.settings.now, lambda: self.tokens.pairing)
         self.typing = TypingSignal(self.chats, self.directory, self.connection, self.tasks)
         self.delivery = Delivery(self.settings, self.rooms, self.history, self.chats, self.questions,
                                  self.directory, self.connection, self.clock, self.disk)

@@ -1,1 +1,1 @@
-"""`demo` and `sandbox`: a chat prompt on the local server, an example host, and a scripted tour."""
+"""`demo` and `sandbox`: a chat prompt on the local server, an example host, a scripted agent, and a tour."""

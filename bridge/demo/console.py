@@ -104,7 +104,12 @@ class Console:
                 path = Path(rest.strip()).expanduser()
                 mime = media_types.of_name(path.name)
                 self._say(store_file(world, self._sandbox.url, path.name, mime, path.read_bytes()))
-            case word, _ if word.startswith("/") and word not in (*WITH_PRESET, "/approve", "/deny"):
+            case word, _ if word.startswith("/") and word not in (
+                *WITH_PRESET,
+                "/approve",
+                "/deny",
+                "/compact",
+            ):
                 self._print(HELP)
             case _:
                 self._say(*narration.pieces_of(world, line))

@@ -1,4 +1,4 @@
-"""The demo's stand-in for an agent. Like any host, it only reads `inbox/` and writes `outbox/`."""
+"""The tour's example of a host. Like any host, it only reads `inbox/` and writes `outbox/`."""
 
 import json
 import threading
@@ -26,9 +26,7 @@ def reply_to(turn: Json, home: Home) -> Json:
 
 
 @contextmanager
-def example_host(
-    home: Home, on_answer: Callable[[Json, Json], None] = lambda turn, request: None
-) -> Iterator[None]:
+def example_host(home: Home, on_answer: Callable[[Json, Json], None]) -> Iterator[None]:
     stop = threading.Event()
 
     def work() -> None:

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import site
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ from typing import TypeVar
 from dotenv import set_key
 
 from bridge.basics.faults import Fault
+from bridge.basics.machine import OWN_PROGRAM
 from bridge.config.home import Home
 from bridge.sandbox.server import Sandbox
 from bridge.store.status import read_status
@@ -33,26 +35,46 @@ def switch_groups(home: Home, on: bool) -> None:
     wait_for(lambda: read_status(home).get("groups") is on, "the bridge to read .env")
 
 
+def scripted_agent(home: Home) -> dict[str, str]:
+    """Sets up the scripted agent and its project, and returns the variables that keep it inside the demo's folder."""
+    folder = home.root.parent
+    home.work.mkdir(parents=True, exist_ok=True)
+    (home.work / "packing.txt").write_text("boots\nmap\nwater\n")
+    (program := folder / "bin/claude").parent.mkdir()
+    program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m bridge.demo.agent "$@"\n')
+    program.chmod(0o700)
+    inside = dict.fromkeys(
+        ("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME", "TMPDIR"), str(folder)
+    )
+    path = os.pathsep.join([str(program.parent), *os.get_exec_path()])
+    return inside | {"CLAW_PRESET": "claude", "PATH": path, "PYTHONUSERBASE": site.getuserbase()}
+
+
 @contextmanager
 def running_bridge(sandbox: Sandbox, home: Home, settings: Mapping[str, str]) -> Iterator[None]:
     # None of the user's own CLAW_ variables get through: one of them could point at the real service.
     env = {name: value for name, value in os.environ.items() if not name.startswith("CLAW_")}
     env |= {**settings, "CLAW_BASE_URL": sandbox.url, "CLAW_HOME": str(home.root)}
     env["XDG_STATE_HOME"] = str(home.root.parent / "state")
-    program, log = [sys.executable, "-m", "bridge"], home.root.parent / "bridge.log"
+    program, log = OWN_PROGRAM, home.root.parent / "bridge.log"
     home.create()
     with log.open("wb") as output:
-        subprocess.run(
-            [*program, "pair", sandbox.world.code], env=env, stdout=output, stderr=output, check=False
-        )
+        if not home.pairing.exists():
+            subprocess.run(
+                [*program, "pair", sandbox.world.code], env=env, stdout=output, stderr=output, check=False
+            )
         bridge = subprocess.Popen(
             [*program, "run"], env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
         )
     try:
-        wait_for(lambda: sandbox.world.sent or bridge.poll() is not None, "the bridge to connect")
+        wait_for(
+            lambda: (sandbox.world.connection and sandbox.world.sent) or bridge.poll() is not None,
+            "the bridge to connect",
+        )
         if bridge.returncode is not None:
             raise Fault(f"`{shlex.join(program)} run` stopped:\n{log.read_text()}")
         yield
     finally:
         bridge.terminate()
         bridge.wait()
+        wait_for(lambda: not sandbox.world.connection, "the bridge to leave")

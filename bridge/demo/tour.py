@@ -2,6 +2,7 @@
 
 import json
 import queue
+import shutil
 import time
 
 from bridge import client
@@ -30,11 +31,40 @@ class Tour:
         self._answers: queue.Queue[tuple[Json, Json]] = queue.Queue()
         self._happenings: queue.Queue[Json] = queue.Queue()
         self._scenes = 0
+        self._world.announce = self._happenings.put
+        self._world.configure(self._world.group, batch_delay_seconds=2)
 
-    def play(self) -> None:
+    def show_the_agent(self) -> None:
+        """Plays the scenes that need a running bridge with the scripted agent."""
         world = self._world
-        world.announce = self._happenings.put
-        world.configure(world.group, batch_delay_seconds=2)
+        self._scene("The agent asks in the chat before it runs a command")
+        print(paint("    This agent is a script. The bridge is real, and the server is a local one.", "dim"))
+        has_git = shutil.which("git")
+        self._chat(world.direct, world.owner, "Add a lamp to the packing list.", "May I")
+        self._chat(world.direct, world.owner, "yes", "Changed" if has_git else "Added")
+        if has_git:
+            self._scene("You can see what it changed, and take that back")
+            self._chat(world.direct, world.owner, "/diff", "+a lamp")
+            self._chat(world.direct, world.owner, "/undo", "Put back")
+        self._scene("A guest's request runs only on your word, and you see the answer first")
+        switch_groups(self._home, True)
+        self._chat(world.group, world.friend, "@Scout what is on the list?", "/do 1", "pass that on")
+        self._chat(world.direct, world.owner, "/do 1", "Shall I send")
+        self._chat(world.direct, world.owner, "yes", "The list has")
+
+    def _chat(self, chat_id: str, speaker: str, text: str, *awaited: str) -> None:
+        """Says a line, and prints the agent's messages until all of those words have come."""
+        time.sleep(READING_TIME + 0.1)  # An answer that comes sooner does not count.
+        self._world.say(chat_id, speaker, *narration.pieces_of(self._world, text))
+        print(narration.chat_line(self._world, chat_id, speaker, text), flush=True)
+        heard = ""
+        while not all(words in heard for words in awaited):
+            wait_for(self._happenings.qsize, f"the agent to answer {text}")
+            print(line := narration.happening(self._world, self._happenings.get()), flush=True)
+            heard += line
+
+    def show_the_folders(self) -> None:
+        world = self._world
         host = example_host(self._home, lambda turn, request: self._answers.put((turn, request)))
         with running_bridge(self._sandbox, self._home, {}), host:
             self._scene("The bridge pairs with a local server and greets its owner")
@@ -69,7 +99,6 @@ class Tour:
 
             self._scene("Any script can ask the owner, and wait for their word")
             self._ask("Deploy to production?", "yes")
-        print("\nNext: `claw-bridge demo` on a terminal to chat, or `claw-bridge init CODE` for real.")
 
     def _scene(self, title: str) -> None:
         self._scenes += 1

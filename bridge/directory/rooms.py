@@ -15,6 +15,7 @@ from bridge.rules.reasons import Reason
 from bridge.store.disk import Disk
 from bridge.store.history import History
 from bridge.store.notices import Notices
+from bridge.store.projects import Room
 from bridge.store.questions import Questions
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,7 @@ class WorkRooms:
     async def are_we_alone(self, chat_id: str) -> bool | None:
         """Returns whether the server now lists exactly the owner and us, or None if it does not say."""
         identity = self._directory.identity
+        self._directory.room(chat_id).start()  # for its title
         try:
             return await self._directory.member_ids_now(chat_id) == {identity.owner, identity.me}
         except Refusal:
@@ -99,11 +101,17 @@ class WorkRooms:
     async def keep_following_settings(self, changes: Changes) -> None:
         await changes.on_each(lambda: self._tasks.spawn(self._disk.commit(self.follow_settings)))
 
-    def close(self, chat_id: str, because: str) -> None:
-        """Makes it an ordinary group again. It is a part of its caller's commit."""
+    def close(self, chat_id: str, because: str, at: float | None = None) -> None:
+        """Makes it an ordinary group again, from the time of the message that closes it, or else from now.
+
+        It is a part of its caller's commit. What the owner wrote there before that time may still be on its way.
+        """
         if not self._projects.room(chat_id).project:
             return
-        self._projects.close_room(chat_id, self._history.last_n(), time.time())
+        self._projects.put_room(
+            chat_id, Room(None, self._history.last_n(), time.time(), at or self._clock.server())
+        )
+        self.redirect_notices(chat_id)
         self._history.drop_batch(chat_id, Reason.ROOM_CLOSED)
         self._notices.add(
             f"I have closed the work room in {self._place(chat_id)}, since {because}. Any work there is stopped. "
@@ -115,6 +123,13 @@ class WorkRooms:
         self._projects.move_to_direct_chat(chat_id)
         self.closings.announce()
         log.info("The work room %s has closed, since %s.", chat_id, because)
+
+    def opened(self) -> None:
+        self._directory.settings_changes.announce()  # Its batch delay is gone.
+
+    def redirect_notices(self, chat_id: str) -> None:
+        """Hands the notices that a room cannot take to the direct chat, where "this chat" would mislead."""
+        self._notices.redirect(chat_id, f"In {self._place(chat_id)}:\n")
 
     async def owner_is_told(self) -> None:
         """Waits until the news of a closing has gone, as it explains what follows."""

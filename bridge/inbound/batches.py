@@ -118,10 +118,20 @@ class Batches:
                 await asyncio.sleep(backoff.take())
 
     def _what_it_joins(self, stored: Stored) -> object:
-        """Keeps orders for different projects out of one turn, and a command for the CLI alone in its own."""
+        """Keeps orders for different projects out of one turn, and a command for the CLI alone in its own.
+
+        A command that is still to be carried out parts a batch too, since it may change the project.
+        """
         projects, message = self._history.projects, stored.message
-        project = projects.of_message(message.id) if projects.current else None
-        return stored.n if project and commands.for_cli(message.text) else project
+        if not projects.current:
+            return None
+        project = projects.of_message(message.id)
+        due = [
+            it.n
+            for it in self._history.commands_due()
+            if it.message.chat_id == message.chat_id and it.n < stored.n
+        ]
+        return stored.n if project and commands.for_cli(message.text) else (project, due)
 
     # A turn waits fully to learn whether a sender is human, and briefly for any other fact.
 

@@ -93,8 +93,8 @@ class Composer:
     def errand(self, turn_id: str, stored: Stored, errand: Errand) -> Turn:
         """Returns a turn of the direct chat for a message from another. A guest's gets none of that chat's context."""
         chat, messages = self._directory.chat(self._identity.owner_chat), [self.line(stored)]
-        now = [stored._replace(n=self._history.last_n() + 1)]
-        context = self.lines(*self.surrounding(chat, now)) if trust_of(messages) == "owner" else []
+
+        context = self.lines(*self.surrounding(chat, [stored])) if trust_of(messages) == "owner" else []
         reader = Reader(self._settings.now.timezone, errand=errand)
         return self._turn(turn_id, chat, context, messages, [], reader) | {"errand": errand}
 

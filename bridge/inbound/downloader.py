@@ -17,6 +17,7 @@ from bridge.basics.waiting import ThreadLimit
 from bridge.clawchat.media import SIZE_LIMIT, TOO_LARGE, TOO_SLOW, NotFetched, Unavailable
 from bridge.config.home import Home, json_names
 from bridge.rules.values import Attachment
+from bridge.store import files
 
 log = logging.getLogger(__name__)
 
@@ -165,7 +166,7 @@ class Downloader:
             try:
                 downloads.fetch(url, self._media_url, sink.write, deadline, sink.expect)
                 file.flush()
-                os.fsync(file.fileno())
+                files.sync(file.fileno())
                 path.parent.mkdir(parents=True, exist_ok=True)
                 draft.rename(path)
                 stored = file.tell()

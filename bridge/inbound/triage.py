@@ -86,7 +86,7 @@ class Triage:
             return
         chat = burst.chats.get(message.chat_id) or self._chat_of(said, burst)
         if chat.is_work_room and message.sender_id != self._identity.owner:
-            self._rooms.close(chat.id, "someone else has written there")
+            self._rooms.close(chat.id, "someone else has written there", message.sent_at)
             chat = self._chat_of(said, burst)
         addressed_by: AddressedBy | None = "direct"
         if chat.is_group:
@@ -204,6 +204,9 @@ class Triage:
             return Reason.GROUPS_OFF
         if chat.gone == "dissolved":
             return Reason.LEFT_GROUP
+        is_owners = chat.is_shared and said.message.sender_id == self._identity.owner
+        if is_owners and said.message.sent_at < self._history.projects.room(chat.id).private_until:
+            return Reason.ROOM_CLOSED
         return Reason.PAST_KEEPING if said.message.sent_at <= burst.kept_since else None
 
     def _judge(self, said: Said, chat: Chat, addressed_by: AddressedBy | None, burst: Burst) -> Standing:

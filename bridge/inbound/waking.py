@@ -106,7 +106,8 @@ class Waking:
             turned_away = [
                 it for it, reason in zip(batch, decision.reasons, strict=True) if reason is refused
             ]
-            self._report_refusal(chat, turned_away[0].message.sender_id, refused)
+            first = next((it for it in turned_away if it.addressed_by), turned_away[0])
+            self._report_refusal(chat, first.message.sender_id, refused)
             for stored in turned_away:
                 if stored.addressed_by and self._settings.now.preset:
                     self._show_refusal(stored.message)

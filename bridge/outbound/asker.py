@@ -143,7 +143,7 @@ class Asker:
     async def _send_notices(self, chat_id: str) -> None:
         """Sends each notice in order, and only then removes it from the queue."""
         while notice := self.notices.oldest(chat_id):
-            settle = self.notices.remove
+            settle = partial(self.notices.remove, notice.id)
             try:
                 await self._delivery.tell_owner(
                     chat_id,
@@ -155,8 +155,8 @@ class Asker:
             except Failure as failure:
                 log.warning("A notice to the owner was refused in %s: %s", chat_id, failure.code)
                 if chat_id != self._delivery.owner_chat:
-                    settle = self.notices.redirect
-            await self._disk.commit(partial(settle, notice.id))
+                    settle = partial(self._delivery.rooms.redirect_notices, chat_id)
+            await self._disk.commit(settle)
 
     async def _ask_in(self, chat_id: str) -> None:
         while asked := self._first_in(chat_id):

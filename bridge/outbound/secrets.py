@@ -3,15 +3,16 @@
 import contextlib
 import copy
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from dotenv import dotenv_values
 
-from bridge.clawchat.tokens import Tokens
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.formats.request import Request
 from bridge.rules import masking
+from bridge.store.pairing import Pairing
 
 LARGEST_FILE = 1 << 20
 
@@ -22,8 +23,8 @@ class Secrets:
     A secret is never forgotten while the bridge runs, since a model can quote one that has just been replaced.
     """
 
-    def __init__(self, home: Home, settings: Settings, tokens: Tokens) -> None:
-        self._tokens = tokens
+    def __init__(self, home: Home, settings: Settings, pairing: Callable[[], Pairing | None]) -> None:
+        self._pairing = pairing
         self._runs_a_host = settings.runs_a_host
         self._projects = (settings.workdir, *settings.projects)
         self._names = masking.secrets_in(os.environ)  # by value
@@ -77,8 +78,8 @@ class Secrets:
                     with path.open(encoding="utf-8-sig", errors="replace") as file:
                         self._names |= masking.secrets_in(dotenv_values(stream=file, interpolate=False))
                     self._read_as[path] = version
-        pairing = self._tokens.pairing
-        self._names |= dict.fromkeys(filter(None, (pairing.access_token, pairing.refresh_token)), "TOKEN")
+        if pairing := self._pairing():
+            self._names |= dict.fromkeys(filter(None, (pairing.access_token, pairing.refresh_token)), "TOKEN")
         return self._names
 
     def _is_path(self, value: str) -> bool:

@@ -1,1 +1,1 @@
-"""Running the bridge as a service. `files` writes the unit or the plist, and `manager` installs it."""
+"""Running a home's bridge as a service: its `files`, the `variables` that it keeps, and the `manager` that runs it."""

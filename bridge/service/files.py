@@ -1,28 +1,25 @@
 """The text of a systemd unit or a launchd plist that runs one home's bridge."""
 
-import os
 import plistlib
 import re
 import shlex
 import shutil
 import sys
+from pathlib import Path
 
 from bridge.basics.faults import BadUsage
 from bridge.basics.ids import folder_name
 from bridge.basics.machine import OWN_PROGRAM
-from bridge.config import settings
 from bridge.config.home import Home
 from bridge.config.settings import Settings
+from bridge.service import variables
 
-# A service starts with an empty environment. API keys are left out, since a unit is not a secret.
-NETWORK = ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
-FOLDERS = ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
-CARRIED = (*settings.TABLE, *NETWORK, *FOLDERS)
-KEYS = {"claude": "ANTHROPIC_API_KEY", "codex": "CODEX_API_KEY", "gemini": "GEMINI_API_KEY"}
+PROTECTED_ON_MACOS = ("Desktop", "Documents", "Downloads", "Library/Mobile Documents")
 
 UNIT = """\
 # To install it: claw-bridge service --install --home {quoted_home}
 # That saves it as ~/.config/systemd/user/{name}.service, and runs: systemctl --user enable --now {name}
+# It also saves this shell's logins in the home, as this file must hold none.
 # To keep it up after you log out: loginctl enable-linger
 # Its log: journalctl --user -u {name} -f
 
@@ -37,6 +34,8 @@ Restart=on-failure
 RestartSec=5
 # 2 is a bad setting and 3 needs a person. Starting again would cure neither.
 RestartPreventExitStatus=2 3
+# A command that runs out of memory must not take the bridge with it.
+OOMPolicy=continue
 
 [Install]
 WantedBy=default.target
@@ -73,11 +72,16 @@ def warn_of_gaps(current: Settings) -> None:
                 f"claw-bridge: {program} is not on this PATH, so the service will not find it.",
                 file=sys.stderr,
             )
-    if (key := KEYS.get(current.preset, "")) in os.environ:
-        print(
-            f"claw-bridge: the service will not have {key}. Log {current.preset} in without it.",
-            file=sys.stderr,
-        )
+
+
+def protected_folders(home: Home, current: Settings) -> list[str]:
+    """Returns the folders in use that macOS keeps from a service until the owner allows it."""
+    used = (home.root, current.workdir, *current.projects)
+    return [
+        f"~/{it}"
+        for it in PROTECTED_ON_MACOS
+        if any(path.is_relative_to(Path.home().resolve() / it) for path in used)
+    ]
 
 
 def _command(home: Home) -> list[str]:
@@ -85,13 +89,7 @@ def _command(home: Home) -> list[str]:
         raise BadUsage(
             "The home's path has a control character, which a service file cannot hold. Rename it."
         )
-    return [*OWN_PROGRAM, "run", "--home", str(home.root)]
-
-
-def _environment() -> dict[str, str]:
-    folders = [os.path.abspath(folder) for folder in os.get_exec_path() if folder]
-    path = os.pathsep.join(dict.fromkeys([*folders, "/usr/bin", "/bin"]))
-    return {"PATH": path} | {name: os.environ[name] for name in CARRIED if name in os.environ}
+    return [*OWN_PROGRAM, "run", "--service", "--home", str(home.root)]
 
 
 def unit(home: Home) -> str:
@@ -105,7 +103,7 @@ def unit(home: Home) -> str:
         quoted_home=shlex.quote(str(home.root)),
         command=" ".join([quoted(program), *(quoted(word).replace("$", "$$") for word in arguments)]),
         environment="\n".join(
-            f"Environment={quoted(f'{key}={value}')}" for key, value in _environment().items()
+            f"Environment={quoted(f'{key}={value}')}" for key, value in variables.for_anyone_to_read().items()
         ),
     )
 
@@ -115,7 +113,7 @@ def plist(home: Home) -> str:
     job = {
         "Label": name,
         "ProgramArguments": ["/bin/sh", "-c", LAUNCHD_WRAPPER, "claw-bridge", *_command(home)],
-        "EnvironmentVariables": _environment(),
+        "EnvironmentVariables": variables.for_anyone_to_read(),
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
         "StandardErrorPath": str(home.service_log),

@@ -13,12 +13,13 @@ from bridge.basics.machine import xdg_folder
 from bridge.basics.text import one_line
 from bridge.config.home import Home
 from bridge.config.settings import Settings
-from bridge.service import files
+from bridge.service import files, variables
 from bridge.store import lock
 from bridge.store import pairing as pairings
 
 PATIENCE = 60
 STOP_SECONDS = 10
+UNLOAD_SECONDS = 2
 
 
 class Service(ABC):
@@ -42,7 +43,7 @@ class Service(ABC):
     def text(self) -> str: ...
 
     @abstractmethod
-    def _start(self, is_update: bool) -> str:
+    def _start(self, is_update: bool, settings: Settings) -> str:
         """Starts it, and returns what the user should know."""
 
     @abstractmethod
@@ -62,18 +63,29 @@ class Service(ABC):
         files.warn_of_gaps(settings)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.write_text(self.text())
+        earlier, kept = variables.saved(self.home), variables.of_this_shell()
+        variables.save(self.home, kept)
         try:
-            return f"Installed {self.path}, and started it.\n{self._start(is_update)}"
+            advice = self._start(is_update, settings)
         except Fault:
             if not is_update:
                 self.path.unlink()
+                self.home.service_variables.unlink()
             raise
+        lines = [
+            f"Installed {self.path}, and started it.",
+            f"It keeps these from this shell, in {self.home.service_variables}: {', '.join(kept)}",
+        ]
+        if lost := sorted(earlier.keys() - kept.keys()):
+            lines.append(f"It no longer has these, which this shell lacks: {', '.join(lost)}")
+        return "\n".join([*lines, advice])
 
     def uninstall(self) -> str:
+        self.home.service_variables.unlink(missing_ok=True)
         if not self.path.exists():
             return f"No service is installed for {self.home.root}."
         self._remove()
-        return f"Stopped the service, and removed {self.path}. The home is as it was."
+        return f"Stopped the service, and removed {self.path} and the variables that it kept."
 
     def _call(self, *words: str, may_fail: bool = False) -> None:
         try:
@@ -104,7 +116,7 @@ class Systemd(Service):
     def text(self) -> str:
         return files.unit(self.home)
 
-    def _start(self, is_update: bool) -> str:
+    def _start(self, is_update: bool, settings: Settings) -> str:
         self._call("--user", "daemon-reload")
         if is_update:
             self._call("--user", "restart", self.path.name)
@@ -132,11 +144,22 @@ class Launchd(Service):
     def text(self) -> str:
         return files.plist(self.home)
 
-    def _start(self, is_update: bool) -> str:
+    def _start(self, is_update: bool, settings: Settings) -> str:
         if is_update:
             self._boot_out()
-        self._call("bootstrap", f"gui/{os.getuid()}", str(self.path))
-        return f"It runs while you are logged in. Its log is {self.home.service_log}."
+        bootstrap = ("bootstrap", f"gui/{os.getuid()}", str(self.path))
+        try:
+            self._call(*bootstrap)
+        except Fault:  # It can fail while the last one is still being unloaded.
+            time.sleep(UNLOAD_SECONDS)
+            self._call(*bootstrap)
+        advice = f"It runs while you are logged in. Its log is {self.home.service_log}."
+        if protected := files.protected_folders(self.home, settings):
+            advice += (
+                f"\nmacOS keeps a service out of {' and '.join(protected)}. Move the folder that is there, or give "
+                "/bin/sh Full Disk Access under Privacy & Security in System Settings."
+            )
+        return advice
 
     def _stop(self) -> None:
         self._boot_out()

@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 _PRAGMAS = """
     PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=8388608;
+    PRAGMA fullfsync=ON;  -- only this reaches the drive on macOS
     PRAGMA secure_delete=ON;  -- recalled text leaves the file too
 """
 _DISK_CODES = (

@@ -1,6 +1,8 @@
 """Files that are whole or absent, and renames that survive a power cut."""
 
+import contextlib
 import errno
+import fcntl
 import json
 import os
 from pathlib import Path
@@ -13,18 +15,27 @@ def encode(document: object) -> bytes:
     return json.dumps(document, ensure_ascii=False).encode(errors="replace") + b"\n"
 
 
+def sync(descriptor: int) -> None:
+    """Saves a file to the drive. On macOS a plain fsync stops at the drive's cache, and not every disk can do more."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)
+
+
 def write_synced(path: Path, content: bytes, mode: int = 0o666) -> None:
     """Writes a file through to the disk. On ext4, XFS and Btrfs that also saves its name in its folder."""
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
         file.write(content)
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
 
 
 def sync_folder(folder: Path | str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync(descriptor)
     finally:
         os.close(descriptor)
 

@@ -45,10 +45,9 @@ class Notices:
     async def sent(self, chat_id: str) -> None:
         await self.changes.until(lambda: not self.oldest(chat_id))
 
-    def redirect(self, notice_id: str) -> None:
-        """Hands a notice that a work room cannot take to the direct chat."""
-        query = "UPDATE notices SET chat_id = ? WHERE id = ?"
-        self._sql.execute(query, (self._projects.own_chat(None), notice_id))
+    def redirect(self, chat_id: str, heading: str) -> None:
+        query = "UPDATE notices SET chat_id = ?, text = ? || text WHERE chat_id = ?"
+        self._sql.execute(query, (self._projects.own_chat(None), heading, chat_id))
         self.changes.announce()
 
     def remove(self, notice_id: str) -> None:

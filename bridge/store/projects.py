@@ -11,6 +11,7 @@ class Room(NamedTuple):
     project: str | None = None  # while it is open
     wall: int = 0  # the last message before it opened or closed, which no later prompt may look past
     closed_at: float = 0  # by the machine's clock, as it is compared with the times of files
+    private_until: float = 0  # by the server's clock; what the owner sent up to then was for the room
 
 
 class Projects:
@@ -71,16 +72,13 @@ class Projects:
         if chat_id == self._owner_chat:
             self.current = project
         else:
-            self._sql.execute(
-                """INSERT INTO rooms (project, chat_id, wall) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE
-                   SET project = ?1, wall = CASE WHEN project IS NULL THEN ?3 ELSE wall END""",
-                values,
-            )
+            room = self.room(chat_id)
+            self.put_room(chat_id, room._replace(project=project, wall=room.wall if room.project else after))
 
     # Work rooms
 
     def room(self, chat_id: str) -> Room:
-        query = "SELECT project, wall, closed_at FROM rooms WHERE chat_id = ?"
+        query = "SELECT project, wall, closed_at, private_until FROM rooms WHERE chat_id = ?"
         return Room(*self._sql.execute(query, (chat_id,)).fetchone() or ())
 
     def is_work_room(self, chat_id: str) -> bool:
@@ -89,9 +87,8 @@ class Projects:
     def work_rooms(self) -> list[str]:
         return [row[0] for row in self._sql.execute("SELECT chat_id FROM rooms WHERE project IS NOT NULL")]
 
-    def close_room(self, chat_id: str, wall: int, now: float) -> None:
-        query = "UPDATE rooms SET project = NULL, wall = ?, closed_at = ? WHERE chat_id = ?"
-        self._sql.execute(query, (wall, now, chat_id))
+    def put_room(self, chat_id: str, room: Room) -> None:
+        self._sql.execute("REPLACE INTO rooms VALUES (?, ?, ?, ?, ?)", (chat_id, *room))
 
     def move_to_direct_chat(self, chat_id: str) -> None:
         """Hands a chat's notices, questions and schedules to the direct chat."""

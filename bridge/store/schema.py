@@ -136,7 +136,8 @@ MIGRATIONS = [
         chat_id TEXT PRIMARY KEY,
         project TEXT,  -- NULL once it has closed
         wall INTEGER NOT NULL,
-        closed_at REAL NOT NULL DEFAULT 0
+        closed_at REAL NOT NULL DEFAULT 0,
+        private_until REAL NOT NULL DEFAULT 0
     ) WITHOUT ROWID;
 
     -- What an older release has stored is given the owner's direct chat at the next start.

@@ -3,10 +3,11 @@ import plistlib
 import shutil
 import subprocess
 
+import pexpect
 import pytest
 
 from bridge.rules.reasons import Reason
-from tests.rig import texts, until
+from tests.rig import PATIENCE, PROGRAM, texts, until
 
 
 def test_send_and_do(rig, world):
@@ -85,6 +86,23 @@ def test_the_launchd_job_runs_and_hides_the_statuses_that_must_not_restart(rig):
     assert job["KeepAlive"] == {"SuccessfulExit": False}
 
 
+def test_on_a_terminal_the_demo_shows_the_agent_and_then_takes_commands(rig):
+    before = set(rig.folder.rglob("*"))
+    demo = pexpect.spawn(PROGRAM[0], [*PROGRAM[1:], "demo"], env=rig.env, cwd=rig.folder, timeout=PATIENCE)
+    demo.expect("owner in direct> ")
+    for line, awaited in [
+        ("/help", "Put those files back"),
+        ("/group Site", "owner in site> "),
+        ("/project work", "now a work room"),
+        ("/as friend", "friend in site> "),
+        ("/join", "closed the work room"),
+        ("/quit", pexpect.EOF),
+    ]:
+        demo.sendline(line)
+        demo.expect(awaited)
+    assert (demo.wait(), set(rig.folder.rglob("*"))) == (0, before)
+
+
 def test_the_tour_ignores_the_users_own_settings(rig, world):
     rig.env["CLAW_WS_URL"] = rig.sandbox.url.replace("http", "ws") + "/ws"
     done = rig.cli("demo")
@@ -96,6 +114,10 @@ def test_the_tour_ignores_the_users_own_settings(rig, world):
         "agent_sender",
         "packing.txt",
         "reacts with",
+        "This agent is a script",
+        "May I run this command?",
+        "Put back packing.txt",
+        "Scout: The list has: boots, map, water.",
     ):
         assert shown in done.stdout
 

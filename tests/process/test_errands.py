@@ -113,6 +113,18 @@ def test_a_notice_makes_a_bare_yes_unclear(rig, world, claude, started):
     assert ending(rig, name) == "withdrawn"
 
 
+@pytest.mark.parametrize("chat", ["direct", "group"])
+def test_a_stop_just_behind_do_stops_the_errand(rig, world, claude, started, chat):
+    asked = wish(rig, "their-wish do:where,1")
+    line = offered(rig, "their-wish")
+    world.push(
+        world.message(world.direct, world.owner, line),
+        world.message(getattr(world, chat), world.owner, "/stop"),
+    )
+    hear(rig, world.direct, "Stopped the work")
+    assert "the owner stopped" in why(rig, asked) and not claude.noted("start")
+
+
 def test_a_failed_errand_of_a_guests_is_not_retried(rig, world, claude, started):
     wish(rig, "their-wish do:die")
     rig.tell(offered(rig, "their-wish"))
@@ -127,7 +139,8 @@ def test_the_owners_errand_waits_for_the_run_under_way_in_their_own_session(rig,
     assert len(claude.noted("prompt")) == 1
     claude.cue("go")
     until(lambda: "Green." in open_question(rig))
-    assert len(claude.noted("start")) == 1 and 'the group "Weekend trip"' in claude.noted("prompt")[1]
+    assert len(claude.noted("start")) == 1 and "everyone in the group" in claude.noted("prompt")[1]
+    assert "Weekend trip" not in claude.noted("prompt")[1]
     reply(rig, "no")
     until(lambda: not open_question(rig))
     assert rig.said(world.group) == ["Passing."]

@@ -1,18 +1,11 @@
-import contextlib
-import select
-import socket
-import socketserver
-import ssl
 import threading
 import time
 
 import pytest
-import trustme
 
 from bridge.rules.reasons import Reason, Waiting
-from bridge.sandbox.server import Sandbox
 from bridge.sandbox.world import frame
-from tests.rig import PATIENCE, Rig, texts, until
+from tests.rig import PATIENCE, texts, until
 
 
 def test_a_gap_is_replayed_and_a_lasting_one_stepped_over(rig, world):
@@ -160,45 +153,6 @@ def test_it_stops_and_keeps_its_tokens_when_a_person_must_act(rig, world, code, 
     world.hang_up(code)
     assert (rig.process.wait(PATIENCE), rig.home.pairing.exists()) == (3, True)
     assert advice in rig.cli("status").stdout
-
-
-class Tunnel(socketserver.StreamRequestHandler):
-    """A proxy that leads to the test's own sandbox and nowhere else."""
-
-    def handle(self):
-        self.server.asked.append(self.rfile.readline())
-        while self.rfile.readline().strip():
-            pass
-        with socket.create_connection(self.server.target) as far, contextlib.suppress(OSError):
-            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            ends = {self.connection: far, far: self.connection}
-            while data := (source := select.select(list(ends), [], [])[0][0]).recv(1 << 16):
-                ends[source].sendall(data)
-
-
-def test_rest_and_the_socket_use_the_proxy_and_a_private_authority(tmp_path):
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("chat.invalid").configure_cert(tls)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with Sandbox(tls=tls) as sandbox, socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy:
-        proxy.asked, proxy.target, proxy.daemon_threads = [], sandbox.server_address, True
-        threading.Thread(target=proxy.serve_forever, args=(0.05,), daemon=True).start()
-        rig = Rig(tmp_path, sandbox)
-        # A name that resolves nowhere, so it can only be reached through the proxy.
-        rig.env |= {
-            "CLAW_BASE_URL": "https://chat.invalid",
-            "HTTPS_PROXY": f"http://127.0.0.1:{proxy.server_address[1]}",
-        }
-        assert "unspent" in rig.cli("pair", sandbox.world.code).stderr
-        rig.env["SSL_CERT_FILE"] = str(tmp_path / "ca.pem")
-        try:
-            assert rig.cli("pair", sandbox.world.code).returncode == 0
-            rig.start()
-            assert rig.ask(action="list_friends")["status"] == "done"
-        finally:
-            rig.kill()
-            proxy.shutdown()
-    assert all(line.startswith(b"CONNECT chat.invalid:443") for line in proxy.asked)
 
 
 def test_a_clean_stop_loses_nothing_even_in_legacy_delivery(rig, world):

@@ -1,5 +1,7 @@
 """Work rooms, and above all the moment at which one stops being private."""
 
+import threading
+
 import pytest
 
 from bridge.rules.reasons import Reason
@@ -197,6 +199,37 @@ def test_someone_who_joins_while_the_bridge_is_down_gets_nothing(rig, world, cla
     until(lambda: rig.reason(waiting) in (State.ABANDONED, Reason.ROOM_CLOSED))
     assert len(rig.said(room)) == 1 and not claude.noted("start")
     assert rig.ask(chat_id=room, text="For the group.")["chat_id"] == room
+
+
+def test_words_for_a_room_that_arrive_after_it_has_closed_reach_no_guests_run(rig, world, claude, room):
+    late = world.message(room, world.owner, world.mention(world.me), " private-words")
+    world.set_member(room, world.friend, True)
+    hear(rig, world.direct, "closed the work room")
+    late["emitted_at"] -= 1000
+    world.push(late)
+    rig.expect(late["payload"]["message_id"], Reason.ROOM_CLOSED)
+    rig.expect(rig.call_out(world.friend, "hello", room), State.ANSWERED)
+    assert "private-words" not in claude.noted("guest")[-1]
+
+
+@pytest.mark.parametrize("is_mention", [True, False])
+def test_an_order_just_behind_project_runs_in_the_room_at_once(rig, world, claude, is_mention):
+    start(rig)
+    room = world.add_group("Site", world.owner, world.me)
+    world.configure(room, batch_delay_seconds=3600)
+    lines = (["hello"], ["/project site"], [*[world.mention(world.me)] * is_mention, " do:say,Done."])
+    world.mischief.rest_stalls["/users"] = release = threading.Event()
+    world.push(*(world.message(room, world.owner, *pieces) for pieces in lines))
+    until(rig.all_acknowledged)
+    release.set()
+    hear(rig, room, "Done.")
+    assert "hello" not in claude.noted("prompt")[0]
+
+
+def test_a_muted_rooms_notices_say_where_they_are_from(rig, world, room):
+    world.configure(room, muted=True)
+    say(rig, room, "/stop")
+    assert hear(rig, world.direct, "Nothing was running").startswith('In the group "Site":')
 
 
 def test_while_the_members_cannot_be_read_a_room_waits_and_no_other_chat_does(rig, world, claude, room):

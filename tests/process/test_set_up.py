@@ -5,6 +5,7 @@ import json
 import os
 import plistlib
 import pty
+import re
 import select
 import shutil
 import subprocess
@@ -304,6 +305,67 @@ def test_a_systemd_unit_is_installed_renewed_and_removed(rig, managed):
     assert [rig.cli("service", "--systemd", "--uninstall").returncode for _ in range(2)] == [0, 0]
     assert managed() == [f"--user disable --now {unit.name}", "--user daemon-reload"]
     assert not unit.exists() and rig.home.pairing.exists()
+
+
+@pytest.mark.parametrize("flag", ["--systemd", "--launchd"])
+def test_the_service_keeps_the_shells_login_in_a_private_file_alone(rig, world, flag):
+    (rig.folder / ".codex").mkdir()
+    (rig.folder / ".codex/config.toml").write_text('[model_providers.own]\nenv_key = "OWN_LOGIN"\n')
+    kept = {
+        "ANTHROPIC_AUTH_TOKEN": "hush 1'\n$",
+        "OWN_LOGIN": "hush2",
+        "ALL_PROXY": "http://me:hush3@127.0.0.1:9",
+    }
+    rig.configure(answer_cmd=rig.script(f"print([os.environ.get(it) for it in {[*kept, 'BANK_KEY']}])"))
+    rig.pair()
+    plain, rig.env = rig.env, rig.env | kept | {"BANK_KEY": "hush4", "CLAUDE_CODE_ENTRYPOINT": "cli"}
+    said = rig.cli("service", flag, "--install").stdout
+    assert all(name in said for name in kept) and not re.search("hush|BANK|ENTRYPOINT", said)
+    holders = [path for path in rig.folder.rglob("*") if path.is_file() and b"hush" in path.read_bytes()]
+    assert holders == [rig.home.service_variables] and holders[0].stat().st_mode & 0o777 == 0o600
+
+    rig.env = plain
+    with subprocess.Popen([*PROGRAM, "run", "--service"], env=plain) as rig.process:
+        until(lambda: world.sent)
+        rig.tell("go")
+        assert until(rig.said) == [str([*kept.values(), None])]
+        rig.stop()
+    assert (
+        "no longer has these, which this shell lacks: ALL_PROXY"
+        in rig.cli("service", flag, "--install").stdout
+    )
+    rig.cli("service", flag, "--uninstall")
+    assert not rig.home.service_variables.exists()
+
+
+def test_doctor_checks_the_login_that_the_service_has(rig):
+    install_cli(rig, "gemini")
+    rig.configure(preset="gemini")
+    rig.pair()
+    rig.cli("service", "--install")
+    rig.env["GEMINI_API_KEY"] = "dummy"
+    assert "not logged in" in rig.cli("doctor").stdout
+    rig.cli("service", "--install")
+    del rig.env["GEMINI_API_KEY"]
+    assert rig.cli("doctor").returncode == 0
+
+
+def test_launchd_is_tried_twice_and_a_protected_folder_is_named(rig):
+    stand_in(rig, "launchctl", f'[ -e "{rig.folder}/tried" ] || {{ : > "{rig.folder}/tried"; exit 5; }}')
+    rig.configure(workdir=rig.folder / "Documents/shop")
+    rig.pair()
+    done = rig.cli("service", "--launchd", "--install")
+    assert done.returncode == 0 and "out of ~/Documents" in done.stdout
+
+
+def test_init_checks_the_host_once_keeps_crlf_and_replaces_a_bad_value(rig, world, project):
+    stand_in(rig, "claude", f'echo "$1" >> "{rig.folder}/asked"; echo {clis.named("claude").tried_version}')
+    rig.home.env_file.write_bytes(b"\xef\xbb\xbfCLAW_GROUPS=perhaps\r\n# mine\r\nCLAW_PRESET=cloud\r\n")
+    done = rig.cli("init", world.code, "--preset", "claude", "--groups", "--workdir", str(project))
+    assert done.returncode == 0 and (rig.folder / "asked").read_text().count("--version") == 1
+    saved = rig.home.env_file.read_bytes()
+    assert saved.startswith(b"\xef\xbb\xbfCLAW_GROUPS=on\r\n# mine\r\nCLAW_PRESET=claude\r\n")
+    assert saved.count(b"\n") == saved.count(b"\r\n")
 
 
 def test_a_launch_agent_is_installed_renewed_and_removed(rig, managed):

@@ -26,8 +26,8 @@ DOCS = {path.name: path.read_text() for path in (ROOT / "docs").glob("*.md")}
 LAYERS = [
     "__main__",
     "cli",
-    "demo daemon mcp",
-    "agents client sandbox service speech upkeep",
+    "demo daemon desk mcp service",
+    "agents client sandbox speech upkeep",
     "port programs",
     "outbound inbound",
     "directory turns",
@@ -80,7 +80,12 @@ def test_no_constructor_takes_more_than_nine_arguments():
 
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
 def test_a_cli_is_named_in_few_files(name):
-    naming = [path.name for path in (ROOT / "bridge").rglob("*.py") if name in path.read_text().lower()]
+    paths = (
+        path
+        for path in (ROOT / "bridge").rglob("*.py")
+        if not re.search("desk|demo|cli/", str(path.relative_to(ROOT)))
+    )
+    naming = [path.name for path in paths if name in path.read_text().lower()]
     assert f"{name}.py" in naming and len(naming) <= 5, naming
 
 

@@ -49,6 +49,9 @@ class Cli:
     how_to_allow = ""  # This completes "To allow more, …".
     channel: type[Channel]
     starting: AbstractAsyncContextManager[object] = nullcontext()  # This is held until a channel is open.
+    variables: tuple[
+        str, ...
+    ] = ()  # patterns for those that set it up or log it in, which a service must keep
     takes_model = True
     keeps_errands_apart = (
         False  # It can work in a project with none of the owner's set-up, and ask about all else.
@@ -91,6 +94,13 @@ class Cli:
     def env_files(self) -> list[Path]:
         """Returns the files in which it looks for keys."""
         return []
+
+    def variables_it_names(self) -> list[str]:
+        """Returns the variables that its own settings refer to, as for another provider's key."""
+        return []
+
+    def is_open_in_terminal(self, session: str) -> bool:
+        return False
 
     # For `doctor`
 

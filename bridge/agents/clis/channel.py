@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt
-from bridge.agents.permissions import Owner, Permission
+from bridge.agents.permissions import Owner, Permission, real_paths
 from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import METHOD_NOT_FOUND, JsonLines
 from bridge.basics.loose import Json, object_in, text_in
@@ -192,13 +192,7 @@ class Channel(ABC):
         )
 
     def real_paths(self, paths: Sequence[str]) -> str:
-        """Returns the paths one on each line, with where any link in them leads. That is what will be touched."""
-        lines = []
-        for path in dict.fromkeys(paths):
-            given = os.path.join(self.place.folder, path)
-            real = given if "\0" in given else os.path.realpath(given)
-            lines.append(given if real == given else f"{given} -> {real}")
-        return "\n".join(lines)
+        return real_paths(self.place.folder, paths)
 
     # The CLI's own requests, most of which wait for the owner
 

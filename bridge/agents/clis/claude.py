@@ -3,11 +3,10 @@
 import asyncio
 import contextlib
 import json
-import os
 import re
 import unicodedata
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from bridge.agents import forms
@@ -23,6 +22,7 @@ from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import json_object
 from bridge.basics.loose import Json, count_in, list_in, object_in, seconds_in, text_in
 from bridge.basics.waiting import Changes, in_own_thread
+from bridge.config.claude_files import config_folder, terminal_state
 from bridge.programs.process import Ended, HostFailed
 
 # Plain `json` output changes its shape with the owner's `verbose` setting.
@@ -292,11 +292,8 @@ class ClaudeChannel(Channel):
             arguments = arguments | {"answers": answers}
             is_allowed, refusal = bool(answers), "The owner did not answer."
         elif tool == "ExitPlanMode":
-            plan = (
-                text_in(arguments.get("plan"))
-                or "I have finished planning, and have no written plan to show."
-            )
-            is_allowed = self._plan_is_approved = await owner.approves(f"{plan}\n\nShall I go ahead?")
+            is_allowed = self._plan_is_approved = await owner.approves(plan_question(arguments))
+
         else:
             is_allowed = self._is_planned_edit(request) or await owner.permits(
                 self._permission_with_reason(request)
@@ -343,19 +340,31 @@ class ClaudeChannel(Channel):
         return self._permission(tool, arguments)._replace(reason=reason, needs_a_person=is_personal)
 
     def _permission(self, tool: str, arguments: Json) -> Permission:
-        path = text_in(arguments.get("file_path") or arguments.get("notebook_path"))
-        if tool == "Bash" and (command := text_in(arguments.get("command"))):
-            unboxed = "running outside the sandbox" if arguments.get("dangerouslyDisableSandbox") else ""
-            return Permission("run", tool, command, note=unboxed)
-        if path and tool == "Read":
-            return Permission("read", tool, self.real_paths([path]))
         if tool in ("Glob", "Grep") and not self.place.is_owners and not _looks_further(tool, arguments):
             return Permission(
                 "read", tool, self.real_paths([text_in(arguments.get("path")) or str(self.place.folder)])
             )
-        if path and tool in WRITES:
-            return self.to_write(tool, [path], [_edit_in(path, arguments)])
-        return Permission("use", tool, base.as_json(arguments))
+        permission = permission_for(tool, arguments, self.real_paths)
+        edited = [edit.path for edit in permission.edits]
+        return self.to_write(tool, edited, permission.edits) if edited else permission
+
+
+def permission_for(tool: str, arguments: Json, real_paths: Callable[[Sequence[str]], str]) -> Permission:
+    """Describes a call of one of its tools, as a channel or a terminal's hook gives it."""
+    path = text_in(arguments.get("file_path") or arguments.get("notebook_path"))
+    if tool == "Bash" and (command := text_in(arguments.get("command"))):
+        unboxed = "running outside the sandbox" if arguments.get("dangerouslyDisableSandbox") else ""
+        return Permission("run", tool, command, note=unboxed)
+    if path and tool == "Read":
+        return Permission("read", tool, real_paths([path]))
+    if path and tool in WRITES:
+        return Permission("write", tool, real_paths([path]), edits=[_edit_in(path, arguments)])
+    return Permission("use", tool, base.as_json(arguments))
+
+
+def plan_question(arguments: Json) -> str:
+    plan = text_in(arguments.get("plan")) or "I have finished planning, and have no written plan to show."
+    return f"{plan}\n\nShall I go ahead?"
 
 
 class ClaudeCode(Cli):
@@ -367,6 +376,11 @@ class ClaudeCode(Cli):
     resume_command = "claude --resume {}"
     how_to_allow = "put a rule in .env, as in CLAW_PRESET_ARGS=--allowedTools 'Bash(git *)'"
     channel = ClaudeChannel
+    variables = (
+        "ANTHROPIC_.*",
+        "CLAUDE_(?!CODE_(?:ENTRYPOINT|SESSION|SSE_PORT|CHILD)|PROJECT_DIR|PID).*",
+        "API_TIMEOUT_MS",
+    )
     keeps_errands_apart = True
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
@@ -395,8 +409,11 @@ class ClaudeCode(Cli):
     def sessions_kept_elsewhere(self, folder: Path) -> list[Path]:
         return _transcripts(folder, exactly=True)
 
+    def is_open_in_terminal(self, session: str) -> bool:
+        return bool(terminal_state(session))
+
     def env_files(self) -> list[Path]:
-        return [_config_folder() / ".env"]
+        return [config_folder() / ".env"]
 
     def how_to_log_in(self, project: Path) -> str | None:
         status = base.output_of("claude", "auth", "status", cwd=project if project.is_dir() else None)
@@ -467,10 +484,6 @@ def _count(result: Json, events: Events) -> None:
         events.used(Used.reported(usage.get("input_tokens"), usage.get("output_tokens")))
 
 
-def _config_folder() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-
-
 def _transcripts(folder: Path, *, exactly: bool = False) -> list[Path]:
     """Returns the folders of a project's sessions. A long name is cut and given a hash, so that is a guess."""
     # JavaScript replaces each UTF-16 unit, and an emoji has two.
@@ -480,8 +493,8 @@ def _transcripts(folder: Path, *, exactly: bool = False) -> list[Path]:
         unicodedata.normalize("NFC", str(folder)),
     )
     if len(name) <= LONGEST_FOLDER_NAME:
-        return [_config_folder() / "projects" / name]
-    return [] if exactly else list(_config_folder().glob(f"projects/{name[:LONGEST_FOLDER_NAME]}-*"))
+        return [config_folder() / "projects" / name]
+    return [] if exactly else list(config_folder().glob(f"projects/{name[:LONGEST_FOLDER_NAME]}-*"))
 
 
 def _own_settings(place: Workplace) -> list[Json]:
@@ -490,7 +503,7 @@ def _own_settings(place: Workplace) -> list[Json]:
     for path in (
         project / "settings.local.json",
         project / "settings.json",
-        _config_folder() / "settings.json",
+        config_folder() / "settings.json",
     ):
         with contextlib.suppress(OSError):
             found.append(json_object(path.read_bytes()))

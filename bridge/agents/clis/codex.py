@@ -415,6 +415,7 @@ class Codex(Cli):
     """Its own sandbox guards files and commands, under a profile of ours."""
 
     program = "codex"
+    variables = ("OPENAI_.*", "CODEX_(?!SANDBOX|THREAD_ID).*")
     package = "@openai/codex"
     tried_version = "0.177.3"
     # The session remembers our sandbox profile, which a terminal does not have.
@@ -462,6 +463,10 @@ class Codex(Cli):
     async def sessions(self, place: Workplace) -> list[Listed]:
         channel = CodexChannel(place, Events())
         return await channel.inquire(channel.list_sessions)
+
+    def variables_it_names(self) -> list[str]:
+        config = base.text_of(_owners_folder() / "config.toml")
+        return re.findall(r"""(?:env_key|bearer_token_env_var)\s*=\s*["'](\w+)""", config)
 
     def env_files(self) -> list[Path]:
         return [_owners_folder() / ".env"]

@@ -62,19 +62,16 @@ EDITS = 'toolName = ["write_file", "replace"]\nmodes = ["default", "autoEdit", "
 ALLOW = 'decision = "allow"\npriority = 100'
 ASK = 'decision = "ask_user"\npriority = 101'  # In a single run, this refuses.
 DENY_ALL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
-ASK_UNLESS_READING = """\
-[[rule]]\ntoolName = "*"\ndecision = "ask_user"\npriority = 998
-[[rule]]\ntoolName = ["read_file", "list_directory", "glob", "grep_search"]\ndecision = "allow"\npriority = 999
-"""
-ERRAND_TOOLS = (
+ASK_ALL = '[[rule]]\ntoolName = "*"\ndecision = "ask_user"\npriority = 998\n'
+READING_TOOLS = (
     "read_file",
     "list_directory",
     "glob",
     "grep_search",
-    "run_shell_command",
-    "write_file",
-    "replace",
-)
+)  # The CLI keeps these inside the project.
+ALLOW_READING = f'[[rule]]\ntoolName = {json.dumps(READING_TOOLS)}\ndecision = "allow"\npriority = 999\n'
+ERRAND_TOOLS = (*READING_TOOLS, "run_shell_command", "write_file", "replace")
+
 # The policy alone would still bring GEMINI.md, skills, extensions, hooks and MCP instructions.
 GUEST_SETTINGS = {
     "hooksConfig": {"enabled": False},
@@ -257,6 +254,7 @@ class GeminiCli(Cli):
         "add a policy to ~/.gemini/policies, or name one in .env: CLAW_PRESET_ARGS=--policy more.toml"
     )
     channel = GeminiChannel
+    variables = ("GEMINI_(?!CLI$|CLI_IDE_|CLI_NO_RELAUNCH).*", "GOOGLE_.*")
     keeps_errands_apart = True
     forgets_unanswered_prompt = True
 
@@ -382,7 +380,8 @@ def _for_guest(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, s
 def _for_errand(place: Workplace) -> tuple[list[str], dict[str, str]]:
     """Gives our settings the system's rank, which beats the project's own. No server or file has the name "none"."""
     context = {"memoryBoundaryMarkers": [], "fileName": "none", "includeDirectories": []}
-    flags, env = _apart(place, ASK_UNLESS_READING, {"tools": {"core": ERRAND_TOOLS}, "context": context})
+    policy = ASK_ALL + ALLOW_READING * place.is_in_project(".")  # Not if the bridge's home is in there too.
+    flags, env = _apart(place, policy, {"tools": {"core": ERRAND_TOOLS}, "context": context})
     flags += ["--allowed-mcp-server-names", "none", "--approval-mode", "default"]
     return flags, env | {"GEMINI_CLI_SYSTEM_SETTINGS_PATH": str(place.private / ".gemini/settings.json")}
 

@@ -18,6 +18,7 @@ from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import json_object
 from bridge.basics.loose import Json, count_in, list_in, object_in, text_in
+from bridge.basics.machine import xdg_folder
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
 
@@ -26,7 +27,7 @@ AGENT = "claw"
 MASKED = "***"
 DETAILS_SECONDS = 2
 # Reading is asked about too, since the CLI's own check does not follow a link. The bridge then allows most of it.
-ERRAND_RULES = {"*": "ask", "glob": "allow", "grep": "allow", "todowrite": "allow"} | dict.fromkeys(
+ERRAND_RULES = {"*": "ask", "glob": "allow", "todowrite": "allow"} | dict.fromkeys(
     ("task", "question", "skill"), "deny"
 )
 
@@ -50,7 +51,9 @@ class OpencodeChannel(AcpChannel):
         if self.place.is_owners:
             self._agent, env = await _for_owner(self.place, can_ask=True)
         else:
-            env = await _apart(self.place, ERRAND_RULES, {"experimental": {"continue_loop_on_deny": True}})
+            searching = "allow" if self.place.is_in_project(".") else "ask"
+            rules = ERRAND_RULES | {"grep": searching, "external_directory": "ask"}
+            env = await _apart(self.place, rules, {"experimental": {"continue_loop_on_deny": True}})
         # It listens on a local port, which any program could otherwise use.
         return ["opencode", "acp", *["--pure"] * (not self.place.is_owners)], env | {
             "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(32)
@@ -201,6 +204,7 @@ class Opencode(Cli):
         "define an agent of your own in opencode.json and name it in .env: CLAW_PRESET_ARGS=--agent mine"
     )
     channel = OpencodeChannel
+    variables = ("OPENCODE_(?!PID|SERVER_).*",)
     keeps_errands_apart = True
     starting = asyncio.Lock()  # If two start together, both may set up its database, and one fails.
 
@@ -241,6 +245,10 @@ class Opencode(Cli):
             for it in rows
             if it.get("directory") == str(place.folder)
         )
+
+    def variables_it_names(self) -> list[str]:
+        configs = (xdg_folder("XDG_CONFIG_HOME", ".config") / "opencode").glob("*.json*")
+        return re.findall(r"\{env:(\w+)\}", " ".join(map(base.text_of, configs)))
 
 
 CLI = Opencode()

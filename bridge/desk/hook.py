@@ -1,0 +1,141 @@
+"""What each hook does. They leave marks in `.claw/desk/`, by which one tells another what has happened since."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from bridge.basics.ids import folder_name
+from bridge.basics.json_lines import json_object
+from bridge.basics.loose import Json, object_in, text_in
+from bridge.config import settings
+from bridge.config.claude_files import terminal_state
+from bridge.config.home import Home
+from bridge.store import lock
+
+EVENTS = (
+    *("PermissionRequest", "PostToolUse", "PostToolUseFailure"),
+    *("UserPromptSubmit", "Stop", "StopFailure", "SessionEnd"),
+)
+LOOK_SECONDS = 0.1
+DIALOG_SECONDS = 5  # If no dialog has appeared by then, it may be waiting for this hook to end.
+
+
+class Event(NamedTuple):
+    """What Claude Code has told a hook."""
+
+    name: str
+    session: str
+    is_subagents: bool
+    folder: str
+    tool: str
+    arguments: Json
+    last_words: str
+
+    @classmethod
+    def read(cls, content: bytes) -> "Event":
+        given = json_object(content)
+        name, session, folder, tool = (
+            text_in(given.get(it)) for it in ("hook_event_name", "session_id", "cwd", "tool_name")
+        )
+        words = text_in(given.get("last_assistant_message")) or text_in(given.get("error"))
+        return cls(
+            name,
+            session,
+            bool(given.get("agent_id")),
+            folder,
+            tool,
+            object_in(given.get("tool_input")),
+            words,
+        )
+
+    @property
+    def call(self) -> str:
+        """A name for its tool call. A request has no id, and the terminal can add to its other arguments."""
+        subjects = (text_in(self.arguments.get(key)) for key in ("command", "file_path", "url"))
+        return folder_name(json.dumps([self.tool, *subjects]))
+
+
+def run(home: Home) -> None:
+    """Handles one event. A failure prints nothing, and so decides nothing."""
+    event = Event.read(sys.stdin.buffer.read())
+    is_unattended = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
+    if os.environ.get("CLAW_CHAT_ID") or is_unattended or not event.session:
+        return
+    with contextlib.suppress(Exception):
+        if decision := _handle(home, event):
+            print(json.dumps({"hookSpecificOutput": {"hookEventName": event.name, "decision": decision}}))
+
+
+def _handle(home: Home, event: Event) -> Json | None:
+    home.desk.mkdir(exist_ok=True)
+    session = folder_name(event.session)
+    if event.name == "PermissionRequest":
+        whose = "subagent" if event.is_subagents else "main"
+        return _relay_prompt(home, event, home.desk / f"{session}.{whose}.{event.call}.{os.getpid()}")
+
+    began, took = home.desk / f"{session}.main.began", -1.0
+    with contextlib.suppress(FileNotFoundError):
+        took = time.time() - began.stat().st_mtime
+    over = (
+        f"*.{event.call}.*"
+        if event.name.startswith("PostToolUse")
+        else "*"
+        if event.name == "SessionEnd"
+        else "main.*"
+    )
+    for mark in home.desk.glob(f"{session}.{over}"):
+        mark.unlink(missing_ok=True)
+
+    if event.name == "UserPromptSubmit":
+        began.touch()
+    elif (
+        event.name.startswith("Stop") and took > settings.load(home)[0].desk_seconds and lock.is_running(home)
+    ):
+        from bridge.desk.relaying import Relay
+
+        Relay(home, event).tell_last_words()
+    return None
+
+
+def _relay_prompt(home: Home, event: Event, mark: Path) -> Json | None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # Esc sends one. Each leaves by `finally`.
+        signal.signal(number, lambda *_: sys.exit(0))
+    mark.touch()
+    try:
+        prompt = Prompt(event.session, mark)
+        due = time.monotonic() + settings.load(home)[0].desk_seconds
+        while prompt.is_open() and (time.monotonic() < due or not prompt.has_appeared):
+            time.sleep(LOOK_SECONDS)
+        if not (prompt.is_open() and lock.is_running(home)):
+            return None
+
+        from bridge.desk.relaying import Relay
+
+        return Relay(home, event).decision(prompt.is_open)
+    finally:
+        mark.unlink(missing_ok=True)
+
+
+class Prompt:
+    """Watches one prompt in the terminal. An answer there tells the hook nothing, so it goes by every other sign."""
+
+    def __init__(self, session: str, mark: Path) -> None:
+        self._session = session
+        self._mark = mark
+        self._parent = os.getppid()
+        self._began = time.monotonic()
+        self._was_waiting = False
+        self.has_appeared = False
+
+    def is_open(self) -> bool:
+        status = terminal_state(self._session).get("status")
+        self._was_waiting |= status == "waiting"
+        self.has_appeared = self._was_waiting or status is None
+        is_on_its_way = not self._was_waiting and time.monotonic() < self._began + DIALOG_SECONDS
+        is_there = status in (None, "waiting") or is_on_its_way
+        return is_there and self._mark.exists() and os.getppid() == self._parent

@@ -1,0 +1,125 @@
+"""Putting a terminal's prompt, or its last words, on the phone with an ordinary `ask` or `send`."""
+
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from bridge import client
+from bridge.agents import edits
+from bridge.agents.clis import base, claude
+from bridge.agents.permissions import Permission, is_free_to_edit, question_for, real_paths
+from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.basics.text import one_line
+from bridge.config import settings
+from bridge.config.home import Home
+from bridge.desk.hook import LOOK_SECONDS, Event
+from bridge.outbound.secrets import Secrets
+from bridge.rules.answers import Form, answer_in
+from bridge.rules.showing import in_quotes
+from bridge.rules.silence import without_markers
+from bridge.store import lock
+from bridge.store import pairing as pairings
+
+LONGEST = 19_000  # This leaves room for a heading in the longest text that `ask` takes.
+RESTART_SECONDS = 10  # A bridge that is back within this time still has the question.
+# Naming the chat that it comes from has the bridge mask the secrets that only it knows.
+ORIGIN = {"aside": True, "run_in": "owner"}
+
+
+class NoAnswer(Exception):
+    """The phone has not settled the prompt, so it is left to the terminal."""
+
+
+class Relay:
+    """Speaks for one event. All that it sends is masked, names its project, and is not context."""
+
+    def __init__(self, home: Home, event: Event) -> None:
+        self._home = home
+        self._event = event
+        self._project = Path(os.environ.get("CLAUDE_PROJECT_DIR") or event.folder)
+        self._heading = f"In the terminal, in {in_quotes(self._project.name or '/')}:\n"
+        self._secrets = Secrets(home, settings.load(home)[0], lambda: pairings.load(home))
+        self._secrets.env_files += claude.CLI.env_files()
+        self._secrets.env_files += (
+            it / name for it in (self._project, Path(event.folder)) for name in (".env", ".env.local")
+        )
+
+    def tell_last_words(self) -> None:
+        words = without_markers(self._secrets.in_words(self._event.last_words)).strip()
+        rest = "\n\nThe rest is in the terminal." if len(words) > LONGEST else ""
+        self._tell(words[:LONGEST] + rest or "The agent has finished.")
+
+    def _tell(self, text: str) -> None:
+        client.drop(self._home, {"chat_id": "owner", "text": self._heading + text} | ORIGIN)
+
+    def decision(self, is_open: Callable[[], bool]) -> Json | None:
+        """Returns the owner's decision for Claude Code, or None if they make none on the phone."""
+        arguments = self._event.arguments
+        try:
+            if self._event.tool == "AskUserQuestion":
+                questions = map(object_in, list_in(arguments.get("questions")))
+                answers = {text_in(it.get("question")): self._choose(it, is_open) for it in questions}
+                return (
+                    {"behavior": "allow", "updatedInput": arguments | {"answers": answers}}
+                    if answers
+                    else None
+                )
+            if self._ask(self._wording(), {}, is_open) == "yes":
+                return {"behavior": "allow"} | (
+                    {"updatedInput": arguments} if self._event.tool == "ExitPlanMode" else {}
+                )
+        except NoAnswer:
+            return None
+        return {"behavior": "deny", "message": claude.REFUSED}
+
+    def _wording(self) -> str:
+        tool, arguments = self._event.tool, self._event.arguments
+        if tool == "ExitPlanMode":
+            return claude.plan_question(arguments)
+        permission = claude.permission_for(tool, arguments, partial(real_paths, Path(self._event.folder)))
+        if permission.does == "run" and Path(self._event.folder) != self._project:
+            permission = permission._replace(folder=self._event.folder)
+        return question_for(permission, *self._diff_of(permission))
+
+    def _diff_of(self, permission: Permission) -> tuple[str, int]:
+        """Shortens only the diff of an ordinary file in the project, since any other may run later."""
+        if not permission.edits:
+            return "", 0
+        paths = (Path(os.path.realpath(it.path)) for it in permission.edits)
+        if all(is_free_to_edit(path, [self._project.resolve()], self._home.own_files) for path in paths):
+            return edits.shortened(self._secrets.in_diff(edits.diff_of(permission.edits, is_whole=False)))
+        return edits.diff_of(permission.edits, is_whole=True), 0
+
+    def _choose(self, question: Json, is_open: Callable[[], bool]) -> str:
+        text, labels = base.question_with_options(text_in(question.get("question")), question.get("options"))
+        shown = {
+            one_line(self._secrets.in_words(label, in_question=True)): label
+            for label in labels
+            if label.strip()
+        }
+        choices = list(shown) if 2 <= len(shown) <= 9 else []
+        answer = self._ask(text, {"choices": choices or None, "free_text": True}, is_open)
+        if question.get("multiSelect"):
+            answer = answer_in(answer, Form(tuple(choices), several=True)) or answer
+        return shown.get(answer, answer)
+
+    def _ask(self, text: str, keys: Json, is_open: Callable[[], bool]) -> str:
+        home, text = self._home, self._secrets.in_words(text, in_question=True)
+        if len(text) > LONGEST:
+            self._tell("A prompt waits there, and is too long to show you.")
+            raise NoAnswer
+        name, receipt, seen_at = client.new_name(), None, time.monotonic()
+        try:
+            client.drop(home, {"action": "ask", "text": self._heading + text} | keys | ORIGIN, name)
+            while not client.is_final(receipt) and is_open() and time.monotonic() < seen_at + RESTART_SECONDS:
+                time.sleep(LOOK_SECONDS)
+                receipt = client.read_receipt(home, name)
+                seen_at = time.monotonic() if lock.is_running(home) else seen_at
+        finally:
+            if not client.is_final(receipt):
+                client.withdraw(home, name)
+        if not (receipt and receipt["status"] == "done"):
+            raise NoAnswer
+        return text_in(object_in(receipt["result"]).get("answer"))
