@@ -1,11 +1,13 @@
 """The hooks, with the real Claude Code in a pseudo-terminal."""
 
+import contextlib
 import json
 import re
 import threading
 import time
 
 import pexpect
+import pyte
 import pytest
 
 from bridge.rules.answers import READING_TIME
@@ -19,7 +21,7 @@ from tests.rig import until
 class Terminal:
     def __init__(self, rig, model):
         self.rig, self.model, self.agent = rig, model, Agent("claude", rig, model)
-        self.project, self.screen = rig.folder / "shop", ""
+        self.project, self.screen = rig.folder / "shop", pyte.Screen(160, 50)
         self.project.mkdir()
         self.made = self.project / "made"
         seen = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"]}}
@@ -27,29 +29,28 @@ class Terminal:
             rig.folder / ".claude.json",
             seen | {"projects": {str(self.project): {"hasTrustDialogAccepted": True}}},
         )
-        put(rig.folder / ".claude/settings.json", {"permissions": {"defaultMode": "default"}})
+        put(rig.folder / ".claude/settings.json", {})
         rig.configure(desk_seconds=1)
         rig.pair()
         assert rig.cli("desk", "on").returncode == 0
-        env = {name: value for name, value in rig.env.items() if name != "CLAW_HOME"} | {"TERM": "xterm"}
-        self.process = pexpect.spawn("claude", cwd=self.project, env=env, dimensions=(50, 160), timeout=None)
-        threading.Thread(target=self._read, daemon=True).start()
-
-    def _read(self):
-        with pytest.raises((pexpect.EOF, OSError, ValueError)):
-            while True:
-                self.screen += self.process.read_nonblocking(65536).decode(errors="replace")
-
-    def shows(self, words):
-        """Waits for words on the screen. It draws spaces by moving the cursor."""
-        until(lambda: words.replace(" ", "") in re.sub(r"\x1b\[[0-9;?<>]*[A-Za-z]|\s", "", self.screen))
 
     def order(self, *script):
         self.model.script = list(script)
-        self.shows("manual mode on")
-        self.process.send("go on")
-        self.shows("go on")
-        self.process.send("\r")
+        env = {name: value for name, value in self.rig.env.items() if name != "CLAW_HOME"} | {"TERM": "xterm"}
+        words = ["go on", "--permission-mode", "manual"]
+        self.process = pexpect.spawn(
+            "claude", words, cwd=self.project, env=env, dimensions=(50, 160), timeout=None
+        )
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self):
+        stream = pyte.ByteStream(self.screen)
+        with contextlib.suppress(pexpect.EOF, OSError, ValueError):
+            while True:  # pyte does not know the modern sequences for the keyboard.
+                stream.feed(re.sub(rb"\x1b\[[<>?][0-9;]*[umnq]", b"", self.process.read_nonblocking(65536)))
+
+    def shows(self, words):
+        until(lambda: words in "".join(self.screen.display))
 
     def press(self, key):
         time.sleep(0.5)  # A dialog ignores the keys that come just as it appears.
@@ -68,7 +69,7 @@ def terminal(rig):
         yield terminal
         terminal.process.close(force=True)
         model.shutdown()
-        print(rig.said(), re.sub(r"\x1b\[[0-9;?<>]*[A-Za-z]", " ", terminal.screen[-6000:]))
+        print(rig.said(), *filter(str.strip, terminal.screen.display), sep="\n")
 
 
 TOUCH = Tool("Bash", {"command": "touch made"})
