@@ -5,10 +5,12 @@ import itertools
 import json
 import os
 import shlex
+import sqlite3
 import subprocess
 import sys
 import time
 
+from bridge.basics.faults import Fault
 from bridge.clawchat import connect_codes
 from bridge.config.home import Home, json_names
 from bridge.sandbox.routes import store_file
@@ -167,7 +169,11 @@ class Rig:
         return until(lambda: [t for t in self.turns() if message_id in (m["id"] for m in t["messages"])])[0]
 
     def reason(self, message_id):
-        return next((it.fate for it in outcomes.recent(self.home, 500) if it.message_id == message_id), None)
+        query = "SELECT m.reason, t.reason FROM messages m LEFT JOIN turns t ON t.id = turn_id WHERE m.id = ?"
+        with contextlib.suppress(
+            Fault, sqlite3.OperationalError
+        ):  # The first run may be creating the tables.
+            return next((outcomes.fate_of(*row) for row in self.query(query, message_id)), None)
 
     def expect(self, message_id, reason):
         def has_that_fate():

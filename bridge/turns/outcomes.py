@@ -80,7 +80,7 @@ def recent(home: Home, limit: int, chat_id: str | None = None, except_chat: str 
                ORDER BY m.n DESC LIMIT ?2""",
             (chat_id, limit, except_chat),
         ).fetchall()
-        found = [Outcome._make((*row[:-2], _fate(*row[-2:]), "")) for row in reversed(rows)]
+        found = [Outcome._make((*row[:-2], fate_of(*row[-2:]), "")) for row in reversed(rows)]
         if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'errands'").fetchone():
             return found  # No bridge of this release has run here yet.
         return [it._replace(errand=_as_errand(sql, it)) for it in found]
@@ -105,7 +105,7 @@ def _as_errand(sql: sqlite3.Connection, outcome: Outcome) -> str:
     return _OF_ERRANDS.get(state, "It ran as an errand, and has no answer.")
 
 
-def _fate(of_message: str, of_turn: str | None) -> Fate:
+def fate_of(of_message: str, of_turn: str | None) -> Fate:
     if of_message == Reason.WOKE and of_turn and of_turn != State.OPEN:
         return State(of_turn)
     return standing_of(of_message)
