@@ -33,9 +33,10 @@ test-voice: .venv/voice/whisper-tiny/model.bin
 soak: .venv/.test
 	$(BIN)/python -m tests.soak $(ARGS)
 	$(BIN)/python -m tests.soak_hosted $(ARGS)
+	$(BIN)/python -m tests.soak_live $(ARGS)
 
 fuzz: .venv/.fuzz
-	set -e; for target in frames requests events mcp answers; do $(BIN)/python -m tests.fuzz $$target $(ARGS); done
+	set -e; for target in frames requests events mcp answers commands hooks; do $(BIN)/python -m tests.fuzz $$target $(ARGS); done
 
 bench: .venv/.test $(HOSTS)/node_modules/.installed
 	$(HOSTS)/run $(BIN)/python -m benchmarks $(ARGS)

@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing: python -m tests.fuzz frames|requests|events|mcp|answers [SECONDS]"""
+"""Coverage-guided fuzzing: python -m tests.fuzz frames|requests|events|mcp|answers|commands|hooks [SECONDS]"""
 
 import json
 import sys
@@ -16,6 +16,8 @@ TARGETS = {
     "events": (fuzz_lines.check_event, fuzz_lines.EVENTS),
     "mcp": (fuzz_lines.check_mcp_line, fuzz_lines.MCP_LINES),
     "answers": (fuzz_lines.check_answer, fuzz_lines.ANSWERS),
+    "commands": (fuzz_lines.check_command_line, fuzz_lines.COMMAND_LINES),
+    "hooks": (fuzz_lines.check_hook_input, fuzz_lines.HOOK_INPUTS),
 }
 WORDS = [
     "```",

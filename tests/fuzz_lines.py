@@ -18,9 +18,11 @@ from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import JsonLines
 from bridge.config import settings
 from bridge.config.home import Home
+from bridge.desk import relaying
+from bridge.desk.hook import Event
 from bridge.mcp import server, tools
 from bridge.programs.process import HostFailed
-from bridge.rules import answers
+from bridge.rules import answers, commands, everyday, shell
 from bridge.rules.commands import COURTESIES
 from bridge.rules.trust import OWNER
 
@@ -183,3 +185,59 @@ def check_answer(content):
     known = " ".join([*COURTESIES, *(phrase for row in answers.PHRASES.values() for phrase in row)])
     assert permission is None or all(word in known for word in re.findall("[a-z0-9]+", text.lower()))
     assert answers.answer_in(text, answers.Form(("one", *choices))) in (None, "one", *choices)
+
+
+COMMAND_LINES = [
+    {"line": line}
+    for line in (
+        "cd src && git status --short | head -5; cat 'a b' 2>/dev/null",
+        """git add -A && git commit -m "$(cat <<'EOF'\nFix it\nEOF\n)" """,
+        'python -m pytest -k "a or b" 2>&1 || echo $?',
+        "/project shop",
+    )
+]
+
+
+def check_command_line(content):
+    """A line is read or refused. One that only looks has only programs that look, and none of the shell's powers."""
+    text = content.decode(errors="replace")
+    with contextlib.suppress(ValueError, RecursionError, TypeError, KeyError):
+        text = str(json.loads(content)["line"])
+    project = everyday.Project("/project", ["/project/.env"], os.path.normpath, lambda path: False)
+    if (kinds := everyday.kinds_in(text, "/project", project)) and not kinds.to_learn:
+        lookers = {"ls", "pwd", "cat", "head", "tail", "wc", "grep", "echo", "cd", "git"}
+        assert {command.words[0] for command in shell.read(text).commands} <= lookers
+        assert re.search(r"""['"\\]""", text) or not re.search(r"[`<(]|\$(?!\?)", text)
+    if command := commands.parse(text, commands.WITH_PRESET):
+        assert commands.parse(str(command), commands.WITH_PRESET).name == command.name
+
+
+HOOK = {"hook_event_name": "PermissionRequest", "session_id": "s", "cwd": "/nowhere/shop", "agent_id": "a"}
+HOOK_INPUTS = [
+    HOOK | {"tool_name": "Bash", "tool_input": {"command": "make deploy", "dangerouslyDisableSandbox": True}},
+    HOOK
+    | {"tool_name": "Edit", "tool_input": {"file_path": "/nowhere/a", "old_string": "a", "new_string": "b"}},
+    HOOK | {"tool_name": "AskUserQuestion", "tool_input": {"questions": QUESTIONS}},
+    HOOK | {"tool_name": "ExitPlanMode", "tool_input": {"plan": "Paint it."}},
+    HOOK | {"hook_event_name": "Stop", "last_assistant_message": "Done."},
+]
+
+
+def check_hook_input(content):
+    """Whatever a hook is given, it sends only well-formed asides to the owner, and a no never allows a tool."""
+    event, dropped = Event.read(content), []
+    with (
+        mock.patch.object(client, "drop", lambda home, request, name="": dropped.append(request)),
+        mock.patch.object(client, "read_receipt", lambda *_: {"status": "done", "result": {"answer": "no"}}),
+        mock.patch.object(relaying, "LOOK_SECONDS", 0),
+        contextlib.suppress(
+            ValueError, OSError
+        ),  # A path that cannot exist ends the hook, with nothing decided.
+    ):
+        relay = relaying.Relay(HOME, event)
+        decision = relay.tell_last_words() if event.name == "Stop" else relay.decision(lambda: True)
+        assert event.tool == "AskUserQuestion" or not decision or decision["behavior"] == "deny"
+    for request in dropped:
+        assert (
+            request["aside"] and request.get("chat_id", "owner") == "owner" and len(request["text"]) <= 20_000
+        )

@@ -1,25 +1,28 @@
-"""Keeps a home written by this release, for later ones to open: python -m tests.record_home
+"""Keeps two homes written by a release, for later ones to open: python -m tests.record_home [COMMIT]
 
-It is killed with work in every state: a turn in the inbox, a waiting batch, a schedule, a pending approval
-and a send that was never acknowledged. Its tokens were only ever good for the sandbox that made them.
+The first is killed with work in every state: a turn in the inbox, a waiting batch, a schedule, a pending approval
+and a send that was never acknowledged. The second has a preset's session, an answer of `always` and an open question.
+Their tokens were only ever good for the sandbox that made them. A home that is already kept is left alone.
 """
 
 import json
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-from bridge import __version__
 from bridge.rules.reasons import Waiting
 from bridge.sandbox.server import Sandbox
-from tests.rig import Rig, until
+from tests.process.fake_claude import Claude
+from tests.rig import PROGRAM, Rig, until
 
 
-def record(rig, world, target):
+def record_home(rig, world):
     world.configure(world.group, batch_delay_seconds=3600)
     rig.start(groups="on")
-    ids = {name: getattr(world, name) for name in ("owner", "friend", "me", "agent_id", "direct", "group")}
+    ids = {}
     rig.drop({"action": "schedule", "text": "Happy new year.", "cron": "0 0 1 1 *"}, "schedule.json")
     rig.receipt("schedule.json")
     time.sleep(1.2)
@@ -34,17 +37,46 @@ def record(rig, world, target):
     world.mischief.withholds_acks = True
     rig.drop({"chat_id": "owner", "text": "sent, but not known to be"}, "unacknowledged.json")
     ids["unacknowledged"] = until(lambda: rig.frames()[1:])[0]["payload"]["message_id"]
-    rig.kill()
-    shutil.copytree(
-        rig.home.root,
-        target / "home",
-        ignore=shutil.ignore_patterns("*-shm", ".env", ".gitignore", "status.json"),
+    return ids
+
+
+def record_session(rig, world):
+    claude = Claude(rig)
+    rig.program = PROGRAM
+    rig.start(preset="claude")
+    claude.turn("do:run,deploy", ("deploy", "always"))
+    rig.receipt(
+        rig.drop({"action": "ask", "text": "Still open?", "timeout": 600_000}, "open.json"), "pending_answer"
     )
-    (target / "world.json").write_text(json.dumps(ids, indent=2) + "\n")
+    return {"session": f"session-{claude.noted('start')[0]['pid']}", "asked_at": time.time()}
+
+
+def keep(kind, record, release):
+    with tempfile.TemporaryDirectory() as folder, Sandbox() as sandbox:
+        rig, world = Rig(Path(folder), sandbox), sandbox.world
+        rig.env |= {"PYTHONPATH": release, "CLAW_CHECKPOINTS": "off"}
+        target = Path(__file__).parent / f"fixtures/{kind}-{rig.cli('--version').stdout.split()[1]}"
+        if target.exists():
+            return
+        rig.cli("pair", world.code)
+        ids = {
+            name: getattr(world, name) for name in ("owner", "friend", "me", "agent_id", "direct", "group")
+        }
+        ids |= record(rig, world)
+        rig.kill()
+        passing = shutil.ignore_patterns("*-shm", ".env", ".gitignore", "status.json", "bin", "runs")
+        shutil.copytree(rig.home.root, target / "home", ignore=passing)
+        (target / "world.json").write_text(json.dumps(ids, indent=2) + "\n")
+
+
+def main(commit="HEAD"):
+    with tempfile.TemporaryDirectory() as release:
+        subprocess.run(
+            ["tar", "xC", release], input=subprocess.check_output(["git", "archive", commit]), check=True
+        )
+        keep("home", record_home, release)
+        keep("session", record_session, release)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Sandbox() as sandbox:
-        record(
-            Rig(Path(folder), sandbox), sandbox.world, Path(__file__).parent / f"fixtures/home-{__version__}"
-        )
+    main(*sys.argv[1:])

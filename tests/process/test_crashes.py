@@ -12,7 +12,7 @@ import pytest
 
 from bridge.rules.reasons import Reason
 from bridge.turns.states import State
-from tests import soak, soak_hosted
+from tests import soak, soak_hosted, soak_live
 from tests.process.fake_claude import command
 from tests.process.test_errands import offered
 from tests.process.test_questions import NO_PAUSE, heard, open_question, reply
@@ -478,6 +478,11 @@ def test_a_short_soak(rig):
 def test_a_short_soak_with_a_running_host(rig):
     tally = soak_hosted.run(rig, faults=6, seed=1)
     assert tally.runs > 0 and not any(tally.faults), tally
+
+
+def test_a_short_soak_with_live_sessions(rig):
+    tally = soak_live.run(rig, faults=4, seed=1)
+    assert tally.orders > 0 and not any(tally.faults), tally
 
 
 def test_the_soak_would_notice():

@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,6 +18,7 @@ from bridge.rules.reasons import Reason
 from bridge.store import database
 from bridge.store.database import Database
 from bridge.store.projects import Projects
+from bridge.turns.states import State
 from tests.rig import PATIENCE, texts, until
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -126,9 +128,7 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(rig, world):
     assert len(rig.turn_with(said[-1])["prompt"]) <= 60_000
 
 
-@pytest.mark.parametrize("release", sorted(FIXTURES.glob("home-*")), ids=lambda path: path.name)
-def test_a_home_from_every_release_still_opens(rig, world, release):
-    """tests/record_home.py says what each holds."""
+def move_in(rig, world, release):
     shutil.copytree(release / "home", rig.home.root, dirs_exist_ok=True)
     ids = json.loads((release / "world.json").read_bytes())
     adopt(world, ids)
@@ -138,6 +138,32 @@ def test_a_home_from_every_release_still_opens(rig, world, release):
         json.loads(rig.home.device.read_bytes())["device_id"],
         paired["refresh_token"],
     )
+    return ids
+
+
+@pytest.mark.parametrize("release", sorted(FIXTURES.glob("session-*")), ids=lambda path: path.name)
+def test_a_session_an_always_and_an_open_question_outlast_an_upgrade(
+    rig, world, claude, monkeypatch, release
+):
+    ids = move_in(rig, world, release)
+    since = (
+        time.time() - ids["asked_at"] - 60
+    )  # The server's clock is put back, so that the question has not lapsed.
+    monkeypatch.setattr("bridge.sandbox.world.time", SimpleNamespace(time=lambda: time.time() - since))
+    rig.configure(preset="claude", keep_days=1_000_000)
+    rig.launch()
+    until(lambda: world.connection)
+    rig.tell("yes")
+    assert rig.receipt("open.json", "done")["result"] == {"answer": "yes"}
+    rig.expect(rig.tell("do:run,deploy"), State.ANSWERED)
+    assert (claude.noted("verdict"), claude.option("--resume")) == (["allow"], ids["session"])
+
+
+@pytest.mark.parametrize("release", sorted(FIXTURES.glob("home-*")), ids=lambda path: path.name)
+def test_a_home_from_every_release_still_opens(rig, world, release):
+    """tests/record_home.py says what each holds."""
+    ids = move_in(rig, world, release)
+
     world.configure(world.group, batch_delay_seconds=1)
 
     rig.configure(groups="on", keep_days=1_000_000)
@@ -177,7 +203,7 @@ from bridge.store.schema import MIGRATIONS
 connect, steps = sqlite3.connect, []
 
 def note(statement):
-    steps.extend([statement] if statement.split()[0] in ("CREATE", "ALTER", "COMMIT") else [])
+    steps.extend([statement] if statement.split()[0] in ("CREATE", "ALTER", "DROP", "UPDATE", "COMMIT") else [])
     if len(steps) == {step}:
         os.kill(os.getpid(), signal.SIGKILL)
 

@@ -1,4 +1,4 @@
-"""The fuzzer's checks of CLI events, MCP lines and answers, on every value of every sample."""
+"""The fuzzer's checks of CLI events, MCP lines, answers, commands and hooks, on every value of every sample."""
 
 import json
 
@@ -16,8 +16,10 @@ ODD_VALUES = [None, True, -1, 10**400, float("inf"), "", "\0", "\ud83d", "a" * 5
         (fuzz_lines.check_event, fuzz_lines.EVENTS),
         (fuzz_lines.check_mcp_line, fuzz_lines.MCP_LINES),
         (fuzz_lines.check_answer, fuzz_lines.ANSWERS),
+        (fuzz_lines.check_command_line, fuzz_lines.COMMAND_LINES),
+        (fuzz_lines.check_hook_input, fuzz_lines.HOOK_INPUTS),
     ],
-    ids=["events", "mcp", "answers"],
+    ids=["events", "mcp", "answers", "commands", "hooks"],
 )
 def test_no_odd_value_breaks_a_reader(check, samples):
     lines = {
