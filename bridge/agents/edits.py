@@ -2,8 +2,9 @@
 
 import contextlib
 import difflib
+import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 MOST_LINES = 40
@@ -38,9 +39,15 @@ def diff_of(edits: Sequence[Edit], *, is_whole: bool) -> str:
     return "\n".join(lines)
 
 
-def shortened(diff: str) -> tuple[str, int]:
-    """Returns the start of a diff, and how many lines that leaves out."""
-    lines = _lines(diff)
+def shown(diff: str, masked: Callable[[str], str], *, is_whole: bool) -> tuple[str, int]:
+    """Returns what to show of a diff, and how many lines that leaves out.
+
+    What is added to a file that runs later stays as it is, so that no mask can hide a command.
+    """
+    if is_whole:
+        runs = itertools.groupby(_lines(diff), lambda line: line.startswith("+"))
+        return "\n".join((str if is_added else masked)("\n".join(lines)) for is_added, lines in runs), 0
+    lines = _lines(masked(diff))
     cut = (
         it
         if len(it) <= LONGEST_LINE

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from bridge.agents import edits
@@ -114,6 +114,14 @@ def is_free_to_edit(path: PurePath, folders: Iterable[PurePath], guarded: Iterab
     folded = PurePath(str(path).casefold())
     is_guarded = any(folded.is_relative_to(str(it).casefold()) for it in guarded)
     return bool(inner) and ".." not in path.parts and not (runs_later or is_guarded)
+
+
+def runs_later(path: str, project: Path, guarded: Iterable[Path]) -> bool:
+    """Returns whether a path is, or leads to, a file that could run later with nobody asked."""
+    return "\0" in path or any(
+        not is_free_to_edit(whole, [project if whole.is_relative_to(project) else Path("/")], guarded)
+        for whole in (Path(tidy(project / path)) for tidy in (os.path.normpath, os.path.realpath))
+    )
 
 
 class Owner:
@@ -231,7 +239,7 @@ class OwnerInChat(Owner):
         if not permission.edits:
             return "", 0
         diff = await in_own_thread(partial(edits.diff_of, permission.edits, is_whole=permission.runs_later))
-        return (diff, 0) if permission.runs_later else edits.shortened(self._voice.masked_diff(diff))
+        return edits.shown(diff, self._voice.masked_diff, is_whole=permission.runs_later)
 
     async def approves(self, text: str) -> bool:
         async with self._one_at_a_time:

@@ -121,15 +121,6 @@ class Workplace(NamedTuple):
             real.is_relative_to(it) or it.is_relative_to(real) for it in ours
         )
 
-    def runs_later(self, path: str) -> bool:
-        """Returns whether a path is, or leads to, a file that could run later with nobody asked."""
-        return "\0" in path or any(
-            not is_free_to_edit(
-                whole, [self.folder if whole.is_relative_to(self.folder) else Path("/")], self.guarded()
-            )
-            for whole in (Path(tidy(self.folder / path)) for tidy in (os.path.normpath, os.path.realpath))
-        )
-
     def during(self, prompt: Prompt) -> "Workplace":
         """Returns this workplace with the variables that tell a program about its turn."""
         return self._replace(turn_env={"CLAW_TURN": str(prompt.turn_file), "CLAW_TRUST": prompt.trust})

@@ -3,7 +3,7 @@
 import os
 import ssl
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 # A SOCKS proxy is always asked for the name, since the network behind it may be the only one that knows it.
 SCHEMES = {"http": "http", "https": "https", "socks4": "socks4", "socks4a": "socks4a"} | dict.fromkeys(
@@ -63,12 +63,14 @@ def _tidy(proxy: str, *, is_socks: bool) -> str:
     try:
         parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
         scheme = SCHEMES["socks" if is_socks and parts.scheme == "http" else parts.scheme]
+        (parts.hostname or "").encode("idna")
         port = parts.port or DEFAULT_PORTS.get(scheme, SOCKS_PORT)
     except (ValueError, KeyError):
         raise ValueError(BAD_PROXY) from None
     if not parts.hostname or parts.path.strip("/") or parts.query or parts.fragment:
         raise ValueError(BAD_PROXY)
-    login = f"{parts.username}:{parts.password or ''}@" if parts.username else ""
+    name, password = (quote(unquote(it or ""), safe="") for it in (parts.username, parts.password))
+    login = f"{name}:{password}@" if name else ""
     return f"{scheme}://{login}{f'[{parts.hostname}]' if ':' in parts.hostname else parts.hostname}:{port}"
 
 

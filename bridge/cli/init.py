@@ -85,16 +85,12 @@ def run(home: Home, options: argparse.Namespace) -> int:
 def _settings_so_far(home: Home, options: argparse.Namespace) -> Settings:
     """Returns the settings as they stand. A bad value does not count if a flag is about to replace it."""
     environment = dict(os.environ) | ({"CLAW_ACP_CMD": options.acp_cmd} if options.acp_cmd else {})
-    with contextlib.suppress(BadUsage):
-        return settings.load(home, environment)[0]
-    flags = {
-        "CLAW_PRESET": options.preset or options.acp_cmd,
-        "CLAW_GROUPS": options.groups,
-        "CLAW_WORKDIR": options.workdir,
-    }
-    return settings.load(
-        home, environment | {name: "" for name, given in flags.items() if given is not None}
-    )[0]
+    flags = {"CLAW_PRESET": options.preset or options.acp_cmd, "CLAW_GROUPS": options.groups}
+    replaced = [name for name, given in flags.items() if given is not None]
+    for ignored in ([], *([name] for name in replaced)):
+        with contextlib.suppress(BadUsage):
+            return settings.load(home, environment | dict.fromkeys(ignored, ""))[0]
+    return settings.load(home, environment | dict.fromkeys(replaced, ""))[0]
 
 
 def _require_spent(home: Home, earlier: Pairing, current: Settings, code: str) -> None:
@@ -198,10 +194,14 @@ def _say_what_is_next(home: Home, current: Settings) -> None:
     )
     where = "" if is_found else f" --home {shlex.quote(str(home.root))}"
     print()
+    if (
+        service := manager.for_this_machine(home)
+    ).path.exists():  # It may have kept settings that override .env.
+        print(f"Have the service take up the new settings: claw-bridge service --install{where}")
+        return
     if lock.is_running(home):
         print(f"Restart the bridge to use new settings: claw-bridge stop{where} && claw-bridge run{where}")
         return
-    service = manager.for_this_machine(home)
     if (
         prompting.is_possible()
         and service.is_available

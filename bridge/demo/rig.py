@@ -43,6 +43,8 @@ def scripted_agent(home: Home) -> dict[str, str]:
     (program := folder / "bin/claude").parent.mkdir()
     program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m bridge.demo.agent "$@"\n')
     program.chmod(0o700)
+    if not os.access(program, os.X_OK):  # The real CLI would be found in its place.
+        raise Fault(f"Programs cannot run in {folder.parent}. Set TMPDIR to a folder where they can.")
     inside = dict.fromkeys(
         ("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME", "TMPDIR"), str(folder)
     )

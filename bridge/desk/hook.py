@@ -56,8 +56,9 @@ class Event(NamedTuple):
     @property
     def call(self) -> str:
         """A name for its tool call. A request has no id, and the terminal can add to its other arguments."""
-        subjects = (text_in(self.arguments.get(key)) for key in ("command", "file_path", "url"))
-        return folder_name(json.dumps([self.tool, *subjects]))
+        subjects = [self.arguments[key] for key in ("command", "file_path", "url") if key in self.arguments]
+        rest = None if subjects or self.tool in ("AskUserQuestion", "ExitPlanMode") else self.arguments
+        return folder_name(json.dumps([self.tool, subjects, rest], sort_keys=True))
 
 
 def run(home: Home) -> None:
@@ -74,15 +75,15 @@ def run(home: Home) -> None:
 def _handle(home: Home, event: Event) -> Json | None:
     home.desk.mkdir(exist_ok=True)
     session = folder_name(event.session)
+    whose = "subagent" if event.is_subagents else "main"
     if event.name == "PermissionRequest":
-        whose = "subagent" if event.is_subagents else "main"
         return _relay_prompt(home, event, home.desk / f"{session}.{whose}.{event.call}.{os.getpid()}")
 
-    began, took = home.desk / f"{session}.main.began", -1.0
+    began, took = home.desk / f"{session}.began", -1.0
     with contextlib.suppress(FileNotFoundError):
         took = time.time() - began.stat().st_mtime
     over = (
-        f"*.{event.call}.*"
+        f"{whose}.{event.call}.*"
         if event.name.startswith("PostToolUse")
         else "*"
         if event.name == "SessionEnd"
@@ -134,6 +135,8 @@ class Prompt:
 
     def is_open(self) -> bool:
         status = terminal_state(self._session).get("status")
+        if status is None and self._was_waiting:  # The terminal has gone.
+            return False
         self._was_waiting |= status == "waiting"
         self.has_appeared = self._was_waiting or status is None
         is_on_its_way = not self._was_waiting and time.monotonic() < self._began + DIALOG_SECONDS

@@ -9,7 +9,7 @@ from pathlib import Path
 from bridge import client
 from bridge.agents import edits
 from bridge.agents.clis import base, claude
-from bridge.agents.permissions import Permission, is_free_to_edit, question_for, real_paths
+from bridge.agents.permissions import Permission, question_for, real_paths, runs_later
 from bridge.basics.loose import Json, list_in, object_in, text_in
 from bridge.basics.text import one_line
 from bridge.config import settings
@@ -40,11 +40,10 @@ class Relay:
         self._event = event
         self._project = Path(os.environ.get("CLAUDE_PROJECT_DIR") or event.folder)
         self._heading = f"In the terminal, in {in_quotes(self._project.name or '/')}:\n"
-        self._secrets = Secrets(home, settings.load(home)[0], lambda: pairings.load(home))
+        current = settings.load(home)[0]
+        current = current._replace(projects=(*current.projects, self._project, Path(event.folder)))
+        self._secrets = Secrets(home, current, lambda: pairings.load(home))
         self._secrets.env_files += claude.CLI.env_files()
-        self._secrets.env_files += (
-            it / name for it in (self._project, Path(event.folder)) for name in (".env", ".env.local")
-        )
 
     def tell_last_words(self) -> None:
         words = without_markers(self._secrets.in_words(self._event.last_words)).strip()
@@ -84,13 +83,12 @@ class Relay:
         return question_for(permission, *self._diff_of(permission))
 
     def _diff_of(self, permission: Permission) -> tuple[str, int]:
-        """Shortens only the diff of an ordinary file in the project, since any other may run later."""
-        if not permission.edits:
-            return "", 0
-        paths = (Path(os.path.realpath(it.path)) for it in permission.edits)
-        if all(is_free_to_edit(path, [self._project.resolve()], self._home.own_files) for path in paths):
-            return edits.shortened(self._secrets.in_diff(edits.diff_of(permission.edits, is_whole=False)))
-        return edits.diff_of(permission.edits, is_whole=True), 0
+        is_whole = any(
+            runs_later(it.path, self._project.resolve(), self._home.own_files) for it in permission.edits
+        )
+        return edits.shown(
+            edits.diff_of(permission.edits, is_whole=is_whole), self._secrets.in_diff, is_whole=is_whole
+        )
 
     def _choose(self, question: Json, is_open: Callable[[], bool]) -> str:
         text, labels = base.question_with_options(text_in(question.get("question")), question.get("options"))
@@ -100,6 +98,8 @@ class Relay:
             if label.strip()
         }
         choices = list(shown) if 2 <= len(shown) <= 9 else []
+        several = " You may choose several, as in 1, 2." * bool(question.get("multiSelect"))
+        text += f"\n\nYour next message goes to the terminal as its answer.{several}"
         answer = self._ask(text, {"choices": choices or None, "free_text": True}, is_open)
         if question.get("multiSelect"):
             answer = answer_in(answer, Form(tuple(choices), several=True)) or answer

@@ -81,10 +81,11 @@ class Service(ABC):
         return "\n".join([*lines, advice])
 
     def uninstall(self) -> str:
+        if is_installed := self.path.exists():
+            self._remove()
         self.home.service_variables.unlink(missing_ok=True)
-        if not self.path.exists():
+        if not is_installed:
             return f"No service is installed for {self.home.root}."
-        self._remove()
         return f"Stopped the service, and removed {self.path} and the variables that it kept."
 
     def _call(self, *words: str, may_fail: bool = False) -> None:

@@ -77,11 +77,11 @@ def take_up(home: Home) -> None:
 
 @contextlib.contextmanager
 def as_the_service(home: Home) -> Iterator[bool]:
-    """Puts the service's variables in place of this shell's, if it has any. Our own settings stay as they are."""
+    """Puts the service's variables in place of this shell's, if it has any."""
     before, kept = dict(os.environ), saved(home)
-    for name in {*of_this_shell(), *kept} - settings.TABLE.keys() if kept else ():
+    for name in of_this_shell() if kept else ():
         os.environ.pop(name, None)
-        os.environ.update({name: kept[name]} if name in kept else {})
+    os.environ.update(kept)
     try:
         yield bool(kept)
     finally:

@@ -88,6 +88,21 @@ def test_a_command_is_masked_takes_only_yes_or_no_and_is_not_context(rig, hook):
     assert texts(rig.turn_with(rig.tell("next")), "context")[1:] == ["always"]
 
 
+@pytest.mark.parametrize(("name", "shows_far_line"), [("../credentials", False), (".mcp.json", True)])
+def test_only_a_file_that_runs_later_is_shown_whole_and_its_old_secrets_are_masked(
+    rig, hook, name, shows_far_line
+):
+    rig.start()
+    (project := rig.folder / "shop").mkdir()
+    (project / ".env").write_text("DB_PASSWORD='Tr0ub4dor!horse#battery'")
+    (project / name).write_text("region=1\n" + "\n" * 2 + "a\n" * 20 + "far Tr0ub4dor!horse#battery\n")
+    edit = {"file_path": str((project / name).resolve()), "old_string": "region=1", "new_string": "region=2"}
+    process = hook("PermissionRequest", cwd=str(project), tool_name="Edit", tool_input=edit)
+    until(lambda: open_question(rig))
+    assert ("far <$DB_PASSWORD>" in rig.said()[-1], "horse" in rig.said()[-1]) == (shows_far_line, False)
+    process.terminate()
+
+
 def test_several_choices_come_back_as_their_labels(rig, hook):
     rig.start()
     asked = {"question": "Which?", "multiSelect": True, "options": [{"label": it} for it in "ABC"]}

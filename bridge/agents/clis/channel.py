@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt
-from bridge.agents.permissions import Owner, Permission, real_paths
+from bridge.agents.permissions import Owner, Permission, real_paths, runs_later
 from bridge.agents.workplace import Workplace
 from bridge.basics.json_lines import METHOD_NOT_FOUND, JsonLines
 from bridge.basics.loose import Json, object_in, text_in
@@ -186,10 +186,8 @@ class Channel(ABC):
     def to_write(self, tool: str, paths: Sequence[str], edits: Sequence[Edit], note: str = "") -> Permission:
         """Describes a request to change these files."""
         whole = [it._replace(path=os.path.join(self.place.folder, it.path)) for it in edits]
-        runs_later = any(map(self.place.runs_later, paths))
-        return Permission(
-            "write", tool, self.real_paths(paths), note=note, edits=whole, runs_later=runs_later
-        )
+        is_later = any(runs_later(path, self.place.folder, self.place.guarded()) for path in paths)
+        return Permission("write", tool, self.real_paths(paths), note=note, edits=whole, runs_later=is_later)
 
     def real_paths(self, paths: Sequence[str]) -> str:
         return real_paths(self.place.folder, paths)

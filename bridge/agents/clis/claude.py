@@ -346,7 +346,7 @@ class ClaudeChannel(Channel):
             )
         permission = permission_for(tool, arguments, self.real_paths)
         edited = [edit.path for edit in permission.edits]
-        return self.to_write(tool, edited, permission.edits) if edited else permission
+        return self.to_write(tool, edited, permission.edits, permission.note) if edited else permission
 
 
 def permission_for(tool: str, arguments: Json, real_paths: Callable[[Sequence[str]], str]) -> Permission:
@@ -358,7 +358,9 @@ def permission_for(tool: str, arguments: Json, real_paths: Callable[[Sequence[st
     if path and tool == "Read":
         return Permission("read", tool, real_paths([path]))
     if path and tool in WRITES:
-        return Permission("write", tool, real_paths([path]), edits=[_edit_in(path, arguments)])
+        cell = f"{arguments.get('edit_mode', 'replace')} the cell {arguments.get('cell_id', '')}"
+        note = cell.strip() if tool == "NotebookEdit" else ""
+        return Permission("write", tool, real_paths([path]), note=note, edits=[_edit_in(path, arguments)])
     return Permission("use", tool, base.as_json(arguments))
 
 
@@ -526,7 +528,9 @@ def _begins_with_a_plan(place: Workplace) -> bool:
 
 def _edit_in(path: str, arguments: Json) -> Edit:
     if "new_source" in arguments:  # It is one cell of a notebook.
-        return Edit(path, text_in(arguments["new_source"]), old="")
+        return Edit(
+            path, "" if arguments.get("edit_mode") == "delete" else text_in(arguments["new_source"]), old=""
+        )
     if "content" in arguments:
         return Edit(path, text_in(arguments["content"]))
     swaps = map(object_in, list_in(arguments.get("edits")) or [arguments])
