@@ -9,8 +9,7 @@ from pathlib import Path
 
 from bridge.basics.clock import parse_timestamp
 from bridge.basics.faults import NeedsPerson
-from bridge.basics.json_lines import json_object
-from bridge.basics.loose import Json, object_in
+from bridge.basics.loose import Json, json_object, object_in
 from bridge.config.home import Home, json_names
 from bridge.formats.receipt import Receipt
 from bridge.store import files

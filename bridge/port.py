@@ -26,9 +26,8 @@ from bridge.outbound.secrets import Secrets
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Chat, Person, Stored
-from bridge.store.decision_log import log_decisions
 from bridge.store.disk import Disk
-from bridge.store.history import History
+from bridge.store.history import History, log_decisions
 from bridge.store.questions import Asked, Question
 from bridge.turns import outcomes
 from bridge.turns.records import TurnRecord, last_answer_name, lowest_trust

@@ -15,7 +15,7 @@ from bridge.agents import clis, permissions
 from bridge.agents.clis import codex, gemini, opencode
 from bridge.agents.events import Events
 from bridge.agents.workplace import Workplace
-from bridge.basics.json_lines import JsonLines
+from bridge.basics.loose import JsonLines
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.desk import relaying

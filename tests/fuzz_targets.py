@@ -7,13 +7,13 @@ from bridge.basics.clock import timestamp
 from bridge.clawchat import downlink, events
 from bridge.formats.parsing import parse
 from bridge.formats.receipt import Failure
-from bridge.inbound.server_news import UnreadableFrames
+from bridge.inbound.intake import UnreadableFrames
 from bridge.rules import mentions, splitting
 from bridge.rules.reasons import Waiting
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import Person
+from bridge.store.database import MIGRATIONS
 from bridge.store.history import History
-from bridge.store.schema import MIGRATIONS
 from bridge.store.verdicts import Verdicts
 
 TURN = "01KDB3Q7R2M8X4T6V9W1Y5Z0AC"

@@ -323,7 +323,7 @@ def run(rig, faults, seed, plant="", model=None, patience=60):
         use_the_real_cli(soak, model)
     else:
         fake_cli(rig, "claude", f"LABEL, TOOL, FRIEND = {(LABEL, str(soak.tool), rig.world.friend)!r}\n{CLI}")
-    unlimited = "from bridge.rules import errands\nerrands.NOTICES_IN_ALL = 9999"
+    unlimited = "from bridge.rules import trust\ntrust.NOTICES_IN_ALL = 9999"
     rig.patch("\n".join([NO_PAUSE, unlimited, WRAP, plant]))
     rig.env.pop("CLAW_CHECKPOINTS", None)
     projects = ":".join(map(str, soak.projects))

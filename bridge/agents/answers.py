@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Collection
 from typing import NamedTuple
 
-from bridge.agents import pictures
+from bridge.agents import media
 from bridge.agents.events import ANSWER_LIMIT
 from bridge.agents.workplace import Workplace
 from bridge.basics.clock import timestamp
@@ -172,7 +172,7 @@ class Answers:
 
     def _as_requests(self, text: str) -> list[Json]:
         """Sends the pictures that a session's answer shows after its words, which a refused file must not cost."""
-        text, files = pictures.shown_in(text, self._pictures_in) if self._pictures_in else (text, [])
+        text, files = media.shown_in(text, self._pictures_in) if self._pictures_in else (text, [])
         return [self._as_request(text), *([{"files": files}] if files else [])]
 
     def _as_request(self, text: str) -> Json:

@@ -23,8 +23,7 @@ from bridge.agents.run import Run
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace, guests_folder, last_used
 from bridge.basics.ids import folder_name
-from bridge.basics.tasks import Tasks
-from bridge.basics.waiting import in_own_thread
+from bridge.basics.waiting import Tasks, in_own_thread
 from bridge.config.home import Home
 from bridge.config.live import LiveSettings
 from bridge.port import Port, TurnRecord

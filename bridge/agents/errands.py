@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from bridge.basics.ids import new_id
-from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Tasks
 from bridge.formats import turn
 from bridge.formats.turn import File, Line
 from bridge.port import Port, TurnRecord
-from bridge.rules import errands
+from bridge.rules import trust
 from bridge.rules.answers import Form
-from bridge.rules.errands import Step
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes
+from bridge.rules.trust import Step
 from bridge.store.disk import Disk
 from bridge.store.errands import Errand, Errands
 from bridge.store.projects import name_of
@@ -24,7 +24,7 @@ LAPSED = "That errand has lapsed: it is over a day old, or its message was taken
 
 
 class ErrandDesk:
-    """Takes each errand through the steps in `rules/errands.py`. Every step is one commit."""
+    """Takes each errand through the steps in `rules/trust.py`. Every step is one commit."""
 
     def __init__(self, takes_guests: bool, port: Port, disk: Disk, tasks: Tasks) -> None:
         self.takes_guests = takes_guests
@@ -49,12 +49,12 @@ class ErrandDesk:
         now, shown = self._port.clock.server(), self._shown(chat_id, line)
         guest = None if line["sender"]["is_owner"] else line["sender"]["id"]
         quoted = self._quoted(line)
-        step = errands.first_step(
+        step = trust.first_step(
             guest,
             quotes_another=bool(quoted and not quoted["sender"]["is_owner"]),
             fits=len(shown) <= MOST_CHARACTERS,
             takes_guests=self.takes_guests,
-            guests_shown=self._table.guests_shown_since(now - errands.LASTS),
+            guests_shown=self._table.guests_shown_since(now - trust.LASTS),
         )
         errand = self._table.add(Errand(0, new_id(), message_id, chat_id, guest, now, step))
         if step is Step.OFFERED:
@@ -95,7 +95,7 @@ class ErrandDesk:
     def _shown_now(self, errand: Errand) -> str | None:
         """Returns None if it has lapsed."""
         line = self._port.message(errand.message_id)
-        is_fresh = self._port.clock.server() < errand.made_at + errands.LASTS
+        is_fresh = self._port.clock.server() < errand.made_at + trust.LASTS
         return self._shown(errand.chat_id, line) if line and is_fresh else None
 
     # The owner's word

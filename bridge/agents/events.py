@@ -5,8 +5,8 @@ from collections.abc import Collection, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from bridge.agents.media import Picture
 from bridge.agents.permissions import NOBODY, Owner
-from bridge.agents.pictures import Picture
 from bridge.agents.usage import Used
 from bridge.formats.turn import Trust
 from bridge.programs.process import HostFailed

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from bridge.agents.usage import UsageTable, Used
-from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Tasks
 from bridge.port import Seen
 from bridge.store.disk import Disk
 from bridge.store.facts import Fact

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from bridge.agents import documents
+from bridge.agents import media
 from bridge.agents.clis.base import Cli
-from bridge.agents.pictures import Picture, newest_in
+from bridge.agents.media import Picture, newest_pictures
 from bridge.agents.workplace import Workplace
 from bridge.basics.text import one_line
 from bridge.config.live import LiveSettings
@@ -136,7 +136,7 @@ class Prompts:
     async def read_documents(self, records: list[TurnRecord]) -> None:
         """Reads the shared documents for the next prompt, if the run cannot open them itself."""
         if not self._reader.opens_files:
-            found = await documents.newest_in(self.new_messages(records), self._place)
+            found = await media.newest_documents(self.new_messages(records), self._place)
             self._reader = self._reader._replace(documents=found)
 
     def new_messages(self, records: Sequence[TurnRecord]) -> list[Line]:
@@ -157,7 +157,7 @@ class Prompts:
             reader = reader._replace(reminder=REMINDER)
         try:
             turns = [port.turns.read(record.id) for record in records]
-            found = newest_in(port.new_messages(turns), self._downloads) if self._is_preset else []
+            found = newest_pictures(port.new_messages(turns), self._downloads) if self._is_preset else []
             paths = [picture.path for picture in found]
             reader = (
                 reader._replace(pictures=paths)

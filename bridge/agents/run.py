@@ -20,10 +20,10 @@ from bridge.agents.events import (
     UsageLimit,
 )
 from bridge.agents.failures import Failures, GuestsRefused
+from bridge.agents.media import files_in
 from bridge.agents.memory import Memory, StoredSession
 from bridge.agents.pace import Pace
 from bridge.agents.permissions import NOBODY
-from bridge.agents.pictures import files_in
 from bridge.agents.prompts import Prompts, RunPrompt
 from bridge.agents.usage import Used
 from bridge.basics.text import one_line
@@ -32,8 +32,8 @@ from bridge.config.live import LiveSettings
 from bridge.formats.turn import Line
 from bridge.port import Move, Port, TurnRecord, lowest_trust
 from bridge.programs.process import HostFailed, TimedOut
-from bridge.rules.errands import may_be_errand
 from bridge.rules.silence import answer_text, is_marker, marks_errand
+from bridge.rules.trust import may_be_errand
 
 if TYPE_CHECKING:
     from bridge.agents.conversation import Conversation

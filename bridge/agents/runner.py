@@ -10,8 +10,7 @@ from bridge.agents.conversation import Conversations, mandate_of
 from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory
 from bridge.agents.run import Run
-from bridge.basics.tasks import Tasks
-from bridge.basics.waiting import Changes
+from bridge.basics.waiting import Changes, Tasks
 from bridge.port import Move, Port, State, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.reasons import Reason

@@ -10,7 +10,7 @@ from bridge.agents.errands import ErrandDesk
 from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory
 from bridge.agents.runner import Runner, fail_cut_off_runs
-from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Tasks
 from bridge.config.home import Home
 from bridge.config.live import LiveSettings
 from bridge.config.settings import PRESETS

@@ -10,10 +10,8 @@ from typing import NamedTuple
 from bridge.agents.events import Prompt
 from bridge.agents.permissions import RUNS_LATER, is_free_to_edit
 from bridge.basics.ids import folder_name
-from bridge.basics.json_lines import JsonLines
-from bridge.basics.loose import Json
-from bridge.basics.machine import OWN_PROGRAM, xdg_folder
-from bridge.config.home import Home
+from bridge.basics.loose import Json, JsonLines
+from bridge.config.home import OWN_PROGRAM, Home, xdg_folder
 from bridge.config.settings import Settings
 from bridge.programs import process
 from bridge.programs.process import Command, Ended, HostFailed

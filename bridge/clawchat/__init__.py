@@ -1,12 +1,12 @@
 """The client of the ClawChat service: its socket, its REST routes and its tokens.
 
 `connect_codes` pairs the agent, and `tokens` keeps its access token fresh. `http` makes one REST call, and
-`rest` adds the token to it; `lookups` and `uploads` build on `rest`. `downloads` fetches attachments
-without the token, within the limits in `media`.
+`rest` adds the token to it; `lookups` and the uploads in `media` build on `rest`. `downloads` fetches attachments
+without the token, within the limits there.
 
 On the socket, `connection` dials, shakes hands, and decides how long to wait before the next
 attempt. Each accepted connection becomes a `link`, which parses frames with `downlink` into the values in
-`events`, and sends the frames that `uplink` builds. `acknowledgements` counts the frames that have come, and
+`events`, and sends the frames that `uplink` builds. It also counts the frames that have come, and
 `catchup` tracks whether the server's replay has ended. `network` gives REST and the socket the same proxies
 and certificate authorities.
 

@@ -17,9 +17,8 @@ from bridge.basics.loose import object_in, seconds_in
 from bridge.basics.text import one_line
 from bridge.basics.waiting import Backoff
 from bridge.clawchat import downlink, uplink
-from bridge.clawchat.acknowledgements import Acknowledgements
 from bridge.clawchat.events import Challenge, Hello, HelloFailed
-from bridge.clawchat.link import Link, Receiver
+from bridge.clawchat.link import Acknowledgements, Link, Receiver
 from bridge.clawchat.network import socket_options
 from bridge.clawchat.tokens import Tokens
 

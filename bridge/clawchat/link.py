@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from typing import Protocol
+from typing import Any, Protocol
 
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
@@ -12,7 +12,6 @@ from websockets.exceptions import ConnectionClosed
 from bridge.basics.clock import Clock
 from bridge.basics.waiting import until
 from bridge.clawchat import downlink
-from bridge.clawchat.acknowledgements import Acknowledgements
 from bridge.clawchat.events import Ack, Challenge, Frame, Hello, HelloFailed, News, Rejected, ReplayDone, Said
 from bridge.clawchat.uplink import Uplink
 
@@ -29,6 +28,42 @@ BURST_BYTES = 1 << 20
 # A replay's frames are gathered for this long before a commit. Each commit writes a database page for
 # every chat in it, so a few large commits cost less than many small ones.
 REPLAY_GATHERING = 0.1
+
+
+class Acknowledgements:
+    """Holds the highest frame number that was received, and the highest that was committed.
+
+    The server gives an epoch only in dseq mode. Without one, frames are counted by `seq`, if they have it.
+    """
+
+    def __init__(self, epoch: Any) -> None:
+        self._epoch = epoch
+        self.received = 0
+        self.committed = 0  # Only this number is acknowledged, so a crash loses no frame.
+
+    def is_gap(self, frame: Frame) -> bool:
+        """Says whether a frame is missing before this one.
+
+        Only `dseq` can show that, because `seq` skips numbers even when nothing is lost.
+        """
+        return self._epoch is not None and frame.dseq is not None and frame.dseq > self.received + 1
+
+    def count(self, frame: Frame) -> None:
+        number = frame.seq if self._epoch is None else frame.dseq
+        if number is not None and number > self.received:
+            self.received = number
+
+    def acknowledgement(self) -> Uplink | None:
+        """Returns the frame that acknowledges all that is committed, or None if there is nothing to
+        acknowledge.
+
+        In legacy mode it is always None, because frames carry no number.
+        """
+        if not self.committed:
+            return None
+        if self._epoch is None:
+            return Uplink("message.cursor_ack", {"seq": self.committed})
+        return Uplink("message.sync_ack", {"dseq": self.committed, "epoch": self._epoch})
 
 
 class Receiver(Protocol):

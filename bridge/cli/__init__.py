@@ -1,8 +1,8 @@
 """The command line.
 
 Each command is one module with a `run`, and a `configure` if it takes arguments. A module is imported only when
-its command runs, because agents call some of them in loops. `state`, `submitting` and `prompting` hold what
-several share. A command that finds its home in its own way has a `locate` or a `HOME_HELP`.
+its command runs, because agents call some of them in loops. `prompting` asks the user of a terminal for
+several of them. A command that finds its home in its own way has a `locate` or a `HOME_HELP`.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from bridge import __version__
 from bridge.basics.faults import Fault
-from bridge.config.locating import find_home
+from bridge.config.home import find_home
 
 
 class Command(NamedTuple):

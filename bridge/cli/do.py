@@ -2,7 +2,7 @@ import argparse
 import json
 
 from bridge.basics.faults import BadUsage
-from bridge.cli.submitting import add_wait_option, read_stdin, submit
+from bridge.cli.send import add_wait_option, read_stdin, submit
 from bridge.config.home import Home
 
 

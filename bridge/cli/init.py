@@ -16,8 +16,8 @@ from bridge.basics.faults import BadUsage, Fault, NeedsPerson
 from bridge.basics.text import one_line
 from bridge.clawchat import connect_codes
 from bridge.cli import doctor, pair, prompting
-from bridge.config import locating, settings
-from bridge.config.home import Home
+from bridge.config import settings
+from bridge.config.home import Home, default_home, find_home, named_home
 from bridge.config.settings import PRESETS, Settings
 from bridge.service import manager
 from bridge.store import files, lock
@@ -39,8 +39,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def locate(options: argparse.Namespace) -> Home:
-    here = locating.here()
-    return locating.named_home(options.home) or (here if here.pairing.exists() else locating.default_home())
+    here = Home(Path.cwd())
+    return named_home(options.home) or (here if here.pairing.exists() else default_home())
 
 
 def run(home: Home, options: argparse.Namespace) -> int:
@@ -189,9 +189,7 @@ def _folder(typed: str) -> Path:
 
 
 def _say_what_is_next(home: Home, current: Settings) -> None:
-    is_found = (
-        home.root in (locating.default_home().root, Path.cwd()) and locating.find_home(None).root == home.root
-    )
+    is_found = home.root in (default_home().root, Path.cwd()) and find_home(None).root == home.root
     where = "" if is_found else f" --home {shlex.quote(str(home.root))}"
     print()
     if (

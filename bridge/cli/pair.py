@@ -4,13 +4,14 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from bridge.basics.faults import BadUsage, Fault, NeedsPerson
 from bridge.basics.ids import folder_name
 from bridge.basics.text import one_line
 from bridge.clawchat import connect_codes
-from bridge.config import locating, settings
-from bridge.config.home import Home
+from bridge.config import settings
+from bridge.config.home import Home, default_home, find_home, named_home
 from bridge.store import files, lock
 from bridge.store import pairing as pairings
 from bridge.store.pairing import Pairing
@@ -30,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def locate(options: argparse.Namespace) -> Home:
     """A first pairing makes a home of the working directory, as it would with no default home."""
     is_first = not (options.same_agent or options.new_agent)
-    return locating.named_home(options.home) or (locating.here() if is_first else locating.find_home(None))
+    return named_home(options.home) or (Home(Path.cwd()) if is_first else find_home(None))
 
 
 def run(home: Home, options: argparse.Namespace) -> None:
@@ -38,7 +39,7 @@ def run(home: Home, options: argparse.Namespace) -> None:
     for warning in warnings:
         print(warning, file=sys.stderr)
     code = connect_codes.tidy_code(options.code)
-    hides_default = not locating.named_home(options.home) and locating.default_home().pairing.exists()
+    hides_default = not named_home(options.home) and default_home().pairing.exists()
     with _undone_if_refused(home) if hides_default else contextlib.nullcontext():
         pairing = redeem(
             home, current.base_url, code, same_agent=options.same_agent, new_agent=options.new_agent

@@ -3,7 +3,7 @@ import sys
 
 from bridge.config import settings
 from bridge.config.home import Home
-from bridge.service import files
+from bridge.service import manager
 from bridge.service.manager import Launchd, Systemd
 
 
@@ -28,5 +28,5 @@ def run(home: Home, options: argparse.Namespace) -> None:
     if options.install:
         print(service.install(current))
     else:
-        files.warn_of_gaps(current)
+        manager.warn_of_gaps(current)
         print(service.text(), end="")

@@ -4,7 +4,7 @@ import math
 from bridge import client
 from bridge.basics.faults import StillPending
 from bridge.basics.terminal import print_json
-from bridge.cli.submitting import seconds
+from bridge.cli.send import seconds
 from bridge.config.home import Home
 from bridge.store import lock
 

@@ -7,10 +7,10 @@ from bridge.basics.clock import timestamp
 from bridge.basics.faults import BadUsage
 from bridge.basics.terminal import Cell, print_json, print_table
 from bridge.basics.text import one_line
-from bridge.cli.state import in_force
+from bridge.cli.status import in_force
 from bridge.config.home import Home
 from bridge.rules.reasons import Reason
-from bridge.rules.scheduled import is_scheduled
+from bridge.rules.values import is_scheduled
 from bridge.store import pairing as pairings
 from bridge.store.database import damaged
 from bridge.turns import outcomes

@@ -4,8 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from bridge.basics.json_lines import json_object
-from bridge.basics.loose import Json, text_in
+from bridge.basics.loose import Json, json_object, text_in
 
 
 def config_folder() -> Path:

@@ -1,9 +1,19 @@
-"""Where things live in an agent's home."""
+"""Where things live in an agent's home, and which home a command means."""
 
 import contextlib
 import os
 import re
+import sys
 from pathlib import Path
+
+# Without -P, a folder named bridge in the working directory would be run in our place.
+OWN_PROGRAM = (sys.executable, "-P", "-m", "bridge")
+
+
+def xdg_folder(variable: str, default: str) -> Path:
+    """Returns the folder that an XDG variable names, or the default under `~`. A relative path does not count."""
+    named = os.environ.get(variable, "")
+    return Path(named if os.path.isabs(named) else os.path.expanduser(f"~/{default}"))
 
 
 class Home:
@@ -80,3 +90,37 @@ def json_names(folder: Path) -> list[str]:
 
 def is_json_name(name: str) -> bool:
     return name[-5:].lower() == ".json" and name[0] != "."
+
+
+def named_home(flag: str | None) -> Home | None:
+    """Returns the home that `--home` or CLAW_HOME names."""
+    name = flag or os.environ.get("CLAW_HOME")
+    return Home(Path(os.path.expanduser(name)).resolve()) if name else None
+
+
+def here() -> Home:
+    return Home(Path.cwd())
+
+
+def default_home() -> Home:
+    return Home((xdg_folder("XDG_DATA_HOME", ".local/share") / "claw-bridge").resolve())
+
+
+def find_home(flag: str | None) -> Home:
+    """Returns the named home, or else the working directory unless the default home is clearly meant.
+
+    CLAW_TURN without CLAW_HOME marks a guest's run, which must never find the owner's home.
+    """
+    if named := named_home(flag):
+        return named
+    if os.environ.get("CLAW_TURN") or _looks_like_a_home(here()):
+        return here()
+    return default_home() if os.path.exists(default_home().pairing) else here()
+
+
+def _looks_like_a_home(folder: Home) -> bool:
+    if any(map(os.path.isdir, (folder.private, folder.inbox, folder.outbox))):
+        return True
+    with contextlib.suppress(OSError):
+        return bool(re.search(r"(?im)^[^#=\n]*\bCLAW_", folder.env_file.read_text("utf-8-sig", "replace")))
+    return False

@@ -9,7 +9,7 @@ import sqlite3
 import threading
 
 from bridge.basics.faults import Fault
-from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Tasks
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.daemon.parts import Bridge

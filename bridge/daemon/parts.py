@@ -7,7 +7,7 @@ from functools import partial
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import new_id
-from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Tasks
 from bridge.clawchat.catchup import CatchUp
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.rest import Rest
@@ -15,17 +15,17 @@ from bridge.clawchat.tokens import Tokens
 from bridge.config.home import Home
 from bridge.config.live import LiveSettings
 from bridge.config.settings import Settings
+from bridge.daemon.following import follow_env_file, follow_machine_zone, keep_folders
+from bridge.daemon.retention import Retention
 from bridge.directory.directory import Directory
 from bridge.directory.rooms import WorkRooms
 from bridge.inbound.attachments import Attachments, Transcribe
-from bridge.inbound.batches import Batches
+from bridge.inbound.batches import Batches, HeldMessages
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
 from bridge.inbound.downloader import Downloader, DownloadSpace
-from bridge.inbound.held import HeldMessages
-from bridge.inbound.intake import Intake
+from bridge.inbound.intake import Intake, ServerNews, UnreadableFrames
 from bridge.inbound.scheduler import Scheduler
-from bridge.inbound.server_news import ServerNews, UnreadableFrames
 from bridge.inbound.triage import Triage
 from bridge.inbound.turnmaker import TurnMaker
 from bridge.inbound.waking import Charges, Waking
@@ -47,7 +47,7 @@ from bridge.outbound.outbox import Outbox, ParkedFiles
 from bridge.outbound.queues import Queues
 from bridge.outbound.secrets import Secrets
 from bridge.outbound.typing_signal import TypingSignal
-from bridge.rules.errands import Step
+from bridge.rules.trust import Step
 from bridge.rules.values import Chat
 from bridge.store import pairing as pairings
 from bridge.store.chats import Chats
@@ -65,8 +65,6 @@ from bridge.store.status import Status
 from bridge.store.verdicts import Verdicts
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
-from bridge.upkeep.following import follow_env_file, follow_machine_zone, keep_folders
-from bridge.upkeep.retention import Retention
 
 GREETING = "Hello! I am connected. Write to me here."
 WIND_DOWN_SECONDS = 4

@@ -13,8 +13,7 @@ from typing import TypeVar
 from dotenv import set_key
 
 from bridge.basics.faults import Fault
-from bridge.basics.machine import OWN_PROGRAM
-from bridge.config.home import Home
+from bridge.config.home import OWN_PROGRAM, Home
 from bridge.sandbox.server import Sandbox
 from bridge.store.status import read_status
 

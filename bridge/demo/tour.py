@@ -1,15 +1,17 @@
-"""The scripted tour. Everything that it prints was read from the real files and the real server."""
+"""The scripted tour, and its example of a host. All that it prints was read from the real files and server."""
 
 import json
 import queue
 import shutil
+import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from bridge import client
 from bridge.basics.terminal import paint
 from bridge.config.home import Home, json_names
 from bridge.demo import narration
-from bridge.demo.host import example_host
 from bridge.demo.rig import running_bridge, switch_groups, wait_for
 from bridge.rules.answers import READING_TIME
 from bridge.rules.reasons import Reason, Waiting
@@ -19,6 +21,43 @@ from bridge.turns import outcomes
 from bridge.turns.states import State
 
 UNDECIDED = (Waiting.HELD, Waiting.BATCHED)
+
+
+def reply_to(turn: Json, home: Home) -> Json:
+    last, count = turn["messages"][-1], len(turn["messages"])
+    if "thank" in last["text"].lower():
+        return {"action": "react", "emoji": "👍"}
+    if "list" in last["text"].lower():
+        (home.root / "packing.txt").write_text("boots\nwater\nmap\n")
+        return {"text": "Here is the list.", "files": ["packing.txt"]}
+    if count > 1:
+        return {"text": f"One answer for all {count} of your messages."}
+    if turn["chat"]["type"] == "group" and turn["addressed"]:
+        return {"text": "I heard you.", "mentions": [last["sender"]["id"]]}
+    return {"text": f"You said: {last['text']}"}
+
+
+@contextmanager
+def example_host(home: Home, on_answer: Callable[[Json, Json], None]) -> Iterator[None]:
+    stop = threading.Event()
+
+    def work() -> None:
+        while not stop.wait(0.05):
+            for name in json_names(home.inbox):
+                turn = json.loads((home.inbox / name).read_bytes())
+                request = {"turn": turn["id"]} | reply_to(turn, home)
+                on_answer(turn, request)
+                (home.outbox / ".draft").write_text(json.dumps(request))
+                (home.outbox / ".draft").rename(home.outbox / name)
+                (home.inbox / name).unlink(missing_ok=True)
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 class Tour:

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.ids import folder_name
-from bridge.basics.json_lines import json_object
-from bridge.basics.loose import Json, object_in, text_in
+from bridge.basics.loose import Json, json_object, object_in, text_in
 from bridge.config import settings
 from bridge.config.claude_files import terminal_state
 from bridge.config.home import Home

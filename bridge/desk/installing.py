@@ -8,10 +8,9 @@ from pathlib import Path
 
 from bridge.basics.faults import Fault
 from bridge.basics.loose import Json, object_in, text_in
-from bridge.basics.machine import OWN_PROGRAM
 from bridge.config import settings
 from bridge.config.claude_files import config_folder
-from bridge.config.home import Home
+from bridge.config.home import OWN_PROGRAM, Home
 from bridge.desk.hook import EVENTS
 from bridge.store import files
 from bridge.store import pairing as pairings

@@ -1,30 +1,127 @@
 """Group settings, rooms, members and people: when each is read again, and how long anyone waits for it."""
 
+import asyncio
+import logging
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from bridge.basics.tasks import Tasks
 from bridge.basics.text import one_line
-from bridge.basics.waiting import Changes
+from bridge.basics.waiting import Backoff, Changes, Tasks
 from bridge.clawchat import lookups
 from bridge.clawchat.events import MetadataChanged, Signal
-from bridge.clawchat.http import Refusal
-from bridge.clawchat.rest import Rest
+from bridge.clawchat.http import Outage, Refusal
+from bridge.clawchat.rest import Rest, with_retries
 from bridge.config.live import LiveSettings
-from bridge.directory.lookup import Lookup
 from bridge.rules.gate import closed_to_us
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Agent, Chat, GroupSettings, Person
 from bridge.store.chats import Chats
-from bridge.store.decision_log import log_decisions
 from bridge.store.disk import Disk
 from bridge.store.facts import Facts, Profile
-from bridge.store.history import History
+from bridge.store.history import History, log_decisions
 from bridge.store.pairing import Pairing
+
+log = logging.getLogger(__name__)
+
+FRESH_SECONDS = 3600  # After this a copy is read again, in case we missed the signal that it changed.
+
 
 STALE_WAIT = 5  # how long to wait for a read before going on with what we last knew
 DEFAULTS = GroupSettings()
+
+
+class Lookup:
+    """Runs at most one read of its subject at a time, and lets any number of callers wait for it."""
+
+    def __init__(self, tasks: Tasks, subject: str, read: Callable[[], Awaitable[None]]) -> None:
+        self._tasks = tasks
+        self._subject = subject
+        self._read = read
+        self._attempt: asyncio.Task[None] | None = None
+        self._retrying = False
+        self._fresh_until = 0.0
+        self._failing = False
+        self._began = 0.0
+
+    @property
+    def fresh(self) -> bool:
+        return time.monotonic() < self._fresh_until
+
+    @property
+    def in_flight(self) -> bool:
+        return self._attempt is not None
+
+    def outdate(self) -> None:
+        """Marks our copy as stale. A read in flight starts again, so an old answer never replaces a newer."""
+        self._fresh_until = 0
+        if self._attempt:
+            self._attempt.cancel()
+            self._attempt = None
+            self.start()
+
+    def confirm(self) -> None:
+        """Marks our copy as fresh after we changed the thing ourselves, and drops any read in flight."""
+        self._fresh_until = time.monotonic() + FRESH_SECONDS
+        if self._attempt:
+            self._attempt.cancel()
+            self._attempt = None
+
+    def start(self) -> None:
+        if not self.fresh and not self._attempt:
+            self._began = time.monotonic()
+            self._attempt = self._tasks.spawn(self._try())
+
+    def renew(self) -> None:
+        """Reads it again now, and keeps trying through an outage."""
+        self.outdate()
+        self.start()
+        if not self._retrying:
+            self._retrying = True
+            self._tasks.spawn(self._keep_trying())
+
+    async def ready(self, seconds: float | None = None) -> bool:
+        self.start()
+        await self.settled(seconds)
+        return self.fresh
+
+    async def require(self) -> None:
+        """Waits for a fresh copy, and raises Outage if the read fails."""
+        if not await self.ready():
+            raise Outage(f"{self._subject} could not be read", maybe_done=False)
+
+    async def briefly(self, seconds: float) -> None:
+        """Waits until the read is that old. Counting from its start means that an outage delays few turns."""
+        self.start()
+        await self.settled(self._began + min(seconds, 1 if self._failing else seconds) - time.monotonic())
+
+    async def settled(self, seconds: float | None) -> None:
+        """Waits for a read in flight, if there is one."""
+        deadline = None if seconds is None else time.monotonic() + seconds
+        while self._attempt:
+            left = None if deadline is None else deadline - time.monotonic()
+            if left is not None and left <= 0:
+                return
+            await asyncio.wait([self._attempt], timeout=left)
+
+    async def _try(self) -> None:
+        try:
+            await self._read()
+        except (Outage, Refusal) as error:
+            if not self._failing:
+                log.warning("Could not read %s: %s", self._subject, error)
+            self._failing = True
+        else:
+            self._failing = False
+            self._fresh_until = time.monotonic() + FRESH_SECONDS
+        finally:
+            if self._attempt is asyncio.current_task():
+                self._attempt = None
+
+    async def _keep_trying(self) -> None:
+        await with_retries(self.require, Backoff(1, 30))
+        self._retrying = False
 
 
 class Directory:

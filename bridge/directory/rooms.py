@@ -6,8 +6,7 @@ import time
 from functools import partial
 
 from bridge.basics.clock import Clock
-from bridge.basics.tasks import Tasks
-from bridge.basics.waiting import Backoff, Changes
+from bridge.basics.waiting import Backoff, Changes, Tasks
 from bridge.clawchat.http import Outage, Refusal
 from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory

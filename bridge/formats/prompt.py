@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 from bridge.basics.text import one_line, plain_text
 from bridge.formats.turn import Errand, File, Line, Quote, Room, Self, trust_of
-from bridge.rules.scheduled import is_scheduled
 from bridge.rules.silence import MARKER
 from bridge.rules.sizes import equal_share
-from bridge.rules.values import EVERYONE
+from bridge.rules.values import EVERYONE, is_scheduled
 
 LIMIT = 60_000
 CONTEXT_LIMIT = 12_000

@@ -1,7 +1,7 @@
 """From frames to turn files.
 
 `intake` commits each burst of frames. It has `triage` store and judge the messages, answers to questions
-included, and `server_news` the rest. A message that passes the gate waits in `batches`, or first in `held` while
+included, and stores the rest itself. A message waits in `batches` once it has passed the gate, and also while
 the group settings are being read. The owner's commands skip all that and wait in `commands`.
 
 When a batch is due, `turnmaker` asks `waking` whether it wakes the host. It has `attachments` fetch the files,

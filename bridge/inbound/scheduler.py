@@ -13,12 +13,11 @@ from bridge.directory.directory import Directory
 from bridge.formats.turn import Due
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
-from bridge.rules import scheduled
+from bridge.rules import values
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Message, Stored
-from bridge.store.decision_log import log_decisions
 from bridge.store.disk import Disk
-from bridge.store.history import History
+from bridge.store.history import History, log_decisions
 from bridge.store.schedules import Schedule, Schedules
 from bridge.turns.records import TurnRecord
 from bridge.turns.states import Move
@@ -110,7 +109,9 @@ class Scheduler:
         if not (stored and stored.due and stored.due <= now) or stored.retries:
             return None
         schedule = stored._replace(through=now, last_due=stored.due).with_due(self._settings.now.timezone)
-        message = Message(scheduled.PREFIX + new_id(), schedule.chat_id, self._owner, now, schedule.text)
+        message = Message(
+            values.SCHEDULED_PREFIX + new_id(), schedule.chat_id, self._owner, now, schedule.text
+        )
         if not (schedule.last_turn and self._turns.path(schedule.last_turn).exists()):
             return self._stage(schedule, message)
         self._database.commit(partial(self._record, schedule, message, Reason.SCHEDULE_SKIPPED))

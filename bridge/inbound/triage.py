@@ -14,9 +14,8 @@ from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, command_in
 from bridge.rules.reasons import Reason, Standing, Waiting
 from bridge.rules.values import AddressedBy, Chat
 from bridge.store.chats import Chats
-from bridge.store.decision_log import Decided
 from bridge.store.facts import Facts
-from bridge.store.history import History
+from bridge.store.history import Decided, History
 from bridge.store.questions import UNSETTLED, Asked, Questions, Stage
 
 AMBIGUOUS = (

@@ -12,9 +12,8 @@ from bridge.inbound.composer import Composer
 from bridge.inbound.waking import Waking
 from bridge.rules.batch import is_addressed
 from bridge.rules.values import Chat, Stored
-from bridge.store.decision_log import Decided, log_decisions
 from bridge.store.disk import Disk
-from bridge.store.history import History
+from bridge.store.history import Decided, History, log_decisions
 from bridge.turns.records import TurnRecord
 from bridge.turns.turns import Turns
 

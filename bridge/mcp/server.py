@@ -13,8 +13,7 @@ from collections import deque
 from typing import NamedTuple
 
 from bridge import __version__
-from bridge.basics.json_lines import METHOD_NOT_FOUND, JsonLines
-from bridge.basics.loose import Json, object_in, text_in
+from bridge.basics.loose import METHOD_NOT_FOUND, Json, JsonLines, object_in, text_in
 from bridge.config.home import Home
 
 VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")

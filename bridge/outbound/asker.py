@@ -6,8 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bridge.basics.ids import derived_id
-from bridge.basics.tasks import Tasks
-from bridge.basics.waiting import Changes
+from bridge.basics.waiting import Changes, Tasks
 from bridge.clawchat.catchup import CatchUp
 from bridge.formats.receipt import Failure
 from bridge.outbound.delivery import Delivery

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
-from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Tasks
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.http import Outage, Refusal
 from bridge.formats.receipt import Failure

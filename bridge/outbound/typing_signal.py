@@ -4,8 +4,7 @@ import asyncio
 import math
 import time
 
-from bridge.basics.tasks import Tasks
-from bridge.basics.waiting import until
+from bridge.basics.waiting import Tasks, until
 from bridge.clawchat import uplink
 from bridge.clawchat.connection import Connection
 from bridge.directory.directory import Directory

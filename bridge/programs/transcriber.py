@@ -5,12 +5,11 @@ import logging
 import os
 from collections.abc import Sequence
 
-from bridge.basics.machine import OWN_PROGRAM
 from bridge.basics.text import one_line, storable
-from bridge.config.home import Home
+from bridge.config.home import OWN_PROGRAM, Home
 from bridge.programs import process
 from bridge.programs.process import HostFailed, TimedOut
-from bridge.store.transcripts import Transcript
+from bridge.store.history import Transcript
 
 log = logging.getLogger(__name__)
 

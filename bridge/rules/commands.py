@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from bridge.rules import names
+from bridge.rules import mentions
 from bridge.rules.values import EVERYONE, Agent, Message
 
 LONGEST = 1000
@@ -116,7 +116,7 @@ def for_cli(text: str) -> Command | None:
 
 def without_name(words: str, agent: Agent) -> str:
     """Returns the words without any `@Name` of ours that was only typed."""
-    for start, end, _ in reversed(list(names.find(words, names.as_typed(agent.name)))):
+    for start, end, _ in reversed(list(mentions.find(words, mentions.as_typed(agent.name)))):
         words = words[:start] + words[end:]
     return words.strip()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container
 
-from bridge.rules import names
+from bridge.rules import mentions
 from bridge.rules.reasons import Reason
 from bridge.rules.values import EVERYONE, AddressedBy, Agent, Chat, GroupSettings, Message
 
@@ -37,7 +37,11 @@ def addressed_in_group(
     if "reply" in ways and message.reply_to and we_sent(message.reply_to):
         return "reply"
     # A message that really mentions somebody else is for them, whatever names it spells out.
-    if "name" in ways and not message.mentions and any(names.find(message.text, names.as_typed(agent.name))):
+    if (
+        "name" in ways
+        and not message.mentions
+        and any(mentions.find(message.text, mentions.as_typed(agent.name)))
+    ):
         return "name"
     return None
 

@@ -8,6 +8,9 @@ AddressedBy = Literal["direct", "mention", "all", "reply", "name"]
 EVERYONE = "all"
 
 
+SCHEDULED_PREFIX = "scheduled-"
+
+
 class Attachment(NamedTuple):
     """Describes a file in a message. The content itself is at `url`."""
 
@@ -83,3 +86,8 @@ class GroupSettings(NamedTuple):
     muted: bool = False
     reply_mode: Literal["all", "mention"] = "all"
     batch_delay_seconds: float = 10
+
+
+def is_scheduled(message_id: str | None) -> bool:
+    """Tells the message of a scheduled turn from a real one. The server has never had such a message."""
+    return bool(message_id and message_id.startswith(SCHEDULED_PREFIX))

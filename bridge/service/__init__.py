@@ -1,1 +1,1 @@
-"""Running a home's bridge as a service: its `files`, the `variables` that it keeps, and the `manager` that runs it."""
+"""Running a home's bridge as a service: the `manager` that runs it, and the `variables` that it keeps."""

@@ -7,8 +7,7 @@ import re
 import time
 from collections.abc import Iterator
 
-from bridge.basics.json_lines import json_object
-from bridge.basics.loose import text_in
+from bridge.basics.loose import json_object, text_in
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.store import files

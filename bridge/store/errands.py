@@ -3,7 +3,7 @@
 import sqlite3
 from typing import NamedTuple
 
-from bridge.rules.errands import Step
+from bridge.rules.trust import Step
 
 
 class Errand(NamedTuple):

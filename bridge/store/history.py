@@ -1,13 +1,14 @@
 """Every message that we have seen or sent, with what became of it."""
 
 import json
+import logging
 import sqlite3
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
 from bridge.rules.batch import Timing
-from bridge.rules.reasons import Reason, Standing, standing_of
+from bridge.rules.reasons import EXPLANATIONS, Reason, Standing, standing_of
 from bridge.rules.sizes import with_bounded_lists
 from bridge.rules.values import AddressedBy, Attachment, Message, Stored
 from bridge.store.projects import Projects
@@ -23,6 +24,16 @@ _INSERT = (
 )
 _CONTEXT = "WHERE chat_id = ? AND text IS NOT NULL AND n > ? AND n < ? ORDER BY n DESC LIMIT ?"
 _FORGET = "text = NULL, mentions = NULL, reply_to = NULL, attachments = NULL, transcripts = NULL"
+
+
+log = logging.getLogger(__name__)
+
+Decided = tuple[str, str, Standing]  # a message id, its chat, and what became of it
+
+_LABELS = {
+    standing: outcome if outcome == standing.value else f"{outcome} ({standing.value})"
+    for standing, (outcome, _) in EXPLANATIONS.items()
+}
 
 
 class Held(NamedTuple):
@@ -304,3 +315,39 @@ def _stored(row: Any) -> Stored:
     attachments = tuple(Attachment(*file) for file in json.loads(files)) if files else ()
     message = Message(message_id, chat_id, sender, sent_at, text, mentioned, reply_to, attachments)
     return Stored(n, with_bounded_lists(message), addressed_by, arrived_at)
+
+
+def log_decisions(decisions: Iterable[Decided], suffix: str = "") -> None:
+    """Logs a line for each decision. They go in one write, because a backlog can hold 100,000."""
+    lines = [f"{message} in {chat}: {_LABELS[standing]}{suffix}" for message, chat, standing in decisions]
+    if lines:
+        log.info("%s", "\n".join(lines))
+
+
+class Transcript(NamedTuple):
+    """A note's words, or why there are none. It is final once the command has run on the note."""
+
+    text: str | None = None
+    error: str | None = None
+    is_final: bool = True
+
+
+def decode(stored: str) -> dict[int, Transcript]:
+    return {int(position): Transcript(*fields) for position, fields in json.loads(stored).items()}
+
+
+class Transcripts:
+    """Reads and writes each message's transcripts, by the position of the attachment."""
+
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+
+    def of(self, message_id: str) -> dict[int, Transcript]:
+        row = self._sql.execute("SELECT transcripts FROM messages WHERE id = ?", (message_id,)).fetchone()
+        return decode(row[0]) if row and row[0] else {}
+
+    def put(self, message_id: str, position: int, transcript: Transcript) -> None:
+        self._sql.execute(
+            "UPDATE messages SET transcripts = ? WHERE id = ? AND text IS NOT NULL",
+            (json.dumps(self.of(message_id) | {position: transcript}), message_id),
+        )

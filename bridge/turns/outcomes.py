@@ -6,9 +6,9 @@ from contextlib import closing
 from typing import NamedTuple
 
 from bridge.config.home import Home
-from bridge.rules import errands
-from bridge.rules.errands import Step
+from bridge.rules import trust
 from bridge.rules.reasons import EXPLANATIONS, Explanation, Reason, Standing, standing_of
+from bridge.rules.trust import Step
 from bridge.store.database import open_for_reading
 from bridge.turns.states import State
 
@@ -95,10 +95,10 @@ def _as_errand(sql: sqlite3.Connection, outcome: Outcome) -> str:
     if row is None or outcome.fate is Reason.RECALLED:
         return ""
     number, step, made_at, state, started_after = row
-    if step == Step.OFFERED and made_at + errands.LASTS < time.time():
+    if step == Step.OFFERED and made_at + trust.LASTS < time.time():
         step = Step.LAPSED
     if step != Step.STARTED:
-        return errands.EXPLANATIONS[Step(step)].format(number=number)
+        return trust.EXPLANATIONS[Step(step)].format(number=number)
     query = "SELECT 1 FROM messages WHERE chat_id = ? AND reason = 'own' AND n > ? AND reply_to = ?"
     if sql.execute(query, (outcome.chat_id, started_after, outcome.message_id)).fetchone():
         return "It ran as an errand, and the owner let its answer go."

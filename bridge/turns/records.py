@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bridge.config.home import Home, json_names
 from bridge.formats.turn import Trust, Turn
-from bridge.rules.scheduled import is_scheduled
+from bridge.rules.values import is_scheduled
 from bridge.store import files
 from bridge.turns.states import State
 

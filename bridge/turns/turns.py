@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from bridge.basics.ids import new_id
-from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Tasks
 from bridge.config.home import Home
 from bridge.formats.turn import Turn
 from bridge.store.database import Database

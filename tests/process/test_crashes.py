@@ -439,7 +439,7 @@ def test_an_errand_is_offered_once_and_never_promised_in_vain(rig, world, claude
     def begin(n):
         return rig.call_out(world.friend, f"wish-{n}. guest:Passing-{n}.+errand")
 
-    patch = "from bridge.rules import errands\nerrands.NOTICES_PER_GUEST = errands.NOTICES_IN_ALL = 999\n"
+    patch = "from bridge.rules import trust\ntrust.NOTICES_PER_GUEST = trust.NOTICES_IN_ALL = 999\n"
     at_every_step(begin, is_over, patch=patch, preset="claude", wakes_per_guest=0, group_sends_per_minute=0)
     offers, promises = (
         re.findall(rf"{word}-(\d+)\.", " ".join(rig.said(chat)))
@@ -462,7 +462,9 @@ def test_a_guests_errand_runs_at_most_once(rig, world, claude, at_every_step):
             until(lambda: not open_question(rig) or rig.process.poll() is not None)
         return rig.reason(message_id) is Reason.COMMAND and not rig.turns()
 
-    patch = f"{NO_PAUSE}\nfrom bridge.rules import errands\nerrands.NOTICES_PER_GUEST = errands.NOTICES_IN_ALL = 999\n"
+    patch = (
+        f"{NO_PAUSE}\nfrom bridge.rules import trust\ntrust.NOTICES_PER_GUEST = trust.NOTICES_IN_ALL = 999\n"
+    )
     settings = {"preset": "claude", "wakes_per_guest": 0, "checkpoints": "off"}
     rounds = at_every_step(lambda n: rig.tell(lines[-1]), is_over, prepare, patch, **settings)
     runs = [number for number, _ in claude.noted("where")]

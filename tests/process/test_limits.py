@@ -93,7 +93,7 @@ def test_among_many_reminders_each_can_still_be_edited_and_requests_keep_their_o
 
 
 def test_recalled_text_leaves_the_log_once_another_reader_has_gone(rig, world):
-    rig.patch("from bridge.upkeep import following; following.FOLDERS_EVERY = 0.05")
+    rig.patch("from bridge.daemon import following; following.FOLDERS_EVERY = 0.05")
     world.configure(world.group, reply_mode="mention")
     rig.start(groups="on")
     rig.expect(said := world.say(world.group, world.friend, "my-pin-is-4711"), Reason.NOT_ADDRESSED)

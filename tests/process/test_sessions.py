@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bridge.agents.pictures import MOST_BYTES
+from bridge.agents.media import MOST_BYTES
 from bridge.agents.prompts import REMINDER
 from bridge.formats.prompt import GROUP_RULES
 from bridge.turns.states import State

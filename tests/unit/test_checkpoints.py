@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from bridge.agents.checkpoints import keeper, restoring, snapshots
 from bridge.agents.checkpoints import ledger as ledgers
-from bridge.agents.checkpoints import restoring, snapshots, telling
 from bridge.agents.checkpoints.ledger import HasChanged, Ledger
 from bridge.agents.checkpoints.store import NoCheckpoint
 
@@ -167,7 +167,7 @@ def test_a_file_that_was_there_is_never_deleted(project, monkeypatch):
     os.utime(project.root / "key", (1, 1))
     run = project.run(": > .gitignore; echo more >> .env; echo shrunk > big; seq 100 > grows; mv key moved")
     assert (list(run.counts), run.unheld) == ([".gitignore"], ["grows", "moved"])
-    assert "secret" not in project.ledger.diff(run) and "cannot cover grows, moved" in telling.summary(run)
+    assert "secret" not in project.ledger.diff(run) and "cannot cover grows, moved" in keeper.summary(run)
     project.go()
     assert sorted(tree(project.root)) == [".env", ".gitignore", "big", "grows", "moved"]
 
@@ -185,7 +185,7 @@ def test_the_projects_repository_is_only_read_and_none_of_its_programs_runs(proj
         git(project.root, "config", key, f"touch {project.root}/../ran; cat")
     before = tree(project.root)
     run = project.run("echo 2 > kept.log; echo 2 > nested/file; echo 2 > .env.own; echo 2 > inbox/turn")
-    assert telling.summary(run) == "Changed 2 files: kept.log (+1 -1), nested/file (+1 -1)."
+    assert keeper.summary(run) == "Changed 2 files: kept.log (+1 -1), nested/file (+1 -1)."
     project.ledger.diff(run)
     project.go()
     assert {name for name, it in tree(project.root).items() if before.get(name) != it} == {
@@ -251,7 +251,7 @@ def test_commits_are_left_alone_and_named(project):
     run = project.run(
         lambda: (project.put({"a": ""}), git(project.root, "commit", "--allow-empty", "-m", "x"))
     )
-    assert "commits are still there" in telling.outcome(project.go(), run)
+    assert "commits are still there" in keeper.outcome(project.go(), run)
 
 
 def test_only_the_last_runs_are_kept(project, monkeypatch):

@@ -12,9 +12,9 @@ from bridge.basics import ids, media_types
 from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
 from bridge.clawchat import downloads, http, lookups
-from bridge.clawchat.acknowledgements import Acknowledgements
 from bridge.clawchat.connection import Redial
 from bridge.clawchat.events import Frame
+from bridge.clawchat.link import Acknowledgements
 from bridge.clawchat.tokens import refresh_due_at
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from bridge.agents.commands import to_retry
 from bridge.agents.permissions import RUNS_LATER, is_free_to_edit
 from bridge.basics.clock import DAY
+from bridge.daemon.retention import cutoffs
 from bridge.formats.parsing import parse
 from bridge.formats.request import Request
 from bridge.formats.requests import ACTIONS
@@ -22,7 +23,6 @@ from bridge.rules.commands import WITH_PRESET, command_in
 from bridge.rules.showing import visible
 from bridge.rules.values import Agent, Message
 from bridge.turns.records import TurnRecord
-from bridge.upkeep.retention import cutoffs
 
 OWN, OTHER, TURN = "cnv_own", "cnv_other", "0" * 26
 SPEAKING = {"send", "react", "typing"}

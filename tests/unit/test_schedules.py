@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from freezegun import freeze_time
 
-from bridge.basics.tasks import Tasks
+from bridge.basics.waiting import Tasks
 from bridge.config import settings
 from bridge.daemon.parts import Bridge
 from bridge.rules import cron

@@ -27,7 +27,7 @@ LAYERS = [
     "__main__",
     "cli",
     "demo daemon desk mcp service",
-    "agents client sandbox speech upkeep",
+    "agents client sandbox speech",
     "port programs",
     "outbound inbound",
     "directory turns",

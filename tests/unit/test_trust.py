@@ -4,11 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.rules import errands, trust
-from bridge.rules.errands import Step
+from bridge.rules import trust
 from bridge.rules.reasons import Reason
 from bridge.rules.silence import answer_text, marks_errand
-from bridge.rules.trust import Origin, mandate_for
+from bridge.rules.trust import Origin, Step, mandate_for
 from bridge.rules.wake import Allowance, charge
 
 origins = st.builds(Origin, st.sampled_from(["direct", "work room", "other"]), *[st.booleans()] * 3)
@@ -48,7 +47,7 @@ def test_whatever_the_clock_says_a_rooms_run_never_reaches_the_later_group_nor_a
 
 @given(st.none() | guests, st.booleans(), st.booleans(), st.booleans(), st.lists(guests))
 def test_only_words_that_are_all_the_owners_run_unasked(guest, quotes_another, fits, takes_guests, shown):
-    step = errands.first_step(
+    step = trust.first_step(
         guest, quotes_another=quotes_another, fits=fits, takes_guests=takes_guests, guests_shown=shown
     )
     assert (step is Step.DUE) == (guest is None and not quotes_another)
@@ -61,7 +60,7 @@ def test_guests_cause_a_bounded_number_of_notices(askers):
     shown = []
     for guest in askers:
         if (
-            errands.first_step(guest, quotes_another=False, fits=True, takes_guests=True, guests_shown=shown)
+            trust.first_step(guest, quotes_another=False, fits=True, takes_guests=True, guests_shown=shown)
             is Step.OFFERED
         ):
             shown.append(guest)

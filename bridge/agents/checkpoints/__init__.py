@@ -2,6 +2,5 @@
 
 `snapshots` records a project with git, in a `store` of the bridge's own, and finds the changes between two records.
 `restoring` writes those back to the project. The `ledger` keeps a project's runs in order, and makes each step safe
-to repeat after a crash. All four block, so `keeper` calls them on a thread, and says the result in the
-words of `telling`.
+to repeat after a crash. All four block, so `keeper` calls them on a thread, and puts the result in words.
 """

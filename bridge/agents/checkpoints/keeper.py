@@ -3,28 +3,28 @@
 import asyncio
 import contextlib
 import io
+import json
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from dotenv import dotenv_values
 
-from bridge.agents.checkpoints import telling
 from bridge.agents.checkpoints.ledger import KEPT, Checkpoint, HasChanged, Ledger, Step, Whose
 from bridge.agents.checkpoints.snapshots import Snapshot
 from bridge.agents.checkpoints.store import NoCheckpoint
 from bridge.agents.memory import Memory
 from bridge.basics.ids import folder_name, new_id
-from bridge.basics.tasks import Tasks
-from bridge.basics.waiting import in_own_thread
+from bridge.basics.text import one_line
+from bridge.basics.waiting import Tasks, in_own_thread
 from bridge.config.home import Home
 from bridge.port import Port
 from bridge.rules import masking
-from bridge.rules.showing import code_block
+from bridge.rules.showing import code_block, visible
 from bridge.rules.values import Chat
 from bridge.store.projects import name_of
 
@@ -37,6 +37,12 @@ LONGEST_TEXT = 3000
 STILL_RECORDING = "I am still recording this project. Send that again in a minute."
 
 _ENV_FILE = re.compile(r"(?ms)^diff --git [^\n]*\.env[^\n/]*\n(.*?)(?=^diff --git |\Z)")
+
+
+MOST_NAMES = 5
+MOST_NAMES_IN_PROMPT = 50
+
+_PLAIN_NAME = re.compile(r"[^\W_](?:(?!__)[\w./-])*|\.[^\W_][\w./-]*")
 
 
 class Checkpoints:
@@ -136,7 +142,7 @@ class Checkpoints:
         if run and not is_silent:
             projects = self._port.projects
             await self._port.voice.drain(self._port.chat(run.chat_id), ANSWER_WAIT)
-            line = projects.heading(projects.own_chat(run.chat_id), self._project) + telling.summary(run)
+            line = projects.heading(projects.own_chat(run.chat_id), self._project) + summary(run)
             await self._memory.commit(partial(self._port.voice.notice, line, run.chat_id))
 
     def _report(self, failure: Exception, chat_id: str | None) -> None:
@@ -165,14 +171,14 @@ class Checkpoints:
             return STILL_RECORDING
         name, result = "/undo" if is_undo else "/redo", await self._do(work)
         if isinstance(result, HasChanged):
-            return f"I touched nothing, as that would lose later changes to {telling.names(result.names)}."
+            return f"I touched nothing, as that would lose later changes to {names(result.names)}."
         if isinstance(result, NoCheckpoint):
             return f"{name} could not finish, since {result}. Mend that, and send it again."
         if not result:
             return f"There is nothing to {name[1:]} in {name_of(self._project)}."
-        untold = (stored.get() or {}) | {command: telling.for_prompt(*result)}
+        untold = (stored.get() or {}) | {command: for_prompt(*result)}
         await self._memory.commit(partial(stored.put, dict(list(untold.items())[-KEPT:])))
-        return telling.outcome(*result)
+        return outcome(*result)
 
     def news(self, chat_id: str) -> str:
         """Returns what the next prompt must say of the owner's `/undo` and `/redo`."""
@@ -194,16 +200,16 @@ class Checkpoints:
             return f"I cannot show the changes, since {result}."
         if not result:
             return f"There are no changes to show in {name_of(self._project)}."
-        summary, diff = telling.summary(result[0]), self._port.voice.masked_diff(result[1])
+        line, diff = summary(result[0]), self._port.voice.masked_diff(result[1])
         short = re.sub(r"(?m)^(?:index|(?:new|deleted) file mode) .*\n", "", diff)
         short = re.sub(r"(?m)^diff --git .*\n(?=--- )", "", short).removesuffix("\n")
         if len(short) <= LONGEST_TEXT:
-            return code_block(short) if short else summary
+            return code_block(short) if short else line
         try:
             await self._send_file(self._port.chat(self._port.projects.own_chat(chat_id)), diff)
         except OSError as error:
-            return f"{summary} I could not save the diff: {error.strerror}."
-        return summary
+            return f"{line} I could not save the diff: {error.strerror}."
+        return line
 
     async def _send_file(self, chat: Chat, diff: str) -> None:
         """Sends it from the temporary folder, which is open to a session's own chat whatever CLAW_FILE_ROOTS says."""
@@ -229,3 +235,59 @@ def _without_env_values(diff: str) -> str:
         for line in re.findall(r"(?m)^[-+ ]((?:export )?\w+ ?=.*)", section):
             secrets |= masking.secrets_in(dotenv_values(stream=io.StringIO(line), interpolate=False))
     return masking.masked(diff, secrets)
+
+
+def _name(name: str) -> str:
+    """Puts an odd name in backticks, so that the app gives none of it a meaning."""
+    shown = visible(one_line(name[-80:].replace("`", "'")))
+    return shown if _PLAIN_NAME.fullmatch(shown) else f"`{shown}`"
+
+
+def _listing(entries: list[str], count: int) -> str:
+    return ", ".join(entries[:MOST_NAMES]) + (
+        f" and {count - MOST_NAMES:,} more" if count > MOST_NAMES else ""
+    )
+
+
+def names(files: Collection[str]) -> str:
+    return _listing([_name(name) for name in list(files)[:MOST_NAMES]], len(files))
+
+
+def summary(run: Checkpoint) -> str:
+    """Returns one line that names the files, with the lines added and removed."""
+    entries = []
+    for name, (added, removed) in list(run.counts.items())[:MOST_NAMES]:
+        before, after = (bool(it and it.blob) for it in run.changes[name])
+        marks = (
+            ["new"] * (not before)
+            + ["deleted"] * (not after)
+            + [f"+{added}"] * bool(added)
+            + [f"-{removed}"] * bool(removed)
+        )
+        entries.append(f"{_name(name)} ({' '.join(marks)})" if marks else _name(name))
+    count = len(run.counts)
+    sentences = [f"Changed {count:,} file{'s' * (count != 1)}: {_listing(entries, count)}."] * bool(count)
+    if run.unheld:
+        sentences.append(f"/undo cannot cover {names(run.unheld)}, as too large, moved in or changed since.")
+    return " ".join(sentences)
+
+
+def outcome(step: Step, run: Checkpoint) -> str:
+    files = [name for name in run.counts if name not in (step.left or ())]
+    opening = (
+        f"Put back {names(files)}. /redo takes that back."
+        if step.is_undo
+        else f"Redid the changes to {names(files)}."
+    )
+    left = f" I left {names(step.left)} alone, as changed meanwhile." if step.left else ""
+    return opening + left + " The run's commits are still there." * (run.has_commits and step.is_undo)
+
+
+def for_prompt(step: Step, run: Checkpoint) -> str:
+    files = visible(
+        json.dumps([name[-200:] for name in list(run.counts)[:MOST_NAMES_IN_PROMPT]], ensure_ascii=False)
+    )
+    more = " and more" * (len(run.counts) > MOST_NAMES_IN_PROMPT)
+    if step.is_undo:
+        return f"Your owner sent /undo, which took back a run's changes to the files {files}{more}."
+    return f"Your owner sent /redo, which made a run's changes to the files {files}{more} again."

@@ -19,8 +19,7 @@ from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.faults import Fault
-from bridge.basics.json_lines import json_object
-from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.basics.loose import Json, json_object, list_in, object_in, text_in
 from bridge.basics.waiting import Changes
 from bridge.config.home import Home
 from bridge.config.settings import Settings

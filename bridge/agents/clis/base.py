@@ -11,8 +11,8 @@ from pathlib import Path
 
 from bridge.agents.clis.channel import Channel
 from bridge.agents.events import Events, Prompt, SessionTooLong
+from bridge.agents.media import as_files
 from bridge.agents.memory import Listed
-from bridge.agents.pictures import as_files
 from bridge.agents.workplace import Workplace
 from bridge.basics.faults import Fault
 from bridge.basics.loose import Json, list_in, object_in, text_in

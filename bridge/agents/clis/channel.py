@@ -13,8 +13,7 @@ from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt
 from bridge.agents.permissions import Owner, Permission, real_paths, runs_later
 from bridge.agents.workplace import Workplace
-from bridge.basics.json_lines import METHOD_NOT_FOUND, JsonLines
-from bridge.basics.loose import Json, object_in, text_in
+from bridge.basics.loose import METHOD_NOT_FOUND, Json, JsonLines, object_in, text_in
 from bridge.programs import process
 from bridge.programs.process import Ended, HostFailed
 from bridge.rules.commands import Command

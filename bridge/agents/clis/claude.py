@@ -19,8 +19,7 @@ from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.json_lines import json_object
-from bridge.basics.loose import Json, count_in, list_in, object_in, seconds_in, text_in
+from bridge.basics.loose import Json, count_in, json_object, list_in, object_in, seconds_in, text_in
 from bridge.basics.waiting import Changes, in_own_thread
 from bridge.config.claude_files import config_folder, terminal_state
 from bridge.programs.process import Ended, HostFailed

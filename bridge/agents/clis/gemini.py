@@ -25,9 +25,9 @@ from bridge.agents.events import (
     UsageLimit,
     Words,
 )
+from bridge.agents.media import Picture
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
-from bridge.agents.pictures import Picture
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.loose import Json, list_in, object_in, text_in

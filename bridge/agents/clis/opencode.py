@@ -16,9 +16,8 @@ from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.json_lines import json_object
-from bridge.basics.loose import Json, count_in, list_in, object_in, text_in
-from bridge.basics.machine import xdg_folder
+from bridge.basics.loose import Json, count_in, json_object, list_in, object_in, text_in
+from bridge.config.home import xdg_folder
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
 

@@ -22,10 +22,9 @@ from bridge.outbound.destinations import Destinations
 from bridge.outbound.job import Handler, Job, Preview, as_failure
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules import mentions, splitting
-from bridge.rules.scheduled import is_scheduled
 from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.silence import spoken_part
-from bridge.rules.values import EVERYONE, Chat, Person
+from bridge.rules.values import EVERYONE, Chat, Person, is_scheduled
 from bridge.store.disk import Disk
 from bridge.store.history import History
 from bridge.turns.states import Move

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
 from bridge.basics.waiting import in_own_thread
-from bridge.clawchat import uploads
+from bridge.clawchat import media
 from bridge.clawchat.media import SIZE_LIMIT
 from bridge.clawchat.rest import Rest, with_retries
 from bridge.config.home import Home
@@ -63,7 +63,7 @@ class Uploader:
                 file = await in_own_thread(partial(self._frozen, name, file, approved[number]))
             with file:
                 upload = partial(
-                    uploads.upload, self._rest, self._settings.now.media_url, file, Path(name).name
+                    media.upload, self._rest, self._settings.now.media_url, file, Path(name).name
                 )
                 uploaded.append(await with_retries(upload))
         return uploaded
