@@ -52,8 +52,9 @@ while line := waiting.pop(0) if waiting else json.loads(sys.stdin.readline() or 
     if line['type'] != 'user':
         sys.exit()
     emit('system', subtype='init', tools=[])
-    label = re.findall(LABEL, line['message']['content'][-1]['text'])[-1]
-    if is_live:
+    # A second yes to one question is an ordinary message, whose quote of a label is no order.
+    label = ['', *re.findall(f'(?m)^> (?:@Scout )?({LABEL})$', line['message']['content'][-1]['text'])][-1]
+    if is_live and label:
         command = f'sh {TOOL} {label}'
         request = {'subtype': 'can_use_tool', 'tool_name': 'Bash', 'input': {'command': command}}
         emit('control_request', request_id='r', request=request)

@@ -23,7 +23,7 @@ ACK_DELAY = 0.02
 ACK_AGAIN_SECONDS = 30
 REPLAY_SILENCE = 5
 WATCH_SECONDS = 5
-BURST_FRAMES = 1750  # This is half of the 3,500 unacknowledged frames at which a replay pauses.
+BURST_FRAMES = 1200  # This is well under the 3,500 unacknowledged frames at which a replay pauses.
 BURST_BYTES = 1 << 20
 # A replay's frames are gathered for this long before a commit. Each commit writes a database page for
 # every chat in it, so a few large commits cost less than many small ones.

@@ -21,14 +21,15 @@ from tests.process.test_schedules import Clock, agree, hour, listed
 from tests.rig import until
 from tests.unit.test_checkpoints import tree
 
-# A step is anything that changes the disk or the server. The file `fuse` says how many more are allowed.
+# A step is anything that changes what the next start, or the server, would see. A sync alone does not.
+# The file `fuse` says how many more are allowed.
 FUSE = """
 import os, signal
 from websockets.asyncio.client import ClientConnection
 from bridge.clawchat import http, tokens
 from bridge.store.database import Database
 
-from bridge.store import questions
+from bridge.store import files, questions
 questions.PAUSE_AFTER_ANSWER = 0
 burnt = []
 tokens.SECOND_CHANCE_OPENS = 0
@@ -49,9 +50,17 @@ def counted(operation):
         return result
     return run
 
-on_disk = [(os, name) for name in ("rename", "unlink", "mkdir", "rmdir", "fsync")]
-for owner, name in [*on_disk, (Database, "commit"), (http, "_content")]:
+on_disk = [(os, name) for name in ("rename", "unlink", "mkdir", "rmdir")]
+for owner, name in [*on_disk, (files, "write_synced"), (http, "_content")]:
     setattr(owner, name, counted(getattr(owner, name)))
+
+def commit(self, change, commit=Database.commit):
+    before = self.sql.total_changes
+    result = commit(self, change)
+    if self.sql.total_changes > before and not self.sql.in_transaction:
+        step()
+    return result
+Database.commit = commit
 
 async def send(self, frame, send=ClientConnection.send):
     await send(self, frame)
