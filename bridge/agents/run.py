@@ -179,6 +179,7 @@ class Run:
 
     async def _attempt(self) -> None:
         had_session = self.session.stored is not None
+        await self._conversation.leave_nothing_unless_kept()  # A crash may have left the last one's files.
         if self._settings.preset_guests:
             await self._prompts.read_documents(self._records)
         try:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from bridge.basics.ids import folder_name
 from bridge.basics.loose import Json, json_object, object_in, text_in
-from bridge.config import settings
 from bridge.config.claude_files import terminal_state
 from bridge.config.home import Home
 from bridge.store import lock
@@ -93,13 +92,17 @@ def _handle(home: Home, event: Event) -> Json | None:
 
     if event.name == "UserPromptSubmit":
         began.touch()
-    elif (
-        event.name.startswith("Stop") and took > settings.load(home)[0].desk_seconds and lock.is_running(home)
-    ):
+    elif event.name.startswith("Stop") and took > _desk_seconds(home) and lock.is_running(home):
         from bridge.desk.relaying import Relay
 
         Relay(home, event).tell_last_words()
     return None
+
+
+def _desk_seconds(home: Home) -> int:
+    from bridge.config import settings  # The hook that runs after each tool must not pay for reading `.env`.
+
+    return settings.load(home)[0].desk_seconds
 
 
 def _relay_prompt(home: Home, event: Event, mark: Path) -> Json | None:
@@ -108,7 +111,7 @@ def _relay_prompt(home: Home, event: Event, mark: Path) -> Json | None:
     mark.touch()
     try:
         prompt = Prompt(event.session, mark)
-        due = time.monotonic() + settings.load(home)[0].desk_seconds
+        due = time.monotonic() + _desk_seconds(home)
         while prompt.is_open() and (time.monotonic() < due or not prompt.has_appeared):
             time.sleep(LOOK_SECONDS)
         if not (prompt.is_open() and lock.is_running(home)):

@@ -82,7 +82,7 @@ class Projects:
         return Room(*self._sql.execute(query, (chat_id,)).fetchone() or ())
 
     def is_work_room(self, chat_id: str) -> bool:
-        return chat_id != self._owner_chat and self.current_in(chat_id) is not None
+        return chat_id != self._owner_chat and self.room(chat_id).project is not None
 
     def work_rooms(self) -> list[str]:
         return [row[0] for row in self._sql.execute("SELECT chat_id FROM rooms WHERE project IS NOT NULL")]
