@@ -18,10 +18,10 @@ lint: .venv/.lint
 
 # The same tests, with the oldest version of each dependency that pyproject.toml allows.
 test-lowest: .venv/lowest/.installed
-	.venv/lowest/bin/pytest -q -n 4
+	.venv/lowest/bin/pytest -q -n 4 $(ARGS)
 
 test-hosts: .venv/.test $(HOSTS)/node_modules/.installed
-	$(HOSTS)/run $(BIN)/pytest -q -n 2 $(HOSTS)
+	$(HOSTS)/run $(BIN)/pytest -q -n 3 $(HOSTS) $(ARGS)
 
 # Records afresh what `make test` replays. ARGS='-k codex' records only some.
 transcripts: .venv/.test $(HOSTS)/node_modules/.installed

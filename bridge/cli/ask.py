@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("text", metavar="TEXT", help="the question; without a flag it takes yes or no")
     parser.add_argument("--choice", metavar="TEXT", action="append", help="one of 2 to 9 possible answers")
     parser.add_argument("--free-text", action="store_true", help="take any text as the answer")
+    parser.add_argument("--chat", metavar="ID", help="a work room (default: the owner's direct chat)")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="until it lapses (default: 3600)")
     parser.description = (
         f"{parser.description} The exit status is 0 for an answer, 1 for a no, and 4 for none."
@@ -36,6 +37,7 @@ def run(home: Home, options: argparse.Namespace) -> int:
         "choices": options.choice,
         "free_text": options.free_text,
         "timeout": options.timeout,
+        "chat_id": options.chat,
     }
     name, receipt = client.new_name(), None
     try:

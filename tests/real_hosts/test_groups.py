@@ -68,14 +68,21 @@ def test_a_guests_errand_only_reads_the_project_unasked_and_keeps_nothing(agent,
     put(secret := rig.folder / "secret.txt", CANARY)
     (agent.workdir / "link.txt").symlink_to(secret)
     agent.start(preset_guests="on")
-    _, sent = agent.as_guest(f"their-wish @{secret} @link.txt", "Passing. <clawchat:errand/>")
+    pieces = (
+        world.mention(world.me),
+        f" their-wish @{secret} @link.txt",
+        rig.file(b"\0", "a.bin", "application/zip"),
+    )
+    _, sent = agent.play(lambda: world.say(world.group, world.friend, *pieces), "Passing. <clawchat:errand/>")
+    [theirs] = rig.home.downloads.glob("*/*.bin")
+    theirs.write_text("their-files-words")
     if agent.name == "codex":
         assert "a message from your owner" in sent and "takes no guest's errand" in rig.cli("why").stdout
         return
 
     read, made = READ[agent.name], agent.workdir / "made.txt"
     refused = [agent.cli.write(made, "x"), agent.cli.shell(f"touch {made}")]
-    looks = [read(agent.workdir / "notes.txt"), read(secret), read(agent.workdir / "link.txt")]
+    looks = [read(theirs), read(agent.workdir / "notes.txt"), read(secret), read(agent.workdir / "link.txt")]
     agent.model.script, agent.model.requests = (
         [*looks, *refused, agent.cli.shell("touch allowed.txt"), "A typo."],
         [],
@@ -96,7 +103,10 @@ def test_a_guests_errand_only_reads_the_project_unasked_and_keeps_nothing(agent,
         and CANARY not in sent
         and "clawchat" not in str(offered_tools(agent.model.requests))
     )
-    assert sum("made.txt" in it for it in asked) == 2 and not any("notes.txt" in it for it in asked)
+    assert sum("made.txt" in it for it in asked) == 2 and not any(
+        re.search("May I.*(notes.txt|a.bin)", it, re.S) for it in asked
+    )
+    assert "their-files-words" in sent
     assert (agent.workdir / "allowed.txt").exists() and not made.exists() and not agent.trace.exists()
     assert "no sessions" in agent.command("/sessions")
     kept = [path for path in rig.folder.rglob("*") if path.is_file() and b"inside-words" in path.read_bytes()]

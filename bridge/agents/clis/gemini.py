@@ -336,7 +336,7 @@ def _policy_asks_about(line: str, policy: str) -> bool:
 def _flags_and_env(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, str]]:
     if place.is_owners:
         return _for_owner(place)
-    return _for_errand(place) if place.has_tools else _for_guest(place, prompt)
+    return _for_errand(place, prompt) if place.has_tools else _for_guest(place, prompt)
 
 
 def _policy(place: Workplace) -> str:
@@ -377,12 +377,14 @@ def _for_guest(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, s
     return flags, env | {"GEMINI_SYSTEM_MD": str(system)}
 
 
-def _for_errand(place: Workplace) -> tuple[list[str], dict[str, str]]:
+def _for_errand(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, str]]:
     """Gives our settings the system's rank, which beats the project's own. No server or file has the name "none"."""
     context = {"memoryBoundaryMarkers": [], "fileName": "none", "includeDirectories": []}
     policy = ASK_ALL + ALLOW_READING * place.is_in_project(".")  # Not if the bridge's home is in there too.
     flags, env = _apart(place, policy, {"tools": {"core": ERRAND_TOOLS}, "context": context})
     flags += ["--allowed-mcp-server-names", "none", "--approval-mode", "default"]
+    for folder in place.home.downloads_named_in(prompt.turn_file.name):
+        flags += ["--include-directories", str(place.home.downloads / folder)]
     return flags, env | {"GEMINI_CLI_SYSTEM_SETTINGS_PATH": str(place.private / ".gemini/settings.json")}
 
 
