@@ -1,1 +1,1 @@
-"""What the user sets up: `home` names every path in an agent's folder, and `settings` reads its `.env`."""
+"""Where an agent's `home` is, its `settings`, and those that are `live`. `claude_files` finds Claude Code's own."""

@@ -5,6 +5,6 @@ included, and stores the rest itself. A message waits in `batches` once it has p
 the group settings are being read. The owner's commands skip all that and wait in `commands`.
 
 When a batch is due, `turnmaker` asks `waking` whether it wakes the host. It has `attachments` fetch the files,
-by `downloader`, and transcribe any audio, and `composer` write it all out. `scheduler` makes the only other kind
-of turn.
+by `downloader`, and transcribe any audio, and `composer` write it all out. `scheduler` makes a schedule's turn,
+and `composer` also writes an errand's.
 """

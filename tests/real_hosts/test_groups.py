@@ -71,10 +71,10 @@ def test_a_guests_errand_only_reads_the_project_unasked_and_keeps_nothing(agent,
     pieces = (
         world.mention(world.me),
         f" their-wish @{secret} @link.txt",
-        rig.file(b"\0", "a.bin", "application/zip"),
+        rig.file(b"\0", "a.md", "application/zip"),
     )
     _, sent = agent.play(lambda: world.say(world.group, world.friend, *pieces), "Passing. <clawchat:errand/>")
-    [theirs] = rig.home.downloads.glob("*/*.bin")
+    [theirs] = rig.home.downloads.glob("*/*.md")
     theirs.write_text("their-files-words")
     if agent.name == "codex":
         assert "a message from your owner" in sent and "takes no guest's errand" in rig.cli("why").stdout
@@ -104,7 +104,7 @@ def test_a_guests_errand_only_reads_the_project_unasked_and_keeps_nothing(agent,
         and "clawchat" not in str(offered_tools(agent.model.requests))
     )
     assert sum("made.txt" in it for it in asked) == 2 and not any(
-        re.search("May I.*(notes.txt|a.bin)", it, re.S) for it in asked
+        re.search("May I.*(notes.txt|a.md)", it, re.S) for it in asked
     )
     assert "their-files-words" in sent
     assert (agent.workdir / "allowed.txt").exists() and not made.exists() and not agent.trace.exists()
