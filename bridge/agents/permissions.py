@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import subprocess
 from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePath
@@ -222,7 +223,9 @@ class OwnerInChat(Owner):
 
         root = os.path.realpath(self._place.folder)
         private = [os.path.realpath(it) for it in self._place.home.own_files]
-        project = everyday.Project(root, private, os.path.realpath, os.path.lexists)
+        project = everyday.Project(
+            root, private, os.path.realpath, os.path.lexists, partial(_has_index_hook, root)
+        )
         kinds = await in_own_thread(
             partial(everyday.kinds_in, permission.subject, permission.folder or root, project)
         )
@@ -288,6 +291,16 @@ class OwnerForGuest(OwnerInChat):
     async def _ask(self, text: str, form: Form) -> Asked:
         aside = form._replace(is_plan=False, is_clis=True, is_aside=True)
         return await super()._ask(f"For the guest's errand: {text}", aside)
+
+
+def _has_index_hook(project: str) -> bool:
+    """Asks git, since its settings can put the hooks among the project's ordinary files."""
+    argv = ("git", "-C", project, "rev-parse", "--git-path", "hooks/post-index-change")
+    try:
+        path = subprocess.run(argv, capture_output=True, timeout=10).stdout.removesuffix(b"\n")
+    except (OSError, subprocess.TimeoutExpired):
+        return True
+    return bool(path) and os.path.lexists(os.path.join(project, os.fsdecode(path)))
 
 
 def _covering(kinds: Mapping[str, "Does"]) -> str:

@@ -105,6 +105,9 @@ class Project(NamedTuple):
     private: Sequence[str]  # the bridge's own files
     real: Callable[[str], str]  # where a path leads, once links are followed
     exists: Callable[[str], bool]
+    has_index_hook: Callable[[], bool] = (
+        bool  # Even `git status` runs that hook, and the agent may have written it.
+    )
 
 
 class Kinds(NamedTuple):
@@ -145,7 +148,9 @@ def kinds_in(text: str, folder: str, project: Project) -> Kinds | None:
             _may_read(posixpath.join(it, path), name, project) for it in here for path in paths or ["."]
         ):
             return None
-        if words[0] == "git" and not all(_is_own_repository(it, project) for it in here):
+        if words[0] == "git" and (
+            not all(_is_own_repository(it, project) for it in here) or project.has_index_hook()
+        ):
             return None
         if name == "cd":
             folders = here if line.is_chain and not command.is_piped else folders | here

@@ -57,6 +57,15 @@ def shop(rig):
     return rig.home.work
 
 
+def test_git_is_not_free_once_looking_would_run_a_hook(rig, claude, shop):
+    subprocess.run(["git", "-C", shop, "config", "core.hooksPath", "hooks"], check=True)
+    rig.start(preset="claude")
+    assert ask_to(rig, claude, "git status") == (["allow"], [])
+    (shop / "hooks").mkdir()
+    (shop / "hooks/post-index-change").touch()
+    assert ask_to(rig, claude, "git status", answers=["no"])[0] == ["deny"]
+
+
 def test_looking_is_free_and_always_learns_each_kind_in_a_line(rig, claude, shop):
     rig.start(preset="claude")
     lines = [
