@@ -142,10 +142,8 @@ class Answers:
 
     async def offer_retry(self, turn_ids: list[str], at: float) -> None:
         """Has the owner asked whether these turns should run again then. That question outlasts a restart."""
-        await self._submit(
-            "retry",
-            {"action": "retry", "turns": turn_ids, "at": timestamp(at), "chat_id": None},
-        )
+        request = {"action": "retry", "turns": turn_ids, "at": timestamp(at), "chat_id": None}
+        await self._submit("retry", request)
 
     async def _submit(self, label: str, request: Json) -> None:
         name = f"{label}-{new_id()}.json"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from bridge.agents.conversation import Conversation, Conversations, mandate_of
 from bridge.agents.errands import ErrandDesk
-from bridge.agents.memory import Memory, StoredSession
+from bridge.agents.memory import ChatMemory, Memory, StoredSession
 from bridge.agents.permissions import grant_in_words
 from bridge.agents.prompts import UNREADABLE
 from bridge.agents.runner import Runner
@@ -110,9 +110,8 @@ class Commands:
             line, reply = stored.message.text, CHANGED
             # Release 1.0.0 stored the line with its mention, before or after the command.
             without_mention = line.replace(f"@{self._port.own_name}", "").removeprefix("@all")
-            if command := parse(without_mention if line[:1] == "@" else line, known) or parse(
-                without_mention, known
-            ):
+            first_try = without_mention if line[:1] == "@" else line
+            if command := parse(first_try, known) or parse(without_mention, known):
                 reply = await self._obey(command, stored)
             await self._port.conclude(stored, reply)
 
@@ -120,19 +119,16 @@ class Commands:
         projects, chat_id, message_id = self._port.projects, stored.message.chat_id, stored.message.id
         if projects.of_message(message_id) and not projects.current_in(chat_id):
             return f"I did not carry out {command.name}, since its work room had closed. Send it again if you want it."
-        given = Given(
-            chat_id,
-            stored.n,
-            command.argument,
-            message_id,
-            stored.message.sent_at,
-            projects.own_chat(chat_id),
-        )
+        sent_at, own_chat = stored.message.sent_at, projects.own_chat(chat_id)
+        given = Given(chat_id, stored.n, command.argument, message_id, sent_at, own_chat)
         reply: str = await getattr(self, command.name[1:])(given)
         return reply
 
     def _conversation(self, given: Given) -> Conversation:
         return self._conversations.own(given.own_chat)
+
+    def _remembered(self, given: Given) -> ChatMemory:
+        return self._memory.of(given.own_chat)
 
     def _name(self, chat_id: str, given: Given) -> str:
         return self._port.name_of(chat_id, given.own_chat)
@@ -147,23 +143,21 @@ class Commands:
             self._port.owner_chat,
             lambda it: it.first_n < given.n and self._errands.chat_of(it) == given.chat_id,
         )
-        failed = [
-            it.id
-            for it in self._port.turns.retryable()
-            if it.chat_id == given.chat_id and it.first_n < given.n
-        ]
+        retryable = self._port.turns.retryable()
+        failed = [it.id for it in retryable if it.chat_id == given.chat_id and it.first_n < given.n]
         await self._port.turns.move(failed, Move.ABANDON, partial(self._cancel_retries, given.chat_id))
         reply = f"Stopped the work in {place}." if stopped else f"Nothing was running in {place}."
         for conversation in self._conversations.of_chat(given.chat_id):
             if conversation.is_between_runs and await conversation.close() and not was_running:
                 reply = f"Stopped the background work in {place}."
-        reply += " /retry will now skip what has failed there." * bool(failed)
-        return reply + " I dropped what came after /stop, so send that again if you still want it." * bool(
-            given.argument
-        )
+        if failed:
+            reply += " /retry will now skip what has failed there."
+        if given.argument:
+            reply += " I dropped what came after /stop, so send that again if you still want it."
+        return reply
 
-    def _cancel_retries(self, chat_id: str) -> None:
-        self._port.voice.cancel_retries(chat_id, None, self._port.clock.server())
+    def _cancel_retries(self, chat_id: str, project: str | None = None) -> None:
+        self._port.voice.cancel_retries(chat_id, project, self._port.clock.server())
 
     async def new(self, given: Given) -> str:
         await self._conversations.start_afresh(given.chat_id)
@@ -180,17 +174,10 @@ class Commands:
         read = {record.id: self._failed_turn(record.id) for record in failed}
         is_open = [it for it in failed if not self._port.closed_to_us(it.chat_id)]
         again, outdated = to_retry(is_open, {turn_id: it.schedule for turn_id, it in read.items()}, current)
-        await turns.move(
-            outdated,
-            Move.ABANDON,
-            partial(self._port.voice.cancel_retries, given.own_chat, current, self._port.clock.server()),
-        )
+        await turns.move(outdated, Move.ABANDON, partial(self._cancel_retries, given.own_chat, current))
         await turns.move([record.id for record in again], Move.RETRY)
-        lines = [
-            f"Running {len(again)} failed message{'s' * (len(again) != 1)} again."
-            if again
-            else "Nothing here is waiting to run again."
-        ]
+        running = f"Running {len(again)} failed message{'s' * (len(again) != 1)} again."
+        lines = [running if again else "Nothing here is waiting to run again."]
         lines += [f"- {read[it.id].first_words}" for it in again if it.project][:MOST_QUOTED]
         others = {self._home.portable(it) for it in self._conversations.projects} - {current}
         if elsewhere := sorted({name_of(it.project) for it in failed if it.project and it.project in others}):
@@ -217,11 +204,9 @@ class Commands:
         matches = matches or [it for it in projects if wanted.casefold() == it.name.casefold()]
         if len(matches) != 1:
             rows = [f"- {it.name}: {it}{' (current)' if it == current else ''}" for it in projects]
-            problem = (
-                "Several projects have that name. Give its whole path."
-                if matches
-                else "No project has that name."
-            )
+            problem = "No project has that name."
+            if matches:
+                problem = "Several projects have that name. Give its whole path."
             hint = "Send /project NAME to move. CLAW_PROJECTS in .env adds more."
             return "\n".join([problem if wanted else "The projects:", *rows, hint])
         [folder] = matches
@@ -282,17 +267,11 @@ class Commands:
         except (HostFailed, OSError) as error:
             cause = "it took too long" if isinstance(error, TimeoutError) else error
             return f"The CLI did not list its sessions: {cause}. Try `claw-bridge doctor`."
-        listed = [
-            it._replace(
-                title=one_line(
-                    self._port.voice.masked(it.title if it.is_renamed else titles.get(it.id, it.title)), 80
-                )
-            )
-            for it in found
-        ]
-        await self._memory.commit(
-            partial(self._memory.of(given.own_chat).listed_sessions.put, listed or None)
-        )
+        listed = []
+        for session in found:
+            title = session.title if session.is_renamed else titles.get(session.id, session.title)
+            listed.append(session._replace(title=one_line(self._port.voice.masked(title), 80)))
+        await self._memory.commit(partial(self._remembered(given).listed_sessions.put, listed or None))
         if not listed:
             return f"There are no sessions in {place.folder.name} yet."
         current = own.session_now.stored
@@ -308,7 +287,7 @@ class Commands:
         if await self._is_busy(given):
             return BUSY
         # A number means nothing until they have seen a list.
-        if not (listed := self._memory.of(given.own_chat).listed_sessions.get()):
+        if not (listed := self._remembered(given).listed_sessions.get()):
             return await self.sessions(given)
         if not 0 < given.number <= len(listed):
             return f"Send /resume and a number from 1 to {len(listed)}. /sessions lists them."
@@ -316,9 +295,8 @@ class Commands:
         if own.cli.is_open_in_terminal(chosen.id):
             return "That session is open in a terminal. Quit it there, and then send /resume again."
         for chat_id in {self._port.owner_chat, *self._port.projects.work_rooms()} - {given.own_chat}:
-            if (
-                theirs := self._memory.session(chat_id, own.place.project_key).get()
-            ) and theirs.id == chosen.id:
+            theirs = self._memory.session(chat_id, own.place.project_key).get()
+            if theirs and theirs.id == chosen.id:
                 return f"That session is in use in {self._name(chat_id, given)}. Send /new there first."
         ended = await self._close(given)
         await own.go_on_with(StoredSession(chosen.id, model=""))
@@ -347,11 +325,8 @@ class Commands:
         if name and not _MODEL.fullmatch(name):
             return "A model's name is one word, as the CLI spells it."
         if name:
-            await self._memory.commit(
-                partial(
-                    self._memory.of(given.own_chat).model.put, None if name.lower() == "default" else name
-                )
-            )
+            chosen = None if name.lower() == "default" else name
+            await self._memory.commit(partial(self._remembered(given).model.put, chosen))
         hint = await self._close(given) if name else " Send /model NAME to change it, or /model default."
         return f"The model is {own.model or 'the default of the CLI'}.{hint}"
 
@@ -368,9 +343,8 @@ class Commands:
         if await self._is_busy(given):
             return BUSY
         project = self._port.projects.current_in(given.own_chat)
-        for chat_id in [
-            chat_id for chat_id, run in self._conversations.runs.items() if run.project == project
-        ]:
+        runs = self._conversations.runs
+        for chat_id in [it for it in runs if runs[it].project == project]:
             await self._runner.let_end(chat_id)
             if chat_id in self._conversations.runs:
                 return f"The agent is at work in this project from {self._name(chat_id, given)}. Try again after that."
@@ -382,12 +356,8 @@ class Commands:
     async def allowed(self, given: Given) -> str:
         project = self._conversation(given).place.project_key
         keys = self._memory.grants(project)
-        await self._memory.commit(
-            partial(
-                self._memory.of(given.own_chat).listed_grants.put,
-                [[project, key] for key in keys[:MOST_GRANTS]],
-            )
-        )
+        listed = [[project, key] for key in keys[:MOST_GRANTS]]
+        await self._memory.commit(partial(self._remembered(given).listed_grants.put, listed))
         if not keys:
             return f'Nothing is allowed with "always" in {name_of(project)}.'
         rows = [
@@ -402,12 +372,9 @@ class Commands:
             count = await self._memory.commit(self._memory.revoke_all)
             return f'Forgot {count} answer(s) of "always". Those tools will ask again.'
         project = self._conversation(given).place.project_key
-        listed = [
-            key
-            for place, key in self._memory.of(given.own_chat).listed_grants.get() or []
-            if place == project
-        ]
-        if not 0 < given.number <= len(listed := listed or self._memory.grants(project)):
+        last_shown = self._remembered(given).listed_grants.get() or []
+        listed = [key for place, key in last_shown if place == project] or self._memory.grants(project)
+        if not 0 < given.number <= len(listed):
             return "Send /revoke and a number from the list that /allowed gives. Alone, it forgets all."
         key = listed[given.number - 1]
         if not await self._memory.commit(partial(self._memory.revoke, project, key)):
@@ -426,7 +393,7 @@ class Commands:
         entries, zone = await self._port.voice.scheduled(given.own_chat), self._settings.now.timezone
         shown = entries[:MOST_SCHEDULES]
         await self._memory.commit(
-            partial(self._memory.of(given.own_chat).listed_schedules.put, [entry.id for entry in shown])
+            partial(self._remembered(given).listed_schedules.put, [entry.id for entry in shown])
         )
         if not entries:
             return "Nothing is scheduled."
@@ -439,7 +406,7 @@ class Commands:
 
     async def cancel(self, given: Given) -> str:
         waiting = {entry.id: entry for entry in await self._port.voice.scheduled(given.own_chat)}
-        listed = self._memory.of(given.own_chat).listed_schedules.get() or list(waiting)
+        listed = self._remembered(given).listed_schedules.get() or list(waiting)
         if not 0 < given.number <= len(listed):
             return "Send /cancel and a number from the list that /schedules gives."
         chosen = waiting.get(listed[given.number - 1])
@@ -506,11 +473,8 @@ class Commands:
             name, sentence = outcomes.explain(outcome.fate).outcome, outcome.sentence
             place = self._name(outcome.chat_id, given)
             rows.append(f"- {sent:%b %d %H:%M}, {who} in {place}: {PLAINER.get(name, name)}. {sentence}")
-        return (
-            "\n".join(["The latest messages in other chats:", *rows])
-            if rows
-            else "No other chat has had a message."
-        )
+        heading = "The latest messages in other chats:" if rows else "No other chat has had a message."
+        return "\n".join([heading, *rows])
 
 
 def _where(project: str | None) -> str:

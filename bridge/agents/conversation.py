@@ -161,9 +161,10 @@ class Conversation(Events):
 
     async def send_prose(self) -> None:
         """Sends what the model has written since its last message."""
-        await (
-            self._listening.send_prose() if self._listening else self._late.send_late(self._late.take_prose())
-        )
+        if self._listening:
+            await self._listening.send_prose()
+        else:
+            await self._late.send_late(self._late.take_prose())
 
     # What the owner can change
 
@@ -289,14 +290,8 @@ class Conversation(Events):
             self.background(False)
         elif self._has_background:
             self._has_background = False
-            self._memory.commit_soon(
-                partial(
-                    self._failures.report_lost_background,
-                    self.chat_id,
-                    self._project_key,
-                    "The CLI has closed",
-                )
-            )
+            report = self._failures.report_lost_background
+            self._memory.commit_soon(partial(report, self.chat_id, self._project_key, "The CLI has closed"))
 
 
 class Conversations:

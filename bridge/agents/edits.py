@@ -19,9 +19,7 @@ class Edit(NamedTuple):
     path: str
     new: str | None = None  # the whole new text
     old: str | None = None  # the text that it replaces, if that is not to be read from the file
-    swaps: Sequence[
-        tuple[str, str, bool]
-    ] = ()  # each an old piece, a new piece and whether it is for every match
+    swaps: Sequence[tuple[str, str, bool]] = ()  # each an old piece, a new one, and whether for every match
     hunks: str = ""  # a diff that the CLI has made
 
 
@@ -48,13 +46,12 @@ def shown(diff: str, masked: Callable[[str], str], *, is_whole: bool) -> tuple[s
         runs = itertools.groupby(_lines(diff), lambda line: line.startswith("+"))
         return "\n".join((str if is_added else masked)("\n".join(lines)) for is_added, lines in runs), 0
     lines = _lines(masked(diff))
-    cut = (
-        it
-        if len(it) <= LONGEST_LINE
-        else f"{it[:LONGEST_LINE]}… and {len(it) - LONGEST_LINE:,} more characters"
-        for it in lines[:MOST_LINES]
-    )
-    return "\n".join(cut), len(lines[MOST_LINES:])
+    return "\n".join(map(_shortened, lines[:MOST_LINES])), len(lines[MOST_LINES:])
+
+
+def _shortened(line: str) -> str:
+    more = len(line) - LONGEST_LINE
+    return f"{line[:LONGEST_LINE]}… and {more:,} more characters" if more > 0 else line
 
 
 def _lines(text: str) -> list[str]:
@@ -67,9 +64,8 @@ def _texts(edit: Edit) -> tuple[str, str]:
         return old, edit.new
     new = old
     for piece, replacement, is_for_all in edit.swaps:
-        if piece not in new or (
-            new and not piece
-        ):  # The CLI matches more loosely, so only the pieces are sure.
+        # The CLI matches more loosely, so only the pieces are sure.
+        if piece not in new or (new and not piece):
             return "\n".join(it[0] for it in edit.swaps), "\n".join(it[1] for it in edit.swaps)
         new = new.replace(piece, replacement, -1 if is_for_all else 1)
     return old, new

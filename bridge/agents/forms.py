@@ -102,11 +102,8 @@ def _fields(schema: object) -> list[Field] | None:
         Field(name, object_in(it), _choices(object_in(it)), name in list_in(schema.get("required")))
         for name, it in object_in(schema.get("properties")).items()
     ]
-    return (
-        fields
-        if len(fields) <= MOST_FIELDS and all(it.choices or it.kind in HINTS for it in fields)
-        else None
-    )
+    can_be_asked = len(fields) <= MOST_FIELDS and all(it.choices or it.kind in HINTS for it in fields)
+    return fields if can_be_asked else None
 
 
 def _choices(schema: Json) -> dict[str, object]:

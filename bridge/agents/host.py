@@ -55,9 +55,8 @@ class Host:
         except HostFailed as failure:
             self._steering = None
             # A fresh start cures most failures, such as a lost login, but would end a job in the background.
-            if isinstance(failure, StaleSession | SessionTooLong) or not (
-                place.is_live and await self._must_stay()
-            ):
+            is_session_lost = isinstance(failure, StaleSession | SessionTooLong)
+            if is_session_lost or not (place.is_live and await self._must_stay()):
                 await self.close()
             raise
         finally:
@@ -127,12 +126,8 @@ class Host:
     async def _channel_for(self, place: Workplace, prompt: Prompt) -> Channel:
         """Returns a channel with the prompt's session open. One that died while idle is replaced without a word."""
         channel = self._channel
-        if (
-            channel
-            and channel.is_ready
-            and channel.fits(prompt)
-            and (not channel.is_outdated or await self.is_busy())
-        ):
+        is_open = channel and channel.is_ready and channel.fits(prompt)
+        if channel and is_open and (not channel.is_outdated or await self.is_busy()):
             return channel
         await self.close()
         async with self._cli.starting:
@@ -196,13 +191,10 @@ class Host:
             if is_busy or channel.last_heard > looked_at:
                 is_busy = await self.is_busy()
                 looked_at = time.monotonic()
-                if (
-                    channel.is_ready and not self._sends
-                ):  # A turn that is being cut short is no background work.
+                if channel.is_ready and not self._sends:  # A turn being cut short is no background work.
                     self._events.background(is_busy)
-            left = (
-                max(quiet_since, channel.last_heard) + channel.place.settings.preset_idle - time.monotonic()
-            )
+            idle_for = time.monotonic() - max(quiet_since, channel.last_heard)
+            left = channel.place.settings.preset_idle - idle_for
             if left > 0:
                 await asyncio.wait([channel.holder], timeout=min(left, LOOK_SECONDS))
             elif await self._must_stay():

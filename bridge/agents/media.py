@@ -34,7 +34,6 @@ _SIGNATURE = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.DOTALL
 )
 
-
 MOST_CHARACTERS = 20_000
 PDF_SECONDS = 8
 UNREADABLE = "It is unreadable, since {}. Do not guess at its content."
@@ -124,12 +123,9 @@ async def newest_documents(messages: Sequence[Line], place: "Workplace") -> dict
     """Returns the newest documents of these messages and of those that they quote, by path and oldest first."""
     found: dict[str, Document] = {}
     for file in [it for it in reversed(files_in(messages, place.home.downloads)) if it["kind"] == "file"]:
-        if (
-            len(found) < NEWEST_MEDIA
-            and file["path"]
-            and (document := await _document(file, Path(file["path"]), place))
-        ):
-            found[file["path"]] = document
+        path = file["path"]
+        if path and len(found) < NEWEST_MEDIA and (document := await _document(file, Path(path), place)):
+            found[path] = document
     share = equal_share([len(it.text) for it in found.values()], MOST_CHARACTERS)
     return {path: _cut(document, share) for path, document in reversed(found.items())}
 
@@ -138,16 +134,12 @@ async def _document(file: File, path: Path, place: "Workplace") -> Document | No
     """Returns None for a file that is no document. A sender can give a file any type, so its bytes count first."""
     try:
         with path.open("rb") as opened:
-            start = opened.read(
-                4 * MOST_CHARACTERS + 8
-            )  # That is enough for more characters than can be shown.
+            start = opened.read(4 * MOST_CHARACTERS + 8)  # That holds more characters than can be shown.
     except OSError:
         return None
     if start.lstrip().startswith(b"%PDF-") or file["mime"] == "application/pdf":
         return await _read_pdf(path, place)
-    text = start.decode(
-        json.detect_encoding(start), "replace"
-    )  # It goes by a byte order mark, as editors do.
+    text = start.decode(json.detect_encoding(start), "replace")  # That goes by a byte order mark.
     is_garbled = "\ufffd" in text[:-1]
     if "\0" in text or (is_garbled and not file["mime"].startswith("text/")):
         return None

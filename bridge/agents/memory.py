@@ -141,17 +141,12 @@ class Memory:
         self._sql.executemany("INSERT OR IGNORE INTO grants VALUES (?, ?)", [(project, key) for key in keys])
 
     def grants(self, project: str) -> list[str]:
-        return [
-            key
-            for (key,) in self._sql.execute(
-                "SELECT key FROM grants WHERE project = ? ORDER BY key", (project,)
-            )
-        ]
+        query = "SELECT key FROM grants WHERE project = ? ORDER BY key"
+        return [key for (key,) in self._sql.execute(query, (project,))]
 
     def revoke(self, project: str, key: str) -> bool:
-        return bool(
-            self._sql.execute("DELETE FROM grants WHERE project = ? AND key = ?", (project, key)).rowcount
-        )
+        query = "DELETE FROM grants WHERE project = ? AND key = ?"
+        return bool(self._sql.execute(query, (project, key)).rowcount)
 
     def revoke_all(self) -> int:
         return self._sql.execute("DELETE FROM grants WHERE 1").rowcount

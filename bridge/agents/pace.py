@@ -17,9 +17,7 @@ from bridge.rules.values import Chat
 LONGEST_GAP = 600
 STEP_LIMIT = 200
 PROSE_LIMIT = 120
-THINKING_SECONDS = (
-    20  # A model that has been heard this recently is at work, and of any other we cannot know.
-)
+THINKING_SECONDS = 20  # A model that has been heard this recently is at work. Of any other we cannot know.
 LAST_LOOK = 0.5  # After a sleep the timer can fire before a waiting answer has been read.
 
 
@@ -45,9 +43,8 @@ class Pace:
         spent = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
         is_thinking = self.has_heard and time.monotonic() - self._heard_at < THINKING_SECONDS
         doing = f"trying again, since {self.trouble}" if self.trouble else self.step
-        doing = one_line(self._voice.masked(doing), STEP_LIMIT) or (
-            "thinking" if is_thinking else "no word from the model"
-        )
+        doing = one_line(self._voice.masked(doing), STEP_LIMIT)
+        doing = doing or ("thinking" if is_thinking else "no word from the model")
         prose = one_line(self._voice.masked(self._answers.latest_prose).replace("`", ""), PROSE_LIMIT)
         return f"{spent}, {doing}" + (f' — "{prose}"' if prose else "")
 
@@ -95,10 +92,8 @@ class Pace:
             if self._is_asking():
                 asked_at = now()
                 await changes.until(lambda: not self._is_asking())
-                began, self._heard_at = (
-                    began + now() - asked_at,
-                    min(now(), self._heard_at + now() - asked_at),
-                )
+                waited = now() - asked_at
+                began, self._heard_at = began + waited, min(now(), self._heard_at + waited)
             elif left <= 0 and has_looked:
                 return TimedOut(in_all) if began + in_all <= now() else TimedOut(silence, of_silence=True)
             else:

@@ -59,9 +59,7 @@ class Permission(NamedTuple):
     reason: str = ""  # why the CLI asks, if that is more than that it must
     needs_a_person: bool = False  # No earlier answer may settle it.
     leaves_sandbox: bool = False  # So a line that only looks is not free.
-    meets_owners_rule: bool = (
-        False  # One of their own rules for the CLI asks about it, so no looking in it is free.
-    )
+    meets_owners_rule: bool = False  # Their own rules for the CLI ask about it, so no looking in it is free.
     edits: Sequence[Edit] = ()
     runs_later: bool = False  # It changes such a file, so the owner must see all of the change.
 
@@ -84,9 +82,8 @@ def grant_in_words(key: str, masked: Callable[[str], str]) -> str:
     if does == "kind":
         return f"any {rest[0]}"
     subject = visible(one_line(masked(rest[1]).replace("`", "'"), 100))
-    opening = {"run": "exactly", "write": "changing", "read": "reading"}.get(
-        does
-    ) or f"using {in_quotes(rest[0])} with"
+    openings = {"run": "exactly", "write": "changing", "read": "reading"}
+    opening = openings.get(does) or f"using {in_quotes(rest[0])} with"
     return f"{opening} `{subject}`"
 
 
@@ -185,11 +182,8 @@ class OwnerInChat(Owner):
             if sum(map(len, (*permission[:5], diff))) > MOST_CHARACTERS:
                 await self.tell(TOO_LONG.format(one_line(self._voice.masked(permission.step), 200)))
                 return False
-            new = {
-                kind: does
-                for kind, does in (kinds.to_learn if kinds else {}).items()
-                if not self._has(kind_key(kind))
-            }
+            to_learn = kinds.to_learn if kinds else {}
+            new = {kind: does for kind, does in to_learn.items() if not self._has(kind_key(kind))}
             shown = permission._replace(reason=self._voice.masked(permission.reason))
             asked = await self._ask(question_for(shown, diff, left_out), self._form_for(permission, new))
             answer = asked.answer if asked.stage is Stage.ANSWERED else "no"
@@ -229,13 +223,10 @@ class OwnerInChat(Owner):
         kinds = await in_own_thread(
             partial(everyday.kinds_in, permission.subject, permission.folder or root, project)
         )
-        if (
-            kinds
-            and kinds.looks
-            and (permission.meets_owners_rule or (permission.leaves_sandbox and not kinds.to_learn))
-        ):
-            return None
-        return kinds
+        if not (kinds and kinds.looks):
+            return kinds
+        leaves_only_to_look = permission.leaves_sandbox and not kinds.to_learn
+        return None if permission.meets_owners_rule or leaves_only_to_look else kinds
 
     async def _diff_of(self, permission: Permission) -> tuple[str, int]:
         """Returns the diff to show, and how many of its lines are left out."""

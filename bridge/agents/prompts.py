@@ -123,9 +123,8 @@ class Prompts:
 
         def is_too_many(count: int) -> bool:
             try:
-                return not self._port.render(
-                    self._chat, records[:count], turns[:count], self._reader, Seen()
-                ).is_whole
+                rendered = self._port.render(self._chat, records[:count], turns[:count], self._reader, Seen())
+                return not rendered.is_whole
             except UNREADABLE:
                 return True
 
@@ -159,12 +158,8 @@ class Prompts:
             turns = [port.turns.read(record.id) for record in records]
             found = newest_pictures(port.new_messages(turns), self._downloads) if self._is_preset else []
             paths = [picture.path for picture in found]
-            reader = (
-                reader._replace(pictures=paths)
-                if self.with_pictures
-                else reader._replace(refused_pictures=paths)
-            )
-            reader = reader._replace(errand=turns[0].get("errand"))
+            shown, refused = (paths, []) if self.with_pictures else ([], paths)
+            reader = reader._replace(pictures=shown, refused_pictures=refused, errand=turns[0].get("errand"))
             text = port.render(self._chat, records, turns, reader, seen).text
             message_ids = [line["id"] for turn in turns for line in turn["messages"]]
             addressed = any(turn["addressed"] for turn in turns)
@@ -172,12 +167,8 @@ class Prompts:
         except UNREADABLE:
             raise HostFailed("its file in inbox/ was changed, or is too large, and cannot be read") from None
         if text and self._is_session:
-            now = (
-                datetime.fromtimestamp(port.clock.server())
-                .astimezone(reader.zone)
-                .isoformat(timespec="minutes")
-            )
-            text += f"\n\nIt is now {now}. This turn's id is {records[-1].id}."
+            now = datetime.fromtimestamp(port.clock.server()).astimezone(reader.zone)
+            text += f"\n\nIt is now {now.isoformat(timespec='minutes')}. This turn's id is {records[-1].id}."
         through = max(seen.through, records[-1].last_n)
         seen = Seen(through, port.last_message_number(), standing, seen.prompts + 1 if remembers else 0)
         rules = prompt.fixed_rules(self._chat.is_shared, reader.host_rules)

@@ -89,11 +89,8 @@ class Run:
         self.answers = Answers(self.chat, conversation.place, port, prompts.errand_in(first))
         self.pace = Pace(self.chat, port, self.answers)
         # These messages could be an errand. They are noted now, so that a recall cannot make an older one the last.
-        lines = (
-            prompts.new_messages(self._records)
-            if self.chat.id != port.owner_chat and not self._is_private
-            else []
-        )
+        is_elsewhere = self.chat.id != port.owner_chat and not self._is_private
+        lines = prompts.new_messages(self._records) if is_elsewhere else []
         self._calls = [line for line in lines if may_be_errand(line["sender"]["kind"], line["addressed_by"])]
         self.refused_tools: list[str] = []
         self.is_accepted = False  # The CLI has put our prompt in its session.
@@ -128,11 +125,8 @@ class Run:
         voice, spawn = self._port.voice, self._conversation.spawn
         voice.note_secrets()
         await self._port.turns.move_each(dict.fromkeys(self.turn_ids, Move.RUN_STARTS), synced=False)
-        gap = (
-            self._settings.progress_seconds
-            if self._is_private and self._settings.preset and not self._is_scheduled
-            else 0
-        )
+        is_watched = self._is_private and self._settings.preset and not self._is_scheduled
+        gap = self._settings.progress_seconds if is_watched else 0
         notes = spawn(self.pace.report_progress(gap, self._memory))
         try:
             with voice.watching(self.chat):
@@ -188,10 +182,8 @@ class Run:
             raise
         except HostFailed as failure:
             had_pictures, self._prompts.with_pictures = bool(self._shown.pictures), False
-            is_suspect = had_pictures or (
-                self.session.has_pictures and _ABOUT_PICTURES.search(failure.detail)
-            )
-            if not (is_suspect and self._may_repeat(failure)):
+            blames_earlier_ones = self.session.has_pictures and _ABOUT_PICTURES.search(failure.detail)
+            if not ((had_pictures or blames_earlier_ones) and self._may_repeat(failure)):
                 raise
             log.info(
                 "A run in %s failed, since %s. Trying without pictures.", self.chat.id, one_line(str(failure))
@@ -335,11 +327,8 @@ class Run:
             if self._is_stopped or self._port.all_recalled(self._shown.message_ids):
                 self._chose_silence = True
                 return []
-            if (
-                not self._is_private
-                and self._settings.preset
-                and any(marks_errand(it.text) for it in answers)
-            ):
+            may_pass_on = self._settings.preset and not self._is_private
+            if may_pass_on and any(marks_errand(it.text) for it in answers):
                 await self._carry_errands(self._calls[-1:])  # This comes first, as the answer may promise it.
             self._chose_silence |= any(is_marker(it.text) for it in answers)
             self._has_spoken |= bool(requests) or any(
@@ -380,9 +369,8 @@ class Run:
             if not (self.is_listening and self.session.is_kept and self._conversation.accepts(records)):
                 return []
             command = self._prompts.command_in(records[0])
-            if (self._command and self._command.is_compact) or (
-                command and self._conversation.host.may_have(command)
-            ):
+            is_compacting = self._command and self._command.is_compact
+            if is_compacting or (command and self._conversation.host.may_have(command)):
                 return []
             try:
                 added = self._prompts.build(records, self._shown.seen, is_steering=True)
@@ -392,9 +380,8 @@ class Run:
             if self._is_stopped or not added.text:
                 return []
             await turns.move(turn_ids, Move.RUN_STARTS)
-            if not self._conversation.host.steer(
-                Prompt(added.text, turns.path(turn_ids[-1]), pictures=added.pictures)
-            ):
+            steering = Prompt(added.text, turns.path(turn_ids[-1]), pictures=added.pictures)
+            if not self._conversation.host.steer(steering):
                 await turns.move(turn_ids, Move.RUN_HANDS_BACK)
                 return []
             self._records = [*self._records, *records]
@@ -429,9 +416,7 @@ class Run:
         written, own_sends = await self._write_answers(is_last=True), self._own_sends()
         answered = self._has_spoken or any(speech is not None for speech in own_sends)
         moves = dict.fromkeys(self.turn_ids, Move.RUN_ANSWERED if answered else Move.RUN_SILENT)
-        if (
-            written and not self.first_turn.errand
-        ):  # An errand's answer is for another chat, and names no turn.
+        if written and not self.first_turn.errand:  # An errand's answer is for another chat.
             moves[self.turn_ids[-1]] = Move.RUN_LEAVES_REPLY
         cli = self._conversation.cli
 
@@ -439,9 +424,8 @@ class Run:
             self._failures.forget()
             if self.project and self._conversation.access.is_owners:
                 self._memory.of(self.chat.id).succeeded_in.mark(self.project, True)
-            if self._shown.text and (
-                self._has_spoken or self._chose_silence or not cli.forgets_unanswered_prompt
-            ):
+            is_remembered = self._has_spoken or self._chose_silence or not cli.forgets_unanswered_prompt
+            if self._shown.text and is_remembered:
                 self._put_seen()
             if self._is_private:
                 self._failures.report_refusals(self.chat.id, self.refused_tools, cli.how_to_allow)
@@ -465,16 +449,12 @@ class Run:
         turn_ids, is_told = self.turn_ids[len(done) :], True
         is_news = self._failures.is_news(failure, has_acted=self._has_acted)
         waiting = None
-        if (
-            self._conversation.access.is_owners
-            and isinstance(failure, UsageLimit)
-            and failure.ends_at > self._port.clock.server()
-        ):
-            waiting = self._conversation.limited_until(failure.ends_at)
+        ends_at = failure.ends_at if isinstance(failure, UsageLimit) else 0
+        if self._conversation.access.is_owners and ends_at > self._port.clock.server():
+            waiting = self._conversation.limited_until(ends_at)
             schedule = self._prompts.schedule_of(self._records[0])
-            is_told = (
-                schedule not in waiting
-            )  # Each time of a schedule would otherwise be told, asked about and run.
+            # Each time of a schedule would otherwise be told, asked about and run.
+            is_told = schedule not in waiting
             waiting |= {schedule or turn_id: turn_id for turn_id in turn_ids if is_told}
 
         def record() -> None:
@@ -488,10 +468,8 @@ class Run:
         if done:
             await self._port.turns.move(done, Move.RUN_ANSWERED)
         await self._failures.fail(self._records[len(done) :], record)
-        if waiting and is_told and isinstance(failure, UsageLimit):
-            await self.answers.offer_retry(
-                [*waiting.values()][-MOST_RETRIED:], failure.ends_at + LIMIT_MARGIN
-            )
+        if waiting and is_told:
+            await self.answers.offer_retry([*waiting.values()][-MOST_RETRIED:], ends_at + LIMIT_MARGIN)
         elif self._is_private and not (is_news or self.first_turn.runs_alone):
             await self.answers.react(self._records[-1].last_message_id, "⚠️")
         return f"host_failed, since {one_line(str(failure))}."

@@ -230,11 +230,8 @@ class Runner:
         """Discards those of the chat's turns, waiting or running. Returns whether there were any."""
         waiting = self._waiting.get(chat_id, {})
         turn_ids = [waiting.pop(record.id).id for record in list(waiting.values()) if is_meant(record)]
-        if (
-            (run := self._conversations.runs.get(chat_id))
-            and not run.is_concluded
-            and is_meant(run.first_turn)
-        ):
+        run = self._conversations.runs.get(chat_id)
+        if run and not run.is_concluded and is_meant(run.first_turn):
             run.stop()
             turn_ids += run.turn_ids
         await self._discard(turn_ids)

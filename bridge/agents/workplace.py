@@ -84,20 +84,18 @@ class Workplace(NamedTuple):
     @property
     def tool_server(self) -> list[str]:
         """The command that serves the bridge's typed tools to this session."""
-        return [
-            *OWN_PROGRAM,
-            "mcp",
-            "--home",
-            str(self.home.root),
-            "--session",
-            self.chat_id,
-            str(self.folder),
-        ]
+        session = ["--session", self.chat_id, str(self.folder)]
+        return [*OWN_PROGRAM, "mcp", "--home", str(self.home.root), *session]
 
     def guarded(self) -> list[Path]:
         """Returns the bridge's own files and the project's that run later, with wherever any link among them leads."""
         named = [*self.home.own_files, *(self.folder / name for name in RUNS_LATER)]
         return list(dict.fromkeys([*named, *(Path(os.path.realpath(path)) for path in named)]))
+
+    def guarded_names(self) -> list[str]:
+        """Returns the names of what is guarded, for a CLI whose rules are patterns."""
+        ours = [path.name for path in self.home.own_files if path.is_relative_to(self.folder)]
+        return [*RUNS_LATER, *(ours or ["inbox/files"])]
 
     def is_free_to_edit(self, paths: Sequence[str], more_folders: Iterable[Path] = ()) -> bool:
         """Returns whether an edit of these files needs no question, as they are named and as they really are."""
@@ -115,9 +113,8 @@ class Workplace(NamedTuple):
             return False
         real, root = (Path(os.path.realpath(it)) for it in (self.folder / path, self.folder))
         ours = (Path(os.path.realpath(it)) for it in self.home.own_files)
-        return real.is_relative_to(root) and not any(
-            real.is_relative_to(it) or it.is_relative_to(real) for it in ours
-        )
+        meets_ours = any(real.is_relative_to(it) or it.is_relative_to(real) for it in ours)
+        return real.is_relative_to(root) and not meets_ours
 
     def during(self, prompt: Prompt) -> "Workplace":
         """Returns this workplace with the variables that tell a program about its turn."""

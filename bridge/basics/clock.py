@@ -30,9 +30,7 @@ class Clock:
     def __init__(self) -> None:
         self._origin = self._last_origin = time.time() - time.monotonic()
         self._server_origin: float | None = None
-        self.is_set = (
-            False  # whether the server has been heard, so that its time may fire or delete something
-        )
+        self.is_set = False  # Until the server has been heard, its time may fire or delete nothing.
 
     def steady(self) -> float:
         """Returns the time to use for delays. It never jumps while we run, and stays comparable across a restart."""

@@ -10,7 +10,6 @@ Json = dict[str, Any]
 
 LATEST_TIME = 32_503_680_000  # This is the year 3000, in seconds.
 
-
 LINE_LIMIT = 16 << 20
 METHOD_NOT_FOUND = -32601  # JSON-RPC's code, for the protocols that run over such lines
 

@@ -46,13 +46,7 @@ def tidy_code(typed: str) -> str:
 
 
 def check(
-    base_url: str,
-    device: Device,
-    code: str,
-    user_id: str | None,
-    *,
-    tried_before: bool,
-    wants_new_agent: bool = False,
+    base_url: str, device: Device, code: str, user_id: str | None, *, tried_before: bool, is_for_new: bool
 ) -> str:
     """Asks whether the code can be used, without spending it.
 
@@ -70,17 +64,11 @@ def check(
         raise Fault(f"Cannot reach {base_url}: {outage}. The code is unspent; try again.") from None
     status, agent_status = text_in(data.get("status")), data.get("user_id_status")
     if status == "invalid" and code != code.upper():
-        return check(
-            base_url,
-            device,
-            code.upper(),
-            user_id,
-            tried_before=tried_before,
-            wants_new_agent=wants_new_agent,
-        )
+        code = code.upper()
+        return check(base_url, device, code, user_id, tried_before=tried_before, is_for_new=is_for_new)
     if agent_status == "owner_mismatch":
         raise Fault(COMPLAINTS["owner_mismatch"])
-    if wants_new_agent and data.get("bound_agent"):
+    if is_for_new and data.get("bound_agent"):
         raise Fault(
             "That is a reconnect code: it belongs to an agent that exists, and cannot make a new one. It is unspent. "
             "Use --same-agent if that is this home's agent, or else pair it in another --home."
@@ -99,10 +87,8 @@ def is_spent(base_url: str, device: Device, code: str) -> bool:
     """Returns whether the server says that the code has been used. In any doubt it has not."""
     for spelling in dict.fromkeys([code, code.upper()]):
         try:
-            if (
-                _post(base_url, device, "/v1/agents/connect/check", _body(spelling, None)).get("status")
-                == "paired"
-            ):
+            answer = _post(base_url, device, "/v1/agents/connect/check", _body(spelling, None))
+            if answer.get("status") == "paired":
                 return True
         except Refusal as refusal:
             if refusal.code == REDEEMED_ELSEWHERE:

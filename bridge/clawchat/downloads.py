@@ -42,9 +42,8 @@ def fetch(
     except (requests.RequestException, socket.gaierror, ValueError, urllib3.exceptions.HTTPError) as error:
         # Only the error's class is reported, because its message would repeat the sender's address.
         may_pass = not isinstance(error, ValueError | requests.exceptions.SSLError)
-        raise (Unavailable if may_pass else NotFetched)(
-            f"the download failed ({type(error).__name__})"
-        ) from None
+        kind = Unavailable if may_pass else NotFetched
+        raise kind(f"the download failed ({type(error).__name__})") from None
     raise NotFetched("it was redirected more than 5 times")
 
 

@@ -54,8 +54,7 @@ class Acknowledgements:
             self.received = number
 
     def acknowledgement(self) -> Uplink | None:
-        """Returns the frame that acknowledges all that is committed, or None if there is nothing to
-        acknowledge.
+        """Returns the frame that acknowledges all that is committed, if anything is.
 
         In legacy mode it is always None, because frames carry no number.
         """

@@ -94,10 +94,8 @@ async def chat(rest: Rest, chat_id: str, me: str, known: Chat | None) -> Chat | 
         return Chat(
             chat_id, True, None, text_in(record.get("title")), text_in(record.get("description")), owner
         )
-    peer = id_in(object_in(record.get("peer")).get("id")) or next(
-        (user for user in roles if user != me), None
-    )
-    return Chat(chat_id, False, peer)
+    other = next((user for user in roles if user != me), None)
+    return Chat(chat_id, False, id_in(object_in(record.get("peer")).get("id")) or other)
 
 
 async def members(rest: Rest, chat_id: str) -> list[Json]:
@@ -111,12 +109,10 @@ async def members(rest: Rest, chat_id: str) -> list[Json]:
 
 async def user(rest: Rest, user_id: str) -> Json:
     try:
-        return unwrapped(await rest.get(route("users", user_id)), "user") | {
-            "id": user_id,
-            "user_id": user_id,
-        }
+        record = unwrapped(await rest.get(route("users", user_id)), "user")
     except Refusal:
         return {"id": user_id}  # A refusal is final, so the user is returned with no name and no type.
+    return record | {"id": user_id, "user_id": user_id}
 
 
 async def friends(rest: Rest) -> list[Json]:

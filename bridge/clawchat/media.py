@@ -14,7 +14,6 @@ SIZE_LIMIT = 100 << 20
 TOO_LARGE = "it is over 100 MiB"
 TOO_SLOW = "it took too long"
 
-
 CHUNK = 1 << 18
 UPLOAD_SECONDS = 600
 

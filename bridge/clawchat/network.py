@@ -6,9 +6,8 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 # A SOCKS proxy is always asked for the name, since the network behind it may be the only one that knows it.
-SCHEMES = {"http": "http", "https": "https", "socks4": "socks4", "socks4a": "socks4a"} | dict.fromkeys(
-    ("socks", "socks5", "socks5h"), "socks5h"
-)
+SCHEMES = {"http": "http", "https": "https", "socks4": "socks4", "socks4a": "socks4a"}
+SCHEMES |= {"socks": "socks5h", "socks5": "socks5h", "socks5h": "socks5h"}
 DEFAULT_PORTS = {"http": 80, "https": 443}
 SOCKS_PORT = 1080
 BAD_PROXY = (
@@ -45,9 +44,7 @@ def proxy_for(url: str) -> str | None:
     if kind is None:
         return None
 
-    from requests.utils import (
-        should_bypass_proxies,  # Only with a proxy does connecting wait for this import.
-    )
+    from requests.utils import should_bypass_proxies  # Only with a proxy does connecting wait for this.
 
     if should_bypass_proxies(target._replace(scheme="http" if is_plain else "https").geturl(), None):
         return None

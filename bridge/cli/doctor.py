@@ -156,11 +156,9 @@ def check_host(home: Home, current: Settings) -> str:
                 raise Fault(f"{name} names {script}, which is not there. A relative path starts at the home.")
     if current.transcribe_cmd[:2] == ("claw-bridge", "transcribe") and not find_spec("faster_whisper"):
         raise Fault("CLAW_TRANSCRIBE_CMD needs the voice extra. Install the bridge again, as '.[voice]'.")
-    return (
-        clis.named(current.preset).check(current)
-        if current.preset
-        else f"Turns are answered by {current.host_name}."
-    )
+    if current.preset:
+        return clis.named(current.preset).check(current)
+    return f"Turns are answered by {current.host_name}."
 
 
 def _warnings(home: Home, current: Settings) -> Iterator[str]:

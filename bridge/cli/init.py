@@ -142,9 +142,8 @@ def _save(home: Home, chosen: dict[str, str]) -> None:
                 set_key(path, spelling, value, quote_mode="auto", encoding=encoding)
         if os.environ.get(name, value) != value:
             print(f"{name} is also set in this shell, where it wins over .env. Unset it.", file=sys.stderr)
-    if b"\r\n" in before and b"\r\n" not in (
-        after := path.read_bytes()
-    ):  # The library drops Windows line ends.
+    after = path.read_bytes() if before else b""
+    if b"\r\n" in before and b"\r\n" not in after:  # The library drops Windows line ends.
         files.publish(path, after.replace(b"\n", b"\r\n"), path.parent, stat.S_IMODE(path.stat().st_mode))
 
 
@@ -167,9 +166,8 @@ def _ask_folder(home: Home, current: Settings) -> Path:
     default, here = current.workdir, Path.cwd()
     is_too_wide = any(path.resolve().is_relative_to(here) for path in (Path.home(), home.root))
     is_our_clone = (here / "bridge/cli/init.py").exists()
-    if default == home.work and not (
-        is_too_wide or is_our_clone or (current.preset and home.pairing.exists())
-    ):
+    has_chosen = current.preset and home.pairing.exists()
+    if default == home.work and not (is_too_wide or is_our_clone or has_chosen):
         default = here
     while True:
         typed = prompting.text("Which project folder should it work in?", str(default))
@@ -192,19 +190,15 @@ def _say_what_is_next(home: Home, current: Settings) -> None:
     is_found = home.root in (default_home().root, Path.cwd()) and find_home(None).root == home.root
     where = "" if is_found else f" --home {shlex.quote(str(home.root))}"
     print()
-    if (
-        service := manager.for_this_machine(home)
-    ).path.exists():  # It may have kept settings that override .env.
+    service = manager.for_this_machine(home)
+    if service.path.exists():  # It may have kept settings that override .env.
         print(f"Have the service take up the new settings: claw-bridge service --install{where}")
         return
     if lock.is_running(home):
         print(f"Restart the bridge to use new settings: claw-bridge stop{where} && claw-bridge run{where}")
         return
-    if (
-        prompting.is_possible()
-        and service.is_available
-        and prompting.yes("Install it as a service, and start it?", True)
-    ):
+    can_offer = prompting.is_possible() and service.is_available
+    if can_offer and prompting.yes("Install it as a service, and start it?", True):
         try:
             print(f"{service.install(current)}\nThe agent will greet you in the app.")
             return

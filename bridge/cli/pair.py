@@ -86,7 +86,7 @@ def redeem(
     device, user_id = pairings.device(home), here.user_id if here and same_agent else None
     attempt = home.private / f"redeeming-{folder_name(code)}"
     code = connect_codes.check(
-        base_url, device, code, user_id, tried_before=attempt.exists(), wants_new_agent=new_agent
+        base_url, device, code, user_id, tried_before=attempt.exists(), is_for_new=new_agent
     )
     attempt.write_text(base_url)  # also proves that the tokens can be saved, before the code is spent
     pairing = connect_codes.redeem(base_url, device, code, user_id)

@@ -85,9 +85,8 @@ def submit(home: Home, request: dict[str, Any], wait: float | None) -> None:
     patience = DEFAULT_WAIT if wait is None else wait
 
     def none_is_coming() -> bool:
-        return client.is_distant(home, name, request, patience) or (
-            wait is None and not lock.is_running(home)
-        )
+        is_absent = wait is None and not lock.is_running(home)
+        return is_absent or client.is_distant(home, name, request, patience)
 
     receipt = client.await_receipt(home, name, patience, none_is_coming)
     if receipt is None:

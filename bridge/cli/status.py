@@ -45,19 +45,15 @@ def run(home: Home, options: argparse.Namespace) -> None:
         return print_json(state | {"home": str(home.root), "agent": agent, "queues": counts})
 
     bridge: Cell = ("not running; start it with: claw-bridge run", "red")
-    if state["running"]:
-        bridge = (
-            ("running and connected", "green") if state["connected"] else ("running, not connected", "yellow")
-        )
+    if state["connected"]:
+        bridge = ("running and connected", "green")
+    elif state["running"]:
+        bridge = ("running, not connected", "yellow")
+    paired = pairing and f"{one_line(pairing.name)} ({pairing.user_id}) on {pairing.base_url}"
     rows: list[tuple[Cell, Cell]] = [
         ("Home", str(home.root)),
         ("Bridge", bridge),
-        (
-            "Agent",
-            f"{one_line(pairing.name)} ({pairing.user_id}) on {pairing.base_url}"
-            if pairing
-            else "not paired",
-        ),
+        ("Agent", paired or "not paired"),
         ("Groups", "on" if state["groups"] else "off"),
         ("Host", state["host"]),
         ("Inbox", f"{counts['inbox']} waiting, {counts['quiet']} quiet, {counts['failed_turns']} failed"),

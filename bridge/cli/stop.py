@@ -35,14 +35,7 @@ def _holder(home: Home) -> int | None:
     """Returns the bridge's process id. The stored one may be stale, so that process must have the lock open."""
     pid = read_status(home).get("pid")
     with contextlib.suppress(psutil.Error, OSError):
-        if (
-            isinstance(pid, int)
-            and pid > 0
-            and any(
-                home.lock.samefile(it.path)
-                for it in psutil.Process(pid).open_files()
-                if it.path.endswith(home.lock.name)
-            )
-        ):
+        held = psutil.Process(pid).open_files() if isinstance(pid, int) and pid > 0 else []
+        if any(it.path.endswith(home.lock.name) and home.lock.samefile(it.path) for it in held):
             return pid
     return None

@@ -20,8 +20,6 @@ def terminal_state(session: str) -> Json:
         with contextlib.suppress(OSError, OverflowError, ValueError):
             state = json_object(path.read_bytes())
             if state.get("sessionId") == session and not text_in(state.get("entrypoint")).startswith("sdk"):
-                os.kill(
-                    int(path.stem), 0
-                )  # This only asks whether it is alive. A killed one leaves its file.
+                os.kill(int(path.stem), 0)  # This only asks if it is alive. A killed one leaves its file.
                 return state
     return {}

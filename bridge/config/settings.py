@@ -243,12 +243,12 @@ def load(home: Home, environment: Mapping[str, str] = os.environ) -> tuple[Setti
     else:
         raise BadUsage("CLAW_PRESET=acp needs the agent's command. Set it, as in CLAW_ACP_CMD=qwen --acp")
     guests = PRESETS.get(settings.preset, "on")
+    wants_guests = settings.preset_guests if given["CLAW_PRESET_GUESTS"] else guests == "on"
     return settings._replace(
         ws_url=settings.ws_url or "ws" + settings.base_url.removeprefix("http") + "/ws",
         media_url=(settings.media_url or settings.base_url).removesuffix("/media/upload"),
         file_roots=settings.file_roots or (home.root, settings.workdir, *settings.projects),
-        preset_guests=guests != "never"
-        and (settings.preset_guests if given["CLAW_PRESET_GUESTS"] else guests == "on"),
+        preset_guests=wants_guests and guests != "never",
     ), warnings
 
 

@@ -177,8 +177,8 @@ class Bridge:
                           self.disk)
         self.dispatcher = Dispatcher(handlers, consent, self.secrets, self.queues, destinations, self.claims,
                                      self.connection, self.disk, self.tasks)
-
         self.outbox = Outbox(self.home, parked, self.claims, self.dispatcher, self.turns, self.disk, self.tasks)
+
     def _build_upkeep(self) -> None:
         tables = (self.turns, self.verdicts, self.plans, self.questions, self.schedules, self.errands,
                   self.charges, self.unreadable)

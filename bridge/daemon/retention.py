@@ -53,9 +53,8 @@ class Retention:
 
     async def expire_daily(self) -> None:
         while True:
-            await self._catchup.changes.until(
-                lambda: self._catchup.up_to_date
-            )  # Only then is the time known.
+            # Only then is the time known.
+            await self._catchup.changes.until(lambda: self._catchup.up_to_date)
             await self._expire()
             # It sleeps in short spells, because a timer does not count the hours that a laptop is closed.
             began = self._clock.server()

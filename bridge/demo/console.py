@@ -20,6 +20,8 @@ from bridge.sandbox.server import Sandbox
 from bridge.turns import outcomes
 from bridge.turns.states import State
 
+FOR_THE_CHAT = (*WITH_PRESET, "/approve", "/deny", "/compact")
+
 HELP = """\
 Type to chat. @Scout, @Friend or @all makes a real mention.
   /as owner|friend|agent  who speaks           /in direct|group   where; or a group's title
@@ -104,12 +106,7 @@ class Console:
                 path = Path(rest.strip()).expanduser()
                 mime = media_types.of_name(path.name)
                 self._say(store_file(world, self._sandbox.url, path.name, mime, path.read_bytes()))
-            case word, _ if word.startswith("/") and word not in (
-                *WITH_PRESET,
-                "/approve",
-                "/deny",
-                "/compact",
-            ):
+            case word, _ if word.startswith("/") and word not in FOR_THE_CHAT:
                 self._print(HELP)
             case _:
                 self._say(*narration.pieces_of(world, line))
@@ -137,10 +134,8 @@ class Console:
                     if before is not outcome.fate and outcome.fate is not Waiting.HELD:
                         self._decisions[outcome.message_id] = outcome.fate
                         # The answer itself shows that the host answered, but not that it was woken.
-                        if outcome.fate is not State.ANSWERED or before not in (
-                            Reason.WOKE,
-                            State.RUNNING,
-                        ):
+                        was_woken = before in (Reason.WOKE, State.RUNNING)
+                        if not (was_woken and outcome.fate is State.ANSWERED):
                             lines.append(narration.decision(outcome.fate))
                 for line in dict.fromkeys(lines):
                     self._print(line)

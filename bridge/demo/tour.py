@@ -172,11 +172,8 @@ class Tour:
         name = f"{outcome.turn_id}.json"
         wait_for((home.receipts / name).exists, "the receipt")
         turn, request = self._answers.get()
-        _show_file(
-            f"inbox/{name}",
-            turn if whole_turn else {"messages": [m["text"] for m in turn["messages"]]},
-            whole_turn,
-        )
+        in_brief = {"messages": [message["text"] for message in turn["messages"]]}
+        _show_file(f"inbox/{name}", turn if whole_turn else in_brief, whole_turn)
         _show_file(f"outbox/{name}", request, True)
         if whole_turn:
             _show_file(f"outbox/receipts/{name}", json.loads((home.receipts / name).read_bytes()), True)

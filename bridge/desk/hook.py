@@ -41,15 +41,8 @@ class Event(NamedTuple):
             text_in(given.get(it)) for it in ("hook_event_name", "session_id", "cwd", "tool_name")
         )
         words = text_in(given.get("last_assistant_message")) or text_in(given.get("error"))
-        return cls(
-            name,
-            session,
-            bool(given.get("agent_id")),
-            folder,
-            tool,
-            object_in(given.get("tool_input")),
-            words,
-        )
+        is_subagents, arguments = bool(given.get("agent_id")), object_in(given.get("tool_input"))
+        return cls(name, session, is_subagents, folder, tool, arguments, words)
 
     @property
     def call(self) -> str:
@@ -80,13 +73,9 @@ def _handle(home: Home, event: Event) -> Json | None:
     began, took = home.desk / f"{session}.began", -1.0
     with contextlib.suppress(FileNotFoundError):
         took = time.time() - began.stat().st_mtime
-    over = (
-        f"{whose}.{event.call}.*"
-        if event.name.startswith("PostToolUse")
-        else "*"
-        if event.name == "SessionEnd"
-        else "main.*"
-    )
+    over = "*" if event.name == "SessionEnd" else "main.*"
+    if event.name.startswith("PostToolUse"):
+        over = f"{whose}.{event.call}.*"
     for mark in home.desk.glob(f"{session}.{over}"):
         mark.unlink(missing_ok=True)
 

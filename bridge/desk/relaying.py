@@ -60,15 +60,11 @@ class Relay:
             if self._event.tool == "AskUserQuestion":
                 questions = map(object_in, list_in(arguments.get("questions")))
                 answers = {text_in(it.get("question")): self._choose(it, is_open) for it in questions}
-                return (
-                    {"behavior": "allow", "updatedInput": arguments | {"answers": answers}}
-                    if answers
-                    else None
-                )
+                decision = {"behavior": "allow", "updatedInput": arguments | {"answers": answers}}
+                return decision if answers else None
             if self._ask(self._wording(), {}, is_open) == "yes":
-                return {"behavior": "allow"} | (
-                    {"updatedInput": arguments} if self._event.tool == "ExitPlanMode" else {}
-                )
+                plan = {"updatedInput": arguments} if self._event.tool == "ExitPlanMode" else {}
+                return {"behavior": "allow", **plan}
         except NoAnswer:
             return None
         return {"behavior": "deny", "message": claude.REFUSED}

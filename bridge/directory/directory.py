@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 
 FRESH_SECONDS = 3600  # After this a copy is read again, in case we missed the signal that it changed.
 
-
 STALE_WAIT = 5  # how long to wait for a read before going on with what we last knew
 DEFAULTS = GroupSettings()
 
@@ -163,11 +162,8 @@ class Directory:
     def chat(self, chat_id: str) -> Chat:
         """Returns a chat that has had a message or a turn, and so is certain to be on record."""
         chat = self._chats.known(chat_id)
-        return (
-            chat._replace(is_work_room=True)
-            if chat.is_group and self.projects.is_work_room(chat_id)
-            else chat
-        )
+        is_work_room = chat.is_group and self.projects.is_work_room(chat_id)
+        return chat._replace(is_work_room=True) if is_work_room else chat
 
     def chat_if_known(self, chat_id: str) -> Chat | None:
         return self._chats.get(chat_id)

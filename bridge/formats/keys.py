@@ -19,11 +19,10 @@ STANDING_TEXT_LIMIT = 3000  # the server's limit on an agent's behavior and a gr
 
 def shown(value: object) -> str:
     """Describes a wrong value, briefly and safely, for an error message."""
-    is_flat = not isinstance(value, dict | list) or (
-        isinstance(value, list) and all(isinstance(it, str) for it in value)
-    )
-    if not is_flat:
-        return "an object" if isinstance(value, dict) else "a list with more than text in it"
+    if isinstance(value, dict):
+        return "an object"
+    if isinstance(value, list) and not all(isinstance(it, str) for it in value):
+        return "a list with more than text in it"
     return one_line(json.dumps(value, ensure_ascii=False), 60)
 
 
@@ -85,18 +84,11 @@ def whole_number(least: int, most: int) -> KeyType:
 
 
 def seconds_up_to(most: int) -> KeyType:
-    def accept(value: object) -> float | None:
-        return (
-            value
-            if isinstance(value, int | float) and not isinstance(value, bool) and 0 < value <= most
-            else None
-        )
+    def accept(value: Any) -> float | None:
+        return value if type(value) in (int, float) and 0 < value <= most else None
 
-    return KeyType(
-        f"a number of seconds above 0 and up to {most:,}",
-        {"type": "number", "exclusiveMinimum": 0, "maximum": most},
-        accept,
-    )
+    schema = {"type": "number", "exclusiveMinimum": 0, "maximum": most}
+    return KeyType(f"a number of seconds above 0 and up to {most:,}", schema, accept)
 
 
 def within_limit(text: str, what: str) -> str:

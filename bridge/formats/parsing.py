@@ -71,9 +71,8 @@ def _action_name(given: object) -> str:
     if name in CARD_WORDS:
         raise invalid(NO_CARDS)
     if name not in ACTIONS:
-        nearest = suggestion(name[:60], list(ACTIONS)) or suggestion(
-            f"orchestrate.{name[:60]}", list(ACTIONS), 0.9
-        )
+        typed, known = name[:60], list(ACTIONS)
+        nearest = suggestion(typed, known) or suggestion(f"orchestrate.{typed}", known, 0.9)
         advice = f'Did you mean "{nearest}"?' if nearest else "`claw-bridge do --help` lists them."
         raise invalid(f"There is no action {shown(given)}. {advice}")
 

@@ -177,9 +177,9 @@ class _Entry(NamedTuple):
         if self.size <= share:
             return "\n".join(filter(None, [self.speaker, self.quote, self.own]))
         quote_room = max(share - len(self.own) - self.unread - 1, min(share // 3, SHORT_QUOTE_LIMIT))
-        quote = (
-            self.quote if len(self.quote) <= quote_room else self.quote[: quote_room - 3].rstrip("\\") + '…"]'
-        )
+        quote = self.quote
+        if len(quote) > quote_room:
+            quote = quote[: quote_room - 3].rstrip("\\") + '…"]'
         own = _clip(self.own, share - len(quote) - 1, self.unread)
         return "\n".join(filter(None, [self.speaker, quote, own]))
 
@@ -253,11 +253,8 @@ class _Transcript:
             time += _offset(sent)
         role = "owner (human)" if sender["is_owner"] else sender["kind"]
         who = "you" if sender["kind"] == "self" else f"{role} {_name(sender['name'])}"
-        return (
-            f"{time} {who} to {self._addressees(line)}:"
-            if self._room["type"] == "group"
-            else f"{time} {who}:"
-        )
+        to_whom = f" to {self._addressees(line)}" if self._room["type"] == "group" else ""
+        return f"{time} {who}{to_whom}:"
 
     def _addressees(self, line: Line) -> str:
         whom = [TO_US[way]] if (way := line["addressed_by"]) in TO_US else []
@@ -281,15 +278,12 @@ class _Transcript:
             return f"[{named}{place}, which you cannot hear{because}: do not guess at its content]"
         if not file["path"]:
             return f"[{named} not fetched: {_name(file.get('error', ''), 200)}; do not guess at its content]"
-        if file["path"] in self._reader.pictures:
-            return (
-                f"[{named}{place}, shown to you as picture {self._reader.pictures.index(file['path']) + 1}]"
-            )
-        if file["path"] in self._reader.documents:
-            return (
-                f"[{named}, given below as document {list(self._reader.documents).index(file['path']) + 1}]"
-            )
-        if file["path"] in self._reader.refused_pictures:
+        path, reader = file["path"], self._reader
+        if path in reader.pictures:
+            return f"[{named}{place}, shown to you as picture {reader.pictures.index(path) + 1}]"
+        if path in reader.documents:
+            return f"[{named}, given below as document {list(reader.documents).index(path) + 1}]"
+        if path in reader.refused_pictures:
             return f"[{named}, which you cannot see: do not open it or guess at its content]"
         return f"[{named}{place or ' which you cannot open: do not guess at its content'}]"
 

@@ -232,16 +232,8 @@ class LeaveGroup(ChatRequest):
 
 _REQUESTS: list[type[Request]] = [
     *(Send, React, Typing, Ask, Withdraw, SearchHistory, MakeSchedule, Retry, ListScheduled, CancelScheduled),
-    *(
-        ListConversations,
-        ListFriends,
-        GetConversation,
-        ListMembers,
-        OpenDirect,
-        CreateGroup,
-        AddMember,
-        LeaveGroup,
-    ),
+    *(ListConversations, ListFriends, GetConversation, ListMembers),
+    *(OpenDirect, CreateGroup, AddMember, LeaveGroup),
     *orchestration.REQUESTS,
 ]
 ACTIONS = {request.action: request for request in _REQUESTS}

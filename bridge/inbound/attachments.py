@@ -24,7 +24,6 @@ TURN_FILES = 20
 ERRORS_KEPT = 1000
 NOT_FETCHED = f"only a turn that wakes the host fetches files, and at most {TURN_FILES}"
 
-
 # Takes a file's path, and whether it is from the owner's direct chat.
 Transcribe = Callable[[str, bool], Awaitable[Transcript]]
 

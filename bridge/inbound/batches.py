@@ -21,7 +21,6 @@ from bridge.store.history import Decided, History, log_decisions
 
 PAGE = 1000
 
-
 LOOKUP_PATIENCE = 300
 SHORT_WAIT = 1
 

@@ -169,9 +169,8 @@ class Composer:
         wall = self._history.projects.room(chat_id).wall
 
         def is_gone(message_id: str) -> bool:
-            return self._history.reason(message_id) is Reason.RECALLED or self._is_walled_off(
-                message_id, wall
-            )
+            is_recalled = self._history.reason(message_id) is Reason.RECALLED
+            return is_recalled or self._is_walled_off(message_id, wall)
 
         kept = [line for line in lines if not is_gone(line["id"])]
         for line in kept:
@@ -262,9 +261,8 @@ class Composer:
             return Surrounding([], {})
         limit, after = self._settings.now.context_messages, max(first, self._fresh_from(chat.id))
         rows = self._history.meanwhile(chat.id, after, last, limit)
-        said = sorted(
-            stored._replace(message=sizes.cut(stored.message, sizes.LEAST_KEPT)) for stored in rows
-        )[-limit:]
+        shortened = (stored._replace(message=sizes.cut(stored.message, sizes.LEAST_KEPT)) for stored in rows)
+        said = sorted(shortened)[-limit:]
         found = (self._quotable(it.message.reply_to, chat.id) for it in said)
         return Surrounding(
             said, {original.id: sizes.cut(original, sizes.LEAST_KEPT) for original in found if original}

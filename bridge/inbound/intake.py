@@ -27,7 +27,6 @@ TRUNCATED = (
 )
 KEPT = 100
 
-
 # A message that is held for the group settings is written twice, so a large burst waits a moment for them.
 LARGE_BURST = 1000
 SETTINGS_HEAD_START = 0.1

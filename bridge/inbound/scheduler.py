@@ -121,13 +121,11 @@ class Scheduler:
     def _stage(self, schedule: Schedule, message: Message) -> Path:
         n, turn_id = self._history.last_n() + 1, self._turns.next_id()
         due = Due(id=schedule.id, due_at=timestamp(schedule.last_due))
-        turn = self._composer.turn(
-            turn_id,
+        chat, stored = (
             self._directory.chat(schedule.chat_id),
-            [Stored(n, message, "direct", self._clock.steady())],
-            True,
-            due,
+            Stored(n, message, "direct", self._clock.steady()),
         )
+        turn = self._composer.turn(turn_id, chat, [stored], True, due)
         record = TurnRecord(
             turn_id, schedule.chat_id, message.sent_at, "owner", n, n, message.id, schedule.project
         )

@@ -98,12 +98,7 @@ class Triage:
 
         if dropped := self._dropped_because(said, chat, burst):
             if self._history.add(
-                message,
-                dropped,
-                burst.arrived_at,
-                addressed_by,
-                provisional=said.provisional,
-                keep_content=False,
+                message, dropped, burst.arrived_at, addressed_by, is_copy=said.provisional, keep_content=False
             ):
                 burst.decisions.append((message.id, chat.id, dropped))
         elif isinstance(standing := self._judge(said, chat, addressed_by, burst), Waiting):
@@ -155,17 +150,11 @@ class Triage:
         is_context: bool = True,
     ) -> bool:
         """Returns whether the message is news: it is not stored yet, or only as a streamed copy."""
-        history, message, provisional = self._history, said.message, said.provisional
-        if history.add(
-            message,
-            standing,
-            burst.arrived_at,
-            addressed_by,
-            provisional=provisional,
-            keep_content=is_context,
-        ):
-            return True
-        return not provisional and history.replace_copy(message, standing, addressed_by)
+        history, message, is_copy = self._history, said.message, said.provisional
+        is_new = history.add(
+            message, standing, burst.arrived_at, addressed_by, is_copy=is_copy, keep_content=is_context
+        )
+        return is_new or (not is_copy and history.replace_copy(message, standing, addressed_by))
 
     def recall(self, message_id: str, chat_id: str, burst: Burst) -> None:
         self._history.recall(message_id, chat_id, burst.server_now)

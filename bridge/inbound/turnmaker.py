@@ -80,14 +80,8 @@ class TurnMaker:
         decision = self._waking.decide(chat, batch)
         turn = self._composer.turn(self._turns.next_id(), chat, batch, decision.wake)
         span = (batch[0].n, batch[-1].n, batch[-1].message.id)
-        record = TurnRecord(
-            turn["id"],
-            chat_id,
-            self._clock.server(),
-            turn["trust"],
-            *span,
-            self._history.projects.of_message(batch[0].message.id),
-        )
+        project = self._history.projects.of_message(batch[0].message.id)
+        record = TurnRecord(turn["id"], chat_id, self._clock.server(), turn["trust"], *span, project)
         outcomes = list(zip(batch, decision.reasons, strict=True))
 
         def assign_messages() -> None:

@@ -64,11 +64,8 @@ class Server:
             self._input_ended.set()
 
     def _refuse_line(self, is_too_long: bool) -> None:
-        why = (
-            "The line is over 16 MiB. Send long content as a file."
-            if is_too_long
-            else "Send one JSON object a line."
-        )
+        too_long = "The line is over 16 MiB. Send long content as a file."
+        why = too_long if is_too_long else "Send one JSON object a line."
         self._reply(None, error={"code": PARSE_ERROR, "message": why})
 
     def _take(self, message: Json) -> None:

@@ -53,9 +53,8 @@ class Tools:
         try:
             if name in OWN_TOOLS:
                 return self._request(name, given)
-            tools = {"receipt": self._receipt, "do": self._do} | (
-                {} if self._audience.chat_id else {"wait": self._wait}
-            )
+            tools = {"receipt": self._receipt, "do": self._do}
+            tools |= {} if self._audience.chat_id else {"wait": self._wait}
             return tools[name](given) if name in tools else None
         except Failure as failure:
             return dict(failure.receipt())
@@ -159,22 +158,19 @@ def for_session(request: Json, session: Audience, turn: str | None) -> Json:
     request |= {"run_in": session.chat_id, "by_model": True}
     action = ACTIONS.get(request["action"])
     if action and (action.destination_keys or "turn" in action.required):
-        if (
-            turn
-            and not request.keys() & {"turn", "user_id"}
-            and request.get("chat_id", session.chat_id) == session.chat_id
-        ):
+        is_for_own_chat = request.get("chat_id", session.chat_id) == session.chat_id
+        if turn and is_for_own_chat and not request.keys() & {"turn", "user_id"}:
             request["turn"] = turn
         elif action.destination_keys and not request.keys() & DESTINATION:
             request["chat_id"] = session.chat_id
     if isinstance(paths := request.get("files"), str | list):
-        request["files"] = [
-            os.path.join(session.project, path)
-            if isinstance(path, str) and not path.startswith("~")
-            else path
-            for path in ([paths] if isinstance(paths, str) else paths)
-        ]
+        listed = [paths] if isinstance(paths, str) else paths
+        request["files"] = [_from_project(path, session.project) for path in listed]
     return request
+
+
+def _from_project(path: object, project: str) -> object:
+    return os.path.join(project, path) if isinstance(path, str) and not path.startswith("~") else path
 
 
 def listing(audience: Audience) -> list[Json]:
@@ -204,14 +200,12 @@ def listing(audience: Audience) -> list[Json]:
             ["action"],
         ),
     ]
+    if audience.chat_id:
+        return tools
     waiting = (
         f"Wait up to {MOST_SECONDS} s for a message, and get it as a turn. The turn is null if none came."
     )
-    return (
-        tools
-        if audience.chat_id
-        else [_tool("wait", waiting, {"timeout": keys.seconds_up_to(MOST_SECONDS)}), *tools]
-    )
+    return [_tool("wait", waiting, {"timeout": keys.seconds_up_to(MOST_SECONDS)}), *tools]
 
 
 def _tool(
@@ -229,6 +223,5 @@ def _tool(
 
 def _plain(schema: Json) -> Json:
     first = schema.get("anyOf", [schema])[0]
-    return {"type": first.get("type", "string")} | (
-        {"items": _plain(first["items"])} if "items" in first else {}
-    )
+    items = {"items": _plain(first["items"])} if "items" in first else {}
+    return {"type": first.get("type", "string")} | items

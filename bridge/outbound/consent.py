@@ -122,11 +122,8 @@ class Consent:
         members = directory.members(chat.id)
         members.outdate()
         await directory.room(chat.id).ready(STALE_WAIT)
-        size = (
-            f"{len(directory.members_of(chat.id))} members"
-            if await members.ready(STALE_WAIT)
-            else "size unknown"
-        )
+        is_known = await members.ready(STALE_WAIT)
+        size = f"{len(directory.members_of(chat.id))} members" if is_known else "size unknown"
         chat = directory.chat_if_known(chat.id) or chat
         whose = f"owned by {await self._name(chat.owner_id)}" if chat.owner_id else "owner unknown"
         return f"the group {in_quotes(chat.title or chat.id)} ({whose}, {size})"

@@ -151,9 +151,8 @@ class Delivery:
         Returns the ids of the parts, and when the server took the last.
         """
         chat, part_ids = self._chats.known(chat_id)._replace(is_work_room=chat_id != self.owner_chat), []
-        for n, part in enumerate(
-            split(self._history.projects.heading(chat.id, project) + without_markers(text))
-        ):
+        heading = self._history.projects.heading(chat.id, project)
+        for n, part in enumerate(split(heading + without_markers(text))):
             part_ids.append(part_id := message_id(seed, n))
             if not self._history.we_sent(part_id):
                 await self.say(

@@ -71,7 +71,6 @@ def as_failure(error: Failure | Outage | Refusal) -> Failure:
 
 Handler = Callable[[Any, Job], Awaitable[Receipt]]  # Each takes the class of request that it is listed under.
 
-
 # Prepares the question for `ask_first`. It fails a request that could not be carried out anyway, and returns the
 # lines to show for those keys whose plain value would say too little.
 Preview = Callable[[Any, Job], Awaitable[Mapping[str, str]]]

@@ -33,7 +33,6 @@ CHECK_MS = 2000
 
 OnChange = Callable[[set[str]], object]
 
-
 log = logging.getLogger(__name__)
 
 HALF_WRITTEN_SECONDS = 5
@@ -86,11 +85,8 @@ class Watcher:
                 self._stop.wait(0.2)
             except (OSError, RuntimeError) as error:  # No watches are left, or a name is not Unicode.
                 if not complained:
-                    log.warning(
-                        "Cannot watch %s (%s). It is still listed every 5 s.",
-                        self._folder,
-                        one_line(str(error)),
-                    )
+                    cause = one_line(str(error))
+                    log.warning("Cannot watch %s (%s). It is still listed every 5 s.", self._folder, cause)
                 complained = True
                 self._stop.wait(2)
 
@@ -269,11 +265,7 @@ class Outbox:
             first = self._list()
             for name in self._parked.names - first:
                 self._parked.pop(name)
-            again = (
-                {*changed, *self._parked.due()}
-                if self._is_crowded
-                else {*self._parked.names, *self._parked.due()}
-            )
+            again = {*(changed if self._is_crowded else self._parked.names), *self._parked.due()}
             if not again and first <= self._parked.names:
                 return
             # A listing can miss a file that lands during it and still catch a later one. A second cannot.
@@ -355,9 +347,8 @@ class Outbox:
         try:
             parsed = self._dispatcher.with_destination(read_request(f"{self._folder}/{name}"))
             await self._finish_turn(parsed, written_at=signature.mtime_ns / 1e9)
-            if (send_at := parsed.request.send_at) and not (
-                parsed.asks_first or self._parked.is_due(send_at)
-            ):
+            send_at = parsed.request.send_at
+            if send_at and not (parsed.asks_first or self._parked.is_due(send_at)):
                 self._parked.put(name, Parked(signature, send_at=send_at))
                 return
         except Failure as failure:

@@ -21,11 +21,8 @@ def limit_this_process() -> None:
 
     if sys.platform == "darwin":
         threading.Thread(target=watch_memory, daemon=True).start()
-    for kind, most in (
-        (resource.RLIMIT_CORE, 0),
-        (resource.RLIMIT_CPU, CPU_SECONDS),
-        (resource.RLIMIT_AS, MEMORY),
-    ):
+    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_CPU: CPU_SECONDS, resource.RLIMIT_AS: MEMORY}
+    for kind, most in limits.items():
         with contextlib.suppress(ValueError):
             resource.setrlimit(kind, (most, most))
 

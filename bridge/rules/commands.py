@@ -9,9 +9,7 @@ from bridge.rules import mentions
 from bridge.rules.values import EVERYONE, Agent, Message
 
 LONGEST = 1000
-DROPPED = (
-    "(and more)"  # This is stored in place of the words that a command drops, so that they reach no model.
-)
+DROPPED = "(and more)"  # This is stored in place of the words that a command drops, so no model gets them.
 COURTESIES = ("please", "thanks", "thank you", "请", "吧", "谢谢")
 
 _SIGNS = "#%&@"  # Unicode counts these as punctuation, but they change what a word means.

@@ -105,9 +105,7 @@ class Project(NamedTuple):
     private: Sequence[str]  # the bridge's own files
     real: Callable[[str], str]  # where a path leads, once links are followed
     exists: Callable[[str], bool]
-    has_index_hook: Callable[[], bool] = (
-        bool  # Even `git status` runs that hook, and the agent may have written it.
-    )
+    has_index_hook: Callable[[], bool] = bool  # Even `git status` runs it, and the agent may have written it.
 
 
 class Kinds(NamedTuple):
@@ -126,31 +124,20 @@ def kinds_in(text: str, folder: str, project: Project) -> Kinds | None:
     looks = False
     for command in line.commands:
         words, moves = _without_gits_options(command.words)
-        name = next(
-            (
-                it
-                for size in (3, 2, 1)
-                if (it := " ".join(words[:size])) in TOOLS and it.split() == words[:size]
-            ),
-            "",
-        )
+        name = _tool_named_by(words)
         if not name or (operands := _operands(name, words[len(name.split()) :])) is None:
             return None
         tool, here = TOOLS[name], folders
         for move in operands if name == "cd" else moves:
             here = {posixpath.normpath(posixpath.join(it, move)) for it in here}
-            if not all(
-                project.exists(it) and project.real(it) == it and _is_inside(it, project) for it in here
-            ):
+            if not all(_is_plain_folder(it, project) for it in here):
                 return None
         paths = operands if tool.takes in ("paths", "pattern") else []
-        if not all(
-            _may_read(posixpath.join(it, path), name, project) for it in here for path in paths or ["."]
-        ):
+        read = (posixpath.join(it, path) for it in here for path in paths or ["."])
+        if not all(_may_read(path, name, project) for path in read):
             return None
-        if words[0] == "git" and (
-            not all(_is_own_repository(it, project) for it in here) or project.has_index_hook()
-        ):
+        is_git = words[0] == "git"
+        if is_git and (not all(_is_own_repository(it, project) for it in here) or project.has_index_hook()):
             return None
         if name == "cd":
             folders = here if line.is_chain and not command.is_piped else folders | here
@@ -163,6 +150,16 @@ def kinds_in(text: str, folder: str, project: Project) -> Kinds | None:
         _may_read(posixpath.join(it, path), "cat", project) for it in visited for path in line.inputs
     )
     return Kinds(to_learn, looks) if is_clear else None
+
+
+def _tool_named_by(words: list[str]) -> str:
+    """Returns the longest name in the table that the words begin with, or nothing."""
+    names = (name for name in TOOLS if name.split() == words[: name.count(" ") + 1])
+    return max(names, key=len, default="")
+
+
+def _is_plain_folder(path: str, project: Project) -> bool:
+    return project.exists(path) and project.real(path) == path and _is_inside(path, project)
 
 
 def _without_gits_options(words: list[str]) -> tuple[list[str], list[str]]:
@@ -208,15 +205,13 @@ def _operands(name: str, arguments: list[str]) -> list[str] | None:
     operands = operands[needs_pattern:]
 
     # `%G` has git run gpg, `@` names a file of more options, and `$?` could be a link's name.
-    if any(re.search(r"%[-+ ]?G", it) for it in arguments) or any(
-        (it.startswith("@") and tool.does is not Does.LOOKS) or "$" in it for it in operands + values
-    ):
+    takes_files_of_options = tool.does is not Does.LOOKS
+    is_unclear = any("$" in it or (takes_files_of_options and it.startswith("@")) for it in operands + values)
+    if is_unclear or any(re.search(r"%[-+ ]?G", it) for it in arguments):
         return None
     if tool.takes == "target" or name == "cd":
-        is_plain = len(operands) == 1 and re.fullmatch(
-            r"[^-].*" if name == "cd" else r"\w[\w:.-]{0,59}", operands[0]
-        )
-        return operands if is_plain else None
+        plain = r"[^-].*" if name == "cd" else r"\w[\w:.-]{0,59}"
+        return operands if len(operands) == 1 and re.fullmatch(plain, operands[0]) else None
     return None if tool.takes == "nothing" and operands else [*(operands or ["."]), *values]
 
 
@@ -262,6 +257,5 @@ def _is_own_repository(folder: str, project: Project) -> bool:
         if project.exists(f"{folder}/.git") or project.exists(f"{folder}/HEAD"):
             return False
         folder = posixpath.dirname(folder)
-    return project.exists(f"{folder}/.git/HEAD") or (
-        project.exists(f"{folder}/.git") and not project.exists(f"{folder}/HEAD")
-    )
+    points_elsewhere = project.exists(f"{folder}/.git") and not project.exists(f"{folder}/HEAD")
+    return project.exists(f"{folder}/.git/HEAD") or points_elsewhere

@@ -37,11 +37,8 @@ def addressed_in_group(
     if "reply" in ways and message.reply_to and we_sent(message.reply_to):
         return "reply"
     # A message that really mentions somebody else is for them, whatever names it spells out.
-    if (
-        "name" in ways
-        and not message.mentions
-        and any(mentions.find(message.text, mentions.as_typed(agent.name)))
-    ):
+    may_be_named = "name" in ways and not message.mentions
+    if may_be_named and any(mentions.find(message.text, mentions.as_typed(agent.name))):
         return "name"
     return None
 

@@ -15,7 +15,6 @@ _JOINED_BEFORE = "/=+%"
 _JOINED_AFTER = "-./@"
 _EMOJI_CATEGORIES = ("So", "Sk", "Me", "Cf", "Cn")
 
-
 Piece = str | Person
 
 _CODE_OR_LINK = re.compile(

@@ -82,11 +82,8 @@ def _line(source: bytes, message_at: int | None) -> Line:
         gap = source[left.end_byte : right.start_byte]
         starts_anew = right.type == "command" and left.type not in _OPERATORS
         is_apart = left.type in _OPERATORS or right.type in _OPERATORS or gap
-        if (
-            gap.strip(b" \t\n")
-            or not is_apart
-            or (left.type not in _OPERATORS and (b"\n" in gap) != starts_anew)
-        ):
+        breaks_wrongly = left.type not in _OPERATORS and (b"\n" in gap) != starts_anew
+        if gap.strip(b" \t\n") or not is_apart or breaks_wrongly:
             raise Unreadable
         is_chain &= not starts_anew
 

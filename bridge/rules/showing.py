@@ -34,11 +34,8 @@ def _is_invisible(letter: str) -> bool:
     if letter in " \n\t":
         return False
     code = ord(letter)
-    return (
-        unicodedata.category(letter)[0] in "CZ"
-        or code in _BLANKS
-        or any(code in codes for codes in _SELECTORS)
-    )
+    is_control = unicodedata.category(letter)[0] in "CZ"
+    return is_control or code in _BLANKS or any(code in codes for codes in _SELECTORS)
 
 
 def _is_part_of_emoji(text: str, at: int) -> bool:

@@ -18,11 +18,8 @@ FILE_SIZE = 300
 def size_of(message: Message) -> int:
     if not (message.mentions or message.attachments):
         return len(message.text)
-    return (
-        len(message.text)
-        + MENTION_SIZE * len(message.mentions)
-        + sum(map(_size_of_file, message.attachments))
-    )
+    files = sum(map(_size_of_file, message.attachments))
+    return len(message.text) + MENTION_SIZE * len(message.mentions) + files
 
 
 def cut(message: Message, share: int) -> Message:

@@ -7,7 +7,6 @@ AddressedBy = Literal["direct", "mention", "all", "reply", "name"]
 
 EVERYONE = "all"
 
-
 SCHEDULED_PREFIX = "scheduled-"
 
 

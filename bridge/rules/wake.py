@@ -46,11 +46,8 @@ def charge(wakers: Sequence[str], allowance: Allowance, callers: Container[str] 
     able = [guest for guest in wakers if has_left(guest, allowance.per_guest, allowance.spent.get(guest, 0))]
     if payers := [guest for guest in able if has_left(guest, allowance.for_all, allowance.spent_by_all)]:
         return Charge(payer=payers[0])
-    if (
-        allowance.has_reserve
-        and not any(guest in callers for guest in wakers)
-        and charge(wakers, allowance, wakers).payer
-    ):
+    is_chatter = not any(guest in callers for guest in wakers)
+    if allowance.has_reserve and is_chatter and charge(wakers, allowance, wakers).payer:
         return Charge(refused=Reason.RESERVED)
     return Charge(refused=Reason.GUESTS_OVER_BUDGET if able else Reason.GUEST_OVER_BUDGET)
 
@@ -83,9 +80,8 @@ def decide(
     if not wakers:
         return Decision(False, reasons, None)
     callers = {stored.message.sender_id for stored in wakers if stored.addressed_by}
-    cost = (
-        charge([stored.message.sender_id for stored in wakers], allowance, callers) if allowance else Charge()
-    )
+    senders = [stored.message.sender_id for stored in wakers]
+    cost = charge(senders, allowance, callers) if allowance else Charge()
     if cost.refused:
         return Decision(False, [cost.refused if it is Reason.WOKE else it for it in reasons], None, cost)
     # An agent that gets its answer alongside a human has used the door too.
@@ -108,11 +104,9 @@ def _reason(stored: Stored, kind: SenderKind, settings: GroupSettings, door: Doo
     if kind == "human":
         return stopped or Reason.WOKE
     # An agent must be a listed member and must mention us by id. `all` and a typed name do not count.
-    if (
-        stopped
-        or not door
-        or stored.addressed_by != "mention"
-        or stored.message.sender_id not in door.members
-    ):
+    is_members_mention = (
+        door and stored.addressed_by == "mention" and stored.message.sender_id in door.members
+    )
+    if stopped or not (door and is_members_mention):
         return Reason.AGENT_SENDER
     return Reason.WOKE if door.open_after is not None and stored.n > door.open_after else Reason.DOOR_SHUT

@@ -59,16 +59,14 @@ LAUNCHD_WRAPPER = (
     "wait $child; status=$?; case $status in 2|3) exit 0;; esac; exit $status"
 )
 
-
 PATIENCE = 60
 STOP_SECONDS = 10
 UNLOAD_SECONDS = 2
 
 
 def name_of(home: Home) -> str:
-    return (
-        f"claw-bridge-{re.sub('[^a-z0-9]', '', home.root.name.lower())[:20]}{folder_name(str(home.root))[:4]}"
-    )
+    plain = re.sub("[^a-z0-9]", "", home.root.name.lower())
+    return f"claw-bridge-{plain[:20]}{folder_name(str(home.root))[:4]}"
 
 
 def warn_of_gaps(current: Settings) -> None:

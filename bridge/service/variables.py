@@ -15,12 +15,8 @@ from bridge.store import files
 # These say how the machine is set up. They are no secret, unless an address has a password in it.
 MACHINE = (
     *("(?i:(?:https?|all|no)_proxy)", "SSL_CERT_(?:FILE|DIR)", "(?:REQUESTS|CURL)_CA_BUNDLE"),
-    *(
-        "NODE_(?:EXTRA_CA_CERTS|USE_SYSTEM_CA|USE_ENV_PROXY)",
-        "XDG_[A-Z]+_HOME",
-        "CLAUDE_CONFIG_DIR",
-        "CODEX_HOME",
-    ),
+    *("NODE_(?:EXTRA_CA_CERTS|USE_SYSTEM_CA|USE_ENV_PROXY)", "XDG_[A-Z]+_HOME"),
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME"),
     *("TZ", "LANG", "LANGUAGE", "LC_[A-Z]+"),
 )
 # Any CLI may be set to use one of these providers.
@@ -42,9 +38,8 @@ def of_this_shell() -> dict[str, str]:
     )
     folders = [os.path.abspath(folder) for folder in os.get_exec_path() if folder]
     path = os.pathsep.join(dict.fromkeys([*folders, "/usr/bin", "/bin"]))
-    return {name: value for name, value in sorted(os.environ.items()) if re.fullmatch(wanted, name)} | {
-        "PATH": path
-    }
+    kept = {name: value for name, value in sorted(os.environ.items()) if re.fullmatch(wanted, name)}
+    return kept | {"PATH": path}
 
 
 def for_anyone_to_read() -> dict[str, str]:

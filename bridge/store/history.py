@@ -25,7 +25,6 @@ _INSERT = (
 _CONTEXT = "WHERE chat_id = ? AND text IS NOT NULL AND n > ? AND n < ? ORDER BY n DESC LIMIT ?"
 _FORGET = "text = NULL, mentions = NULL, reply_to = NULL, attachments = NULL, transcripts = NULL"
 
-
 log = logging.getLogger(__name__)
 
 Decided = tuple[str, str, Standing]  # a message id, its chat, and what became of it
@@ -61,18 +60,12 @@ class History:
         arrived_at: float,
         addressed_by: AddressedBy | None = None,
         *,
-        provisional: bool = False,
+        is_copy: bool = False,
         keep_content: bool = True,
         project: str | None = None,
     ) -> bool:
-        """Stores a message. Returns False, and changes nothing, if that id is already here."""
-        row = (
-            *message[:4],
-            arrived_at,
-            str(reason),
-            int(provisional),
-            message.text if keep_content else None,
-        )
+        """Stores a message, or its streamed copy. Returns False, and changes nothing, if that id is here."""
+        row = (*message[:4], arrived_at, str(reason), int(is_copy), message.text if keep_content else None)
         # Most of a backlog is bare text, and binding four Nones would take a third of the time to store it.
         if not (addressed_by or message.mentions or message.reply_to or message.attachments):
             is_new = self._sql.execute(_INSERT_BARE, row).rowcount == 1
@@ -154,10 +147,8 @@ class History:
         return None if row[0] is None else Timing(*row)
 
     def chats_with_batches(self) -> list[str]:
-        return [
-            row[0]
-            for row in self._sql.execute("SELECT DISTINCT chat_id FROM messages WHERE reason = 'batched'")
-        ]
+        query = "SELECT DISTINCT chat_id FROM messages WHERE reason = 'batched'"
+        return [row[0] for row in self._sql.execute(query)]
 
     def drop_batch(self, chat_id: str, reason: Reason, before: int | None = None) -> list[str]:
         """Gives a chat's waiting messages that reason in place of a turn, and returns their ids."""
@@ -268,9 +259,8 @@ class History:
         return next(iter(self._many(query, chat_id)), None)
 
     def sent_at(self, message_id: str) -> float:
-        return float(
-            self._sql.execute("SELECT sent_at FROM messages WHERE id = ?", (message_id,)).fetchone()[0]
-        )
+        query = "SELECT sent_at FROM messages WHERE id = ?"
+        return float(self._sql.execute(query, (message_id,)).fetchone()[0])
 
     def nth_latest_send(self, chat_id: str, nth: int) -> float | None:
         row = self._sql.execute(

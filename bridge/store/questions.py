@@ -201,12 +201,8 @@ class Questions:
 
     def withdraw_all(self, chat_id: str, now: float) -> None:
         """Withdraws a chat's questions. An answer that nobody has acted on yet is void too, unless it was no."""
-        if (
-            (asked := self.first(chat_id))
-            and asked.stage is Stage.ANSWERED
-            and asked.answer != "no"
-            and asked.answer_id
-        ):
+        asked = self.first(chat_id)
+        if asked and asked.stage is Stage.ANSWERED and asked.answer != "no" and asked.answer_id:
             self.take_back_answer(asked.answer_id)
         for question_id in self._uncollected(chat_id):
             self.drop(question_id, Stage.WITHDRAWN, now)

@@ -29,7 +29,6 @@ _OF_TURNS = {
     ),
 }
 
-
 _OF_ERRANDS = {
     State.OPEN: "It is an errand, and waits behind the owner's other work.",
     State.RUNNING: "It is an errand, and is running.",

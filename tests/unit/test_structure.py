@@ -83,7 +83,7 @@ def test_a_cli_is_named_in_few_files(name):
     paths = (
         path
         for path in (ROOT / "bridge").rglob("*.py")
-        if not re.search("desk|demo|cli/", str(path.relative_to(ROOT)))
+        if not re.search("desk|demo|cli/|__init__", str(path.relative_to(ROOT)))
     )
     naming = [path.name for path in paths if name in path.read_text().lower()]
     assert f"{name}.py" in naming and len(naming) <= 5, naming

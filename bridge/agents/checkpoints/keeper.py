@@ -38,7 +38,6 @@ STILL_RECORDING = "I am still recording this project. Send that again in a minut
 
 _ENV_FILE = re.compile(r"(?ms)^diff --git [^\n]*\.env[^\n/]*\n(.*?)(?=^diff --git |\Z)")
 
-
 MOST_NAMES = 5
 MOST_NAMES_IN_PROMPT = 50
 
@@ -244,9 +243,8 @@ def _name(name: str) -> str:
 
 
 def _listing(entries: list[str], count: int) -> str:
-    return ", ".join(entries[:MOST_NAMES]) + (
-        f" and {count - MOST_NAMES:,} more" if count > MOST_NAMES else ""
-    )
+    more = f" and {count - MOST_NAMES:,} more" if count > MOST_NAMES else ""
+    return ", ".join(entries[:MOST_NAMES]) + more
 
 
 def names(files: Collection[str]) -> str:
@@ -258,12 +256,8 @@ def summary(run: Checkpoint) -> str:
     entries = []
     for name, (added, removed) in list(run.counts.items())[:MOST_NAMES]:
         before, after = (bool(it and it.blob) for it in run.changes[name])
-        marks = (
-            ["new"] * (not before)
-            + ["deleted"] * (not after)
-            + [f"+{added}"] * bool(added)
-            + [f"-{removed}"] * bool(removed)
-        )
+        holds = {"new": not before, "deleted": not after, f"+{added}": added, f"-{removed}": removed}
+        marks = [mark for mark in holds if holds[mark]]
         entries.append(f"{_name(name)} ({' '.join(marks)})" if marks else _name(name))
     count = len(run.counts)
     sentences = [f"Changed {count:,} file{'s' * (count != 1)}: {_listing(entries, count)}."] * bool(count)
@@ -273,11 +267,9 @@ def summary(run: Checkpoint) -> str:
 
 
 def outcome(step: Step, run: Checkpoint) -> str:
-    files = [name for name in run.counts if name not in (step.left or ())]
+    files = names([name for name in run.counts if name not in (step.left or ())])
     opening = (
-        f"Put back {names(files)}. /redo takes that back."
-        if step.is_undo
-        else f"Redid the changes to {names(files)}."
+        f"Put back {files}. /redo takes that back." if step.is_undo else f"Redid the changes to {files}."
     )
     left = f" I left {names(step.left)} alone, as changed meanwhile." if step.left else ""
     return opening + left + " The run's commits are still there." * (run.has_commits and step.is_undo)

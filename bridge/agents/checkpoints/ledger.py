@@ -18,7 +18,6 @@ KEPT = 20
 DYING_SECONDS = 5  # A CLI can still write for this long after the bridge's last sign of life.
 LARGEST_DIFF = 20 << 20
 
-
 Whose = Callable[[str], bool]  # Takes the chat of a run, and says whether a command covers that run.
 
 
@@ -187,11 +186,9 @@ class Ledger:
         if not self._project.is_dir():
             raise NoCheckpoint("the folder is not there")
         run = self.checkpoint(step.checkpoint)
-        changes = (
-            run.changes
-            if step.is_undo
-            else {name: Change(it.after, it.before) for name, it in run.changes.items()}
-        )
+        changes = run.changes
+        if not step.is_undo:
+            changes = {name: Change(it.after, it.before) for name, it in changes.items()}
         return Restoring(self._store, self._project, changes, run.before if step.is_undo else run.after)
 
     # Its files
@@ -202,9 +199,8 @@ class Ledger:
         return stored._replace(changes=changes)
 
     def _order(self) -> Order:
-        with contextlib.suppress(
-            FileNotFoundError, NoCheckpoint
-        ):  # A damaged list must not cost later checkpoints.
+        # A damaged list must not cost later checkpoints.
+        with contextlib.suppress(FileNotFoundError, NoCheckpoint):
             done, undone, step, half_done = self._read(self._folder / "order.json")
             return Order(done, undone, step and Step(*step), half_done)
         return Order([], [], None, [])

@@ -57,15 +57,12 @@ class Restoring:
 
     def _at(self, name: str) -> Entry | None:
         """Returns what stands under a name. Nothing stands behind a link."""
-        if not all(map(self._is_folder, parents_of(name))) or not os.path.lexists(
-            path := self._project / name
-        ):
+        path = self._project / name
+        if not (all(map(self._is_folder, parents_of(name))) and os.path.lexists(path)):
             return None
         found = path.lstat()
-        is_held = stat.S_ISLNK(found.st_mode) or (
-            stat.S_ISREG(found.st_mode) and found.st_size <= LARGEST_FILE
-        )
-        return Entry(found.st_mode, blob_of(path) if is_held else "")
+        is_small_file = stat.S_ISREG(found.st_mode) and found.st_size <= LARGEST_FILE
+        return Entry(found.st_mode, blob_of(path) if is_small_file or stat.S_ISLNK(found.st_mode) else "")
 
     def _is_folder(self, name: str) -> bool:
         return (self._project / name).is_dir() and not (self._project / name).is_symlink()
@@ -89,17 +86,14 @@ class Restoring:
         return found == expected or (expected is not None and expected.is_folder and not (found and wanted))
 
     def _holds_only_the_runs(self, folder: str, is_resuming: bool) -> bool:
-        names = (f"{folder}/{it}" for it in os.listdir(self._project / folder))
-        return all(
-            name in self._changes
-            and self._is_clear(name, self._changes[name], is_resuming)
-            and (
-                self._holds_only_the_runs(name, is_resuming)
-                if self._is_folder(name)
-                else self._at(name) == self._changes[name].after
-            )
-            for name in names
-        )
+        def is_the_runs(name: str) -> bool:
+            if not (name in self._changes and self._is_clear(name, self._changes[name], is_resuming)):
+                return False
+            if self._is_folder(name):
+                return self._holds_only_the_runs(name, is_resuming)
+            return self._at(name) == self._changes[name].after
+
+        return all(is_the_runs(f"{folder}/{it}") for it in os.listdir(self._project / folder))
 
     def _remove(self, name: str, found: Entry, *, must_go: bool) -> None:
         if found.is_folder:

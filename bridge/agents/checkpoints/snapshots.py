@@ -100,13 +100,8 @@ class Recorder:
         tree, self._settled = self._write(files, doubtful, stale, size), settled
         self._last_began.touch()
         os.utime(self._last_began, (began, began))
-        return Snapshot(
-            tree,
-            modes,
-            {name: self._identity(name) for name in left_out},
-            self._commit() if top else "",
-            began,
-        )
+        identities = {name: self._identity(name) for name in left_out}
+        return Snapshot(tree, modes, identities, self._commit() if top else "", began)
 
     def _looked_at(
         self, names: Iterable[str], folders: Container[str]
@@ -139,9 +134,7 @@ class Recorder:
             *("--untracked-files=all", "--ignored=matching", "--no-renames", "--", inner or "."),
             index=self._store.folder / "no-index",
         )
-        if inner and any(
-            inner.startswith(row[3:]) for row in rows
-        ):  # That repository ignores the whole project.
+        if inner and any(inner.startswith(row[3:]) for row in rows):  # That repository ignores the project.
             return self._listed(folder, folder)
         names: dict[str, None] = {}  # This keeps git's order, which is the quickest to look them up in.
         ignored: set[str] = set()
@@ -195,17 +188,8 @@ class Recorder:
         added = sorted({*doubtful, *(files - known)})
         # One pack is a quarter the size of loose files.
         packed = ("-c", "core.bigFileThreshold=1") * is_first
-
         store.git(
-            project,
-            *packed,
-            "update-index",
-            "-z",
-            "--add",
-            "--remove",
-            "--replace",
-            "--stdin",
-            lines=added,
+            project, *packed, "update-index", "-z", "--add", "--remove", "--replace", "--stdin", lines=added
         )
         return store.git(project, "write-tree")[0].strip()
 
@@ -222,7 +206,6 @@ class Recorder:
 
     def changes(self, before: Snapshot, after: Snapshot, ended: float) -> tuple[dict[str, Change], list[str]]:
         """Returns what a run that ended then has changed, and the changed files that must be left as they are."""
-
         if (before.tree, before.modes) == (after.tree, after.modes):
             return {}, []
         old, new = self._store.blobs_in(before.tree), self._store.blobs_in(after.tree)
@@ -251,12 +234,10 @@ class Recorder:
         for name, (old, new) in changes.items():
             if new and new.blob and os.path.lexists(self._project / name):
                 found = os.lstat(self._project / name)
-                is_old = (
-                    found.st_mtime + 2 * found.st_mtime.is_integer() < before.began
-                )  # Some disks round it down.
-                is_moved = (is_old and (not old or found.st_ino in gone)) or 0 < gone.get(
-                    found.st_ino, 0
-                ) <= found.st_size
+                rounding = 2 if found.st_mtime.is_integer() else 0  # Some disks round the time down.
+                is_old = found.st_mtime + rounding < before.began
+                has_grown_from_one = 0 < gone.get(found.st_ino, 0) <= found.st_size
+                is_moved = (is_old and (not old or found.st_ino in gone)) or has_grown_from_one
                 if found.st_ctime > ended or (is_moved and new.blob not in held):
                     yield name
 

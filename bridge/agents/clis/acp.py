@@ -4,7 +4,7 @@ import asyncio
 import re
 import shlex
 import tempfile
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -68,7 +68,7 @@ class ToolCall:
 
     @property
     def files(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, [*self.paths, _first_text(self.arguments, PATH_KEYS)])))
+        return list(dict.fromkeys(filter(None, [*self.paths, base.first_text(self.arguments, PATH_KEYS)])))
 
     @property
     def is_under_way(self) -> bool:
@@ -80,9 +80,8 @@ class ToolCall:
         self.tool = text_in(object_in(news.get("_meta")).get("toolName")) or self.tool
         self.kind = self.kind or text_in(news.get("kind"))
         places = map(object_in, [*list_in(news.get("locations")), *list_in(news.get("content"))])
-        self.paths = (
-            list(dict.fromkeys(filter(None, (text_in(it.get("path")) for it in places)))) or self.paths
-        )
+        paths = filter(None, (text_in(it.get("path")) for it in places))
+        self.paths = list(dict.fromkeys(paths)) or self.paths
         raw = news.get("rawInput")  # Some agents give the JSON as a string.
         self.arguments = (json_object(raw) if isinstance(raw, str) else object_in(raw)) or self.arguments
         contents = (object_in(object_in(it).get("content")) for it in list_in(news.get("content")))
@@ -119,7 +118,7 @@ class AcpChannel(RpcChannel):
         """Shows the command or the paths. A title may be only the model's own description, so it comes last."""
         call.update(request)
         if call.command and call.kind in ("execute", ""):
-            folder = _first_text(call.arguments, FOLDER_KEYS)
+            folder = base.first_text(call.arguments, FOLDER_KEYS)
             return Permission("run", "shell", call.command, self.folder_unless_project(folder))
         if call.files and call.kind == "edit":
             return self.to_write(call.kind, call.files, call.edits)
@@ -129,9 +128,7 @@ class AcpChannel(RpcChannel):
         details = [*call.files, *([base.as_json(call.arguments)] if call.arguments else call.texts)]
         if call.kind == "execute" and not call.arguments:
             return Permission("run", "shell", call.title, note="\n".join(details))
-        title = (
-            [] if json_object(call.title) else [call.title]
-        )  # One agent's title is only the arguments again.
+        title = [] if json_object(call.title) else [call.title]  # One agent's only repeats the arguments.
         return Permission("use", call.tool or call.kind or "tool", "\n".join([*title, *details]))
 
     async def owner_asks_about(self, line: str) -> bool:
@@ -290,17 +287,10 @@ class AcpChannel(RpcChannel):
         if not is_allowed:
             self.on_call_refused(call)
         self.changes.announce()
-        wanted = "allow_once" if call.permission == "allowed" else "reject_once"
-        options = [
-            option
-            for option in map(object_in, list_in(params.get("options")))
-            if option.get("kind") == wanted
-        ]
-        return (
-            {"outcome": {"outcome": "selected", "optionId": options[0].get("optionId")}}
-            if options
-            else CANCELLED
-        )
+        for option in map(object_in, list_in(params.get("options"))):
+            if option.get("kind") == ("allow_once" if is_allowed else "reject_once"):
+                return {"outcome": {"outcome": "selected", "optionId": option.get("optionId")}}
+        return CANCELLED
 
     def _call(self, news: Json) -> ToolCall:
         fresh = ToolCall(text_in(news.get("title")), text_in(news.get("kind")))
@@ -353,10 +343,8 @@ class AnyAgentChannel(AcpChannel):
         await self.shake_hands()
         if "list" not in object_in(self.offers.get("sessionCapabilities")) or not self.can_resume:
             raise HostFailed("it offers no list of them")
-        found = map(
-            object_in,
-            list_in((await self.call("session/list", {"cwd": str(self.place.folder)})).get("sessions")),
-        )
+        listing = await self.call("session/list", {"cwd": str(self.place.folder)})
+        found = map(object_in, list_in(listing.get("sessions")))
         newest = sorted(found, key=lambda it: text_in(it.get("updatedAt")), reverse=True)
         return base.listed((it.get("sessionId"), text_in(it.get("title"))) for it in newest)
 
@@ -398,10 +386,6 @@ async def _within(seconds: float, work: Awaitable[None]) -> None:
         raise HostFailed(
             "it opened no session. Run it once in a terminal, to see what it waits for"
         ) from None
-
-
-def _first_text(arguments: Json, keys: Sequence[str]) -> str:
-    return next(filter(None, (text_in(arguments.get(key)) for key in keys)), "")
 
 
 def _edits_in(news: Json) -> list[Edit]:

@@ -24,6 +24,17 @@ MODEL_FLAGS = ("--model", "-m")
 # The bridge's own MCP server has a name that no owner is told to use, since some CLIs merge namesakes.
 SERVER = "clawchat"
 TYPED_TOOLS = ("send", "react", "ask", "history", "receipt", "do")
+SUBJECT_KEYS = (
+    "command",
+    "file_path",
+    "filePath",
+    "notebook_path",
+    "url",
+    "pattern",
+    "path",
+    "query",
+    "description",
+)
 MOST_SESSIONS = 20
 PATIENCE = 30
 
@@ -49,13 +60,9 @@ class Cli:
     how_to_allow = ""  # This completes "To allow more, …".
     channel: type[Channel]
     starting: AbstractAsyncContextManager[object] = nullcontext()  # This is held until a channel is open.
-    variables: tuple[
-        str, ...
-    ] = ()  # patterns for those that set it up or log it in, which a service must keep
+    variables: tuple[str, ...] = ()  # patterns for those that set it up or log it in, which a service keeps
     takes_model = True
-    keeps_errands_apart = (
-        False  # It can work in a project with none of the owner's set-up, and ask about all else.
-    )
+    keeps_errands_apart = False  # It can work in a project with none of the owner's set-up, asking first.
     forgets_unanswered_prompt = False  # A prompt that got an empty reply is left out of its session.
 
     # Running it
@@ -161,20 +168,13 @@ def option(flag: str, value: str | None) -> list[str]:
 # Events
 
 
+def first_text(arguments: Json, keys: Sequence[str]) -> str:
+    return next(filter(None, (text_in(arguments.get(key)) for key in keys)), "")
+
+
 def step(tool: str, arguments: Json) -> str:
     """Names a tool with its command or path, under whichever key its CLI gives that."""
-    keys = (
-        "command",
-        "file_path",
-        "filePath",
-        "notebook_path",
-        "url",
-        "pattern",
-        "path",
-        "query",
-        "description",
-    )
-    subject = next(filter(None, (text_in(arguments.get(key)) for key in keys)), "")
+    subject = first_text(arguments, SUBJECT_KEYS)
     return f"{tool}: {subject}" if subject else tool
 
 

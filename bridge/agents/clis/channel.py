@@ -20,7 +20,6 @@ from bridge.rules.commands import Command
 
 T = TypeVar("T")
 
-
 Launch = tuple[Sequence[str], Mapping[str, str]]  # the arguments, and more variables
 
 

@@ -32,12 +32,10 @@ APART = ("--safe-mode", "--strict-mcp-config", "--disable-slash-commands")
 GUEST = (*APART, "--tools", "")
 # A guest's errand has only these tools. A rule that asks beats any of the owner's that allows.
 ERRAND_TOOLS = ("Read", "Glob", "Grep", "Bash", "Edit", "Write", "NotebookEdit", "WebFetch", "WebSearch")
+ERRAND_SETTINGS = {"permissions": {"ask": ERRAND_TOOLS}, "sandbox": {"autoAllowBashIfSandboxed": False}}
 ERRAND = (
     *(*APART, "--no-session-persistence", "--tools", ",".join(ERRAND_TOOLS)),
-    *(
-        "--settings",
-        json.dumps({"permissions": {"ask": ERRAND_TOOLS}, "sandbox": {"autoAllowBashIfSandboxed": False}}),
-    ),
+    *("--settings", json.dumps(ERRAND_SETTINGS)),
 )
 # Its own schedulers would wake it without a human, and end with the process anyway.
 OWNER_ENV = {"CLAUDE_CODE_DISABLE_CRON": "1"}
@@ -49,12 +47,12 @@ NOT_LIVE = (
     *("--no-session-persistence", "--resume", "-r", "--continue", "-c", "--session-id", "--fork-session"),
 )
 WRITES = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+TELLING_REASONS = ("safetyCheck", "classifier", "hook")  # These say more than that it has to ask.
 REFUSED = "The owner did not allow this. Do not try another way to do the same."
 OVERTAKEN = "This was not run, because the owner has written to you since. Read their message first."
 HAS_TOOLS = "Claude Code did not confirm that a guest gets no tools, so I did not go on"
 STALE = "No conversation found"
 OUTPUT_LIMIT_HIT = "output token maximum"
-
 
 NO_LOGIN = "the provider refuses its login. Run `claude auth login` on the computer"
 LOGIN_TRIES = 3  # It may renew a token on the first. Left alone, it would go on for three minutes.
@@ -86,16 +84,13 @@ class ClaudeChannel(Channel):
 
     async def launch(self, prompt: Prompt) -> Launch:
         place = self.place
-        model = (
-            _default_model(place) if prompt.resets_model else prompt.model
-        )  # A session keeps its last one.
+        model = _default_model(place) if prompt.resets_model else prompt.model  # A session keeps its last.
         argv = [*PROGRAM, *base.option("--resume", prompt.session), *base.option("--model", model)]
         mode = "plan" if _begins_with_a_plan(place) else "manual" if place.is_live else "dontAsk"
         argv += ["--permission-mode", mode, *(LIVE if place.is_live else ())]
         if not place.has_tools:
-            return [*argv, *GUEST, "--system-prompt", base.guest_system_prompt(prompt)], await _guest_env(
-                place
-            )
+            flags = [*GUEST, "--system-prompt", base.guest_system_prompt(prompt)]
+            return [*argv, *flags], await _guest_env(place)
         if not place.is_owners:
             return [*argv, *ERRAND], OWNER_ENV | LIVE_ENV | await _guest_env(place)
         return [*argv, *_owner_flags(place)], OWNER_ENV | (LIVE_ENV if place.is_live else {})
@@ -141,12 +136,8 @@ class ClaudeChannel(Channel):
             case "control_request", _:
                 request_id = text_in(message.get("request_id"))
                 self.serve(request_id, self._respond(request_id, object_in(message.get("request"))))
-            case "control_response", _ if (reply := object_in(message.get("response"))).get(
-                "request_id"
-            ) == "commands":
-                listed = list_in(object_in(reply.get("response")).get("commands"))
-                self.listed_commands = [text_in(object_in(it).get("name")) for it in listed]
-                self._changes.announce()
+            case "control_response", _:
+                self._take_commands(object_in(message.get("response")))
             case "control_cancel_request", _:
                 self.drop_request(text_in(message.get("request_id")))
             case _, "init":
@@ -181,10 +172,18 @@ class ClaudeChannel(Channel):
                 self._result(message)
                 self._conclude(message)
 
+    def _take_commands(self, reply: Json) -> None:
+        if reply.get("request_id") == "commands":
+            listed = list_in(object_in(reply.get("response")).get("commands"))
+            self.listed_commands = [text_in(object_in(it).get("name")) for it in listed]
+            self._changes.announce()
+
     def _retrying(self, event: Json) -> None:
-        is_patient = (count_in(event.get("attempt")) or 0) < LOGIN_TRIES and (
-            seconds_in(event.get("retry_delay_ms")) or 0
-        ) < 10_000
+        attempt, delay = (
+            count_in(event.get("attempt")) or 0,
+            seconds_in(event.get("retry_delay_ms"), 1000) or 0,
+        )
+        is_patient = attempt < LOGIN_TRIES and delay < 10
         if event.get("error") == "authentication_failed" and not is_patient:
             raise ProviderRefused(NO_LOGIN)
         self.events.retrying(base.trouble(count_in(event.get("error_status")), text_in(event.get("error"))))
@@ -247,11 +246,8 @@ class ClaudeChannel(Channel):
             failure = UsageLimit(self._limit_ends_at, error) if self._limit_ends_at else failure
         covered = [text_in(it) for it in list_in(result.get("user_message_uuids"))]
         ends_all = not covered and not result.get("origin")
-        if (
-            failure
-            and self.place.is_live
-            and not (self._unanswered and (ends_all or self._unanswered.keys() & covered))
-        ):
+        is_awaited = self._unanswered and (ends_all or self._unanswered.keys() & covered)
+        if failure and self.place.is_live and not is_awaited:
             self.events.failed(failure)
         for message_id, answered in self._unanswered.items():
             if (ends_all or message_id in covered) and not answered.done():
@@ -292,16 +288,13 @@ class ClaudeChannel(Channel):
             is_allowed, refusal = bool(answers), "The owner did not answer."
         elif tool == "ExitPlanMode":
             is_allowed = self._plan_is_approved = await owner.approves(plan_question(arguments))
-
+        elif self._is_planned_edit(request):
+            is_allowed = True
         else:
-            is_allowed = self._is_planned_edit(request) or await owner.permits(
-                self._permission_with_reason(request)
-            )
-        return (
-            {"behavior": "allow", "updatedInput": arguments}
-            if is_allowed
-            else {"behavior": "deny", "message": refusal}
-        )
+            is_allowed = await owner.permits(self._permission_with_reason(request))
+        if is_allowed:
+            return {"behavior": "allow", "updatedInput": arguments}
+        return {"behavior": "deny", "message": refusal}
 
     async def _ask_each(self, questions: list[object]) -> dict[str, str]:
         answers = {}
@@ -330,11 +323,7 @@ class ClaudeChannel(Channel):
         is_personal = bool(request.get("requires_user_interaction")) or (
             _is_for_a_person(request) and not is_our_rule
         )
-        is_telling = is_personal or request.get("decision_reason_type") in (
-            "safetyCheck",
-            "classifier",
-            "hook",
-        )
+        is_telling = is_personal or request.get("decision_reason_type") in TELLING_REASONS
         reason = text_in(request.get("decision_reason")) if is_telling else ""
         return self._permission(tool, arguments)._replace(reason=reason, needs_a_person=is_personal)
 
@@ -488,11 +477,8 @@ def _count(result: Json, events: Events) -> None:
 def _transcripts(folder: Path, *, exactly: bool = False) -> list[Path]:
     """Returns the folders of a project's sessions. A long name is cut and given a hash, so that is a guess."""
     # JavaScript replaces each UTF-16 unit, and an emoji has two.
-    name = re.sub(
-        r"[^A-Za-z0-9]",
-        lambda it: "--" if ord(it[0]) > 0xFFFF else "-",
-        unicodedata.normalize("NFC", str(folder)),
-    )
+    composed = unicodedata.normalize("NFC", str(folder))
+    name = re.sub(r"[^A-Za-z0-9]", lambda it: "--" if ord(it[0]) > 0xFFFF else "-", composed)
     if len(name) <= LONGEST_FOLDER_NAME:
         return [config_folder() / "projects" / name]
     return [] if exactly else list(config_folder().glob(f"projects/{name[:LONGEST_FOLDER_NAME]}-*"))
@@ -517,12 +503,10 @@ def _default_model(place: Workplace) -> str:
 
 
 def _begins_with_a_plan(place: Workplace) -> bool:
-    modes = (
-        object_in(it.get("permissions")).get("defaultMode") for it in _own_settings(place) if place.is_owners
-    )
-    return (
-        base.value_of(place.settings.preset_args, "--permission-mode") or next(filter(None, modes), "")
-    ) == "plan"
+    files = _own_settings(place) if place.is_owners else []
+    modes = [base.value_of(place.settings.preset_args, "--permission-mode")]
+    modes += (object_in(it.get("permissions")).get("defaultMode") for it in files)
+    return next(filter(None, modes), "") == "plan"
 
 
 def _edit_in(path: str, arguments: Json) -> Edit:
@@ -532,21 +516,17 @@ def _edit_in(path: str, arguments: Json) -> Edit:
         )
     if "content" in arguments:
         return Edit(path, text_in(arguments["content"]))
-    swaps = map(object_in, list_in(arguments.get("edits")) or [arguments])
-    return Edit(
-        path,
-        swaps=[
-            (text_in(it.get("old_string")), text_in(it.get("new_string")), bool(it.get("replace_all")))
-            for it in swaps
-        ],
-    )
+    swaps = [
+        (text_in(it.get("old_string")), text_in(it.get("new_string")), bool(it.get("replace_all")))
+        for it in map(object_in, list_in(arguments.get("edits")) or [arguments])
+    ]
+    return Edit(path, swaps=swaps)
 
 
 def _looks_further(tool: str, arguments: Json) -> bool:
     """Returns whether a search's pattern of files could lead out of its folder."""
-    return bool(
-        re.search(r"(?:^|[{,\s])[/~]|\.\.", text_in(arguments.get("pattern" if tool == "Glob" else "glob")))
-    )
+    pattern = text_in(arguments.get("pattern" if tool == "Glob" else "glob"))
+    return bool(re.search(r"(?:^|[{,\s])[/~]|\.\.", pattern))
 
 
 def _is_for_a_person(request: Json) -> bool:
@@ -567,14 +547,10 @@ def _listed(transcript: Path) -> Listed | None:
         for entry in map(json_object, wanted):
             name = text_in(entry.get("customTitle")) or name
             title = text_in(entry.get("aiTitle") or entry.get("summary")) or title
-            if entry.get("type") == "user" and not (
-                first_words or entry.get("isMeta") or entry.get("isSidechain")
-            ):
+            is_owners = entry.get("type") == "user" and not (entry.get("isMeta") or entry.get("isSidechain"))
+            if is_owners and not first_words:
                 content = object_in(entry.get("message")).get("content")
-                texts = [
-                    text_in(content),
-                    *(text_in(object_in(block).get("text")) for block in list_in(content)),
-                ]
+                texts = [text_in(content), *(text_in(object_in(it).get("text")) for it in list_in(content))]
                 first_words = next((text for text in texts if text and not text.startswith("<")), "")
     found = base.listed([(transcript.stem, name or title or first_words)])
     return found[0]._replace(is_renamed=bool(name)) if found and found[0].title else None

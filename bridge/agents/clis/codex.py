@@ -60,7 +60,6 @@ TRANSCRIPT_TAIL = 4 << 20
 
 _SANDBOXED = re.compile(b"Read-only file system|Operation not permitted|patch rejected")
 
-
 STALE = "no rollout found"
 EXEC_NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
 
@@ -77,9 +76,7 @@ class CodexChannel(RpcChannel):
         self._changes = Changes()
         self._turn: str | None = None  # while one is running
         self._ended: Json = {}  # the last turn that ended
-        self._patches: dict[
-            str, tuple[list[str], list[Edit]]
-        ] = {}  # by item, which is all that a request names
+        self._patches: dict[str, tuple[list[str], list[Edit]]] = {}  # by item, as a request names only that
         self._counted: object = None
         self._awaited: set[str] = set()  # the turns that a prompt waits for
         self._limit_ends_at: float | None = None
@@ -104,16 +101,11 @@ class CodexChannel(RpcChannel):
 
     async def list_sessions(self) -> list[Listed]:
         await self.shake_hands()
-        query = {
-            "cwd": str(self.place.folder),
-            "sourceKinds": ["cli", "vscode", "exec"],
-            "sortKey": "updated_at",
-        }
-        threads = map(
-            object_in,
-            list_in((await self.call("thread/list", query | {"limit": base.MOST_SESSIONS})).get("data")),
+        query = {"cwd": str(self.place.folder), "sourceKinds": ["cli", "vscode", "exec"]}
+        listing = await self.call(
+            "thread/list", query | {"sortKey": "updated_at", "limit": base.MOST_SESSIONS}
         )
-        rows = {text_in(it.get("id")): it for it in threads}
+        rows = {text_in(it.get("id")): it for it in map(object_in, list_in(listing.get("data")))}
         found = base.listed((key, text_in(it.get("name") or it.get("preview"))) for key, it in rows.items())
         return [it._replace(is_renamed=bool(rows[it.id].get("name"))) for it in found]
 
@@ -163,9 +155,8 @@ class CodexChannel(RpcChannel):
     async def commands(self) -> list[str]:
         """Returns its skills, which are all that its server has in place of commands."""
         with contextlib.suppress(RpcError):
-            folders = list_in(
-                (await self.call("skills/list", {"cwds": [str(self.place.folder)]})).get("data")
-            )
+            listing = await self.call("skills/list", {"cwds": [str(self.place.folder)]})
+            folders = list_in(listing.get("data"))
             skills = [object_in(skill) for it in folders for skill in list_in(object_in(it).get("skills"))]
             self.listed_commands = [
                 text_in(it.get("name")) for it in skills if it.get("enabled") is not False
@@ -227,10 +218,8 @@ class CodexChannel(RpcChannel):
         item, thread = object_in(params.get("item")), text_in(params.get("threadId"))
         if method.startswith("item/") and "outputDelta" not in method and item.get("type") != "userMessage":
             self.events.active()
-        if method == "serverRequest/resolved" and isinstance(
-            request_id := params.get("requestId"), str | int
-        ):
-            self.drop_request(request_id)
+        if method == "serverRequest/resolved" and isinstance(params.get("requestId"), str | int):
+            self.drop_request(params["requestId"])
         elif method == "account/rateLimits/updated":
             self._limit_ends_at = _limit_end(params.get("rateLimits"), "usedPercent", "resetsAt")
         elif method == "item/started" and item.get("type") not in NOT_TOOLS:
@@ -289,13 +278,8 @@ class CodexChannel(RpcChannel):
         if is_ours:
             self._words.tool_call()
         subject = _unwrapped(text_in(item.get("command"))) or ", ".join(paths)
-        tool = (
-            "shell"
-            if item.get("command")
-            else "patch"
-            if paths
-            else text_in(item.get("tool") or item.get("type"))
-        )
+        other = "patch" if paths else text_in(item.get("tool") or item.get("type"))
+        tool = "shell" if item.get("command") else other
         self.events.tool(f"{tool}: {subject}" if subject else tool)
 
     def _said(self, item: Json) -> None:
@@ -329,10 +313,8 @@ class CodexChannel(RpcChannel):
         """Asks the owner. Only `accept` and `decline` are ever sent, since the others change Codex's own rules."""
         if params.get("threadId") == self.session:
             self._words.tool_call()
-        owner, folder = (
-            self.owner_for(params.get("threadId")),
-            self.folder_unless_project(text_in(params.get("cwd"))),
-        )
+        owner = self.owner_for(params.get("threadId"))
+        folder = self.folder_unless_project(text_in(params.get("cwd")))
         match method:
             case "item/commandExecution/requestApproval":
                 more = _spelled(params, "additionalPermissions", "networkApprovalContext")
@@ -507,17 +489,15 @@ def _parse(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
 def _session_config(place: Workplace, owners: Json) -> Json:
     """Returns the settings of a session with tools: the bridge's server, and a sandbox that guards what runs later."""
     options, _ = _parse(place.settings.preset_args)
+    program, *arguments = place.tool_server
     server = {
-        "command": place.tool_server[0],
-        "args": place.tool_server[1:],
+        "command": program,
+        "args": arguments,
         "enabled": True,
         "required": True,
-    }
-    server |= {
         "startup_timeout_sec": 30,
-        "default_tools_approval_mode": "approve",
-        "omit_tools_from": ["deferred"],
     }
+    server |= {"default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"]}
     # A login shell would reset PATH, and lose claw-bridge.
     config: Json = {"allow_login_shell": False, f"mcp_servers.{base.SERVER}": server}
     if options.sandbox == "danger-full-access":
@@ -584,12 +564,8 @@ async def _guest_flags(place: Workplace, prompt: Prompt, env: dict[str, str]) ->
     rules = _toml(base.guest_system_prompt(prompt))
     config = (*GUEST_CONFIG, f"model_catalog_json={_toml(str(path))}", f"developer_instructions={rules}")
     flags = [word for entry in config for word in ("-c", entry)]
-    return [
-        "-s",
-        "read-only",
-        *flags,
-        *(word for name in GUEST_DISABLED.split() for word in ("--disable", name)),
-    ]
+    flags += (word for name in GUEST_DISABLED.split() for word in ("--disable", name))
+    return ["-s", "read-only", *flags]
 
 
 def _toolless(model: Json) -> Json:

@@ -27,7 +27,7 @@ from bridge.agents.events import (
 )
 from bridge.agents.media import Picture
 from bridge.agents.memory import Listed
-from bridge.agents.permissions import RUNS_LATER, Permission
+from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.loose import Json, list_in, object_in, text_in
@@ -35,16 +35,8 @@ from bridge.programs.process import HostFailed
 from bridge.rules.sizes import NEWEST_MEDIA
 
 NOT_LIVE = (
-    "-o",
-    "--output-format",
-    "-p",
-    "--prompt",
-    "-i",
-    "--prompt-interactive",
-    "-r",
-    "--resume",
-    "-s",
-    "--sandbox",
+    *("-o", "--output-format", "-p", "--prompt", "-i", "--prompt-interactive"),
+    *("-r", "--resume", "-s", "--sandbox"),
 )
 PLAN_TITLE = "Requesting plan approval for: "
 LONGEST_PLAN = 100_000
@@ -63,12 +55,7 @@ ALLOW = 'decision = "allow"\npriority = 100'
 ASK = 'decision = "ask_user"\npriority = 101'  # In a single run, this refuses.
 DENY_ALL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
 ASK_ALL = '[[rule]]\ntoolName = "*"\ndecision = "ask_user"\npriority = 998\n'
-READING_TOOLS = (
-    "read_file",
-    "list_directory",
-    "glob",
-    "grep_search",
-)  # The CLI keeps these inside the project.
+READING_TOOLS = ("read_file", "list_directory", "glob", "grep_search")  # It keeps these inside the project.
 ALLOW_READING = f'[[rule]]\ntoolName = {json.dumps(READING_TOOLS)}\ndecision = "allow"\npriority = 999\n'
 ERRAND_TOOLS = (*READING_TOOLS, "run_shell_command", "write_file", "replace")
 
@@ -118,9 +105,8 @@ class GeminiChannel(AcpChannel):
             if self.prompts_open:
                 await self.interrupt()
                 await self.changes.until(lambda: not self.prompts_open)
-            text = self._unheard = "\n\n".join(
-                filter(None, [self._unheard, base.inert_prompt(self.place, prompt)])
-            )
+            said = base.inert_prompt(self.place, prompt)
+            text = self._unheard = "\n\n".join(filter(None, [self._unheard, said]))
             pictures = self._unseen = [*self._unseen, *prompt.pictures][-NEWEST_MEDIA:]
         was_cancelled = False
         try:
@@ -139,9 +125,8 @@ class GeminiChannel(AcpChannel):
 
     def on_update(self, update: Json) -> None:
         text, kind = text_in(object_in(update.get("content")).get("text")), update.get("sessionUpdate")
-        if kind == "agent_thought_chunk" and (
-            text.startswith("[Retry ") or object_in(update.get("_meta")).get("retry")
-        ):
+        is_retry = text.startswith("[Retry ") or object_in(update.get("_meta")).get("retry")
+        if kind == "agent_thought_chunk" and is_retry:
             self.words.take()  # The stream begins again.
             self.events.retrying(base.trouble(None, text))
         elif not text.startswith("[MODE_UPDATE]"):
@@ -226,10 +211,10 @@ class _Stream:
                 self._events.session_named(session)
             case "message" if event.get("role") == "assistant":
                 self.words.add(text_in(event.get("content")))
-            case "error" if event.get("severity") == "error" or "Loop detected" in text_in(
-                event.get("message")
-            ):
-                self.broken_off = text_in(event.get("message"))  # Its result will still say "success".
+            case "error":  # Its result will still say "success".
+                words = text_in(event.get("message"))
+                if event.get("severity") == "error" or "Loop detected" in words:
+                    self.broken_off = words
             case "tool_use":
                 self._tools[text_in(event.get("tool_id"))] = name = text_in(event.get("tool_name"))
                 self.words.tool_call()
@@ -295,9 +280,8 @@ class GeminiCli(Cli):
             [*(name for name, value in os.environ.items() if value), *map(base.text_of, env_files)]
         )
         # A login or a key can be in the system's keychain, so a chosen way to sign in is trusted.
-        settings = base.text_of(_owners_folder() / "settings.json") + base.text_of(
-            project / ".gemini/settings.json"
-        )
+        folders = (_owners_folder(), project / ".gemini")
+        settings = " ".join(base.text_of(folder / "settings.json") for folder in folders)
         is_logged_in = any(name in variables for name in LOGINS) or "selectedType" in settings
         return None if is_logged_in else "Run `gemini` once, and choose a way to sign in."
 
@@ -324,11 +308,8 @@ def _policy_asks_about(line: str, policy: str) -> bool:
             list_in(it) or [it or ""] for it in (rule.get("toolName"), rule.get("commandPrefix"))
         )
         is_for_shell = not rule.get("mcpName") and any(it in ("", "*", "run_shell_command") for it in tools)
-        if (
-            is_for_shell
-            and rule.get("decision") == "ask_user"
-            and any(base.has_command(line, text_in(it)) for it in prefixes)
-        ):
+        asks = is_for_shell and rule.get("decision") == "ask_user"
+        if asks and any(base.has_command(line, text_in(it)) for it in prefixes):
             return True
     return False
 
@@ -344,12 +325,9 @@ def _policy(place: Workplace) -> str:
     rules = [f'mcpName = "{base.SERVER}"\ntoolName = "*"\n{ALLOW}']
     if place.may_edit:
         rules.append(f"{EDITS}\n{ASK if CLI.uses_channel(place) else ALLOW}")
-    ours = [path.name for path in place.home.own_files if path.is_relative_to(place.folder)] or [
-        "inbox/files"
-    ]
     names = "|".join(
         re.sub("[a-z]", lambda it: f"[{it[0]}{it[0].upper()}]", re.escape(name))
-        for name in (*RUNS_LATER, *ours)
+        for name in place.guarded_names()
     )
     rules.append(f"""{EDITS}\nargsPattern = '"file_path":"(?:[^"]*/|)(?:{names})[/"]'\n{ASK}""")
     return "".join(f"[[rule]]\n{rule}\n" for rule in rules)
@@ -400,9 +378,8 @@ def _apart(place: Workplace, policy: str, settings: Json) -> tuple[list[str], di
     login_method = {"security": {"auth": {"selectedType": method[1].decode()}}} if method else {}
     (guests / "settings.json").write_text(json.dumps(GUEST_SETTINGS | settings | login_method))
     (place.private / "policy.toml").write_text(policy)
-    return ["--policy", str(place.private / "policy.toml"), "-e", "none"], {
-        "GEMINI_CLI_HOME": str(place.private)
-    }
+    flags = ["--policy", str(place.private / "policy.toml"), "-e", "none"]
+    return flags, {"GEMINI_CLI_HOME": str(place.private)}
 
 
 def _plan_in(call: ToolCall) -> str:
@@ -410,9 +387,8 @@ def _plan_in(call: ToolCall) -> str:
     if call.kind not in ("execute", "edit") and call.title.startswith(PLAN_TITLE):
         with contextlib.suppress(OSError, ValueError):
             path = Path(call.title.removeprefix(PLAN_TITLE)).resolve()
-            is_plan = path.parent.name == "plans" and path.is_relative_to(
-                (_owners_folder() / "tmp").resolve()
-            )
+            scratch = (_owners_folder() / "tmp").resolve()
+            is_plan = path.parent.name == "plans" and path.is_relative_to(scratch)
             if is_plan and path.is_file() and path.stat().st_size <= LONGEST_PLAN:
                 return path.read_text("utf-8-sig", "replace")
     return ""

@@ -13,7 +13,7 @@ from bridge.agents.clis.base import Cli
 from bridge.agents.clis.channel import Launch, RpcError
 from bridge.agents.events import Events, Prompt, StaleSession, Words
 from bridge.agents.memory import Listed
-from bridge.agents.permissions import RUNS_LATER, Permission
+from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.loose import Json, count_in, json_object, list_in, object_in, text_in
@@ -26,9 +26,8 @@ AGENT = "claw"
 MASKED = "***"
 DETAILS_SECONDS = 2
 # Reading is asked about too, since the CLI's own check does not follow a link. The bridge then allows most of it.
-ERRAND_RULES = {"*": "ask", "glob": "allow", "todowrite": "allow"} | dict.fromkeys(
-    ("task", "question", "skill"), "deny"
-)
+ERRAND_RULES = {"*": "ask", "glob": "allow", "todowrite": "allow"}
+ERRAND_RULES |= {"task": "deny", "question": "deny", "skill": "deny"}
 
 _PATCHED_FILE = re.compile(r"(?m)^\s*\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)")
 
@@ -54,9 +53,8 @@ class OpencodeChannel(AcpChannel):
             rules = ERRAND_RULES | {"grep": searching, "external_directory": "ask"}
             env = await _apart(self.place, rules, {"experimental": {"continue_loop_on_deny": True}})
         # It listens on a local port, which any program could otherwise use.
-        return ["opencode", "acp", *["--pure"] * (not self.place.is_owners)], env | {
-            "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(32)
-        }
+        env["OPENCODE_SERVER_PASSWORD"] = secrets.token_urlsafe(32)
+        return ["opencode", "acp", *["--pure"] * (not self.place.is_owners)], env
 
     async def open_session(self, prompt: Prompt) -> None:
         model = await _model_for(self.place, prompt)
@@ -103,11 +101,8 @@ class OpencodeChannel(AcpChannel):
             return Permission(
                 "run", call.name, command, self.folder_unless_project(text_in(arguments.get("workdir")))
             )
-        if (
-            call.has_started
-            and call.kind in ("edit", "read")
-            and (path := text_in(arguments.get("filePath")))
-        ):
+        path = text_in(arguments.get("filePath"))
+        if call.has_started and call.kind in ("edit", "read") and path:
             if call.kind == "edit":
                 return self.to_write(call.name, [path], call.edits)
             return Permission("read", call.name, self.real_paths([path]))
@@ -216,10 +211,8 @@ class Opencode(Cli):
 
     async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
         if place.has_tools:
-            (agent, env), extra = (
-                await _for_owner(place, can_ask=False),
-                base.without(place.settings.preset_args, "--agent"),
-            )
+            agent, env = await _for_owner(place, can_ask=False)
+            extra = base.without(place.settings.preset_args, "--agent")
         else:
             agent, env, extra = AGENT, await _guest_env(place, prompt), ("--pure",)
         argv = [*RUN, "--agent", agent, "--dir", str(place.folder), *base.option("--session", prompt.session)]
@@ -253,13 +246,15 @@ class Opencode(Cli):
 CLI = Opencode()
 
 
+async def _owners_config(place: Workplace) -> Json:
+    return json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout)
+
+
 async def _model_for(place: Workplace, prompt: Prompt) -> str:
     """Returns the model to name. A resumed session keeps its last one, so going back means naming the default."""
     if not prompt.resets_model:
         return prompt.model
-    default = text_in(
-        json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout).get("model")
-    )
+    default = text_in((await _owners_config(place)).get("model"))
     if not default and prompt.earlier_model:
         raise StaleSession  # It is bound to a model that is no longer wanted.
     return default
@@ -282,11 +277,8 @@ async def _for_owner(place: Workplace, *, can_ask: bool) -> tuple[str, dict[str,
     config["experimental"] = object_in(config.get("experimental")) | {"continue_loop_on_deny": True}
     if own := base.value_of(place.settings.preset_args, "--agent"):
         # For an agent that it does not know it falls back to the default, which runs any command unasked.
-        if (
-            await place.run(
-                ["opencode", "debug", "agent", own], {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
-            )
-        ).status:
+        env = {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+        if (await place.run(["opencode", "debug", "agent", own], env)).status:
             raise HostFailed(f"opencode has no agent {own!r}; check --agent in CLAW_PRESET_ARGS")
         agents.setdefault(own, {"permission": typed})
     return own or AGENT, {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
@@ -298,12 +290,8 @@ def _rules(place: Workplace, can_ask: bool) -> Json:
     rules: Json = {"*": guarded, "read": "allow", "glob": "allow", "grep": "allow"}
     rules["external_directory"] = {"*": guarded, f"{place.home.downloads}/*": "allow"}
     if place.may_edit and not can_ask:
-        ours = [it.name for it in place.home.own_files if it.is_relative_to(place.folder)] or ["inbox/files"]
         patterns = (
-            f"{above}{name}{below}"
-            for name in (*RUNS_LATER, *ours)
-            for above in ("", "*/")
-            for below in ("", "/*")
+            it for name in place.guarded_names() for it in (name, f"{name}/*", f"*/{name}", f"*/{name}/*")
         )
         rules["edit"] = {"*": "allow"} | dict.fromkeys(("../*", *patterns), guarded)
     # A subagent would ignore these rules. The question tool would hang, and a list of tasks is harmless.
@@ -312,7 +300,7 @@ def _rules(place: Workplace, can_ask: bool) -> Json:
 
 async def _apart(place: Workplace, rules: Mapping[str, str], more: Json, prompt: str = "") -> dict[str, str]:
     """Gives it a home of its own, since our rules alone would still bring AGENTS.md, plugins and MCP."""
-    owners = json_object((await place.run(["opencode", "debug", "config", "--pure"])).stdout)
+    owners = await _owners_config(place)
     config = {key: _unmasked(owners[key]) for key in ("model", "provider") if key in owners}
     agent = {AGENT: {"mode": "primary"} | ({"prompt": prompt} if prompt else {})}
     return {

@@ -38,13 +38,11 @@ TYPING_SECONDS = 60
 # The room left for each mention is fixed, because a name can change between two tries and the parts must not.
 MENTION_ROOM = 64
 
-
 FAILED_REPLY = {
     "muted": Move.REPLY_MUTED,
     "groups_off": Move.REPLY_GROUPS_OFF,
     "not_member": Move.REPLY_LEFT_GROUP,
 }
-
 
 UNREACHABLE = (*FAILED_REPLY, "agent_muted", "chat_not_found")
 
@@ -100,16 +98,11 @@ class Messages:
             await self._mentioned(request, chat)
         found = await self._uploader.inspect(request, chat_id)
         await self._disk.write(partial(job.claim.note, "shown_files", [it.checksum for it in found]))
-        text, listing = (
-            spoken_part(request.text),
-            (f"{it.size:,} bytes: " + it.path.replace("\n", "<U+000A>") for it in found),
-        )
+        text = spoken_part(request.text)
+        listing = (f"{it.size:,} bytes: " + it.path.replace("\n", "<U+000A>") for it in found)
+        without_text = "" if found else "It is no message: I would stay silent there."
         return {
-            "text": code_block(text)
-            if text
-            else ""
-            if found
-            else "It is no message: I would stay silent there.",
+            "text": code_block(text) if text else without_text,
             "files": "Files:\n" + code_block("\n".join(listing)) if found else "",
             "reply_to": self._about("In reply to", request.reply_to, chat_id),
         }
@@ -148,9 +141,8 @@ class Messages:
                 raise
             await self._delivery.rooms.owner_is_told()
             sent.clear()
-            await self._send_parts(
-                request, job, direct := self._directory.chat(self._delivery.owner_chat), sent
-            )
+            direct = self._directory.chat(self._delivery.owner_chat)
+            await self._send_parts(request, job, direct, sent)
             return direct
         return chat
 
@@ -200,18 +192,16 @@ class Messages:
         """Sends the parts not yet sent. Their ids follow from the claim, so a restart goes on where it stopped."""
         room = max(splitting.LIMIT // 4, splitting.LIMIT - MENTION_ROOM * len(request.mentions))
         project = None if request.at else request.project  # A reminder is no part of the work that set it.
-        text = self._history.projects.heading(job.destination.chat_id or chat.id, project) + spoken_part(
-            request.text
-        )
+        heading = self._history.projects.heading(job.destination.chat_id or chat.id, project)
+        text = heading + spoken_part(request.text)
         parts = await _off_the_loop(partial(splitting.split, text, room), request) or [""]
         ids = [message_id(job.claim.id, n) for n in range(len(parts))]
         sent += (part_id for part_id in ids if self._history.we_sent(part_id))
         if sent == ids:
             return
         await self._delivery.check_open(chat)
-        woven = await _off_the_loop(
-            partial(mentions.weave, parts, await self._mentioned(request, chat)), request
-        )
+        mentioned = await self._mentioned(request, chat)
+        woven = await _off_the_loop(partial(mentions.weave, parts, mentioned), request)
         files = await self._uploader.upload(request, chat.id, job.claim.shown_files or request.approved)
         for part_id, pieces in list(zip(ids, woven, strict=True))[len(sent) :]:
             await self._delivery.say(
@@ -223,9 +213,7 @@ class Messages:
                 is_context=self._is_context(request, chat),
                 project=project,
                 answers_turn=job.turn.id if job.turn and not request.at else None,
-                alongside=partial(self._turns.move_in_commit, job.turn.id, Move.REPLY_SENT)
-                if job.turn
-                else None,
+                alongside=job.turn and partial(self._turns.move_in_commit, job.turn.id, Move.REPLY_SENT),
             )
             sent.append(part_id)
 

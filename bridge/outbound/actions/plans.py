@@ -197,21 +197,12 @@ class Planner:
         return done({"plan_id": plan_id, "steps_done": [step.label for step in steps]})
 
     async def _take(self, word: OwnersWord, group_id: str, step: Step) -> None:
+        patch_group = partial(self._orchestration.call, word, "PATCH", "groups", group_id)
         if step.kind == "description":
-            await self._orchestration.call(
-                word, "PATCH", "groups", group_id, body={"description": step.value}
-            )
+            await patch_group(body={"description": step.value})
         elif step.kind == "reply_mode":
             try:
-                await self._orchestration.call(
-                    word,
-                    "PATCH",
-                    "groups",
-                    group_id,
-                    "agents",
-                    step.agent_id,
-                    body={"reply_mode": step.value},
-                )
+                await patch_group("agents", step.agent_id, body={"reply_mode": step.value})
             except Refusal:
                 # An agent may not change its own settings, but the owner may have set them by hand.
                 own_mode = self._directory.settings_for(Chat(group_id, True)).reply_mode
@@ -228,11 +219,9 @@ class Planner:
         agent = await self._orchestration.step(word, f"read {step.agent_id} {attempt}", read)
         behavior = _behavior(unwrapped(agent, "agent"), step.agent_id)
         longer = within_limit(teams.with_line(behavior, step.value), "That behavior")
-        return (
-            self._orchestration.build(word, "PATCH", "agents", step.agent_id, body={"behavior": longer})
-            if longer != behavior
-            else None
-        )
+        if longer == behavior:
+            return None
+        return self._orchestration.build(word, "PATCH", "agents", step.agent_id, body={"behavior": longer})
 
     async def _show(
         self, job: Job, group_id: str, group: Json, description: str, steps: list[Step], warnings: list[str]
@@ -244,13 +233,9 @@ class Planner:
         listing = "\n".join(
             f"{n}. {step.label[0].upper()}{step.label[1:]}" for n, step in enumerate(steps, 1)
         )
-        paragraphs = [
-            f"Plan {plan_id} for {title}. The description would become:",
-            description,
-            listing,
-            *warnings,
-        ]
-        paragraphs.append("Nothing has changed yet. Reply here if you want it applied.")
+        opening = f"Plan {plan_id} for {title}. The description would become:"
+        closing = "Nothing has changed yet. Reply here if you want it applied."
+        paragraphs = [opening, description, listing, *warnings, closing]
         await self._delivery.tell_owner(
             self._history.projects.own_chat(job.request.run_in), plan_id, "\n\n".join(paragraphs)
         )

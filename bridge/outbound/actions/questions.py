@@ -37,11 +37,8 @@ class Asking:
 
     async def ask(self, request: Ask, job: Job) -> Receipt:
         chat_id = job.destination.chat_id
-        if (
-            request.chat_id
-            and chat_id != self._projects.own_chat(chat_id)
-            and not self._questions.get(job.claim.id)
-        ):
+        is_elsewhere = request.chat_id and chat_id != self._projects.own_chat(chat_id)
+        if is_elsewhere and not self._questions.get(job.claim.id):
             raise invalid(
                 'ask takes only the "chat_id" of a work room. Leave it out to ask in the direct chat.'
             )
@@ -52,10 +49,8 @@ class Asking:
         """Fails the job unless the owner says yes. The question is worded once, and a restart keeps those words."""
         self._require_room(job)
         asked = self._questions.get(job.claim.id)
-        if (
-            await self.answer(job, asked.question.text if asked else await wording(), Form(), CONFIRM_SECONDS)
-            != "yes"
-        ):
+        text = asked.question.text if asked else await wording()
+        if await self.answer(job, text, Form(), CONFIRM_SECONDS) != "yes":
             raise Failure("denied", "The owner said no. Do not ask again unless they bring it up.")
 
     def _require_room(self, job: Job) -> None:

@@ -67,12 +67,10 @@ class Scheduling:
         async def wording() -> str:
             self._require_room(job)
             project = request.project or self._projects.current_in(self._asking.chat_of(job))
-            await self._disk.write(
-                partial(job.claim.note, "project", project)
-            )  # It runs where the question said.
-            return await in_own_thread(
-                partial(self._question, request, f" in {name_of(project)}" if project else "")
-            )
+            # It runs where the question said.
+            await self._disk.write(partial(job.claim.note, "project", project))
+            where = f" in {name_of(project)}" if project else ""
+            return await in_own_thread(partial(self._question, request, where))
 
         await self._asking.confirm(job, wording)
         self._require_room(job)
@@ -83,28 +81,21 @@ class Scheduling:
 
     async def retry(self, request: Retry, job: Job) -> Receipt:
         """Asks until that time. Whatever comes of it the turns stay in `failed/`, so going without is no failure."""
-        question = (
-            f"Shall I go on with the failed work on {time_in_words(request.at, self._settings.now.timezone)}?"
+        when = time_in_words(request.at, self._settings.now.timezone)
+        question, seconds = (
+            f"Shall I go on with the failed work on {when}?",
+            request.at - self._clock.server(),
         )
         with contextlib.suppress(Failure):
-            if (
-                await self._asking.answer(
-                    job, question, Form(gives_way=True), request.at - self._clock.server()
-                )
-                == "yes"
-            ):
-                schedule = Schedule(
-                    job.claim.id, "Go on with the failed work.", None, request.at, self._clock.server()
-                )
-                return await self._add(
-                    job, schedule._replace(project=request.project, retries=" ".join(request.turns))
-                )
+            if await self._asking.answer(job, question, Form(gives_way=True), seconds) == "yes":
+                text, turn_ids = "Go on with the failed work.", " ".join(request.turns)
+                schedule = Schedule(job.claim.id, text, None, request.at, self._clock.server())
+                return await self._add(job, schedule._replace(project=request.project, retries=turn_ids))
         return done({"id": None, "next": None})
 
     async def _add(self, job: Job, schedule: Schedule) -> Receipt:
-        schedule = schedule._replace(project=schedule.project or self._projects.current).with_due(
-            self._settings.now.timezone
-        )
+        project = schedule.project or self._projects.current
+        schedule = schedule._replace(project=project).with_due(self._settings.now.timezone)
         await self._disk.commit(
             lambda: self._schedules.add(schedule._replace(chat_id=self._asking.chat_of(job)))
         )
@@ -171,14 +162,6 @@ class Scheduling:
             with contextlib.suppress(Failure):
                 request = read_request(self._outbox / name)
                 if isinstance(request, Send) and request.at:
-                    entries.append(
-                        Entry(
-                            name,
-                            "reminder",
-                            request.text,
-                            min(request.at, LATEST),
-                            None,
-                            request.run_in or request.chat_id,
-                        )
-                    )
+                    at, chat_id = min(request.at, LATEST), request.run_in or request.chat_id
+                    entries.append(Entry(name, "reminder", request.text, at, None, chat_id))
         return entries

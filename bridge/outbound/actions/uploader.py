@@ -55,9 +55,7 @@ class Uploader:
             for number, found in enumerate(await self.inspect(request, chat_id)):
                 _require_same(request.files[number], [found.checksum], approved[number : number + 1])
         uploaded = []
-        for number, name in enumerate(
-            request.files
-        ):  # They are opened one at a time, to spare file descriptors.
+        for number, name in enumerate(request.files):  # One is open at a time, to spare file descriptors.
             file = self._open(name, request, chat_id)
             if approved is not None:
                 file = await in_own_thread(partial(self._frozen, name, file, approved[number]))
