@@ -59,7 +59,7 @@ class Composer:
     def turn(self, turn_id: str, chat: Chat, batch: list[Stored], wake: bool, due: Due | None = None) -> Turn:
         earlier, quoted = self.surrounding(chat, batch)
         context, messages = self.lines(earlier, quoted), self.lines(batch, quoted)
-        meanwhile = self.lines(*self._meanwhile(chat, batch[0].n, batch[-1].n))
+        meanwhile = self._meanwhile(chat, batch[0].n, batch[-1].n)
         turn = self._turn(turn_id, chat, context, messages, meanwhile, Reader(self._settings.now.timezone))
         turn["wake"] = wake
         if due:
@@ -114,7 +114,7 @@ class Composer:
         if fresh_from := self._fresh_from(chat.id):
             context = [line for line in context if self._history.number_of(line["id"]) > fresh_from]
         shown = {line["id"] for line in messages}
-        said = self.lines(*self._meanwhile(chat, records[0].first_n, records[-1].last_n))
+        said = self._meanwhile(chat, records[0].first_n, records[-1].last_n)
         meanwhile = [line for line in said if line["id"] not in shown and not records[0].is_guests_errand]
         context, meanwhile = (
             self._unseen(self._within(it, records[0].project), seen) for it in (context, meanwhile)
@@ -255,15 +255,15 @@ class Composer:
         context = [Stored(n, kept[message_id], way, at) for n, message_id, way, at in reversed(places)]
         return Surrounding(context, kept)
 
-    def _meanwhile(self, chat: Chat, first: int, last: int) -> Surrounding:
+    def _meanwhile(self, chat: Chat, first: int, last: int) -> list[Line]:
         """Returns what was said after a batch began and is no part of it. Only the prompt shows this."""
         if first >= self._history.last_n():
-            return Surrounding([], {})
+            return []
         limit, after = self._settings.now.context_messages, max(first, self._fresh_from(chat.id))
         rows = self._history.meanwhile(chat.id, after, last, limit)
         shortened = (stored._replace(message=sizes.cut(stored.message, sizes.LEAST_KEPT)) for stored in rows)
         said = sorted(shortened)[-limit:]
         found = (self._quotable(it.message.reply_to, chat.id) for it in said)
-        return Surrounding(
+        return self.lines(
             said, {original.id: sizes.cut(original, sizes.LEAST_KEPT) for original in found if original}
         )

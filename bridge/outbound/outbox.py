@@ -38,8 +38,8 @@ log = logging.getLogger(__name__)
 HALF_WRITTEN_SECONDS = 5
 EMPTY_SECONDS = 60
 RESCAN_SECONDS = 5
-# A timer takes at least 1 ms, so for the first 2 ms after a turn lands we look without one.
-LEAST_PAUSE = 0.0001
+# A timer takes at least 1 ms, so for the first 4 ms after a turn lands we look without one.
+LEAST_PAUSE = 0.0002
 # With more parked files than this, listing the folder costs more than an answer. The watcher's word on which
 # files changed is then trusted between rescans, and only every twelfth rescan looks at the parked files.
 CROWDED = 200

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from bridge.rules.values import Person
 
@@ -56,10 +57,11 @@ def key(name: str) -> str:
     return _lower(name).replace("＠", "@")
 
 
-def as_typed(name: str) -> list[str]:
+@lru_cache  # It is asked of our own name at each message.
+def as_typed(name: str) -> tuple[str, str]:
     """Returns the ways in which people type a name: whole, and without its emoji."""
     plain = "".join(c for c in name if unicodedata.category(c) not in _EMOJI_CATEGORIES and c != "\ufe0f")
-    return [name, " ".join(plain.split())]
+    return name, " ".join(plain.split())
 
 
 def _lower(text: str) -> str:

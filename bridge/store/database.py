@@ -1,5 +1,6 @@
 """The database's tables, opening it, and committing to it."""
 
+import itertools
 import os
 import sqlite3
 from collections.abc import Callable
@@ -194,6 +195,7 @@ _DISK_CODES = (
 # The event loop waits this long for another program's lock. After that, `Disk` tries again later.
 BUSY_MS = 40
 FEWEST_PAGES, MOST_PAGES, PAGES_A_CHAT = 250, 1250, 3
+SYNCS_A_LOG = 12
 
 
 def damaged(path: Path, cause: object) -> NeedsPerson:
@@ -250,6 +252,7 @@ class Database:
         self.sql.execute(f"PRAGMA busy_timeout={BUSY_MS}")
         self.log_needs_wiping = False
         self._identity = path.stat()
+        self._syncs = itertools.count(1)
         self._unsynced = True  # a killed run may have left commits that only the page cache has
 
     def make_room_for(self, *, chats: int) -> None:
@@ -282,9 +285,18 @@ class Database:
             self.sql.execute("PRAGMA synchronous=FULL")
 
     def sync(self) -> None:
-        if self._unsynced:  # any real write will do: its commit syncs the whole log
-            self.commit(lambda: self.sql.execute(f"PRAGMA user_version={len(MIGRATIONS)}"))
-            self._unsynced = False
+        """Saves the unsynced commits. No turn waits for this, so now and then it also starts the log afresh.
+
+        A commit that overwrites the log takes about a third less time than one that lengthens it.
+        """
+        if not self._unsynced:
+            return
+        if next(self._syncs) % SYNCS_A_LOG == 0:
+            with suppress(sqlite3.OperationalError):
+                self.sql.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        # Any real write will do, as its commit syncs the whole log.
+        self.commit(lambda: self.sql.execute(f"PRAGMA user_version={len(MIGRATIONS)}"))
+        self._unsynced = False
 
     def check_still_there(self) -> None:
         """Fails if the file has gone. SQLite would still commit to it, and we would acknowledge what is lost."""

@@ -10,9 +10,11 @@ from pathlib import Path
 from bridge.basics.faults import NeedsPerson
 from bridge.config.home import Home
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
+
 
 def encode(document: object) -> bytes:
-    return json.dumps(document, ensure_ascii=False).encode(errors="replace") + b"\n"
+    return _ENCODER.encode(document).encode(errors="replace") + b"\n"
 
 
 def sync(descriptor: int) -> None:
