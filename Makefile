@@ -9,7 +9,7 @@ demo: .venv/.base
 	@$(BIN)/claw-bridge demo
 
 test: .venv/.test
-	$(BIN)/pytest -q -n 4
+	$(BIN)/pytest -q -n 6 --dist worksteal
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

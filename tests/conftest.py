@@ -26,6 +26,7 @@ def world(sandbox):
 @pytest.fixture
 def rig(tmp_path, sandbox):
     rig = Rig(tmp_path, sandbox)
+    rig.forks = True
     # A test's own marks in the project would bring a line about changed files. Tests of checkpoints remove this.
     rig.env["CLAW_CHECKPOINTS"] = "off"
     yield rig

@@ -17,8 +17,10 @@ from bridge.sandbox.routes import store_file
 from bridge.store import pairing
 from bridge.store.database import open_for_reading
 from bridge.turns import outcomes
+from tests.forking import Forked
 
 PROGRAM = [sys.executable, "-m", "bridge"]
+MAIN = "from bridge.cli import main\nraise SystemExit(main())"
 PATIENCE = 60  # only a failing test waits this long, so a slow machine changes no result
 
 
@@ -55,6 +57,7 @@ class Rig:
         self.log_file.touch()
         self.process = None
         self.program = PROGRAM
+        self.forks = False  # If so, `launch` is quicker, but the interpreter is not a new one.
         # The address is in the environment, so no mistake in a test's .env can reach the real service.
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "CLAW_BASE_URL": sandbox.url}
         self.env["CLAW_HOME"] = str(self.home.root)
@@ -67,11 +70,7 @@ class Rig:
 
     def patch(self, source):
         """Runs this in the bridge's process first, such as to shorten a long timer."""
-        self.program = [
-            sys.executable,
-            "-c",
-            f"{source}\nfrom bridge.cli import main\nraise SystemExit(main())",
-        ]
+        self.program = [sys.executable, "-c", f"{source}\n{MAIN}"]
 
     def script(self, source):
         path = self.folder / f"script{next(self._serial)}.py"
@@ -100,6 +99,10 @@ class Rig:
 
     def launch(self):
         self.pair()
+        if self.forks:
+            source = MAIN if self.program == PROGRAM else self.program[-1]
+            self.process = Forked(source, ["run"], self.env, self.folder, self.log_file)
+            return
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
                 [*self.program, "run"],

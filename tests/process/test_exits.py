@@ -28,6 +28,11 @@ parts.keep_folders = blocking
 """
 
 
+@pytest.fixture(autouse=True)
+def in_a_new_interpreter(rig):
+    rig.forks = False
+
+
 @pytest.mark.parametrize("stuck", [IGNORES_CANCELLATION, BLOCKS_THE_LOOP], ids=["task", "loop"])
 def test_a_stuck_part_holds_up_no_exit(rig, world, stuck):
     rig.patch(SHORT_DEADLINES + stuck)

@@ -101,7 +101,7 @@ def test_a_slow_answer_is_followed_with_receipt(rig, connect):
     assert asked["status"] in ("queued", "pending_answer")
     rig.receipt(asked["name"], "pending_answer")
     reply(rig, "yes")
-    assert agent.call("receipt", name=asked["name"])["result"] == {"answer": "yes"}
+    assert until(lambda: agent.call("receipt", name=asked["name"]).get("result")) == {"answer": "yes"}
 
 
 def test_with_no_bridge_a_request_is_queued(rig, connect):

@@ -129,6 +129,7 @@ def test_the_rules_do_no_io():
         "cronsim",
         "datetime",
         "enum",
+        "functools",
         "itertools",
         "json",
         "posixpath",
@@ -172,8 +173,7 @@ def test_every_action_has_an_example_that_the_schema_and_the_parser_accept():
         for block in re.findall(r"```json\n(.*?)```", DOCS["actions.md"], re.S)
         for line in block.splitlines()
     ]
-    for line in lines:
-        jsonschema.validate(json.loads(line), schema("request"))
+    jsonschema.validate([json.loads(line) for line in lines], {"items": schema("request")})
     assert {parse(line.encode()).action for line in lines} == set(ACTIONS)
 
 
