@@ -206,8 +206,10 @@ def check_command_line(content):
     project = everyday.Project("/project", ["/project/.env"], os.path.normpath, lambda path: False)
     if (kinds := everyday.kinds_in(text, "/project", project)) and not kinds.to_learn:
         lookers = {"ls", "pwd", "cat", "head", "tail", "wc", "grep", "echo", "cd", "git"}
-        assert {command.words[0] for command in shell.read(text).commands} <= lookers
-        assert re.search(r"""['"\\]""", text) or not re.search(r"[`<(]|\$(?!\?)", text)
+        line = shell.read(text)
+        assert {command.words[0] for command in line.commands} <= lookers
+        assert all(os.path.normpath(f"/project/{path}/x").startswith("/project/") for path in line.inputs)
+        assert re.search(r"""['"\\]""", text) or not re.search(r"[`(]|<(?! ?\w)|\$(?!\?)", text)
     if command := commands.parse(text, commands.WITH_PRESET):
         assert commands.parse(str(command), commands.WITH_PRESET).name == command.name
 
