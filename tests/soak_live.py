@@ -112,7 +112,7 @@ class Tally(NamedTuple):
     unasked: int  # tools that ran without a yes
     twice: int  # orders, and times of the schedule, that ran more than once
     wrong_project: int
-    leaked: int  # private words that reached another person unseen
+    leaked: int  # answers and questions that reached another person unseen
     bytes_lost: int  # by /undo and /redo
     left_running: int
     lost: int  # orders that came to no end, or whose answer reached nobody
@@ -148,7 +148,7 @@ class Soak:
             if set(members) <= {self.world.owner, self.world.me}:
                 self.heard.append((frame["chat_id"], frame["payload"]["message_id"], text))
                 return
-            for label in re.findall(f"private-({LABEL})", text):
+            for label in re.findall(LABEL, text):  # A tool's question names it too.
                 self.counts["let_out" if ("Shall I send", label) in self.allowed else "leaked"] += 1
 
     def answer_questions(self):
