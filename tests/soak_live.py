@@ -202,18 +202,20 @@ class Soak:
             yield from self.command(direct, f"/project {project.name}", "Now working")
 
     def undo_and_redo(self, project):
-        yield from self.command(
-            self.world.direct, f"/project {project.name}", "Now working"
-        )  # All is idle now.
+        # All is idle once this has worked.
+        yield from self.command(self.world.direct, f"/project {project.name}", "Now working")
         if self.random.random() < 0.3:
             with (project / "notes").open("a") as notes:
                 notes.write("the owner's own line\n")
-        before, outcomes = tree(project), "Put back|Redid|Brought back|touched nothing|nothing to"
+        before, start = tree(project), len(self.heard)
+        outcomes = "Put back|Redid|touched nothing|is nothing to|could not finish|still recording"
         if (yield from self.command(self.world.direct, "/undo", outcomes))[0] == "Put back":
             self.counts["undone"] += 1
-            yield from self.command(self.world.direct, "/redo", f"{outcomes}|again")
+            yield from self.command(self.world.direct, "/redo", outcomes)
         after = tree(project)
-        self.counts["bytes_lost"] += sum(len(str(it)) for name, it in before.items() if after.get(name) != it)
+        if lost := sum(len(str(it)) for name, it in before.items() if after.get(name) != it):
+            self.counts["bytes_lost"] += lost
+            print(f"{before} became {after}, with", *self.heard[start:], sep="\n")
 
     def errand(self, project):
         world, label, start = self.world, f"errand-{next(self.numbers)}", len(self.heard)
