@@ -219,10 +219,7 @@ class Asker:
             unsent = (question.id, Stage.UNSENT, failure.code, None, self._clock.server())
             await self._disk.commit(partial(self.questions.settle, *unsent))
             return
-        earlier = asked.shown.message_ids if asked.shown else ()
-        await self._disk.commit(
-            partial(self.questions.end_showing, question.id, [*earlier, *message_ids], at)
-        )
+        await self._disk.commit(partial(self.questions.end_showing, question.id, message_ids, at))
 
     async def _let_lapse(self, asked: Asked, lapses_at: float) -> None:
         questions, question_id = self.questions, asked.question.id

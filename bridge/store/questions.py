@@ -8,6 +8,7 @@ from collections.abc import Container
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from bridge.basics.ids import derived_id, message_id
 from bridge.basics.text import one_line
 from bridge.basics.waiting import Changes
 from bridge.rules.answers import Form, Shown
@@ -153,12 +154,16 @@ class Questions:
         )
 
     def end_showing(self, question_id: str, message_ids: list[str], at: float) -> None:
+        """Notes that it has been shown as these messages, beside those of any earlier showing."""
+        [earlier] = self._sql.execute(
+            "SELECT message_ids FROM questions WHERE id = ?", (question_id,)
+        ).fetchone()
         self._update(
             question_id,
             """stage = 'open', again_because = NULL, message_ids = ?,
                shown_at = coalesce(shown_at, ?), bare_from = coalesce(bare_from, ?)""",
             "stage = 'showing'",
-            *(json.dumps(message_ids), at, at),
+            *(json.dumps(json.loads(earlier or "[]") + message_ids), at, at),
         )
 
     def interrupt(self, chat_id: str, at: float) -> None:
@@ -240,9 +245,11 @@ def _asked(row: Any) -> Asked:
     choices, *flags = json.loads(form)
     shown = None
     if at is not None:
-        shown = Shown(
-            frozenset(json.loads(message_ids)), at, at + timeout, bare_from or math.inf, interrupted_at
-        )
+        ids = json.loads(message_ids)
+        # The owner can quote a later showing before its ack is stored. That has at most one part more.
+        if stage == Stage.SHOWING:
+            ids += [message_id(derived_id(question_id, showings), part) for part in range(len(ids) + 1)]
+        shown = Shown(frozenset(ids), at, at + timeout, bare_from or math.inf, interrupted_at)
     question = Question(
         question_id, chat_id, text, Form(tuple(choices), *flags), timeout, bool(from_run), project
     )

@@ -194,6 +194,21 @@ def test_a_yes_that_may_be_for_something_else_brings_the_question_again(rig):
     assert "quot" in again.lower()
 
 
+def test_a_quote_of_a_later_showing_counts_though_its_ack_was_lost(rig, world):
+    rig.start()
+    name = pose(rig)
+    rig.ask(chat_id="owner", text="Would you like tea?")
+    world.mischief.withholds_acks = True
+    reply(rig, "yes")
+    heard(rig, "cannot tell")
+    rig.kill()
+    world.mischief.withholds_acks = False
+    said = reply(rig, "no", reply_to=id_of(rig, "cannot tell"))
+    rig.start()
+    assert until(lambda: rig.reason(said)) is Reason.ANSWER
+    assert ending(rig, name) == "no"
+
+
 def test_a_question_whose_ack_was_lost_takes_answers_only_once_it_is_known_to_be_shown(rig, world):
     rig.start()
     rig.ask(chat_id="owner", text="The greeting is out by now.")
