@@ -12,8 +12,8 @@ from bridge.rules import mentions, splitting
 from bridge.rules.reasons import Waiting
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import Person
-from bridge.store.database import MIGRATIONS
 from bridge.store.history import History
+from bridge.store.tables import MIGRATIONS
 from bridge.store.verdicts import Verdicts
 
 TURN = "01KDB3Q7R2M8X4T6V9W1Y5Z0AC"

@@ -6,8 +6,8 @@ import sqlite3
 from bridge.rules.reasons import Reason, Waiting
 from bridge.rules.values import Chat, Message, Person
 from bridge.store.chats import Chats
-from bridge.store.database import MIGRATIONS
 from bridge.store.history import History
+from bridge.store.tables import MIGRATIONS
 from bridge.turns.records import TurnRecord, TurnRecords
 from bridge.turns.states import State
 

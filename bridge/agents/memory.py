@@ -100,7 +100,7 @@ class Memory:
 
     def commit_soon(self, change: Callable[[], object]) -> None:
         """Commits what a CLI reports, without holding it up. That survives a kill, if not a power cut."""
-        self._tasks.spawn(self._disk.commit_unsynced(change))
+        self._tasks.spawn(self._disk.commit(change, synced=False))
 
     async def sync(self) -> None:
         await self._disk.sync()

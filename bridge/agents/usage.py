@@ -1,7 +1,8 @@
 """How much each chat has used of the host, day by day."""
 
-import sqlite3
 from typing import NamedTuple
+
+from bridge.store.tables import Table
 
 
 class Used(NamedTuple):
@@ -36,11 +37,8 @@ _ADDED = ", ".join(
 )
 
 
-class UsageTable:
+class UsageTable(Table):
     """Reads and writes the table of use."""
-
-    def __init__(self, sql: sqlite3.Connection) -> None:
-        self._sql = sql
 
     def add(self, chat_id: str, day: str, used: Used) -> None:
         query = f"INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET {_ADDED}"

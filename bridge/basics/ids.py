@@ -11,18 +11,27 @@ def new_id(after: str = "") -> str:
     return fresh if fresh > after else str(ULID.from_int(int(ULID.from_str(after)) + 1))
 
 
-def message_id(seed: str, part: int) -> str:
-    """Returns the id for one part of a message.
+def is_id(text: str) -> bool:
+    return len(text) == 26 and set(text) <= set(base32.ENCODE)
 
-    The same seed and part always give the same id, so the server keeps one copy however often it is sent.
-    """
-    tail = hashlib.sha256(f"{seed}/{part}".encode()).digest()[:10]
-    return f"msg-{seed[:10]}{base32.encode_randomness(tail)}"  # The first ten letters are the seed's time.
+
+def id_at(nanoseconds: int, facts: object) -> str:
+    """Returns an id from that time, which is the same whenever the facts are."""
+    return base32.encode_timestamp((max(0, nanoseconds) // 10**6).to_bytes(6)) + _tail(str(facts))
 
 
 def derived_id(seed: str, number: int) -> str:
     """Returns an id that is the same each time for this seed and number, and can itself be a seed."""
-    return message_id(seed, number).removeprefix("msg-")
+    return seed[:10] + _tail(f"{seed}/{number}")  # The first ten letters are the seed's time.
+
+
+def message_id(seed: str, part: int) -> str:
+    """Returns the id for one part of a message. It never changes, so the server keeps one copy of any repeats."""
+    return f"msg-{derived_id(seed, part)}"
+
+
+def _tail(text: str) -> str:
+    return base32.encode_randomness(hashlib.sha256(text.encode()).digest()[:10])
 
 
 def folder_name(foreign_id: str) -> str:

@@ -180,9 +180,7 @@ class Bridge:
         self.outbox = Outbox(self.home, parked, self.claims, self.dispatcher, self.turns, self.disk, self.tasks)
 
     def _build_upkeep(self) -> None:
-        tables = (self.turns, self.verdicts, self.plans, self.questions, self.schedules, self.errands,
-                  self.charges, self.unreadable)
-        self.retention = Retention(self.home, self.settings, self.history, self.facts.forgotten_through, tables,
+        self.retention = Retention(self.home, self.settings, self.history, self.facts.forgotten_through, self.turns,
                                    self.catchup, self.disk)
     # fmt: on
 

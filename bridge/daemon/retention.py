@@ -4,10 +4,9 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Awaitable, Callable, Container, Sequence
+from collections.abc import Awaitable, Callable, Container
 from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 from bridge.basics.clock import DAY
 from bridge.basics.waiting import in_own_thread
@@ -17,14 +16,10 @@ from bridge.config.live import LiveSettings
 from bridge.store.disk import Disk
 from bridge.store.facts import Fact
 from bridge.store.history import History
+from bridge.store.tables import EXPIRIES
+from bridge.turns.turns import Turns
 
 ROWS_AT_A_TIME = 2000
-
-
-class Expiring(Protocol):
-    """A table that can delete its old rows."""
-
-    def expire(self, before: float) -> None: ...
 
 
 class Retention:
@@ -36,7 +31,7 @@ class Retention:
         settings: LiveSettings,
         history: History,
         forgotten_through: Fact[float],
-        tables: Sequence[Expiring],
+        turns: Turns,
         catchup: CatchUp,
         disk: Disk,
     ) -> None:
@@ -44,7 +39,7 @@ class Retention:
         self._settings = settings
         self._history = history
         self._forgotten_through = forgotten_through
-        self._tables = tables
+        self._turns = turns
         self._catchup = catchup
         self._clock = catchup.clock
         self._database = disk.database
@@ -71,8 +66,9 @@ class Retention:
             done = first + ROWS_AT_A_TIME
             await self._disk.commit(partial(self._delete_old_messages, before, first - 1, done))
             await asyncio.sleep(0)
-        for table in self._tables:
-            await self._disk.commit(partial(table.expire, before))
+        await self._disk.commit(partial(self._turns.expire, before))
+        for statement in EXPIRIES:
+            await self._disk.commit(partial(self._database.sql.execute, statement, (before,)))
         self._database.wipe_log()
 
     def _delete_old_messages(self, before: float, after_n: int, through_n: int) -> None:

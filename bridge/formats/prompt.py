@@ -159,6 +159,15 @@ def _identity(agent: Self, room: Room) -> str:
     return "\n".join(lines)
 
 
+class _Moment(NamedTuple):
+    """A time in the owner's zone, in the pieces that a prompt shows."""
+
+    weekday: str
+    day: str
+    time: str
+    offset: str
+
+
 class _Entry(NamedTuple):
     """One message as it will be shown, before it is cut to its share."""
 
@@ -167,10 +176,7 @@ class _Entry(NamedTuple):
     quote: str
     own: str  # its files and its text
     unread: int  # characters of its text that are past any share, and so were never rendered
-
-    @property
-    def size(self) -> int:
-        return len(self.quote) + 1 + len(self.own) + self.unread
+    size: int  # of the quote, its own words and the unread
 
     def within(self, share: int) -> str:
         """Cuts the quote before the message's own words, since those are what must be answered."""
@@ -220,7 +226,7 @@ class _Transcript:
         spare -= sum(len(entry.speaker) + 2 for entry in entries)
         sizes = [entry.size for entry in entries]
         share = min(each, equal_share(sizes, spare))
-        rows = [f"# {heading} ({latest:%a %Y-%m-%d}, UTC{_offset(latest)})"]
+        rows = [f"# {heading} ({latest.weekday} {latest.day}, UTC{latest.offset})"]
         if left_out := len(lines) - len(entries):
             rows.append(f"[{left_out} older messages left out]")
         rows += (entry.within(share) for entry in sorted(entries))
@@ -228,7 +234,7 @@ class _Transcript:
         return Rendered("\n".join(rows), is_whole)
 
     def _entry(
-        self, position: int, line: Line, latest: datetime, longest: int, quote_limit: int, quoted: set[str]
+        self, position: int, line: Line, latest: _Moment, longest: int, quote_limit: int, quoted: set[str]
     ) -> _Entry:
         quote = line["reply_to"]
         own = [*map(self._file, line["attachments"]), _quoted_lines(line["text"][:longest])]
@@ -242,15 +248,15 @@ class _Transcript:
             shown = _reply(quote, quote_limit if is_first else SHORT_QUOTE_LIMIT)
             if is_first:
                 own[:0] = (self._file(file, "quoted ") for file in quote.get("attachments", ()))
-        return _Entry(position, self._speaker(line, latest), shown, "\n".join(filter(None, own)), unread)
+        words = "\n".join(filter(None, own))
+        size = len(shown) + 1 + len(words) + unread
+        return _Entry(position, self._speaker(line, latest), shown, words, unread, size)
 
-    def _speaker(self, line: Line, latest: datetime) -> str:
+    def _speaker(self, line: Line, latest: _Moment) -> str:
         sender, sent = line["sender"], _local(line["sent_at"], self._reader.zone)
-        time = f"{sent.hour:02}:{sent.minute:02}"
-        if sent.date() != latest.date():
-            time = f"{sent.date()} {time}"
-        if sent.utcoffset() != latest.utcoffset():  # The clocks have changed since.
-            time += _offset(sent)
+        time = sent.time if sent.day == latest.day else f"{sent.day} {sent.time}"
+        if sent.offset != latest.offset:  # The clocks have changed since.
+            time += sent.offset
         role = "owner (human)" if sender["is_owner"] else sender["kind"]
         who = "you" if sender["kind"] == "self" else f"{role} {_name(sender['name'])}"
         to_whom = f" to {self._addressees(line)}" if self._room["type"] == "group" else ""
@@ -289,12 +295,10 @@ class _Transcript:
 
 
 @lru_cache  # A message is context for several turns in a row.
-def _local(sent_at: str, zone: tzinfo | None) -> datetime:
-    return datetime.fromisoformat(sent_at).astimezone(zone)
-
-
-def _offset(moment: datetime) -> str:
-    return moment.isoformat(timespec="minutes")[16:]
+def _local(sent_at: str, zone: tzinfo | None) -> _Moment:
+    moment = datetime.fromisoformat(sent_at).astimezone(zone)
+    text = moment.isoformat(timespec="minutes")
+    return _Moment(f"{moment:%a}", text[:10], text[11:16], text[16:])
 
 
 def _reply(quote: Quote, limit: int) -> str:

@@ -18,7 +18,8 @@ from bridge.rules.reasons import Reason
 from bridge.rules.sizes import NEWEST_MEDIA
 from bridge.rules.values import Attachment, Message
 from bridge.store.disk import Disk
-from bridge.store.history import History, Transcript, Transcripts
+from bridge.store.history import History
+from bridge.store.transcripts import Transcript, Transcripts
 
 TURN_FILES = 20
 ERRORS_KEPT = 1000

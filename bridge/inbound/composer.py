@@ -10,7 +10,7 @@ from bridge.config.live import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader, Rendered
-from bridge.formats.turn import Due, Errand, Line, Quote, Room, Self, Turn, owned_by, trust_of
+from bridge.formats.turn import Due, Errand, Line, Quote, Room, Self, Sender, Turn, owned_by, trust_of
 from bridge.inbound.attachments import Attachments
 from bridge.rules import sizes
 from bridge.rules.reasons import Reason
@@ -130,20 +130,15 @@ class Composer:
     def lines(self, rows: Sequence[Stored], quoted: Mapping[str, Message]) -> list[Line]:
         """Returns messages in the shape that a turn gives them."""
         who = self._directory.who
-        quotes = {message_id: None for stored in rows if (message_id := stored.message.reply_to)}
+        senders = {user_id: self._sender(user_id) for user_id in {it.message.sender_id for it in rows}}
+        quotes = {message_id for stored in rows if (message_id := stored.message.reply_to)}
         quote_of = {message_id: self._quote(message_id, quoted.get(message_id)) for message_id in quotes}
         lines: list[Line] = []
         for _, message, addressed_by, _ in rows:
-            user_id, name, kind = who(message.sender_id)
             line: Line = {
                 "id": message.id,
                 "sent_at": timestamp(message.sent_at),
-                "sender": {
-                    "id": user_id,
-                    "name": name,
-                    "kind": kind,
-                    "is_owner": user_id == self._identity.owner,
-                },
+                "sender": senders[message.sender_id],
                 "text": message.text,
                 "addressed_by": addressed_by,
                 "mentions": list(message.mentions),
@@ -155,6 +150,10 @@ class Composer:
                 line["truncated"] = True
             lines.append(line)
         return lines
+
+    def _sender(self, user_id: str) -> Sender:
+        _, name, kind = self._directory.who(user_id)
+        return {"id": user_id, "name": name, "kind": kind, "is_owner": user_id == self._identity.owner}
 
     def _quote(self, message_id: str, original: Message | None) -> Quote:
         quote = Quote(id=message_id, text=original.text if original else None)
@@ -235,18 +234,17 @@ class Composer:
         return self._history.has_files_before(chat.id, batch[0].n, self._settings.now.context_messages)
 
     def surrounding(self, chat: Chat, batch: list[Stored]) -> Surrounding:
-        history = self._history
         span = (chat.id, self._fresh_from(chat.id), batch[0].n, self._settings.now.context_messages)
-        heads = history.context_heads(*span)
-        copies = Counter(stored.message.reply_to for stored in batch)
-        copies.update(message_id for head in heads for message_id in head)
+        quotes = Counter(stored.message.reply_to for stored in batch)  # how often each message is quoted
         places: list[tuple[int, str, AddressedBy | None, float]] = []  # the context, with ids for messages
 
         def read_one_by_one() -> Iterator[tuple[Message, int]]:
-            for n, message, addressed_by, arrived_at in history.context(*span):
+            for n, message, addressed_by, arrived_at in self._history.context(*span):
                 places.append((n, message.id, addressed_by, arrived_at))
-                yield message, copies.pop(message.id, 1)
-            for message_id, count in copies.items():
+                if message.reply_to:  # The newest come first, so this is counted before its original is read.
+                    quotes[message.reply_to] += 1
+                yield message, 1 + quotes.pop(message.id, 0)
+            for message_id, count in quotes.items():
                 if original := self._quotable(message_id, chat.id):
                     yield original, count
 

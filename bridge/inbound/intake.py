@@ -42,9 +42,6 @@ class UnreadableFrames:
         added = self._sql.execute("INSERT INTO unreadable VALUES (NULL, ?, ?, ?)", (at, cause, excerpt))
         self._sql.execute("DELETE FROM unreadable WHERE n <= ? - ?", (added.lastrowid, KEPT))
 
-    def expire(self, before: float) -> None:
-        self._sql.execute("DELETE FROM unreadable WHERE at < ?", (before,))
-
 
 class ServerNews:
     """Stores approval verdicts and unreadable frames, and tells the owner when the server has lost messages."""
@@ -122,7 +119,7 @@ class Intake:
             self._triage.notice(change)
         if len(news) >= LARGE_BURST:
             await self._directory.group_settings.settled(SETTINGS_HEAD_START)
-        burst = await self._disk.commit_unsynced(partial(self._store, news))
+        burst = await self._disk.commit(partial(self._store, news), synced=False)
         log_decisions(burst.decisions)
         self._tell_queues(burst)
         for item in others:

@@ -1,7 +1,6 @@
 """Whether a batch wakes the host, and at whose cost. The rule is `rules/wake.py`; this gathers its facts."""
 
 import contextlib
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 
@@ -19,26 +18,20 @@ from bridge.store.chats import Chats
 from bridge.store.facts import Facts
 from bridge.store.history import History
 from bridge.store.notices import Notices
+from bridge.store.tables import Table
 
 
-class Charges:
+class Charges(Table):
     """Reads and writes the table that the guests' allowance is counted from."""
-
-    def __init__(self, sql: sqlite3.Connection) -> None:
-        self._sql = sql
 
     def add(self, guest: str, at: float) -> None:
         self._sql.execute("INSERT INTO charges VALUES (?, ?)", (guest, at))
 
     def to_guest(self, guest: str, since: float) -> int:
-        query = "SELECT count(*) FROM charges WHERE guest = ? AND at > ?"
-        return int(self._sql.execute(query, (guest, since)).fetchone()[0])
+        return self._number("SELECT count(*) FROM charges WHERE guest = ? AND at > ?", guest, since)
 
     def to_all(self, since: float) -> int:
-        return int(self._sql.execute("SELECT count(*) FROM charges WHERE at > ?", (since,)).fetchone()[0])
-
-    def expire(self, before: float) -> None:
-        self._sql.execute("DELETE FROM charges WHERE at < ?", (before,))
+        return self._number("SELECT count(*) FROM charges WHERE at > ?", since)
 
 
 class Waking:

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from bridge.basics.ids import derived_id
 from bridge.basics.waiting import Changes, Tasks
 from bridge.clawchat.catchup import CatchUp
 from bridge.formats.receipt import Failure
@@ -201,7 +200,6 @@ class Asker:
         await asyncio.wait([sending])
 
     async def _show(self, asked: Asked) -> None:
-        """Sends the question. Each showing has message ids of its own, which a repeat after a crash reuses."""
         question = asked.question
         paragraphs = [asked.again_because, question.text, _how_to_answer(question.form)]
 
@@ -209,7 +207,7 @@ class Asker:
         try:
             message_ids, at = await self._delivery.tell_owner(
                 question.chat_id,
-                derived_id(question.id, asked.showings),
+                asked.seed,
                 "\n\n".join(filter(None, paragraphs)),
                 is_context=is_context,
                 interrupts=False,

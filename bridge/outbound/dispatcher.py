@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
 
 from bridge.basics.waiting import Tasks
 from bridge.clawchat.connection import Connection
@@ -12,7 +11,7 @@ from bridge.formats.receipt import Failure
 from bridge.formats.request import Request
 from bridge.outbound.consent import Consent
 from bridge.outbound.destinations import Destinations
-from bridge.outbound.job import Destination, Handler, Job, as_failure, read_request
+from bridge.outbound.job import Handler, Job, Parsed, as_failure, read_request
 from bridge.outbound.queues import Queues
 from bridge.outbound.secrets import Secrets
 from bridge.store.claims import Claim, Claims
@@ -20,20 +19,8 @@ from bridge.store.disk import Disk
 
 log = logging.getLogger(__name__)
 
-
 KEPT_REQUESTS = 256
 KEPT_BYTES = 64 << 10
-
-
-class Parsed(NamedTuple):
-    """A valid request, with its destination."""
-
-    request: Request
-    destination: Destination
-
-    @property
-    def asks_first(self) -> bool:
-        return self.request.asks_first(self.destination.chat_id)
 
 
 class Dispatcher:
@@ -90,18 +77,19 @@ class Dispatcher:
         if size < KEPT_BYTES and len(self._kept) < KEPT_REQUESTS:
             self._kept[claim.id] = parsed
         if self._queues.append(name, claim):
-            self._tasks.spawn(self._serve(name))
+            self._tasks.spawn(self._take_head(name, claim))
 
-    async def _serve(self, name: str) -> None:
-        while claim := self._queues.head(name):
-            parsed = self._kept.pop(claim.id, None) or self.read(claim)
-            if isinstance(parsed, Failure):
-                await self._fail(claim, parsed)
-            else:
-                job = Job(claim, parsed.destination, parsed.request)
-                self._tasks.spawn(self._carry_out(parsed, job))
-                await job.left_queue()
-            self._queues.advance(name)
+    async def _take_head(self, name: str, claim: Claim) -> None:
+        def start_next() -> None:
+            if following := self._queues.advance(name):
+                self._tasks.spawn(self._take_head(name, following))
+
+        parsed = self._kept.pop(claim.id, None) or self.read(claim)
+        if isinstance(parsed, Failure):
+            await self._fail(claim, parsed)
+            start_next()
+        else:
+            await self._carry_out(parsed, Job(claim, parsed, start_next))
 
     async def _carry_out(self, parsed: Parsed, job: Job) -> None:
         claim, request = job.claim, self._secrets.in_request(parsed.request)
@@ -109,7 +97,10 @@ class Dispatcher:
         try:
             if request.needs_connection or must_ask:
                 await self._connection.connected()
-                await self._disk.write(claim.sync)
+                if claim.id_follows_file:  # The sync then runs while the server's answer is awaited.
+                    self._tasks.spawn(self._disk.write(claim.sync))
+                else:
+                    await self._disk.write(claim.sync)
             if must_ask:
                 await self._consent.obtain(request, job)
                 self.enqueue(claim, parsed)  # It has left its queue, and takes a new place at the end.

@@ -1,6 +1,5 @@
 """A claimed request on its way to a receipt: reading its file, carrying it, and naming how it failed."""
 
-import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
@@ -30,22 +29,31 @@ class Destination(NamedTuple):
     user_id: str | None = None
 
 
+class Parsed(NamedTuple):
+    """A valid request, with its destination."""
+
+    request: Request
+    destination: Destination
+
+    @property
+    def asks_first(self) -> bool:
+        return self.request.asks_first(self.destination.chat_id)
+
+
 class Job:
     """What a handler gets beside its request: the claim, the destination and its place in the queue."""
 
-    def __init__(self, claim: Claim, destination: Destination, request: Request) -> None:
+    def __init__(self, claim: Claim, parsed: Parsed, start_next: Callable[[], None]) -> None:
         self.claim = claim
-        self.destination = destination
-        self.turn = destination.turn
-        self.request = request
-        self._left_queue = asyncio.Event()
+        self.request, self.destination = parsed
+        self.turn = parsed.destination.turn
+        self._start_next: Callable[[], None] | None = start_next
 
     def leave_queue(self) -> None:
         """Lets the requests behind this one go ahead. A handler calls it before a long wait for the owner."""
-        self._left_queue.set()
-
-    async def left_queue(self) -> None:
-        await self._left_queue.wait()
+        if start_next := self._start_next:
+            self._start_next = None
+            start_next()
 
 
 def read_request(path: Path | str) -> Request:

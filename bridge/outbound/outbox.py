@@ -1,152 +1,58 @@
 """Looking in `outbox/`: which files are ready to be claimed, in what order, and which stay for now."""
 
 import asyncio
-import contextlib
 import logging
 import math
 import os
 import stat
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, KeysView
+from collections.abc import Iterable, KeysView
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.clock import Clock
+from bridge.basics.ids import id_at
 from bridge.basics.loose import Json
 from bridge.basics.text import one_line
 from bridge.basics.waiting import Tasks, until
 from bridge.config.home import Home, is_json_name
 from bridge.formats.parsing import NotJson
 from bridge.formats.receipt import Failure
-from bridge.outbound.dispatcher import Dispatcher, Parsed
-from bridge.outbound.job import read_request
+from bridge.formats.requests import Send
+from bridge.outbound.dispatcher import Dispatcher
+from bridge.outbound.job import Parsed, read_request
+from bridge.outbound.watcher import LATENCY, Watcher
 from bridge.store import files
 from bridge.store.claims import Claims
 from bridge.store.disk import Disk
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
 
-LATENCY = 0.07  # Each look costs about 0.1 ms of CPU, all day.
-CHECK_MS = 2000
-
-OnChange = Callable[[set[str]], object]
-
 log = logging.getLogger(__name__)
 
 HALF_WRITTEN_SECONDS = 5
 EMPTY_SECONDS = 60
 RESCAN_SECONDS = 5
-# A timer takes at least 1 ms, so for the first 4 ms after a turn lands we look without one.
+# The loop's timers take at least 1 ms, so for the first 4 ms after a turn lands we take naps in their place.
 LEAST_PAUSE = 0.0002
+NAP = 0.00005
 # With more parked files than this, listing the folder costs more than an answer. The watcher's word on which
 # files changed is then trusted between rescans, and only every twelfth rescan looks at the parked files.
 CROWDED = 200
 RESCANS_PER_FULL_LOOK = 12
 
 
-class Watcher:
-    """Watches a folder with watchfiles, and follows it if it is deleted or replaced."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._stop = threading.Event()
-        self._wake = threading.Event()
-        self._hurried_at = -math.inf
-
-    @contextlib.contextmanager
-    def watching(self, on_change: OnChange) -> Iterator[None]:
-        """Calls `on_change` from another thread, with the names that changed, until the block ends."""
-        thread = threading.Thread(target=self._keep_watching, args=(on_change,), daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            self._stop.set()
-            self._wake.set()
-            thread.join(2)
-
-    def hurry(self) -> None:
-        """Looks very often now, and less and less often until it is back at its usual pace."""
-        self._hurried_at = time.monotonic()
-        self._wake.set()
-
-    def _pause(self) -> None:
-        if self._wake.wait(min(LATENCY, max((time.monotonic() - self._hurried_at) / 20, 0.001))):
-            self._wake.clear()
-
-    def _keep_watching(self, on_change: OnChange) -> None:
-        complained = False
-        while not self._stop.is_set():
-            try:
-                self._watch(on_change)
-            except FileNotFoundError:
-                self._stop.wait(0.2)
-            except (OSError, RuntimeError) as error:  # No watches are left, or a name is not Unicode.
-                if not complained:
-                    cause = one_line(str(error))
-                    log.warning("Cannot watch %s (%s). It is still listed every 5 s.", self._folder, cause)
-                complained = True
-                self._stop.wait(2)
-
-    def _watch(self, on_change: OnChange) -> None:
-        import watchfiles  # It is imported here, so that connecting does not wait for it.
-
-        watched = self._folder.stat()
-        # Something may have landed before the watch began.
-        pace = _Pace(self._stop, self._pause, on_start=lambda: on_change(set()))
-        for changes in watchfiles.watch(
-            self._folder,
-            watch_filter=None,
-            recursive=False,
-            debounce=1,
-            step=0,
-            stop_event=pace,
-            rust_timeout=CHECK_MS,
-            yield_on_timeout=True,
-        ):
-            pace.pauses = False
-            if changes:
-                on_change({os.path.basename(path) for _, path in changes})
-            # A watch on a deleted folder goes silent, and its successor may well have the same inode.
-            deleted = (watchfiles.Change.deleted, str(self._folder)) in changes
-            if deleted or not os.path.samestat(watched, self._folder.stat()):
-                return
-
-
-class _Pace:
-    """Stands in for watchfiles' stop event, which it consults before each look at its queue of changes.
-
-    It reports a change once two looks agree. With its own even steps that takes two pauses. With a pause before
-    every other look it takes one, which is the same delay for half the wake-ups.
-    """
-
-    def __init__(
-        self, stop: threading.Event, pause: Callable[[], None], on_start: Callable[[], object]
-    ) -> None:
-        self._stop = stop
-        self._pause = pause
-        self._on_start: Callable[[], object] | None = on_start
-        self.pauses = False
-
-    def is_set(self) -> bool:
-        if self._on_start:
-            self._on_start()
-            self._on_start = None
-        self.pauses = not self.pauses
-        if self.pauses:
-            self._pause()
-        return self._stop.is_set()
-
-
 class Signature(NamedTuple):
     """Enough about a file to tell that it has changed."""
 
     mtime_ns: int
+    ctime_ns: int
     size: int
     inode: int
     is_plain_file: bool
+
+    def is_same_but_moved(self, other: "Signature | None") -> bool:
+        return self == (other and other._replace(ctime_ns=self.ctime_ns))
 
 
 class Parked(NamedTuple):
@@ -281,7 +187,7 @@ class Outbox:
             await self._consider_all(self._ready(names))
 
     async def write(self, name: str, request: Json) -> None:
-        """Writes a request of the bridge's own. The folder needs no sync, as the claim that follows has its own."""
+        """Writes a request of the bridge's own. The folder is synced with the claim that follows."""
 
         def write() -> None:
             files.write_synced(self._scratch / name, files.encode(request))
@@ -303,6 +209,8 @@ class Outbox:
 
     async def _look_closely(self) -> None:
         while (pause := (time.monotonic() - self._expecting_since) / 20) < LATENCY:
+            if pause <= LEAST_PAUSE:
+                time.sleep(NAP)
             await asyncio.sleep(pause if pause > LEAST_PAUSE else 0)
             if not self._list() <= self._parked.names:
                 await self.scan()
@@ -357,9 +265,14 @@ class Outbox:
                 self._parked.put(name, Parked(signature, until_steady=time.monotonic() + patience))
                 return
             parsed = failure
-        if claim := await self._disk.write(partial(self._claims.take, name)):
-            if _signature(claim.path) != signature:  # The host replaced the file after we read it.
-                parsed = self._dispatcher.read(claim)
+        # Only a plain send has its file's id, since under that of an earlier question it would find an answer.
+        is_plain = isinstance(parsed, Parsed) and isinstance(parsed.request, Send) and not parsed.asks_first
+        files_id = id_at(signature.ctime_ns, (name, *signature)) if is_plain else ""
+        if claim := await self._disk.write(partial(self._claims.take, name, files_id)):
+            if not signature.is_same_but_moved(
+                _signature(claim.path)
+            ):  # The host replaced it after we read it.
+                parsed, claim.id_follows_file = self._dispatcher.read(claim), False
             self._dispatcher.enqueue(claim, parsed, signature.size)
 
     async def _finish_turn(self, parsed: Parsed, written_at: float) -> None:
@@ -375,4 +288,6 @@ def _signature(path: str) -> Signature | None:
         found = os.lstat(path)
     except OSError:
         return None
-    return Signature(found.st_mtime_ns, found.st_size, found.st_ino, stat.S_ISREG(found.st_mode))
+    return Signature(
+        found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino, stat.S_ISREG(found.st_mode)
+    )

@@ -46,20 +46,21 @@ class Queues:
         self._queues.setdefault(name, deque()).append(claim)
         return is_new
 
-    def head(self, name: str) -> Claim | None:
-        return self._queues[name][0] if name in self._queues else None
-
-    def advance(self, name: str) -> None:
-        self._queues[name].popleft()
-        if not self._queues[name]:
+    def advance(self, name: str) -> Claim | None:
+        """Takes the head off a queue, and returns the claim that is next."""
+        (queue := self._queues[name]).popleft()
+        if not queue:
             del self._queues[name]
         self._changes.announce()
+        return queue[0] if queue else None
 
     async def drain(self, chat: Chat, seconds: float | None = None, *, before: str | None = None) -> None:
         """Waits until the chat has no requests left, or none that were claimed before the claim with that id."""
 
         def is_drained() -> bool:
-            heads = filter(None, (self.head(name or "") for name in (chat.id, chat.peer_id)))
+            heads = (
+                self._queues[name][0] for name in (chat.id, chat.peer_id) if name and name in self._queues
+            )
             return all(before is not None and head.id >= before for head in heads)
 
         await self._changes.until(is_drained, seconds)

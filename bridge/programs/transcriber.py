@@ -9,7 +9,7 @@ from bridge.basics.text import one_line, storable
 from bridge.config.home import OWN_PROGRAM, Home
 from bridge.programs import process
 from bridge.programs.process import HostFailed, TimedOut
-from bridge.store.history import Transcript
+from bridge.store.transcripts import Transcript
 
 log = logging.getLogger(__name__)
 

@@ -5,17 +5,18 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from bridge.rules.values import Chat, Person
+from bridge.store.tables import Table
 
 T = TypeVar("T")
 
 REMEMBERED = 1000
 
 
-class Chats:
+class Chats(Table):
     """Reads and writes the tables of chats, people and members."""
 
     def __init__(self, sql: sqlite3.Connection) -> None:
-        self._sql = sql
+        super().__init__(sql)
         self._chats: dict[str, Chat] = {}
         self._people: dict[str, Person] = {}
 
@@ -47,8 +48,7 @@ class Chats:
         return (peer.name if peer else chat.title) or chat_id
 
     def direct_with(self, user_id: str) -> str | None:
-        row = self._sql.execute("SELECT id FROM chats WHERE peer_id = ?", (user_id,)).fetchone()
-        return str(row[0]) if row else None
+        return self._one(str, "SELECT id FROM chats WHERE peer_id = ?", user_id)
 
     def put(self, chat: Chat) -> None:
         self._chats.pop(chat.id, None)
@@ -61,9 +61,7 @@ class Chats:
         )
 
     def door_used_at(self, chat_id: str) -> int | None:
-        row = self._sql.execute("SELECT door_used_at FROM chats WHERE id = ?", (chat_id,)).fetchone()
-        used_at: int | None = row[0]
-        return used_at
+        return self._one(int, "SELECT door_used_at FROM chats WHERE id = ?", chat_id)
 
     def shut_door(self, chat_id: str, n: int) -> None:
         self._sql.execute("UPDATE chats SET door_used_at = ? WHERE id = ?", (n, chat_id))
@@ -71,8 +69,8 @@ class Chats:
     def person(self, user_id: str) -> Person | None:
         if person := self._people.get(user_id):
             return person
-        row = self._sql.execute("SELECT id, name, kind FROM people WHERE id = ?", (user_id,)).fetchone()
-        return self._remember(self._people, user_id, Person(*row)) if row else None
+        person = self._one(Person, "SELECT id, name, kind FROM people WHERE id = ?", user_id)
+        return person and self._remember(self._people, user_id, person)
 
     def put_people(self, people: Iterable[Person]) -> None:
         """Stores people. An answer that leaves out a name or a type does not erase the one that we have."""
@@ -85,12 +83,11 @@ class Chats:
         )
 
     def is_member(self, chat_id: str, user_id: str) -> bool:
-        query = "SELECT 1 FROM members WHERE chat_id = ? AND user_id = ?"
-        return self._sql.execute(query, (chat_id, user_id)).fetchone() is not None
+        return bool(self._number("SELECT 1 FROM members WHERE chat_id = ? AND user_id = ?", chat_id, user_id))
 
     def members(self, chat_id: str) -> list[Person]:
         query = "SELECT id, name, kind FROM members JOIN people ON id = user_id WHERE chat_id = ?"
-        return [Person(*row) for row in self._sql.execute(query, (chat_id,))]
+        return self._all(Person, query, chat_id)
 
     def put_members(self, chat_id: str, people: list[Person]) -> None:
         self.put_people(people)

@@ -2,6 +2,9 @@
 
 A claim is a folder, `.claw/claims/ID/`, that holds the request under its own name and a journal of the
 steps that must not be repeated. Message ids follow from ID, so every retry reuses them.
+
+A power cut must not give a request that has gone out a new ID. So either the claim is synced before anything is sent,
+or ID follows from the request's file, which would get the same one again.
 """
 
 import contextlib
@@ -34,13 +37,14 @@ class CallNote(NamedTuple):
 class Claim:
     """One request that the bridge has taken over, with its journal."""
 
-    __slots__ = ("_home", "id", "journal", "name")
+    __slots__ = ("_home", "id", "id_follows_file", "journal", "name")
 
     def __init__(self, home: Home, claim_id: str, name: str, journal: dict[str, Any]) -> None:
         self._home = home
         self.id = claim_id
         self.name = name
         self.journal = journal
+        self.id_follows_file = False
 
     @property
     def folder(self) -> str:
@@ -77,8 +81,8 @@ class Claim:
         self.journal = journal
 
     def sync(self) -> None:
-        """Saves the claim to the disk. If a power cut undid it, the request would be sent under new ids."""
-        files.sync_folder(self.folder)
+        with contextlib.suppress(FileNotFoundError):  # It has ended meanwhile.
+            files.sync_folder(self.folder)
 
     def write_receipt(self, receipt: Receipt) -> None:
         """Writes the receipt, unless a newer request has taken this name."""
@@ -118,13 +122,14 @@ class Claims:
         """Returns the newest unfinished claim of that name."""
         return self._newest.get(name)
 
-    def take(self, name: str) -> Claim | None:
-        """Claims a file in `outbox/`. Returns None if the host took it back first."""
+    def take(self, name: str, files_id: str = "") -> Claim | None:
+        """Claims a file in `outbox/`, under its own id if that keeps the order. Returns None if the file has gone."""
         if older := self._newest.get(name):
             older.note("superseded", True)
         self._clear_receipt(name)
-        self._last_id = new_id(self._last_id)
+        self._last_id = files_id if (is_in_order := files_id > self._last_id) else new_id(self._last_id)
         claim = Claim(self._home, self._last_id, name, {})
+        claim.id_follows_file = is_in_order
         os.mkdir(claim.folder)
         try:
             os.rename(f"{self._home.outbox}/{name}", claim.path)

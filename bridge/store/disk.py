@@ -30,13 +30,9 @@ class Disk:
         self.status = status
         self._stuck = 0
 
-    async def commit(self, change: Callable[[], T]) -> T:
-        """Makes a change to the database in one transaction, and waits until it is on the disk."""
-        return await self.write(lambda: self.database.commit(change))
-
-    async def commit_unsynced(self, change: Callable[[], T]) -> T:
-        """Commits without waiting for the disk. Call `sync` before anything relies on surviving a power cut."""
-        return await self.write(lambda: self.database.commit_unsynced(change))
+    async def commit(self, change: Callable[[], T], *, synced: bool = True) -> T:
+        """Makes a change in one transaction. If it is not `synced`, call `sync` before it must survive a power cut."""
+        return await self.write(lambda: self.database.commit(change, synced=synced))
 
     async def sync(self) -> None:
         await self.write(self.database.sync)

@@ -1,9 +1,9 @@
 """The errands, from being noticed to being started. The message itself stays in the history."""
 
-import sqlite3
 from typing import NamedTuple
 
 from bridge.rules.trust import Step
+from bridge.store.tables import Table
 
 
 class Errand(NamedTuple):
@@ -20,11 +20,8 @@ class Errand(NamedTuple):
     turn_id: str | None = None
 
 
-class Errands:
+class Errands(Table):
     """Reads and writes the table of errands."""
-
-    def __init__(self, sql: sqlite3.Connection) -> None:
-        self._sql = sql
 
     def add(self, errand: Errand) -> Errand:
         """Stores an errand, and returns it with its number."""
@@ -48,9 +45,6 @@ class Errands:
         """Returns the guest of each notice that the owner has had since then."""
         return [it.guest for it in self._where("shown IS NOT NULL AND made_at > ?", moment) if it.guest]
 
-    def expire(self, before: float) -> None:
-        self._sql.execute("DELETE FROM errands WHERE made_at < ?", (before,))
-
     def _where(self, condition: str, value: object) -> list[Errand]:
-        rows = self._sql.execute(f"SELECT * FROM errands WHERE {condition}", (value,))
-        return [it._replace(step=Step(it.step)) for it in map(Errand._make, rows)]
+        found = self._all(Errand, f"SELECT * FROM errands WHERE {condition}", value)
+        return [it._replace(step=Step(it.step)) for it in found]

@@ -5,6 +5,7 @@ import logging
 import sqlite3
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from bridge.rules.batch import Timing
@@ -12,6 +13,7 @@ from bridge.rules.reasons import EXPLANATIONS, Reason, Standing, standing_of
 from bridge.rules.sizes import with_bounded_lists
 from bridge.rules.values import AddressedBy, Attachment, Message, Stored
 from bridge.store.projects import Projects
+from bridge.store.tables import Table
 
 _SELECT = """SELECT n, addressed_by, arrived_at, id, chat_id, sender_id, sent_at, text, mentions, reply_to,
              attachments FROM messages"""
@@ -22,7 +24,6 @@ _INSERT_BARE = f"{_INTO}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _INSERT = (
     f"{_INTO}, addressed_by, mentions, reply_to, attachments) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 )
-_CONTEXT = "WHERE chat_id = ? AND text IS NOT NULL AND n > ? AND n < ? ORDER BY n DESC LIMIT ?"
 _FORGET = "text = NULL, mentions = NULL, reply_to = NULL, attachments = NULL, transcripts = NULL"
 
 log = logging.getLogger(__name__)
@@ -44,11 +45,11 @@ class Held(NamedTuple):
     addressed_by: AddressedBy | None
 
 
-class History:
+class History(Table):
     """Reads and writes the table of messages. It is also the queue of those that wait for a turn."""
 
     def __init__(self, sql: sqlite3.Connection, owner_chat: str = "") -> None:
-        self._sql = sql
+        super().__init__(sql)
         self.projects = Projects(sql, owner_chat)
 
     # Arriving
@@ -125,30 +126,26 @@ class History:
     def held(self, through: int, limit: int) -> list[Held]:
         query = """SELECT n, id, chat_id, addressed_by FROM messages INDEXED BY held
                    WHERE reason = 'held' AND n <= ? ORDER BY n LIMIT ?"""
-        return [Held(*row) for row in self._sql.execute(query, (through, limit))]
+        return self._all(Held, query, through, limit)
 
     def batch(self, chat_id: str) -> Generator[Stored, None, None]:
         """Yields a chat's waiting messages one by one, since a backlog can be huge."""
         query = f"{_SELECT} WHERE chat_id = ? AND reason = 'batched' ORDER BY n"
         with closing(self._sql.execute(query, (chat_id,))) as rows:
-            yield from map(_stored, rows)
+            yield from starmap(_stored, rows)
 
     def still_batched(self, chat_id: str, through: int) -> set[int]:
         query = "SELECT n FROM messages WHERE chat_id = ? AND reason = 'batched' AND n <= ?"
-        return {row[0] for row in self._sql.execute(query, (chat_id, through))}
+        return set(self._all(int, query, chat_id, through))
 
     def timing(self, chat_id: str) -> Timing | None:
         waiting = "SELECT arrived_at FROM messages WHERE chat_id = ?1 AND reason = 'batched'"
-        row = self._sql.execute(
-            f"""SELECT ({waiting} ORDER BY n LIMIT 1), ({waiting} ORDER BY n DESC LIMIT 1),
-                       ({waiting} AND addressed_by IS NOT NULL ORDER BY n LIMIT 1)""",
-            (chat_id,),
-        ).fetchone()
-        return None if row[0] is None else Timing(*row)
+        query = f"""SELECT ({waiting} ORDER BY n LIMIT 1), ({waiting} ORDER BY n DESC LIMIT 1),
+                           ({waiting} AND addressed_by IS NOT NULL ORDER BY n LIMIT 1)"""
+        return self._one(Timing, query, chat_id)
 
     def chats_with_batches(self) -> list[str]:
-        query = "SELECT DISTINCT chat_id FROM messages WHERE reason = 'batched'"
-        return [row[0] for row in self._sql.execute(query)]
+        return self._all(str, "SELECT DISTINCT chat_id FROM messages WHERE reason = 'batched'")
 
     def drop_batch(self, chat_id: str, reason: Reason, before: int | None = None) -> list[str]:
         """Gives a chat's waiting messages that reason in place of a turn, and returns their ids."""
@@ -162,7 +159,7 @@ class History:
         columns = "SELECT n, id, chat_id, addressed_by FROM messages"
         query = f"""{columns} WHERE chat_id = ?1 AND reason = 'batched' UNION ALL
                     {columns} INDEXED BY held WHERE chat_id = ?1 AND reason = 'held'"""
-        return [Held(*row) for row in self._sql.execute(query, (chat_id,))]
+        return self._all(Held, query, chat_id)
 
     def _drop(self, messages: list[Held], reason: Reason) -> list[str]:
         self.mark((message.n, reason) for message in messages)
@@ -176,62 +173,49 @@ class History:
     def pull_arrivals_back(self, now: float) -> None:
         """Moves arrival times that lie in the future back to now. They are left when the clock is set back."""
         for reason in ("held", "batched"):
-            self._sql.execute(
-                f"UPDATE messages SET arrived_at = ?1 WHERE reason = '{reason}' AND arrived_at > ?1", (now,)
-            )
+            query = f"UPDATE messages SET arrived_at = ?1 WHERE reason = '{reason}' AND arrived_at > ?1"
+            self._sql.execute(query, (now,))
 
     def commands_due(self) -> list[Stored]:
-        return self._many(f"{_SELECT} INDEXED BY commands WHERE reason = 'command_due' ORDER BY n")
+        return self._all(_stored, f"{_SELECT} INDEXED BY commands WHERE reason = 'command_due' ORDER BY n")
 
     # Looking back
 
     def last_n(self) -> int:
-        query = "SELECT max(seq) FROM sqlite_sequence WHERE name = 'messages'"
-        return int(self._sql.execute(query).fetchone()[0] or 0)
+        return self._number("SELECT max(seq) FROM sqlite_sequence WHERE name = 'messages'")
 
     def find(self, message_id: str, chat_id: str) -> Message | None:
         """Returns a message of that chat. A quote must never bring in words from another chat."""
-        found = self._many(
-            f"{_SELECT} WHERE id = ? AND +chat_id = ? AND text IS NOT NULL", message_id, chat_id
-        )
-        return found[0].message if found else None
+        query = f"{_SELECT} WHERE id = ? AND +chat_id = ? AND text IS NOT NULL"
+        return found.message if (found := self._one(_stored, query, message_id, chat_id)) else None
 
     def numbered(self, n: int) -> Stored | None:
-        return next(iter(self._many(f"{_SELECT} WHERE n = ? AND text IS NOT NULL", n)), None)
+        return self._one(_stored, f"{_SELECT} WHERE n = ? AND text IS NOT NULL", n)
 
     def answered_through(self, message_id: str) -> int | None:
         """Returns the number of the last message in the turn that a message of ours answered, if it named one."""
         query = "SELECT t.last_n FROM messages m JOIN turns t ON t.id = m.turn_id WHERE m.id = ?"
-        row = self._sql.execute(query, (message_id,)).fetchone()
-        return int(row[0]) if row else None
+        return self._one(int, query, message_id)
 
     def reason(self, message_id: str) -> Standing | None:
-        row = self._sql.execute("SELECT reason FROM messages WHERE id = ?", (message_id,)).fetchone()
-        return standing_of(row[0]) if row else None
+        return self._one(standing_of, "SELECT reason FROM messages WHERE id = ?", message_id)
 
     def we_sent(self, message_id: str) -> bool:
         return self.reason(message_id) is Reason.OWN
 
     def number_of(self, message_id: str) -> int:
-        row = self._sql.execute("SELECT n FROM messages WHERE id = ?", (message_id,)).fetchone()
-        return int(row[0]) if row else 0
+        return self._number("SELECT n FROM messages WHERE id = ?", message_id)
 
     def context(self, chat_id: str, after: int, before: int, limit: int) -> Iterator[Stored]:
         """Yields the chat's latest messages between those two, newest first and one at a time."""
-        return self._each(f"{_SELECT} {_CONTEXT}", chat_id, after, before, limit)
-
-    def context_heads(
-        self, chat_id: str, after: int, before: int, limit: int
-    ) -> list[tuple[str, str | None]]:
-        """Returns the id of each message of that context, and the id of the message that it quotes."""
-        return self._sql.execute(
-            f"SELECT id, reply_to FROM messages {_CONTEXT}", (chat_id, after, before, limit)
-        ).fetchall()
+        query = f"""{_SELECT} WHERE chat_id = ? AND text IS NOT NULL AND n > ? AND n < ?
+                    ORDER BY n DESC LIMIT ?"""
+        return self._each(query, chat_id, after, before, limit)
 
     def has_files_before(self, chat_id: str, n: int, limit: int) -> bool:
         query = """SELECT count(attachments) FROM (SELECT attachments FROM messages
                    WHERE chat_id = ? AND text IS NOT NULL AND n < ? ORDER BY n DESC LIMIT ?)"""
-        return bool(self._sql.execute(query, (chat_id, n, limit)).fetchone()[0])
+        return bool(self._number(query, chat_id, n, limit))
 
     def meanwhile(self, chat_id: str, first: int, last: int, limit: int) -> Iterator[Stored]:
         """Yields what we said after a batch began, and what the gate stopped between its messages."""
@@ -256,41 +240,31 @@ class History:
         """Returns the last thing that we said there and that is context."""
         query = f"""{_SELECT} INDEXED BY own WHERE chat_id = ? AND reason = 'own' AND text IS NOT NULL
                     ORDER BY n DESC LIMIT 1"""
-        return next(iter(self._many(query, chat_id)), None)
+        return self._one(_stored, query, chat_id)
 
     def sent_at(self, message_id: str) -> float:
-        query = "SELECT sent_at FROM messages WHERE id = ?"
-        return float(self._sql.execute(query, (message_id,)).fetchone()[0])
+        return self._one(float, "SELECT sent_at FROM messages WHERE id = ?", message_id) or 0
 
     def nth_latest_send(self, chat_id: str, nth: int) -> float | None:
-        row = self._sql.execute(
-            """SELECT arrived_at FROM messages WHERE chat_id = ? AND reason = 'own'
-               ORDER BY n DESC LIMIT 1 OFFSET ?""",
-            (chat_id, nth - 1),
-        ).fetchone()
-        return float(row[0]) if row else None
+        query = """SELECT arrived_at FROM messages WHERE chat_id = ? AND reason = 'own'
+                   ORDER BY n DESC LIMIT 1 OFFSET ?"""
+        return self._one(float, query, chat_id, nth - 1)
 
     def expire(self, before: float, after_n: int, through_n: int) -> float:
         """Deletes old rows in that range. Returns when the newest of others' was sent, or 0."""
         old = """FROM messages WHERE n > ? AND n <= ? AND sent_at < ?
                  AND reason NOT IN ('held', 'batched', 'command_due')"""
         bounds = (after_n, through_n, before)
-        newest = self._sql.execute(
-            f"SELECT max(sent_at) {old} AND reason != 'own' AND sender_id != ''", bounds
-        )
-        sent_at = newest.fetchone()[0]
+        others = f"SELECT max(sent_at) {old} AND reason != 'own' AND sender_id != ''"
+        newest = self._one(float, others, *bounds)
         self._sql.execute(f"DELETE {old}", bounds)
-        return float(sent_at or 0)
+        return newest or 0
 
     def first_n_after(self, n: int) -> int | None:
-        first: int | None = self._sql.execute("SELECT min(n) FROM messages WHERE n > ?", (n,)).fetchone()[0]
-        return first
-
-    def _many(self, query: str, *values: object) -> list[Stored]:
-        return list(self._each(query, *values))
+        return self._one(int, "SELECT min(n) FROM messages WHERE n > ?", n)
 
     def _each(self, query: str, *values: object) -> Iterator[Stored]:
-        return map(_stored, self._sql.execute(query, values))
+        return starmap(_stored, self._sql.execute(query, values))
 
 
 def _extras(message: Message) -> tuple[str | None, ...]:
@@ -299,7 +273,7 @@ def _extras(message: Message) -> tuple[str | None, ...]:
     return mentions, message.reply_to, attachments
 
 
-def _stored(row: Any) -> Stored:
+def _stored(*row: Any) -> Stored:
     n, addressed_by, arrived_at, message_id, chat_id, sender, sent_at, text, mentions, reply_to, files = row
     mentioned = tuple(json.loads(mentions)) if mentions else ()
     attachments = tuple(Attachment(*file) for file in json.loads(files)) if files else ()
@@ -312,32 +286,3 @@ def log_decisions(decisions: Iterable[Decided], suffix: str = "") -> None:
     lines = [f"{message} in {chat}: {_LABELS[standing]}{suffix}" for message, chat, standing in decisions]
     if lines:
         log.info("%s", "\n".join(lines))
-
-
-class Transcript(NamedTuple):
-    """A note's words, or why there are none. It is final once the command has run on the note."""
-
-    text: str | None = None
-    error: str | None = None
-    is_final: bool = True
-
-
-def decode(stored: str) -> dict[int, Transcript]:
-    return {int(position): Transcript(*fields) for position, fields in json.loads(stored).items()}
-
-
-class Transcripts:
-    """Reads and writes each message's transcripts, by the position of the attachment."""
-
-    def __init__(self, sql: sqlite3.Connection) -> None:
-        self._sql = sql
-
-    def of(self, message_id: str) -> dict[int, Transcript]:
-        row = self._sql.execute("SELECT transcripts FROM messages WHERE id = ?", (message_id,)).fetchone()
-        return decode(row[0]) if row and row[0] else {}
-
-    def put(self, message_id: str, position: int, transcript: Transcript) -> None:
-        self._sql.execute(
-            "UPDATE messages SET transcripts = ? WHERE id = ? AND text IS NOT NULL",
-            (json.dumps(self.of(message_id) | {position: transcript}), message_id),
-        )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bridge.basics.ids import new_id
 from bridge.basics.waiting import Changes
 from bridge.store.projects import Projects
+from bridge.store.tables import Table
 
 
 class Notice(NamedTuple):
@@ -18,11 +19,11 @@ class Notice(NamedTuple):
     interrupts: bool  # whether a bare answer could be meant for it, even if it is not context
 
 
-class Notices:
+class Notices(Table):
     """The queue of each own chat's unsent notices. It is a table, so a notice can share a commit with its cause."""
 
     def __init__(self, sql: sqlite3.Connection, projects: Projects) -> None:
-        self._sql = sql
+        super().__init__(sql)
         self._projects = projects
         self.changes = Changes()
 
@@ -35,12 +36,10 @@ class Notices:
         self.changes.announce()
 
     def chats(self) -> list[str]:
-        return [row[0] for row in self._sql.execute("SELECT DISTINCT chat_id FROM notices")]
+        return self._all(str, "SELECT DISTINCT chat_id FROM notices")
 
     def oldest(self, chat_id: str) -> Notice | None:
-        query = "SELECT * FROM notices WHERE chat_id = ? ORDER BY rowid LIMIT 1"
-        row = self._sql.execute(query, (chat_id,)).fetchone()
-        return Notice(*row) if row else None
+        return self._one(Notice, "SELECT * FROM notices WHERE chat_id = ? ORDER BY rowid LIMIT 1", chat_id)
 
     async def sent(self, chat_id: str) -> None:
         await self.changes.until(lambda: not self.oldest(chat_id))

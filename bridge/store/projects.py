@@ -4,6 +4,8 @@ import sqlite3
 from pathlib import PurePath
 from typing import NamedTuple
 
+from bridge.store.tables import Table
+
 
 class Room(NamedTuple):
     """A group that is a work room, or once was."""
@@ -14,15 +16,16 @@ class Room(NamedTuple):
     private_until: float = 0  # by the server's clock; what the owner sent up to then was for the room
 
 
-class Projects:
+class Projects(Table):
     """Notes each message's project as it is stored. A project is a folder's path, as `Home.portable` gives it.
 
     The core only keeps these. Without a host to run there is no current project, and nothing is noted.
     """
 
     def __init__(self, sql: sqlite3.Connection, owner_chat: str) -> None:
-        self._sql = sql
+        super().__init__(sql)
         self._owner_chat = owner_chat
+        self._remembered: dict[str, Room] | None = None
         self.current: str | None = None  # in the direct chat
 
     def current_in(self, chat_id: str) -> str | None:
@@ -34,15 +37,13 @@ class Projects:
         return chat_id if chat_id and self.is_work_room(chat_id) else self._owner_chat
 
     def of_message(self, message_id: str) -> str | None:
-        row = self._sql.execute("SELECT project FROM messages WHERE id = ?", (message_id,)).fetchone()
-        return row[0] if row else None
+        return self._one(str, "SELECT project FROM messages WHERE id = ?", message_id)
 
     def assign(self, message_id: str, chat_id: str, project: str | None = None) -> None:
         """Gives a message that project, or else its chat's current one."""
         if current := self.current_in(chat_id):
-            self._sql.execute(
-                "UPDATE messages SET project = ? WHERE id = ?", (project or current, message_id)
-            )
+            query = "UPDATE messages SET project = ? WHERE id = ?"
+            self._sql.execute(query, (project or current, message_id))
 
     def heading(self, chat_id: str, project: str | None) -> str:
         """Returns the line that goes before a run's words, if they come from another project than the current."""
@@ -77,25 +78,31 @@ class Projects:
 
     # Work rooms
 
+    def _rooms(self) -> dict[str, Room]:
+        """Returns the whole table, which is small and read for every message. What may be rolled back is not kept."""
+        if (rooms := self._remembered) is None:
+            rooms = {chat_id: Room(*rest) for chat_id, *rest in self._sql.execute("SELECT * FROM rooms")}
+            self._remembered = None if self._sql.in_transaction else rooms
+        return rooms
+
     def room(self, chat_id: str) -> Room:
-        query = "SELECT project, wall, closed_at, private_until FROM rooms WHERE chat_id = ?"
-        return Room(*self._sql.execute(query, (chat_id,)).fetchone() or ())
+        return self._rooms().get(chat_id) or Room()
 
     def is_work_room(self, chat_id: str) -> bool:
         return chat_id != self._owner_chat and self.room(chat_id).project is not None
 
     def work_rooms(self) -> list[str]:
-        return [row[0] for row in self._sql.execute("SELECT chat_id FROM rooms WHERE project IS NOT NULL")]
+        return [chat_id for chat_id, room in self._rooms().items() if room.project is not None]
 
     def put_room(self, chat_id: str, room: Room) -> None:
+        self._remembered = None
         self._sql.execute("REPLACE INTO rooms VALUES (?, ?, ?, ?, ?)", (chat_id, *room))
 
     def move_to_direct_chat(self, chat_id: str) -> None:
         """Hands a chat's notices, questions and schedules to the direct chat."""
         for table in ("notices", "questions", "schedules"):
-            self._sql.execute(
-                f"UPDATE {table} SET chat_id = ? WHERE chat_id = ?", (self._owner_chat, chat_id)
-            )
+            query = f"UPDATE {table} SET chat_id = ? WHERE chat_id = ?"
+            self._sql.execute(query, (self._owner_chat, chat_id))
 
 
 def name_of(project: str) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import sqlite3
 from collections import defaultdict
 from collections.abc import Container
 from enum import StrEnum
@@ -14,6 +13,7 @@ from bridge.basics.waiting import Changes
 from bridge.rules.answers import Form, Shown
 from bridge.store.database import Database
 from bridge.store.notices import Notices
+from bridge.store.tables import Table
 
 
 class Stage(StrEnum):
@@ -64,20 +64,25 @@ class Asked(NamedTuple):
     answer: str | None
     answer_id: str | None  # the message that settled it
 
+    @property
+    def seed(self) -> str:
+        """What the message ids of its latest showing follow from, so that a repeat after a crash reuses them."""
+        return derived_id(self.question.id, self.showings)
+
 
 _SELECT = """SELECT id, text, form, timeout, from_run, stage, showings, again_because, message_ids, shown_at,
              bare_from, interrupted_at, answer, answer_id, project, chat_id FROM questions"""
 
 
-class Questions:
+class Questions(Table):
     """Reads and writes the table of questions, and announces every change to it.
 
     Each asker hears only of its own question, so a thousand that wait do not all wake at every change.
     """
 
     def __init__(self, database: Database, notices: Notices) -> None:
+        super().__init__(database.sql)
         self._database = database
-        self._sql: sqlite3.Connection = database.sql
         self._notices = notices
         self.changes = Changes()
         self._changes_to: defaultdict[str, Changes] = defaultdict(Changes)
@@ -85,47 +90,40 @@ class Questions:
     # Looking
 
     def get(self, question_id: str) -> Asked | None:
-        row = self._sql.execute(f"{_SELECT} WHERE id = ?", (question_id,)).fetchone()
-        return _asked(row) if row else None
+        return self._one(_asked, f"{_SELECT} WHERE id = ?", question_id)
 
     def first(self, chat_id: str) -> Asked | None:
         """Returns the chat's oldest question whose asker has not yet taken its result. Only that one is shown."""
-        query = f"{_SELECT} WHERE chat_id = ? AND NOT collected ORDER BY n LIMIT 1"
-        row = self._sql.execute(query, (chat_id,)).fetchone()
-        return _asked(row) if row else None
+        return self._one(_asked, f"{_SELECT} WHERE chat_id = ? AND NOT collected ORDER BY n LIMIT 1", chat_id)
 
     def chats(self) -> list[str]:
         """Returns the chats that have a question. It steps from one to the next, however many each has."""
         query, found = "SELECT min(chat_id) FROM questions WHERE chat_id > ? AND NOT collected", [""]
-        while chat_id := self._sql.execute(query, (found[-1],)).fetchone()[0]:
+        while chat_id := self._one(str, query, found[-1]):
             found.append(chat_id)
         return found[1:]
 
     def waiting(self, chat_id: str | None = None) -> int:
         query = f"""SELECT count(*) FROM questions
                     WHERE NOT collected AND {_IS_UNSETTLED} AND chat_id = coalesce(?, chat_id)"""
-        return int(self._sql.execute(query, (chat_id,)).fetchone()[0])
+        return self._number(query, chat_id)
 
     def is_run_waiting(self, chat_id: str, since: float) -> bool:
         """Returns whether a question is unsettled that a run has asked since then, or that holds up a CLI."""
-        rows = self._sql.execute(
-            f"SELECT id, asked_at FROM questions WHERE chat_id = ? AND NOT collected AND {_IS_UNSETTLED} AND from_run",
-            (chat_id,),
-        )
-        return any(
-            at >= since
-            or ((it := self.get(key)) and (it.question.form.holds_up_agent or it.question.form.is_clis))
-            for key, at in rows.fetchall()
-        )
+        query = f"{_SELECT} WHERE chat_id = ? AND NOT collected AND {_IS_UNSETTLED} AND from_run"
+        if self._one(_asked, f"{query} AND asked_at >= ?", chat_id, since):
+            return True
+        forms = (asked.question.form for asked in self._all(_asked, query, chat_id))
+        return any(form.holds_up_agent or form.is_clis for form in forms)
 
     def was_refused_by(self, message_id: str) -> bool:
         query = "SELECT 1 FROM questions WHERE stage = 'refused' AND answer_id = ?"
-        return self._sql.execute(query, (message_id,)).fetchone() is not None
+        return bool(self._number(query, message_id))
 
     def quiet_until(self, chat_id: str) -> float:
         """Returns the time before which no new question is shown."""
         query = "SELECT max(quiet_until) FROM questions WHERE chat_id = ? AND quiet_until IS NOT NULL"
-        return float(self._sql.execute(query, (chat_id,)).fetchone()[0] or 0)
+        return self._one(float, query, chat_id) or 0
 
     def changes_to(self, question_id: str) -> Changes:
         return self._changes_to[question_id]
@@ -155,15 +153,13 @@ class Questions:
 
     def end_showing(self, question_id: str, message_ids: list[str], at: float) -> None:
         """Notes that it has been shown as these messages, beside those of any earlier showing."""
-        [earlier] = self._sql.execute(
-            "SELECT message_ids FROM questions WHERE id = ?", (question_id,)
-        ).fetchone()
+        earlier = self._one(json.loads, "SELECT message_ids FROM questions WHERE id = ?", question_id) or []
         self._update(
             question_id,
             """stage = 'open', again_because = NULL, message_ids = ?,
                shown_at = coalesce(shown_at, ?), bare_from = coalesce(bare_from, ?)""",
             "stage = 'showing'",
-            *(json.dumps(json.loads(earlier or "[]") + message_ids), at, at),
+            *(json.dumps(earlier + message_ids), at, at),
         )
 
     def interrupt(self, chat_id: str, at: float) -> None:
@@ -224,12 +220,9 @@ class Questions:
                 self.drop(question_id, Stage.WITHDRAWN, now)
                 self.collect(question_id)
 
-    def expire(self, before: float) -> None:
-        self._sql.execute("DELETE FROM questions WHERE collected AND asked_at + timeout < ?", (before,))
-
     def _uncollected(self, chat_id: str) -> list[str]:
         query = "SELECT id FROM questions WHERE chat_id = ? AND NOT collected ORDER BY n"
-        return [row[0] for row in self._sql.execute(query, (chat_id,))]
+        return self._all(str, query, chat_id)
 
     def _update(self, question_id: str, change: str, condition: str = "1", *values: object) -> None:
         query = f"UPDATE questions SET {change} WHERE {condition} AND id = ?"
@@ -239,18 +232,18 @@ class Questions:
                 self._changes_to[question_id].announce()
 
 
-def _asked(row: Any) -> Asked:
+def _asked(*row: Any) -> Asked:
     question_id, text, form, timeout, from_run, stage, showings, again_because = row[:8]
     message_ids, at, bare_from, interrupted_at, answer, answer_id, project, chat_id = row[8:]
     choices, *flags = json.loads(form)
-    shown = None
-    if at is not None:
-        ids = json.loads(message_ids)
-        # The owner can quote a later showing before its ack is stored. That has at most one part more.
-        if stage == Stage.SHOWING:
-            ids += [message_id(derived_id(question_id, showings), part) for part in range(len(ids) + 1)]
-        shown = Shown(frozenset(ids), at, at + timeout, bare_from or math.inf, interrupted_at)
-    question = Question(
-        question_id, chat_id, text, Form(tuple(choices), *flags), timeout, bool(from_run), project
-    )
-    return Asked(question, Stage(stage), showings, again_because, shown, answer, answer_id)
+    form = Form(tuple(choices), *flags)
+    question = Question(question_id, chat_id, text, form, timeout, bool(from_run), project)
+    asked = Asked(question, Stage(stage), showings, again_because, None, answer, answer_id)
+    if at is None:
+        return asked
+    ids = json.loads(message_ids)
+    # The owner can quote a later showing before its ack is stored. That has at most one part more.
+    if stage == Stage.SHOWING:
+        ids += [message_id(asked.seed, part) for part in range(len(ids) + 1)]
+    shown = Shown(frozenset(ids), at, at + timeout, bare_from or math.inf, interrupted_at)
+    return asked._replace(shown=shown)

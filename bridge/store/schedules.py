@@ -5,6 +5,7 @@ from datetime import tzinfo
 from typing import NamedTuple
 
 from bridge.basics.waiting import Changes
+from bridge.store.tables import Table
 
 MOST_SCHEDULES = 1000
 
@@ -36,14 +37,14 @@ class Schedule(NamedTuple):
 _COLUMNS = ", ".join(Schedule._fields)
 
 
-class Schedules:
+class Schedules(Table):
     """Reads and writes the table of schedules.
 
     One that has ended keeps its row without its text, so that a request which a crash repeats cannot revive it.
     """
 
     def __init__(self, sql: sqlite3.Connection) -> None:
-        self._sql = sql
+        super().__init__(sql)
         self.changes = Changes()
 
     def add(self, schedule: Schedule) -> None:
@@ -53,17 +54,15 @@ class Schedules:
         self.changes.announce()
 
     def active(self) -> list[Schedule]:
-        rows = self._sql.execute(f"SELECT {_COLUMNS} FROM schedules WHERE text IS NOT NULL ORDER BY id")
-        return list(map(Schedule._make, rows))
+        return self._all(Schedule, f"SELECT {_COLUMNS} FROM schedules WHERE text IS NOT NULL ORDER BY id")
 
     def count_except(self, schedule_id: str) -> int:
         query = "SELECT count(*) FROM schedules INDEXED BY due WHERE text IS NOT NULL AND id != ?"
-        return int(self._sql.execute(query, (schedule_id,)).fetchone()[0])
+        return self._number(query, schedule_id)
 
     def soonest(self) -> Schedule | None:
         query = f"SELECT {_COLUMNS} FROM schedules WHERE text IS NOT NULL AND due IS NOT NULL ORDER BY due LIMIT 1"
-        row = self._sql.execute(query).fetchone()
-        return Schedule._make(row) if row else None
+        return self._one(Schedule, query)
 
     def advance(self, schedule: Schedule) -> None:
         """Stores how far it has got. One that is for a single time ends when it has been due."""
@@ -75,9 +74,8 @@ class Schedules:
 
     def end(self, schedule_id: str, now: float) -> bool:
         """Ends a schedule. Returns False if there never was one of that id, or if it was for one time and has run."""
-        query = (
-            "UPDATE schedules SET text = NULL, through = ? WHERE id = ? AND (cron NOT NULL OR NOT last_due)"
-        )
+        query = """UPDATE schedules SET text = NULL, through = ?
+                   WHERE id = ? AND (cron NOT NULL OR NOT last_due)"""
         return self._sql.execute(query, (now, schedule_id)).rowcount == 1
 
     def end_retries(self, chat_id: str, project: str | None) -> None:
@@ -85,6 +83,3 @@ class Schedules:
         query = """UPDATE schedules SET text = NULL
                    WHERE retries IS NOT NULL AND chat_id = ? AND project = coalesce(?, project)"""
         self._sql.execute(query, (chat_id, project))
-
-    def expire(self, before: float) -> None:
-        self._sql.execute("DELETE FROM schedules WHERE text IS NULL AND through < ?", (before,))

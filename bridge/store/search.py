@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from bridge.store import history
+from bridge.store import transcripts
 from bridge.store.database import open_for_reading
 
 CLUE_LETTERS = 20
@@ -58,7 +58,7 @@ def numbers_of_matches(database: Path, search: Search) -> list[int]:
 
 def _holds(words: list[str], text: str, stored_transcripts: str | None) -> bool:
     if stored_transcripts:
-        text = " ".join([text, *(it.text or "" for it in history.decode(stored_transcripts).values())])
+        text = " ".join([text, *(it.text or "" for it in transcripts.decode(stored_transcripts).values())])
     return all(map(_folded(text).__contains__, words))
 
 

@@ -5,6 +5,7 @@ import sqlite3
 from typing import NamedTuple
 
 from bridge.basics.waiting import Changes
+from bridge.store.tables import Table
 
 
 class StoredVerdict(NamedTuple):
@@ -15,11 +16,11 @@ class StoredVerdict(NamedTuple):
     result: object
 
 
-class Verdicts:
+class Verdicts(Table):
     """Keeps each verdict from the moment that its frame arrives, so a restart cannot lose one."""
 
     def __init__(self, sql: sqlite3.Connection) -> None:
-        self._sql = sql
+        super().__init__(sql)
         self.changes = Changes()
 
     def add(self, message_id: str, request_id: str, outcome: str, result: object, at: float) -> None:
@@ -31,11 +32,8 @@ class Verdicts:
 
     def first(self, request_id: str, after: int) -> StoredVerdict | None:
         query = "SELECT n, outcome, result FROM verdicts WHERE n > ? AND request_id = ? ORDER BY n LIMIT 1"
-        row = self._sql.execute(query, (after, request_id)).fetchone()
-        return StoredVerdict(row[0], row[1], json.loads(row[2])) if row else None
+        found = self._one(StoredVerdict, query, after, request_id)
+        return found and found._replace(result=json.loads(str(found.result)))
 
     def last_n(self) -> int:
-        return int(self._sql.execute("SELECT max(n) FROM verdicts").fetchone()[0] or 0)
-
-    def expire(self, before: float) -> None:
-        self._sql.execute("DELETE FROM verdicts WHERE at < ?", (before,))
+        return self._number("SELECT max(n) FROM verdicts")

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sqlite3
 from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from bridge.config.home import Home, json_names
 from bridge.formats.turn import Trust, Turn
 from bridge.rules.values import is_scheduled
 from bridge.store import files
+from bridge.store.tables import Table
 from bridge.turns.states import State
 
 
@@ -115,40 +115,31 @@ def lowest_trust(records: Iterable[TurnRecord]) -> Trust:
 _COLUMNS = ", ".join(TurnRecord._fields)
 
 
-class TurnRecords:
+class TurnRecords(Table):
     """Reads and writes the table of turns, whose column `reason` holds the state."""
-
-    def __init__(self, sql: sqlite3.Connection) -> None:
-        self._sql = sql
 
     def add(self, turn: TurnRecord) -> None:
         self._sql.execute(f"INSERT INTO turns ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", turn)
 
     def get(self, turn_id: str) -> TurnRecord | None:
-        row = self._sql.execute(f"SELECT {_COLUMNS} FROM turns WHERE id = ?", (turn_id,)).fetchone()
-        return TurnRecord(*row) if row else None
+        return self._one(TurnRecord, f"SELECT {_COLUMNS} FROM turns WHERE id = ?", turn_id)
 
     def last_id(self) -> str:
-        return str(self._sql.execute("SELECT max(id) FROM turns").fetchone()[0] or "")
+        return self._one(str, "SELECT max(id) FROM turns") or ""
 
     def running(self) -> list[TurnRecord]:
-        rows = self._sql.execute(f"SELECT {_COLUMNS} FROM turns WHERE reason = 'running' ORDER BY id")
-        return [TurnRecord(*row) for row in rows]
+        return self._all(TurnRecord, f"SELECT {_COLUMNS} FROM turns WHERE reason = 'running' ORDER BY id")
 
     def state(self, turn_id: str) -> State | None:
-        row = self._sql.execute("SELECT reason FROM turns WHERE id = ?", (turn_id,)).fetchone()
-        return State(row[0]) if row else None
+        return self._one(State, "SELECT reason FROM turns WHERE id = ?", turn_id)
 
     def set_state(self, turn_id: str, state: State) -> None:
         self._sql.execute("UPDATE turns SET reason = ? WHERE id = ?", (state.value, turn_id))
 
     def keep_until(self, turn_id: str, moment: float) -> None:
-        self._sql.execute(
-            "UPDATE turns SET needed_until = ?1 WHERE id = ?2 AND needed_until < ?1", (moment, turn_id)
-        )
+        query = "UPDATE turns SET needed_until = ?1 WHERE id = ?2 AND needed_until < ?1"
+        self._sql.execute(query, (moment, turn_id))
 
     def expire(self, before: float, keep: Container[str]) -> None:
-        old = self._sql.execute(
-            "SELECT id FROM turns WHERE max(made_at, needed_until) < ?", (before,)
-        ).fetchall()
-        self._sql.executemany("DELETE FROM turns WHERE id = ?", (row for row in old if row[0] not in keep))
+        old = self._all(str, "SELECT id FROM turns WHERE max(made_at, needed_until) < ?", before)
+        self._sql.executemany("DELETE FROM turns WHERE id = ?", ((it,) for it in old if it not in keep))

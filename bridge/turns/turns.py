@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+import logging
 import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
-from bridge.basics.ids import new_id
+from bridge.basics.ids import is_id, new_id
 from bridge.basics.waiting import Tasks
 from bridge.config.home import Home
 from bridge.formats.turn import Turn
@@ -15,6 +16,8 @@ from bridge.store.database import Database
 from bridge.store.disk import Disk
 from bridge.turns.records import TurnFiles, TurnRecord, TurnRecords, last_answer_name
 from bridge.turns.states import MOVES, File, Move, Rule, State
+
+log = logging.getLogger(__name__)
 
 SYNC_DELAY = 0.02
 
@@ -91,7 +94,7 @@ class Turns:
 
         staged = self._files.stage(turn)
         try:
-            self._database.commit(add)
+            self._database.commit(add, synced=False)
         except Exception:
             staged.unlink(missing_ok=True)
             raise
@@ -111,6 +114,12 @@ class Turns:
                 await self.deliver(staged)
             else:
                 await self._disk.write(staged.unlink)
+        # A power cut can keep a rename and lose the commit before it. Those messages make another turn.
+        last_id = self._records.last_id()
+        for turn_id in self.in_inbox() if self._database.was_cut_off else ():
+            if is_id(turn_id) and turn_id > last_id:
+                log.warning("Turn %s is not on record, so it is set aside in inbox/failed/.", turn_id)
+                await self._disk.write(partial(self._files.move_to_failed, turn_id))
 
     async def end_finished_runs(self, is_unfinished: Callable[[str], bool]) -> None:
         """Settles the turns of each run that a crash cut off after its end. It asks about the answer's request."""
@@ -124,9 +133,10 @@ class Turns:
                 await self.move(turn_ids, Move.RUN_SILENT)
 
     async def _sync_soon(self) -> None:
-        """Saves the renames, so that a power cut brings no turn back. The host need not wait for that."""
+        """Saves the rows and the renames, so that a power cut brings no turn back. The host need not wait for that."""
         await asyncio.sleep(SYNC_DELAY)
         self._sync_is_due = False
+        await self._disk.sync()
         await self._disk.write(self._files.sync_deliveries)
 
     # Moving
@@ -155,8 +165,7 @@ class Turns:
             elif rule.file is File.TO_FAILED:
                 await self._disk.write(partial(self._files.move_to_failed, turn_id))
         if alongside or any(rule.target for rule in allowed.values()):
-            commit = self._disk.commit if synced else self._disk.commit_unsynced
-            await commit(partial(self._set_states, allowed, alongside))
+            await self._disk.commit(partial(self._set_states, allowed, alongside), synced=synced)
         for turn_id, rule in allowed.items():
             if rule.file is File.TO_INBOX:
                 await self._disk.write(partial(self._files.move_to_inbox, turn_id))

@@ -54,9 +54,9 @@ on_disk = [(os, name) for name in ("rename", "unlink", "mkdir", "rmdir")]
 for owner, name in [*on_disk, (files, "write_synced"), (http, "_content")]:
     setattr(owner, name, counted(getattr(owner, name)))
 
-def commit(self, change, commit=Database.commit):
+def commit(self, change, commit=Database.commit, **options):
     before = self.sql.total_changes
-    result = commit(self, change)
+    result = commit(self, change, **options)
     if self.sql.total_changes > before and not self.sql.in_transaction:
         step()
     return result

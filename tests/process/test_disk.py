@@ -199,7 +199,7 @@ def test_what_a_release_stored_gets_the_project_that_is_current_at_the_upgrade(t
 
 KILL_AT_STATEMENT = """
 import os, signal, sqlite3
-from bridge.store.database import MIGRATIONS
+from bridge.store.tables import MIGRATIONS
 connect, steps = sqlite3.connect, []
 
 def note(statement):

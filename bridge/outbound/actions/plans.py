@@ -1,7 +1,6 @@
 """Setting up a whole room: `team` and `stage` show the owner a plan, and `apply` carries it out."""
 
 import json
-import sqlite3
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -25,6 +24,7 @@ from bridge.rules.values import Chat
 from bridge.store.disk import Disk
 from bridge.store.history import History
 from bridge.store.pairing import Identity
+from bridge.store.tables import Table
 
 OWN_SEAT = (
     "I myself answer another agent only with CLAW_AGENT_DOOR=on, and once for each human line, "
@@ -50,24 +50,15 @@ class Plan(NamedTuple):
     shown_at: int  # the number of the last stored message when the owner was shown the plan
 
 
-class Plans:
+class Plans(Table):
     """Reads and writes the table of plans."""
 
-    def __init__(self, sql: sqlite3.Connection) -> None:
-        self._sql = sql
-
     def get(self, plan_id: str) -> Plan | None:
-        row = self._sql.execute("SELECT plan FROM plans WHERE id = ?", (plan_id,)).fetchone()
-        if row is None:
-            return None
-        stored = json.loads(row[0])
-        return Plan(**stored | {"steps": [Step(*step) for step in stored["steps"]]})
+        stored = self._one(json.loads, "SELECT plan FROM plans WHERE id = ?", plan_id)
+        return Plan(**stored | {"steps": [Step(*step) for step in stored["steps"]]}) if stored else None
 
     def put(self, plan_id: str, plan: Plan, now: float) -> None:
         self._sql.execute("REPLACE INTO plans VALUES (?, ?, ?)", (plan_id, now, json.dumps(plan._asdict())))
-
-    def expire(self, before: float) -> None:
-        self._sql.execute("DELETE FROM plans WHERE made_at < ?", (before,))
 
 
 class Planner:
