@@ -3,6 +3,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 HOSTS := tests/real_hosts
 
+# Each of the tests' workers would otherwise compile every test, and Hypothesis too.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint test-lowest test-hosts transcripts test-voice soak fuzz bench
 
 demo: .venv/.base

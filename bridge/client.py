@@ -72,7 +72,7 @@ def mark_reported(home: Home, name: str, receipt: Receipt) -> None:
 def needs_attention(home: Home, name: str) -> bool:
     """Returns False for a failed request whose caller has been told, or that only lacked the owner's yes."""
     with contextlib.suppress(OSError):
-        error = object_in(json_object((home.receipts / name).read_bytes()).get("error"))
+        error = object_in(json_object((home.receipts / name).read_bytes()), "error")
         if error.get("code") in ("denied", "withdrawn", "expired"):
             return False
     return not name.endswith(REPORTED)

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from bridge.basics.loose import Json
+from bridge.basics.part import Part
 from bridge.basics.waiting import Changes
 from bridge.clawchat.catchup import CatchUp
 from bridge.directory.directory import Directory
@@ -47,26 +48,16 @@ __all__ = [
 ]
 
 
-class Voice:
+class Voice(Part):
     """Speaks for a run. An answer is an ordinary request in `outbox/`, so it gets every guarantee of one."""
 
-    def __init__(
-        self,
-        outbox: Outbox,
-        queues: Queues,
-        typing: TypingSignal,
-        asker: Asker,
-        scheduling: Scheduling,
-        secrets: Secrets,
-        history: History,
-    ) -> None:
-        self._outbox = outbox
-        self._queues = queues
-        self._typing = typing
-        self._asker = asker
-        self._scheduling = scheduling
-        self._secrets = secrets
-        self._history = history
+    _outbox: Outbox
+    _queues: Queues
+    _typing: TypingSignal
+    _asker: Asker
+    _scheduling: Scheduling
+    _secrets: Secrets
+    _history: History
 
     # Secrets
 
@@ -182,33 +173,23 @@ class Voice:
             await self._asker.bring_forward(chat.id, last.message.text)
 
 
-class Port:
+class Port(Part):
     """Gives the agents their turns, and all that they may know about a chat."""
 
-    def __init__(
-        self,
-        turns: Turns,
-        rooms: WorkRooms,
-        directory: Directory,
-        composer: Composer,
-        history: History,
-        commands: CommandQueue,
-        catchup: CatchUp,
-        voice: Voice,
-        disk: Disk,
-    ) -> None:
-        self.turns = turns
-        self.rooms = rooms
-        self.voice = voice
-        self.projects = history.projects
-        self.clock = catchup.clock
-        self.owner_chat = directory.identity.owner_chat
-        self._directory = directory
-        self._composer = composer
-        self._history = history
-        self._commands = commands
-        self._catchup = catchup
-        self._disk = disk
+    turns: Turns
+    rooms: WorkRooms
+    _directory: Directory
+    _composer: Composer
+    _history: History
+    _commands: CommandQueue
+    _catchup: CatchUp
+    voice: Voice
+    _disk: Disk
+
+    def __post_init__(self) -> None:
+        self.projects = self._history.projects
+        self.clock = self._catchup.clock
+        self.owner_chat = self._directory.identity.owner_chat
 
     # The connection
 
@@ -243,11 +224,11 @@ class Port:
 
     def name_of(self, chat_id: str, here: str | None = None) -> str:
         """Names a chat for a sentence to the owner, which they read `here`, or else in their direct chat."""
-        chat = self._directory.chat_if_known(chat_id)
+        chat = self._directory.chats.get(chat_id)
         return self._directory.place(chat, here) if chat else "an unknown chat"
 
     def members(self, chat: Chat) -> list[Person]:
-        return self._directory.members_of(chat.id)
+        return self._directory.chats.members(chat.id)
 
     def is_us(self, user_id: str) -> bool:
         return user_id == self._directory.agent.id

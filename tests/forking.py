@@ -1,27 +1,37 @@
-"""Starts a bridge by a fork of a process that has the libraries loaded, since loading them is much of a test's cost.
-
-The bridge's own modules are loaded afresh each time, so that a patch and a late import work as in a real start.
-"""
+"""Starts a bridge by a fork of a process that has its modules loaded, since loading them is most of a test's cost."""
 
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
-LIBRARIES = (
-    "argparse asyncio difflib dotenv requests sqlite3 tomllib ulid watchfiles websockets.asyncio.client"
-)
+from bridge import cli
+
+LOADED = [
+    *(
+        "difflib",
+        "requests",
+        "watchfiles",
+        "bridge.cli.run",
+        "bridge.daemon.lifetime",
+        "bridge.agents.starting",
+    ),
+    *(f"bridge.agents.clis.{name}" for name in ("claude", "codex", "gemini", "opencode", "command")),
+    *("bridge.programs.descendants", "tests.forking"),
+]
 
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(LIBRARIES.split())
+_SERVER.set_forkserver_preload(LOADED)
 
 
 class Forked:
-    """Runs `python -c SOURCE WORDS`, with as much of `subprocess.Popen` as the tests use."""
+    """Runs a patch and then `claw-bridge WORDS`, with as much of `subprocess.Popen` as the tests use."""
 
-    def __init__(self, source, words, env, cwd, log):
-        self._process = _SERVER.Process(target=_become, args=(source, words, env, cwd, log))
+    def __init__(self, patch, words, env, cwd, log):
+        self._process = _SERVER.Process(target=_become, args=(patch, words, env, cwd, log))
         self._process.start()
         self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
         self.returncode = None
@@ -37,7 +47,7 @@ class Forked:
         return self.returncode
 
 
-def _become(source, words, env, cwd, log):
+def _become(patch, words, env, cwd, log):
     os.environ.clear()
     os.environ.update(env)
     time.tzset()
@@ -46,4 +56,23 @@ def _become(source, words, env, cwd, log):
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
     sys.argv = ["-c", *words]
-    exec(source, {"__name__": "__main__"})
+    _apply(patch)
+    sys.exit(cli.main())
+
+
+def _apply(patch):
+    """Runs a patch. What it replaces in one module is replaced in those that import it, as if they came later."""
+    before = {
+        module: dict(vars(module)) for name, module in sys.modules.items() if name.startswith("bridge")
+    }
+    exec(patch, {"__name__": "__main__"})
+    for module, known in before.items():
+        for name in [name for name, old in known.items() if vars(module)[name] is not old]:
+            for other, its_own in before.items():
+                if name in its_own and its_own[name] is known[name] and _imports(other, name, module):
+                    setattr(other, name, vars(module)[name])
+
+
+def _imports(importer, name, module):
+    line = rf"from {module.__name__} import (\([^)]*|.*)\b{name}\b"
+    return re.search(line, Path(importer.__file__).read_text())

@@ -4,10 +4,9 @@ import json
 import sqlite3
 
 from bridge.basics.clock import timestamp
-from bridge.clawchat import downlink, events
+from bridge.clawchat import downlink
 from bridge.formats.parsing import parse
 from bridge.formats.receipt import Failure
-from bridge.inbound.intake import UnreadableFrames
 from bridge.rules import mentions, splitting
 from bridge.rules.reasons import Waiting
 from bridge.rules.silence import spoken_part
@@ -79,19 +78,19 @@ def check_frame(raw):
     event = downlink.parse(raw, 1_800_000_000).event
     history = History(_sql)
     match event:
-        case events.Said(message):
+        case downlink.Said(message):
             history.add(message, Waiting.BATCHED, 0)
             assert history.find(message.id, message.chat_id) == message
             assert (
                 timestamp(message.sent_at)
                 and (message.id + message.chat_id + message.sender_id).isprintable()
             )
-        case events.Verdict():
+        case downlink.Verdict():
             Verdicts(_sql).add(*event, 0)
-        case events.Recalled(message_id, chat_id):
+        case downlink.Recalled(message_id, chat_id):
             history.recall(message_id, chat_id, 0)
-        case events.Unreadable(cause, excerpt):
-            UnreadableFrames(_sql).add(cause, excerpt, 0)
+        case downlink.Unreadable(cause, excerpt):
+            _sql.execute("INSERT INTO unreadable VALUES (NULL, 0, ?, ?)", (cause, excerpt))
     _sql.rollback()
 
 

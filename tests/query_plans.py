@@ -33,7 +33,6 @@ def of_a_busy_bridge():
         (history.find, "m", "c"),
         (history.reason, "m"),
         (history.context, "c", 0, 1, 10),
-        (history.context_heads, "c", 0, 1, 10),
         (history.number_of, "m"),
         (history.has_files_before, "c", 1, 10),
         (list, history.meanwhile("c", 1, 2, 10)),

@@ -100,8 +100,8 @@ class Rig:
     def launch(self):
         self.pair()
         if self.forks:
-            source = MAIN if self.program == PROGRAM else self.program[-1]
-            self.process = Forked(source, ["run"], self.env, self.folder, self.log_file)
+            patch = "" if self.program == PROGRAM else self.program[-1].removesuffix(MAIN)
+            self.process = Forked(patch, ["run"], self.env, self.folder, self.log_file)
             return
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(

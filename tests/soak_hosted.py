@@ -53,7 +53,7 @@ async def settle(port, failures):
 starting.fail_cut_off_runs = settle""",
     "shown_twice": """
 async def show_twice(self, asked):
-    await self._delivery.tell_owner(new_id(), asked.question.text)
+    await self._delivery.tell_owner(asked.question.chat_id, new_id(), asked.question.text)
     await show(self, asked)
 asker.Asker._show = show_twice""",
     "wrongly_settled": """

@@ -1,7 +1,8 @@
 """The soak with live sessions: work rooms, errands, a repeating schedule, `ask_first` and `/undo`.
 
-python -m tests.soak_live [FAULTS] [SEED] [PLANT]. PLANT names a count, and puts a bug in the bridge that must make it
-rise. In place of a plant, `real` runs the real Claude Code with the scripted model; start that by tests/real_hosts/run.
+python -m tests.soak_live [FAULTS] [SEED] [AGENT] [PLANT]. AGENT is `claude` for a scripted stand-in for Claude Code,
+`acp` for a scripted ACP agent, which takes no guest's errand, or `real` for Claude Code itself with a scripted model.
+Start that one by tests/real_hosts/run. PLANT names a count, and puts a bug in the bridge that must make it rise.
 
 Every order has a label. The agent asks to run TOOL on it, and answers with that label's private words.
 """
@@ -19,9 +20,12 @@ from typing import NamedTuple
 
 import psutil
 
+from bridge import client
 from bridge.rules.reasons import Reason, Waiting
 from bridge.sandbox.server import Sandbox
 from bridge.turns.states import State
+from tests import soak_hosted
+from tests.process import test_acp
 from tests.process.test_hosts import fake_cli
 from tests.process.test_questions import NO_PAUSE, reply
 from tests.real_hosts.agent import Agent
@@ -41,32 +45,43 @@ setsid sleep 86399 > /dev/null 2>&1 &
 sleep 0.2
 """
 
-CLI = r"""
+# This is what both scripted agents do with a prompt.
+WORK = r"""
 import re
+def work(prompt, permits):
+    # A second yes to one question is an ordinary message, whose quote of a label is no order.
+    label = ['', *re.findall(f'(?m)^> (?:@Scout )?({LABEL})$', prompt)][-1]
+    if label and permits(command := f'sh {TOOL} {label}'):
+        subprocess.run(command.split())
+    if label.endswith('3') and 'CLAW_HOME' in os.environ:
+        request = {'user_id': FRIEND, 'text': f'private-{label}', 'by_model': True}
+        request['run_in'] = os.environ['CLAW_CHAT_ID']
+        pathlib.Path(os.environ['CLAW_HOME'], 'outbox', f'{label}.json').write_text(json.dumps(request))
+    return f'private-{label}.'
+"""
+
+ACP_TURN = """
+call = {'toolCallId': 'c', 'kind': 'execute'}
+say(work(text, lambda command: ask(call | {'rawInput': {'command': command}}, OPTIONS) == 'fourth'))
+"""
+
+CLAUDE = r"""
 def emit(kind, **rest):
     print(json.dumps({'type': kind, 'session_id': 'soak'} | rest), flush=True)
 if '-p' not in sys.argv:
     sys.exit()
 is_live, waiting = '--permission-prompt-tool' in sys.argv, []
+def permits(command):
+    request = {'subtype': 'can_use_tool', 'tool_name': 'Bash', 'input': {'command': command}}
+    emit('control_request', request_id='r', request=request)
+    while (verdict := json.loads(input()))['type'] == 'user':
+        waiting.append(verdict)
+    return verdict['response']['response']['behavior'] == 'allow'
 while line := waiting.pop(0) if waiting else json.loads(sys.stdin.readline() or 'null'):
     if line['type'] != 'user':
         sys.exit()
     emit('system', subtype='init', tools=[])
-    # A second yes to one question is an ordinary message, whose quote of a label is no order.
-    label = ['', *re.findall(f'(?m)^> (?:@Scout )?({LABEL})$', line['message']['content'][-1]['text'])][-1]
-    if is_live and label:
-        command = f'sh {TOOL} {label}'
-        request = {'subtype': 'can_use_tool', 'tool_name': 'Bash', 'input': {'command': command}}
-        emit('control_request', request_id='r', request=request)
-        while (verdict := json.loads(input()))['type'] == 'user':
-            waiting.append(verdict)
-        if verdict['response']['response']['behavior'] == 'allow':
-            subprocess.run(command.split())
-        if label.endswith('3') and 'CLAW_HOME' in os.environ:
-            request = {'user_id': FRIEND, 'text': f'private-{label}', 'by_model': True}
-            request['run_in'] = os.environ['CLAW_CHAT_ID']
-            pathlib.Path(os.environ['CLAW_HOME'], 'outbox', f'{label}.json').write_text(json.dumps(request))
-    answer = f'private-{label}.' if is_live else '<clawchat:errand/>'
+    answer = work(line['message']['content'][-1]['text'], permits) if is_live else '<clawchat:errand/>'
     emit('result', user_message_uuids=[line.get('uuid')], result=answer)
 """
 
@@ -80,10 +95,7 @@ async def yes(*arguments):
 """
 PLANTS = {
     "unasked": "permissions.OwnerInChat.permits = yes",
-    "twice": """
-async def settle(port, failures):
-    await port.turns.move([record.id for record in port.turns.running()], runner.Move.RUN_HANDS_BACK)
-starting.fail_cut_off_runs = settle""",
+    "twice": soak_hosted.PLANTS["repeated"],
     "wrong_project": """
 conversation.Workplace.folder = property(lambda self: self.home.work if self.project else self.guest_root / "empty")""",
     "leaked": "WorkRooms.confirm = yes",
@@ -125,7 +137,8 @@ class Tally(NamedTuple):
 class Soak:
     """Plays the owner and a guest. Each thing that they do is a generator, which yields while it waits."""
 
-    def __init__(self, rig, seed):
+    def __init__(self, rig, seed, has_guests_errands):
+        self.has_guests_errands = has_guests_errands
         self.rig, self.world, self.random = rig, rig.world, random.Random(seed)
         self.ledger, self.tool = rig.folder / "ledger", rig.folder / "tool.sh"
         self.ledger.touch()
@@ -220,7 +233,11 @@ class Soak:
     def errand(self, project):
         world, label, start = self.world, f"errand-{next(self.numbers)}", len(self.heard)
         self.belongs_in[label] = project
-        asker = self.random.choice([world.owner, world.add_person("Guest")])
+        asker = (
+            world.add_person("Guest")
+            if self.has_guests_errands and self.random.random() < 0.5
+            else world.owner
+        )
         world.rooms[world.group].members += [asker] * (asker != world.owner)
         asked = self.rig.call_out(asker, label)
         yield from self.ends(asked)
@@ -243,9 +260,7 @@ class Soak:
                 self.belongs_in["job-1"] = project
                 origin = {"run_in": room, "project": str(project)}
                 name = self.rig.drop({"action": "schedule", "text": "job-1", "cron": "* * * * *"} | origin)
-                while '"done"' not in (
-                    path.read_text() if (path := self.rig.home.receipts / name).exists() else ""
-                ):
+                while (client.read_receipt(self.rig.home, name) or {}).get("status") != "done":
                     yield
             self.rooms.append(room)
             while room in self.rooms and not self.is_winding_down:
@@ -270,7 +285,7 @@ class Soak:
     def kill_a_cli(self):
         with contextlib.suppress(psutil.Error, IndexError):
             children = psutil.Process(self.rig.process.pid).children()
-            self.random.choice([it for it in children if "stream-json" in it.cmdline()]).kill()
+            self.random.choice([it for it in children if it.environ().get("CLAW_CHAT_ID")]).kill()
             self.counts["cli_kills"] += 1
 
     # The counts
@@ -320,19 +335,30 @@ def use_the_real_cli(soak, model):
     model.script = [step]
 
 
-def run(rig, faults, seed, plant="", model=None, patience=60):
-    soak = Soak(rig, seed)
-    if model:
+def set_up_agent(soak, agent, model):
+    """Returns the settings that choose it."""
+    rig = soak.rig
+    work = f"LABEL, TOOL, FRIEND = {(LABEL, str(soak.tool), rig.world.friend)!r}\n{WORK}"
+    if agent == "acp":
+        command = test_acp.agent(rig, f"OPTIONS = {test_acp.OPTIONS}\n{work}{ACP_TURN}")
+        return {"preset": "acp", "acp_cmd": command}
+    if agent == "real":
         use_the_real_cli(soak, model)
     else:
-        fake_cli(rig, "claude", f"LABEL, TOOL, FRIEND = {(LABEL, str(soak.tool), rig.world.friend)!r}\n{CLI}")
+        fake_cli(rig, "claude", work + CLAUDE)
+    return {"preset": "claude"}
+
+
+def run(rig, faults, seed, agent="claude", plant="", model=None, patience=60):
+    soak = Soak(rig, seed, has_guests_errands=agent != "acp")
+    preset = set_up_agent(soak, agent, model)
     unlimited = "from bridge.rules import trust\ntrust.NOTICES_IN_ALL = 9999"
     rig.patch("\n".join([NO_PAUSE, unlimited, WRAP, plant]))
     rig.env.pop("CLAW_CHECKPOINTS", None)
     projects = ":".join(map(str, soak.projects))
-    rig.start(preset="claude", groups="on", projects=projects, context_messages=0, guest_wakes_per_day=0)
+    rig.start(**preset, groups="on", projects=projects, context_messages=0, guest_wakes_per_day=0)
     for _ in range(faults):
-        soak.go_on(soak.random.random() * (8 if model else 1.6))
+        soak.go_on(soak.random.random() * (8 if agent == "real" else 1.6))
         if soak.random.random() < 0.2:
             soak.kill_a_cli()
             soak.go_on(soak.random.random() * 0.3)
@@ -343,13 +369,12 @@ def run(rig, faults, seed, plant="", model=None, patience=60):
     return soak.tally()
 
 
-def main(faults="520", seed="1", plant=None):
+def main(faults="520", seed="1", agent="claude", plant=None):
     with tempfile.TemporaryDirectory() as folder, Sandbox() as sandbox, Model() as model:
         rig = Rig(Path(folder).resolve(), sandbox)
         try:
-            is_real = plant == "real"
-            bug = PLANTS[plant] if plant and not is_real else ""
-            tally = run(rig, int(faults), int(seed), bug, model if is_real else None, 10 if bug else 60)
+            bug = PLANTS[plant] if plant else ""
+            tally = run(rig, int(faults), int(seed), agent, bug, model, 10 if bug else 60)
         finally:
             rig.kill()
             model.shutdown()

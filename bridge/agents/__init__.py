@@ -10,6 +10,6 @@ A `host` drives one CLI from `clis/` in a `workplace`, and the CLI reports back 
 to `permissions`, which shows `edits` as diffs, and an MCP server's form goes to `forms`. `commands` carries out the
 owner's `/stop` and the like, and `memory` and `usage` hold what outlasts a restart.
 
-A run without tools can pass a message on to `errands`, which makes it a turn
-of the direct chat once the owner has agreed.
+A run without tools can pass a message on to `errands`, which makes it a turn of the direct chat once the owner has
+agreed.
 """

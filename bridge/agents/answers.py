@@ -126,7 +126,6 @@ class Answers:
             names[-1] = last_answer_name(turn_id)
         for name, request in zip(names, requests, strict=True):
             await self._voice.write(name, self._chat, {"turn": turn_id} | self._origin | request)
-
         return names
 
     async def send_late(self, results: list[Result]) -> None:

@@ -17,9 +17,10 @@ from bridge.agents.permissions import grant_in_words
 from bridge.agents.prompts import UNREADABLE
 from bridge.agents.runner import Runner
 from bridge.agents.usage import in_words
+from bridge.basics.part import Part
 from bridge.basics.text import one_line
 from bridge.config.home import Home
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.port import Move, Port, State, TurnRecord, outcomes
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, parse
@@ -79,29 +80,19 @@ def to_retry(
     return again, [record.id for record in here if record not in again]
 
 
-class Commands:
+class Commands(Part):
     """Has a method for each command, which is named after it and returns the reply.
 
     Those about the project, the session or the model concern a work room if typed there, or else the direct chat.
     """
 
-    def __init__(
-        self,
-        home: Home,
-        settings: LiveSettings,
-        runner: Runner,
-        conversations: Conversations,
-        errands: ErrandDesk,
-        port: Port,
-        memory: Memory,
-    ) -> None:
-        self._home = home
-        self._settings = settings
-        self._runner = runner
-        self._conversations = conversations
-        self._errands = errands
-        self._port = port
-        self._memory = memory
+    _home: Home
+    _settings: LiveSettings
+    _runner: Runner
+    _conversations: Conversations
+    _errands: ErrandDesk
+    _port: Port
+    _memory: Memory
 
     async def keep_obeying(self) -> None:
         known = WITH_PRESET if self._settings.now.preset else COMMANDS
@@ -247,9 +238,7 @@ class Commands:
     async def close(self, given: Given) -> str:
         if not self._port.projects.is_work_room(given.chat_id):
             return "/close ends the work room that it is sent in, and that chat is none."
-        await self._memory.commit(
-            partial(self._port.rooms.close, given.chat_id, "you sent /close", given.sent_at)
-        )
+        await self._memory.commit(self._port.rooms.close, given.chat_id, "you sent /close", given.sent_at)
         return ""  # The closing has its own notice.
 
     async def do(self, given: Given) -> str:
@@ -271,7 +260,7 @@ class Commands:
         for session in found:
             title = session.title if session.is_renamed else titles.get(session.id, session.title)
             listed.append(session._replace(title=one_line(self._port.voice.masked(title), 80)))
-        await self._memory.commit(partial(self._remembered(given).listed_sessions.put, listed or None))
+        await self._memory.commit(self._remembered(given).listed_sessions.put, listed or None)
         if not listed:
             return f"There are no sessions in {place.folder.name} yet."
         current = own.session_now.stored
@@ -326,7 +315,7 @@ class Commands:
             return "A model's name is one word, as the CLI spells it."
         if name:
             chosen = None if name.lower() == "default" else name
-            await self._memory.commit(partial(self._remembered(given).model.put, chosen))
+            await self._memory.commit(self._remembered(given).model.put, chosen)
         hint = await self._close(given) if name else " Send /model NAME to change it, or /model default."
         return f"The model is {own.model or 'the default of the CLI'}.{hint}"
 
@@ -357,7 +346,7 @@ class Commands:
         project = self._conversation(given).place.project_key
         keys = self._memory.grants(project)
         listed = [[project, key] for key in keys[:MOST_GRANTS]]
-        await self._memory.commit(partial(self._remembered(given).listed_grants.put, listed))
+        await self._memory.commit(self._remembered(given).listed_grants.put, listed)
         if not keys:
             return f'Nothing is allowed with "always" in {name_of(project)}.'
         rows = [
@@ -377,7 +366,7 @@ class Commands:
         if not 0 < given.number <= len(listed):
             return "Send /revoke and a number from the list that /allowed gives. Alone, it forgets all."
         key = listed[given.number - 1]
-        if not await self._memory.commit(partial(self._memory.revoke, project, key)):
+        if not await self._memory.commit(self._memory.revoke, project, key):
             return "That one is already forgotten. /allowed gives a fresh list."
         return f"No longer allowed: {grant_in_words(key, self._port.voice.masked)}"
 
@@ -392,9 +381,7 @@ class Commands:
     async def schedules(self, given: Given) -> str:
         entries, zone = await self._port.voice.scheduled(given.own_chat), self._settings.now.timezone
         shown = entries[:MOST_SCHEDULES]
-        await self._memory.commit(
-            partial(self._remembered(given).listed_schedules.put, [entry.id for entry in shown])
-        )
+        await self._memory.commit(self._remembered(given).listed_schedules.put, [entry.id for entry in shown])
         if not entries:
             return "Nothing is scheduled."
         rows = [

@@ -25,7 +25,7 @@ from bridge.agents.workplace import Workplace, guests_folder, last_used
 from bridge.basics.ids import folder_name
 from bridge.basics.waiting import Tasks, in_own_thread
 from bridge.config.home import Home
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.port import Port, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.silence import answer_text
@@ -172,7 +172,7 @@ class Conversation(Events):
         """Gives the next run that session, or a new one. A run under way finishes in its own."""
         self.session_now.abandon()
         self.session_now = Session(self._memory, self._fact, is_listed=self.access.is_owners)
-        await self._memory.commit(partial(self.session_now.put, stored))
+        await self._memory.commit(self.session_now.put, stored)
 
     async def close(self) -> bool:
         """Closes the CLI, and returns whether that ended any background work, which the caller tells the owner."""
@@ -388,7 +388,7 @@ class Conversations:
             elif not port.projects.is_work_room(chat_id):
                 for conversation in self.of_chat(chat_id):
                     conversation.session_now.abandon()
-                self._memory.forget_chat(chat_id)
+                self._memory.forget_sessions(lambda of_chat, _: of_chat == chat_id)
             self._memory.of(chat_id).listed_sessions.put(None)
             port.projects.move_to(chat_id, name, after)
             return True
@@ -429,7 +429,7 @@ class Conversations:
         gone = set()
         for root in roots:
             folders = [root, *self._cli.sessions_kept_elsewhere(root / "empty")]
-            is_old = await in_own_thread(partial(last_used, folders)) < before
+            is_old = await in_own_thread(last_used, folders) < before
             if is_old and root.name not in map(folder_name, self.runs):  # Nothing is awaited from here on.
                 for folder in folders:
                     shutil.rmtree(folder, ignore_errors=True)
@@ -437,5 +437,6 @@ class Conversations:
                     lock.unlink(missing_ok=True)
                 gone.add(root.name)
         await self._memory.commit(
-            partial(self._memory.forget_sessions, lambda chat_id: folder_name(chat_id) in gone)
+            self._memory.forget_sessions,
+            lambda chat_id, has_project: not has_project and folder_name(chat_id) in gone,
         )

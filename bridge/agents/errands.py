@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from bridge.basics.ids import new_id
 from bridge.basics.waiting import Tasks
@@ -15,12 +16,56 @@ from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes
 from bridge.rules.trust import Step
 from bridge.store.disk import Disk
-from bridge.store.errands import Errand, Errands
 from bridge.store.projects import name_of
 from bridge.store.questions import Question
+from bridge.store.tables import Table
 
 ASK_SECONDS = 3600
 LAPSED = "That errand has lapsed: it is over a day old, or its message was taken back."
+
+
+class Errand(NamedTuple):
+    """A message from another chat that needs tools, or the owner."""
+
+    number: int  # the N of `/do N`, which is never used again
+    id: str  # for its question, if it has one
+    message_id: str
+    chat_id: str
+    guest: str | None  # who asked, unless that was the owner
+    made_at: float
+    step: Step
+    shown: str | None = None  # a checksum of all that the owner was shown
+    turn_id: str | None = None
+
+
+class Errands(Table):
+    """Reads and writes the table of errands."""
+
+    def add(self, errand: Errand) -> Errand:
+        """Stores an errand, and returns it with its number."""
+        added = self._sql.execute("INSERT INTO errands VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", errand[1:])
+        return errand._replace(number=added.lastrowid or 0)
+
+    def put(self, errand: Errand) -> None:
+        query = "UPDATE errands SET step = :step, shown = :shown, turn_id = :turn_id WHERE number = :number"
+        self._sql.execute(query, errand._asdict())
+
+    def numbered(self, number: int) -> Errand | None:
+        return next(iter(self._where("number = ?", number)), None)
+
+    def has(self, message_id: str) -> bool:
+        return bool(self._where("message_id = ?", message_id))
+
+    def at(self, *steps: Step) -> list[Errand]:
+        return [errand for step in steps for errand in self._where("step = ?", step)]
+
+    def guests_shown_since(self, moment: float) -> list[str]:
+        """Returns the guest of each notice that the owner has had since then."""
+        return [it.guest for it in self._where("shown IS NOT NULL AND made_at > ?", moment) if it.guest]
+
+    def _where(self, condition: str, value: object) -> list[Errand]:
+        found = self._all(Errand, f"SELECT * FROM errands WHERE {condition}", value)
+        return [it._replace(step=Step(it.step)) for it in found]
 
 
 class ErrandDesk:
@@ -39,7 +84,7 @@ class ErrandDesk:
 
     async def carry(self, chat_id: str, message_id: str) -> None:
         """Makes an errand of a message, unless it has been one."""
-        errand = await self._disk.commit(partial(self._add, chat_id, message_id))
+        errand = await self._disk.commit(self._add, chat_id, message_id)
         if errand and errand.step in (Step.DUE, Step.ASKING):
             self._tasks.spawn(self._follow(errand))
 
@@ -131,9 +176,7 @@ class ErrandDesk:
             await self._end(errand, Step.LAPSED)
             return LAPSED
         if _checksum(shown) != errand.shown:
-            await self._disk.commit(
-                partial(self._offer, errand, shown, "That has changed since I showed it. ")
-            )
+            await self._disk.commit(self._offer, errand, shown, "That has changed since I showed it. ")
             return ""
         await self._start(errand, said_at)
         return f"Running errand {number} in {name_of(self._port.projects.current or '')}, apart from your own session."
@@ -159,7 +202,7 @@ class ErrandDesk:
 
     async def _start(self, errand: Errand, n: int) -> None:
         """Gives its turn the place of the owner's message that asked for it, so that a later `/stop` covers it."""
-        if staged := await self._disk.write(partial(self._stage, errand, n)):
+        if staged := await self._disk.write(self._stage, errand, n):
             await self._port.turns.deliver(staged)
         else:
             await self._end(errand, Step.LAPSED)

@@ -7,8 +7,7 @@ from bridge.agents.events import SessionTooLong, UsageLimit
 from bridge.agents.memory import Memory, ToldRefusals
 from bridge.basics.ids import folder_name
 from bridge.basics.text import one_line, plain_lines
-from bridge.config.live import LiveSettings
-from bridge.config.settings import PRESETS
+from bridge.config.settings import PRESETS, LiveSettings
 from bridge.port import Move, Port, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.showing import time_in_words
@@ -73,11 +72,9 @@ class Failures:
         (fact, cause), lines = self._cause(failure), self._detail(failure)
         fact.put([*(known for known in fact.get() or [] if known != cause), cause])
         until = self._until(failure)
-
         heading = self._port.projects.heading(turn.chat_id, turn.project)
         what = "the errand" if turn.errand else f"in {self._port.name_of(turn.chat_id, turn.chat_id)}"
         paragraphs = [f"{heading}The agent did not answer {what}: {failure}{until}."]
-
         if lines and not until:
             paragraphs += ["```", *lines, "```"]
         if has_acted or until:

@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 from bridge.agents.permissions import Owner
-from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.basics.loose import Json, list_in, object_in, objects_in, text_in
 from bridge.basics.text import one_line
 from bridge.rules.answers import Form, answer_in
 from bridge.rules.showing import code_block, in_quotes
@@ -31,12 +31,12 @@ class Field(NamedTuple):
 
     @property
     def kind(self) -> str:
-        return text_in(self.schema.get("type"))
+        return text_in(self.schema, "type")
 
     @property
     def question(self) -> str:
-        label = in_quotes(text_in(self.schema.get("title")) or self.name)
-        about = text_in(self.schema.get("description"))
+        label = in_quotes(text_in(self.schema, "title") or self.name)
+        about = text_in(self.schema, "description")
         hint = ("" if self.choices else HINTS[self.kind]) + ("" if self.is_required else " Or say skip.")
         return f"What shall {label} be?{f' {in_quotes(about, 300)}' if about else ''}{hint}"
 
@@ -63,8 +63,13 @@ class Field(NamedTuple):
         return (least is None or least <= amount) and (most is None or amount <= most)
 
 
-async def filled_in(owner: Owner, server: str, message: str, schema: object) -> Json | None:
-    """Returns the form's content, or None to decline it. A form that a phone cannot fill in is declined."""
+async def verdict(owner: Owner, server: str, message: str, schema: object) -> Json:
+    """Returns the answer to a form, as MCP spells it. One that a phone cannot fill in is declined."""
+    content = await _filled_in(owner, server, message, schema)
+    return {"action": "decline"} if content is None else {"action": "accept", "content": content}
+
+
+async def _filled_in(owner: Owner, server: str, message: str, schema: object) -> Json | None:
     opening = f"The MCP server {in_quotes(server)} asks:\n{code_block(message[:2000])}"
     if (fields := _fields(schema)) is None:
         await owner.tell(
@@ -99,8 +104,8 @@ def _fields(schema: object) -> list[Field] | None:
     if not isinstance(schema, dict):
         return None
     fields = [
-        Field(name, object_in(it), _choices(object_in(it)), name in list_in(schema.get("required")))
-        for name, it in object_in(schema.get("properties")).items()
+        Field(name, object_in(it), _choices(object_in(it)), name in list_in(schema, "required"))
+        for name, it in object_in(schema, "properties").items()
     ]
     can_be_asked = len(fields) <= MOST_FIELDS and all(it.choices or it.kind in HINTS for it in fields)
     return fields if can_be_asked else None
@@ -108,9 +113,9 @@ def _fields(schema: object) -> list[Field] | None:
 
 def _choices(schema: Json) -> dict[str, object]:
     """Reads the three ways in which MCP lists a field's choices."""
-    listed = object_in(schema.get("items")) if schema.get("type") == "array" else schema
-    values, names = list_in(listed.get("enum")), list_in(listed.get("enumNames"))
+    listed = object_in(schema, "items") if schema.get("type") == "array" else schema
+    values, names = list_in(listed, "enum"), list_in(listed, "enumNames")
     pairs = list(zip(names if len(names) == len(values) else values, values, strict=True))
-    for option in map(object_in, list_in(listed.get("oneOf") or listed.get("anyOf"))):
+    for option in objects_in(listed.get("oneOf") or listed.get("anyOf")):
         pairs.append((option.get("title") or option.get("const"), option.get("const")))
     return {one_line(str(label)): value for label, value in pairs if value is not None}

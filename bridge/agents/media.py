@@ -158,7 +158,7 @@ async def _read_pdf(path: Path, place: "Workplace") -> Document:
     said = json_object(ended.stdout)
     if ended.status or not said:
         return Document("", UNREADABLE.format("it takes too much time or memory to read"))
-    text, remark = text_in(said.get("text")), text_in(said.get("remark"))
+    text, remark = text_in(said, "text"), text_in(said, "remark")
     return Document(text, remark) if text else Document("", UNREADABLE.format(remark))
 
 

@@ -4,15 +4,13 @@ import sqlite3
 from collections.abc import Callable
 from datetime import date
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from bridge.agents.usage import UsageTable, Used
 from bridge.basics.waiting import Tasks
 from bridge.port import Seen
 from bridge.store.disk import Disk
 from bridge.store.facts import Fact
-
-T = TypeVar("T")
 
 TITLES_KEPT = 100
 
@@ -81,6 +79,7 @@ class Memory:
         self._owner_chat = owner_chat
         self._sql = sql = disk.database.sql
         self._disk = disk
+        self.commit, self.sync = disk.commit, disk.sync
         self._tasks = tasks
         self.usage = UsageTable(sql)
         # What the owner has chosen with `/project` in their direct chat.
@@ -95,15 +94,9 @@ class Memory:
         self.told_no_checkpoint = ProjectSet(Fact[list[str]](sql, "told_no_checkpoint", list))
         self.told_refusals = Fact(sql, "told_refusals", ToldRefusals._make)
 
-    async def commit(self, change: Callable[[], T]) -> T:
-        return await self._disk.commit(change)
-
     def commit_soon(self, change: Callable[[], object]) -> None:
         """Commits what a CLI reports, without holding it up. That survives a kill, if not a power cut."""
         self._tasks.spawn(self._disk.commit(change, synced=False))
-
-    async def sync(self) -> None:
-        await self._disk.sync()
 
     def of(self, chat_id: str) -> ChatMemory:
         return ChatMemory(self._sql, self._preset, "" if chat_id == self._owner_chat else f" {chat_id}")
@@ -116,16 +109,11 @@ class Memory:
         """Returns what the agent has yet to hear of each `/undo` and `/redo`, by the id of the owner's message."""
         return Fact(self._sql, f"untold_steps {chat_id} {project}", dict)
 
-    def forget_sessions(self, is_gone: Callable[[str], bool]) -> None:
-        """Forgets the session, with any preset, of each chat without a project for which that holds."""
-        for (name,) in self._sql.execute("SELECT name FROM facts WHERE name GLOB 'session *'").fetchall():
-            if len(words := name.split(" ")) == 3 and is_gone(words[2]):
-                self._sql.execute("DELETE FROM facts WHERE name = ?", (name,))
-
-    def forget_chat(self, chat_id: str) -> None:
-        """Forgets every session of a chat, with any preset and in any project."""
-        for (name,) in self._sql.execute("SELECT name FROM facts WHERE name GLOB 'session *'").fetchall():
-            if name.split(" ")[2:3] == [chat_id]:
+    def forget_sessions(self, is_gone: Callable[[str, bool], bool]) -> None:
+        """Forgets sessions, with any preset. `is_gone` takes a chat's id, and whether the session has a project."""
+        for (name,) in self._sql.execute("SELECT name FROM facts WHERE name GLOB 'session * *'").fetchall():
+            _, _, chat_id, *project = name.split(" ")
+            if is_gone(chat_id, bool(project)):
                 self._sql.execute("DELETE FROM facts WHERE name = ?", (name,))
 
     def count(self, chat_id: str, day: date, used: Used) -> None:

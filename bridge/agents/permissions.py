@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -114,12 +114,17 @@ def is_free_to_edit(path: PurePath, folders: Iterable[PurePath], guarded: Iterab
     return bool(inner) and ".." not in path.parts and not (runs_later or is_guarded)
 
 
-def runs_later(path: str, project: Path, guarded: Iterable[Path]) -> bool:
-    """Returns whether a path is, or leads to, a file that could run later with nobody asked."""
-    return "\0" in path or any(
+def runs_later(paths: Sequence[str], project: Path, guarded: Sequence[Path]) -> bool:
+    """Returns whether any of the paths is, or leads to, a file that could run later with nobody asked."""
+    return any("\0" in path for path in paths) or any(
         not is_free_to_edit(whole, [project if whole.is_relative_to(project) else Path("/")], guarded)
-        for whole in (Path(tidy(project / path)) for tidy in (os.path.normpath, os.path.realpath))
+        for whole in spellings(project, paths)
     )
+
+
+def spellings(folder: Path, paths: Sequence[str]) -> list[Path]:
+    """Returns each path as it is named, and as it really is once links are followed."""
+    return [Path(tidy(folder / path)) for path in paths for tidy in (os.path.normpath, os.path.realpath)]
 
 
 class Owner:
@@ -189,7 +194,7 @@ class OwnerInChat(Owner):
             answer = asked.answer if asked.stage is Stage.ANSWERED else "no"
             if answer == "always":
                 await self._memory.commit(
-                    partial(self._memory.grant, self._project, [*map(kind_key, new)] or [permission.key])
+                    self._memory.grant, self._project, [*map(kind_key, new)] or [permission.key]
                 )
             self.allows_all |= answer == "all"
             self.has_said_no |= answer == "no"
@@ -217,12 +222,9 @@ class OwnerInChat(Owner):
 
         root = os.path.realpath(self._place.folder)
         private = [os.path.realpath(it) for it in self._place.home.own_files]
-        project = everyday.Project(
-            root, private, os.path.realpath, os.path.lexists, partial(_has_index_hook, root)
-        )
-        kinds = await in_own_thread(
-            partial(everyday.kinds_in, permission.subject, permission.folder or root, project)
-        )
+        has_hook = cache(partial(_has_index_hook, root))
+        project = everyday.Project(root, private, os.path.realpath, os.path.lexists, has_hook)
+        kinds = await in_own_thread(everyday.kinds_in, permission.subject, permission.folder or root, project)
         if not (kinds and kinds.looks):
             return kinds
         leaves_only_to_look = permission.leaves_sandbox and not kinds.to_learn
@@ -240,7 +242,7 @@ class OwnerInChat(Owner):
             return (await self._ask(text, Form(is_plan=True))).answer == "yes"
 
     async def tell(self, text: str) -> None:
-        await self._memory.commit(partial(self._voice.notice, text, self._place.chat_id))
+        await self._memory.commit(self._voice.notice, text, self._place.chat_id)
 
     async def chooses(self, text: str, choices: Sequence[str], *, several: bool = False) -> str | None:
         labels = tuple(dict.fromkeys(filter(None, (one_line(choice) for choice in choices))))

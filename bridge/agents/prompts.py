@@ -13,7 +13,7 @@ from bridge.agents.clis.base import Cli
 from bridge.agents.media import Picture, newest_pictures
 from bridge.agents.workplace import Workplace
 from bridge.basics.text import one_line
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader
 from bridge.formats.turn import Errand, Line, Turn

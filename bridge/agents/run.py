@@ -5,7 +5,6 @@ import logging
 import math
 import re
 import time
-from functools import partial
 from typing import TYPE_CHECKING
 
 from bridge.agents.answers import Answers, Result
@@ -28,7 +27,7 @@ from bridge.agents.prompts import Prompts, RunPrompt
 from bridge.agents.usage import Used
 from bridge.basics.text import one_line
 from bridge.basics.waiting import Changes
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.formats.turn import Line
 from bridge.port import Move, Port, TurnRecord, lowest_trust
 from bridge.programs.process import HostFailed, TimedOut
@@ -276,10 +275,10 @@ class Run:
         )
 
     async def _put_session(self, stored: StoredSession | None) -> None:
-        await self._memory.commit(partial(self.session.put, stored))
+        await self._memory.commit(self.session.put, stored)
 
     async def _tell_of_new_session(self, cause: str) -> None:
-        await self._memory.commit(partial(self._failures.report_new_session, self.chat.id, cause))
+        await self._memory.commit(self._failures.report_new_session, self.chat.id, cause)
 
     # What the CLI reports meanwhile
 

@@ -107,7 +107,7 @@ class Runner:
             if untold := [it for it in records if not it.is_scheduled and it.id not in self._told_to_wait]:
                 self._told_to_wait.update(it.id for it in untold)
                 text = f"That has to wait, since {self._hold_up(untold[0])}. It will start by itself."
-                await self._memory.commit(partial(self._port.voice.notice, text, chat_id))
+                await self._memory.commit(self._port.voice.notice, text, chat_id)
             else:
                 await self._changes.wait()
             await self._port.caught_up()
@@ -211,7 +211,6 @@ class Runner:
         that it was not meant for. A run that is ending is let end.
         """
         await self.let_end(chat_id)
-
         waiting = self._waiting.get(chat_id, {}).values()
         has_turn = any(it.first_n < before and not it.is_scheduled for it in waiting)
         return chat_id in self._conversations.runs or has_turn or self._port.has_batch(chat_id, before)

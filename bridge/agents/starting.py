@@ -1,7 +1,6 @@
 """Putting the agents' parts together, on the port that the core hands them."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 from bridge.agents import clis
 from bridge.agents.commands import Commands
@@ -12,8 +11,7 @@ from bridge.agents.memory import Memory
 from bridge.agents.runner import Runner, fail_cut_off_runs
 from bridge.basics.waiting import Tasks
 from bridge.config.home import Home
-from bridge.config.live import LiveSettings
-from bridge.config.settings import PRESETS
+from bridge.config.settings import PRESETS, LiveSettings
 from bridge.port import Port
 from bridge.store.disk import Disk
 
@@ -34,9 +32,7 @@ async def start(
     await memory.commit(conversations.take_up)
     for chat_id in (port.owner_chat, *port.projects.work_rooms()):
         for project in memory.of(chat_id).background_in.get():
-            await memory.commit(
-                partial(failures.report_lost_background, chat_id, project, "The bridge was restarted")
-            )
+            await memory.commit(failures.report_lost_background, chat_id, project, "The bridge was restarted")
     port.voice.before_each_question(conversations.send_prose)
     await fail_cut_off_runs(port, failures)
     await runner.clear_changed_rooms()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge.agents.events import Prompt
-from bridge.agents.permissions import RUNS_LATER, is_free_to_edit
+from bridge.agents.permissions import RUNS_LATER, is_free_to_edit, spellings
 from bridge.basics.ids import folder_name
 from bridge.basics.loose import Json, JsonLines
 from bridge.config.home import OWN_PROGRAM, Home, xdg_folder
@@ -102,10 +102,7 @@ class Workplace(NamedTuple):
         if not (self.may_edit and paths) or any("\0" in path or path.startswith("~") for path in paths):
             return False
         folders, guarded = [self.folder, *more_folders], self.guarded()
-        spellings = (
-            tidy(self.folder / path) for path in paths for tidy in (os.path.normpath, os.path.realpath)
-        )
-        return all(is_free_to_edit(Path(spelling), folders, guarded) for spelling in spellings)
+        return all(is_free_to_edit(it, folders, guarded) for it in spellings(self.folder, paths))
 
     def is_in_project(self, path: str) -> bool:
         """Returns whether a path really is in the project, and neither is nor holds one of the bridge's own files."""

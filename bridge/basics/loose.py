@@ -1,4 +1,7 @@
-"""Reads JSON that another program wrote, whole or line by line, and trusts none of its shapes."""
+"""Reads JSON that another program wrote, whole or line by line, and trusts none of its shapes.
+
+Each `…_in` takes a value and the keys that lead into it. Whatever is missing or of another type counts as empty.
+"""
 
 import json
 from collections.abc import Callable
@@ -9,33 +12,40 @@ from bridge.basics.text import storable
 Json = dict[str, Any]
 
 LATEST_TIME = 32_503_680_000  # This is the year 3000, in seconds.
-
 LINE_LIMIT = 16 << 20
 METHOD_NOT_FOUND = -32601  # JSON-RPC's code, for the protocols that run over such lines
 
 
-def object_in(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
+def _at(value: object, keys: tuple[str, ...]) -> object:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
-def list_in(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+def object_in(value: object, *keys: str) -> Json:
+    return found if isinstance(found := _at(value, keys), dict) else {}
 
 
-def text_in(value: object) -> str:
-    return storable(value) if isinstance(value, str) else ""
+def list_in(value: object, *keys: str) -> list[Any]:
+    return found if isinstance(found := _at(value, keys), list) else []
 
 
-def id_in(value: object) -> str:
-    """Returns the value if it is a short, printable string, or else "".
-
-    Ids go into the log and into headers, where other characters could do harm.
-    """
-    return value if isinstance(value, str) and len(value) <= 256 and value.isprintable() else ""
+def objects_in(value: object, *keys: str) -> list[Json]:
+    return [object_in(item) for item in list_in(value, *keys)]
 
 
-def count_in(value: object) -> int | None:
-    return value if type(value) is int and 0 <= value < 2**63 else None
+def text_in(value: object, *keys: str) -> str:
+    return storable(found) if isinstance(found := _at(value, keys), str) else ""
+
+
+def id_in(value: object, *keys: str) -> str:
+    """Returns a short, printable string. Ids go into the log and into headers, where others could do harm."""
+    found = _at(value, keys)
+    return found if isinstance(found, str) and len(found) <= 256 and found.isprintable() else ""
+
+
+def count_in(value: object, *keys: str) -> int | None:
+    return found if type(found := _at(value, keys)) is int and 0 <= found < 2**63 else None
 
 
 def seconds_in(value: object, per_second: int = 1) -> float | None:
@@ -46,7 +56,7 @@ def seconds_in(value: object, per_second: int = 1) -> float | None:
 
 def unwrapped(data: object, key: str) -> Json:
     """Returns the object under `key`, or else `data` itself, because some routes may answer either way."""
-    return object_in(object_in(data).get(key)) or object_in(data)
+    return object_in(object_in(data), key) or object_in(data)
 
 
 def json_object(text: str | bytes | bytearray) -> Json:

@@ -1,10 +1,12 @@
-"""Prints output that is aligned and coloured on a terminal, and plain in a pipe."""
+"""Prints for the person at a terminal, and asks them. In a pipe, output is plain and a question takes its default."""
 
 import json
 import os
 import sys
 from collections.abc import Sequence
 from typing import TextIO
+
+from bridge.basics.faults import BadUsage
 
 COLOURS = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
@@ -45,3 +47,30 @@ def _width(text: str) -> int:
     from unicodedata import combining, east_asian_width
 
     return sum(0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def can_ask() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stdout.isatty())
+
+
+def ask(question: str, default: str) -> str:
+    if not can_ask():
+        return default
+    try:
+        return input(f"{question} [{default}] " if default else f"{question}: ").strip() or default
+    except EOFError:
+        raise BadUsage("The input ended before the last question. Run it again to go on.") from None
+
+
+def ask_choice(question: str, choices: Sequence[str], default: str) -> str:
+    """Returns one of the choices. Its first letters are enough, if they fit no other."""
+    while True:
+        typed = ask(f"{question} ({', '.join(choices)})", default).lower()
+        fitting = [choice for choice in choices if choice.startswith(typed)]
+        if len(fitting) == 1:
+            return fitting[0]
+        print(f"Type one of {', '.join(choices)}.")
+
+
+def ask_yes(question: str, default: bool) -> bool:
+    return ask_choice(question, ("yes", "no"), "yes" if default else "no") == "yes"

@@ -5,9 +5,10 @@ import contextlib
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 
 async def until(event: asyncio.Event, seconds: float | None) -> bool:
@@ -53,14 +54,14 @@ class Changes:
             react()
 
 
-def in_own_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+def in_own_thread(work: Callable[[*Args], T], *arguments: *Args) -> asyncio.Future[T]:
     """Runs blocking work in a new thread. Unlike in a pool, a stuck call delays no other, nor the exit."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
     def run() -> None:
         try:
-            future.set_result(work())
+            future.set_result(work(*arguments))
         except Exception as error:  # noqa: BLE001 - raised again in whoever awaits
             future.set_exception(error)
 

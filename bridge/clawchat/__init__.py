@@ -4,10 +4,9 @@
 `rest` adds the token to it; `lookups` and the uploads in `media` build on `rest`. `downloads` fetches attachments
 without the token, within the limits there.
 
-On the socket, `connection` dials, shakes hands, and decides how long to wait before the next
-attempt. Each accepted connection becomes a `link`, which parses frames with `downlink` into the values in
-`events`, and sends the frames that `uplink` builds. It also counts the frames that have come, and
-`catchup` tracks whether the server's replay has ended. `network` gives REST and the socket the same proxies
+On the socket, `connection` dials, shakes hands, and decides how long to wait before the next attempt. Each accepted
+connection becomes a `link`, which parses frames with `downlink`, sends those that `uplink` builds, and counts what
+has come. `catchup` tracks whether the server's replay has ended. `network` gives REST and the socket the same proxies
 and certificate authorities.
 
 Nothing here knows of the inbox or the outbox. docs/protocol.md shows the frames.

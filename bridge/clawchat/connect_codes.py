@@ -62,7 +62,7 @@ def check(
         if outage.http_status in NO_CHECK_ROUTE:
             return code
         raise Fault(f"Cannot reach {base_url}: {outage}. The code is unspent; try again.") from None
-    status, agent_status = text_in(data.get("status")), data.get("user_id_status")
+    status, agent_status = text_in(data, "status"), data.get("user_id_status")
     if status == "invalid" and code != code.upper():
         code = code.upper()
         return check(base_url, device, code, user_id, tried_before=tried_before, is_for_new=is_for_new)
@@ -112,20 +112,20 @@ def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pai
             "may have been spent, but can work again from this home" if outage.maybe_done else "is unspent"
         )
         raise Fault(f"No answer from {base_url}: {outage}. The code {state}; try again.") from None
-    agent, token = object_in(data.get("agent")), text_in(data.get("access_token"))
+    agent, token = object_in(data, "agent"), text_in(data, "access_token")
     payload = payload_of(token)
     pairing = Pairing(
         id=new_id(),
         base_url=base_url,
-        agent_id=id_in(agent.get("id")),
-        user_id=id_in(agent.get("user_id")) or payload.user_id,
-        owner_id=id_in(agent.get("owner_id")) or payload.owner_id,
-        owner_chat=id_in(object_in(data.get("conversation")).get("id")),
-        name=text_in(agent.get("nickname")),
-        behavior=text_in(agent.get("behavior")),
+        agent_id=id_in(agent, "id"),
+        user_id=id_in(agent, "user_id") or payload.user_id,
+        owner_id=id_in(agent, "owner_id") or payload.owner_id,
+        owner_chat=id_in(data, "conversation", "id"),
+        name=text_in(agent, "nickname"),
+        behavior=text_in(agent, "behavior"),
         first_paired_at=payload.issued_at or int(time.time()),
         access_token=token,
-        refresh_token=text_in(data.get("refresh_token")),
+        refresh_token=text_in(data, "refresh_token"),
         socket_device_id=device.device_id,
     )
     if not (token and pairing.user_id and pairing.owner_id and pairing.owner_chat):

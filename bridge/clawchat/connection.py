@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import logging
 import random
 import time
@@ -13,11 +12,11 @@ from websockets.exceptions import WebSocketException
 
 from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
-from bridge.basics.loose import object_in, seconds_in
+from bridge.basics.loose import json_object, seconds_in
 from bridge.basics.text import one_line
 from bridge.basics.waiting import Backoff
 from bridge.clawchat import downlink, uplink
-from bridge.clawchat.events import Challenge, Hello, HelloFailed
+from bridge.clawchat.downlink import Challenge, Hello, HelloFailed
 from bridge.clawchat.link import Acknowledgements, Link, Receiver
 from bridge.clawchat.network import socket_options
 from bridge.clawchat.tokens import Tokens
@@ -60,15 +59,8 @@ class Redial:
         if code == CONNECTED_ELSEWHERE:
             return self._elsewhere.take()
         ordinary = self._ordinary.take() * random.uniform(1, 1.25)
-        return max(ordinary, _asked_for(reason)) if code == REFUSED else ordinary
-
-
-def _asked_for(reason: str) -> float:
-    """Returns the seconds that a close reason asks us to wait, or 60 if it cannot be read."""
-    try:
-        return seconds_in(object_in(json.loads(reason)).get("retry_after_ms"), 1000) or 60
-    except ValueError:
-        return 60
+        asked_for = seconds_in(json_object(reason).get("retry_after_ms"), 1000) or 60
+        return max(ordinary, asked_for) if code == REFUSED else ordinary
 
 
 class Connection:

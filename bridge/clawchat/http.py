@@ -1,12 +1,11 @@
 """Makes one blocking REST call. It fails with an `Outage`, a `Refusal` or a `TokenRejected`."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
 from bridge import __version__
-from bridge.basics.loose import Json, object_in, text_in
+from bridge.basics.loose import Json, json_object, object_in, text_in
 from bridge.basics.text import one_line
 from bridge.clawchat.network import request_options
 
@@ -133,10 +132,7 @@ def _content(response: "Response") -> bytes:
 
 
 def _data(status: int, content: bytes) -> Any:
-    try:
-        envelope = object_in(json.loads(content))
-    except (ValueError, RecursionError):
-        envelope = {}
+    envelope = json_object(content)
     code, msg = envelope.get("code"), one_line(text_in(envelope.get("msg")))
     if type(code) is not int:
         if status in TOKEN_REJECTED_STATUSES:

@@ -12,7 +12,17 @@ from websockets.exceptions import ConnectionClosed
 from bridge.basics.clock import Clock
 from bridge.basics.waiting import until
 from bridge.clawchat import downlink
-from bridge.clawchat.events import Ack, Challenge, Frame, Hello, HelloFailed, News, Rejected, ReplayDone, Said
+from bridge.clawchat.downlink import (
+    Ack,
+    Challenge,
+    Frame,
+    Hello,
+    HelloFailed,
+    News,
+    Rejected,
+    ReplayDone,
+    Said,
+)
 from bridge.clawchat.uplink import Uplink
 
 log = logging.getLogger(__name__)

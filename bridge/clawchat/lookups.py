@@ -3,7 +3,7 @@
 import asyncio
 from urllib.parse import urlencode
 
-from bridge.basics.loose import Json, id_in, list_in, object_in, seconds_in, text_in, unwrapped
+from bridge.basics.loose import Json, id_in, list_in, object_in, objects_in, seconds_in, text_in, unwrapped
 from bridge.clawchat.http import Outage, Refusal, route
 from bridge.clawchat.rest import Rest
 from bridge.rules.values import Chat, GroupSettings, Person, SenderKind
@@ -20,9 +20,9 @@ async def group_settings(rest: Rest) -> dict[str, GroupSettings]:
     if not isinstance(data, dict) or not isinstance(data.get("settings") or [], list):
         # This is an outage, because taking it for an empty list would unmute every group.
         raise Outage("the group settings could not be read")
-    rows = map(object_in, list_in(data.get("settings")))
+    rows = objects_in(data, "settings")
     return {
-        id_in(row.get("conversation_id")): GroupSettings(
+        id_in(row, "conversation_id"): GroupSettings(
             muted=bool(row.get("muted")),
             reply_mode="mention" if row.get("reply_mode") == "mention" else "all",
             batch_delay_seconds=min(
@@ -38,7 +38,7 @@ async def profile(rest: Rest, agent_id: str) -> tuple[str, str]:
     agent = unwrapped(await rest.get(route("agents", agent_id)), "agent")
     if not agent:
         raise Outage("the agent's profile could not be read")
-    return text_in(agent.get("nickname")), text_in(agent.get("behavior"))
+    return text_in(agent, "nickname"), text_in(agent, "behavior")
 
 
 async def conversation(rest: Rest, chat_id: str) -> Json:
@@ -57,8 +57,8 @@ async def conversations(rest: Rest) -> list[Json]:
         page = object_in(await rest.get(f"{route('conversations')}?{urlencode(query)}"))
         if "conversations" not in page:
             break
-        for entry in map(object_in, list_in(page["conversations"])):
-            found.setdefault(id_in(entry.get("id")), entry)
+        for entry in objects_in(page["conversations"]):
+            found.setdefault(id_in(entry, "id"), entry)
         cursor = page.get("next_before")
         if cursor in (None, ""):
             return list(found.values())
@@ -91,11 +91,9 @@ async def chat(rest: Rest, chat_id: str, me: str, known: Chat | None) -> Chat | 
         record = record or listed[0]
     if known.is_group if known else record.get("type") not in ("direct", "self"):
         owner = next((user for user, role in roles.items() if role == "owner"), None)
-        return Chat(
-            chat_id, True, None, text_in(record.get("title")), text_in(record.get("description")), owner
-        )
+        return Chat(chat_id, True, None, text_in(record, "title"), text_in(record, "description"), owner)
     other = next((user for user in roles if user != me), None)
-    return Chat(chat_id, False, id_in(object_in(record.get("peer")).get("id")) or other)
+    return Chat(chat_id, False, id_in(record, "peer", "id") or other)
 
 
 async def members(rest: Rest, chat_id: str) -> list[Json]:
@@ -117,18 +115,18 @@ async def user(rest: Rest, user_id: str) -> Json:
 
 async def friends(rest: Rest) -> list[Json]:
     data = await rest.get(route("friendships"))
-    return list_in(data) or list_in(object_in(data).get("friends"))
+    return list_in(data) or list_in(data, "friends")
 
 
 def as_person(record: Json) -> Person:
-    kind = KINDS.get(text_in(record.get("type")), "unknown")
-    return Person(_user_id(record), text_in(record.get("nickname")), kind)
+    kind = KINDS.get(text_in(record, "type"), "unknown")
+    return Person(_user_id(record), text_in(record, "nickname"), kind)
 
 
 def _user_id(record: Json) -> str:
-    return id_in(record.get("user_id")) or id_in(record.get("id"))
+    return id_in(record, "user_id") or id_in(record, "id")
 
 
 def _roles(record: Json) -> Json:
-    participants = map(object_in, list_in(record.get("participants")))
-    return {user: entry.get("role") for entry in participants if (user := id_in(entry.get("user_id")))}
+    participants = objects_in(record, "participants")
+    return {user: entry.get("role") for entry in participants if (user := id_in(entry, "user_id"))}

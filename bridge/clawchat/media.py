@@ -63,12 +63,12 @@ async def upload(rest: Rest, media_url: str, file: BinaryIO, name: str) -> Attac
     body = Multipart(file, name, mime)
     call = Call("POST", "/media/upload", body, {"Content-Type": body.content_type}, UPLOAD_SECONDS)
     stored = object_in(await rest.call(call, media_url))
-    if not text_in(stored.get("url")):
+    if not text_in(stored, "url"):
         raise Outage("the media server gave no address for the file")
     return Attachment(
-        kind=text_in(stored.get("kind")) or "file",
-        name=text_in(stored.get("name")) or name,
-        mime=text_in(stored.get("mime")) or mime,
-        size=count_in(stored.get("size")) or body.size,
-        url=text_in(stored.get("url")),
+        kind=text_in(stored, "kind") or "file",
+        name=text_in(stored, "name") or name,
+        mime=text_in(stored, "mime") or mime,
+        size=count_in(stored, "size") or body.size,
+        url=text_in(stored, "url"),
     )

@@ -34,7 +34,7 @@ class Rest:
     """
 
     def __init__(self, tokens: Tokens) -> None:
-        self._tokens = tokens
+        self.tokens = tokens
         self._slots = asyncio.Semaphore(AT_ONCE)
         self._threads = ThreadLimit(SLOW_AT_ONCE)
 
@@ -43,13 +43,13 @@ class Rest:
 
         If the token is rejected, it is refreshed once and the call is repeated once.
         """
-        token = self._tokens.pairing.access_token
+        token = self.tokens.pairing.access_token
         with contextlib.suppress(TokenRejected):
             return await self._exchange(call, base_url, token)
-        if not await self._tokens.replace(token):
+        if not await self.tokens.replace(token):
             raise Outage("the token was rejected and could not be refreshed yet", maybe_done=False)
         try:
-            return await self._exchange(call, base_url, self._tokens.pairing.access_token)
+            return await self._exchange(call, base_url, self.tokens.pairing.access_token)
         except TokenRejected as refusal:
             if refusal.code == UNAUTHORIZED:
                 raise Outage("a fresh token was rejected too", maybe_done=False) from None
@@ -59,7 +59,7 @@ class Rest:
         return await self.call(Call("GET", path))
 
     async def _exchange(self, call: Call, base_url: str, token: str) -> Any:
-        url, device_id = base_url or self._tokens.pairing.base_url, self._tokens.device.device_id
+        url, device_id = base_url or self.tokens.pairing.base_url, self.tokens.device.device_id
         # The slots keep a burst of calls small. A slow call gives its slot up, and only holds its thread.
         async with self._slots:
             answer = await self._threads.start(lambda: exchange(url, call, device_id, token))

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import json
 import logging
 import time
 from collections import deque
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
-from bridge.basics.loose import id_in, object_in, seconds_in, text_in
+from bridge.basics.loose import id_in, json_object, object_in, seconds_in, text_in
 from bridge.basics.waiting import in_own_thread, until
 from bridge.clawchat.http import TIMEOUT, Call, Outage, Refusal, exchange
 from bridge.store.pairing import Device, Pairing
@@ -41,11 +40,11 @@ class TokenPayload(NamedTuple):
 
 def payload_of(token: str) -> TokenPayload:
     try:
-        payload = object_in(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
+        payload = json_object(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
     except (IndexError, ValueError):
         payload = {}
     times = seconds_in(payload.get("iat")), seconds_in(payload.get("exp"))
-    return TokenPayload(id_in(payload.get("sub")), id_in(payload.get("oid")), *times)
+    return TokenPayload(id_in(payload, "sub"), id_in(payload, "oid"), *times)
 
 
 def refresh_due_at(token: str) -> float:
@@ -73,7 +72,6 @@ class Tokens:
         self._look_again = asyncio.Event()
         self._rejected = False
         self._rejections: deque[float] = deque(maxlen=3)
-        self._clock_is_set = False
         self._backing_off = False
         self._idle = asyncio.Event()
         self._idle.set()
@@ -91,8 +89,7 @@ class Tokens:
         return rejected != self.pairing.access_token
 
     async def connected_as(self, device_id: str) -> None:
-        """Stores the device id from `hello-ok`, and notes that the server's time is now known."""
-        self._clock_is_set = True
+        """Stores the device id from `hello-ok`, and looks at the token again, as the server's time is now known."""
         self._look_again.set()
         if device_id and device_id != self.pairing.socket_device_id:
             await self._change(lambda pairing: pairing._replace(socket_device_id=device_id))
@@ -108,9 +105,7 @@ class Tokens:
         while True:
             self._look_again.clear()
             # Until the server has told us the time, a wrong clock could make every token look expired.
-            left = (
-                refresh_due_at(self.pairing.access_token) - self._clock.server() if self._clock_is_set else 60
-            )
+            left = self._clock.seconds_until(refresh_due_at(self.pairing.access_token))
             if left > 0 and not self._rejected and not self.pairing.refresh_sent_at:
                 await until(self._look_again, min(left, 600))
                 continue
@@ -133,7 +128,7 @@ class Tokens:
             self._rejections.append(time.monotonic())
             if len(self._rejections) == 3 and self._rejections[-1] - self._rejections[0] < 60:
                 return True
-        return self._clock_is_set and refresh_due_at(self.pairing.access_token) <= self._clock.server()
+        return self._clock.seconds_until(refresh_due_at(self.pairing.access_token)) <= 0
 
     async def _refresh(self) -> bool:
         await self._change(lambda pairing: pairing._replace(refresh_sent_at=time.time()))
@@ -152,7 +147,7 @@ class Tokens:
                 ) from None
             log.warning("The token could not be refreshed (%s). Trying again in %d s.", error, RETRY_SECONDS)
             return False
-        access, refresh = text_in(data.get("access_token")), text_in(data.get("refresh_token"))
+        access, refresh = text_in(data, "access_token"), text_in(data, "refresh_token")
         if not (access and refresh):
             log.warning("The answer to a refresh had no tokens. Trying again in %d s.", RETRY_SECONDS)
             return False

@@ -1,8 +1,8 @@
 """The command line.
 
 Each command is one module with a `run`, and a `configure` if it takes arguments. A module is imported only when
-its command runs, because agents call some of them in loops. `prompting` asks the user of a terminal for
-several of them. A command that finds its home in its own way has a `locate` or a `HOME_HELP`.
+its command runs, because agents call some of them in loops. A command that finds its home in its own way has a
+`locate` or a `HOME_HELP`.
 """
 
 import argparse

@@ -64,8 +64,9 @@ def report(home: Home, *, has_service: bool = False, host: str = "") -> int:
         is_paired = check(
             "pairing", lambda: f"Paired as {one_line(pairings.require(home, current.base_url).name)}."
         )
-        if is_paired and (not _proxy(current) or check("proxy", lambda: _check_proxy(current))):
-            check("server", lambda: _server(home, current))
+        proxy = _proxy(current)
+        if is_paired and (not proxy or check("proxy", lambda: _check_proxy(proxy, current.base_url))):
+            check("server", lambda: _server(home, current, has_proxy=bool(proxy)))
         check("host", lambda: host or check_host(home, current))
         rows += ((("warn", "yellow"), "host", warning) for warning in _warnings(home, current))
     check("bridge", lambda: _bridge(home))
@@ -100,9 +101,9 @@ def _proxy(current: Settings) -> str | ValueError | None:
         return error
 
 
-def _check_proxy(current: Settings) -> str:
+def _check_proxy(proxy: str | ValueError | None, base_url: str) -> str:
     """Connects to the proxy alone, so that a dead one is not taken for a dead server."""
-    if not isinstance(proxy := _proxy(current), str):
+    if not isinstance(proxy, str):
         raise Fault(f"In HTTPS_PROXY or ALL_PROXY, {proxy}.")
     address, name = urlsplit(proxy), network.without_login(proxy)
     try:
@@ -112,10 +113,10 @@ def _check_proxy(current: Settings) -> str:
         raise Fault(
             f"The proxy {name} does not answer: {cause}. Start it, or fix HTTPS_PROXY or ALL_PROXY."
         ) from None
-    return f"{name} answers, and is used for {current.base_url}."
+    return f"{name} answers, and is used for {base_url}."
 
 
-def _server(home: Home, current: Settings) -> str:
+def _server(home: Home, current: Settings, *, has_proxy: bool) -> str:
     """Makes one read over REST. A socket would displace a running bridge, and a refresh would spend its token."""
     pairing = pairings.require(home, current.base_url)
     call = Call("GET", route("agents", pairing.agent_id), seconds=10)
@@ -129,9 +130,9 @@ def _server(home: Home, current: Settings) -> str:
             ) from None
         return f"{current.base_url} answers. The token is old, and `run` will renew it."
     except (Outage, Refusal) as error:
-        if _proxy(current) and re.search(r"(?i)\b407\b|authenticat|unauthorized", str(error)):
+        if has_proxy and re.search(r"(?i)\b407\b|authenticat|unauthorized", str(error)):
             raise Fault("The proxy refuses the login. Check the name and password in its address.") from None
-        way = " behind the proxy" if _proxy(current) else ""
+        way = " behind the proxy" if has_proxy else ""
         raise Fault(f"{current.base_url} fails{way}: {error}. Check the network and SSL_CERT_FILE.") from None
     return f"{current.base_url} accepts the token."
 

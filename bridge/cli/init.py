@@ -12,12 +12,13 @@ from pathlib import Path
 from dotenv import dotenv_values, set_key
 
 from bridge.agents import clis
+from bridge.basics import terminal
 from bridge.basics.faults import BadUsage, Fault, NeedsPerson
 from bridge.basics.text import one_line
 from bridge.clawchat import connect_codes
-from bridge.cli import doctor, pair, prompting
+from bridge.cli import doctor, pair
 from bridge.config import settings
-from bridge.config.home import Home, default_home, find_home, named_home
+from bridge.config.home import Home, default_home, find_home, here, named_home
 from bridge.config.settings import PRESETS, Settings
 from bridge.service import manager
 from bridge.store import files, lock
@@ -39,8 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def locate(options: argparse.Namespace) -> Home:
-    here = Home(Path.cwd())
-    return named_home(options.home) or (here if here.pairing.exists() else default_home())
+    return named_home(options.home) or (here() if here().pairing.exists() else default_home())
 
 
 def run(home: Home, options: argparse.Namespace) -> int:
@@ -104,7 +104,7 @@ def _require_spent(home: Home, earlier: Pairing, current: Settings, code: str) -
 
 
 def _code(given: str | None) -> str:
-    code = given or prompting.text("The connect code from the ClawChat app", "")
+    code = given or terminal.ask("The connect code from the ClawChat app", "")
     if not code:
         raise BadUsage("Give the connect code from the ClawChat app, as in: claw-bridge init K3XW9PQ2")
     return connect_codes.tidy_code(code)
@@ -123,7 +123,7 @@ def _choose(home: Home, current: Settings, options: argparse.Namespace) -> dict[
         chosen["CLAW_WORKDIR"] = home.portable(folder)
     groups = options.groups
     if groups is None:
-        groups = prompting.yes(
+        groups = terminal.ask_yes(
             "Take part in group chats, where other people can wake the agent?", current.groups
         )
     chosen["CLAW_GROUPS"] = "on" if groups else "off"
@@ -156,21 +156,21 @@ def _ask_preset(home: Home, current: Settings) -> str:
         return "none"
     has_chosen = home.pairing.exists() or current.answer_cmd or current.wake_cmd
     default = current.preset or ("none" if has_chosen else found[0])
-    if not (prompting.is_possible() or current.preset):
+    if not (terminal.can_ask() or current.preset):
         print(f"The preset is {default}. To choose, add --preset and one of: {', '.join([*found, 'none'])}.")
-    return prompting.choice("Which CLI should answer?", [*found, "none"], default)
+    return terminal.ask_choice("Which CLI should answer?", [*found, "none"], default)
 
 
 def _ask_folder(home: Home, current: Settings) -> Path:
     """Offers the working directory, unless the agent could then edit the whole account or the bridge itself."""
-    default, here = current.workdir, Path.cwd()
-    is_too_wide = any(path.resolve().is_relative_to(here) for path in (Path.home(), home.root))
-    is_our_clone = (here / "bridge/cli/init.py").exists()
+    default, cwd = current.workdir, Path.cwd()
+    is_too_wide = any(path.resolve().is_relative_to(cwd) for path in (Path.home(), home.root))
+    is_our_clone = (cwd / "bridge/cli/init.py").exists()
     has_chosen = current.preset and home.pairing.exists()
     if default == home.work and not (is_too_wide or is_our_clone or has_chosen):
-        default = here
+        default = cwd
     while True:
-        typed = prompting.text("Which project folder should it work in?", str(default))
+        typed = terminal.ask("Which project folder should it work in?", str(default))
         try:
             return default if typed == str(default) else _folder(typed)
         except BadUsage as mistake:
@@ -197,8 +197,8 @@ def _say_what_is_next(home: Home, current: Settings) -> None:
     if lock.is_running(home):
         print(f"Restart the bridge to use new settings: claw-bridge stop{where} && claw-bridge run{where}")
         return
-    can_offer = prompting.is_possible() and service.is_available
-    if can_offer and prompting.yes("Install it as a service, and start it?", True):
+    can_offer = terminal.can_ask() and service.is_available
+    if can_offer and terminal.ask_yes("Install it as a service, and start it?", True):
         try:
             print(f"{service.install(current)}\nThe agent will greet you in the app.")
             return

@@ -4,14 +4,13 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from bridge.basics.faults import BadUsage, Fault, NeedsPerson
 from bridge.basics.ids import folder_name
 from bridge.basics.text import one_line
 from bridge.clawchat import connect_codes
 from bridge.config import settings
-from bridge.config.home import Home, default_home, find_home, named_home
+from bridge.config.home import Home, default_home, find_home, here, named_home
 from bridge.store import files, lock
 from bridge.store import pairing as pairings
 from bridge.store.pairing import Pairing
@@ -31,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def locate(options: argparse.Namespace) -> Home:
     """A first pairing makes a home of the working directory, as it would with no default home."""
     is_first = not (options.same_agent or options.new_agent)
-    return named_home(options.home) or (Home(Path.cwd()) if is_first else find_home(None))
+    return named_home(options.home) or (here() if is_first else find_home(None))
 
 
 def run(home: Home, options: argparse.Namespace) -> None:
@@ -66,24 +65,24 @@ def redeem(
 ) -> Pairing:
     """Spends the code and saves the pairing. It takes the home's lock, so that no bridge runs meanwhile."""
     earlier = pairings.load(home)
-    here = earlier if earlier and earlier.base_url == base_url else None
-    if here and not (same_agent or new_agent):
+    current = earlier if earlier and earlier.base_url == base_url else None
+    if current and not (same_agent or new_agent):
         raise NeedsPerson(
-            f"{home.root} is already paired as {one_line(here.name)}, so the code was not spent. "
+            f"{home.root} is already paired as {one_line(current.name)}, so the code was not spent. "
             "Add --same-agent to renew that pairing, or --new-agent to replace it."
         )
-    if earlier and not (here or same_agent or new_agent):
+    if earlier and not (current or same_agent or new_agent):
         raise NeedsPerson(
             f"{home.root} is paired as {one_line(earlier.name)} with {earlier.base_url}, not {base_url}, so the "
             "code was not spent. Add --new-agent to replace that agent, or give another --home."
         )
-    if same_agent and not here:
+    if same_agent and not current:
         raise BadUsage(f"{home.root} has no agent on {base_url} to keep. Leave out --same-agent.")
     home.create()
     lock.hold(home)
     files.require_one_file_system(home)
 
-    device, user_id = pairings.device(home), here.user_id if here and same_agent else None
+    device, user_id = pairings.device(home), current.user_id if current and same_agent else None
     attempt = home.private / f"redeeming-{folder_name(code)}"
     code = connect_codes.check(
         base_url, device, code, user_id, tried_before=attempt.exists(), is_for_new=new_agent
@@ -91,9 +90,9 @@ def redeem(
     attempt.write_text(base_url)  # also proves that the tokens can be saved, before the code is spent
     pairing = connect_codes.redeem(base_url, device, code, user_id)
 
-    if here and here.user_id == pairing.user_id:
+    if current and current.user_id == pairing.user_id:
         pairing = pairing._replace(
-            first_paired_at=here.first_paired_at, socket_device_id=here.socket_device_id
+            first_paired_at=current.first_paired_at, socket_device_id=current.socket_device_id
         )
     elif earlier:
         print(f"The earlier agent's tokens, history, turns and requests are now in {pairings.retire(home)}.")

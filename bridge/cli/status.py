@@ -2,12 +2,12 @@
 
 import argparse
 import contextlib
-import json
 import os
 from typing import Any
 
 from bridge import client
 from bridge.basics.faults import NeedsPerson
+from bridge.basics.loose import json_object, text_in
 from bridge.basics.terminal import Cell, print_json, print_table
 from bridge.basics.text import one_line
 from bridge.config.home import Home, json_names
@@ -107,8 +107,7 @@ def queues(home: Home) -> dict[str, int]:
 
 
 def _awaits_approval(home: Home, claim_id: str) -> bool:
-    with contextlib.suppress(OSError, ValueError), open(f"{home.claims}/{claim_id}/.journal", "rb") as file:
-        return any(
-            isinstance(step, dict) and step.get("stage") == "pending" for step in json.load(file).values()
-        )
+    with contextlib.suppress(OSError):
+        journal = json_object((home.claims / claim_id / ".journal").read_bytes())
+        return any(text_in(step, "stage") == "pending" for step in journal.values())
     return False

@@ -1,1 +1,1 @@
-"""Where an agent's `home` is, its `settings`, and those that are `live`. `claude_files` finds Claude Code's own."""
+"""Where an agent's `home` is, and its `settings`. `claude_files` finds Claude Code's own."""

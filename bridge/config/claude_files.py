@@ -19,7 +19,7 @@ def terminal_state(session: str) -> Json:
     for path in config_folder().glob("sessions/*.json"):
         with contextlib.suppress(OSError, OverflowError, ValueError):
             state = json_object(path.read_bytes())
-            if state.get("sessionId") == session and not text_in(state.get("entrypoint")).startswith("sdk"):
+            if state.get("sessionId") == session and not text_in(state, "entrypoint").startswith("sdk"):
                 os.kill(int(path.stem), 0)  # This only asks if it is alive. A killed one leaves its file.
                 return state
     return {}

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from dotenv.parser import parse_stream
@@ -26,53 +26,6 @@ PRESETS = {
     "acp": "never",  # Nothing is known of the agent's tools.
 }
 ALLOWANCES = ("CLAW_WAKES_PER_GUEST", "CLAW_GUEST_WAKES_PER_DAY")
-
-
-class Settings(NamedTuple):
-    """The value of every setting. Each field is the name in `TABLE`, in lower case and without `CLAW_`."""
-
-    groups: bool
-    addressed_by: frozenset[str]
-    agent_door: bool
-    context_messages: int
-    group_sends_per_minute: int
-    wakes_per_guest: int
-    guest_wakes_per_day: int
-    file_roots: tuple[Path, ...]
-    keep_days: int
-    downloads_mb: int
-    timezone: tzinfo | None  # None is the machine's.
-    wake_cmd: tuple[str, ...]
-    answer_cmd: tuple[str, ...]
-    transcribe_cmd: tuple[str, ...]
-    acp_cmd: tuple[str, ...]
-    preset: str
-    preset_access: str
-    preset_args: tuple[str, ...]
-    preset_model: str
-    preset_guests: bool
-    preset_live: bool
-    preset_idle: int
-    progress_seconds: int
-    desk_seconds: int
-    checkpoints: bool
-    workdir: Path
-    projects: tuple[Path, ...]
-    host_timeout: int
-    base_url: str
-    ws_url: str
-    media_url: str
-    reliable: bool
-
-    @property
-    def runs_a_host(self) -> bool:
-        return bool(self.answer_cmd or self.preset)
-
-    @property
-    def host_name(self) -> str:
-        if self.runs_a_host:
-            return f"the {self.preset} preset" if self.preset else "CLAW_ANSWER_CMD"
-        return "the folders, with CLAW_WAKE_CMD" if self.wake_cmd else "whatever reads inbox/"
 
 
 Parser = Callable[[str, Path], Any]  # takes the text and the home; a ValueError says what it should be
@@ -179,40 +132,63 @@ class Setting(NamedTuple):
     live: bool = False  # an edit takes effect without a restart
 
 
-TABLE = {
-    "CLAW_GROUPS": Setting("off", _switch, live=True),
-    "CLAW_ADDRESSED_BY": Setting("mention", _ways, live=True),
-    "CLAW_AGENT_DOOR": Setting("off", _switch, live=True),
-    "CLAW_CONTEXT_MESSAGES": Setting("10", _number(0, 1000), live=True),
-    "CLAW_GROUP_SENDS_PER_MINUTE": Setting("20", _number(0, 1_000_000), live=True),
-    "CLAW_WAKES_PER_GUEST": Setting("50", _number(0, 1_000_000), live=True),
-    "CLAW_GUEST_WAKES_PER_DAY": Setting("300", _number(0, 1_000_000), live=True),
-    "CLAW_FILE_ROOTS": Setting("", _paths),
-    "CLAW_KEEP_DAYS": Setting("30", _number(1, 1_000_000), live=True),
-    "CLAW_DOWNLOADS_MB": Setting("5000", _number(0, 1_000_000_000)),
-    "CLAW_TIMEZONE": Setting("", _zone, live=True),
-    "CLAW_WAKE_CMD": Setting("", _command),
-    "CLAW_ANSWER_CMD": Setting("", _command),
-    "CLAW_TRANSCRIBE_CMD": Setting("", _command),
-    "CLAW_ACP_CMD": Setting("", _command),
-    "CLAW_PRESET": Setting("", _choice(*PRESETS)),
-    "CLAW_PRESET_ACCESS": Setting("edit", _choice("read", "edit")),
-    "CLAW_PRESET_ARGS": Setting("", _words),
-    "CLAW_PRESET_MODEL": Setting("", lambda text, home: text),
-    "CLAW_PRESET_GUESTS": Setting("on", _switch),
-    "CLAW_WORKDIR": Setting("work", _path),
-    "CLAW_PROJECTS": Setting("", _paths),
-    "CLAW_PRESET_LIVE": Setting("on", _switch),
-    "CLAW_PRESET_IDLE": Setting("600", _number(0, 10_000_000)),
-    "CLAW_PROGRESS_SECONDS": Setting("60", _number(0, 10_000_000)),
-    "CLAW_DESK_SECONDS": Setting("30", _number(0, 10_000_000), live=True),
-    "CLAW_CHECKPOINTS": Setting("on", _switch),
-    "CLAW_HOST_TIMEOUT": Setting("900", _number(1, 10_000_000)),
-    "CLAW_BASE_URL": Setting("https://app.clawling.com", _address("https", "http")),
-    "CLAW_WS_URL": Setting("", _address("wss", "ws")),
-    "CLAW_MEDIA_URL": Setting("", _address("https", "http")),
-    "CLAW_RELIABLE": Setting("on", _switch),
+class Settings(NamedTuple):
+    """The value of every setting. In `.env` its name is in capitals, after `CLAW_`."""
+
+    groups: Annotated[bool, Setting("off", _switch, live=True)]
+    addressed_by: Annotated[frozenset[str], Setting("mention", _ways, live=True)]
+    agent_door: Annotated[bool, Setting("off", _switch, live=True)]
+    context_messages: Annotated[int, Setting("10", _number(0, 1000), live=True)]
+    group_sends_per_minute: Annotated[int, Setting("20", _number(0, 1_000_000), live=True)]
+    wakes_per_guest: Annotated[int, Setting("50", _number(0, 1_000_000), live=True)]
+    guest_wakes_per_day: Annotated[int, Setting("300", _number(0, 1_000_000), live=True)]
+    file_roots: Annotated[tuple[Path, ...], Setting("", _paths)]
+    keep_days: Annotated[int, Setting("30", _number(1, 1_000_000), live=True)]
+    downloads_mb: Annotated[int, Setting("5000", _number(0, 1_000_000_000))]
+    timezone: Annotated[tzinfo | None, Setting("", _zone, live=True)]  # None is the machine's.
+    wake_cmd: Annotated[tuple[str, ...], Setting("", _command)]
+    answer_cmd: Annotated[tuple[str, ...], Setting("", _command)]
+    transcribe_cmd: Annotated[tuple[str, ...], Setting("", _command)]
+    acp_cmd: Annotated[tuple[str, ...], Setting("", _command)]
+    preset: Annotated[str, Setting("", _choice(*PRESETS))]
+    preset_access: Annotated[str, Setting("edit", _choice("read", "edit"))]
+    preset_args: Annotated[tuple[str, ...], Setting("", _words)]
+    preset_model: Annotated[str, Setting("", lambda text, home: text)]
+    preset_guests: Annotated[bool, Setting("on", _switch)]
+    preset_live: Annotated[bool, Setting("on", _switch)]
+    preset_idle: Annotated[int, Setting("600", _number(0, 10_000_000))]
+    progress_seconds: Annotated[int, Setting("60", _number(0, 10_000_000))]
+    desk_seconds: Annotated[int, Setting("30", _number(0, 10_000_000), live=True)]
+    checkpoints: Annotated[bool, Setting("on", _switch)]
+    workdir: Annotated[Path, Setting("work", _path)]
+    projects: Annotated[tuple[Path, ...], Setting("", _paths)]
+    host_timeout: Annotated[int, Setting("900", _number(1, 10_000_000))]
+    base_url: Annotated[str, Setting("https://app.clawling.com", _address("https", "http"))]
+    ws_url: Annotated[str, Setting("", _address("wss", "ws"))]
+    media_url: Annotated[str, Setting("", _address("https", "http"))]
+    reliable: Annotated[bool, Setting("on", _switch)]
+
+    @property
+    def runs_a_host(self) -> bool:
+        return bool(self.answer_cmd or self.preset)
+
+    @property
+    def host_name(self) -> str:
+        if self.runs_a_host:
+            return f"the {self.preset} preset" if self.preset else "CLAW_ANSWER_CMD"
+        return "the folders, with CLAW_WAKE_CMD" if self.wake_cmd else "whatever reads inbox/"
+
+
+TABLE: dict[str, Setting] = {
+    f"CLAW_{field.upper()}": hint.__metadata__[0] for field, hint in Settings.__annotations__.items()
 }
+
+
+class LiveSettings:
+    """Holds the settings in force. Parts read `now` each time, because an edit to `.env` can replace it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.now = settings
 
 
 def field_of(name: str) -> str:

@@ -5,11 +5,12 @@ import contextlib
 import logging
 import os
 import time
+from collections.abc import Callable
 
 from bridge.basics.faults import BadUsage, NeedsPerson
 from bridge.config import settings
 from bridge.config.home import Home
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.store.database import Database
 from bridge.store.status import Status
 
@@ -35,7 +36,9 @@ async def keep_folders(home: Home, database: Database) -> None:
             database.wipe_log()
 
 
-async def follow_env_file(home: Home, live: LiveSettings, status: Status) -> None:
+async def follow_env_file(
+    home: Home, live: LiveSettings, status: Status, on_groups_switch: Callable[[], None]
+) -> None:
     """Applies each edit to a live setting, and asks for a restart after an edit to any other."""
 
     def content() -> bytes:
@@ -52,8 +55,11 @@ async def follow_env_file(home: Home, live: LiveSettings, status: Status) -> Non
         # An editor empties the file before it writes. Taking that for "groups off" would lose messages.
         await asyncio.sleep(SETTLE)
         if content() == seen:
+            had_groups = live.now.groups
             _reload(home, live, status, announce=applied is not None)
             applied = seen
+            if live.now.groups != had_groups:
+                on_groups_switch()
 
 
 async def follow_machine_zone() -> None:
@@ -87,7 +93,7 @@ def _reload(home: Home, live: LiveSettings, status: Status, announce: bool) -> N
         if getattr(edited, field) == getattr(live.now, field):
             continue
         if setting.live:
-            live.replace(live.now._replace(**{field: getattr(edited, field)}))
+            live.now = live.now._replace(**{field: getattr(edited, field)})
             log.info("%s changed, and is in force.", name)
         else:
             log.warning("%s changed. Restart the bridge for it to take effect.", name)

@@ -5,14 +5,14 @@ import contextlib
 import os
 import time
 from collections.abc import Awaitable, Callable, Container
-from functools import partial
 from pathlib import Path
 
 from bridge.basics.clock import DAY
+from bridge.basics.part import Part
 from bridge.basics.waiting import in_own_thread
 from bridge.clawchat.catchup import CatchUp
 from bridge.config.home import Home, json_names
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.store.disk import Disk
 from bridge.store.facts import Fact
 from bridge.store.history import History
@@ -22,28 +22,20 @@ from bridge.turns.turns import Turns
 ROWS_AT_A_TIME = 2000
 
 
-class Retention:
+class Retention(Part):
     """Deletes old files, messages and rows, in steps small enough that no message waits for it."""
 
-    def __init__(
-        self,
-        home: Home,
-        settings: LiveSettings,
-        history: History,
-        forgotten_through: Fact[float],
-        turns: Turns,
-        catchup: CatchUp,
-        disk: Disk,
-    ) -> None:
-        self._home = home
-        self._settings = settings
-        self._history = history
-        self._forgotten_through = forgotten_through
-        self._turns = turns
-        self._catchup = catchup
-        self._clock = catchup.clock
-        self._database = disk.database
-        self._disk = disk
+    _home: Home
+    _settings: LiveSettings
+    _history: History
+    _forgotten_through: Fact[float]
+    _turns: Turns
+    _catchup: CatchUp
+    _disk: Disk
+
+    def __post_init__(self) -> None:
+        self._clock = self._catchup.clock
+        self._database = self._disk.database
         self.also: list[Callable[[float], Awaitable[None]]] = []  # Each deletes files from before that time.
 
     async def expire_daily(self) -> None:
@@ -58,17 +50,17 @@ class Retention:
 
     async def _expire(self) -> None:
         before, files_before = cutoffs(self._settings.now.keep_days, self._clock.server(), time.time())
-        await in_own_thread(partial(_delete_old_files, self._home, files_before))
+        await in_own_thread(_delete_old_files, self._home, files_before)
         for expire in self.also:
             await expire(files_before)
         done, last = 0, self._history.last_n()
         while (first := self._history.first_n_after(done)) is not None and first <= last:
             done = first + ROWS_AT_A_TIME
-            await self._disk.commit(partial(self._delete_old_messages, before, first - 1, done))
+            await self._disk.commit(self._delete_old_messages, before, first - 1, done)
             await asyncio.sleep(0)
-        await self._disk.commit(partial(self._turns.expire, before))
+        await self._disk.commit(self._turns.expire, before)
         for statement in EXPIRIES:
-            await self._disk.commit(partial(self._database.sql.execute, statement, (before,)))
+            await self._disk.commit(self._database.sql.execute, statement, (before,))
         self._database.wipe_log()
 
     def _delete_old_messages(self, before: float, after_n: int, through_n: int) -> None:

@@ -38,10 +38,10 @@ class Event(NamedTuple):
     def read(cls, content: bytes) -> "Event":
         given = json_object(content)
         name, session, folder, tool = (
-            text_in(given.get(it)) for it in ("hook_event_name", "session_id", "cwd", "tool_name")
+            text_in(given, it) for it in ("hook_event_name", "session_id", "cwd", "tool_name")
         )
-        words = text_in(given.get("last_assistant_message")) or text_in(given.get("error"))
-        is_subagents, arguments = bool(given.get("agent_id")), object_in(given.get("tool_input"))
+        words = text_in(given, "last_assistant_message") or text_in(given, "error")
+        is_subagents, arguments = bool(given.get("agent_id")), object_in(given, "tool_input")
         return cls(name, session, is_subagents, folder, tool, arguments, words)
 
     @property

@@ -80,7 +80,7 @@ def _rest_of(entry: object) -> list[object]:
     listed = object_in(entry).get("hooks")
     if not isinstance(listed, list):
         return [entry]
-    others = [it for it in listed if OURS not in text_in(object_in(it).get("command"))]
+    others = [it for it in listed if OURS not in text_in(it, "command")]
     return [object_in(entry) | {"hooks": others}] if others or not listed else []
 
 

@@ -10,7 +10,7 @@ from bridge import client
 from bridge.agents import edits
 from bridge.agents.clis import base, claude
 from bridge.agents.permissions import Permission, question_for, real_paths, runs_later
-from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.basics.loose import Json, objects_in, text_in
 from bridge.basics.text import one_line
 from bridge.config import settings
 from bridge.config.home import Home
@@ -58,8 +58,8 @@ class Relay:
         arguments = self._event.arguments
         try:
             if self._event.tool == "AskUserQuestion":
-                questions = map(object_in, list_in(arguments.get("questions")))
-                answers = {text_in(it.get("question")): self._choose(it, is_open) for it in questions}
+                questions = objects_in(arguments, "questions")
+                answers = {text_in(it, "question"): self._choose(it, is_open) for it in questions}
                 decision = {"behavior": "allow", "updatedInput": arguments | {"answers": answers}}
                 return decision if answers else None
             if self._ask(self._wording(), {}, is_open) == "yes":
@@ -79,15 +79,13 @@ class Relay:
         return question_for(permission, *self._diff_of(permission))
 
     def _diff_of(self, permission: Permission) -> tuple[str, int]:
-        is_whole = any(
-            runs_later(it.path, self._project.resolve(), self._home.own_files) for it in permission.edits
-        )
-        return edits.shown(
-            edits.diff_of(permission.edits, is_whole=is_whole), self._secrets.in_diff, is_whole=is_whole
-        )
+        paths = [edit.path for edit in permission.edits]
+        is_whole = runs_later(paths, self._project.resolve(), self._home.own_files)
+        diff = edits.diff_of(permission.edits, is_whole=is_whole)
+        return edits.shown(diff, self._secrets.in_diff, is_whole=is_whole)
 
     def _choose(self, question: Json, is_open: Callable[[], bool]) -> str:
-        text, labels = base.question_with_options(text_in(question.get("question")), question.get("options"))
+        text, labels = base.question_with_options(question)
         shown = {
             one_line(self._secrets.in_words(label, in_question=True)): label
             for label in labels
@@ -118,4 +116,4 @@ class Relay:
                 client.withdraw(home, name)
         if not (receipt and receipt["status"] == "done"):
             raise NoAnswer
-        return text_in(object_in(receipt["result"]).get("answer"))
+        return text_in(receipt["result"], "answer")

@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from bridge.basics.part import Part
 from bridge.basics.text import one_line
 from bridge.basics.waiting import Backoff, Changes, Tasks
 from bridge.clawchat import lookups
-from bridge.clawchat.events import MetadataChanged, Signal
+from bridge.clawchat.downlink import MetadataChanged, Signal
 from bridge.clawchat.http import Outage, Refusal
 from bridge.clawchat.rest import Rest, with_retries
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.rules.gate import closed_to_us
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Agent, Chat, GroupSettings, Person
@@ -123,36 +124,27 @@ class Lookup:
         self._retrying = False
 
 
-class Directory:
+class Directory(Part):
     """Answers at once from what is stored, and reads from the server what its signals say has changed."""
 
-    def __init__(
-        self,
-        pairing: Pairing,
-        settings: LiveSettings,
-        rest: Rest,
-        guests_rest: Rest,
-        chats: Chats,
-        history: History,
-        facts: Facts,
-        disk: Disk,
-        tasks: Tasks,
-    ) -> None:
-        self.identity = pairing.identity
-        self._settings = settings
-        self._rest = rest
-        self._guests_rest = guests_rest  # for the lookups that anyone can cause by the hundred
-        self._chats = chats
-        self._history = history
-        self.projects = history.projects
-        self._facts = facts
-        self._database = disk.database
-        self._disk = disk
-        self._tasks = tasks
-        self.agent = Agent(pairing.user_id, *facts.profile.get() or (pairing.name, pairing.behavior))
-        self._by_group = facts.group_settings.get() or {}
-        self.group_settings = Lookup(tasks, "the group settings", self._read_group_settings)
-        self.profile = Lookup(tasks, "the agent's profile", self._read_profile)
+    _pairing: Pairing
+    _settings: LiveSettings
+    _rest: Rest
+    _history: History
+    _facts: Facts
+    _disk: Disk
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
+        self.identity = self._pairing.identity
+        self.projects = self._history.projects
+        self.chats = Chats(self._disk.database.sql)
+        self._guests_rest = Rest(self._rest.tokens)  # for the lookups that anyone can cause by the hundred
+        paired_as = Profile(self._pairing.name, self._pairing.behavior)
+        self.agent = Agent(self.identity.me, *self._facts.profile.get() or paired_as)
+        self._by_group = self._facts.group_settings.get() or {}
+        self.group_settings = Lookup(self._tasks, "the group settings", self._read_group_settings)
+        self.profile = Lookup(self._tasks, "the agent's profile", self._read_profile)
         self.settings_changes = Changes()
         self._lookups: dict[tuple[str, str], Lookup] = {}
         self._not_listed: defaultdict[str, set[str]] = defaultdict(set)
@@ -161,22 +153,16 @@ class Directory:
 
     def chat(self, chat_id: str) -> Chat:
         """Returns a chat that has had a message or a turn, and so is certain to be on record."""
-        chat = self._chats.known(chat_id)
+        chat = self.chats.known(chat_id)
         is_work_room = chat.is_group and self.projects.is_work_room(chat_id)
         return chat._replace(is_work_room=True) if is_work_room else chat
-
-    def chat_if_known(self, chat_id: str) -> Chat | None:
-        return self._chats.get(chat_id)
-
-    def members_of(self, chat_id: str) -> list[Person]:
-        return self._chats.members(chat_id)
 
     def unlisted(self, chat: Chat, senders: set[str]) -> set[str]:
         """Returns the senders that a group's cached member list lacks."""
         if not chat.is_group:
             return set()
         guests = senders - {self.identity.owner} - self._not_listed.get(chat.id, set())
-        return {guest for guest in guests if not self._chats.is_member(chat.id, guest)}
+        return {guest for guest in guests if not self.chats.is_member(chat.id, guest)}
 
     def settings_for(self, chat: Chat) -> GroupSettings:
         settings = self._by_group.get(chat.id, DEFAULTS) if chat.is_group else DEFAULTS
@@ -188,7 +174,7 @@ class Directory:
     def who(self, user_id: str) -> Person:
         if user_id == self.agent.id:
             return Person(user_id, self.agent.name, "self")
-        _, name, kind = self._chats.person(user_id) or Person(user_id, "", "unknown")
+        _, name, kind = self.chats.person(user_id) or Person(user_id, "", "unknown")
         if user_id == self.identity.owner:
             return Person(user_id, name or "Owner", "human")
         return Person(user_id, name or user_id, kind)
@@ -201,7 +187,7 @@ class Directory:
             return f'the group "{one_line(chat.title, 60) or chat.id}"'
         if chat.id == self.identity.owner_chat:
             return "our direct chat"
-        peer = self._chats.person(chat.peer_id or "")
+        peer = self.chats.person(chat.peer_id or "")
         return f'the chat with "{one_line(peer.name if peer else chat.id, 60)}"'
 
     # What makes it stale
@@ -234,25 +220,25 @@ class Directory:
             case Signal("user.profile_updated" | "friend.profile_updated", user_id):
                 if user_id == self.agent.id:
                     self.profile.renew()
-                elif self._chats.person(user_id):
+                elif self.chats.person(user_id):
                     self.person(user_id).renew()
             case Signal(kind, chat_id) if kind.startswith("conversation."):
                 self._not_listed.pop(chat_id, None)
                 self._outdate("members", chat_id)
                 self._outdate("room", chat_id)
                 # The signal does not say who came or went. It may have been us.
-                chat = self._chats.get(chat_id)
+                chat = self.chats.get(chat_id)
                 if kind == "conversation.member_removed" or (chat and chat.gone):
                     self.check_membership(chat_id)
 
     def check_membership(self, chat_id: str) -> None:
-        chat = self._chats.get(chat_id)
+        chat = self.chats.get(chat_id)
         if self._settings.now.groups and chat and chat.is_group and chat.gone != "dissolved":
             self.room(chat_id).renew()
 
     def mark_gone(self, chat_id: str, *, dissolved: bool = False) -> list[str]:
         """Records that we are no longer in a group, and returns the ids of the waiting messages it drops."""
-        chat = self._chats.get(chat_id)
+        chat = self.chats.get(chat_id)
         if chat is None and dissolved:  # It may be a direct chat, which comes back if the friendship does.
             return []
         chat = chat or Chat(chat_id, is_group=True)
@@ -260,16 +246,14 @@ class Directory:
             return []
 
         def record() -> list[str]:
-            self._chats.put(
-                Chat(chat_id, True, gone="dissolved") if dissolved else chat._replace(gone="left")
-            )
-            self._chats.put_members(chat_id, [])
+            self.chats.put(Chat(chat_id, True, gone="dissolved") if dissolved else chat._replace(gone="left"))
+            self.chats.put_members(chat_id, [])
             if dissolved:
                 self._history.forget_chat(chat_id)
             return self._history.drop_batch(chat_id, Reason.LEFT_GROUP)
 
         self._outdate("members", chat_id)
-        return self._database.commit(record)
+        return self._disk.database.commit(record)
 
     async def left(self, chat_id: str) -> None:
         dropped = await self._disk.write(lambda: self.mark_gone(chat_id))
@@ -323,15 +307,15 @@ class Directory:
             self.agent = agent
 
     async def _read_room(self, chat_id: str) -> None:
-        chat = await lookups.chat(self._guests_rest, chat_id, self.agent.id, self._chats.get(chat_id))
-        known = self._chats.get(chat_id)
+        chat = await lookups.chat(self._guests_rest, chat_id, self.agent.id, self.chats.get(chat_id))
+        known = self.chats.get(chat_id)
         if chat is None:
             if known:
                 await self.left(chat_id)
         elif chat != known and not (known and known.gone == "dissolved"):
             # With groups off, we keep only the fact that it is one.
             kept = Chat(chat_id, True) if chat.is_group and not self._settings.now.groups else chat
-            await self._disk.commit(lambda: self._chats.put(kept))
+            await self._disk.commit(lambda: self.chats.put(kept))
 
     async def _read_members(self, chat_id: str) -> None:
         try:
@@ -339,11 +323,11 @@ class Directory:
         except Refusal:
             listed = []
         people = [person for person in map(lookups.as_person, listed) if person.id]
-        if set(people) != set(self._chats.members(chat_id)):
-            await self._disk.commit(lambda: self._chats.put_members(chat_id, people))
+        if set(people) != set(self.chats.members(chat_id)):
+            await self._disk.commit(lambda: self.chats.put_members(chat_id, people))
 
     async def _read_person(self, user_id: str) -> None:
         rest = self._rest if user_id == self.identity.owner else self._guests_rest
         person = lookups.as_person(await lookups.user(rest, user_id))
-        if person != self._chats.person(user_id):
-            await self._disk.commit(lambda: self._chats.put_people([person]))
+        if person != self.chats.person(user_id):
+            await self._disk.commit(lambda: self.chats.put_people([person]))

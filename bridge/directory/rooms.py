@@ -6,14 +6,14 @@ import time
 from functools import partial
 
 from bridge.basics.clock import Clock
+from bridge.basics.part import Part
 from bridge.basics.waiting import Backoff, Changes, Tasks
 from bridge.clawchat.http import Outage, Refusal
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.rules.reasons import Reason
 from bridge.store.disk import Disk
 from bridge.store.history import History
-from bridge.store.notices import Notices
 from bridge.store.projects import Room
 from bridge.store.questions import Questions
 
@@ -23,29 +23,20 @@ PATIENCE = 30  # The owner hears of a longer wait for the members.
 NOT_ALONE = "we are no longer the only two in it"
 
 
-class WorkRooms:
+class WorkRooms(Part):
     """Closes a work room in one commit. All that follows from that is decided from what this commit stores."""
 
-    def __init__(
-        self,
-        settings: LiveSettings,
-        directory: Directory,
-        history: History,
-        questions: Questions,
-        notices: Notices,
-        clock: Clock,
-        disk: Disk,
-        tasks: Tasks,
-    ) -> None:
-        self._settings = settings
-        self._directory = directory
-        self._history = history
-        self._projects = history.projects
-        self._questions = questions
-        self._notices = notices
-        self._clock = clock
-        self._disk = disk
-        self._tasks = tasks
+    _settings: LiveSettings
+    _directory: Directory
+    _history: History
+    _questions: Questions
+    _clock: Clock
+    _disk: Disk
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
+        self._projects = self._history.projects
+        self._notices = self._questions.notices
         self._told_of_wait: set[str] = set()
         self._reviews: dict[str, asyncio.Task[bool]] = {}
         self.closings = Changes()
@@ -71,7 +62,7 @@ class WorkRooms:
                 self._told_of_wait.discard(chat_id)
                 return self._projects.is_work_room(chat_id)
             if is_alone is False:
-                await self._disk.commit(partial(self.close, chat_id, NOT_ALONE))
+                await self._disk.commit(self.close, chat_id, NOT_ALONE)
                 break
             if time.monotonic() - began > PATIENCE and chat_id not in self._told_of_wait:
                 self._told_of_wait.add(chat_id)
@@ -96,9 +87,6 @@ class WorkRooms:
                 self.close(chat_id, "a work room needs a preset and CLAW_GROUPS=on")
             elif self._directory.settings_for(self._directory.chat(chat_id)).muted:
                 self._questions.withdraw_all(chat_id, self._clock.server())
-
-    async def keep_following_settings(self, changes: Changes) -> None:
-        await changes.on_each(lambda: self._tasks.spawn(self._disk.commit(self.follow_settings)))
 
     def close(self, chat_id: str, because: str, at: float | None = None) -> None:
         """Makes it an ordinary group again, from the time of the message that closes it, or else from now.

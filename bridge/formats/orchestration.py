@@ -16,16 +16,14 @@ AgentIds = Annotated[Sequence[str], list_of(keys.AGENT, 1, 200)]
 class Orchestrate(Request):
     """A request that needs the owner's word: `turn` is the turn in which they gave it."""
 
+    queue = "orchestrate"
+
     turn: Annotated[str, keys.TURN]
     purpose: Annotated[str, keys.WORDS]
 
     @property
     def target(self) -> Target:
         return Target(turn=self.turn)
-
-    @property
-    def queue(self) -> str | None:
-        return "orchestrate"
 
 
 class ListAgents(Orchestrate):

@@ -75,7 +75,6 @@ def _action_name(given: object) -> str:
         nearest = suggestion(typed, known) or suggestion(f"orchestrate.{typed}", known, 0.9)
         advice = f'Did you mean "{nearest}"?' if nearest else "`claw-bridge do --help` lists them."
         raise invalid(f"There is no action {shown(given)}. {advice}")
-
     return name
 
 

@@ -49,6 +49,9 @@ class Request:
     destination_keys: ClassVar[tuple[str, ...]] = ()  # One of them must be given.
     reach: ClassVar[Reach] = Reach.OTHERS  # So a model's use of a new action asks, unless it says otherwise.
     proposal: ClassVar[str] = ""  # This completes "Shall I …?", with {chat} for its destination.
+    queue: ClassVar[str] = ""  # Without this it waits in its chat's queue, or else in its action's.
+    needs_connection: ClassVar[bool] = True
+    asks_owner: ClassVar[bool] = False  # It puts a question to the owner, and so can be withdrawn.
 
     ask_first: bool = False
     aside: bool = False
@@ -96,23 +99,9 @@ class Request:
         return Target()
 
     @property
-    def queue(self) -> str | None:
-        """The name of the queue that it waits in, or None for the queue of its destination's chat."""
-        return self.action
-
-    @property
-    def needs_connection(self) -> bool:
-        return True
-
-    @property
     def send_at(self) -> float | None:
         """The time until which it stays in `outbox/`."""
         return None
-
-    @property
-    def asks_owner(self) -> bool:
-        """Whether it puts a question to the owner, and so can be withdrawn."""
-        return False
 
     @property
     def is_reply(self) -> bool:
@@ -129,26 +118,17 @@ class LocalRequest(Request):
     """A request that the bridge can take on without the server."""
 
     reach = Reach.NOBODY
-
-    @property
-    def needs_connection(self) -> bool:
-        return False
+    needs_connection = False
 
 
 class OwnerQuestion(LocalRequest):
     """A request that asks the owner. It keeps its place among their chat's requests until it is stored."""
 
+    asks_owner = True
+
     @property
     def target(self) -> Target:
         return Target(chat_id=self.run_in if self.run_in and self.project else "owner")
-
-    @property
-    def queue(self) -> str | None:
-        return None
-
-    @property
-    def asks_owner(self) -> bool:
-        return True
 
 
 class ChatRequest(Request):
@@ -163,7 +143,3 @@ class ChatRequest(Request):
     @property
     def target(self) -> Target:
         return Target(self.turn, self.chat_id, self.user_id)
-
-    @property
-    def queue(self) -> str | None:
-        return None

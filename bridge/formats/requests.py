@@ -35,10 +35,6 @@ class Send(ChatRequest):
         return [who for who in self.mentions if who.lower() != EVERYONE and not who.startswith("usr_")]
 
     @property
-    def needs_connection(self) -> bool:
-        return not self.is_silent
-
-    @property
     def send_at(self) -> float | None:
         return self.at
 
@@ -58,14 +54,11 @@ class React(ChatRequest):
     reach = Reach.ITS_CHAT
     proposal = "react in {chat}"
     at_least_one = ("turn", "message_id")
+    is_reply = True
 
     emoji: Annotated[str, keys.EMOJI]
     message_id: Annotated[str | None, keys.TOKEN] = None
     removed: Annotated[bool, keys.SWITCH] = False
-
-    @property
-    def is_reply(self) -> bool:
-        return True
 
     @property
     def speech(self) -> str | None:
@@ -109,7 +102,8 @@ class Withdraw(LocalRequest):
 class SearchHistory(ChatRequest):
     """Search the stored messages of every chat, or of one. They are other people's words."""
 
-    action = "history"
+    action = queue = "history"
+    needs_connection = False
     reach = Reach.NOBODY
     destination_keys = ()
 
@@ -117,40 +111,27 @@ class SearchHistory(ChatRequest):
     before: Annotated[str | None, keys.TOKEN] = None
     limit: Annotated[int, keys.whole_number(1, 200)] = 50
 
-    @property
-    def queue(self) -> str | None:
-        return self.action
-
-    @property
-    def needs_connection(self) -> bool:
-        return False
-
 
 class MakeSchedule(OwnerQuestion):
     """Have some text wake the host once ("at") or regularly ("cron"); the owner is asked."""
 
     action = "schedule"
     at_least_one = ("cron", "at")
+    needs_connection = True  # Its times are judged by the server's clock.
 
     text: Annotated[str, keys.WORDS]
     cron: Annotated[str | None, keys.CRON] = None
     at: Annotated[float | None, keys.MOMENT] = None
-
-    @property
-    def needs_connection(self) -> bool:
-        return True  # Its times are judged by the server's clock.
 
 
 class Retry(OwnerQuestion):
     """Run failed turns again at a time, as when a usage limit ends; the owner is asked."""
 
     action = "retry"
+    needs_connection = True  # Its time is judged by the server's clock.
+
     turns: Annotated[Sequence[str], list_of(keys.TURN, 1, 200)]
     at: Annotated[float, keys.MOMENT]
-
-    @property
-    def needs_connection(self) -> bool:
-        return True  # Its time is judged by the server's clock.
 
 
 class ListScheduled(LocalRequest):

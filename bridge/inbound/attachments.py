@@ -6,14 +6,14 @@ import os
 import re
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 from bridge.basics import media_types
 from bridge.basics.ids import folder_name
+from bridge.basics.part import Part
 from bridge.clawchat.media import NotFetched
 from bridge.formats.turn import File
-from bridge.inbound.downloader import Downloader, DownloadSpace
+from bridge.inbound.downloader import Downloader
 from bridge.rules.reasons import Reason
 from bridge.rules.sizes import NEWEST_MEDIA
 from bridge.rules.values import Attachment, Message
@@ -29,25 +29,17 @@ NOT_FETCHED = f"only a turn that wakes the host fetches files, and at most {TURN
 Transcribe = Callable[[str, bool], Awaitable[Transcript]]
 
 
-class Attachments:
+class Attachments(Part):
     """Has a turn's files downloaded, and says where each one is or why it is missing."""
 
-    def __init__(
-        self,
-        folder: Path,
-        downloader: Downloader,
-        space: DownloadSpace,
-        history: History,
-        transcribe: Transcribe | None,
-        disk: Disk,
-    ) -> None:
-        self._folder = folder
-        self._downloader = downloader
-        self._space = space
-        self._history = history
-        self._transcribe = transcribe
-        self._transcripts = Transcripts(disk.database.sql)
-        self._disk = disk
+    _folder: Path
+    _downloader: Downloader
+    _history: History
+    _transcribe: Transcribe | None
+    _disk: Disk
+
+    def __post_init__(self) -> None:
+        self._transcripts = Transcripts(self._disk.database.sql)
         self._errors: dict[str, str] = {}  # by path
 
     def describe(self, message: Message) -> list[File]:
@@ -81,7 +73,9 @@ class Attachments:
             room = TURN_FILES
             for messages, is_new in ((new, True), (context, False)):
                 with_files = [message for message in messages if message.attachments]
-                kept.enter_context(self._space.keeping(folder_name(message.id) for message in with_files))
+                kept.enter_context(
+                    self._downloader.space.keeping(folder_name(message.id) for message in with_files)
+                )
                 places = dict(place for message in with_files for place in self._places(message))
                 wanted = [
                     path
@@ -111,7 +105,7 @@ class Attachments:
             earlier = self._transcripts.of(message_id).get(position)
             if not (earlier and earlier.is_final):
                 transcript = await self._transcript(self.describe(message)[position]["path"], for_owner)
-                await self._disk.commit(partial(self._transcripts.put, message_id, position, transcript))
+                await self._disk.commit(self._transcripts.put, message_id, position, transcript)
 
     async def _transcript(self, path: str | None, for_owner: bool) -> Transcript:
         if not self._transcribe:

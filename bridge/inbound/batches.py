@@ -3,10 +3,9 @@
 import asyncio
 from collections import deque
 from contextlib import closing
-from functools import partial
 from itertools import groupby
 
-from bridge.basics.clock import Clock
+from bridge.basics.part import Part
 from bridge.basics.waiting import Backoff, Changes, Tasks, until
 from bridge.clawchat.catchup import CatchUp
 from bridge.directory.directory import STALE_WAIT, Directory, Lookup
@@ -15,7 +14,6 @@ from bridge.inbound.waking import Waking
 from bridge.rules import batch, commands, gate
 from bridge.rules.reasons import Reason, Waiting
 from bridge.rules.values import Chat, Stored
-from bridge.store.chats import Chats
 from bridge.store.disk import Disk
 from bridge.store.history import Decided, History, log_decisions
 
@@ -25,18 +23,16 @@ LOOKUP_PATIENCE = 300
 SHORT_WAIT = 1
 
 
-class HeldMessages:
+class HeldMessages(Part):
     """Holds messages for at most 5 s until the settings are known, and then puts them through the gate."""
 
-    def __init__(
-        self, history: History, directory: Directory, catchup: CatchUp, clock: Clock, disk: Disk, tasks: Tasks
-    ) -> None:
-        self._history = history
-        self._directory = directory
-        self._catchup = catchup
-        self._clock = clock
-        self._disk = disk
-        self._tasks = tasks
+    _history: History
+    _directory: Directory
+    _catchup: CatchUp
+    _disk: Disk
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
         self._holds: deque[tuple[float, int]] = deque()  # a deadline, and the last message that it covers
         self._backlog_through = 0
         self.released = Changes()
@@ -53,7 +49,7 @@ class HeldMessages:
 
     def hold(self) -> None:
         """Starts the wait for every message that has been stored as held so far."""
-        self._holds.append((self._clock.steady() + gate.SETTINGS_WAIT, self._history.last_n()))
+        self._holds.append((self._catchup.clock.steady() + gate.SETTINGS_WAIT, self._history.last_n()))
         if not self._catchup.done:
             self._backlog_through = self._holds[-1][1]
         if len(self._holds) == 1:
@@ -68,11 +64,11 @@ class HeldMessages:
         settings = self._directory.group_settings
         while self._holds:
             deadline, through = self._holds[0]
-            await settings.settled(deadline - self._clock.steady())
+            await settings.settled(deadline - self._catchup.clock.steady())
             if not settings.in_flight:
                 through = self._holds[-1][1]
             while True:
-                decisions = await self._disk.commit(partial(self._gate_a_page, through))
+                decisions = await self._disk.commit(self._gate_a_page, through)
                 log_decisions(decisions)
                 if len(decisions) < PAGE:
                     break
@@ -94,30 +90,18 @@ class HeldMessages:
         return [(held.id, held.chat_id, standing) for held, standing in judged]
 
 
-class Batches:
+class Batches(Part):
     """Runs one task for each chat that has messages waiting, so that no chat ever waits for another."""
 
-    def __init__(
-        self,
-        history: History,
-        directory: Directory,
-        chats: Chats,
-        held: HeldMessages,
-        waking: Waking,
-        maker: TurnMaker,
-        catchup: CatchUp,
-        clock: Clock,
-        tasks: Tasks,
-    ) -> None:
-        self._history = history
-        self._directory = directory
-        self._chats = chats
-        self._held = held
-        self._waking = waking
-        self._maker = maker
-        self._catchup = catchup
-        self._clock = clock
-        self._tasks = tasks
+    _history: History
+    _directory: Directory
+    _held: HeldMessages
+    _waking: Waking
+    _maker: TurnMaker
+    _catchup: CatchUp
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
         self._changed: dict[str, asyncio.Event] = {}
 
     def start(self) -> None:
@@ -139,7 +123,7 @@ class Batches:
 
     async def _serve(self, chat_id: str) -> None:
         """Sleeps until the batch is due. The deadline comes from stored times, so it outlasts a restart."""
-        changed, clock = self._changed[chat_id], self._clock
+        changed, clock = self._changed[chat_id], self._catchup.clock
         while True:
             await self._catchup.wait()
             changed.clear()
@@ -162,7 +146,7 @@ class Batches:
 
     async def _make_turn(self, chat_id: str) -> None:
         """Learns who the senders are, then makes the turn. It reads the batch again after every wait."""
-        clock = self._clock
+        clock = self._catchup.clock
         give_up_at = clock.steady() + LOOKUP_PATIENCE
         backoff = Backoff(1, 15)
         looked_up: set[str] = set()
@@ -239,7 +223,7 @@ class Batches:
             return [directory.profile, directory.room(chat.id), directory.members(chat.id)]
         for sender in senders:
             directory.person(sender).start()
-        unnamed = (sender for sender in senders if not self._chats.person(sender))
+        unnamed = (sender for sender in senders if not self._directory.chats.person(sender))
         return [directory.profile, *map(directory.person, unnamed)]
 
     def _unidentified(self, senders: set[str]) -> list[Lookup]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from bridge.basics.clock import timestamp
-from bridge.config.live import LiveSettings
+from bridge.basics.part import Part
+from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader, Rendered
@@ -17,7 +18,6 @@ from bridge.rules.reasons import Reason
 from bridge.rules.values import EVERYONE, AddressedBy, Chat, Message, Stored
 from bridge.store.facts import Facts
 from bridge.store.history import History
-from bridge.store.pairing import Identity
 from bridge.turns.records import TurnRecord
 
 
@@ -37,24 +37,14 @@ class Seen(NamedTuple):
     prompts: int = 0  # since those were last sent
 
 
-class Composer:
+class Composer(Part):
     """Builds the content of a turn file, and the prompt for a run."""
 
-    def __init__(
-        self,
-        identity: Identity,
-        settings: LiveSettings,
-        history: History,
-        facts: Facts,
-        directory: Directory,
-        files: Attachments,
-    ) -> None:
-        self._identity = identity
-        self._settings = settings
-        self._history = history
-        self._facts = facts
-        self._directory = directory
-        self._files = files
+    _settings: LiveSettings
+    _history: History
+    _facts: Facts
+    _directory: Directory
+    _files: Attachments
 
     def turn(self, turn_id: str, chat: Chat, batch: list[Stored], wake: bool, due: Due | None = None) -> Turn:
         earlier, quoted = self.surrounding(chat, batch)
@@ -92,8 +82,7 @@ class Composer:
 
     def errand(self, turn_id: str, stored: Stored, errand: Errand) -> Turn:
         """Returns a turn of the direct chat for a message from another. A guest's gets none of that chat's context."""
-        chat, messages = self._directory.chat(self._identity.owner_chat), [self.line(stored)]
-
+        chat, messages = self._directory.chat(self._directory.identity.owner_chat), [self.line(stored)]
         context = self.lines(*self.surrounding(chat, [stored])) if trust_of(messages) == "owner" else []
         reader = Reader(self._settings.now.timezone, errand=errand)
         return self._turn(turn_id, chat, context, messages, [], reader) | {"errand": errand}
@@ -153,7 +142,12 @@ class Composer:
 
     def _sender(self, user_id: str) -> Sender:
         _, name, kind = self._directory.who(user_id)
-        return {"id": user_id, "name": name, "kind": kind, "is_owner": user_id == self._identity.owner}
+        return {
+            "id": user_id,
+            "name": name,
+            "kind": kind,
+            "is_owner": user_id == self._directory.identity.owner,
+        }
 
     def _quote(self, message_id: str, original: Message | None) -> Quote:
         quote = Quote(id=message_id, text=original.text if original else None)
@@ -208,7 +202,9 @@ class Composer:
             "type": "group",
             "title": chat.title,
             "description": chat.description,
-            "owned_by": owned_by(chat.owner_id, our_owner=self._identity.owner, us=self._identity.me),
+            "owned_by": owned_by(
+                chat.owner_id, our_owner=self._directory.identity.owner, us=self._directory.identity.me
+            ),
             "reply_mode": self._directory.settings_for(chat).reply_mode,
         }
 

@@ -117,10 +117,10 @@ class DownloadSpace:
 class Downloader:
     """Downloads a few files at a time, within the space allowed, and tries again after a passing fault."""
 
-    def __init__(self, media_url: str, scratch: Path, space: DownloadSpace) -> None:
+    def __init__(self, home: Home, media_url: str, cap: int) -> None:
         self._media_url = media_url
-        self._scratch = scratch
-        self._space = space
+        self._scratch = home.scratch
+        self.space = DownloadSpace(home, cap)
         self._owners = ThreadLimit(OWNERS_AT_ONCE)
         self._guests = ThreadLimit(GUESTS_AT_ONCE)
 
@@ -162,7 +162,7 @@ class Downloader:
 
         draft = self._scratch / os.urandom(8).hex()
         with draft.open("wb") as file:
-            sink, stored = _Sink(file, self._space), 0
+            sink, stored = _Sink(file, self.space), 0
             try:
                 downloads.fetch(url, self._media_url, sink.write, deadline, sink.expect)
                 file.flush()
@@ -172,7 +172,7 @@ class Downloader:
                 stored = file.tell()
             finally:
                 draft.unlink(missing_ok=True)
-                self._space.settle(sink.reserved, stored)
+                self.space.settle(sink.reserved, stored)
 
 
 class _Sink:

@@ -2,12 +2,21 @@
 
 import logging
 import sqlite3
-from functools import partial
 
-from bridge.clawchat import events
+from bridge.basics.part import Part
 from bridge.clawchat.catchup import CatchUp
-from bridge.clawchat.events import MetadataChanged, News, Recalled, ReplayDone, Said, Signal
-from bridge.config.live import LiveSettings
+from bridge.clawchat.downlink import (
+    HistoryTruncated,
+    MetadataChanged,
+    News,
+    Recalled,
+    ReplayDone,
+    Said,
+    Signal,
+    Unreadable,
+    Verdict,
+)
+from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.batches import Batches, HeldMessages
@@ -32,82 +41,52 @@ LARGE_BURST = 1000
 SETTINGS_HEAD_START = 0.1
 
 
-class UnreadableFrames:
-    """Keeps the beginnings of the latest unreadable frames, for a person to look at."""
+class ServerNews(Part):
+    """Stores approval verdicts and the start of each unreadable frame, and tells the owner of lost messages."""
 
-    def __init__(self, sql: sqlite3.Connection) -> None:
-        self._sql = sql
+    _settings: LiveSettings
+    _verdicts: Verdicts
+    _notices: Notices
+    _facts: Facts
+    _sql: sqlite3.Connection
 
-    def add(self, cause: str, excerpt: str | None, at: float) -> None:
-        added = self._sql.execute("INSERT INTO unreadable VALUES (NULL, ?, ?, ?)", (at, cause, excerpt))
-        self._sql.execute("DELETE FROM unreadable WHERE n <= ? - ?", (added.lastrowid, KEPT))
-
-
-class ServerNews:
-    """Stores approval verdicts and unreadable frames, and tells the owner when the server has lost messages."""
-
-    def __init__(
-        self,
-        settings: LiveSettings,
-        verdicts: Verdicts,
-        unreadable: UnreadableFrames,
-        notices: Notices,
-        facts: Facts,
-    ) -> None:
-        self._settings = settings
-        self._verdicts = verdicts
-        self._unreadable = unreadable
-        self._notices = notices
-        self._facts = facts
+    def __post_init__(self) -> None:
         self._is_first_connection = False
 
     def connected(self) -> None:
         self._is_first_connection = bool(self._facts.is_new_device.get())
 
-    def store(self, news: events.News, now: float) -> None:
+    def store(self, news: News, now: float) -> None:
         match news:
-            case events.Verdict():
+            case Verdict():
                 self._verdicts.add(*news, now)
-            case events.ReplayDone() if self._is_first_connection:
+            case ReplayDone() if self._is_first_connection:
                 self._facts.is_new_device.put(None)
-            case events.HistoryTruncated(key, may_be_new_device) if key != self._facts.last_truncation.get():
+            case HistoryTruncated(key, may_be_new_device) if key != self._facts.last_truncation.get():
                 self._facts.last_truncation.put(key)
                 if not (may_be_new_device and self._is_first_connection):
                     log.warning("history.truncated: the server discarded messages that we never saw.")
                     self._notices.add(TRUNCATED)
-            case events.Unreadable(cause, excerpt, surely_direct):
+            case Unreadable(cause, excerpt, surely_direct):
                 log.warning("Set aside a frame that cannot be read: %s.", cause)
                 # With groups off, no text that may be a group's is kept.
-                self._unreadable.add(
-                    cause, excerpt if surely_direct or self._settings.now.groups else None, now
-                )
+                kept = excerpt if surely_direct or self._settings.now.groups else None
+                added = self._sql.execute("INSERT INTO unreadable VALUES (NULL, ?, ?, ?)", (now, cause, kept))
+                self._sql.execute("DELETE FROM unreadable WHERE n <= ? - ?", (added.lastrowid, KEPT))
 
 
-class Intake:
+class Intake(Part):
     """Receives what the socket has read. It commits all of it, and then tells each queue what has arrived."""
 
-    def __init__(
-        self,
-        triage: Triage,
-        server_news: ServerNews,
-        directory: Directory,
-        held: HeldMessages,
-        batches: Batches,
-        commands: CommandQueue,
-        files: Attachments,
-        catchup: CatchUp,
-        disk: Disk,
-    ) -> None:
-        self._triage = triage
-        self._server_news = server_news
-        self._directory = directory
-        self._held = held
-        self._batches = batches
-        self._commands = commands
-        self._files = files
-        self._catchup = catchup
-        self._database = disk.database
-        self._disk = disk
+    _triage: Triage
+    _server_news: ServerNews
+    _directory: Directory
+    _held: HeldMessages
+    _batches: Batches
+    _commands: CommandQueue
+    _files: Attachments
+    _catchup: CatchUp
+    _disk: Disk
 
     def glimpse(self, said: Said) -> None:
         self._triage.glimpse(said)
@@ -119,7 +98,7 @@ class Intake:
             self._triage.notice(change)
         if len(news) >= LARGE_BURST:
             await self._directory.group_settings.settled(SETTINGS_HEAD_START)
-        burst = await self._disk.commit(partial(self._store, news), synced=False)
+        burst = await self._disk.commit(self._store, news, synced=False)
         log_decisions(burst.decisions)
         self._tell_queues(burst)
         for item in others:
@@ -128,7 +107,7 @@ class Intake:
             elif isinstance(item, Recalled):
                 self._files.discard_if_recalled(item.message_id)
         if burst.erased:
-            self._database.wipe_log()
+            self._disk.database.wipe_log()
 
     async def make_durable(self) -> None:
         """Syncs the commits before an acknowledgement. Syncing only now keeps the disk out of a turn's way."""
@@ -137,7 +116,7 @@ class Intake:
     def _store(self, news: list[News]) -> Burst:
         burst = self._triage.new_burst(self._held.must_hold)
         chat_ids = {item.message.chat_id for item in news if isinstance(item, Said)}
-        self._database.make_room_for(chats=len(chat_ids))
+        self._disk.database.make_room_for(chats=len(chat_ids))
         for item in news:
             match item:
                 case Said():

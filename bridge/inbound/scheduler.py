@@ -7,8 +7,9 @@ from pathlib import Path
 
 from bridge.basics.clock import timestamp
 from bridge.basics.ids import new_id
+from bridge.basics.part import Part
 from bridge.clawchat.catchup import CatchUp
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats.turn import Due
 from bridge.inbound.commands import CommandQueue
@@ -27,36 +28,25 @@ LOOK_SECONDS = 5  # A connect can set the server's clock anew, and the zone can 
 SET_BACK_SECONDS = 3600
 
 
-class Scheduler:
+class Scheduler(Part):
     """Delivers the owner's own words at the times that they agreed to, by the server's clock.
 
     A turn is stored in the same commit that moves its schedule on, so no time can make two.
     """
 
-    def __init__(
-        self,
-        directory: Directory,
-        settings: LiveSettings,
-        schedules: Schedules,
-        history: History,
-        composer: Composer,
-        turns: Turns,
-        commands: CommandQueue,
-        catchup: CatchUp,
-        disk: Disk,
-    ) -> None:
-        self._directory = directory
-        self._owner = directory.identity.owner
-        self._settings = settings
-        self._schedules = schedules
-        self._history = history
-        self._composer = composer
-        self._turns = turns
-        self._commands = commands
-        self._catchup = catchup
-        self._clock = catchup.clock
-        self._database = disk.database
-        self._disk = disk
+    _directory: Directory
+    _settings: LiveSettings
+    _schedules: Schedules
+    _history: History
+    _composer: Composer
+    _turns: Turns
+    _commands: CommandQueue
+    _catchup: CatchUp
+    _disk: Disk
+
+    def __post_init__(self) -> None:
+        self._owner = self._directory.identity.owner
+        self._clock = self._catchup.clock
         self._zone: object = None  # that for which the stored times were worked out
         self._looked_at = 0.0
 
@@ -90,9 +80,7 @@ class Scheduler:
         """
         waiting = [record.id for record in self._turns.retryable() if record.id in turn_ids]
         await self._turns.move(waiting, Move.RETRY)
-        await self._disk.commit(
-            partial(self._schedules.advance, schedule._replace(last_due=schedule.due or 0))
-        )
+        await self._disk.commit(self._schedules.advance, schedule._replace(last_due=schedule.due or 0))
 
     def _work_out_times(self) -> None:
         """Stores each next time. A time that has already passed in a new zone is not due."""
@@ -114,18 +102,15 @@ class Scheduler:
         )
         if not (schedule.last_turn and self._turns.path(schedule.last_turn).exists()):
             return self._stage(schedule, message)
-        self._database.commit(partial(self._record, schedule, message, Reason.SCHEDULE_SKIPPED))
+        self._disk.database.commit(partial(self._record, schedule, message, Reason.SCHEDULE_SKIPPED))
         log_decisions([(message.id, message.chat_id, Reason.SCHEDULE_SKIPPED)])
         return None
 
     def _stage(self, schedule: Schedule, message: Message) -> Path:
         n, turn_id = self._history.last_n() + 1, self._turns.next_id()
         due = Due(id=schedule.id, due_at=timestamp(schedule.last_due))
-        chat, stored = (
-            self._directory.chat(schedule.chat_id),
-            Stored(n, message, "direct", self._clock.steady()),
-        )
-        turn = self._composer.turn(turn_id, chat, [stored], True, due)
+        stored = Stored(n, message, "direct", self._clock.steady())
+        turn = self._composer.turn(turn_id, self._directory.chat(schedule.chat_id), [stored], True, due)
         record = TurnRecord(
             turn_id, schedule.chat_id, message.sent_at, "owner", n, n, message.id, schedule.project
         )

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from bridge.basics.clock import DAY, Clock
-from bridge.clawchat.events import MetadataChanged, Said, Signal
-from bridge.config.live import LiveSettings
+from bridge.basics.part import Part
+from bridge.clawchat.downlink import MetadataChanged, Said, Signal
+from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.directory.rooms import WorkRooms
 from bridge.inbound.commands import CommandQueue
@@ -13,7 +14,6 @@ from bridge.rules.answers import Effect, Judgement
 from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, command_in
 from bridge.rules.reasons import Reason, Standing, Waiting
 from bridge.rules.values import AddressedBy, Chat
-from bridge.store.chats import Chats
 from bridge.store.facts import Facts
 from bridge.store.history import Decided, History
 from bridge.store.questions import UNSETTLED, Asked, Questions, Stage
@@ -39,31 +39,20 @@ class Burst:
     erased: bool = False  # whether any stored text was deleted
 
 
-class Triage:
+class Triage(Part):
     """Stores a message, with either the queue that it joins or the reason why it goes no further."""
 
-    def __init__(
-        self,
-        settings: LiveSettings,
-        directory: Directory,
-        rooms: WorkRooms,
-        history: History,
-        chats: Chats,
-        facts: Facts,
-        questions: Questions,
-        command_queue: CommandQueue,
-        clock: Clock,
-    ) -> None:
-        self._identity = directory.identity
-        self._rooms = rooms
-        self._settings = settings
-        self._directory = directory
-        self._history = history
-        self._chats = chats
-        self._facts = facts
-        self._questions = questions
-        self._commands = command_queue
-        self._clock = clock
+    _settings: LiveSettings
+    _directory: Directory
+    _rooms: WorkRooms
+    _history: History
+    _facts: Facts
+    _questions: Questions
+    _commands: CommandQueue
+    _clock: Clock
+
+    def __post_init__(self) -> None:
+        self._identity = self._directory.identity
 
     def new_burst(self, holding: bool) -> Burst:
         now = self._clock.server()
@@ -177,12 +166,12 @@ class Triage:
     def _chat_of(self, said: Said, burst: Burst) -> Chat:
         """Returns the message's chat, and puts it on record if it is new to us."""
         chat_id = said.message.chat_id
-        chat = self._chats.get(chat_id)
+        chat = self._directory.chats.get(chat_id)
         # Release 1.0.0 took any unknown chat that was dissolved for a group.
         is_mistaken = chat and chat.gone == "dissolved" and not said.in_group
         if chat is None or is_mistaken or not (chat.is_group or chat.peer_id):
             chat = Chat(chat_id, said.in_group, None if said.in_group else said.message.sender_id)
-            self._chats.put(chat)
+            self._directory.chats.put(chat)
         burst.chats[chat_id] = self._directory.chat(chat_id)
         return burst.chats[chat_id]
 

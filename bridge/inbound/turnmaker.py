@@ -2,10 +2,10 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from functools import partial
 from pathlib import Path
 
 from bridge.basics.clock import Clock
+from bridge.basics.part import Part
 from bridge.directory.directory import Directory
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.composer import Composer
@@ -18,28 +18,17 @@ from bridge.turns.records import TurnRecord
 from bridge.turns.turns import Turns
 
 
-class TurnMaker:
+class TurnMaker(Part):
     """Fetches a batch's files if it will wake the host, checks it one last time, and hands it to `Turns`."""
 
-    def __init__(
-        self,
-        history: History,
-        directory: Directory,
-        waking: Waking,
-        files: Attachments,
-        composer: Composer,
-        turns: Turns,
-        clock: Clock,
-        disk: Disk,
-    ) -> None:
-        self._history = history
-        self._directory = directory
-        self._waking = waking
-        self._files = files
-        self._composer = composer
-        self._turns = turns
-        self._clock = clock
-        self._disk = disk
+    _history: History
+    _directory: Directory
+    _waking: Waking
+    _files: Attachments
+    _composer: Composer
+    _turns: Turns
+    _clock: Clock
+    _disk: Disk
 
     async def make(self, chat: Chat, batch: list[Stored]) -> None:
         async with contextlib.AsyncExitStack() as files:
@@ -48,7 +37,7 @@ class TurnMaker:
                 if decision.wake:
                     files.enter_context(self._waking.promising(chat, decision.charge.payer))
                     await files.enter_async_context(self._fetched(chat, batch))
-            staged, decisions = await self._disk.write(partial(self._stage, chat.id, batch))
+            staged, decisions = await self._disk.write(self._stage, chat.id, batch)
             if staged:
                 await self._turns.deliver(staged)
         log_decisions(decisions, f", turn {staged.stem}" if staged else "")

@@ -6,15 +6,15 @@ from collections.abc import Callable, Collection, Iterator
 
 from bridge.basics.clock import DAY, Clock
 from bridge.basics.loose import Json
+from bridge.basics.part import Part
 from bridge.basics.text import one_line
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.rules import gate, wake
 from bridge.rules.batch import is_addressed
 from bridge.rules.reasons import Reason
 from bridge.rules.values import Chat, Message, Stored
 from bridge.rules.wake import Allowance
-from bridge.store.chats import Chats
 from bridge.store.facts import Facts
 from bridge.store.history import History
 from bridge.store.notices import Notices
@@ -34,33 +34,23 @@ class Charges(Table):
         return self._number("SELECT count(*) FROM charges WHERE at > ?", since)
 
 
-class Waking:
+class Waking(Part):
     """Decides about a batch from what is stored now.
 
     The door is CLAW_AGENT_DOOR, by which another agent can wake the host once for each human line.
     """
 
-    def __init__(
-        self,
-        settings: LiveSettings,
-        directory: Directory,
-        history: History,
-        chats: Chats,
-        charges: Charges,
-        facts: Facts,
-        notices: Notices,
-        clock: Clock,
-    ) -> None:
-        self._owner = directory.identity.owner
-        self._settings = settings
-        self._directory = directory
-        self._history = history
-        self._chats = chats
-        self._charges = charges
-        self._facts = facts
-        self._notices = notices
-        self._clock = clock
-        self.submit: Callable[[Json], object] = bool  # `daemon/parts.py` sets this. It writes a request.
+    _settings: LiveSettings
+    _directory: Directory
+    _history: History
+    _charges: Charges
+    _facts: Facts
+    _notices: Notices
+    _clock: Clock
+    _submit: Callable[[Json], object]  # It writes a request in `outbox/`.
+
+    def __post_init__(self) -> None:
+        self._owner = self._directory.identity.owner
         self._promised: dict[str, str] = {}  # who will pay for each chat's turn whose files are being fetched
 
     def stopped(self, chat: Chat, batch: list[Stored]) -> Reason | None:
@@ -77,7 +67,10 @@ class Waking:
         because a human's line opens it even if the gate stopped that line.
         """
         people = {stored.message.sender_id for stored in batch}
-        if self._needs_door(chat, batch) and (used_at := self._chats.door_used_at(chat.id)) is not None:
+        if (
+            self._needs_door(chat, batch)
+            and (used_at := self._directory.chats.door_used_at(chat.id)) is not None
+        ):
             speakers = self._history.first_lines_since(chat.id, used_at)
             people |= {speaker for speaker in speakers if self._directory.who(speaker).kind == "unknown"}
         return people
@@ -105,7 +98,7 @@ class Waking:
                 if stored.addressed_by and self._settings.now.preset:
                     self._show_refusal(stored.message)
         if decision.door_used_at:
-            self._chats.shut_door(chat.id, decision.door_used_at)
+            self._directory.chats.shut_door(chat.id, decision.door_used_at)
 
     def _needs_door(self, chat: Chat, batch: list[Stored]) -> bool:
         """Returns whether the door is switched on, and someone who is not known to be human mentions us."""
@@ -115,10 +108,10 @@ class Waking:
         return any(self._directory.who(caller).kind != "human" for caller in callers)
 
     def _door(self, chat: Chat, senders: set[str]) -> wake.Door:
-        used_at = self._chats.door_used_at(chat.id)
+        used_at = self._directory.chats.door_used_at(chat.id)
         speakers = {} if used_at is None else self._history.first_lines_since(chat.id, used_at)
         human_lines = [n for speaker, n in speakers.items() if self._directory.who(speaker).kind == "human"]
-        members = {sender for sender in senders if self._chats.is_member(chat.id, sender)}
+        members = {sender for sender in senders if self._directory.chats.is_member(chat.id, sender)}
         return wake.Door(members, wake.door_opens_after(used_at, human_lines))
 
     # The guests' allowance
@@ -154,9 +147,8 @@ class Waking:
         }
         if guest not in shown and self._directory.who(guest).kind == "human":
             self._facts.shown_over_budget.put(shown | {guest: now})
-            self.submit(
-                {"action": "react", "chat_id": message.chat_id, "message_id": message.id, "emoji": "💤"}
-            )
+            target = {"chat_id": message.chat_id, "message_id": message.id}
+            self._submit({"action": "react", "emoji": "💤"} | target)
 
     def _report_refusal(self, chat: Chat, guest: str, reason: Reason) -> None:
         """Tells the owner, at most once a day for each of the two settings."""

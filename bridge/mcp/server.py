@@ -69,7 +69,7 @@ class Server:
         self._reply(None, error={"code": PARSE_ERROR, "message": why})
 
     def _take(self, message: Json) -> None:
-        method, params = text_in(message.get("method")), object_in(message.get("params"))
+        method, params = text_in(message, "method"), object_in(message, "params")
         request_id = message.get("id")
         if method == "notifications/cancelled" and isinstance(named := params.get("requestId"), str | int):
             self._cancelled.get(named, threading.Event()).set()
@@ -117,7 +117,7 @@ class Server:
             tools = Tools(
                 self._home, self._audience, came_at, lambda: cancelled.is_set() or self._input_ended.is_set()
             )
-            result = tools.call(text_in(params.get("name")), object_in(params.get("arguments")))
+            result = tools.call(text_in(params, "name"), object_in(params, "arguments"))
             if result is None:
                 self._reply(
                     request_id, error={"code": INVALID_PARAMS, "message": "Unknown tool; see tools/list"}

@@ -69,7 +69,7 @@ class Tools:
         owner_chat = self._owner_chat()
 
         def is_shown(turn: Json) -> bool:
-            is_owners = turn.get("trust") == "owner" and object_in(turn.get("chat")).get("id") == owner_chat
+            is_owners = turn.get("trust") == "owner" and object_in(turn, "chat").get("id") == owner_chat
             return is_owners or self._with_guests
 
         return {"turn": client.await_turn(self._home, is_shown, self._within(seconds), self._give_up)}
@@ -101,7 +101,7 @@ class Tools:
         return outcome | {"id": name} if action == "send" and "at" in request else outcome
 
     def _receipt(self, given: Json) -> Json:
-        name = text_in(given.get("name"))
+        name = text_in(given, "name")
         if not (name.isprintable() and is_json_name(name) and os.path.basename(name) == name):
             raise invalid('"name" must be the name that an earlier call returned.')
         return self._outcome(name, RECEIPT_SECONDS, (self._home.outbox / name).exists)

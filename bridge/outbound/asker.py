@@ -5,15 +5,14 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from bridge.basics.part import Part
 from bridge.basics.waiting import Changes, Tasks
 from bridge.clawchat.catchup import CatchUp
 from bridge.formats.receipt import Failure
 from bridge.outbound.delivery import Delivery
 from bridge.rules.answers import Form, has_question_mark
 from bridge.store.disk import Disk
-from bridge.store.notices import Notices
 from bridge.store.questions import PAUSE_AFTER_DROP, UNSETTLED, Asked, Question, Questions, Stage
-from bridge.store.status import Status
 
 log = logging.getLogger(__name__)
 GRACE = 0.5  # for an answer that was sent in time and is still on its way
@@ -23,31 +22,21 @@ STILL_OPEN = "This is still open."
 QUOTE_IT = "To answer this, and not my last message, quote it in your reply."
 
 
-class Asker:
+class Asker(Part):
     """Shows each own chat its oldest question, lets that lapse, and hands each result to whoever asked.
 
     All that it goes by is in the table of questions, so after a restart it simply carries on.
     """
 
-    def __init__(
-        self,
-        questions: Questions,
-        delivery: Delivery,
-        notices: Notices,
-        catchup: CatchUp,
-        status: Status,
-        disk: Disk,
-        tasks: Tasks,
-    ) -> None:
-        self.questions = questions
-        self._delivery = delivery
-        self._catchup = catchup
-        self._status = status
-        self.notices = notices
+    questions: Questions
+    _delivery: Delivery
+    _catchup: CatchUp
+    _disk: Disk
+    _tasks: Tasks
 
-        self._clock = catchup.clock
-        self._disk = disk
-        self._tasks = tasks
+    def __post_init__(self) -> None:
+        self.notices = self.questions.notices
+        self._clock = self._catchup.clock
         self._in_view: dict[str, str] = {}  # how each chat's open question begins
         # `agents/starting.py` sets this. It sends what a run has written so far, which explains its question.
         self.before_runs_question: Callable[[str], Awaitable[None]] | None = None
@@ -75,7 +64,7 @@ class Asker:
         while asked().stage in UNSETTLED or not self._catchup.done:
             await changes.until(lambda: asked().stage not in UNSETTLED)
             await self._catchup.wait()
-        await self._disk.commit(partial(self.questions.collect, question_id))
+        await self._disk.commit(self.questions.collect, question_id)
         return asked()
 
     async def ask(self, question: Question) -> Asked:
@@ -84,13 +73,11 @@ class Asker:
         try:
             return await self.result(question.id)
         except asyncio.CancelledError:
-            self._tasks.spawn(self._disk.commit(partial(self._abandon, question.id)))
+            self._tasks.spawn(self._disk.commit(self._abandon, question.id))
             raise
 
     async def withdraw(self, question_id: str) -> None:
-        await self._disk.commit(
-            partial(self.questions.drop, question_id, Stage.WITHDRAWN, self._clock.server())
-        )
+        await self._disk.commit(self.questions.drop, question_id, Stage.WITHDRAWN, self._clock.server())
 
     async def bring_forward(self, chat_id: str, last_words: str) -> None:
         """Shows the open question again if a run has spoken since. If it ended by asking, a bare yes is unclear."""
@@ -175,7 +162,7 @@ class Asker:
         else:
             self._in_view.pop(chat_id, None)
         if (name := next(iter(self._in_view.values()), None)) != named:
-            self._status.update(question=name)
+            self._disk.status.update(question=name)
         return asked
 
     async def _begin_showing(self, asked: Asked) -> None:
@@ -186,12 +173,12 @@ class Asker:
         elif 0 < pause <= PAUSE_AFTER_DROP and not asked.shown:
             await self.questions.changes.wait(pause)
         elif asked.question.form.gives_way and self.questions.waiting(chat_id) > 1:
-            await self._disk.commit(partial(self.questions.make_way, chat_id, self._clock.server()))
+            await self._disk.commit(self.questions.make_way, chat_id, self._clock.server())
         else:
             if asked.question.from_run and not asked.shown and self.before_runs_question:
                 await self.before_runs_question(chat_id)
             await self.notices.sent(chat_id)  # One of them may say why it is asked.
-            await self._disk.commit(partial(self.questions.begin_showing, asked.question.id))
+            await self._disk.commit(self.questions.begin_showing, asked.question.id)
 
     async def _show_unless_settled(self, asked: Asked) -> None:
         sending = self._tasks.spawn(self._show(asked))
@@ -202,7 +189,6 @@ class Asker:
     async def _show(self, asked: Asked) -> None:
         question = asked.question
         paragraphs = [asked.again_because, question.text, _how_to_answer(question.form)]
-
         is_context = asked.showings == 1 and question.form.is_context
         try:
             message_ids, at = await self._delivery.tell_owner(
@@ -215,16 +201,16 @@ class Asker:
             )
         except Failure as failure:
             unsent = (question.id, Stage.UNSENT, failure.code, None, self._clock.server())
-            await self._disk.commit(partial(self.questions.settle, *unsent))
+            await self._disk.commit(self.questions.settle, *unsent)
             return
-        await self._disk.commit(partial(self.questions.end_showing, question.id, message_ids, at))
+        await self._disk.commit(self.questions.end_showing, question.id, message_ids, at)
 
     async def _let_lapse(self, asked: Asked, lapses_at: float) -> None:
         questions, question_id = self.questions, asked.question.id
         if not await self._catchup.until_or_lapse(
             questions.changes, lambda: questions.get(question_id) != asked, lapses_at + GRACE
         ):
-            await self._disk.commit(partial(questions.drop, question_id, Stage.EXPIRED, self._clock.server()))
+            await self._disk.commit(questions.drop, question_id, Stage.EXPIRED, self._clock.server())
 
 
 def _how_to_answer(form: Form) -> str:
@@ -235,7 +221,6 @@ def _how_to_answer(form: Form) -> str:
             f"Reply yes (this once), always (in this project, {form.covers or 'exactly this'}), all (everything until "
             "this run ends) or no. Anything else refuses it and goes to the agent."
         )
-
     if form.is_plan:
         return "Reply yes or no, or say what to do instead."
     if form.is_plain:

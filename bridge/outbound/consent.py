@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bridge.config.live import LiveSettings
+from bridge.basics.part import Part
+from bridge.config.settings import LiveSettings
 from bridge.directory.directory import STALE_WAIT, Directory
 from bridge.formats.receipt import Failure
 from bridge.formats.request import Request
@@ -27,39 +28,28 @@ NOT_SHOWN = ("turn", "chat_id", "purpose")
 TOO_LONG = f"The owner would have to read over {MOST_CHARACTERS:,} characters. Shorten it, or send a file."
 
 
-class Consent:
+class Consent(Part):
     """Words a request as a plain question, and records the owner's yes in its claim.
 
     Every key that the request was given is shown, so a new action hides nothing even if it has no preview.
     """
 
-    def __init__(
-        self,
-        previews: Mapping[type[Request], Preview],
-        settings: LiveSettings,
-        directory: Directory,
-        destinations: Destinations,
-        asking: Asking,
-        turns: Turns,
-        claims: Claims,
-        disk: Disk,
-    ) -> None:
-        self._previews = previews
-        self._settings = settings
-        self._directory = directory
-        self._destinations = destinations
-        self._asking = asking
-        self._turns = turns
-        self._claims = claims
-        self._disk = disk
+    _previews: Mapping[type[Request], Preview]
+    _settings: LiveSettings
+    _directory: Directory
+    _destinations: Destinations
+    _asking: Asking
+    _turns: Turns
+    _claims: Claims
+    _disk: Disk
 
     async def obtain(self, request: Request, job: Job) -> None:
         """Returns once the owner has said yes, and otherwise fails the job."""
         await self._asking.confirm(job, partial(self._question, request, job))
         if job.turn and request.is_reply:
-            written_at = await self._disk.write(partial(os.path.getmtime, job.claim.path))
+            written_at = await self._disk.write(os.path.getmtime, job.claim.path)
             await self._turns.move_each({job.turn.id: Move.REPLY_SEEN}, asked_at=written_at)
-        await self._disk.write(partial(job.claim.note, "approved", True))
+        await self._disk.write(job.claim.note, "approved", True)
 
     async def make_reminder(self, claim: Claim) -> None:
         """Puts an approved request back in `outbox/` to wait for its time, with the checksums of what was shown."""
@@ -107,7 +97,7 @@ class Consent:
         if text.startswith("usr_"):
             await self._directory.person(text).ready(STALE_WAIT)
             return in_quotes(self._directory.who(text).name)
-        chat = self._directory.chat_if_known(text)
+        chat = self._directory.chats.get(text)
         return in_quotes(chat.title) if chat and chat.title else visible(text.replace("`", "'"))
 
     async def _destination(self, request: Request, job: Job) -> str:
@@ -123,7 +113,7 @@ class Consent:
         members.outdate()
         await directory.room(chat.id).ready(STALE_WAIT)
         is_known = await members.ready(STALE_WAIT)
-        size = f"{len(directory.members_of(chat.id))} members" if is_known else "size unknown"
-        chat = directory.chat_if_known(chat.id) or chat
+        size = f"{len(directory.chats.members(chat.id))} members" if is_known else "size unknown"
+        chat = directory.chats.get(chat.id) or chat
         whose = f"owned by {await self._name(chat.owner_id)}" if chat.owner_id else "owner unknown"
         return f"the group {in_quotes(chat.title or chat.id)} ({whose}, {size})"

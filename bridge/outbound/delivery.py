@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
+from bridge.basics.part import Part
 from bridge.basics.waiting import Backoff
 from bridge.clawchat import uplink
 from bridge.clawchat.connection import Connection
-from bridge.clawchat.events import Ack
+from bridge.clawchat.downlink import Ack
 from bridge.clawchat.uplink import Quoted, Uplink
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.directory.directory import STALE_WAIT, Directory
 from bridge.directory.rooms import WorkRooms
 from bridge.formats.receipt import Failure
@@ -21,7 +21,6 @@ from bridge.rules.reasons import Reason
 from bridge.rules.silence import without_markers
 from bridge.rules.splitting import split
 from bridge.rules.values import Attachment, Chat, Message, Person
-from bridge.store.chats import Chats
 from bridge.store.disk import Disk
 from bridge.store.history import History
 from bridge.store.questions import Questions
@@ -48,32 +47,21 @@ class RoomClosed(Failure):
         super().__init__("withdrawn", "That work room has closed. Use the owner's direct chat.")
 
 
-class Delivery:
+class Delivery(Part):
     """Sends one frame at a time for its caller, and repeats it until the server has answered."""
 
-    def __init__(
-        self,
-        settings: LiveSettings,
-        rooms: WorkRooms,
-        history: History,
-        chats: Chats,
-        questions: Questions,
-        directory: Directory,
-        connection: Connection,
-        clock: Clock,
-        disk: Disk,
-    ) -> None:
-        self._identity = directory.identity
-        self.owner_chat = directory.identity.owner_chat
-        self.rooms = rooms
-        self._settings = settings
-        self._history = history
-        self._chats = chats
-        self._questions = questions
-        self._directory = directory
-        self._connection = connection
-        self._clock = clock
-        self._disk = disk
+    _settings: LiveSettings
+    rooms: WorkRooms
+    _history: History
+    _questions: Questions
+    _directory: Directory
+    _connection: Connection
+    _clock: Clock
+    _disk: Disk
+
+    def __post_init__(self) -> None:
+        self._identity = self._directory.identity
+        self.owner_chat = self._directory.identity.owner_chat
 
     async def check_open(self, chat: Chat) -> None:
         """Fails if we may not speak in the chat now. It first waits briefly for any news of that."""
@@ -85,16 +73,16 @@ class Delivery:
             if directory.room(chat.id).in_flight:  # it may be telling us of a removal
                 await directory.room(chat.id).briefly(STALE_WAIT)
             await self.check_member(chat.id)
-        if closed := directory.closed_to_us(self._chats.get(chat.id) or chat):
+        if closed := directory.closed_to_us(self._directory.chats.get(chat.id) or chat):
             raise Failure(*CLOSED[closed])
 
     async def check_member(self, chat_id: str) -> None:
-        chat = self._chats.get(chat_id)
+        chat = self._directory.chats.get(chat_id)
         if chat and chat.gone == "dissolved":
             raise Failure("chat_not_found", "This group was dissolved. Choose another chat.")
         if chat and chat.gone:
             await self._directory.room(chat_id).ready(STALE_WAIT)  # we may have been added again unseen
-            if self._chats.known(chat_id).gone:
+            if self._directory.chats.known(chat_id).gone:
                 raise Failure(*CLOSED[Reason.LEFT_GROUP])
 
     async def say(
@@ -150,7 +138,10 @@ class Delivery:
 
         Returns the ids of the parts, and when the server took the last.
         """
-        chat, part_ids = self._chats.known(chat_id)._replace(is_work_room=chat_id != self.owner_chat), []
+        chat, part_ids = (
+            self._directory.chats.known(chat_id)._replace(is_work_room=chat_id != self.owner_chat),
+            [],
+        )
         heading = self._history.projects.heading(chat.id, project)
         for n, part in enumerate(split(heading + without_markers(text))):
             part_ids.append(part_id := message_id(seed, n))
@@ -167,7 +158,7 @@ class Delivery:
             link = await self._connection.connected()
             await self._check_open_for_frame(chat)
             if interrupts and self._questions.first(chat.id):  # This is noted first, in case the ack is lost.
-                await self._disk.commit(partial(self._questions.interrupt, chat.id, self._clock.server()))
+                await self._disk.commit(self._questions.interrupt, chat.id, self._clock.server())
             answer = await link.ask(frame, trace_id)
             if isinstance(answer, Ack):
                 return answer

@@ -5,10 +5,11 @@ import itertools
 import os
 
 from bridge.basics.loose import id_in, unwrapped
+from bridge.basics.part import Part
 from bridge.basics.waiting import Backoff
 from bridge.clawchat.http import Call, Outage, route
 from bridge.clawchat.rest import Rest, with_retries
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats.receipt import invalid
 from bridge.formats.request import Target
@@ -16,36 +17,21 @@ from bridge.outbound.job import Destination, Job
 from bridge.outbound.queues import Queues
 from bridge.rules import trust
 from bridge.rules.values import Chat
-from bridge.store.chats import Chats
 from bridge.store.disk import Disk
-from bridge.store.pairing import Identity
 from bridge.turns.turns import Turns
 
 IDENTIFY_TRIES = 23  # With pauses that double up to 15 s, that is 5 minutes.
 
 
-class Destinations:
+class Destinations(Part):
     """Resolves a destination from the store when a request is claimed, and asks the server for the rest."""
 
-    def __init__(
-        self,
-        identity: Identity,
-        settings: LiveSettings,
-        turns: Turns,
-        chats: Chats,
-        directory: Directory,
-        queues: Queues,
-        rest: Rest,
-        disk: Disk,
-    ) -> None:
-        self._identity = identity
-        self._settings = settings
-        self._turns = turns
-        self._chats = chats
-        self._directory = directory
-        self._queues = queues
-        self._rest = rest
-        self._disk = disk
+    _settings: LiveSettings
+    _turns: Turns
+    _directory: Directory
+    _queues: Queues
+    _rest: Rest
+    _disk: Disk
 
     def resolve(self, named: Target) -> Destination:
         """Looks the keys up in the store, and fails the request if they disagree."""
@@ -54,11 +40,15 @@ class Destinations:
         if turn_id and not turn:
             raise invalid(f'There is no turn {turn_id}. Give the "id" from a turn file, or use "chat_id".')
         if chat_id == "owner":
-            chat_id = self._identity.owner_chat
+            chat_id = self._directory.identity.owner_chat
         if turn and chat_id and chat_id != turn.chat_id:
             raise invalid('"turn" and "chat_id" name different chats. Keep one of them.')
-        chat_id = turn.chat_id if turn else chat_id or (self._chats.direct_with(user_id) if user_id else None)
-        chat = self._chats.get(chat_id) if chat_id else None
+        chat_id = (
+            turn.chat_id
+            if turn
+            else chat_id or (self._directory.chats.direct_with(user_id) if user_id else None)
+        )
+        chat = self._directory.chats.get(chat_id) if chat_id else None
         if user_id and chat and (chat.is_group or chat.peer_id not in (None, user_id)):
             raise invalid('"user_id" names a different chat than "turn" or "chat_id". Keep one of them.')
         return Destination(named, turn, chat_id, user_id or (chat.peer_id if chat else None))
@@ -69,11 +59,16 @@ class Destinations:
         names_chat = bool(named.turn or named.chat_id)
         if known and not named.user_id:
             return known
-        if known and names_chat and (chat := self._chats.get(known)) and chat.peer_id == named.user_id:
+        if (
+            known
+            and names_chat
+            and (chat := self._directory.chats.get(known))
+            and chat.peer_id == named.user_id
+        ):
             return known
         assert named.user_id  # A request with no destination at all does not parse.
-        if named.user_id == self._identity.owner and not names_chat:
-            return self._identity.owner_chat
+        if named.user_id == self._directory.identity.owner and not names_chat:
+            return self._directory.identity.owner_chat
         opened = await self.open_direct(named.user_id)
         if names_chat and opened != known:
             raise invalid('"user_id" and "chat_id" name different chats. Keep one of them.')
@@ -82,10 +77,10 @@ class Destinations:
     async def open_direct(self, user_id: str) -> str:
         call = Call("POST", route("conversations", "direct"), {"peer_id": user_id})
         opened = unwrapped(await with_retries(lambda: self._rest.call(call)), "conversation")
-        chat_id = id_in(opened.get("id"))
+        chat_id = id_in(opened, "id")
         if not chat_id:
             raise Outage("the server did not say which chat it opened")
-        await self._disk.commit(lambda: self._chats.put(Chat(chat_id, False, user_id)))
+        await self._disk.commit(lambda: self._directory.chats.put(Chat(chat_id, False, user_id)))
         return chat_id
 
     async def chat_to_speak_in(self, job: Job) -> Chat:
@@ -114,16 +109,16 @@ class Destinations:
 
     async def identify(self, chat_id: str) -> Chat:
         """Returns a chat. If we have never seen it, it finds out whether it is a group, since groups may be off."""
-        if known := self._chats.get(chat_id):
+        if known := self._directory.chats.get(chat_id):
             return known
         room = self._directory.room(chat_id)
 
         async def attempt() -> Chat:
-            if chat := self._chats.get(chat_id):
+            if chat := self._directory.chats.get(chat_id):
                 return chat
             with contextlib.suppress(Outage):
                 await room.require()
-                if chat := self._chats.get(chat_id):
+                if chat := self._directory.chats.get(chat_id):
                     return chat
                 room.outdate()
                 return Chat(chat_id, is_group=False)  # We are not in it, as the server will say itself.

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Mapping
-from functools import partial
 
+from bridge.basics.part import Part
 from bridge.basics.waiting import Tasks
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.http import Outage, Refusal
@@ -23,34 +23,24 @@ KEPT_REQUESTS = 256
 KEPT_BYTES = 64 << 10
 
 
-class Dispatcher:
+class Dispatcher(Part):
     """Serves each queue in order, and ends every claim with a receipt.
 
     A request is parsed once, and kept while it waits. Only in a deep backlog, or if it is large, is it dropped
     from memory and read again when its time comes.
     """
 
-    def __init__(
-        self,
-        handlers: Mapping[type[Request], Handler],
-        consent: Consent,
-        secrets: Secrets,
-        queues: Queues,
-        destinations: Destinations,
-        claims: Claims,
-        connection: Connection,
-        disk: Disk,
-        tasks: Tasks,
-    ) -> None:
-        self._handlers = handlers
-        self._queues = queues
-        self._destinations = destinations
-        self._claims = claims
-        self._consent = consent
-        self._secrets = secrets
-        self._connection = connection
-        self._disk = disk
-        self._tasks = tasks
+    _handlers: Mapping[type[Request], Handler]
+    _consent: Consent
+    _secrets: Secrets
+    _queues: Queues
+    _destinations: Destinations
+    _claims: Claims
+    _connection: Connection
+    _disk: Disk
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
         self._kept: dict[str, Parsed | Failure] = {}
 
     def with_destination(self, request: Request) -> Parsed:
@@ -71,7 +61,8 @@ class Dispatcher:
         name = "invalid"
         if isinstance(parsed, Parsed):
             request, destination = parsed
-            name = request.queue or self._queues.name_among(destination.chat_id, destination.user_id)
+            names = (destination.chat_id, destination.user_id) if any(request.target) else (request.action,)
+            name = request.queue or self._queues.name_among(*names)
             if claim.is_approved or not parsed.asks_first:
                 self._queues.note_reply(claim, request, destination.chat_id)
         if size < KEPT_BYTES and len(self._kept) < KEPT_REQUESTS:
@@ -95,7 +86,7 @@ class Dispatcher:
         claim, request = job.claim, self._secrets.in_request(parsed.request)
         must_ask = parsed.asks_first and not claim.is_approved
         try:
-            if request.needs_connection or must_ask:
+            if must_ask or (request.needs_connection and not request.is_silent):
                 await self._connection.connected()
                 if claim.id_follows_file:  # The sync then runs while the server's answer is awaited.
                     self._tasks.spawn(self._disk.write(claim.sync))
@@ -109,7 +100,7 @@ class Dispatcher:
                 await self._consent.make_reminder(claim)
             else:
                 receipt = await self._handlers[type(request)](request, job)
-                await self._disk.write(partial(self._claims.finish, claim, receipt))
+                await self._disk.write(self._claims.finish, claim, receipt)
                 log.info("Request %s (%s): %s", claim.id, request.action, receipt["status"])
         except (Failure, Outage, Refusal) as error:
             await self._fail(claim, as_failure(error))
@@ -117,5 +108,5 @@ class Dispatcher:
 
     async def _fail(self, claim: Claim, failure: Failure) -> None:
         self._queues.forget_reply(claim)
-        await self._disk.write(partial(self._claims.fail, claim, failure.receipt()))
+        await self._disk.write(self._claims.fail, claim, failure.receipt())
         log.warning("Request %s failed: %s. It is in outbox/failed/.", claim.id, failure.code)

@@ -7,12 +7,12 @@ import os
 import stat
 import time
 from collections.abc import Iterable, KeysView
-from functools import partial
 from typing import NamedTuple
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import id_at
 from bridge.basics.loose import Json
+from bridge.basics.part import Part
 from bridge.basics.text import one_line
 from bridge.basics.waiting import Tasks, until
 from bridge.config.home import Home, is_json_name
@@ -106,28 +106,20 @@ class ParkedFiles:
         return {name for name, parked in self._by_name.items() if self.is_ready(parked)}
 
 
-class Outbox:
+class Outbox(Part):
     """Claims each file in `outbox/` once it is whole and due, and hands it to the dispatcher."""
 
-    def __init__(
-        self,
-        home: Home,
-        parked: ParkedFiles,
-        claims: Claims,
-        dispatcher: Dispatcher,
-        turns: Turns,
-        disk: Disk,
-        tasks: Tasks,
-    ) -> None:
-        self._folder = home.outbox
-        self._scratch = home.scratch
-        self._claims = claims
-        self._dispatcher = dispatcher
-        self._turns = turns
-        self._disk = disk
-        self._tasks = tasks
-        self._parked = parked
-        self._watcher = Watcher(home.outbox)
+    _home: Home
+    _parked: ParkedFiles
+    _claims: Claims
+    _dispatcher: Dispatcher
+    _turns: Turns
+    _disk: Disk
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
+        self._folder = self._home.outbox
+        self._watcher = Watcher(self._home.outbox)
         self._changed = asyncio.Event()
         self._changed_names: set[str] = set()
         self._scanning = asyncio.Lock()
@@ -190,8 +182,8 @@ class Outbox:
         """Writes a request of the bridge's own. The folder is synced with the claim that follows."""
 
         def write() -> None:
-            files.write_synced(self._scratch / name, files.encode(request))
-            (self._scratch / name).rename(self._folder / name)
+            files.write_synced(draft := self._home.scratch / name, files.encode(request))
+            draft.rename(self._folder / name)
 
         await self._disk.write(write)
 
@@ -268,7 +260,7 @@ class Outbox:
         # Only a plain send has its file's id, since under that of an earlier question it would find an answer.
         is_plain = isinstance(parsed, Parsed) and isinstance(parsed.request, Send) and not parsed.asks_first
         files_id = id_at(signature.ctime_ns, (name, *signature)) if is_plain else ""
-        if claim := await self._disk.write(partial(self._claims.take, name, files_id)):
+        if claim := await self._disk.write(self._claims.take, name, files_id):
             if not signature.is_same_but_moved(
                 _signature(claim.path)
             ):  # The host replaced it after we read it.

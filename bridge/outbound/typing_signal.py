@@ -9,7 +9,6 @@ from bridge.clawchat import uplink
 from bridge.clawchat.connection import Connection
 from bridge.directory.directory import Directory
 from bridge.rules.values import Chat
-from bridge.store.chats import Chats
 
 REPEAT_SECONDS = 4
 
@@ -17,8 +16,7 @@ REPEAT_SECONDS = 4
 class TypingSignal:
     """Shows typing in a chat for as long as any holder wants it. A holder is a request or a run."""
 
-    def __init__(self, chats: Chats, directory: Directory, connection: Connection, tasks: Tasks) -> None:
-        self._chats = chats
+    def __init__(self, directory: Directory, connection: Connection, tasks: Tasks) -> None:
         self._directory = directory
         self._connection = connection
         self._tasks = tasks
@@ -52,7 +50,7 @@ class TypingSignal:
             link = await self._connection.connected()
             changed.clear()
             left = max(self._wanted[chat.id].values(), default=0) - time.monotonic()
-            if left > 0 and not self._directory.closed_to_us(self._chats.get(chat.id) or chat):
+            if left > 0 and not self._directory.closed_to_us(self._directory.chats.get(chat.id) or chat):
                 on = True
                 await link.tell(uplink.typing(chat, True))
                 await until(changed, min(left, REPEAT_SECONDS))

@@ -25,7 +25,6 @@ _BARE = r"[\w@%+=:,./-]|(?<=[A-Za-z0-9])[~^]"
 _WORD = re.compile(rf"""(?!=)(?:{_BARE}|\$\?|'[^']*'|"(?:[^"$`\\]|\$\?|\$(?=")|\\[^$`])*")+""")
 _REDIRECTION = re.compile(r"[12]?>&[12]|[12]?> ?/dev/null|< ?(?P<input>\w[\w./-]*)")
 _HERE_DOCUMENT = re.compile(r""""\$\(cat <<'(\w+)'\n((?!\1)(?:(?!\n\1)[^\\])*)\n\1\n[ \t]*\)\"""")
-
 _PLAIN_BRACKETS = re.compile(r"""\([^()'"`#\n]*\)""")
 
 

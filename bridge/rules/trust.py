@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
+from bridge.basics.clock import DAY
 from bridge.rules.values import AddressedBy, SenderKind
 
-LASTS = 24 * 3600
+LASTS = DAY
 NOTICES_PER_GUEST = 3
 NOTICES_IN_ALL = 20
 

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import sqlite3
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from bridge.basics.text import one_line
 from bridge.config.home import Home
@@ -13,6 +13,7 @@ from bridge.store.database import Database, is_disk_fault
 from bridge.store.status import Status
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1
@@ -30,23 +31,23 @@ class Disk:
         self.status = status
         self._stuck = 0
 
-    async def commit(self, change: Callable[[], T], *, synced: bool = True) -> T:
+    async def commit(self, change: Callable[[*Args], T], *arguments: *Args, synced: bool = True) -> T:
         """Makes a change in one transaction. If it is not `synced`, call `sync` before it must survive a power cut."""
-        return await self.write(lambda: self.database.commit(change, synced=synced))
+        return await self.write(lambda: self.database.commit(lambda: change(*arguments), synced=synced))
 
     async def sync(self) -> None:
         await self.write(self.database.sync)
 
-    async def write(self, step: Callable[[], T]) -> T:
+    async def write(self, step: Callable[[*Args], T], *arguments: *Args) -> T:
         """Runs a step that writes files. An error that waiting cannot cure is a bug, and is raised."""
         try:
-            return step()
+            return step(*arguments)
         except (OSError, sqlite3.OperationalError) as error:
             if not is_disk_fault(error):
                 raise
         self._stuck += 1
         try:
-            result = await self._keep_trying(step)
+            result = await self._keep_trying(lambda: step(*arguments))
         finally:
             self._stuck -= 1
         if not self._stuck and self.status.resolve("disk"):

@@ -83,7 +83,7 @@ class Questions(Table):
     def __init__(self, database: Database, notices: Notices) -> None:
         super().__init__(database.sql)
         self._database = database
-        self._notices = notices
+        self.notices = notices
         self.changes = Changes()
         self._changes_to: defaultdict[str, Changes] = defaultdict(Changes)
 
@@ -191,7 +191,7 @@ class Questions(Table):
                 if asked.showings:
                     how = "has lapsed" if stage is Stage.EXPIRED else "is withdrawn"
                     text = f"This question {how}: {asked.question.brief}"
-                    self._notices.add(text, asked.question.chat_id, is_context=False)
+                    self.notices.add(text, asked.question.chat_id, is_context=False)
 
         self._database.commit(record)
 

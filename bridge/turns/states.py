@@ -116,8 +116,8 @@ MOVES = {
     Move.SKIPPED_MUTED:      Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.MUTED,      File.DELETED),
     Move.SKIPPED_GROUPS_OFF: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.GROUPS_OFF, File.DELETED),
     Move.SKIPPED_LEFT_GROUP: Rule((Mover.RUNNER,),     NOT_IN_A_RUN, State.LEFT_GROUP, File.DELETED),
-
     Move.ROOM_CHANGES:       Rule((Mover.RUNNER,),     ANY,          State.ABANDONED,  File.TO_FAILED),
+
     # The owner's commands.
     Move.STOP:               Rule((Mover.RUNNER,),     ANY,          State.STOPPED,    File.DELETED),
     Move.RETRY:              Rule(COMMAND_OR_TIME,     NOT_IN_A_RUN, State.OPEN,       File.TO_INBOX),

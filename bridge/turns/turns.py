@@ -5,7 +5,6 @@ import json
 import logging
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from pathlib import Path
 
 from bridge.basics.ids import is_id, new_id
@@ -101,7 +100,7 @@ class Turns:
         return staged
 
     async def deliver(self, staged: Path) -> None:
-        if await self._disk.write(partial(self._files.deliver, staged)):
+        if await self._disk.write(self._files.deliver, staged):
             self._announce_landing(staged.stem)
         if not self._sync_is_due:
             self._sync_is_due = True
@@ -119,7 +118,7 @@ class Turns:
         for turn_id in self.in_inbox() if self._database.was_cut_off else ():
             if is_id(turn_id) and turn_id > last_id:
                 log.warning("Turn %s is not on record, so it is set aside in inbox/failed/.", turn_id)
-                await self._disk.write(partial(self._files.move_to_failed, turn_id))
+                await self._disk.write(self._files.move_to_failed, turn_id)
 
     async def end_finished_runs(self, is_unfinished: Callable[[str], bool]) -> None:
         """Settles the turns of each run that a crash cut off after its end. It asks about the answer's request."""
@@ -161,14 +160,14 @@ class Turns:
         allowed = {turn_id: MOVES[move] for turn_id, move in moves.items() if self._allows(turn_id, move)}
         for turn_id, rule in allowed.items():
             if rule.file is File.DELETED:
-                await self._disk.write(partial(self._files.delete, turn_id, asked_at))
+                await self._disk.write(self._files.delete, turn_id, asked_at)
             elif rule.file is File.TO_FAILED:
-                await self._disk.write(partial(self._files.move_to_failed, turn_id))
+                await self._disk.write(self._files.move_to_failed, turn_id)
         if alongside or any(rule.target for rule in allowed.values()):
-            await self._disk.commit(partial(self._set_states, allowed, alongside), synced=synced)
+            await self._disk.commit(self._set_states, allowed, alongside, synced=synced)
         for turn_id, rule in allowed.items():
             if rule.file is File.TO_INBOX:
-                await self._disk.write(partial(self._files.move_to_inbox, turn_id))
+                await self._disk.write(self._files.move_to_inbox, turn_id)
                 self._announce_landing(turn_id)
 
     def move_in_commit(self, turn_id: str, move: Move) -> None:
@@ -195,7 +194,7 @@ class Turns:
 
     async def keep_until(self, turn_id: str, moment: float) -> None:
         """Keeps the row for a reminder that names the turn, and is due after the row would have expired."""
-        await self._disk.commit(partial(self._records.keep_until, turn_id, moment))
+        await self._disk.commit(self._records.keep_until, turn_id, moment)
 
     def expire(self, before: float) -> None:
         self._records.expire(before, keep={*self.in_inbox(), *self.in_failed()})

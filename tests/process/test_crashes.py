@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import sqlite3
 from collections import Counter
 
@@ -498,3 +499,56 @@ def test_a_short_soak_with_live_sessions(rig):
 
 def test_the_soak_would_notice():
     assert soak.compare(list("abcd"), list("acbb")) == (1, 1, 1)
+
+
+def test_a_send_whose_claim_a_power_cut_undoes_goes_out_once(rig, world):
+    # The claim is only a copy, and the bridge dies once the frame has gone. So the file stays in outbox/, untouched.
+    rig.start()
+    rig.stop()
+    rig.patch("""
+import os, shutil, signal
+from bridge.clawchat.link import Link
+rename = os.rename
+os.rename = lambda old, new: (shutil.copy2 if "/claims/" in str(new) else rename)(old, new)
+async def ask(self, frame, trace_id):
+    await self.tell(frame)
+    os.kill(os.getpid(), signal.SIGKILL)
+Link.ask = ask
+from bridge.outbound.outbox import Outbox
+consider = Outbox._consider
+async def once(self, *file):
+    Outbox._consider = lambda *_: self._changed.wait()
+    await consider(self, *file)
+Outbox._consider = once""")
+    name = rig.drop({"chat_id": "owner", "text": "once"})
+    rig.launch()
+    until(lambda: rig.said() and rig.process.poll() is not None)
+    [claim] = rig.home.claims.iterdir()
+    shutil.rmtree(claim)
+    rig.patch("")
+    rig.start()
+    assert rig.receipt(name)["message_ids"] == list(world.sent)[1:] and rig.said() == ["once"]
+
+
+def test_the_same_file_dropped_again_is_sent_again_even_after_a_restart(rig):
+    (template := rig.home.root / "daily.json").write_text('{"chat_id": "owner", "text": "Good morning."}')
+    for count in (1, 2):
+        rig.start()
+        os.link(template, rig.home.outbox / template.name)
+        until(lambda count=count: len(rig.said()) == count and not os.listdir(rig.home.claims))
+        rig.stop()
+
+
+def test_a_turn_whose_row_a_power_cut_loses_is_set_aside_and_made_again(rig):
+    rig.start()
+    kept, lost = (rig.turn_with(rig.tell(text)) for text in ("kept", "lost"))
+    rig.kill()
+    with contextlib.closing(sqlite3.connect(rig.home.database)) as sql, sql:
+        sql.execute("DELETE FROM turns WHERE id = ?", (lost["id"],))
+        sql.execute("UPDATE messages SET reason = 'batched', turn_id = NULL WHERE turn_id = ?", (lost["id"],))
+    (rig.home.inbox / "notes.json").write_text("{}")
+    rig.start()
+    until(lambda: len(rig.turns()) == 3)
+    first, again, stray = rig.turns()
+    assert (first, again["messages"], stray) == (kept, lost["messages"], {}) and again["id"] != lost["id"]
+    assert rig.turns(rig.home.failed_turns) == [lost]

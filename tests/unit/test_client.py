@@ -13,7 +13,7 @@ from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
 from bridge.clawchat import downloads, http, lookups
 from bridge.clawchat.connection import Redial
-from bridge.clawchat.events import Frame
+from bridge.clawchat.downlink import Frame
 from bridge.clawchat.link import Acknowledgements
 from bridge.clawchat.tokens import refresh_due_at
 

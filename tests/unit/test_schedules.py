@@ -46,13 +46,13 @@ class Timetable:
             "one", "Check CI.", expression, at and utc(at), utc(moment), chat_id=self._rig.world.direct
         )
         self.database.commit(
-            lambda: self.bridge.chats.put(Chat(schedule.chat_id, False, self._rig.world.owner))
+            lambda: self.bridge.directory.chats.put(Chat(schedule.chat_id, False, self._rig.world.owner))
         )
         self.database.commit(lambda: self.bridge.schedules.add(schedule))
         assert self.look(moment) == []
 
     def move_to(self, zone):
-        self.bridge.settings.replace(self._settings(zone))
+        self.bridge.settings.now = self._settings(zone)
 
     def look(self, *moments):
         """Looks at each of these times in UTC, takes the turns as a host would, and returns when they were due."""

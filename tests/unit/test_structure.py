@@ -5,12 +5,16 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import jsonschema
 import pytest
 
+import bridge.agents.starting
+import bridge.daemon.parts  # noqa: F401
 from bridge import cli
+from bridge.basics.part import Part
 from bridge.config import settings
 from bridge.formats.parsing import parse
 from bridge.formats.requests import ACTIONS
@@ -75,6 +79,8 @@ def test_no_constructor_takes_more_than_nine_arguments():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.FunctionDef) and node.name == "__init__"
     ]
+    constructors += [(part.__name__, len(fields(part))) for part in Part.__subclasses__()]
+    assert len(Part.__subclasses__()) > 20
     assert [it for it in constructors if it[1] > 9] == []
 
 

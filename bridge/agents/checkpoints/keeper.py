@@ -35,12 +35,10 @@ ANSWER_WAIT = 10
 TIDY_EVERY = 10
 LONGEST_TEXT = 3000
 STILL_RECORDING = "I am still recording this project. Send that again in a minute."
-
-_ENV_FILE = re.compile(r"(?ms)^diff --git [^\n]*\.env[^\n/]*\n(.*?)(?=^diff --git |\Z)")
-
 MOST_NAMES = 5
 MOST_NAMES_IN_PROMPT = 50
 
+_ENV_FILE = re.compile(r"(?ms)^diff --git [^\n]*\.env[^\n/]*\n(.*?)(?=^diff --git |\Z)")
 _PLAIN_NAME = re.compile(r"[^\W_](?:(?!__)[\w./-])*|\.[^\W_][\w./-]*")
 
 
@@ -53,10 +51,8 @@ class Checkpoints:
             home.private / "checkpoints" / folder_name(self._project), project, home.own_files
         )
         self._port = port
-
         self._memory = memory
         self._tasks = tasks
-
         self._in_order = asyncio.Lock()
         self._runs = 0
         self._recording: asyncio.Task[Snapshot | NoCheckpoint | HasChanged] | None = None
@@ -134,15 +130,15 @@ class Checkpoints:
     ) -> None:
         run = await ending
         if isinstance(run, Exception):
-            await self._memory.commit(partial(self._report, run, chat_id))
+            await self._memory.commit(self._report, run, chat_id)
             return
         if self._project in self._memory.told_no_checkpoint.get():
-            await self._memory.commit(partial(self._memory.told_no_checkpoint.mark, self._project, False))
+            await self._memory.commit(self._memory.told_no_checkpoint.mark, self._project, False)
         if run and not is_silent:
             projects = self._port.projects
             await self._port.voice.drain(self._port.chat(run.chat_id), ANSWER_WAIT)
             line = projects.heading(projects.own_chat(run.chat_id), self._project) + summary(run)
-            await self._memory.commit(partial(self._port.voice.notice, line, run.chat_id))
+            await self._memory.commit(self._port.voice.notice, line, run.chat_id)
 
     def _report(self, failure: Exception, chat_id: str | None) -> None:
         if not self._memory.told_no_checkpoint.mark(self._project, True):
@@ -176,7 +172,7 @@ class Checkpoints:
         if not result:
             return f"There is nothing to {name[1:]} in {name_of(self._project)}."
         untold = (stored.get() or {}) | {command: for_prompt(*result)}
-        await self._memory.commit(partial(stored.put, dict(list(untold.items())[-KEPT:])))
+        await self._memory.commit(stored.put, dict(list(untold.items())[-KEPT:]))
         return outcome(*result)
 
     def news(self, chat_id: str) -> str:

@@ -116,7 +116,6 @@ class Ledger:
             kept = sorted([*order.done, *order.undone, run_id])[-KEPT:]
             done, undone = ([it for it in ids if it in kept] for ids in ([*order.done, run_id], order.undone))
             self._put(Order(done, undone, None, [it for it in order.half_done if it in kept]))
-
         return checkpoint
 
     def tidy(self) -> None:

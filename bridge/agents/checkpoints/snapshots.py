@@ -59,7 +59,6 @@ class Recorder:
     def record(self, before: Snapshot | None = None) -> Snapshot:
         """Records the project. After a run, it holds all that the record `before` held, whatever is ignored now."""
         began = time.time()
-
         top = next(
             (it for it in (self._project, *self._project.parents) if os.path.lexists(it / ".git")), None
         )
@@ -154,7 +153,6 @@ class Recorder:
                 names |= dict.fromkeys(it for it in tracked if it not in names and is_among(it, ignored))
         if len(names) > MOST_FILES:
             raise NoCheckpoint(f"it has over {MOST_FILES:,} files that are not ignored")
-
         return names, ignored
 
     def _folders(self, ignored: set[str], names: Iterable[str]) -> dict[str, int]:

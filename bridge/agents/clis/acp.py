@@ -1,6 +1,7 @@
 """The Agent Client Protocol, and the preset that drives any agent which speaks it."""
 
 import asyncio
+import contextlib
 import re
 import shlex
 import tempfile
@@ -19,7 +20,7 @@ from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.faults import Fault
-from bridge.basics.loose import Json, json_object, list_in, object_in, text_in
+from bridge.basics.loose import Json, json_object, list_in, object_in, objects_in, text_in
 from bridge.basics.waiting import Changes
 from bridge.config.home import Home
 from bridge.config.settings import Settings
@@ -76,16 +77,16 @@ class ToolCall:
         return self.permission != "refused" and (self.has_started or self.permission != "not asked")
 
     def update(self, news: Json) -> None:
-        self.title = text_in(news.get("title")) or self.title
-        self.tool = text_in(object_in(news.get("_meta")).get("toolName")) or self.tool
-        self.kind = self.kind or text_in(news.get("kind"))
-        places = map(object_in, [*list_in(news.get("locations")), *list_in(news.get("content"))])
-        paths = filter(None, (text_in(it.get("path")) for it in places))
+        self.title = text_in(news, "title") or self.title
+        self.tool = text_in(news, "_meta", "toolName") or self.tool
+        self.kind = self.kind or text_in(news, "kind")
+        places = map(object_in, [*list_in(news, "locations"), *list_in(news, "content")])
+        paths = filter(None, (text_in(it, "path") for it in places))
         self.paths = list(dict.fromkeys(paths)) or self.paths
         raw = news.get("rawInput")  # Some agents give the JSON as a string.
         self.arguments = (json_object(raw) if isinstance(raw, str) else object_in(raw)) or self.arguments
-        contents = (object_in(object_in(it).get("content")) for it in list_in(news.get("content")))
-        self.texts = [text for content in contents if (text := text_in(content.get("text")))] or self.texts
+        contents = (object_in(it, "content") for it in list_in(news, "content"))
+        self.texts = [text for content in contents if (text := text_in(content, "text"))] or self.texts
         self.edits = _edits_in(news) or self.edits
         self.has_started |= news.get("status") == "in_progress"
 
@@ -98,7 +99,7 @@ class AcpChannel(RpcChannel):
 
     def __init__(self, place: Workplace, events: Events) -> None:
         super().__init__(place, events)
-        self.offers: Json = {}  # what the agent says that it can do
+        self.hello: Json = {}  # what the agent says of itself
         self.words = Words(events)
         self.calls: dict[str, ToolCall] = {}  # those that have not ended
         self.changes = Changes()
@@ -140,8 +141,7 @@ class AcpChannel(RpcChannel):
         return await self.events.owner.permits(permission)
 
     async def shake_hands(self) -> None:
-        hello = await self.call("initialize", {"protocolVersion": 1, "clientCapabilities": {}})
-        self.offers = object_in(hello.get("agentCapabilities"))
+        self.hello = await self.call("initialize", {"protocolVersion": 1, "clientCapabilities": {}})
 
     async def open_session(self, prompt: Prompt) -> None:
         await self.shake_hands()
@@ -179,8 +179,8 @@ class AcpChannel(RpcChannel):
         # Prompts that have joined one turn all end with it, and report the same use.
         if not self.prompts_open:
             self.calls.clear()
-            self.count(object_in(result.get("usage")))
-        reason = text_in(result.get("stopReason"))
+            self.count(object_in(result, "usage"))
+        reason = text_in(result, "stopReason")
         if reason == "cancelled" and (self._is_interrupted or self._has_refused):
             if self.words and not self._is_interrupted:
                 self.events.answer(self.words.take())
@@ -219,9 +219,9 @@ class AcpChannel(RpcChannel):
         self.write({"jsonrpc": "2.0", "id": request_id, "result": CANCELLED})
 
     def on_notification(self, method: str, params: Json) -> None:
-        if (update := object_in(params.get("update"))).get("sessionUpdate") == "available_commands_update":
-            listed = map(object_in, list_in(update.get("availableCommands")))
-            self.listed_commands = [text_in(it.get("name")) for it in listed]
+        if (update := object_in(params, "update")).get("sessionUpdate") == "available_commands_update":
+            listed = objects_in(update, "availableCommands")
+            self.listed_commands = [text_in(it, "name") for it in listed]
             self.changes.announce()
         # Loading a session replays its history as updates, which come while no prompt is open.
         if method == "session/update" and self.prompts_open and params.get("sessionId") == self.session:
@@ -233,20 +233,20 @@ class AcpChannel(RpcChannel):
             case "agent_thought_chunk" | "plan":
                 self.events.active()
             case "agent_message_chunk":
-                if object_in(update.get("_meta")).get("reset"):  # The stream broke, and has begun again.
+                if object_in(update, "_meta").get("reset"):  # The stream broke, and has begun again.
                     self.words.take()
                 # Steering that comes as the model is finishing gets a second answer within the same turn.
-                if (message_id := text_in(update.get("messageId"))) != self._message_id and self.words:
+                if (message_id := text_in(update, "messageId")) != self._message_id and self.words:
                     self.events.answer(self.words.take())
                 self._message_id = message_id
-                self.words.add(text_in(object_in(update.get("content")).get("text")))
+                self.words.add(text_in(update, "content", "text"))
             case "tool_call" | "tool_call_update":
                 call = self._call(update)
                 call.update(update)
                 self.words.tool_call()
                 if update.get("status") in ("completed", "failed"):
                     self.events.active()
-                    self.on_call_ended(self.calls.pop(text_in(update.get("toolCallId"))))
+                    self.on_call_ended(self.calls.pop(text_in(update, "toolCallId")))
                 else:
                     self._report(call)
                 self.changes.announce()
@@ -269,7 +269,7 @@ class AcpChannel(RpcChannel):
             return None
         if self._is_interrupted:  # The request crossed our interrupt.
             return CANCELLED
-        request = object_in(params.get("toolCall"))
+        request = object_in(params, "toolCall")
         call = self._call(request)
         # An agent may ask twice about one call, as when it reaches outside the project. One yes covers the same words.
         earlier, call.permission = call.permission, "asked"
@@ -287,14 +287,14 @@ class AcpChannel(RpcChannel):
         if not is_allowed:
             self.on_call_refused(call)
         self.changes.announce()
-        for option in map(object_in, list_in(params.get("options"))):
+        for option in objects_in(params, "options"):
             if option.get("kind") == ("allow_once" if is_allowed else "reject_once"):
                 return {"outcome": {"outcome": "selected", "optionId": option.get("optionId")}}
         return CANCELLED
 
     def _call(self, news: Json) -> ToolCall:
-        fresh = ToolCall(text_in(news.get("title")), text_in(news.get("kind")))
-        call_id = text_in(news.get("toolCallId"))
+        fresh = ToolCall(text_in(news, "title"), text_in(news, "kind"))
+        call_id = text_in(news, "toolCallId")
         is_request_without_id = not call_id and "sessionUpdate" not in news
         return fresh if is_request_without_id else self.calls.setdefault(call_id, fresh)
 
@@ -305,21 +305,21 @@ class AnyAgentChannel(AcpChannel):
     def __init__(self, place: Workplace, events: Events) -> None:
         super().__init__(place, events)
         self._in_order = asyncio.Lock()
-        self._has_shaken_hands = False
 
     async def launch(self, prompt: Prompt) -> Launch:
         return self.place.settings.acp_cmd, {}
 
     async def shake_hands(self) -> None:
-        try:
+        with contextlib.suppress(TimeoutError, RpcError):
             async with asyncio.timeout(HANDSHAKE_SECONDS):
-                hello = await self.call("initialize", {"protocolVersion": 1, "clientCapabilities": {}})
-        except (TimeoutError, RpcError):
-            hello = {}
-        if hello.get("protocolVersion") != 1:
+                await super().shake_hands()
+        if not self._speaks_acp:
             raise HostFailed(NOT_ACP)
-        self.offers, self._has_shaken_hands = object_in(hello.get("agentCapabilities")), True
-        self.can_resume = bool(self.offers.get("loadSession"))
+        self.can_resume = bool(object_in(self.hello, "agentCapabilities").get("loadSession"))
+
+    @property
+    def _speaks_acp(self) -> bool:
+        return self.hello.get("protocolVersion") == 1
 
     async def call(self, method: str, params: Mapping[str, object]) -> Json:
         try:
@@ -330,10 +330,11 @@ class AnyAgentChannel(AcpChannel):
             raise
 
     def failure(self, ended: Ended) -> HostFailed:
-        return ended.failure() if self._has_shaken_hands else HostFailed(NOT_ACP, ended.stderr)
+        return ended.failure() if self._speaks_acp else HostFailed(NOT_ACP, ended.stderr)
 
     async def send(self, prompt: Prompt) -> None:
-        if prompt.pictures and not object_in(self.offers.get("promptCapabilities")).get("image"):
+        offers = object_in(self.hello, "agentCapabilities", "promptCapabilities")
+        if prompt.pictures and not offers.get("image"):
             note = "The pictures could not be handed to you. Open their files if you can, and do not guess at them."
             prompt = prompt._replace(text=f"{prompt.text}\n\n{note}", pictures=())
         async with self._in_order:
@@ -341,12 +342,13 @@ class AnyAgentChannel(AcpChannel):
 
     async def list_sessions(self) -> list[Listed]:
         await self.shake_hands()
-        if "list" not in object_in(self.offers.get("sessionCapabilities")) or not self.can_resume:
+        offers = object_in(self.hello, "agentCapabilities", "sessionCapabilities")
+        if "list" not in offers or not self.can_resume:
             raise HostFailed("it offers no list of them")
         listing = await self.call("session/list", {"cwd": str(self.place.folder)})
-        found = map(object_in, list_in(listing.get("sessions")))
-        newest = sorted(found, key=lambda it: text_in(it.get("updatedAt")), reverse=True)
-        return base.listed((it.get("sessionId"), text_in(it.get("title"))) for it in newest)
+        found = objects_in(listing, "sessions")
+        newest = sorted(found, key=lambda it: text_in(it, "updatedAt"), reverse=True)
+        return base.listed((it.get("sessionId"), text_in(it, "title")) for it in newest)
 
 
 class AnyAgent(Cli):
@@ -389,7 +391,5 @@ async def _within(seconds: float, work: Awaitable[None]) -> None:
 
 
 def _edits_in(news: Json) -> list[Edit]:
-    diffs = (it for it in map(object_in, list_in(news.get("content"))) if it.get("type") == "diff")
-    return [
-        Edit(text_in(it.get("path")), text_in(it.get("newText")), text_in(it.get("oldText"))) for it in diffs
-    ]
+    diffs = (it for it in objects_in(news, "content") if it.get("type") == "diff")
+    return [Edit(text_in(it, "path"), text_in(it, "newText"), text_in(it, "oldText")) for it in diffs]

@@ -13,9 +13,10 @@ from bridge.agents.clis.channel import Channel
 from bridge.agents.events import Events, Prompt, SessionTooLong
 from bridge.agents.media import as_files
 from bridge.agents.memory import Listed
+from bridge.agents.permissions import Owner
 from bridge.agents.workplace import Workplace
 from bridge.basics.faults import Fault
-from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.basics.loose import Json, list_in, text_in
 from bridge.basics.text import one_line
 from bridge.config.settings import Settings
 from bridge.programs.process import Ended, HostFailed
@@ -169,7 +170,7 @@ def option(flag: str, value: str | None) -> list[str]:
 
 
 def first_text(arguments: Json, keys: Sequence[str]) -> str:
-    return next(filter(None, (text_in(arguments.get(key)) for key in keys)), "")
+    return next(filter(None, (text_in(arguments, key) for key in keys)), "")
 
 
 def step(tool: str, arguments: Json) -> str:
@@ -184,13 +185,22 @@ def has_command(line: str, start: str) -> bool:
     return bool(re.search(rf"(?:^|[ ;&|]){re.escape(start.strip())}", plain))
 
 
-def question_with_options(question: str, options: object) -> tuple[str, list[str]]:
+def question_with_options(question: Json) -> tuple[str, list[str]]:
     """Returns a CLI's question with what it says about each option, and the options' labels."""
-    listed = [
-        (text_in(it.get("label")), text_in(it.get("description"))) for it in map(object_in, list_in(options))
-    ]
+    listed = [(text_in(it, "label"), text_in(it, "description")) for it in list_in(question, "options")]
     explained = [f"- {label}: {description}" for label, description in listed if description]
-    return "\n".join([question, *explained]), [label for label, _ in listed]
+    return "\n".join([text_in(question, "question"), *explained]), [label for label, _ in listed]
+
+
+async def ask_each(owner: Owner, questions: Iterable[Json], key: str) -> dict[str, str]:
+    """Asks a CLI's questions until one gets no answer. Returns the answers by each question's `key`."""
+    answers = {}
+    for question in questions:
+        text, labels = question_with_options(question)
+        if (answer := await owner.chooses(text, labels, several=bool(question.get("multiSelect")))) is None:
+            break
+        answers[text_in(question, key)] = answer
+    return answers
 
 
 def session_id(value: object) -> str | None:

@@ -184,7 +184,7 @@ class Channel(ABC):
     def to_write(self, tool: str, paths: Sequence[str], edits: Sequence[Edit], note: str = "") -> Permission:
         """Describes a request to change these files."""
         whole = [it._replace(path=os.path.join(self.place.folder, it.path)) for it in edits]
-        is_later = any(runs_later(path, self.place.folder, self.place.guarded()) for path in paths)
+        is_later = runs_later(paths, self.place.folder, self.place.guarded())
         return Permission("write", tool, self.real_paths(paths), note=note, edits=whole, runs_later=is_later)
 
     def real_paths(self, paths: Sequence[str]) -> str:
@@ -215,7 +215,7 @@ class RpcError(HostFailed):
 
     def __init__(self, error: Json) -> None:
         data = json.dumps(error["data"], ensure_ascii=False) if error.get("data") else ""
-        super().__init__("it reported an error", f"{text_in(error.get('message'))} {data}".strip())
+        super().__init__("it reported an error", f"{text_in(error, 'message')} {data}".strip())
         self.code = error.get("code")
 
 
@@ -247,13 +247,13 @@ class RpcChannel(Channel):
             del self._calls[call_id]
         if "error" in response:
             raise RpcError(object_in(response["error"]))
-        return object_in(response.get("result"))
+        return object_in(response, "result")
 
     def notify(self, method: str, params: Mapping[str, object]) -> None:
         self.write({"jsonrpc": "2.0", "method": method, "params": params})
 
     def read(self, message: Json) -> None:
-        method, params = text_in(message.get("method")), object_in(message.get("params"))
+        method, params = text_in(message, "method"), object_in(message, "params")
         message_id = message.get("id")
         if method and isinstance(message_id, str | int):
             self.serve(message_id, self._respond(message_id, method, params))

@@ -19,7 +19,16 @@ from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.loose import Json, count_in, json_object, list_in, object_in, seconds_in, text_in
+from bridge.basics.loose import (
+    Json,
+    count_in,
+    json_object,
+    list_in,
+    object_in,
+    objects_in,
+    seconds_in,
+    text_in,
+)
 from bridge.basics.waiting import Changes, in_own_thread
 from bridge.config.claude_files import config_folder, terminal_state
 from bridge.programs.process import Ended, HostFailed
@@ -134,23 +143,23 @@ class ClaudeChannel(Channel):
     def read(self, message: Json) -> None:
         match message.get("type"), message.get("subtype"):
             case "control_request", _:
-                request_id = text_in(message.get("request_id"))
-                self.serve(request_id, self._respond(request_id, object_in(message.get("request"))))
+                request_id = text_in(message, "request_id")
+                self.serve(request_id, self._respond(request_id, object_in(message, "request")))
             case "control_response", _:
-                self._take_commands(object_in(message.get("response")))
+                self._take_commands(object_in(message, "response"))
             case "control_cancel_request", _:
-                self.drop_request(text_in(message.get("request_id")))
+                self.drop_request(text_in(message, "request_id"))
             case _, "init":
                 if not self.place.has_tools and message.get("tools") != []:
                     raise HostFailed(HAS_TOOLS)
                 self._saw_init = self._is_thinking = True
-                self.listed_commands = [*map(text_in, list_in(message.get("slash_commands")))]
+                self.listed_commands = [*map(text_in, list_in(message, "slash_commands"))]
                 self._name_session(message)
                 self.events.accepted()
             case "system", "api_retry":
                 self._retrying(message)
             case "rate_limit_event", _:
-                limit = object_in(message.get("rate_limit_info"))
+                limit = object_in(message, "rate_limit_info")
                 self._limit_ends_at = (
                     seconds_in(limit.get("resetsAt")) if limit.get("status") == "rejected" else None
                 )
@@ -163,8 +172,8 @@ class ClaudeChannel(Channel):
             case "system", "task_started" if not message.get("ambient"):
                 self._task_started(message)
             case "system", "task_notification":
-                self._background.discard(text_in(message.get("task_id")))
-                self.subagents.pop(text_in(message.get("task_id")), None)
+                self._background.discard(text_in(message, "task_id"))
+                self.subagents.pop(text_in(message, "task_id"), None)
             case "assistant", _:
                 self._assistant(message)
             case "result", _:
@@ -174,59 +183,57 @@ class ClaudeChannel(Channel):
 
     def _take_commands(self, reply: Json) -> None:
         if reply.get("request_id") == "commands":
-            listed = list_in(object_in(reply.get("response")).get("commands"))
-            self.listed_commands = [text_in(object_in(it).get("name")) for it in listed]
+            listed = list_in(reply, "response", "commands")
+            self.listed_commands = [text_in(it, "name") for it in listed]
             self._changes.announce()
 
     def _retrying(self, event: Json) -> None:
-        attempt, delay = (
-            count_in(event.get("attempt")) or 0,
-            seconds_in(event.get("retry_delay_ms"), 1000) or 0,
-        )
+        attempt = count_in(event, "attempt") or 0
+        delay = seconds_in(event.get("retry_delay_ms"), 1000) or 0
         is_patient = attempt < LOGIN_TRIES and delay < 10
         if event.get("error") == "authentication_failed" and not is_patient:
             raise ProviderRefused(NO_LOGIN)
-        self.events.retrying(base.trouble(count_in(event.get("error_status")), text_in(event.get("error"))))
+        self.events.retrying(base.trouble(count_in(event, "error_status"), text_in(event, "error")))
 
     def _task_started(self, event: Json) -> None:
-        self._background.add(task_id := text_in(event.get("task_id")))
+        self._background.add(task_id := text_in(event, "task_id"))
         if event.get("subagent_type") or event.get("task_type") == "local_agent":
             owner = self.owner_for(event.get("parent_task_id"))
-            self.subagents[task_id] = Subagent(text_in(event.get("description")), owner)
+            self.subagents[task_id] = Subagent(text_in(event, "description"), owner)
 
     def _name_session(self, event: Json) -> None:
         if session := base.session_id(event.get("session_id")):
             self.begin_session(session)
 
     def _assistant(self, event: Json) -> None:
-        message = object_in(event.get("message"))
+        message = object_in(event, "message")
         # A subagent's words are not for the chat, and neither are the errors that the CLI writes as the model.
         is_ours = not event.get("parent_tool_use_id") and not event.get("error")
         self._words.withdraw(_ids(event.get("supersedes")))
         if not event.get("error"):
             self.events.active()
-        for block in map(object_in, list_in(message.get("content"))):
+        for block in objects_in(message, "content"):
             if block.get("type") == "tool_use":
-                self._calls.update(filter(None, [text_in(block.get("id"))]))
+                self._calls.update(filter(None, [text_in(block, "id")]))
                 if is_ours:
                     self._words.tool_call()
-                self.events.tool(base.step(text_in(block.get("name")), object_in(block.get("input"))))
+                self.events.tool(base.step(text_in(block, "name"), object_in(block, "input")))
             elif block.get("type") == "text" and is_ours and message.get("model") != "<synthetic>":
                 # A new message with no tool call before it goes on from where the output limit cut the last.
-                goes_on = text_in(message.get("id")) != self._message_id
+                goes_on = text_in(message, "id") != self._message_id
                 separator = "" if self._was_cut else " " if goes_on else "\n\n"
-                self._words.add_block(text_in(block.get("text")), separator, text_in(event.get("uuid")))
-                self._message_id, self._was_cut = text_in(message.get("id")), bool(event.get("aborted"))
+                self._words.add_block(text_in(block, "text"), separator, text_in(event, "uuid"))
+                self._message_id, self._was_cut = text_in(message, "id"), bool(event.get("aborted"))
 
     def _result(self, event: Json) -> None:
-        text, has_words = text_in(event.get("result")), bool(self._words)
+        text, has_words = text_in(event, "result"), bool(self._words)
         answer = self._words.take()
         self.results += 1
         _count(event, self.events)
         if event.get("is_error") and not (has_words and OUTPUT_LIMIT_HIT in text):
-            self.error = text or "\n".join(map(text_in, list_in(event.get("errors"))))
+            self.error = text or "\n".join(map(text_in, list_in(event, "errors")))
             return
-        if text_in(event.get("terminal_reason")).startswith("aborted"):
+        if text_in(event, "terminal_reason").startswith("aborted"):
             self.error = "The CLI broke off its work."
             return
         if not (self.place.has_tools or self._saw_init):
@@ -234,8 +241,8 @@ class ClaudeChannel(Channel):
         self.error = None
         self._name_session(event)
         # In a live session, it was the owner who refused.
-        for denial in () if self.place.is_live else list_in(event.get("permission_denials")):
-            self.events.refused(text_in(object_in(denial).get("tool_name")))
+        for denial in () if self.place.is_live else list_in(event, "permission_denials"):
+            self.events.refused(text_in(denial, "tool_name"))
         self.events.answer(answer if has_words else text)
 
     def _conclude(self, result: Json) -> None:
@@ -244,7 +251,7 @@ class ClaudeChannel(Channel):
         if error is not None:
             failure = StaleSession() if STALE in error else HostFailed("it reported an error", error)
             failure = UsageLimit(self._limit_ends_at, error) if self._limit_ends_at else failure
-        covered = [text_in(it) for it in list_in(result.get("user_message_uuids"))]
+        covered = [text_in(it) for it in list_in(result, "user_message_uuids")]
         ends_all = not covered and not result.get("origin")
         is_awaited = self._unanswered and (ends_all or self._unanswered.keys() & covered)
         if failure and self.place.is_live and not is_awaited:
@@ -260,17 +267,14 @@ class ClaudeChannel(Channel):
         if request.get("subtype") == "can_use_tool":
             response = {"subtype": "success", "response": await self._decide_unless_overtaken(request)}
         elif request.get("subtype") == "elicitation":
-            server, message = text_in(request.get("mcp_server_name")), text_in(request.get("message"))
-            content = await forms.filled_in(
-                self.events.owner, server, message, request.get("requested_schema")
-            )
-            verdict = {"action": "decline"} if content is None else {"action": "accept", "content": content}
+            server, message = text_in(request, "mcp_server_name"), text_in(request, "message")
+            verdict = await forms.verdict(self.events.owner, server, message, request.get("requested_schema"))
             response = {"subtype": "success", "response": verdict}
         self.write({"type": "control_response", "response": response | {"request_id": request_id}})
 
     async def _decide_unless_overtaken(self, request: Json) -> Json:
         """Lets a refusal in the owner's own words cover the rest of that step, which the model planned without them."""
-        if text_in(request.get("tool_use_id")) in self._overtaken:
+        if text_in(request, "tool_use_id") in self._overtaken:
             return {"behavior": "deny", "message": OVERTAKEN}
         heard = set(self._unanswered)
         decision = await self._decide(request)
@@ -280,10 +284,10 @@ class ClaudeChannel(Channel):
 
     async def _decide(self, request: Json) -> Json:
         """Asks the owner. The CLI's suggestions for lasting rules are never taken up."""
-        tool, arguments = text_in(request.get("tool_name")), object_in(request.get("input"))
+        tool, arguments = text_in(request, "tool_name"), object_in(request, "input")
         owner, refusal = self.owner_for(request.get("agent_id")), REFUSED
         if tool == "AskUserQuestion":
-            answers = await self._ask_each(list_in(arguments.get("questions")))
+            answers = await base.ask_each(self.events.owner, objects_in(arguments, "questions"), "question")
             arguments = arguments | {"answers": answers}
             is_allowed, refusal = bool(answers), "The owner did not answer."
         elif tool == "ExitPlanMode":
@@ -296,41 +300,29 @@ class ClaudeChannel(Channel):
             return {"behavior": "allow", "updatedInput": arguments}
         return {"behavior": "deny", "message": refusal}
 
-    async def _ask_each(self, questions: list[object]) -> dict[str, str]:
-        answers = {}
-        for question in map(object_in, questions):
-            text, labels = base.question_with_options(
-                text_in(question.get("question")), question.get("options")
-            )
-            answer = await self.events.owner.chooses(text, labels, several=bool(question.get("multiSelect")))
-            if answer is None:
-                break
-            answers[text_in(question.get("question"))] = answer
-        return answers
-
     def _is_planned_edit(self, request: Json) -> bool:
         """Allows an ordinary edit once the plan is approved. A session that begins with a plan has no rule for that."""
-        path = text_in(object_in(request.get("input")).get("file_path"))
+        path = text_in(request, "input", "file_path")
         is_edit = request.get("tool_name") in WRITES and not _is_for_a_person(request)
         return self._plan_is_approved and is_edit and self.place.is_free_to_edit([path] if path else [])
 
     def _permission_with_reason(self, request: Json) -> Permission:
-        tool, arguments = text_in(request.get("tool_name")), object_in(request.get("input"))
+        tool, arguments = text_in(request, "tool_name"), object_in(request, "input")
         # Our own rules for guarded files look like the owner's, but `always` may answer them.
         is_our_rule = not self.place.is_owners or (
-            tool in WRITES and not self.place.is_free_to_edit([text_in(arguments.get("file_path"))])
+            tool in WRITES and not self.place.is_free_to_edit([text_in(arguments, "file_path")])
         )
         is_personal = bool(request.get("requires_user_interaction")) or (
             _is_for_a_person(request) and not is_our_rule
         )
         is_telling = is_personal or request.get("decision_reason_type") in TELLING_REASONS
-        reason = text_in(request.get("decision_reason")) if is_telling else ""
+        reason = text_in(request, "decision_reason") if is_telling else ""
         return self._permission(tool, arguments)._replace(reason=reason, needs_a_person=is_personal)
 
     def _permission(self, tool: str, arguments: Json) -> Permission:
         if tool in ("Glob", "Grep") and not self.place.is_owners and not _looks_further(tool, arguments):
             return Permission(
-                "read", tool, self.real_paths([text_in(arguments.get("path")) or str(self.place.folder)])
+                "read", tool, self.real_paths([text_in(arguments, "path") or str(self.place.folder)])
             )
         permission = permission_for(tool, arguments, self.real_paths)
         edited = [edit.path for edit in permission.edits]
@@ -340,7 +332,7 @@ class ClaudeChannel(Channel):
 def permission_for(tool: str, arguments: Json, real_paths: Callable[[Sequence[str]], str]) -> Permission:
     """Describes a call of one of its tools, as a channel or a terminal's hook gives it."""
     path = text_in(arguments.get("file_path") or arguments.get("notebook_path"))
-    if tool == "Bash" and (command := text_in(arguments.get("command"))):
+    if tool == "Bash" and (command := text_in(arguments, "command")):
         unboxed = "running outside the sandbox" if arguments.get("dangerouslyDisableSandbox") else ""
         return Permission("run", tool, command, note=unboxed)
     if path and tool == "Read":
@@ -353,7 +345,7 @@ def permission_for(tool: str, arguments: Json, real_paths: Callable[[Sequence[st
 
 
 def plan_question(arguments: Json) -> str:
-    plan = text_in(arguments.get("plan")) or "I have finished planning, and have no written plan to show."
+    plan = text_in(arguments, "plan") or "I have finished planning, and have no written plan to show."
     return f"{plan}\n\nShall I go ahead?"
 
 
@@ -462,15 +454,15 @@ def _user_line(prompt: Prompt) -> Json:
 
 def _count(result: Json, events: Events) -> None:
     """Reports this result's own use. `total_cost_usd` is the whole session's, so it is of no use here."""
-    by_model = [object_in(it) for it in object_in(result.get("model_usage_since_last_result")).values()]
+    by_model = [object_in(it) for it in object_in(result, "model_usage_since_last_result").values()]
     for model in by_model:
         read = (
-            count_in(model.get(key)) or 0
+            count_in(model, key) or 0
             for key in ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
         )
         events.used(Used.reported(sum(read), model.get("outputTokens"), model.get("costUSD")))
     if not by_model:
-        usage = object_in(result.get("usage"))
+        usage = object_in(result, "usage")
         events.used(Used.reported(usage.get("input_tokens"), usage.get("output_tokens")))
 
 
@@ -498,14 +490,14 @@ def _own_settings(place: Workplace) -> list[Json]:
 
 
 def _default_model(place: Workplace) -> str:
-    named = [place.env.get("ANTHROPIC_MODEL"), *(text_in(it.get("model")) for it in _own_settings(place))]
+    named = [place.env.get("ANTHROPIC_MODEL"), *(text_in(it, "model") for it in _own_settings(place))]
     return next(filter(None, named), "default")
 
 
 def _begins_with_a_plan(place: Workplace) -> bool:
     files = _own_settings(place) if place.is_owners else []
     modes = [base.value_of(place.settings.preset_args, "--permission-mode")]
-    modes += (object_in(it.get("permissions")).get("defaultMode") for it in files)
+    modes += (object_in(it, "permissions").get("defaultMode") for it in files)
     return next(filter(None, modes), "") == "plan"
 
 
@@ -517,15 +509,15 @@ def _edit_in(path: str, arguments: Json) -> Edit:
     if "content" in arguments:
         return Edit(path, text_in(arguments["content"]))
     swaps = [
-        (text_in(it.get("old_string")), text_in(it.get("new_string")), bool(it.get("replace_all")))
-        for it in map(object_in, list_in(arguments.get("edits")) or [arguments])
+        (text_in(it, "old_string"), text_in(it, "new_string"), bool(it.get("replace_all")))
+        for it in map(object_in, list_in(arguments, "edits") or [arguments])
     ]
     return Edit(path, swaps=swaps)
 
 
 def _looks_further(tool: str, arguments: Json) -> bool:
     """Returns whether a search's pattern of files could lead out of its folder."""
-    pattern = text_in(arguments.get("pattern" if tool == "Glob" else "glob"))
+    pattern = text_in(arguments, "pattern" if tool == "Glob" else "glob")
     return bool(re.search(r"(?:^|[{,\s])[/~]|\.\.", pattern))
 
 
@@ -545,12 +537,12 @@ def _listed(transcript: Path) -> Listed | None:
             line for number, line in enumerate(lines) if number < LINES_READ or b'"customTitle"' in line
         )
         for entry in map(json_object, wanted):
-            name = text_in(entry.get("customTitle")) or name
+            name = text_in(entry, "customTitle") or name
             title = text_in(entry.get("aiTitle") or entry.get("summary")) or title
             is_owners = entry.get("type") == "user" and not (entry.get("isMeta") or entry.get("isSidechain"))
             if is_owners and not first_words:
-                content = object_in(entry.get("message")).get("content")
-                texts = [text_in(content), *(text_in(object_in(it).get("text")) for it in list_in(content))]
+                content = object_in(entry, "message").get("content")
+                texts = [text_in(content), *(text_in(it, "text") for it in list_in(content))]
                 first_words = next((text for text in texts if text and not text.startswith("<")), "")
     found = base.listed([(transcript.stem, name or title or first_words)])
     return found[0]._replace(is_renamed=bool(name)) if found and found[0].title else None

@@ -25,7 +25,16 @@ from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.loose import Json, count_in, json_object, list_in, object_in, seconds_in, text_in
+from bridge.basics.loose import (
+    Json,
+    count_in,
+    json_object,
+    list_in,
+    object_in,
+    objects_in,
+    seconds_in,
+    text_in,
+)
 from bridge.basics.waiting import Changes
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
@@ -39,6 +48,8 @@ PROVIDERS_FAULTS = ("usageLimitExceeded", "rateLimitExceeded", "serverOverloaded
 NO_LOGIN = "the provider refuses its login. Run `codex login` on the computer"
 LOGIN_TRIES = 3
 HELD_BY_TERMINAL = "already has an active writer"
+STALE = "no rollout found"
+EXEC_NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
 EXEC = ("codex", "exec", "--json", "--skip-git-repo-check", "-c", 'approval_policy="never"')
 GUEST_CONFIG = (
     'web_search="disabled"',
@@ -55,13 +66,9 @@ GUEST_DISABLED = (
 GRANTS_TOOLS = ("tool_mode", "multi_agent_version", "apply_patch_tool_type")
 TOOLLESS = {"experimental_supported_tools": [], "supports_search_tool": False, "shell_type": "disabled"}
 SHARED_WITH_GUESTS = ("model", "model_provider", "model_providers", "openai_base_url")
-
 TRANSCRIPT_TAIL = 4 << 20
 
 _SANDBOXED = re.compile(b"Read-only file system|Operation not permitted|patch rejected")
-
-STALE = "no rollout found"
-EXEC_NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
 
 
 class CodexChannel(RpcChannel):
@@ -105,7 +112,7 @@ class CodexChannel(RpcChannel):
         listing = await self.call(
             "thread/list", query | {"sortKey": "updated_at", "limit": base.MOST_SESSIONS}
         )
-        rows = {text_in(it.get("id")): it for it in map(object_in, list_in(listing.get("data")))}
+        rows = {text_in(it, "id"): it for it in objects_in(listing, "data")}
         found = base.listed((key, text_in(it.get("name") or it.get("preview"))) for key, it in rows.items())
         return [it._replace(is_renamed=bool(rows[it.id].get("name"))) for it in found]
 
@@ -119,13 +126,13 @@ class CodexChannel(RpcChannel):
             opened = await self.call("thread/start", params)
         else:
             opened = await self._resume(params | {"threadId": prompt.session, "excludeTurns": True})
-        self.begin_session(base.session_id(object_in(opened.get("thread")).get("id")))
+        self.begin_session(base.session_id(object_in(opened, "thread").get("id")))
 
     async def _thread_params(self, prompt: Prompt) -> Json:
         folder, model = str(self.place.folder), prompt.model
-        owners = object_in((await self.call("config/read", {"cwd": folder})).get("config"))
+        owners = object_in(await self.call("config/read", {"cwd": folder}), "config")
         if prompt.resets_model:
-            listed = map(object_in, list_in((await self.call("model/list", {})).get("data")))
+            listed = objects_in(await self.call("model/list", {}), "data")
             model = text_in(
                 owners.get("model") or next((it.get("model") for it in listed if it.get("isDefault")), "")
             )
@@ -156,11 +163,9 @@ class CodexChannel(RpcChannel):
         """Returns its skills, which are all that its server has in place of commands."""
         with contextlib.suppress(RpcError):
             listing = await self.call("skills/list", {"cwds": [str(self.place.folder)]})
-            folders = list_in(listing.get("data"))
-            skills = [object_in(skill) for it in folders for skill in list_in(object_in(it).get("skills"))]
-            self.listed_commands = [
-                text_in(it.get("name")) for it in skills if it.get("enabled") is not False
-            ]
+            folders = list_in(listing, "data")
+            skills = [object_in(skill) for it in folders for skill in list_in(it, "skills")]
+            self.listed_commands = [text_in(it, "name") for it in skills if it.get("enabled") is not False]
         return ["compact", *(self.listed_commands or [])]
 
     async def obey(self, command: Command) -> None:
@@ -177,10 +182,10 @@ class CodexChannel(RpcChannel):
 
     def _failure(self) -> HostFailed | None:
         """Returns what went wrong with the last turn. One that was broken off has failed too."""
-        error, status = object_in(self._ended.get("error")), self._ended.get("status")
+        error, status = object_in(self._ended, "error"), self._ended.get("status")
         if status == "completed":
             return None
-        words = text_in(error.get("message")) or "The CLI broke off its work."
+        words = text_in(error, "message") or "The CLI broke off its work."
         if error.get("codexErrorInfo") == "usageLimitExceeded" and self._limit_ends_at:
             return UsageLimit(self._limit_ends_at, words)
         kind = ProviderRefused if error.get("codexErrorInfo") in PROVIDERS_FAULTS else HostFailed
@@ -197,7 +202,7 @@ class CodexChannel(RpcChannel):
         return turn
 
     async def _start(self, message: Json) -> str:
-        turn = text_in(object_in((await self.call("turn/start", message)).get("turn")).get("id"))
+        turn = text_in(await self.call("turn/start", message), "turn", "id")
         if self._ended.get("id") != turn:  # A quick turn can end before we get to read this answer.
             self._turn = turn
         return turn
@@ -215,7 +220,7 @@ class CodexChannel(RpcChannel):
         )
 
     def on_notification(self, method: str, params: Json) -> None:
-        item, thread = object_in(params.get("item")), text_in(params.get("threadId"))
+        item, thread = object_in(params, "item"), text_in(params, "threadId")
         if method.startswith("item/") and "outputDelta" not in method and item.get("type") != "userMessage":
             self.events.active()
         if method == "serverRequest/resolved" and isinstance(params.get("requestId"), str | int):
@@ -240,29 +245,27 @@ class CodexChannel(RpcChannel):
             case "item/completed", "userMessage":
                 self.events.accepted()
             case "error", _ if params.get("willRetry"):
-                self._retrying(object_in(params.get("error")))
+                self._retrying(object_in(params, "error"))
             case "thread/tokenUsage/updated", _ if self._turn:
-                usage = object_in(params.get("tokenUsage"))
+                usage = object_in(params, "tokenUsage")
                 if usage.get("total") != self._counted:
-                    self._counted, last = usage.get("total"), object_in(usage.get("last"))
+                    self._counted, last = usage.get("total"), object_in(usage, "last")
                     self.events.used(Used.reported(last.get("inputTokens"), last.get("outputTokens")))
             case "turn/started", _:
-                self._turn, self._login_refusals = text_in(object_in(params.get("turn")).get("id")), 0
+                self._turn, self._login_refusals = text_in(params, "turn", "id"), 0
             case "turn/completed", _:
-                self._turn, self._ended, answer = None, object_in(params.get("turn")), self._words.take()
+                self._turn, self._ended, answer = None, object_in(params, "turn"), self._words.take()
                 self._patches.clear()
                 if not (failure := self._failure()):
                     self.events.answer(answer)
-                elif not self._starting.locked() and text_in(self._ended.get("id")) not in self._awaited:
+                elif not self._starting.locked() and text_in(self._ended, "id") not in self._awaited:
                     self.events.failed(failure)
                 self._awaited.clear()
                 self._changes.announce()
 
     def _retrying(self, error: Json) -> None:
         info = error.get("codexErrorInfo")
-        status = next(
-            (count_in(object_in(it).get("httpStatusCode")) for it in object_in(info).values()), None
-        )
+        status = next((count_in(it, "httpStatusCode") for it in object_in(info).values()), None)
         self._login_refusals += status == 401 or info == "unauthorized"
         if self._login_refusals >= LOGIN_TRIES:
             raise ProviderRefused(NO_LOGIN)
@@ -270,34 +273,34 @@ class CodexChannel(RpcChannel):
         self.events.retrying(base.trouble(status, words))
 
     def _tool_started(self, item: Json, is_ours: bool) -> None:
-        changes = [object_in(change) for change in list_in(item.get("changes"))]
-        moved_to = [object_in(change.get("kind")).get("move_path") for change in changes]
+        changes = [object_in(change) for change in list_in(item, "changes")]
+        moved_to = [object_in(change, "kind").get("move_path") for change in changes]
         paths = [text_in(path) for path in (*(change.get("path") for change in changes), *moved_to) if path]
         if paths:
-            self._patches[text_in(item.get("id"))] = paths, [*map(_edit_in, changes)]
+            self._patches[text_in(item, "id")] = paths, [*map(_edit_in, changes)]
         if is_ours:
             self._words.tool_call()
-        subject = _unwrapped(text_in(item.get("command"))) or ", ".join(paths)
+        subject = _unwrapped(text_in(item, "command")) or ", ".join(paths)
         other = "patch" if paths else text_in(item.get("tool") or item.get("type"))
         tool = "shell" if item.get("command") else other
         self.events.tool(f"{tool}: {subject}" if subject else tool)
 
     def _said(self, item: Json) -> None:
-        text = text_in(item.get("text"))
+        text = text_in(item, "text")
         if item.get("delivery") != "async":
             self._words.tool_call()  # Codex reports no item for some calls, so any earlier message was not final.
             self._words.add(text)
             if item.get("phase") in ("partial_answer", "final_answer"):
                 self.events.answer(self._words.take())
-        elif questions := list_in(item.get("questions")):  # The turn goes on, and the answer will steer it.
-            self.serve(("question", text_in(item.get("id"))), self._relay(text, questions))
+        elif questions := list_in(item, "questions"):  # The turn goes on, and the answer will steer it.
+            self.serve(("question", text_in(item, "id")), self._relay(text, questions))
         else:
             self.events.answer(text)
 
     async def _relay(self, preface: str, questions: list[object]) -> None:
         for question in map(object_in, questions):
-            title = text_in(question.get("title"))
-            options = [text_in(it) for it in list_in(question.get("options"))]
+            title = text_in(question, "title")
+            options = [text_in(it) for it in list_in(question, "options")]
             text = title if not preface or title in preface else f"{preface}\n\n{title}"
             if (answer := await self.events.owner.chooses(text, options)) is None:
                 return
@@ -314,18 +317,18 @@ class CodexChannel(RpcChannel):
         if params.get("threadId") == self.session:
             self._words.tool_call()
         owner = self.owner_for(params.get("threadId"))
-        folder = self.folder_unless_project(text_in(params.get("cwd")))
+        folder = self.folder_unless_project(text_in(params, "cwd"))
         match method:
             case "item/commandExecution/requestApproval":
                 more = _spelled(params, "additionalPermissions", "networkApprovalContext")
-                command = _unwrapped(text_in(params.get("command")))
+                command = _unwrapped(text_in(params, "command"))
                 permission = Permission(
                     "run", "shell, outside the sandbox", command, folder, more, leaves_sandbox=True
                 )
                 is_allowed = bool(command or more) and await owner.permits(permission)
                 return {"decision": "accept" if is_allowed else "decline"}
             case "item/fileChange/requestApproval":
-                paths, edits = self._patches.get(text_in(params.get("itemId")), ([], []))
+                paths, edits = self._patches.get(text_in(params, "itemId"), ([], []))
                 permission = self.to_write("patch", paths, edits, _spelled(params, "grantRoot"))
                 return {"decision": "accept" if paths and await owner.permits(permission) else "decline"}
             case "item/permissions/requestApproval":
@@ -337,29 +340,18 @@ class CodexChannel(RpcChannel):
                     "scope": "turn",
                 }
             case "mcpServer/elicitation/request" if not _is_approval(params):
-                server, message = text_in(params.get("serverName")), text_in(params.get("message"))
-                content = await forms.filled_in(owner, server, message, params.get("requestedSchema"))
-                return {"action": "decline"} if content is None else {"action": "accept", "content": content}
+                server, message = text_in(params, "serverName"), text_in(params, "message")
+                return await forms.verdict(owner, server, message, params.get("requestedSchema"))
             case "mcpServer/elicitation/request":
-                tool = f"MCP server {text_in(params.get('serverName'))}"
+                tool = f"MCP server {text_in(params, 'serverName')}"
                 is_allowed = await owner.permits(
                     Permission("use", tool, _spelled(params, "message", "_meta"))
                 )
                 return {"action": "accept", "content": {}} if is_allowed else {"action": "decline"}
             case "item/tool/requestUserInput":
-                return {"answers": await self._ask_each(list_in(params.get("questions")))}
+                answers = await base.ask_each(self.events.owner, objects_in(params, "questions"), "id")
+                return {"answers": {key: {"answers": [answer]} for key, answer in answers.items()}}
         return None
-
-    async def _ask_each(self, questions: list[object]) -> Json:
-        answers: Json = {}
-        for question in map(object_in, questions):
-            text, labels = base.question_with_options(
-                text_in(question.get("question")), question.get("options")
-            )
-            if (answer := await self.events.owner.chooses(text, labels)) is None:
-                break
-            answers[text_in(question.get("id"))] = {"answers": [answer]}
-        return answers
 
 
 class _Stream:
@@ -373,23 +365,23 @@ class _Stream:
         self.error: str | None = None
 
     def read(self, event: Json) -> None:
-        item, self.has_events = object_in(event.get("item")), True
+        item, self.has_events = object_in(event, "item"), True
         match event.get("type"):
             case "thread.started" if session := base.session_id(event.get("thread_id")):
                 self.session = session
                 self._events.session_named(session)
             case "item.completed" if item.get("type") == "agent_message":
                 self.words.tool_call()  # Codex prints no event for some calls, so any earlier message was not final.
-                self.words.add(text_in(item.get("text")))
+                self.words.add(text_in(item, "text"))
             case "item.started" | "item.completed" if item.get("type") not in EXEC_NOT_TOOLS:
                 self.words.tool_call()
-                self._events.tool(base.step(text_in(item.get("type")), item))
+                self._events.tool(base.step(text_in(item, "type"), item))
             case "turn.started":
                 self._events.accepted()
             case "error":  # This alone may be only a retry.
-                self._events.retrying(base.trouble(None, text_in(event.get("message"))))
+                self._events.retrying(base.trouble(None, text_in(event, "message")))
             case "turn.failed":
-                self.error = text_in(object_in(event.get("error")).get("message"))
+                self.error = text_in(event, "error", "message")
 
 
 class Codex(Cli):
@@ -458,10 +450,10 @@ class Codex(Cli):
             config = _owners_config()
         except (HostFailed, OSError):
             return None  # Codex explains this itself, in the first run's failure.
-        profile = object_in(object_in(config.get("profiles")).get(text_in(config.get("profile"))))
+        profile = object_in(config, "profiles", text_in(config, "profile"))
         provider = text_in(profile.get("model_provider") or config.get("model_provider")) or "openai"
         if provider != "openai":  # It needs no login of Codex's own, but it may name a key.
-            key = text_in(object_in(object_in(config.get("model_providers")).get(provider)).get("env_key"))
+            key = text_in(config, "model_providers", provider, "env_key")
             is_missing = key and not os.environ.get(key) and key not in base.text_of(own / ".env")
             return f"Set {key}, which its provider needs, in {own / '.env'}." if is_missing else None
         if os.environ.get("CODEX_API_KEY"):
@@ -508,10 +500,10 @@ def _session_config(place: Workplace, owners: Json) -> Json:
     )
     if options.sandbox == "workspace-write" or (place.may_edit and not (options.sandbox or is_read_only)):
         # Our profile replaces the owner's `workspace-write`, so what they have set for that goes into it.
-        theirs = object_in(owners.get("sandbox_workspace_write"))
+        theirs = object_in(owners, "sandbox_workspace_write")
         temporary = {":slash_tmp": "exclude_slash_tmp", ":tmpdir": "exclude_tmpdir_env_var"}
         access |= {root: "write" for root, switch in temporary.items() if not theirs.get(switch)}
-        access |= dict.fromkeys(map(text_in, list_in(theirs.get("writable_roots"))), "write")
+        access |= dict.fromkeys(map(text_in, list_in(theirs, "writable_roots")), "write")
         access |= {str(place.home.root): "read", str(place.folder): "write"}
         config |= {"permissions.claw.network.enabled": True} if theirs.get("network_access") else {}
     access |= dict.fromkeys(map(str, _guarded(place)), "read")
@@ -533,8 +525,8 @@ def _owner_flags(place: Workplace) -> list[str]:
             key, _, value = entry.partition("=")
             if key == "sandbox_mode":
                 owners[key] = value.strip("\"'")
-            given = object_in(tomllib.loads(entry).get("sandbox_workspace_write"))
-            owners["sandbox_workspace_write"] = object_in(owners.get("sandbox_workspace_write")) | given
+            given = object_in(tomllib.loads(entry), "sandbox_workspace_write")
+            owners["sandbox_workspace_write"] = object_in(owners, "sandbox_workspace_write") | given
     config = _session_config(place, owners)
     flags = [word for key, value in config.items() for word in ("-c", f"{key}={_toml(value)}")]
     return [*flags, *base.without(arguments, "-s", "--sandbox")]
@@ -554,7 +546,7 @@ async def _guest_flags(place: Workplace, prompt: Prompt, env: dict[str, str]) ->
     """Returns the flags for a guest, with a model catalog of our own, since the real one grants ten tools."""
     ended = await place.run(["codex", "debug", "models", "--bundled"], env)
     catalog = json_object(ended.stdout)
-    if ended.status or not list_in(catalog.get("models")):
+    if ended.status or not list_in(catalog, "models"):
         raise HostFailed(
             "Codex would not show its model catalog, so a guest's tools cannot be removed", ended.stderr
         )
@@ -600,9 +592,9 @@ def _this_turn(home: Path, session: str) -> list[bytes]:
 
 def _count(transcript: list[bytes], events: Events) -> None:
     counts = (json_object(line).get("payload") for line in transcript if b'"token_count"' in line[:200])
-    infos = (object_in(object_in(count).get("info")) for count in counts)
+    infos = (object_in(count, "info") for count in counts)
     # A count can be repeated, and only its total shows that.
-    by_total = {str(info.get("total_token_usage")): object_in(info.get("last_token_usage")) for info in infos}
+    by_total = {str(info.get("total_token_usage")): object_in(info, "last_token_usage") for info in infos}
     for last in by_total.values():
         events.used(Used.reported(last.get("input_tokens"), last.get("output_tokens")))
 
@@ -615,22 +607,22 @@ def _toml(value: object) -> str:
 
 def _limit_end(limits: object, used: str, resets: str) -> float | None:
     """Returns when the last of the windows that are used up ends. The events and the transcript spell it apart."""
-    windows = (object_in(object_in(limits).get(name)) for name in ("primary", "secondary"))
+    windows = (object_in(limits, name) for name in ("primary", "secondary"))
     ends = (seconds_in(it.get(resets)) for it in windows if (seconds_in(it.get(used)) or 0) >= 100)
     return max(filter(None, ends), default=None)
 
 
 def _limit_in(transcript: list[bytes]) -> float | None:
     counts = [
-        object_in(json_object(line).get("payload")) for line in transcript if b'"token_count"' in line[:200]
+        object_in(json_object(line), "payload") for line in transcript if b'"token_count"' in line[:200]
     ]
     return _limit_end(counts[-1].get("rate_limits"), "used_percent", "resets_at") if counts else None
 
 
 def _edit_in(change: Json) -> Edit:
     """Reads one file of a patch. Only an update has a real diff, and the others have the bare content."""
-    path, diff = text_in(change.get("path")), text_in(change.get("diff"))
-    match object_in(change.get("kind")).get("type"):
+    path, diff = text_in(change, "path"), text_in(change, "diff")
+    match object_in(change, "kind").get("type"):
         case "add":
             return Edit(path, diff)
         case "delete":

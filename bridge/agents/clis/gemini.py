@@ -30,7 +30,7 @@ from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.loose import Json, list_in, object_in, text_in
+from bridge.basics.loose import Json, list_in, object_in, objects_in, text_in
 from bridge.programs.process import HostFailed
 from bridge.rules.sizes import NEWEST_MEDIA
 
@@ -124,8 +124,8 @@ class GeminiChannel(AcpChannel):
         return bool(self._background)
 
     def on_update(self, update: Json) -> None:
-        text, kind = text_in(object_in(update.get("content")).get("text")), update.get("sessionUpdate")
-        is_retry = text.startswith("[Retry ") or object_in(update.get("_meta")).get("retry")
+        text, kind = text_in(update, "content", "text"), update.get("sessionUpdate")
+        is_retry = text.startswith("[Retry ") or object_in(update, "_meta").get("retry")
         if kind == "agent_thought_chunk" and is_retry:
             self.words.take()  # The stream begins again.
             self.events.retrying(base.trouble(None, text))
@@ -172,7 +172,6 @@ class GeminiChannel(AcpChannel):
             return self.to_write(call.kind, call.paths, call.edits)
         if call.paths and call.kind == "read":
             return Permission("read", call.kind, self.real_paths(call.paths))
-
         return Permission("use", call.kind, "\n".join([call.title, *call.paths, *call.texts]))
 
     async def owner_asks_about(self, line: str) -> bool:
@@ -190,7 +189,6 @@ class GeminiChannel(AcpChannel):
 
     def _is_ordinary_edit(self, call: ToolCall) -> bool:
         named = _values_of(self.place, "--include-directories")
-
         folders = [(self.place.folder / it).resolve() for it in (*named, str(_owners_folder() / "tmp"))]
         return call.kind == "edit" and self.place.is_free_to_edit(call.paths, folders)
 
@@ -210,21 +208,21 @@ class _Stream:
             case "init" if session := base.session_id(event.get("session_id")):
                 self._events.session_named(session)
             case "message" if event.get("role") == "assistant":
-                self.words.add(text_in(event.get("content")))
+                self.words.add(text_in(event, "content"))
             case "error":  # Its result will still say "success".
-                words = text_in(event.get("message"))
+                words = text_in(event, "message")
                 if event.get("severity") == "error" or "Loop detected" in words:
                     self.broken_off = words
             case "tool_use":
-                self._tools[text_in(event.get("tool_id"))] = name = text_in(event.get("tool_name"))
+                self._tools[text_in(event, "tool_id")] = name = text_in(event, "tool_name")
                 self.words.tool_call()
-                self._events.tool(base.step(name, object_in(event.get("parameters"))))
+                self._events.tool(base.step(name, object_in(event, "parameters")))
             case "tool_result":
-                name = self._tools.pop(text_in(event.get("tool_id")), "")
-                if object_in(event.get("error")).get("type") in ("tool_not_registered", "policy_violation"):
+                name = self._tools.pop(text_in(event, "tool_id"), "")
+                if object_in(event, "error").get("type") in ("tool_not_registered", "policy_violation"):
                     self._events.refused(name)
             case "result":
-                self.result, stats = event, object_in(event.get("stats"))
+                self.result, stats = event, object_in(event, "stats")
                 self._events.used(Used.reported(stats.get("input_tokens"), stats.get("output_tokens")))
 
 
@@ -259,9 +257,7 @@ class GeminiCli(Cli):
         if ended.status and prompt.session and "Error resuming session" in ended.stderr:
             raise StaleSession
         if ended.status or stream.broken_off or stream.result.get("status") != "success":
-            raise base.failure(
-                ended, text_in(object_in(stream.result.get("error")).get("message")) or stream.broken_off
-            )
+            raise base.failure(ended, text_in(stream.result, "error", "message") or stream.broken_off)
         events.answer(stream.words.take())
 
     async def sessions(self, place: Workplace) -> list[Listed]:
@@ -300,7 +296,7 @@ def _values_of(place: Workplace, flag: str) -> list[str]:
 def _policy_asks_about(line: str, policy: str) -> bool:
     """Returns whether a policy may ask about a command line. A rule with a pattern is taken to match."""
     try:
-        rules = map(object_in, list_in(tomllib.loads(policy).get("rule")))
+        rules = objects_in(tomllib.loads(policy), "rule")
     except tomllib.TOMLDecodeError:
         return False  # The CLI ignores it too.
     for rule in rules:

@@ -16,7 +16,7 @@ from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.loose import Json, count_in, json_object, list_in, object_in, text_in
+from bridge.basics.loose import Json, count_in, json_object, object_in, objects_in, text_in
 from bridge.config.home import xdg_folder
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
@@ -72,7 +72,7 @@ class OpencodeChannel(AcpChannel):
         await self.run_prompt(prompt)  # A second prompt joins the turn.
 
     def on_notification(self, method: str, params: Json) -> None:
-        total = object_in(object_in(params.get("update")).get("cost")).get("amount")
+        total = object_in(params, "update", "cost").get("amount")
         if (total := Used.reported(None, None, total).cost_usd) is not None:
             if self._session_cost is not None:
                 self.events.used(Used.reported(None, None, max(0, total - self._session_cost)))
@@ -85,9 +85,7 @@ class OpencodeChannel(AcpChannel):
         return error
 
     def count(self, usage: Json) -> None:
-        read = (
-            count_in(usage.get(key)) or 0 for key in ("inputTokens", "cachedReadTokens", "cachedWriteTokens")
-        )
+        read = (count_in(usage, key) or 0 for key in ("inputTokens", "cachedReadTokens", "cachedWriteTokens"))
         self.events.used(Used.reported(sum(read) if usage else None, usage.get("outputTokens")))
 
     def step_of(self, call: ToolCall) -> str:
@@ -96,12 +94,12 @@ class OpencodeChannel(AcpChannel):
     async def permission_for(self, call: ToolCall, request: Json) -> Permission:
         """Describes the call by its own arguments. The request omits a command's folder, and can come first."""
         await self.changes.until(lambda: call.has_started, DETAILS_SECONDS)
-        arguments = call.arguments if call.has_started else object_in(request.get("rawInput"))
-        if call.has_started and call.kind == "execute" and (command := text_in(arguments.get("command"))):
+        arguments = call.arguments if call.has_started else object_in(request, "rawInput")
+        if call.has_started and call.kind == "execute" and (command := text_in(arguments, "command")):
             return Permission(
-                "run", call.name, command, self.folder_unless_project(text_in(arguments.get("workdir")))
+                "run", call.name, command, self.folder_unless_project(text_in(arguments, "workdir"))
             )
-        path = text_in(arguments.get("filePath"))
+        path = text_in(arguments, "filePath")
         if call.has_started and call.kind in ("edit", "read") and path:
             if call.kind == "edit":
                 return self.to_write(call.name, [path], call.edits)
@@ -113,10 +111,8 @@ class OpencodeChannel(AcpChannel):
         if not self.place.is_owners:
             return False
         if self._owners_rules is None:
-            ended = await self.place._replace(lock_name="-rules").run(
-                ["opencode", "debug", "config", "--pure"]
-            )
-            given = json_object(ended.stdout).get("permission") if not ended.status else "ask"
+            config = await _owners_config(self.place._replace(lock_name="-rules"))
+            given = config.get("permission") if config else "ask"
             shell = given.get("bash", given.get("*")) if isinstance(given, dict) else given
             self._owners_rules = shell if isinstance(shell, dict) else {"*": shell}
         patterns = (pattern for pattern, rule in self._owners_rules.items() if rule in ("ask", "deny"))
@@ -144,7 +140,7 @@ class OpencodeChannel(AcpChannel):
 
     async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
         """Allows our agent's ordinary edits. They are checked here, since its own patterns cannot follow a link."""
-        patched = [path.strip() for path in _PATCHED_FILE.findall(text_in(call.arguments.get("patchText")))]
+        patched = [path.strip() for path in _PATCHED_FILE.findall(text_in(call.arguments, "patchText"))]
         is_edit = call.has_started and call.name in ("edit", "write", "apply_patch")
         is_free = self._agent == AGENT and is_edit and self.place.is_free_to_edit([*call.files, *patched])
         return is_free or await super().is_allowed(call, permission)
@@ -160,7 +156,7 @@ class _Stream:
         self.error = ""
 
     def read(self, event: Json) -> None:
-        part = object_in(event.get("part"))
+        part = object_in(event, "part")
         match event.get("type"):
             case "step_start":
                 if self.finish != "length":
@@ -170,17 +166,17 @@ class _Stream:
                 if session := base.session_id(event.get("sessionID")):
                     self._events.session_named(session)
             case "text":
-                self.words.add_block(text_in(part.get("text")), "\n")
+                self.words.add_block(text_in(part, "text"), "\n")
             case "tool_use":
-                arguments = object_in(object_in(part.get("state")).get("input"))
-                self._events.tool(base.step(text_in(part.get("tool")), arguments))
+                arguments = object_in(part, "state", "input")
+                self._events.tool(base.step(text_in(part, "tool"), arguments))
                 if refused := _refused_tool(part):
                     self._events.refused(refused)
             case "step_finish":
-                self.finish, tokens = text_in(part.get("reason")), object_in(part.get("tokens"))
+                self.finish, tokens = text_in(part, "reason"), object_in(part, "tokens")
                 read = (
                     count_in(count) or 0
-                    for count in (tokens.get("input"), *object_in(tokens.get("cache")).values())
+                    for count in (tokens.get("input"), *object_in(tokens, "cache").values())
                 )
                 self._events.used(Used.reported(sum(read), tokens.get("output"), part.get("cost")))
             case "error":
@@ -231,11 +227,9 @@ class Opencode(Cli):
         ended = await place.run(["opencode", "session", "list", "--format", "json"])
         if ended.status:
             raise ended.failure()
-        rows = map(object_in, list_in(json_object(f'{{"rows": {ended.stdout}}}').get("rows")))
+        rows = objects_in(json_object(f'{{"rows": {ended.stdout}}}'), "rows")
         return base.listed(
-            (it.get("id"), text_in(it.get("title")))
-            for it in rows
-            if it.get("directory") == str(place.folder)
+            (it.get("id"), text_in(it, "title")) for it in rows if it.get("directory") == str(place.folder)
         )
 
     def variables_it_names(self) -> list[str]:
@@ -254,7 +248,7 @@ async def _model_for(place: Workplace, prompt: Prompt) -> str:
     """Returns the model to name. A resumed session keeps its last one, so going back means naming the default."""
     if not prompt.resets_model:
         return prompt.model
-    default = text_in((await _owners_config(place)).get("model"))
+    default = text_in(await _owners_config(place), "model")
     if not default and prompt.earlier_model:
         raise StaleSession  # It is bound to a model that is no longer wanted.
     return default
@@ -265,16 +259,16 @@ async def _for_owner(place: Workplace, *, can_ask: bool) -> tuple[str, dict[str,
     config = json_object(place.env.get("OPENCODE_CONFIG_CONTENT", "{}"))
     # Each tool is named, since a pattern would match another server's too.
     typed = {f"{base.SERVER}_{tool}": "allow" for tool in base.TYPED_TOOLS}
-    agents = object_in(config.get("agent")) | {
+    agents = object_in(config, "agent") | {
         AGENT: {"mode": "primary", "permission": _rules(place, can_ask) | typed}
     }
     server = {"type": "local", "command": place.tool_server, "enabled": True}
     config |= {
         "agent": agents,
         "default_agent": AGENT,
-        "mcp": object_in(config.get("mcp")) | {base.SERVER: server},
+        "mcp": object_in(config, "mcp") | {base.SERVER: server},
     }
-    config["experimental"] = object_in(config.get("experimental")) | {"continue_loop_on_deny": True}
+    config["experimental"] = object_in(config, "experimental") | {"continue_loop_on_deny": True}
     if own := base.value_of(place.settings.preset_args, "--agent"):
         # For an agent that it does not know it falls back to the default, which runs any command unasked.
         env = {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
@@ -338,15 +332,13 @@ def _unmasked(value: object) -> object:
 
 
 def _error(event: Json) -> str:
-    error = object_in(event.get("error"))
-    return f"{text_in(error.get('name'))}: {text_in(object_in(error.get('data')).get('message'))}".strip(": ")
+    error = object_in(event, "error")
+    return f"{text_in(error, 'name')}: {text_in(error, 'data', 'message')}".strip(": ")
 
 
 def _refused_tool(part: Json) -> str:
-    state = object_in(part.get("state"))
+    state = object_in(part, "state")
     if part.get("tool") == "invalid":  # a tool that is wholly denied is not even offered
-        return text_in(object_in(state.get("input")).get("tool"))
-    refused = any(
-        words in text_in(state.get("error")) for words in ("rule which prevents", "unavailable tool")
-    )
-    return text_in(part.get("tool")) if refused else ""
+        return text_in(state, "input", "tool")
+    refused = any(words in text_in(state, "error") for words in ("rule which prevents", "unavailable tool"))
+    return text_in(part, "tool") if refused else ""

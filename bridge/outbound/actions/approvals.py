@@ -4,8 +4,9 @@ import json
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from bridge.basics.clock import Clock, parse_timestamp
+from bridge.basics.clock import parse_timestamp
 from bridge.basics.loose import count_in, id_in, object_in, seconds_in, text_in
+from bridge.basics.part import Part
 from bridge.basics.text import one_line
 from bridge.clawchat.catchup import CatchUp
 from bridge.clawchat.http import Call, Outage, Refusal
@@ -27,18 +28,16 @@ CAPPED = "The owner has too many approval cards open. Settle the open cards firs
 Rebuild = Callable[[int], Awaitable[Call | None]]
 
 
-class Approvals:
+class Approvals(Part):
     """Makes a call and follows its approval card, noting each stage in the claim's journal.
 
     After a restart, a call that is done returns its old answer, and one that is pending goes back to waiting.
     """
 
-    def __init__(self, rest: Rest, verdicts: Verdicts, catchup: CatchUp, clock: Clock, disk: Disk) -> None:
-        self._rest = rest
-        self._verdicts = verdicts
-        self._catchup = catchup
-        self._clock = clock
-        self._disk = disk
+    _rest: Rest
+    _verdicts: Verdicts
+    _catchup: CatchUp
+    _disk: Disk
 
     async def call(
         self,
@@ -64,7 +63,7 @@ class Approvals:
         return note.result
 
     async def note(self, job: Job, step: str, note: CallNote) -> None:
-        await self._disk.write(partial(job.claim.note_call, step, note))
+        await self._disk.write(job.claim.note_call, step, note)
 
     async def _attempt(
         self, job: Job, step: str, call: Call, repeatable: bool, card_seconds: float
@@ -82,17 +81,17 @@ class Approvals:
                 await self.note(job, step, CallNote())
             raise
         except Refusal as refusal:
-            request_id = id_in(refusal.data.get("request_id"))
+            request_id = id_in(refusal.data, "request_id")
             if refusal.data.get("capped"):  # No card was made, and the id is an older call's.
                 raise Failure("server_error", CAPPED) from None
             if refusal.code != OWNER_WAS_ASKED or not request_id:
                 raise
-            lapses_at = _expiry(refusal.data.get("expires_at")) or self._clock.server() + card_seconds
+            lapses_at = _expiry(refusal.data.get("expires_at")) or self._catchup.clock.server() + card_seconds
             return CallNote("pending", request_id=request_id, lapses_at=lapses_at, seen=seen)
 
     async def _await_verdict(self, job: Job, note: CallNote) -> CallNote:
         receipt = Receipt(status="pending_approval", request_id=note.request_id)
-        await self._disk.write(partial(job.claim.write_receipt, receipt))
+        await self._disk.write(job.claim.write_receipt, receipt)
         job.leave_queue()
         find = partial(self._verdicts.first, note.request_id, note.seen)
         await self._catchup.until_or_lapse(self._verdicts.changes, find, note.lapses_at + GRACE)
@@ -114,7 +113,7 @@ class Approvals:
 def _how_far(result: object) -> str:
     """Says what a failed verdict tells of the work, which may be partly done."""
     details = object_in(result)
-    applied, total = count_in(details.get("applied")), count_in(details.get("total"))
+    applied, total = count_in(details, "applied"), count_in(details, "total")
     sentences = []
     if applied is not None:
         sentences.append(f"The server applied {applied} of {'the' if total is None else total} changes.")

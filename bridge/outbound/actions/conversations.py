@@ -3,10 +3,11 @@
 import contextlib
 
 from bridge.basics.loose import id_in, text_in, unwrapped
+from bridge.basics.part import Part
 from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal, route
 from bridge.clawchat.rest import Rest, with_retries
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats import requests
 from bridge.formats.receipt import Failure, Receipt, done, invalid
@@ -16,30 +17,20 @@ from bridge.outbound.delivery import CLOSED, Delivery
 from bridge.outbound.destinations import Destinations
 from bridge.outbound.job import Handler, Job, Preview
 from bridge.rules.reasons import Reason
-from bridge.store.chats import Chats
 from bridge.store.claims import CallNote
 
 
-class Conversations:
+class Conversations(Part):
     """Carries out the requests that are one or two calls to ClawChat's conversation routes."""
 
-    def __init__(
-        self,
-        settings: LiveSettings,
-        chats: Chats,
-        directory: Directory,
-        destinations: Destinations,
-        delivery: Delivery,
-        approvals: Approvals,
-        rest: Rest,
-    ) -> None:
-        self._settings = settings
-        self._chats = chats
-        self._directory = directory
-        self._destinations = destinations
-        self._delivery = delivery
-        self._approvals = approvals
-        self._rest = rest
+    _settings: LiveSettings
+    _directory: Directory
+    _destinations: Destinations
+    _delivery: Delivery
+    _approvals: Approvals
+    _rest: Rest
+
+    def __post_init__(self) -> None:
         self.handlers: dict[type[Request], Handler] = {
             requests.ListConversations: self.list_conversations,
             requests.ListFriends: self.list_friends,
@@ -79,16 +70,14 @@ class Conversations:
         body = {"type": "group", "title": request.title, "member_ids": request.member_ids}
         call = Call("POST", route("conversations"), body)
         result = await self._approvals.call(job, "create", call, repeatable=False)
-        if chat_id := id_in(unwrapped(result, "conversation").get("id")):
+        if chat_id := id_in(unwrapped(result, "conversation"), "id"):
             return done(result, chat_id)
         # An approved call gives no id. The group exists, so not finding it must not fail the request.
         with contextlib.suppress(Outage, Refusal):
             listed = await with_retries(lambda: lookups.conversations(self._rest))
             if namesakes := [chat for chat in listed if chat.get("title") == request.title]:
-                newest = max(
-                    namesakes, key=lambda chat: (text_in(chat.get("created_at")), id_in(chat.get("id")))
-                )
-                return done({"conversation": newest}, id_in(newest.get("id")))
+                newest = max(namesakes, key=lambda chat: (text_in(chat, "created_at"), id_in(chat, "id")))
+                return done({"conversation": newest}, id_in(newest, "id"))
         return done(result)
 
     async def add_member(self, request: requests.AddMember, job: Job) -> Receipt:
@@ -108,7 +97,7 @@ class Conversations:
             # A repeat, after a lost answer or a crash, is refused because the first try worked.
             if await with_retries(lambda: lookups.chat(self._rest, chat_id, self._directory.agent.id, None)):
                 raise
-            if not self._chats.get(chat_id):
+            if not self._directory.chats.get(chat_id):
                 raise Failure(
                     "not_member", "The agent is not in that group, so there is nothing to leave."
                 ) from None
@@ -125,7 +114,7 @@ class Conversations:
 
     async def _group_id(self, request: Request, job: Job) -> str:
         """Returns the id of the job's chat, after checking that it is a group that we are in."""
-        chat = self._chats.get(job.destination.chat_id or "")
+        chat = self._directory.chats.get(job.destination.chat_id or "")
         if request.target.user_id or (chat and not chat.is_group):
             raise invalid(
                 f'{request.action} needs a group, and that is a direct chat. Give the group\'s "chat_id".'

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
+from bridge.basics.part import Part
 from bridge.basics.text import one_line
 from bridge.basics.waiting import in_own_thread
 from bridge.clawchat import uplink
@@ -47,30 +48,20 @@ FAILED_REPLY = {
 UNREACHABLE = (*FAILED_REPLY, "agent_muted", "chat_not_found")
 
 
-class Messages:
+class Messages(Part):
     """Carries out `send`, `react` and `typing`, and records the fate of the turn that a reply names."""
 
-    def __init__(
-        self,
-        history: History,
-        turns: Turns,
-        directory: Directory,
-        destinations: Destinations,
-        delivery: Delivery,
-        typing: TypingSignal,
-        uploader: Uploader,
-        clock: Clock,
-        disk: Disk,
-    ) -> None:
-        self._history = history
-        self._turns = turns
-        self._directory = directory
-        self._destinations = destinations
-        self._delivery = delivery
-        self._typing = typing
-        self._uploader = uploader
-        self._clock = clock
-        self._disk = disk
+    _history: History
+    _turns: Turns
+    _directory: Directory
+    _destinations: Destinations
+    _delivery: Delivery
+    _typing: TypingSignal
+    _uploader: Uploader
+    _clock: Clock
+    _disk: Disk
+
+    def __post_init__(self) -> None:
         self.handlers: dict[type[Request], Handler] = {
             Send: partial(self._replying, self.send),
             React: partial(self._replying, self.react),
@@ -97,7 +88,7 @@ class Messages:
             await self._delivery.check_open(chat := await self._destinations.identify(chat_id))
             await self._mentioned(request, chat)
         found = await self._uploader.inspect(request, chat_id)
-        await self._disk.write(partial(job.claim.note, "shown_files", [it.checksum for it in found]))
+        await self._disk.write(job.claim.note, "shown_files", [it.checksum for it in found])
         text = spoken_part(request.text)
         listing = (f"{it.size:,} bytes: " + it.path.replace("\n", "<U+000A>") for it in found)
         without_text = "" if found else "It is no message: I would stay silent there."
@@ -228,7 +219,9 @@ class Messages:
         if names := request.mentioned_names:
             await directory.members(chat.id).ready(STALE_WAIT)
             wanted = names[0].removeprefix("@").casefold()
-            matches = [member for member in directory.members_of(chat.id) if wanted in member.name.casefold()]
+            matches = [
+                member for member in directory.chats.members(chat.id) if wanted in member.name.casefold()
+            ]
             found = ", ".join(f"{member.id} ({one_line(member.name, 40)})" for member in matches)
             hint = (
                 f"Members who match: {found}." if found else "No member matches; list_members shows them all."

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from bridge.basics.clock import Clock
 from bridge.basics.loose import Json, id_in, list_in, object_in, text_in, unwrapped
+from bridge.basics.part import Part
 from bridge.basics.text import one_line
 from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal
@@ -23,7 +24,6 @@ from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.values import Chat
 from bridge.store.disk import Disk
 from bridge.store.history import History
-from bridge.store.pairing import Identity
 from bridge.store.tables import Table
 
 OWN_SEAT = (
@@ -61,30 +61,20 @@ class Plans(Table):
         self._sql.execute("REPLACE INTO plans VALUES (?, ?, ?)", (plan_id, now, json.dumps(plan._asdict())))
 
 
-class Planner:
+class Planner(Part):
     """Turns a team or a stage into steps, and carries them out once the owner has seen them."""
 
-    def __init__(
-        self,
-        identity: Identity,
-        plans: Plans,
-        history: History,
-        directory: Directory,
-        orchestration: Orchestration,
-        delivery: Delivery,
-        rest: Rest,
-        clock: Clock,
-        disk: Disk,
-    ) -> None:
-        self._identity = identity
-        self._plans = plans
-        self._history = history
-        self._directory = directory
-        self._orchestration = orchestration
-        self._delivery = delivery
-        self._rest = rest
-        self._clock = clock
-        self._disk = disk
+    _history: History
+    _directory: Directory
+    _orchestration: Orchestration
+    _delivery: Delivery
+    _rest: Rest
+    _clock: Clock
+    _disk: Disk
+
+    def __post_init__(self) -> None:
+        self._identity = self._directory.identity
+        self._plans = Plans(self._disk.database.sql)
         self._under_way: set[str] = set()
         self.handlers: dict[type[Request], Handler] = {Team: self.team, Stage: self.stage, Apply: self.apply}
         self.previews: dict[type[Request], Preview] = {Apply: self._preview}
@@ -143,7 +133,7 @@ class Planner:
 
     async def _preview(self, request: Apply, job: Job) -> dict[str, str]:
         _, plan = self._agreed(request, job)
-        group = self._directory.chat_if_known(plan.group_id)
+        group = self._directory.chats.get(plan.group_id)
         steps = "\n\n".join(f"{step.label}:\n{step.value}" for step in plan.steps[plan.done :])
         return {
             "plan_id": f"Group: {in_quotes((group and group.title) or plan.group_id)}\n{code_block(steps)}"
@@ -176,7 +166,7 @@ class Planner:
             while plan.done < len(steps):
                 await self._take(word, plan.group_id, steps[plan.done])
                 plan = plan._replace(done=plan.done + 1)
-                await self._disk.commit(partial(self._plans.put, plan_id, plan, self._clock.server()))
+                await self._disk.commit(self._plans.put, plan_id, plan, self._clock.server())
         except (Failure, Outage, Refusal) as error:
             cause, labels = as_failure(error), [step.label for step in steps[: plan.done]]
             so_far = f"Done: {'; '.join(labels) or 'nothing'}. Apply the same plan again to finish it."
@@ -219,8 +209,8 @@ class Planner:
     ) -> Receipt:
         """Shows the owner a plan, and stores it under the id of the request that made it."""
         plan_id = job.claim.id
-        known = self._directory.chat_if_known(group_id)
-        title = one_line(text_in(group.get("title")) or (known.title if known else ""), 60) or group_id
+        known = self._directory.chats.get(group_id)
+        title = one_line(text_in(group, "title") or (known.title if known else ""), 60) or group_id
         listing = "\n".join(
             f"{n}. {step.label[0].upper()}{step.label[1:]}" for n, step in enumerate(steps, 1)
         )
@@ -232,7 +222,7 @@ class Planner:
         )
         if not self._plans.get(plan_id):
             plan = Plan(group_id, steps, done=0, shown_at=self._history.last_n())
-            await self._disk.commit(partial(self._plans.put, plan_id, plan, self._clock.server()))
+            await self._disk.commit(self._plans.put, plan_id, plan, self._clock.server())
         labels = [step.label for step in steps]
         return done({"plan_id": plan_id, "description": description, "steps": labels, "notes": warnings})
 
@@ -246,7 +236,7 @@ class Planner:
             return [
                 "I cannot see the whole member list. Any other agent there must be set to mention by its owner."
             ]
-        users = {id_in(record.get("user_id")) for record in records}
+        users = {id_in(record, "user_id") for record in records}
         if self._identity.agent_id in planned:
             users.add(self._identity.me)
         own = self._directory.settings_for(Chat(group_id, True))
@@ -289,9 +279,9 @@ def _behavior(agent: Json, agent_id: str) -> str:
 
 def _by_id(listed: object) -> dict[str, Json]:
     records = [{"id": entry} if isinstance(entry, str) else object_in(entry) for entry in list_in(listed)]
-    ids = (id_in(record.get("agent_id")) or id_in(record.get("id")) for record in records)
+    ids = (id_in(record, "agent_id") or id_in(record, "id") for record in records)
     return {agent: record for agent, record in zip(ids, records, strict=True) if agent.startswith("agt_")}
 
 
 def _name(agent: Json) -> str:
-    return one_line(text_in(agent.get("nickname")) or text_in(agent.get("name")), 60)
+    return one_line(text_in(agent, "nickname") or text_in(agent, "name"), 60)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from bridge.basics.part import Part
 from bridge.config.home import Home
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Receipt, done, invalid
@@ -16,23 +17,22 @@ from bridge.rules.answers import Form
 from bridge.store.claims import Claim, Claims
 from bridge.store.disk import Disk
 from bridge.store.projects import Projects
-from bridge.store.questions import MOST_WAITING, UNSETTLED, Question, Questions, Stage
+from bridge.store.questions import MOST_WAITING, UNSETTLED, Question, Stage
 
 CONFIRM_SECONDS = 3600
 
 
-class Asking:
+class Asking(Part):
     """Carries out `ask` and `withdraw`. A question has its claim's id, so a restart finds it again."""
 
-    def __init__(
-        self, home: Home, projects: Projects, asker: Asker, questions: Questions, claims: Claims, disk: Disk
-    ) -> None:
-        self._home = home
-        self._projects = projects
-        self._asker = asker
-        self._questions = questions
-        self._claims = claims
-        self._disk = disk
+    _home: Home
+    _projects: Projects
+    _asker: Asker
+    _claims: Claims
+    _disk: Disk
+
+    def __post_init__(self) -> None:
+        self._questions = self._asker.questions
         self.handlers: dict[type[Request], Handler] = {Ask: self.ask, Withdraw: self.withdraw}
 
     async def ask(self, request: Ask, job: Job) -> Receipt:
@@ -103,7 +103,7 @@ class Asking:
         if asked:
             await self._asker.withdraw(asked.question.id)
             if not asked.question.text:
-                await self._disk.commit(partial(self._questions.collect, asked.question.id))
+                await self._disk.commit(self._questions.collect, asked.question.id)
             return done({"withdrawn": asked.stage in (*UNSETTLED, Stage.WITHDRAWN)})
         if not claim and request.name in os.listdir(self._home.receipts):  # It has ended by itself.
             return done({"withdrawn": False})

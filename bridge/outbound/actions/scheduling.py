@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from bridge.basics.clock import Clock, timestamp
+from bridge.basics.part import Part
 from bridge.basics.waiting import in_own_thread
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Receipt, done, invalid
 from bridge.formats.request import Request
@@ -34,28 +35,19 @@ class Entry(NamedTuple):
     chat_id: str | None  # the owner's own chat that it belongs to
 
 
-class Scheduling:
+class Scheduling(Part):
     """Carries out `schedule`, `list_scheduled` and `cancel_scheduled`. A schedule has its claim's id."""
 
-    def __init__(
-        self,
-        outbox: Path,
-        settings: LiveSettings,
-        schedules: Schedules,
-        projects: Projects,
-        parked: ParkedFiles,
-        asking: Asking,
-        clock: Clock,
-        disk: Disk,
-    ) -> None:
-        self._outbox = outbox
-        self._settings = settings
-        self._schedules = schedules
-        self._projects = projects
-        self._parked = parked
-        self._asking = asking
-        self._clock = clock
-        self._disk = disk
+    _outbox: Path
+    _settings: LiveSettings
+    _schedules: Schedules
+    _projects: Projects
+    _parked: ParkedFiles
+    _asking: Asking
+    _clock: Clock
+    _disk: Disk
+
+    def __post_init__(self) -> None:
         self.handlers: dict[type[Request], Handler] = {
             MakeSchedule: self.schedule,
             Retry: self.retry,
@@ -68,9 +60,9 @@ class Scheduling:
             self._require_room(job)
             project = request.project or self._projects.current_in(self._asking.chat_of(job))
             # It runs where the question said.
-            await self._disk.write(partial(job.claim.note, "project", project))
+            await self._disk.write(job.claim.note, "project", project)
             where = f" in {name_of(project)}" if project else ""
-            return await in_own_thread(partial(self._question, request, where))
+            return await in_own_thread(self._question, request, where)
 
         await self._asking.confirm(job, wording)
         self._require_room(job)
@@ -122,7 +114,7 @@ class Scheduling:
 
     async def entries(self) -> list[Entry]:
         """Returns all that is scheduled, soonest first."""
-        reminders = await in_own_thread(partial(self._reminders, list(self._parked.names)))
+        reminders = await in_own_thread(self._reminders, list(self._parked.names))
         entries = [it._replace(chat_id=self._projects.own_chat(it.chat_id)) for it in reminders]
         for stored in self._schedules.active():
             if due := stored.due or stored.with_due(self._settings.now.timezone).due:
@@ -134,7 +126,7 @@ class Scheduling:
         if (parked := self._parked.get(entry_id)) and parked.send_at < math.inf:
             await self._disk.write(partial((self._outbox / entry_id).unlink, missing_ok=True))
             return True
-        return await self._disk.commit(partial(self._schedules.end, entry_id, self._clock.server()))
+        return await self._disk.commit(self._schedules.end, entry_id, self._clock.server())
 
     def _question(self, request: MakeSchedule, where: str) -> str:
         """Checks the request's times, and words the question about them."""

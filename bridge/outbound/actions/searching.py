@@ -1,11 +1,11 @@
 """The action that searches the stored messages."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
+from bridge.basics.part import Part
 from bridge.basics.waiting import in_own_thread
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.formats.receipt import Receipt, done, invalid
 from bridge.formats.request import Request
 from bridge.formats.requests import SearchHistory
@@ -20,17 +20,16 @@ from bridge.store.search import Search, numbers_of_matches
 AsLines = Callable[[Sequence[Stored], Mapping[str, Message]], list[Line]]
 
 
-class Searching:
+class Searching(Part):
     """Carries out `history`. The scan runs in a thread, and what it finds is read again in case of a recall."""
 
-    def __init__(
-        self, database: Path, settings: LiveSettings, history: History, chats: Chats, as_lines: AsLines
-    ) -> None:
-        self._database = database
-        self._settings = settings
-        self._history = history
-        self._chats = chats
-        self._as_lines = as_lines
+    _database: Path
+    _settings: LiveSettings
+    _history: History
+    _chats: Chats
+    _as_lines: AsLines
+
+    def __post_init__(self) -> None:
         self.handlers: dict[type[Request], Handler] = {SearchHistory: self.search}
 
     async def search(self, request: SearchHistory, job: Job) -> Receipt:
@@ -43,7 +42,7 @@ class Searching:
         if request.user_id and not chat_id:
             return done([])
         search = Search(request.query, chat_id, before, self._settings.now.groups, request.limit)
-        numbers = await in_own_thread(partial(numbers_of_matches, self._database, search))
+        numbers = await in_own_thread(numbers_of_matches, self._database, search)
         return done(self._result(sorted(numbers)))
 
     def _result(self, numbers: list[int]) -> list[dict[str, object]]:

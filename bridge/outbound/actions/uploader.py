@@ -16,7 +16,7 @@ from bridge.clawchat import media
 from bridge.clawchat.media import SIZE_LIMIT
 from bridge.clawchat.rest import Rest, with_retries
 from bridge.config.home import Home
-from bridge.config.live import LiveSettings
+from bridge.config.settings import LiveSettings
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure
 from bridge.formats.requests import Send
@@ -58,7 +58,7 @@ class Uploader:
         for number, name in enumerate(request.files):  # One is open at a time, to spare file descriptors.
             file = self._open(name, request, chat_id)
             if approved is not None:
-                file = await in_own_thread(partial(self._frozen, name, file, approved[number]))
+                file = await in_own_thread(self._frozen, name, file, approved[number])
             with file:
                 upload = partial(
                     media.upload, self._rest, self._settings.now.media_url, file, Path(name).name
