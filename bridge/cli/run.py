@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(home: Home, options: argparse.Namespace) -> None:
-    gc.disable()  # What is loaded now stays for good, so the collector need never look through it.
+    gc.disable()  # Most of what is loaded now stays for good, so the collector looks through it only once.
     for number in (signal.SIGINT, signal.SIGTERM):  # until the event loop takes them over
         signal.signal(number, lambda *_: sys.exit(0))
     for number in (signal.SIGTTIN, signal.SIGTTOU):  # inherited, so a host that prompts fails, not freezes
@@ -64,6 +64,7 @@ def run(home: Home, options: argparse.Namespace) -> None:
 
     from bridge.daemon import lifetime
 
+    gc.collect()  # The libraries that are loaded later reuse what this frees.
     gc.freeze()
     gc.enable()
     try:
