@@ -62,9 +62,7 @@ def _become(patch, words, env, cwd, log):
 
 def _apply(patch):
     """Runs a patch. What it replaces in one module is replaced in those that import it, as if they came later."""
-    before = {
-        module: dict(vars(module)) for name, module in sys.modules.items() if name.startswith("bridge")
-    }
+    before = {module: dict(vars(module)) for name, module in sys.modules.items() if name.startswith("bridge")}
     exec(patch, {"__name__": "__main__"})
     for module, known in before.items():
         for name in [name for name, old in known.items() if vars(module)[name] is not old]:

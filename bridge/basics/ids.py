@@ -11,10 +11,6 @@ def new_id(after: str = "") -> str:
     return fresh if fresh > after else str(ULID.from_int(int(ULID.from_str(after)) + 1))
 
 
-def is_id(text: str) -> bool:
-    return len(text) == 26 and set(text) <= set(base32.ENCODE)
-
-
 def id_at(nanoseconds: int, facts: object) -> str:
     """Returns an id from that time, which is the same whenever the facts are."""
     return base32.encode_timestamp((max(0, nanoseconds) // 10**6).to_bytes(6)) + _tail(str(facts))

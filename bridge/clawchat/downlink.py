@@ -124,7 +124,7 @@ def parse(raw: str | bytes, now: float) -> Frame:
     if len(raw) > FRAME_LIMIT:
         return Frame(_unreadable("over 8 MiB", raw))
     if not (frame := json_object(raw)):
-        return Frame(_unreadable("not a JSON object", raw))
+        return Frame(_unreadable("not a JSON object, or an empty one", raw))
     name, payload = frame.get("event"), object_in(frame, "payload")
     emitted_at = seconds_in(frame.get("emitted_at"), 1000)
     key = id_in(payload, "message_id")

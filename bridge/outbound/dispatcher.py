@@ -88,7 +88,7 @@ class Dispatcher(Part):
         try:
             if must_ask or (request.needs_connection and not request.is_silent):
                 await self._connection.connected()
-                if claim.id_follows_file:  # The sync then runs while the server's answer is awaited.
+                if claim.seed:  # The sync then runs while the server's answer is awaited.
                     self._tasks.spawn(self._disk.write(claim.sync))
                 else:
                     await self._disk.write(claim.sync)

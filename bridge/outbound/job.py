@@ -9,6 +9,7 @@ from bridge.clawchat.http import Outage, Refusal
 from bridge.formats.parsing import REQUEST_LIMIT, NotJson, parse
 from bridge.formats.receipt import Failure, Receipt
 from bridge.formats.request import Request, Target
+from bridge.formats.requests import Send
 from bridge.store.claims import Claim
 from bridge.turns.records import TurnRecord
 
@@ -38,6 +39,10 @@ class Parsed(NamedTuple):
     @property
     def asks_first(self) -> bool:
         return self.request.asks_first(self.destination.chat_id)
+
+    @property
+    def is_plain_send(self) -> bool:
+        return isinstance(self.request, Send) and not (self.request.at or self.asks_first)
 
 
 class Job:

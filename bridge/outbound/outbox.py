@@ -18,7 +18,6 @@ from bridge.basics.waiting import Tasks, until
 from bridge.config.home import Home, is_json_name
 from bridge.formats.parsing import NotJson
 from bridge.formats.receipt import Failure
-from bridge.formats.requests import Send
 from bridge.outbound.dispatcher import Dispatcher
 from bridge.outbound.job import Parsed, read_request
 from bridge.outbound.watcher import LATENCY, Watcher
@@ -257,14 +256,12 @@ class Outbox(Part):
                 self._parked.put(name, Parked(signature, until_steady=time.monotonic() + patience))
                 return
             parsed = failure
-        # Only a plain send has its file's id, since under that of an earlier question it would find an answer.
-        is_plain = isinstance(parsed, Parsed) and isinstance(parsed.request, Send) and not parsed.asks_first
-        files_id = id_at(signature.ctime_ns, (name, *signature)) if is_plain else ""
-        if claim := await self._disk.write(self._claims.take, name, files_id):
-            if not signature.is_same_but_moved(
-                _signature(claim.path)
-            ):  # The host replaced it after we read it.
-                parsed, claim.id_follows_file = self._dispatcher.read(claim), False
+        is_plain = isinstance(parsed, Parsed) and parsed.is_plain_send
+        seed = id_at(signature.ctime_ns, (name, *signature)) if is_plain else ""
+        if claim := await self._disk.write(self._claims.take, name, seed):
+            if not signature.is_same_but_moved(_signature(claim.path)):
+                await self._disk.write(claim.sync)  # The host replaced the file after we read it.
+                parsed = self._dispatcher.read(claim)
             self._dispatcher.enqueue(claim, parsed, signature.size)
 
     async def _finish_turn(self, parsed: Parsed, written_at: float) -> None:

@@ -8,16 +8,20 @@ SHORTEST_IN_FAILURE = 8
 FAILURE_MASK = "***"
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+_ADDRESS_WITH_PASSWORD = re.compile(r"[\w+.:-]+://[^\s:/@]*:([^\s/]+)@")
 _ONE_WORD = re.compile(r"[A-Za-z0-9_+/=.-]+")
 
 
 def secrets_in(variables: Mapping[str, str | None]) -> dict[str, str]:
     """Returns the name of each secret, by its value. The agent can write a `.env`, so an odd name is not shown."""
-    return {
-        value.strip(): name if re.fullmatch(r"\w{1,64}", name, re.ASCII) else "SECRET"
-        for name, value in variables.items()
-        if value and _SECRET_NAME.search(name) and len(value.strip()) >= SHORTEST_IN_FAILURE
-    }
+    secrets = {}
+    for name, given in variables.items():
+        value = (given or "").strip()
+        if not _SECRET_NAME.search(name):
+            value = found[1] if (found := _ADDRESS_WITH_PASSWORD.match(value)) else ""
+        if len(value) >= SHORTEST_IN_FAILURE:
+            secrets[value] = name if re.fullmatch(r"\w{1,64}", name, re.ASCII) else "SECRET"
+    return secrets
 
 
 def masked(text: str, secrets: Mapping[str, str], *, in_question: bool = False) -> str:

@@ -3,8 +3,8 @@
 A claim is a folder, `.claw/claims/ID/`, that holds the request under its own name and a journal of the
 steps that must not be repeated. Message ids follow from ID, so every retry reuses them.
 
-A power cut must not give a request that has gone out a new ID. So either the claim is synced before anything is sent,
-or ID follows from the request's file, which would get the same one again.
+A power cut must not give a message that has gone out new ids, so a claim is synced before it is carried out. Only a
+plain send need not wait for that. Its folder is `ID.SEED`, and its ids follow from SEED, which is made from its file.
 """
 
 import contextlib
@@ -12,6 +12,7 @@ import json
 import os
 import shutil
 import stat
+from collections import deque
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -37,18 +38,14 @@ class CallNote(NamedTuple):
 class Claim:
     """One request that the bridge has taken over, with its journal."""
 
-    __slots__ = ("_home", "id", "id_follows_file", "journal", "name")
+    __slots__ = ("_home", "folder", "id", "journal", "name", "seed")
 
-    def __init__(self, home: Home, claim_id: str, name: str, journal: dict[str, Any]) -> None:
+    def __init__(self, home: Home, folder_name: str, name: str, journal: dict[str, Any]) -> None:
         self._home = home
-        self.id = claim_id
+        self.folder = f"{home.claims}/{folder_name}"
+        self.id, _, self.seed = folder_name.partition(".")
         self.name = name
         self.journal = journal
-        self.id_follows_file = False
-
-    @property
-    def folder(self) -> str:
-        return f"{self._home.claims}/{self.id}"
 
     @property
     def path(self) -> str:
@@ -98,17 +95,20 @@ class Claims:
         self._home = home
         self._last_id = ""
         self._newest: dict[str, Claim] = {}  # by name
+        self._seeds: deque[str] = deque(
+            maxlen=256
+        )  # Two files can look alike within one tick of the disk's clock.
 
     def recover(self) -> list[Claim]:
         """Returns the claims that a crash or a stop left, oldest first."""
         unfinished = []
-        for claim_id in sorted(name for name in os.listdir(self._home.claims) if name[0] != "."):
-            folder = self._home.claims / claim_id
+        for folder_name in sorted(name for name in os.listdir(self._home.claims) if name[0] != "."):
+            folder = self._home.claims / folder_name
             names = os.listdir(folder)
             journal = json.loads((folder / JOURNAL).read_bytes()) if JOURNAL in names else {}
             name = next((name for name in names if name != JOURNAL), journal.get("name", ""))
-            claim = Claim(self._home, claim_id, name, journal)
-            self._last_id = claim_id
+            claim = Claim(self._home, folder_name, name, journal)
+            self._last_id = claim.id
             if "failure" in journal:
                 self.fail(claim, journal["failure"])
             elif name in names:
@@ -122,14 +122,16 @@ class Claims:
         """Returns the newest unfinished claim of that name."""
         return self._newest.get(name)
 
-    def take(self, name: str, files_id: str = "") -> Claim | None:
-        """Claims a file in `outbox/`, under its own id if that keeps the order. Returns None if the file has gone."""
+    def take(self, name: str, seed: str = "") -> Claim | None:
+        """Claims a file in `outbox/`. Returns None if the host took it back first."""
         if older := self._newest.get(name):
             older.note("superseded", True)
         self._clear_receipt(name)
-        self._last_id = files_id if (is_in_order := files_id > self._last_id) else new_id(self._last_id)
-        claim = Claim(self._home, self._last_id, name, {})
-        claim.id_follows_file = is_in_order
+        self._last_id = folder_name = new_id(self._last_id)
+        if seed and seed not in self._seeds:
+            self._seeds.append(seed)
+            folder_name += f".{seed}"
+        claim = Claim(self._home, folder_name, name, {})
         os.mkdir(claim.folder)
         try:
             os.rename(f"{self._home.outbox}/{name}", claim.path)

@@ -74,10 +74,9 @@ class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._closed_as = path.with_name(f"{path.name}-closed")
-        self.was_cut_off = path.exists() and not self._is_as_we_closed_it()
         if path.exists():
             # Read-only first: closing a writable connection would checkpoint into a file that we refuse.
-            open_for_reading(path, thorough=self.was_cut_off).close()
+            open_for_reading(path, thorough=not self._is_as_we_closed_it()).close()
         self.sql = sqlite3.connect(path, isolation_level=None)
         self.sql.executescript(_PRAGMAS)
         self._cache_pages = 0

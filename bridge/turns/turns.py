@@ -1,13 +1,14 @@
 """The one owner of every turn."""
 
 import asyncio
+import contextlib
 import json
-import logging
 import math
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from bridge.basics.ids import is_id, new_id
+from bridge.basics.ids import new_id
+from bridge.basics.loose import list_in, text_in
 from bridge.basics.waiting import Tasks
 from bridge.config.home import Home
 from bridge.formats.turn import Turn
@@ -15,8 +16,6 @@ from bridge.store.database import Database
 from bridge.store.disk import Disk
 from bridge.turns.records import TurnFiles, TurnRecord, TurnRecords, last_answer_name
 from bridge.turns.states import MOVES, File, Move, Rule, State
-
-log = logging.getLogger(__name__)
 
 SYNC_DELAY = 0.02
 
@@ -34,6 +33,7 @@ class Turns:
         self._disk = disk
         self._tasks = tasks
         self._listeners: list[Callable[[str], object]] = []
+        self._unrecorded: dict[str, str] = {}  # the turns in `inbox/` that have no row, by their messages
         self._sync_is_due = False
 
     # Looking
@@ -91,6 +91,9 @@ class Turns:
             self._records.add(record)
             alongside()
 
+        for line in turn["messages"]:
+            if replaced := self._unrecorded.get(line["id"]):
+                self._files.delete(replaced, math.inf)
         staged = self._files.stage(turn)
         try:
             self._database.commit(add, synced=False)
@@ -113,12 +116,12 @@ class Turns:
                 await self.deliver(staged)
             else:
                 await self._disk.write(staged.unlink)
-        # A power cut can keep a rename and lose the commit before it. Those messages make another turn.
-        last_id = self._records.last_id()
-        for turn_id in self.in_inbox() if self._database.was_cut_off else ():
-            if is_id(turn_id) and turn_id > last_id:
-                log.warning("Turn %s is not on record, so it is set aside in inbox/failed/.", turn_id)
-                await self._disk.write(self._files.move_to_failed, turn_id)
+        # A power cut can keep a rename and lose the commit before it. That file goes when its messages come again.
+        for turn_id in (it for it in self.in_inbox() if not self.get(it) and self.path(it).is_file()):
+            with contextlib.suppress(OSError, ValueError, RecursionError):
+                self._unrecorded |= {
+                    text_in(it, "id"): turn_id for it in list_in(self.read(turn_id), "messages")
+                }
 
     async def end_finished_runs(self, is_unfinished: Callable[[str], bool]) -> None:
         """Settles the turns of each run that a crash cut off after its end. It asks about the answer's request."""

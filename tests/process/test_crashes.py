@@ -525,9 +525,11 @@ Outbox._consider = once""")
     until(lambda: rig.said() and rig.process.poll() is not None)
     [claim] = rig.home.claims.iterdir()
     shutil.rmtree(claim)
+    os.utime(rig.home.outbox / rig.drop({"chat_id": "owner", "text": "an older file, moved in"}), (1, 1))
     rig.patch("")
     rig.start()
-    assert rig.receipt(name)["message_ids"] == list(world.sent)[1:] and rig.said() == ["once"]
+    assert rig.receipt(name)["message_ids"] == list(world.sent)[1:2]
+    assert rig.said() == ["once", "an older file, moved in"]
 
 
 def test_the_same_file_dropped_again_is_sent_again_even_after_a_restart(rig):
@@ -539,16 +541,18 @@ def test_the_same_file_dropped_again_is_sent_again_even_after_a_restart(rig):
         rig.stop()
 
 
-def test_a_turn_whose_row_a_power_cut_loses_is_set_aside_and_made_again(rig):
+def test_a_turn_whose_row_is_lost_stays_until_its_messages_make_another(rig):
     rig.start()
-    kept, lost = (rig.turn_with(rig.tell(text)) for text in ("kept", "lost"))
+    restored, cut = (
+        rig.turn_with(rig.tell(text)) for text in ("newer than a backup", "just before a power cut")
+    )
+    until(rig.all_acknowledged)
     rig.kill()
     with contextlib.closing(sqlite3.connect(rig.home.database)) as sql, sql:
-        sql.execute("DELETE FROM turns WHERE id = ?", (lost["id"],))
-        sql.execute("UPDATE messages SET reason = 'batched', turn_id = NULL WHERE turn_id = ?", (lost["id"],))
+        sql.execute("DELETE FROM turns")
+        sql.execute("UPDATE messages SET reason = 'batched', turn_id = NULL WHERE turn_id = ?", (cut["id"],))
     (rig.home.inbox / "notes.json").write_text("{}")
     rig.start()
-    until(lambda: len(rig.turns()) == 3)
-    first, again, stray = rig.turns()
-    assert (first, again["messages"], stray) == (kept, lost["messages"], {}) and again["id"] != lost["id"]
-    assert rig.turns(rig.home.failed_turns) == [lost]
+    until(lambda: cut not in (turns := rig.turns()) and len(turns) == 3)
+    kept, again, stray = rig.turns()
+    assert (kept, again["messages"], stray) == (restored, cut["messages"], {})

@@ -175,7 +175,10 @@ def test_a_file_goes_out_with_its_type_and_private_ones_never_do(rig, world):
     os.link(rig.home.pairing, root / "hard-link")
     (root / "empty").touch()
     (root / "Grüße.png").write_bytes(b"\x89PNG\r\n")
-    for name in (".env", "link", "hard-link", "empty", "missing", "outbox", "../log", f"inbox/{turn}.json"):
+    for name in (".env.local", ".ENV.production", ".env.example"):
+        (root / name).write_text("KEY=value")
+    private = (".env", ".env.local", ".ENV.production", "link", "hard-link", f"inbox/{turn}.json")
+    for name in (*private, "empty", "missing", "outbox", "../log"):
         assert (
             rig.ask(chat_id="owner", text="here", files=["Grüße.png", name])["error"]["code"]
             == "file_refused"
@@ -188,6 +191,7 @@ def test_a_file_goes_out_with_its_type_and_private_ones_never_do(rig, world):
         "Grüße.png",
         [b"\x89PNG\r\n"],
     )
+    assert rig.ask(chat_id="owner", files=[".env.example"])["status"] == "sent"
 
 
 def test_a_loop_of_links_leads_nowhere(rig):

@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.real_hosts.model import Tool
 from tests.rig import PROGRAM
 
@@ -43,3 +45,17 @@ def test_a_running_agent_sends_through_mcp(agent, rig):
         assert done.returncode == 0, done.stdout + done.stderr
     assert rig.said() == ["through MCP"]
     assert "message_ids" in json.dumps(agent.model.requests[-1])
+
+
+@pytest.mark.parametrize(
+    "agent", ["codex"], indirect=True
+)  # The others pass a server their whole environment.
+def test_the_owners_own_server_asks_first_in_a_session(agent, rig, world, live):
+    program, *arguments = [*PROGRAM, "mcp", "--home", str(rig.home.root)]
+    with (rig.folder / ".codex/config.toml").open("a") as config:
+        config.write(f'[mcp_servers.claw]\ncommand = "{program}"\nargs = {json.dumps(arguments)}\n')
+        config.write('default_tools_approval_mode = "approve"\nrequired = true\n')
+    agent.start(preset_live=live)
+    call = Tool("exec", f"text(await tools.mcp__claw__send({json.dumps(TEXT | {'chat_id': world.group})}))")
+    _, sent = agent.as_owner("tell them", call, "Not sent.", answer="no")
+    assert "denied" in sent and not rig.frames(world.group)

@@ -102,6 +102,15 @@ def test_only_a_long_value_under_a_secrets_name_is_masked():
     assert hidden == f"postgres {'a' * 20} <$api_key> <$SECRET>"
 
 
+def test_the_password_in_an_address_is_a_secret_under_any_name():
+    variables = {
+        "DATABASE_URL": f"postgres://shop:{'p@' * 8}@db:5432/shop",
+        "SITE": "https://shop.test:8443/a@b",
+    }
+    hidden = masking.masked(" ".join(variables.values()), masking.secrets_in(variables))
+    assert hidden == "postgres://shop:<$DATABASE_URL>@db:5432/shop https://shop.test:8443/a@b"
+
+
 @given(st.integers(1, 400), st.floats(0, 4e9), st.floats(0, 4e9), st.floats(0, 4e9))
 def test_a_file_goes_only_when_it_is_old_by_both_clocks(days, server, machine, modified):
     rows_before, files_before = cutoffs(days, server, machine)

@@ -50,6 +50,7 @@ LOGIN_TRIES = 3
 HELD_BY_TERMINAL = "already has an active writer"
 STALE = "no rollout found"
 EXEC_NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
+SESSION_VARIABLES = ("CLAW_HOME", "CLAW_CHAT_ID", "CLAW_PROJECT")
 EXEC = ("codex", "exec", "--json", "--skip-git-repo-check", "-c", 'approval_policy="never"')
 GUEST_CONFIG = (
     'web_search="disabled"',
@@ -492,6 +493,10 @@ def _session_config(place: Workplace, owners: Json) -> Json:
     server |= {"default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"]}
     # A login shell would reset PATH, and lose claw-bridge.
     config: Json = {"allow_login_shell": False, f"mcp_servers.{base.SERVER}": server}
+    # Codex gives a server none of our variables, and without them the owner's own copy of ours would never ask first.
+    for name, theirs in object_in(owners, "mcp_servers").items():
+        if name != base.SERVER and text_in(theirs, "command"):
+            config[f"mcp_servers.{name}.env_vars"] = [*list_in(theirs, "env_vars"), *SESSION_VARIABLES]
     if options.sandbox == "danger-full-access":
         return config | {"sandbox_mode": options.sandbox}
     access = {":root": "read"} | {str(place.folder / folder): "write" for folder in options.add_dir}

@@ -186,7 +186,7 @@ class Messages(Part):
         heading = self._history.projects.heading(job.destination.chat_id or chat.id, project)
         text = heading + spoken_part(request.text)
         parts = await _off_the_loop(partial(splitting.split, text, room), request) or [""]
-        ids = [message_id(job.claim.id, n) for n in range(len(parts))]
+        ids = [message_id(job.claim.seed or job.claim.id, n) for n in range(len(parts))]
         sent += (part_id for part_id in ids if self._history.we_sent(part_id))
         if sent == ids:
             return

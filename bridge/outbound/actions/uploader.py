@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -21,6 +22,8 @@ from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure
 from bridge.formats.requests import Send
 from bridge.rules.values import Attachment
+
+_ENV_FILE = re.compile(r"(?i)\.env(\..+)?(?<!example)(?<!sample)(?<!template)(?<!dist)")
 
 
 class Inspected(NamedTuple):
@@ -120,7 +123,7 @@ def open_sendable(name: str, home: Home, roots: Sequence[Path]) -> BinaryIO:
         if not stat.S_ISREG(found.st_mode):
             raise refused("is not a plain file. Send a folder as an archive.")
         if all(map(_is_named_private, within)) or _is_private(path, found, home):
-            raise refused("is private: .env, .claw/ and turn files are never sent.")
+            raise refused("is private: .env files, .claw/ and turn files are never sent.")
         if found.st_size > SIZE_LIMIT:
             raise Failure("too_large", f"The file {shown(name)} is over 100 MiB. Split or compress it.")
         if not found.st_size:
@@ -138,7 +141,7 @@ def open_sendable(name: str, home: Home, roots: Sequence[Path]) -> BinaryIO:
 
 def _is_named_private(path: Path) -> bool:
     """Judges by name alone, which covers another agent's home too."""
-    return path.name.lower() == ".env" or ".claw" in (part.lower() for part in path.parts)
+    return bool(_ENV_FILE.fullmatch(path.name)) or ".claw" in (part.lower() for part in path.parts)
 
 
 def _is_private(path: Path, found: os.stat_result, home: Home) -> bool:
