@@ -13,7 +13,7 @@ from bridge.basics.text import one_line
 
 log = logging.getLogger(__name__)
 
-LATENCY = 0.07  # Each look costs about 0.1 ms of CPU, all day.
+LATENCY = 0.08  # Each look costs about 0.1 ms of CPU, all day.
 CHECK_MS = 2000
 
 OnChange = Callable[[set[str]], object]
