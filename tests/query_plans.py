@@ -22,6 +22,7 @@ def of_a_busy_bridge():
     message = Message("m", "c", "u", 0, "hi")
     for query, *arguments in (
         (history.add, message, Waiting.BATCHED, 0),
+        (history.add_chatter, [(message._replace(id=it), Reason.MUTED) for it in "ab"], 0),
         (history.replace_copy, message, Waiting.BATCHED, None),
         (history.held, 1, 1),
         (list, history.batch("c")),

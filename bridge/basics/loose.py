@@ -23,11 +23,13 @@ def _at(value: object, keys: tuple[str, ...]) -> object:
 
 
 def object_in(value: object, *keys: str) -> Json:
-    return found if isinstance(found := _at(value, keys), dict) else {}
+    found = _at(value, keys) if keys else value
+    return found if isinstance(found, dict) else {}
 
 
 def list_in(value: object, *keys: str) -> list[Any]:
-    return found if isinstance(found := _at(value, keys), list) else []
+    found = _at(value, keys) if keys else value
+    return found if isinstance(found, list) else []
 
 
 def objects_in(value: object, *keys: str) -> list[Json]:
@@ -35,17 +37,19 @@ def objects_in(value: object, *keys: str) -> list[Json]:
 
 
 def text_in(value: object, *keys: str) -> str:
-    return storable(found) if isinstance(found := _at(value, keys), str) else ""
+    found = _at(value, keys) if keys else value
+    return storable(found) if isinstance(found, str) else ""
 
 
 def id_in(value: object, *keys: str) -> str:
     """Returns a short, printable string. Ids go into the log and into headers, where others could do harm."""
-    found = _at(value, keys)
+    found = _at(value, keys) if keys else value
     return found if isinstance(found, str) and len(found) <= 256 and found.isprintable() else ""
 
 
 def count_in(value: object, *keys: str) -> int | None:
-    return found if type(found := _at(value, keys)) is int and 0 <= found < 2**63 else None
+    found = _at(value, keys) if keys else value
+    return found if type(found) is int and 0 <= found < 2**63 else None
 
 
 def seconds_in(value: object, per_second: int = 1) -> float | None:

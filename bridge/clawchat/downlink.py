@@ -121,20 +121,22 @@ class Frame(NamedTuple):
 
 
 def parse(raw: str | bytes, now: float) -> Frame:
+    """Parses one frame. A replay has thousands, so a message is read by `get`, which is quicker than a path."""
     if len(raw) > FRAME_LIMIT:
         return Frame(_unreadable("over 8 MiB", raw))
     if not (frame := json_object(raw)):
         return Frame(_unreadable("not a JSON object, or an empty one", raw))
-    name, payload = frame.get("event"), object_in(frame, "payload")
+    name, payload = frame.get("event"), object_in(frame.get("payload"))
     emitted_at = seconds_in(frame.get("emitted_at"), 1000)
-    key = id_in(payload, "message_id")
+    key = id_in(payload.get("message_id"))
     if name == "message.send" or name == "message.reply":
         # A date in the future is replaced by now, or the message would never grow old enough to be deleted.
         sent_at = emitted_at if emitted_at and emitted_at < now + CLOCK_SLACK else now
         event = _message(frame, payload, key, sent_at, raw)
     else:
         event = _other(frame, payload)
-    return Frame(event, count_in(frame, "dseq"), count_in(frame, "seq"), emitted_at, key or id_in(name))
+    dseq, seq = count_in(frame.get("dseq")), count_in(frame.get("seq"))
+    return Frame(event, dseq, seq, emitted_at, key or id_in(name))
 
 
 def _other(frame: Json, payload: Json) -> Event | None:
@@ -169,7 +171,7 @@ def _other(frame: Json, payload: Json) -> Event | None:
 
 def _message(frame: Json, payload: Json, message_id: str, sent_at: float, raw: str | bytes) -> Event | None:
     sender = id_in(frame, "sender", "id")
-    chat_id, chat_type = id_in(frame, "chat_id"), frame.get("chat_type")
+    chat_id, chat_type = id_in(frame.get("chat_id")), frame.get("chat_type")
     if sender == "system":  # Anyone can put metadata in a frame, but only the server can use this id.
         return _verdict(message_id, object_in(payload, "metadata"))
     if payload.get("message_mode") not in (None, "", "normal"):
@@ -177,8 +179,8 @@ def _message(frame: Json, payload: Json, message_id: str, sent_at: float, raw: s
     if not (message_id and sender and chat_id and chat_type in ("direct", "group")):
         return _unreadable("a message without its id, sender or chat", raw, chat_type == "direct")
 
-    content = object_in(payload, "message")
-    context = object_in(content, "context")
+    content = object_in(payload.get("message"))
+    context = object_in(content.get("context"))
     text, words, mentions, attachments = _body(list_in(content, "body", "fragments"))
     if not (attachments or text.strip()):
         return None
@@ -194,7 +196,7 @@ def _message(frame: Json, payload: Json, message_id: str, sent_at: float, raw: s
 def _body(fragments: list[object]) -> tuple[str, str, list[str], tuple[Attachment, ...]]:
     """Returns the text, the text without its mentions, the mentioned ids and the attachments."""
     if len(fragments) == 1 and (only := object_in(fragments[0])).get("kind") == "text":  # the usual case
-        plain = text_in(only, "text")
+        plain = text_in(only.get("text"))
         return plain, plain, [], ()
     text, words, mentions, attachments = [], [], [], []
     for fragment in map(object_in, fragments):

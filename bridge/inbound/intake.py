@@ -118,15 +118,18 @@ class Intake(Part):
         chat_ids = {item.message.chat_id for item in news if isinstance(item, Said)}
         self._disk.database.make_room_for(chats=len(chat_ids))
         for item in news:
+            if isinstance(item, Said):
+                self._triage.store(item, burst)
+                continue
+            self._triage.store_chatter(burst)
             match item:
-                case Said():
-                    self._triage.store(item, burst)
                 case Recalled(message_id, chat_id):
                     self._triage.recall(message_id, chat_id, burst)
                 case Signal("conversation.dissolved", chat_id) if chat_id:
                     self._triage.dissolve(chat_id, burst)
                 case _:
                     self._server_news.store(item, burst.server_now)
+        self._triage.store_chatter(burst)
         return burst
 
     def _tell_queues(self, burst: Burst) -> None:

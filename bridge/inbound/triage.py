@@ -22,6 +22,7 @@ AMBIGUOUS = (
     "I have said something else since, so I cannot tell whether that was for this question. "
     "Quoting it in your reply always works."
 )
+CHATTER_AT_ONCE = 50
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Burst:
     chats: dict[str, Chat] = field(default_factory=dict)
     decisions: list[Decided] = field(default_factory=list)
     queued: dict[tuple[str, Standing], None] = field(default_factory=dict)  # an ordered set
+    chatter: list[tuple[Said, Reason]] = field(default_factory=list)  # decided, and not yet stored
     held_mentions_in: set[str] = field(default_factory=set)
     erased: bool = False  # whether any stored text was deleted
 
@@ -61,11 +63,8 @@ class Triage(Part):
 
     def glimpse(self, said: Said) -> None:
         """Looks at a message before it is stored, since a `/stop` must work even if it cannot be."""
-        if (
-            (command := self._command(said))
-            and command.is_stop
-            and said.message.sent_at >= self._identity.paired_at
-        ):
+        command = self._command(said)
+        if command and command.is_stop and said.message.sent_at >= self._identity.paired_at:
             self._commands.expect_stop(said.message)
 
     def store(self, said: Said, burst: Burst) -> None:
@@ -85,15 +84,35 @@ class Triage(Part):
         if chat.is_work_room and self._meets_question(said):
             addressed_by = "direct"
 
-        if dropped := self._dropped_because(said, chat, burst):
+        dropped = self._dropped_because(said, chat, burst)
+        standing = dropped or self._judge(said, chat, addressed_by, burst)
+        has_more = addressed_by or message.mentions or message.reply_to or message.attachments
+        if isinstance(standing, Reason) and chat.is_shared and not (dropped or has_more or said.provisional):
+            burst.chatter.append((said, standing))
+            if len(burst.chatter) == CHATTER_AT_ONCE:
+                self.store_chatter(burst)
+            return
+
+        self.store_chatter(burst)
+        if dropped:
             if self._history.add(
                 message, dropped, burst.arrived_at, addressed_by, is_copy=said.provisional, keep_content=False
             ):
                 burst.decisions.append((message.id, chat.id, dropped))
-        elif isinstance(standing := self._judge(said, chat, addressed_by, burst), Waiting):
+        elif isinstance(standing, Waiting):
             self._queue(said, chat, standing, addressed_by, burst)
         elif self._add(said, standing, addressed_by, burst):
             burst.decisions.append((message.id, chat.id, standing))
+
+    def store_chatter(self, burst: Burst) -> None:
+        """Stores the bare lines that the gate has stopped. They are most of a backlog, so many share a statement."""
+        chatter, burst.chatter = burst.chatter, []
+        lines = [(said.message, reason) for said, reason in chatter]
+        if len(lines) < CHATTER_AT_ONCE or not self._history.add_chatter(lines, burst.arrived_at):
+            lines = [
+                (said.message, reason) for said, reason in chatter if self._add(said, reason, None, burst)
+            ]
+        burst.decisions += ((message.id, message.chat_id, reason) for message, reason in lines)
 
     def _queue(
         self, said: Said, chat: Chat, queue: Waiting, addressed_by: AddressedBy | None, burst: Burst
@@ -181,7 +200,7 @@ class Triage(Part):
             return Reason.GROUPS_OFF
         if chat.gone == "dissolved":
             return Reason.LEFT_GROUP
-        is_owners = chat.is_shared and said.message.sender_id == self._identity.owner
+        is_owners = said.message.sender_id == self._identity.owner and chat.is_shared
         if is_owners and said.message.sent_at < self._history.projects.room(chat.id).private_until:
             return Reason.ROOM_CLOSED
         return Reason.PAST_KEEPING if said.message.sent_at <= burst.kept_since else None

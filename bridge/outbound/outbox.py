@@ -132,7 +132,7 @@ class Outbox(Part):
             while True:
                 self._changed.clear()
                 names, self._changed_names = self._changed_names, set()
-                if self._is_crowded and time.monotonic() < rescan_at:
+                if names and self._is_crowded and time.monotonic() < rescan_at:
                     await self.take(names | self._parked.due())
                 else:
                     rescans, rescan_at = rescans + 1, time.monotonic() + RESCAN_SECONDS

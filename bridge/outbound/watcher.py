@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 LATENCY = 0.08  # Each look costs about 0.1 ms of CPU, all day.
 CHECK_MS = 2000
+FIRST_LOOKS = 12
 
 OnChange = Callable[[set[str]], object]
 
@@ -50,6 +51,11 @@ class Watcher:
             self._wake.clear()
 
     def _keep_watching(self, on_change: OnChange) -> None:
+        # Loading watchfiles would slow the connect and its replay, so at first the folder is simply said to change.
+        for _ in range(FIRST_LOOKS):
+            if self._stop.wait(LATENCY):
+                return
+            on_change(set())
         complained = False
         while not self._stop.is_set():
             try:
@@ -64,7 +70,7 @@ class Watcher:
                 self._stop.wait(2)
 
     def _watch(self, on_change: OnChange) -> None:
-        import watchfiles  # It is imported here, so that connecting does not wait for it.
+        import watchfiles
 
         watched = self._folder.stat()
         # Something may have landed before the watch began.

@@ -3,9 +3,9 @@
 import json
 import logging
 import sqlite3
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import starmap
+from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 from bridge.rules.batch import Timing
@@ -17,13 +17,9 @@ from bridge.store.tables import Table
 
 _SELECT = """SELECT n, addressed_by, arrived_at, id, chat_id, sender_id, sent_at, text, mentions, reply_to,
              attachments FROM messages"""
-_INTO = (
-    "INSERT OR IGNORE INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason, provisional, text"
-)
-_INSERT_BARE = f"{_INTO}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-_INSERT = (
-    f"{_INTO}, addressed_by, mentions, reply_to, attachments) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-)
+_INTO = "INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason, text"
+_INSERT = f"""INSERT OR IGNORE {_INTO}, mentions, reply_to, attachments, addressed_by, provisional)
+              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _FORGET = "text = NULL, mentions = NULL, reply_to = NULL, attachments = NULL, transcripts = NULL"
 
 log = logging.getLogger(__name__)
@@ -66,16 +62,23 @@ class History(Table):
         project: str | None = None,
     ) -> bool:
         """Stores a message, or its streamed copy. Returns False, and changes nothing, if that id is here."""
-        row = (*message[:4], arrived_at, str(reason), int(is_copy), message.text if keep_content else None)
-        # Most of a backlog is bare text, and binding four Nones would take a third of the time to store it.
-        if not (addressed_by or message.mentions or message.reply_to or message.attachments):
-            is_new = self._sql.execute(_INSERT_BARE, row).rowcount == 1
-        else:
-            extras = _extras(message) if keep_content else (None, None, None)
-            is_new = self._sql.execute(_INSERT, (*row, addressed_by, *extras)).rowcount == 1
+        content = (message.text, *_extras(message)) if keep_content else (None,) * 4
+        row = (*message[:4], arrived_at, str(reason), *content, addressed_by, int(is_copy))
+        is_new = self._sql.execute(_INSERT, row).rowcount == 1
         if is_new and self.projects.current:
             self.projects.assign(message.id, message.chat_id, project)
         return is_new
+
+    def add_chatter(self, lines: Sequence[tuple[Message, Reason]], arrived_at: float) -> bool:
+        """Stores bare lines from shared groups at once. Returns False, and stores none, if any is a repeat."""
+        ids = {message.id for message, _ in lines}
+        known = f"SELECT 1 FROM messages WHERE id IN ({', '.join('?' * len(ids))})"
+        if len(ids) < len(lines) or self._number(known, *ids):
+            return False
+        rows = ((*message[:4], arrived_at, str(reason), message.text) for message, reason in lines)
+        places = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * len(lines))
+        self._sql.execute(f"INSERT OR IGNORE {_INTO}) VALUES {places}", [*chain.from_iterable(rows)])
+        return True
 
     def replace_copy(self, real: Message, reason: Standing, addressed_by: AddressedBy | None) -> bool:
         """Replaces a streamed copy with the real message. Returns True if no turn has it, so it is judged anew."""

@@ -252,3 +252,20 @@ def test_what_is_stored_makes_its_turn_though_the_server_stays_away(rig, world):
     world.mischief.hello_failure = "overloaded"
     world.hang_up()
     rig.turn_with(said)
+
+
+def test_a_backlog_of_chatter_keeps_its_order_through_repeats_copies_and_recalls(rig, world):
+    world.configure(world.group, reply_mode="mention")
+    rig.start(groups="on", context_messages=1000)
+    rig.turn_with(rig.call_out(world.friend, "first"))
+    rig.stop()
+    frames = [world.message(world.group, world.friend, str(n)) for n in range(1100)]
+    copy = world.message(world.group, world.friend, "half a sen")
+    copy["payload"] |= {"message_id": frames[260]["payload"]["message_id"], "stream_merged": True}
+    world.push(*frames[:70], frames[3], *frames[70:130], frames[125], *frames[130:260], copy, *frames[260:])
+    world.recall(world.group, frames[-1]["payload"]["message_id"])
+    last = rig.call_out(world.friend, "last")
+    rig.start()
+    rig.turn_with(last)
+    stored = rig.query("SELECT text FROM messages WHERE reason = 'not_addressed' ORDER BY n")
+    assert stored == [(str(n),) for n in range(1099)]
