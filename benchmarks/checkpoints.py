@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.bench import fresh_rig
 from bridge.agents.checkpoints.keeper import TIDY_EVERY
 from bridge.agents.checkpoints.ledger import Ledger
-from bridge.agents.checkpoints.store import Store
+from bridge.agents.checkpoints.snapshots import Repository
 from tests.process.fake_claude import Claude
 
 ROUNDS = 7
@@ -48,7 +48,7 @@ def mib_in(folder):
 
 def repeats(count):
     with tempfile.TemporaryDirectory() as name:
-        project, bare = Path(name, "project"), Store(Path(name, "bare"))
+        project, bare = Path(name, "project"), Repository(Path(name, "bare"))
         fill(project, count)
         ledger = Ledger(Path(name, "ours"), project, [])
         first = timed(ledger.record)

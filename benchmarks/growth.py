@@ -13,8 +13,7 @@ from benchmarks.bench import fresh_rig, peak_mib
 from benchmarks.latency import arrivals, delay_of
 from bridge.basics.ids import new_id
 from bridge.config.home import json_names
-from bridge.rules.reasons import Reason
-from bridge.rules.values import Message
+from bridge.rules.values import Message, Reason
 from bridge.store.database import Database
 from bridge.store.history import History
 from tests.rig import until

@@ -4,8 +4,7 @@ import statistics
 import time
 
 from benchmarks.bench import fresh_rig
-from bridge.rules.reasons import Reason
-from bridge.rules.values import Message
+from bridge.rules.values import Message, Reason
 from bridge.store.database import Database
 from bridge.store.history import History
 

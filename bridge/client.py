@@ -6,15 +6,18 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import cast
 
 from bridge.basics.clock import parse_timestamp
 from bridge.basics.faults import NeedsPerson
-from bridge.basics.loose import Json, json_object, object_in
+from bridge.basics.untrusted import Json, object_at, text_in
 from bridge.config.home import Home, json_names
 from bridge.formats.receipt import Receipt
 from bridge.store import files
+from bridge.store.status import is_running
 
 GRACE = 2
+RESTART_SECONDS = 10  # A bridge that is back within this time still has the question.
 LOOK_EVERY = 0.05
 REPORTED = ".reported.json"
 
@@ -27,14 +30,14 @@ def require_home(home: Home) -> None:
         )
 
 
-def new_name() -> str:
+def _new_name() -> str:
     return f"cli-{time.time_ns()}-{os.getpid()}.json"
 
 
 def drop(home: Home, request: Mapping[str, object], name: str = "") -> str:
     """Writes a request in `outbox/`, and returns its name."""
     require_home(home)
-    name = name or new_name()
+    name = name or _new_name()
     chat_id = os.environ.get("CLAW_CHAT_ID", "")  # The bridge sets this for a host that it runs.
     origin = {"run_in": chat_id} if chat_id.startswith("cnv_") else {}
     if origin and (project := os.environ.get("CLAW_PROJECT")):
@@ -44,22 +47,32 @@ def drop(home: Home, request: Mapping[str, object], name: str = "") -> str:
     return name
 
 
-def withdraw(home: Home, name: str) -> None:
-    """Takes a question back: out of `outbox/` if the bridge has not claimed it yet, or else by a request."""
+def ask(home: Home, keys: Json, is_wanted: Callable[[], bool] = lambda: True) -> tuple[str, Receipt | None]:
+    """Asks the owner. Returns the request's name and its final receipt, or None if the bridge has stayed away.
+
+    A question that is no longer wanted, or whose caller is interrupted, is taken back.
+    """
+    name, receipt, seen_at = _new_name(), None, time.monotonic()
     try:
-        (home.outbox / name).unlink()
-    except FileNotFoundError:
-        drop(home, {"action": "withdraw", "name": name})
+        drop(home, {"action": "ask"} | keys, name)
+        while not is_final(receipt) and is_wanted() and time.monotonic() < seen_at + RESTART_SECONDS:
+            time.sleep(LOOK_EVERY)
+            receipt = read_receipt(home, name)
+            seen_at = time.monotonic() if is_running(home) else seen_at
+    finally:
+        if not is_final(receipt):
+            try:
+                (home.outbox / name).unlink()
+            except FileNotFoundError:  # The bridge has claimed it.
+                drop(home, {"action": "withdraw", "name": name})
+    return name, receipt if is_final(receipt) else None
 
 
 def is_distant(home: Home, name: str, request: Mapping[str, object], seconds: float) -> bool:
     """Returns whether it is a reminder that waits in `outbox/` for longer than that. It has no receipt meanwhile."""
     due = parse_timestamp(str(request.get("at"))) or 0
-    return (
-        request.get("action", "send") == "send"
-        and due - time.time() > seconds
-        and (home.outbox / name).exists()
-    )
+    is_reminder = request.get("action", "send") == "send" and due - time.time() > seconds
+    return is_reminder and (home.outbox / name).exists()
 
 
 def mark_reported(home: Home, name: str, receipt: Receipt) -> None:
@@ -71,11 +84,8 @@ def mark_reported(home: Home, name: str, receipt: Receipt) -> None:
 
 def needs_attention(home: Home, name: str) -> bool:
     """Returns False for a failed request whose caller has been told, or that only lacked the owner's yes."""
-    with contextlib.suppress(OSError):
-        error = object_in(json_object((home.receipts / name).read_bytes()), "error")
-        if error.get("code") in ("denied", "withdrawn", "expired"):
-            return False
-    return not name.endswith(REPORTED)
+    code = text_in(object_at(home.receipts / name), "error", "code")
+    return code not in ("denied", "withdrawn", "expired") and not name.endswith(REPORTED)
 
 
 def is_final(receipt: Receipt | None) -> bool:
@@ -83,11 +93,7 @@ def is_final(receipt: Receipt | None) -> bool:
 
 
 def read_receipt(home: Home, name: str) -> Receipt | None:
-    try:
-        receipt: Receipt = json.loads((home.receipts / name).read_bytes())
-    except FileNotFoundError:
-        return None
-    return receipt
+    return cast(Receipt, object_at(home.receipts / name)) or None
 
 
 def await_receipt(home: Home, name: str, seconds: float, give_up: Callable[[], bool]) -> Receipt | None:
@@ -108,17 +114,12 @@ def await_turn(
     passed_over: set[str] = set()
     while True:
         for name in json_names(home.inbox):
-            if name not in passed_over and (turn := _read_turn(home, name)):
+            if name not in passed_over and (
+                turn := object_at(home.inbox / name)
+            ):  # It may have been answered.
                 if is_wanted(turn):
                     return turn
                 passed_over.add(name)
         if not time.monotonic() < deadline or give_up():
             return None
         time.sleep(LOOK_EVERY)
-
-
-def _read_turn(home: Home, name: str) -> Json:
-    try:
-        return json_object((home.inbox / name).read_bytes())
-    except OSError:  # It was answered meanwhile.
-        return {}

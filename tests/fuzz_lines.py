@@ -15,7 +15,7 @@ from bridge.agents import clis, permissions
 from bridge.agents.clis import codex, gemini, opencode
 from bridge.agents.events import Events
 from bridge.agents.workplace import Workplace
-from bridge.basics.loose import JsonLines
+from bridge.basics.untrusted import JsonLines
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.desk import relaying
@@ -153,12 +153,10 @@ def check_mcp_line(line):
     # No thread is started, so that a call's error reaches the fuzzer.
     with (
         contextlib.redirect_stdout(printed),
-        mock.patch("threading.Thread"),
+        mock.patch.object(mcp._calls, "submit", lambda call, *arguments: call(*arguments) or mock.Mock()),
         mock.patch.object(client, "GRACE", 0),
     ):
-        JsonLines(lambda message: (requests.append(message), mcp._take(message), mcp._work())).feed(
-            line + b"\n"
-        )
+        JsonLines(lambda message: (requests.append(message), mcp._take(message))).feed(line + b"\n")
     asked = [
         it["id"]
         for it in requests
@@ -231,7 +229,7 @@ def check_hook_input(content):
     with (
         mock.patch.object(client, "drop", lambda home, request, name="": dropped.append(request)),
         mock.patch.object(client, "read_receipt", lambda *_: {"status": "done", "result": {"answer": "no"}}),
-        mock.patch.object(relaying, "LOOK_SECONDS", 0),
+        mock.patch.object(client, "LOOK_EVERY", 0),
         contextlib.suppress(
             ValueError, OSError
         ),  # A path that cannot exist ends the hook, with nothing decided.

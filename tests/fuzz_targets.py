@@ -4,15 +4,14 @@ import json
 import sqlite3
 
 from bridge.basics.clock import timestamp
-from bridge.clawchat import downlink
+from bridge.clawchat import frames
 from bridge.formats.parsing import parse
 from bridge.formats.receipt import Failure
 from bridge.rules import mentions, splitting
-from bridge.rules.reasons import Waiting
 from bridge.rules.silence import spoken_part
-from bridge.rules.values import Person
+from bridge.rules.values import Person, Waiting
+from bridge.store.database import MIGRATIONS
 from bridge.store.history import History
-from bridge.store.tables import MIGRATIONS
 from bridge.store.verdicts import Verdicts
 
 TURN = "01KDB3Q7R2M8X4T6V9W1Y5Z0AC"
@@ -75,21 +74,21 @@ def with_replaced(document, place, value):
 
 def check_frame(raw):
     """It never raises, and whatever it yields can be stored and read back."""
-    event = downlink.parse(raw, 1_800_000_000).event
+    event = frames.parse(raw, 1_800_000_000).event
     history = History(_sql)
     match event:
-        case downlink.Said(message):
+        case frames.Said(message):
             history.add(message, Waiting.BATCHED, 0)
             assert history.find(message.id, message.chat_id) == message
             assert (
                 timestamp(message.sent_at)
                 and (message.id + message.chat_id + message.sender_id).isprintable()
             )
-        case downlink.Verdict():
+        case frames.Verdict():
             Verdicts(_sql).add(*event, 0)
-        case downlink.Recalled(message_id, chat_id):
+        case frames.Recalled(message_id, chat_id):
             history.recall(message_id, chat_id, 0)
-        case downlink.Unreadable(cause, excerpt):
+        case frames.Unreadable(cause, excerpt):
             _sql.execute("INSERT INTO unreadable VALUES (NULL, 0, ?, ?)", (cause, excerpt))
     _sql.rollback()
 

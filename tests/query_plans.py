@@ -3,13 +3,12 @@
 import re
 import sqlite3
 
-from bridge.rules.reasons import Reason, Waiting
-from bridge.rules.values import Chat, Message, Person
+from bridge.rules.values import Chat, Message, Person, Reason, Waiting
 from bridge.store.chats import Chats
+from bridge.store.database import MIGRATIONS
 from bridge.store.history import History
-from bridge.store.tables import MIGRATIONS
-from bridge.turns.records import TurnRecord, TurnRecords
 from bridge.turns.states import State
+from bridge.turns.turns import TurnRecord, TurnRecords
 
 PARTIAL_INDEXES = ("held", "batched", "commands", "running")  # they hold only what is waiting
 
@@ -54,7 +53,6 @@ def of_a_busy_bridge():
         (turns.last_id,),
         (turns.running,),
         (turns.state, "t"),
-        (history.drop_through, "c", 1, Reason.MUTED),
         (turns.set_state, "t", State.ANSWERED),
     ):
         query(*arguments)

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bridge.rules.reasons import Waiting
+from bridge.rules.values import Waiting
 from bridge.sandbox.server import Sandbox
 from tests.process.fake_claude import Claude
 from tests.rig import PROGRAM, Rig, until

@@ -38,7 +38,7 @@ print("done")
 WRAP = """
 from bridge.basics.ids import new_id
 from bridge.agents import runner, starting
-from bridge.inbound.triage import Triage
+from bridge.inbound.intake import Triage
 from bridge.outbound import asker
 from bridge.rules import answers
 from bridge.inbound.waking import Charges
@@ -179,7 +179,7 @@ class Soak:
     def tally(self):
         shown, kept = self.shown_and_kept()
         fates = outcomes.recent(self.rig.home, 10**8)
-        refused = [it for it in fates if outcomes.explain(it.fate).outcome == "over_budget"]
+        refused = [it for it in fates if it.fate.outcome == "over_budget"]
         quiet = {turn["id"] for turn in self.rig.turns(self.rig.home.quiet)}
         woken = {(it.sender_id, it.turn_id) for it in fates if it.turn_id and it.turn_id not in quiet}
         wakes = Counter(sender for sender, _ in woken if sender != self.world.owner)

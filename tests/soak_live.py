@@ -21,7 +21,7 @@ from typing import NamedTuple
 import psutil
 
 from bridge import client
-from bridge.rules.reasons import Reason, Waiting
+from bridge.rules.values import Reason, Waiting
 from bridge.sandbox.server import Sandbox
 from bridge.turns.states import State
 from tests import soak_hosted

@@ -9,8 +9,7 @@ from bridge.agents import media
 from bridge.agents.events import ANSWER_LIMIT
 from bridge.agents.workplace import Workplace
 from bridge.basics.clock import timestamp
-from bridge.basics.ids import new_id
-from bridge.basics.loose import Json
+from bridge.basics.untrusted import Json
 from bridge.formats.turn import Errand
 from bridge.port import Port, last_answer_name
 from bridge.rules import mentions, splitting
@@ -65,9 +64,7 @@ class Answers:
             self.latest_prose = text
 
     def withdraw(self, message_ids: Collection[str]) -> None:
-        kept = [
-            it for it in self._prose if not any(message_id in message_ids for message_id in it.message_ids)
-        ]
+        kept = [it for it in self._prose if set(it.message_ids).isdisjoint(message_ids)]
         if len(kept) < len(self._prose):
             self._prose, self.latest_prose = deque(kept, PROSE_KEPT), kept[-1].text if kept else ""
 
@@ -77,11 +74,8 @@ class Answers:
 
     def take_prose(self, *, only_code: bool = False) -> list[Result]:
         """Returns the prose since the run's last message, which is then no longer kept."""
-        wanted = [
-            it
-            for it in self._prose
-            if (_CODE_BLOCK.search(it.text) if only_code else it.sends_before >= self._own_sends)
-        ]
+        unsent = [it for it in self._prose if it.sends_before >= self._own_sends]
+        wanted = [it for it in self._prose if _CODE_BLOCK.search(it.text)] if only_code else unsent
         self._prose.clear()
         return [Result("\n\n".join(it.text for it in wanted), is_final=False)] if wanted else []
 
@@ -93,7 +87,7 @@ class Answers:
     @property
     def _own_sends(self) -> int:
         """How many messages the model has sent with its tools."""
-        return sum(reply.is_models_message for reply in self._voice.replies(self._chat))
+        return sum(reply.is_models_message for reply in self._voice.replies(self._chat.id))
 
     # Sending
 
@@ -116,7 +110,7 @@ class Answers:
         return requests
 
     def is_on_its_way(self, text: str) -> bool:
-        return bool(text) and any(reply.speech == text.strip() for reply in self._voice.replies(self._chat))
+        return bool(text) and any(it.speech == text.strip() for it in self._voice.replies(self._chat.id))
 
     async def write(self, turn_id: str, requests: list[Json], is_last: bool) -> list[str]:
         """Writes the requests, and returns their names."""
@@ -131,23 +125,17 @@ class Answers:
     async def send_late(self, results: list[Result]) -> None:
         """Sends what a live CLI says between runs. It answers no turn."""
         for request in await self.new_requests(results):
-            await self._submit("late", request)
+            await self._voice.submit("late", self._chat, self._origin | request)
 
     async def react(self, message_id: str, emoji: str) -> None:
         """Puts the bridge's own reaction on a message. It is no part of what the run has said."""
-        await self._submit(
-            "reaction", {"action": "react", "message_id": message_id, "emoji": emoji, "run_in": None}
-        )
+        request = {"action": "react", "message_id": message_id, "emoji": emoji}
+        await self._voice.submit("reaction", self._chat, self._origin | request | {"run_in": None})
 
     async def offer_retry(self, turn_ids: list[str], at: float) -> None:
         """Has the owner asked whether these turns should run again then. That question outlasts a restart."""
         request = {"action": "retry", "turns": turn_ids, "at": timestamp(at), "chat_id": None}
-        await self._submit("retry", request)
-
-    async def _submit(self, label: str, request: Json) -> None:
-        name = f"{label}-{new_id()}.json"
-        await self._voice.write(name, self._chat, {"chat_id": self._chat.id} | self._origin | request)
-        await self._voice.claim_now([name])
+        await self._voice.submit("retry", self._chat, self._origin | request)
 
     async def _is_sent(self, text: str) -> bool:
         """Returns whether the text has gone to the chat. A copy on its way is waited for, as it may yet fail."""
@@ -161,9 +149,8 @@ class Answers:
         if self._port.closed_to_us(errand["chat_id"]):
             return {"text": f"I cannot write in {place} now, so the errand's answer stays here:\n\n{text}"}
         if len(code_block(text)) > MOST_CHARACTERS - QUESTION_ROOM:
-            return {
-                "text": f"The errand's answer is too long to pass on to {place}, so it stays here:\n\n{text}"
-            }
+            opening = f"The errand's answer is too long to pass on to {place}"
+            return {"text": f"{opening}, so it stays here:\n\n{text}"}
         reply = {"chat_id": errand["chat_id"], "reply_to": errand["message_id"], "turn": None}
         return reply | {"text": text, "ask_first": True}
 
@@ -178,6 +165,6 @@ class Answers:
             return {"text": text}
         if splitting.is_lone_emoji(text.strip()):
             return {"action": "react", "emoji": text.strip()}
-        members = self._port.members(self._chat) if "@" in text or "＠" in text else []
+        members = self._port.members(self._chat.id) if "@" in text or "＠" in text else []
         named = [person.id for person in mentions.named_in(text, members) if not self._port.is_us(person.id)]
         return {"text": text, "mentions": [user_id for user_id in named if user_id.startswith("usr_")]}

@@ -18,7 +18,7 @@ from bridge.agents.prompts import UNREADABLE
 from bridge.agents.runner import Runner
 from bridge.agents.usage import in_words
 from bridge.basics.part import Part
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import one_line
 from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
 from bridge.port import Move, Port, State, TurnRecord, outcomes
@@ -26,7 +26,7 @@ from bridge.programs.process import HostFailed
 from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, parse
 from bridge.rules.showing import time_in_words
 from bridge.rules.values import Stored
-from bridge.store.projects import name_of
+from bridge.store.chats import name_of
 
 MOST_ROWS = 10
 PLAINER = {"woke": "passed on", "host_failed": "failed"}  # in place of the outcomes that `why` prints
@@ -172,9 +172,8 @@ class Commands(Part):
         lines += [f"- {read[it.id].first_words}" for it in again if it.project][:MOST_QUOTED]
         others = {self._home.portable(it) for it in self._conversations.projects} - {current}
         if elsewhere := sorted({name_of(it.project) for it in failed if it.project and it.project in others}):
-            lines.append(
-                f"There is failed work in {', '.join(elsewhere)} too. Send /project NAME first to run that."
-            )
+            advice = "Send /project NAME first to run that."
+            lines.append(f"There is failed work in {', '.join(elsewhere)} too. {advice}")
         if kept := len(failed) - len(is_open):
             lines.append(f"{kept} stay in inbox/failed/, as their groups are off, muted or left.")
         return "\n".join(lines)
@@ -221,7 +220,7 @@ class Commands(Part):
         with contextlib.suppress(TimeoutError):  # A `/stop` may be waiting behind this.
             async with asyncio.timeout(MEMBERS_SECONDS):
                 is_alone = await port.rooms.are_we_alone(chat.id)
-        if is_alone is None and len(port.members(chat)) <= 2:
+        if is_alone is None and len(port.members(chat.id)) <= 2:
             return f"I could not read who is in {port.name_of(chat.id)}, so nothing has changed. Send that again."
         if not is_alone:
             return ""
@@ -264,12 +263,11 @@ class Commands(Part):
         if not listed:
             return f"There are no sessions in {place.folder.name} yet."
         current = own.session_now.stored
-        rows = (
-            f"{number}. {it.title or 'no title'}{' (current)' if current and current.id == it.id else ''}"
-            for number, it in enumerate(listed, 1)
-        )
-        return "\n".join(
-            [f"Sessions in {place.folder.name}, newest first:", *rows, "Send /resume N to go on."]
+        rows = [
+            (it.title or "no title") + " (current)" * bool(current and current.id == it.id) for it in listed
+        ]
+        return _numbered(
+            f"Sessions in {place.folder.name}, newest first:", rows, 0, "Send /resume N to go on."
         )
 
     async def resume(self, given: Given) -> str:
@@ -301,9 +299,8 @@ class Commands(Part):
         if not own.cli.resume_command:
             return f"I have closed the agent. To go on in a terminal, open its session {session.id}.{ended}"
         command = f"cd {shlex.quote(str(own.project))} && {own.cli.resume_command.format(session.id)}"
-        return (
-            f"To go on in a terminal:\n```\n{command}\n```\nQuit it there before you write here again.{ended}"
-        )
+        closing = f"Quit it there before you write here again.{ended}"
+        return f"To go on in a terminal:\n```\n{command}\n```\n{closing}"
 
     async def model(self, given: Given) -> str:
         name, own = given.argument, self._conversation(given)
@@ -349,12 +346,8 @@ class Commands(Part):
         await self._memory.commit(self._remembered(given).listed_grants.put, listed)
         if not keys:
             return f'Nothing is allowed with "always" in {name_of(project)}.'
-        rows = [
-            f"{number}. {grant_in_words(key, self._port.voice.masked)}"
-            for number, key in enumerate(keys[:MOST_GRANTS], 1)
-        ]
-        more = [f"There are {len(keys) - MOST_GRANTS} more."] * (len(keys) > MOST_GRANTS)
-        return "\n".join([f"Allowed in {name_of(project)}:", *rows, *more, "Send /revoke N to forget one."])
+        rows = [grant_in_words(key, self._port.voice.masked) for key in keys[:MOST_GRANTS]]
+        return _numbered(f"Allowed in {name_of(project)}:", rows, len(keys), "Send /revoke N to forget one.")
 
     async def revoke(self, given: Given) -> str:
         if not given.argument:
@@ -385,11 +378,10 @@ class Commands(Part):
         if not entries:
             return "Nothing is scheduled."
         rows = [
-            f"{number}. {time_in_words(it.next, zone)}, {it.kind}{_where(it.project)}: {one_line(it.text, 100)}"
-            for number, it in enumerate(shown, 1)
+            f"{time_in_words(it.next, zone)}, {it.kind}{_where(it.project)}: {one_line(it.text, 100)}"
+            for it in shown
         ]
-        more = [f"There are {len(entries) - len(shown)} more."] if len(entries) > len(shown) else []
-        return "\n".join([*rows, *more, "Send /cancel N to cancel one."])
+        return _numbered("", rows, len(entries), "Send /cancel N to cancel one.")
 
     async def cancel(self, given: Given) -> str:
         waiting = {entry.id: entry for entry in await self._port.voice.scheduled(given.own_chat)}
@@ -418,35 +410,29 @@ class Commands(Part):
                 lines.append(f"Running in {self._name(chat_id, given)}{where}: {run.pace}")
             for chat_id in port.projects.work_rooms():
                 asks = ", with a question for you" * bool(port.voice.open_questions(chat_id)[0])
-                lines.append(
-                    f"Work room: {self._name(chat_id, given)}{_where(port.projects.current_in(chat_id))}{asks}."
-                )
+                where = _where(port.projects.current_in(chat_id))
+                lines.append(f"Work room: {self._name(chat_id, given)}{where}{asks}.")
         for conversation in self._conversations.of_chat(given.own_chat):
             for subagent in conversation.host.subagents:
-                task = one_line(port.voice.masked(subagent.task), 80)
+                allowed = ", with all allowed" * subagent.owner.allows_all
                 lines.append(
-                    f"A subagent is at work{', with all allowed' * subagent.owner.allows_all}: {task}"
+                    f"A subagent is at work{allowed}: {one_line(port.voice.masked(subagent.task), 80)}"
                 )
         count, first = port.voice.open_questions(given.own_chat)
         if count:
-            lines.append(
-                f"Waiting for your answer{f' ({count - 1} more behind it)' if count > 1 else ''}: {first}"
-            )
+            behind = f" ({count - 1} more behind it)" if count > 1 else ""
+            lines.append(f"Waiting for your answer{behind}: {first}")
         return "\n".join([*lines, *port.problems])
 
     async def help(self, given: Given) -> str:
-        rows = (
-            f"{f'{name} {usage.argument}'.strip()}: {usage.summary}" for name, usage in WITH_PRESET.items()
-        )
+        rows = (f"{Command(name, usage.argument)}: {usage.summary}" for name, usage in WITH_PRESET.items())
         return "\n".join(["Write to the agent as usual, even while it works. These go to the bridge:", *rows])
 
     async def usage(self, given: Given) -> str:
         lines, today = [], datetime.now(self._settings.now.timezone).date()
         for heading, first_day in (("Today:", today), ("In 30 days:", today - timedelta(days=29))):
             totals = list(self._memory.usage.totals(first_day.isoformat()).items())
-            rows = [
-                f"- {self._name(chat_id, given)}: {in_words(used)}" for chat_id, used in totals[:MOST_ROWS]
-            ]
+            rows = [f"- {self._name(chat, given)}: {in_words(used)}" for chat, used in totals[:MOST_ROWS]]
             lines += [heading, *(rows or ["- nothing"])]
             if totals[MOST_ROWS:]:
                 lines.append(f"- and {len(totals) - MOST_ROWS} more chats; see `claw-bridge usage`")
@@ -457,7 +443,7 @@ class Commands(Part):
         for outcome in outcomes.recent(self._home, MOST_ROWS, except_chat=self._port.owner_chat):
             sent = datetime.fromtimestamp(outcome.sent_at, self._settings.now.timezone)
             who = one_line(outcome.sender_name, 30) or "someone"
-            name, sentence = outcomes.explain(outcome.fate).outcome, outcome.sentence
+            name, sentence = outcome.fate.outcome, outcome.sentence
             place = self._name(outcome.chat_id, given)
             rows.append(f"- {sent:%b %d %H:%M}, {who} in {place}: {PLAINER.get(name, name)}. {sentence}")
         heading = "The latest messages in other chats:" if rows else "No other chat has had a message."
@@ -466,3 +452,9 @@ class Commands(Part):
 
 def _where(project: str | None) -> str:
     return f" in {name_of(project)}" if project else ""
+
+
+def _numbered(heading: str, rows: list[str], total: int, advice: str) -> str:
+    """Returns a list whose numbers a later command can name. The rows may be only the first of `total`."""
+    more = f"There are {total - len(rows)} more." if total > len(rows) else ""
+    return "\n".join(filter(None, [heading, *(f"{n}. {row}" for n, row in enumerate(rows, 1)), more, advice]))

@@ -7,7 +7,7 @@ from collections.abc import Collection, Coroutine, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from bridge.agents.answers import Answers, Result
 from bridge.agents.checkpoints.keeper import Checkpoints
@@ -18,20 +18,18 @@ from bridge.agents.failures import Failures, GuestsRefused
 from bridge.agents.host import Host
 from bridge.agents.memory import Memory, Session, StoredSession
 from bridge.agents.permissions import NOBODY, Owner, OwnerForGuest, OwnerInChat
-from bridge.agents.prompts import Prompts
 from bridge.agents.run import Run
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace, guests_folder, last_used
 from bridge.basics.ids import folder_name
-from bridge.basics.waiting import Tasks, in_own_thread
+from bridge.basics.part import Part
+from bridge.basics.waiting import T, in_own_thread
 from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
 from bridge.port import Port, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.silence import answer_text
 from bridge.rules.trust import ERRAND, GUEST, OWNER, Access, Mandate, Origin, mandate_for
-
-T = TypeVar("T")
 
 PROSE_WAIT = 10
 SAME_LIMIT = 120  # A CLI may give the end of one limit a little differently each time.
@@ -40,49 +38,34 @@ SAME_LIMIT = 120  # A CLI may give the end of one limit a little differently eac
 def mandate_of(record: TurnRecord, port: Port) -> Mandate | None:
     """Gathers the facts by which `rules/trust.py` judges a turn."""
     origin = Origin("other", record.trust == "owner", record.project is not None, record.errand is not None)
-    if record.chat_id == port.owner_chat:
-        return mandate_for(origin._replace(chat="direct"))
-    return mandate_for(
-        origin._replace(chat="work room") if port.projects.is_work_room(record.chat_id) else origin
-    )
+    if record.chat_id == port.projects.own_chat(record.chat_id):
+        origin = origin._replace(chat="direct" if record.chat_id == port.owner_chat else "work room")
+    return mandate_for(origin)
 
 
-class Conversation(Events):
+class Conversation(Part, Events):
     """One chat's dealings with the agent, at one access and in one project.
 
     It owns the session, the host and the run under way, and it is what the CLI reports to. Between runs, as when
     a background job ends, it deals with those reports itself.
     """
 
-    def __init__(
-        self,
-        place: Workplace,
-        checkpoints: Checkpoints | None,
-        cli: Cli,
-        settings: LiveSettings,
-        port: Port,
-        memory: Memory,
-        failures: Failures,
-        errands: ErrandDesk,
-        tasks: Tasks,
-    ) -> None:
-        self._place = place
-        self.access = access = place.access
-        self.checkpoints = checkpoints
-        self._errands = errands
-        self.cli = cli
-        self._settings = settings
-        self._port = port
-        self._memory = memory
-        self._failures = failures
-        self._tasks = tasks
-        self.chat_id = place.chat_id
-        self.project = place.project
-        self._project_key = place.project_key
-        self._fact = memory.session(self.chat_id, self._project_key) if access.keeps_session else None
-        self.session_now = Session(memory, self._fact, is_listed=access.is_owners)
-        self.host = Host(cli, self)
+    _place: Workplace
+    checkpoints: Checkpoints | None
+    cli: Cli
+    settings: LiveSettings
+    port: Port
+    memory: Memory
+    failures: Failures
+    errands: ErrandDesk
 
+    def __post_init__(self) -> None:
+        place, port, memory = self._place, self.port, self.memory
+        self.chat_id, self.access, self.project = place.chat_id, place.access, place.project
+        self._project_key = place.project_key
+        self._fact = memory.session(self.chat_id, self._project_key) if self.access.keeps_session else None
+        self.session_now = Session(memory, self._fact, is_listed=self.access.is_owners)
+        self.host = Host(self.cli, self)
         self.run: Run | None = None
         self._late = Answers(port.chat(self.chat_id), place, port)
         self._late_owner = self.new_owner(None)
@@ -102,7 +85,7 @@ class Conversation(Events):
     def model(self) -> str:
         """The model to run: that of `/model`, or else of CLAW_PRESET_ARGS, or else of CLAW_PRESET_MODEL."""
         settings = self._place.settings
-        chosen = self._memory.of(self.chat_id).model.get() or value_of(settings.preset_args, *MODEL_FLAGS)
+        chosen = self.memory.of(self.chat_id).model.get() or value_of(settings.preset_args, *MODEL_FLAGS)
         return (chosen if self.access.is_owners else None) or settings.preset_model
 
     @property
@@ -112,18 +95,14 @@ class Conversation(Events):
     def accepts(self, records: Sequence[TurnRecord]) -> bool:
         """Returns whether these turns may be added to its run."""
         is_here = not self.access.has_tools or all(it.project in (None, self._project_key) for it in records)
-        mandates = (mandate_of(record, self._port) for record in records)
+        mandates = (mandate_of(record, self.port) for record in records)
         return is_here and all(mandate and mandate.access == self.access for mandate in mandates)
 
     def begin(self, records: list[TurnRecord]) -> Run:
         """Makes a run of the oldest of these turns: as many as belong here and fit in one prompt."""
         records = list(itertools.takewhile(lambda record: self.accepts([record]), records))
-        chat = self._port.chat(self.chat_id)
         self._end_follow_up()
-        prompts = Prompts(chat, self.place, self.cli, self._settings, self._port, self._errands.takes_guests)
-        self.run = Run(
-            self, records, prompts, self._port, self._memory, self._failures, self._errands, self._settings
-        )
+        self.run = Run(self, records)
         return self.run
 
     def require_host(self) -> None:
@@ -133,7 +112,7 @@ class Conversation(Events):
             raise HostFailed(f"it belongs to the project {self.project}, which .env no longer lists")
         if settings.preset and not (self.access.has_tools or settings.preset_guests):
             raise GuestsRefused(settings.preset)
-        if self.access == ERRAND and not self._errands.takes_guests:
+        if self.access == ERRAND and not self.errands.takes_guests:
             raise HostFailed("this preset takes no guest's errand")
 
     async def prompt(self, prompt: Prompt, session: Session) -> None:
@@ -147,11 +126,10 @@ class Conversation(Events):
         if not self._place.is_live:
             return Owner(self.refused)
         if not self.access.is_owners:
-            files = run.paths_of_its_files() if run else None
             return (
-                NOBODY if files is None else OwnerForGuest(self._place, self._port.voice, self._memory, files)
+                OwnerForGuest(self._place, self.port.voice, self.memory, None, run.files()) if run else NOBODY
             )
-        return OwnerInChat(self._place, self._port.voice, self._memory, run.pass_on if run else None)
+        return OwnerInChat(self._place, self.port.voice, self.memory, run.pass_on if run else None)
 
     def limited_until(self, ends_at: float) -> dict[str, str]:
         """Returns the turns that wait for that limit to end, to be added to. A schedule has one, under its id."""
@@ -171,8 +149,8 @@ class Conversation(Events):
     async def go_on_with(self, stored: StoredSession | None) -> None:
         """Gives the next run that session, or a new one. A run under way finishes in its own."""
         self.session_now.abandon()
-        self.session_now = Session(self._memory, self._fact, is_listed=self.access.is_owners)
-        await self._memory.commit(self.session_now.put, stored)
+        self.session_now = Session(self.memory, self._fact, is_listed=self.access.is_owners)
+        await self.memory.commit(self.session_now.put, stored)
 
     async def close(self) -> bool:
         """Closes the CLI, and returns whether that ended any background work, which the caller tells the owner."""
@@ -205,7 +183,7 @@ class Conversation(Events):
         return self._listening.owner if self._listening else self._late_owner
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        return self._tasks.spawn(work)
+        return self.memory.spawn(work)
 
     def session_named(self, session_id: str) -> None:
         if self._listening:
@@ -215,7 +193,8 @@ class Conversation(Events):
         self._session.compacted()
 
     def used(self, used: Used) -> None:
-        self._memory.count(self.chat_id, datetime.now(self._settings.now.timezone).date(), used)
+        today = datetime.now(self.settings.now.timezone).date().isoformat()
+        self.memory.commit_soon(self.memory.usage.add, self.chat_id, today, used)
 
     def commanded(self) -> None:
         if self._listening:
@@ -264,7 +243,7 @@ class Conversation(Events):
     async def _send_late(self, result: Result) -> None:
         await self._late.send_late([result])
         if answer_text(result.text):
-            await self._port.voice.bring_question_forward(self._port.chat(self.chat_id))
+            await self.port.voice.bring_question_forward(self.port.chat(self.chat_id))
 
     def dealt_with(self, prompt: Prompt) -> None:
         if self._listening:
@@ -273,16 +252,14 @@ class Conversation(Events):
     def failed(self, failure: HostFailed) -> None:
         self._end_follow_up()
         if self.access.is_owners:
-            self._memory.commit_soon(
-                partial(self._failures.report_lost_follow_up, self.chat_id, self._project_key, failure)
-            )
+            report = self.failures.report_lost_follow_up
+            self.memory.commit_soon(report, self.chat_id, self._project_key, failure)
 
     def background(self, is_at_work: bool) -> None:
         if is_at_work != self._has_background and self.access.is_owners:
             self._has_background = is_at_work
-            self._memory.commit_soon(
-                partial(self._memory.of(self.chat_id).background_in.mark, self._project_key, is_at_work)
-            )
+            projects = self.memory.of(self.chat_id).background_in
+            self.memory.commit_soon(projects.mark, self._project_key, is_at_work)
 
     def closed(self) -> None:
         self._end_follow_up()
@@ -290,44 +267,28 @@ class Conversation(Events):
             self.background(False)
         elif self._has_background:
             self._has_background = False
-            report = self._failures.report_lost_background
-            self._memory.commit_soon(partial(report, self.chat_id, self._project_key, "The CLI has closed"))
+            report = self.failures.report_lost_background
+            self.memory.commit_soon(report, self.chat_id, self._project_key, "The CLI has closed")
 
 
-class Conversations:
+class Conversations(Part):
     """Finds the conversation for a chat's turns. One of the owner's stays, and any other lasts for one run."""
 
-    def __init__(
-        self,
-        home: Home,
-        settings: LiveSettings,
-        cli: Cli,
-        port: Port,
-        memory: Memory,
-        failures: Failures,
-        errands: ErrandDesk,
-        tasks: Tasks,
-    ) -> None:
-        self._home = home
-        self._settings = now = settings.now
-        self._cli = cli
-        self._port = port
-        self._memory = memory
-        self._new = partial(
-            Conversation,
-            cli=cli,
-            settings=settings,
-            port=port,
-            memory=memory,
-            failures=failures,
-            errands=errands,
-            tasks=tasks,
-        )
+    _home: Home
+    _live: LiveSettings
+    _cli: Cli
+    _port: Port
+    _memory: Memory
+    _failures: Failures
+    _errands: ErrandDesk
+
+    def __post_init__(self) -> None:
+        self._settings = now = self._live.now
         self._open: dict[tuple[str, Access, Path | None], Conversation] = {}
         self.projects = list(dict.fromkeys([now.workdir, *now.projects]))
         # All the chats that work in a project share its checkpoints.
         recorded = self.projects if now.preset and now.checkpoints else []
-        self._checkpoints = {it: Checkpoints(home, it, port, memory, tasks) for it in recorded}
+        self.checkpoints = {it: Checkpoints(self._home, it, self._port, self._memory) for it in recorded}
 
     def project_of(self, chat_id: str) -> Path:
         """Returns the current project of one of the owner's own chats."""
@@ -346,7 +307,8 @@ class Conversations:
         if (key := (chat_id, access, project)) not in self._open:
             is_live = access.has_tools and self._cli.can_be_live(settings)
             place = Workplace(self._home, settings, chat_id, access, project, is_live)
-            self._open[key] = self._new(place, self._checkpoints.get(project) if project else None)
+            shared = (self._cli, self._live, self._port, self._memory, self._failures, self._errands)
+            self._open[key] = Conversation(place, self.checkpoints.get(project) if project else None, *shared)
         return self._open[key]
 
     def end_run(self, conversation: Conversation) -> None:
@@ -419,10 +381,6 @@ class Conversations:
             self._memory.session(owner_chat, home.portable(workdir)).put(session)
             unplaced.put(None)
 
-    def take_up_checkpoints(self) -> None:
-        for checkpoints in self._checkpoints.values():
-            checkpoints.take_up()
-
     async def expire_guests(self, before: float) -> None:
         """Deletes the folder and the CLI's session of each guest chat that has not been used since then."""
         roots = await in_own_thread(lambda: list(guests_folder(self._home).glob("*")))
@@ -436,7 +394,7 @@ class Conversations:
                 for lock in self._home.private.glob(f"runs/{root.name}*"):
                     lock.unlink(missing_ok=True)
                 gone.add(root.name)
+        forget = self._memory.forget_sessions
         await self._memory.commit(
-            self._memory.forget_sessions,
-            lambda chat_id, has_project: not has_project and folder_name(chat_id) in gone,
+            forget, lambda chat, in_project: not in_project and folder_name(chat) in gone
         )

@@ -30,10 +30,8 @@ def diff_of(edits: Sequence[Edit], *, is_whole: bool) -> str:
         lines += [f"+++ {edit.path}"] * (len(edits) > 1)
         lines += _lines(edit.hunks) if edit.hunks else _compared(*_texts(edit), is_whole)
         if edit.hunks and is_whole:
-            lines += [
-                "@@ the whole file, before this change",
-                *(f" {line}" for line in _lines(_read(edit.path))),
-            ]
+            lines.append("@@ the whole file, before this change")
+            lines += (f" {line}" for line in _lines(_read(edit.path)))
     return "\n".join(lines)
 
 
@@ -92,7 +90,4 @@ def _compared(old_text: str, new_text: str, is_whole: bool) -> Iterable[str]:
 
 
 def _same_at_start(old: list[str], new: list[str]) -> int:
-    return next(
-        (at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other),
-        min(len(old), len(new)),
-    )
+    return sum(1 for _ in itertools.takewhile(bool, map(str.__eq__, old, new)))

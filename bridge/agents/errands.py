@@ -7,20 +7,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.ids import new_id
+from bridge.basics.part import Part
 from bridge.basics.waiting import Tasks
-from bridge.formats import turn
 from bridge.formats.turn import File, Line
 from bridge.port import Port, TurnRecord
 from bridge.rules import trust
 from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes
 from bridge.rules.trust import Step
+from bridge.store.chats import name_of
+from bridge.store.database import Table
 from bridge.store.disk import Disk
-from bridge.store.projects import name_of
 from bridge.store.questions import Question
-from bridge.store.tables import Table
 
 ASK_SECONDS = 3600
+CHANGED = "That errand has changed or lapsed, so I did not run it."
 LAPSED = "That errand has lapsed: it is over a day old, or its message was taken back."
 
 
@@ -68,15 +69,16 @@ class Errands(Table):
         return [it._replace(step=Step(it.step)) for it in found]
 
 
-class ErrandDesk:
+class ErrandDesk(Part):
     """Takes each errand through the steps in `rules/trust.py`. Every step is one commit."""
 
-    def __init__(self, takes_guests: bool, port: Port, disk: Disk, tasks: Tasks) -> None:
-        self.takes_guests = takes_guests
-        self._table = Errands(disk.database.sql)
-        self._port = port
-        self._disk = disk
-        self._tasks = tasks
+    takes_guests: bool
+    _port: Port
+    _disk: Disk
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
+        self._table = Errands(self._disk.database.sql)
 
     def take_up(self) -> None:
         for errand in self._table.at(Step.ASKING, Step.DUE):
@@ -107,10 +109,8 @@ class ErrandDesk:
         elif step is Step.ASKING:
             self._table.put(errand := errand._replace(shown=_checksum(shown)))
         elif step is Step.TOO_LONG and not guest:
-            place = self._port.name_of(chat_id)
-            self._port.voice.notice(
-                f"I did not run your errand from {place}, as its quote is too long to show you."
-            )
+            opening = f"I did not run your errand from {self._port.name_of(chat_id)}"
+            self._port.voice.notice(f"{opening}, as its quote is too long to show you.")
         return errand
 
     # What the owner is shown
@@ -123,10 +123,8 @@ class ErrandDesk:
         """Returns all that would run. Each part stands in a block, so that none can pass for our words."""
         sender, chat = line["sender"], self._port.chat(chat_id)
         place = f"the group {in_quotes(chat.title or chat.id)}" if chat.is_group else "a direct chat with me"
-        parts = [
-            f"{'You ask' if sender['is_owner'] else in_quotes(sender['name']) + ' asks'} this in {place}:"
-        ]
-        parts += _content(line["text"], line["attachments"])
+        who = "You ask" if sender["is_owner"] else f"{in_quotes(sender['name'])} asks"
+        parts = [f"{who} this in {place}:", *_content(line["text"], line["attachments"])]
         if quoted := self._quoted(line):
             author = "me" if quoted["sender"]["kind"] == "self" else in_quotes(quoted["sender"]["name"])
             parts += [f"It quotes {author}:", *_content(quoted["text"], quoted["attachments"])]
@@ -153,9 +151,7 @@ class ErrandDesk:
             if (await self._port.voice.ask(question)).answer != "yes":
                 return await self._end(errand, Step.DECLINED)
             if _checksum(self._shown_now(errand) or "") != errand.shown:
-                return await self._end(
-                    errand, Step.LAPSED, "That errand has changed or lapsed, so I did not run it."
-                )
+                return await self._end(errand, Step.LAPSED, CHANGED)
         return await self._start(errand, self._port.number_of(errand.message_id))
 
     def chat_of(self, record: TurnRecord) -> str | None:
@@ -212,15 +208,11 @@ class ErrandDesk:
         # A guest can write a title, and only the notice of a guest's errand shows it.
         title = f" {in_quotes(chat.title)}" if errand.guest else " that it came from"
         readers = f"everyone in the group{title}" if chat.is_group else "its author"
-        made = port.errand_turn(
-            turn.Errand(chat_id=chat.id, message_id=errand.message_id, readers=readers), n
-        )
+        made = port.errand_turn({"chat_id": chat.id, "message_id": errand.message_id, "readers": readers}, n)
         if made is None or not self._shown_now(errand):
             return None
-        now = port.clock.server()
-        record = TurnRecord(
-            made["id"], port.owner_chat, now, made["trust"], n, n, "", port.projects.current, errand.number
-        )
+        now, project = port.clock.server(), port.projects.current
+        record = TurnRecord(made["id"], port.owner_chat, now, made["trust"], n, n, "", project, errand.number)
         started = errand._replace(step=Step.STARTED, turn_id=record.id)
         return port.turns.stage(made, record, partial(self._table.put, started))
 

@@ -3,16 +3,15 @@
 import asyncio
 from collections.abc import Collection, Coroutine, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from bridge.agents.media import Picture
 from bridge.agents.permissions import NOBODY, Owner
 from bridge.agents.usage import Used
+from bridge.basics.waiting import T
 from bridge.formats.turn import Trust
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
-
-T = TypeVar("T")
 
 ANSWER_LIMIT = 256 << 10
 
@@ -23,12 +22,12 @@ class Prompt(NamedTuple):
     text: str = ""
     turn_file: Path = Path()
     trust: Trust = "owner"
-    session: str | None = None  # the CLI's id of the session to go on with
-    model: str = ""
-    earlier_model: str | None = ""  # the one that we last chose for this session, or None if that is unknown
     pictures: Sequence[Picture] = ()
     rules: str = ""  # the fixed part of the text, for a system prompt, which outlasts any compaction
     command: Command | None = None  # It goes in place of the text, if the CLI has one of that name.
+    session: str | None = None  # the CLI's id of the session to go on with
+    model: str = ""
+    earlier_model: str | None = ""  # the one that we last chose for this session, or None if that is unknown
 
     @property
     def resets_model(self) -> bool:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from bridge.agents.events import SessionTooLong, UsageLimit
 from bridge.agents.memory import Memory, ToldRefusals
 from bridge.basics.ids import folder_name
-from bridge.basics.text import one_line, plain_lines
+from bridge.basics.untrusted import one_line, plain_lines
 from bridge.config.settings import PRESETS, LiveSettings
 from bridge.port import Move, Port, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.showing import time_in_words
+from bridge.store.chats import name_of
 from bridge.store.facts import Fact
-from bridge.store.projects import name_of
 
 DETAIL_LIMIT = 700
 MOST_CAUSES = 10  # A guest who can vary the error must not be able to flood the owner.
@@ -26,9 +26,8 @@ class GuestsRefused(HostFailed):
 
     def __init__(self, preset: str) -> None:
         remedy = ". CLAW_PRESET_GUESTS=on changes that; read the page on security first"
-        super().__init__(
-            f"the {preset} preset answers only your direct chat{remedy * (PRESETS[preset] != 'never')}"
-        )
+        remedy = "" if PRESETS[preset] == "never" else remedy
+        super().__init__(f"the {preset} preset answers only your direct chat{remedy}")
 
 
 class Failures:
@@ -79,10 +78,8 @@ class Failures:
             paragraphs += ["```", *lines, "```"]
         if has_acted or until:
             paragraphs.append("The work was partly done." if has_acted else "None of the work was done.")
-        paragraphs.append(
-            "A guest's errand runs only once." if turn.is_guests_errand else "Send /retry to try again."
-        )
-        self._notice("\n".join(paragraphs), turn.chat_id)
+        advice = "A guest's errand runs only once." if turn.is_guests_errand else "Send /retry to try again."
+        self._notice("\n".join([*paragraphs, advice]), turn.chat_id)
 
     def report_lost_follow_up(self, chat_id: str, project: str, failure: HostFailed) -> None:
         detail = ["```", *lines, "```"] if (lines := self._detail(failure)) else []
@@ -104,10 +101,8 @@ class Failures:
         if was_refused:  # Some agents end their turn there.
             self._notice("The agent stopped at that refusal. Tell it how to go on.", chat_id)
         elif self._settings.preset:  # A plain command stays silent by printing nothing.
-            self._notice(
-                "The agent finished without saying anything. Ask again, or send /new for a new session.",
-                chat_id,
-            )
+            advice = "Ask again, or send /new for a new session."
+            self._notice(f"The agent finished without saying anything. {advice}", chat_id)
 
     def report_refusals(self, chat_id: str, tools: Iterable[str], how_to_allow: str) -> None:
         """Tells the owner how to allow each refused tool: once, and again if they change what is allowed."""
@@ -120,9 +115,8 @@ class Failures:
             if settings.preset_access == "read":
                 text += "CLAW_PRESET_ACCESS=edit allows edits. "
             self._memory.told_refusals.put(ToldRefusals(allowed, told + news))
-            self._notice(
-                f"{text}To allow more, {how_to_allow}, then restart the bridge.", chat_id, is_context=True
-            )
+            text += f"To allow more, {how_to_allow}, then restart the bridge."
+            self._notice(text, chat_id, is_context=True)
 
     def forget(self) -> None:
         """Makes the next failure news again. It is called after each run that works."""
@@ -138,9 +132,8 @@ class Failures:
         # This has its own list, which a run that works does not clear.
         if isinstance(failure, GuestsRefused):
             return self._memory.told_guests_refused, self._settings.preset
-        last_words = next(
-            (line for line in reversed(self._detail(failure)) if re.search(r"[^\W\d]", line)), ""
-        )
+        worded = (line for line in reversed(self._detail(failure)) if re.search(r"[^\W\d]", line))
+        last_words = next(worded, "")
         return self._memory.told_failures, folder_name(f"{failure} {_SERIALS.sub('', last_words)}")
 
     def _detail(self, failure: HostFailed) -> list[str]:

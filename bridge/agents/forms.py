@@ -5,8 +5,7 @@ import math
 from typing import NamedTuple
 
 from bridge.agents.permissions import Owner
-from bridge.basics.loose import Json, list_in, object_in, objects_in, text_in
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import Json, list_in, object_in, objects_in, one_line, text_in
 from bridge.rules.answers import Form, answer_in
 from bridge.rules.showing import code_block, in_quotes
 
@@ -57,10 +56,9 @@ class Field(NamedTuple):
         return None
 
     def _within(self, amount: float, *keys: str) -> bool:
-        least, most = (
-            bound if isinstance(bound := self.schema.get(key), int | float) else None for key in keys
-        )
-        return (least is None or least <= amount) and (most is None or amount <= most)
+        least, most = map(self.schema.get, keys)
+        is_too_small = isinstance(least, int | float) and amount < least
+        return not (is_too_small or (isinstance(most, int | float) and amount > most))
 
 
 async def verdict(owner: Owner, server: str, message: str, schema: object) -> Json:
@@ -72,9 +70,8 @@ async def verdict(owner: Owner, server: str, message: str, schema: object) -> Js
 async def _filled_in(owner: Owner, server: str, message: str, schema: object) -> Json | None:
     opening = f"The MCP server {in_quotes(server)} asks:\n{code_block(message[:2000])}"
     if (fields := _fields(schema)) is None:
-        await owner.tell(
-            f"{opening}\nI declined that, since it cannot be answered in a chat. Try it in a terminal."
-        )
+        advice = "Try it in a terminal."
+        await owner.tell(f"{opening}\nI declined that, since it cannot be answered in a chat. {advice}")
         return None
     if not fields:
         return {} if await owner.approves(opening) else None
@@ -82,9 +79,8 @@ async def _filled_in(owner: Owner, server: str, message: str, schema: object) ->
     for number, field in enumerate(fields):
         preface = "" if number else f"{opening}\n"
         for _ in range(TRIES):
-            answer = await owner.chooses(
-                preface + field.question, list(field.choices), several=field.kind == "array"
-            )
+            text, several = preface + field.question, field.kind == "array"
+            answer = await owner.chooses(text, list(field.choices), several=several)
             if answer is None:
                 return None
             if not field.is_required and answer.casefold().strip(" .!。") in SKIP:

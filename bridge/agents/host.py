@@ -11,6 +11,7 @@ from bridge.agents.clis.base import Cli, is_too_long
 from bridge.agents.clis.channel import Channel, Subagent
 from bridge.agents.events import Events, Prompt, SessionTooLong, StaleSession
 from bridge.agents.workplace import Workplace
+from bridge.basics.waiting import first_of
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
 
@@ -40,10 +41,7 @@ class Host:
         place = place if place.is_live else place.during(prompt)
         if not self._cli.uses_channel(place):
             if prompt.command and prompt.command.is_compact:
-                self._events.commanded()
-                self._events.answer(
-                    "This CLI has no /compact outside a live session. /new starts a fresh session."
-                )
+                self._lacks_compact(" outside a live session")
             else:
                 await self._cli.run_once(place, prompt, self._events)
             return
@@ -144,9 +142,7 @@ class Host:
         while pending or not steering.empty():
             next_steering = asyncio.ensure_future(steering.get())
             try:
-                await asyncio.wait(
-                    [*pending, next_steering, channel.holder], return_when=asyncio.FIRST_COMPLETED
-                )
+                await first_of(*pending, next_steering, channel.holder)
             finally:
                 has_steering = not next_steering.cancel()
             for ended in [send for send in pending if send.done()]:
@@ -165,11 +161,14 @@ class Host:
             self._events.commanded()
             await channel.obey(prompt.command._replace(name=f"/{name}"))
         elif prompt.command and prompt.command.is_compact:
-            self._events.commanded()
-            self._events.answer("This CLI has no /compact. /new starts a fresh session.")
+            self._lacks_compact()
         else:
             await channel.send(prompt)
         self._events.dealt_with(prompt)
+
+    def _lacks_compact(self, where: str = "") -> None:
+        self._events.commanded()
+        self._events.answer(f"This CLI has no /compact{where}. /new starts a fresh session.")
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Future[Any]:
         """Starts work that outlives a cancelled prompt, so that `cancel` can wait for the CLI to wind it up."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
-from bridge.basics.loose import json_object, text_in
+from bridge.basics.untrusted import json_object, text_in
 from bridge.formats.prompt import Document
 from bridge.formats.turn import File, Line
 from bridge.programs import process
@@ -57,16 +57,12 @@ class Picture(NamedTuple):
 
 def files_in(messages: Sequence[Line], downloads: Path) -> list[File]:
     """Returns the downloaded files of these messages, after those of the messages that they quote."""
-    quoted = [
-        file for line in messages if line["reply_to"] for file in line["reply_to"].get("attachments", ())
-    ]
+    quotes = filter(None, (line["reply_to"] for line in messages))
+    quoted = [file for quote in quotes for file in quote.get("attachments", ())]
     own = [file for line in messages for file in line["attachments"]]
-    newest_first = {file["path"]: file for file in reversed([*quoted, *own])}
-    return [
-        file
-        for path, file in reversed(newest_first.items())
-        if path and Path(path).resolve().is_relative_to(downloads.resolve())
-    ]
+    newest_first = {Path(file["path"]): file for file in reversed([*quoted, *own]) if file["path"]}
+    ours = downloads.resolve()
+    return [file for path, file in reversed(newest_first.items()) if path.resolve().is_relative_to(ours)]
 
 
 def newest_pictures(messages: Sequence[Line], downloads: Path) -> list[Picture]:
@@ -149,10 +145,9 @@ async def _document(file: File, path: Path, place: "Workplace") -> Document | No
 
 async def _read_pdf(path: Path, place: "Workplace") -> Document:
     argv = [sys.executable, "-P", "-m", "bridge.programs.pdf", str(path), str(MOST_CHARACTERS)]
+    command = place.command(argv)._replace(cwd=Path("/"), env={})
     try:
-        ended = await process.collect(
-            place.command(argv)._replace(cwd=Path("/"), env={}), "", 1 << 20, PDF_SECONDS
-        )
+        ended = await process.collect(command, "", 1 << 20, PDF_SECONDS)
     except HostFailed:
         return Document("", UNREADABLE.format("it takes too long to read"))
     said = json_object(ended.stdout)
@@ -165,6 +160,5 @@ async def _read_pdf(path: Path, place: "Workplace") -> Document:
 def _cut(document: Document, share: int) -> Document:
     if len(document.text) <= share:
         return document
-    return Document(
-        document.text[:share], f"It is cut here, after {share:,} characters. {document.remark}".strip()
-    )
+    remark = f"It is cut here, after {share:,} characters. {document.remark}"
+    return Document(document.text[:share], remark.strip())

@@ -2,12 +2,10 @@
 
 import sqlite3
 from collections.abc import Callable
-from datetime import date
-from functools import partial
 from typing import Any, NamedTuple
 
-from bridge.agents.usage import UsageTable, Used
-from bridge.basics.waiting import Tasks
+from bridge.agents.usage import UsageTable
+from bridge.basics.waiting import Args, Tasks
 from bridge.port import Seen
 from bridge.store.disk import Disk
 from bridge.store.facts import Fact
@@ -39,20 +37,15 @@ class Listed(NamedTuple):
     is_renamed: bool = False  # The owner gave it that title.
 
 
-class ProjectSet:
+class ProjectSet(Fact[list[str]]):
     """A stored set of projects."""
-
-    def __init__(self, fact: Fact[list[str]]) -> None:
-        self._fact = fact
-
-    def get(self) -> list[str]:
-        return self._fact.get() or []
 
     def mark(self, project: str, is_in: bool) -> bool:
         """Adds or removes a project, and returns whether it was there before."""
-        if (was_in := project in self.get()) != is_in:
-            self._fact.put(sorted(set(self.get()) ^ {project}) or None)
-        return was_in
+        projects = set(self.get() or ())
+        if (project in projects) != is_in:
+            self.put(sorted(projects ^ {project}) or None)
+        return project in projects
 
 
 class ChatMemory:
@@ -64,11 +57,11 @@ class ChatMemory:
         self.listed_schedules = Fact[list[str]](sql, f"listed_schedules{ending}", list)
         self.listed_grants = Fact[list[list[str]]](sql, f"listed_grants{ending}", list)
         self.listed_sessions = Fact(
-            sql, f"listed_sessions {preset}{ending}", lambda rows: list(map(Listed._make, rows))
+            sql, f"listed_sessions {preset}{ending}", lambda rows: [Listed(*it) for it in rows]
         )
         # The projects in which a run has worked since the last failure, and those whose CLI has background work.
-        self.succeeded_in = ProjectSet(Fact[list[str]](sql, f"succeeded_in{ending}", list))
-        self.background_in = ProjectSet(Fact[list[str]](sql, f"background_in{ending}", list))
+        self.succeeded_in = ProjectSet(sql, f"succeeded_in{ending}", list)
+        self.background_in = ProjectSet(sql, f"background_in{ending}", list)
 
 
 class Memory:
@@ -78,9 +71,7 @@ class Memory:
         self._preset = preset
         self._owner_chat = owner_chat
         self._sql = sql = disk.database.sql
-        self._disk = disk
-        self.commit, self.sync = disk.commit, disk.sync
-        self._tasks = tasks
+        self.commit, self.sync, self.spawn = disk.commit, disk.sync, tasks.spawn
         self.usage = UsageTable(sql)
         # What the owner has chosen with `/project` in their direct chat.
         self.project = Fact[str](sql, "project", str)
@@ -91,12 +82,12 @@ class Memory:
         # What the owner has been told, so that nothing is said twice.
         self.told_failures = Fact[list[str]](sql, "told_failures", list)
         self.told_guests_refused = Fact[list[str]](sql, "told_guests_refused", list)
-        self.told_no_checkpoint = ProjectSet(Fact[list[str]](sql, "told_no_checkpoint", list))
+        self.told_no_checkpoint = ProjectSet(sql, "told_no_checkpoint", list)
         self.told_refusals = Fact(sql, "told_refusals", ToldRefusals._make)
 
-    def commit_soon(self, change: Callable[[], object]) -> None:
+    def commit_soon(self, change: Callable[[*Args], object], *arguments: *Args) -> None:
         """Commits what a CLI reports, without holding it up. That survives a kill, if not a power cut."""
-        self._tasks.spawn(self._disk.commit(change, synced=False))
+        self.spawn(self.commit(change, *arguments, synced=False))
 
     def of(self, chat_id: str) -> ChatMemory:
         return ChatMemory(self._sql, self._preset, "" if chat_id == self._owner_chat else f" {chat_id}")
@@ -116,14 +107,7 @@ class Memory:
             if is_gone(chat_id, bool(project)):
                 self._sql.execute("DELETE FROM facts WHERE name = ?", (name,))
 
-    def count(self, chat_id: str, day: date, used: Used) -> None:
-        self.commit_soon(partial(self.usage.add, chat_id, day.isoformat(), used))
-
     # The answers of `always`
-
-    def is_granted(self, project: str, key: str) -> bool:
-        query = "SELECT 1 FROM grants WHERE project = ? AND key = ?"
-        return self._sql.execute(query, (project, key)).fetchone() is not None
 
     def grant(self, project: str, keys: list[str]) -> None:
         self._sql.executemany("INSERT OR IGNORE INTO grants VALUES (?, ?)", [(project, key) for key in keys])

@@ -9,7 +9,7 @@ from functools import partial
 
 from bridge.agents.answers import Answers
 from bridge.agents.memory import Memory
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import one_line
 from bridge.port import Port
 from bridge.programs.process import TimedOut
 from bridge.rules.values import Chat
@@ -56,7 +56,7 @@ class Pace:
             if await voice.question_changes.until(needs_attention, quiet_since + gap - now()):
                 await voice.question_changes.until(lambda: not needs_attention())
                 quiet_since = now()
-            elif (spoken := voice.last_spoken(chat)) and quiet_since < spoken.arrived_at <= now():
+            elif (spoken := voice.last_spoken(chat.id)) and quiet_since < spoken.arrived_at <= now():
                 quiet_since = spoken.arrived_at
             else:
                 if self._port.is_connected:  # A note that had to wait would be out of date.

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from bridge.agents import edits
 from bridge.agents.edits import Edit
 from bridge.basics.ids import new_id
-from bridge.basics.text import one_line
+from bridge.basics.part import Part
+from bridge.basics.untrusted import one_line
 from bridge.basics.waiting import in_own_thread
 from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes, visible
@@ -29,16 +30,8 @@ TIMEOUT = 3600
 TOO_LONG = "I refused a tool, since what it asked for is too long to show you: {}"
 
 # A hook, a plugin or a server that is named in one of these runs later, with nobody asked.
-RUNS_LATER = (
-    ".git",
-    ".claude",
-    ".codex",
-    ".gemini",
-    ".opencode",
-    "opencode.json",
-    "opencode.jsonc",
-    ".mcp.json",
-)
+_FOLDERS = (".git", ".claude", ".codex", ".gemini", ".opencode")
+RUNS_LATER = (*_FOLDERS, "opencode.json", "opencode.jsonc", ".mcp.json")
 
 _HEADINGS = {
     "run": "May I run this command?",
@@ -153,26 +146,21 @@ class Owner:
 NOBODY = Owner()
 
 
-class OwnerInChat(Owner):
+class OwnerInChat(Part, Owner):
     """Asks the owner on behalf of one run, in one project. Cancelling a call withdraws its question.
 
     `pass_on` waits until the message with that id has reached the agent, so that a refusal in the owner's own
     words arrives together with those words.
     """
 
-    def __init__(
-        self,
-        place: "Workplace",
-        voice: "Voice",
-        memory: "Memory",
-        pass_on: Callable[[str], Awaitable[None]] | None = None,
-    ) -> None:
-        self._place = place
-        self._project = place.project_key
+    _place: "Workplace"
+    _voice: "Voice"
+    _memory: "Memory"
+    _pass_on: Callable[[str], Awaitable[None]] | None
+
+    def __post_init__(self) -> None:
+        self._project = self._place.project_key
         self._has_explained = False
-        self._voice = voice
-        self._memory = memory
-        self._pass_on = pass_on
         # One answer, such as `all`, may settle the requests behind it too.
         self._one_at_a_time = asyncio.Lock()
 
@@ -193,9 +181,8 @@ class OwnerInChat(Owner):
             asked = await self._ask(question_for(shown, diff, left_out), self._form_for(permission, new))
             answer = asked.answer if asked.stage is Stage.ANSWERED else "no"
             if answer == "always":
-                await self._memory.commit(
-                    self._memory.grant, self._project, [*map(kind_key, new)] or [permission.key]
-                )
+                keys = [*map(kind_key, new)] or [permission.key]
+                await self._memory.commit(self._memory.grant, self._project, keys)
             self.allows_all |= answer == "all"
             self.has_said_no |= answer == "no"
             return answer != "no"
@@ -208,7 +195,7 @@ class OwnerInChat(Owner):
         return Form(is_permission=True, covers=covers, is_brief=is_brief)
 
     def _has(self, key: str) -> bool:
-        return self._memory.is_granted(self._project, key)
+        return key in self._memory.grants(self._project)
 
     def _is_settled(self, permission: Permission, kinds: "Kinds | None") -> bool:
         is_everyday = kinds is not None and all(self._has(kind_key(kind)) for kind in kinds.to_learn)
@@ -253,9 +240,8 @@ class OwnerInChat(Owner):
         return asked.answer if asked.stage is Stage.ANSWERED else None
 
     async def _ask(self, text: str, form: Form) -> Asked:
-        asked = await self._voice.ask(
-            Question(new_id(), self._place.chat_id, text, form, TIMEOUT, from_run=True, project=self._project)
-        )
+        question = Question(new_id(), self._place.chat_id, text, form, TIMEOUT, True, self._project)
+        asked = await self._voice.ask(question)
         if asked.stage is Stage.REFUSED and asked.answer_id and self._pass_on:
             await self._pass_on(asked.answer_id)
         return asked
@@ -264,18 +250,13 @@ class OwnerInChat(Owner):
 class OwnerForGuest(OwnerInChat):
     """Asks the owner on behalf of a guest's errand. Only reading the project is free, and no answer lasts."""
 
-    def __init__(
-        self, place: "Workplace", voice: "Voice", memory: "Memory", own_files: Container[str]
-    ) -> None:
-        super().__init__(place, voice, memory)
-        self._own_files = own_files  # those that came with the errand
+    _own_files: Container[str]  # those that came with the errand
 
     def _is_settled(self, permission: Permission, kinds: "Kinds | None") -> bool:
         if permission.does == "read":
             paths = re.split("\n| -> ", permission.subject)  # A link is shown with where it leads.
-            return all(
-                it in self._own_files or (os.path.isabs(it) and self._place.is_in_project(it)) for it in paths
-            )
+            others = (it for it in paths if it not in self._own_files)
+            return all(os.path.isabs(it) and self._place.is_in_project(it) for it in others)
         return kinds is not None and not kinds.to_learn and not permission.needs_a_person
 
     def _form_for(self, permission: Permission, new: Mapping[str, "Does"]) -> Form:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from bridge.agents.answers import Answers, Result
 from bridge.agents.clis.base import is_providers
-from bridge.agents.errands import ErrandDesk
 from bridge.agents.events import (
     ANSWER_LIMIT,
     Prompt,
@@ -18,18 +17,17 @@ from bridge.agents.events import (
     StaleSession,
     UsageLimit,
 )
-from bridge.agents.failures import Failures, GuestsRefused
+from bridge.agents.failures import GuestsRefused
 from bridge.agents.media import files_in
-from bridge.agents.memory import Memory, StoredSession
+from bridge.agents.memory import StoredSession
 from bridge.agents.pace import Pace
 from bridge.agents.permissions import NOBODY
 from bridge.agents.prompts import Prompts, RunPrompt
 from bridge.agents.usage import Used
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import one_line
 from bridge.basics.waiting import Changes
-from bridge.config.settings import LiveSettings
-from bridge.formats.turn import Line
-from bridge.port import Move, Port, TurnRecord, lowest_trust
+from bridge.formats.turn import Line, Trust
+from bridge.port import Move, TurnRecord
 from bridge.programs.process import HostFailed, TimedOut
 from bridge.rules.silence import answer_text, is_marker, marks_errand
 from bridge.rules.trust import may_be_errand
@@ -57,31 +55,22 @@ class Run:
     Read it from `carry_out` downwards: the attempts, what happens meanwhile, and then the end.
     """
 
-    def __init__(
-        self,
-        conversation: "Conversation",
-        records: list[TurnRecord],
-        prompts: Prompts,
-        port: Port,
-        memory: Memory,
-        failures: Failures,
-        errands: ErrandDesk,
-        settings: LiveSettings,
-    ) -> None:
+    def __init__(self, conversation: "Conversation", records: list[TurnRecord]) -> None:
         self._conversation = conversation
-        self._prompts = prompts
-        self._port = port
-        self._memory = memory
-        self._failures = failures
-        self._errands = errands
-        self._settings = settings.now
+        self._port = port = conversation.port
+        self._memory, self._failures = conversation.memory, conversation.failures
+        self._settings = conversation.settings.now
+        self.chat = port.chat(conversation.chat_id)
+        takes_errands = conversation.errands.takes_guests
+        self._prompts = prompts = Prompts(
+            conversation.place, conversation.cli, self._settings, port, takes_errands
+        )
         self._records = prompts.that_fit(records)
         self.first_turn = first = self._records[0]
         self._is_scheduled = first.is_scheduled
         self._command = prompts.command_in(first)
         self._is_private = conversation.access.has_tools  # Only the owner reads its chat.
         self.project = first.project if self._is_private else None
-        self.chat = port.chat(conversation.chat_id)
         self.is_live = conversation.place.is_live
         self.session = conversation.session_now
         self.owner = conversation.new_owner(self)
@@ -116,7 +105,7 @@ class Run:
         """Whether all that is left is to close the CLI or to send the answer."""
         return self._is_stopped or self._is_ending
 
-    def paths_of_its_files(self) -> list[str]:
+    def files(self) -> list[str]:
         files = files_in(self._prompts.new_messages(self._records), self._conversation.place.home.downloads)
         return [file["path"] or "" for file in files]
 
@@ -128,7 +117,7 @@ class Run:
         gap = self._settings.progress_seconds if is_watched else 0
         notes = spawn(self.pace.report_progress(gap, self._memory))
         try:
-            with voice.watching(self.chat):
+            with voice.watching(self.chat.id):
                 self._work = spawn(self._work_to_the_end())
                 # The commit above is synced once the host is under way, so that no power cut repeats the run.
                 await asyncio.wait([self._work], timeout=SYNC_DELAY)
@@ -184,9 +173,8 @@ class Run:
             blames_earlier_ones = self.session.has_pictures and _ABOUT_PICTURES.search(failure.detail)
             if not ((had_pictures or blames_earlier_ones) and self._may_repeat(failure)):
                 raise
-            log.info(
-                "A run in %s failed, since %s. Trying without pictures.", self.chat.id, one_line(str(failure))
-            )
+            cause = one_line(str(failure))
+            log.info("A run in %s failed, since %s. Trying without pictures.", self.chat.id, cause)
             if not (had_pictures and had_session and await self._works_now()):
                 await self._prompt_in_a_new_session(self.session.stored if had_session else None)
 
@@ -196,13 +184,15 @@ class Run:
             await self._prompt()
         except StaleSession:
             log.info("The CLI no longer knows the session of %s. Starting a new one.", self.chat.id)
-            await self._put_session(None)
+            await self._memory.commit(self.session.put, None)
             await self._prompt()
         except SessionTooLong:
-            await self._put_session(None)
+            await self._memory.commit(self.session.put, None)
             if not had_session or self._has_acted:
                 raise
-            await self._tell_of_new_session("had outgrown the model")
+            await self._memory.commit(
+                self._failures.report_new_session, self.chat.id, "had outgrown the model"
+            )
             await self._prompt()
 
     async def _prompt(self) -> None:
@@ -216,31 +206,25 @@ class Run:
             await conversation.checkpoints.before_run(self.chat.id)
         checkpoints = conversation.checkpoints if conversation.access.is_owners else None
         news = checkpoints.news(self.chat.id) if checkpoints else ""
-        self._port.voice.show_typing(
-            self.chat, (shown.addressed or self._is_private) and not self._is_scheduled
-        )
+        is_awaited = (shown.addressed or self._is_private) and not self._is_scheduled
+        self._port.voice.show_typing(self.chat, is_awaited)
         if not self.is_listening:  # A second attempt is not another run.
             conversation.used(Used(runs=1))
         self.is_accepted = False
         self.session.prompted(shown.first_words, bool(shown.pictures))
         self.is_listening = True
         self._changes.announce()
-        text, trust = f"{shown.text}\n\n{news}" if news else shown.text, lowest_trust(self._records)
-        prompt = Prompt(
-            text, turn_file, trust, pictures=shown.pictures, rules=shown.rules, command=self._command
-        )
+        text = f"{shown.text}\n\n{news}" if news else shown.text
+        trust: Trust = "owner" if all(it.trust == "owner" for it in self._records) else "guest"
+        prompt = Prompt(text, turn_file, trust, shown.pictures, shown.rules, self._command)
 
         seconds = self._settings.host_timeout
+        # A program that is started for one prompt has its own limit, which can quote what it printed.
+        silence, in_all = math.inf, seconds if conversation.cli.uses_channel(conversation.place) else math.inf
         if self.is_live:
-            limit = self.pace.time_limit(
-                silence=seconds, in_all=SCHEDULED_TIMEOUTS * seconds if self._is_scheduled else math.inf
-            )
-        else:  # A program that is started for one prompt has its own limit, which can quote what it printed.
-            limit = self.pace.time_limit(
-                in_all=seconds if conversation.cli.uses_channel(conversation.place) else math.inf
-            )
+            silence, in_all = seconds, SCHEDULED_TIMEOUTS * seconds if self._is_scheduled else math.inf
         try:
-            async with limit:
+            async with self.pace.time_limit(silence=silence, in_all=in_all):
                 await conversation.prompt(prompt, self.session)
         except TimedOut as timed_out:
             timed_out.detail = timed_out.detail or self.pace.trouble
@@ -259,26 +243,21 @@ class Run:
 
     async def _prompt_in_a_new_session(self, old: StoredSession | None) -> None:
         """Leaves a session that still holds the picture. If a new one fails too, the old was not to blame."""
-        await self._put_session(None)
+        await self._memory.commit(self.session.put, None)
         try:
             await self._prompt()
         except HostFailed:
             if not self._has_acted:
-                await self._put_session(old)
+                await self._memory.commit(self.session.put, old)
             raise
         if old:
-            await self._tell_of_new_session("held a picture that the model refuses")
+            await self._memory.commit(
+                self._failures.report_new_session, self.chat.id, "held a picture that the model refuses"
+            )
 
     def _may_repeat(self, failure: HostFailed) -> bool:
-        return not (
-            self._has_acted or isinstance(failure, TimedOut | ProviderRefused) or is_providers(failure.detail)
-        )
-
-    async def _put_session(self, stored: StoredSession | None) -> None:
-        await self._memory.commit(self.session.put, stored)
-
-    async def _tell_of_new_session(self, cause: str) -> None:
-        await self._memory.commit(self._failures.report_new_session, self.chat.id, cause)
+        is_beyond_us = isinstance(failure, TimedOut | ProviderRefused) or is_providers(failure.detail)
+        return not (self._has_acted or is_beyond_us)
 
     # What the CLI reports meanwhile
 
@@ -330,16 +309,15 @@ class Run:
             if may_pass_on and any(marks_errand(it.text) for it in answers):
                 await self._carry_errands(self._calls[-1:])  # This comes first, as the answer may promise it.
             self._chose_silence |= any(is_marker(it.text) for it in answers)
-            self._has_spoken |= bool(requests) or any(
-                self.answers.is_on_its_way(answer_text(it.text)) for it in answers
-            )
+            is_sent = any(self.answers.is_on_its_way(answer_text(it.text)) for it in answers)
+            self._has_spoken |= bool(requests) or is_sent
             # A reply would mark a later turn as answered, though that may yet fail.
             turn_id = self.turn_ids[-1 if is_last else self._answered - 1]
             return await self.answers.write(turn_id, requests, is_last)
 
     async def _carry_errands(self, lines: list[Line]) -> None:
         for line in lines:
-            await self._errands.carry(self.chat.id, line["id"])
+            await self._conversation.errands.carry(self.chat.id, line["id"])
 
     # What the owner can do meanwhile
 
@@ -408,7 +386,7 @@ class Run:
 
     def _own_sends(self) -> list[str | None]:
         """Returns what the run has sent to its chat by itself, with None for a silence marker."""
-        replies = self._port.voice.replies(self.chat)
+        replies = self._port.voice.replies(self.chat.id)
         return [reply.speech for reply in replies if reply.from_run or reply.turn_id in self.turn_ids]
 
     async def _finish(self) -> str:

@@ -10,11 +10,12 @@ from bridge.agents.conversation import Conversations, mandate_of
 from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory
 from bridge.agents.run import Run
-from bridge.basics.waiting import Changes, Tasks
+from bridge.basics.part import Part
+from bridge.basics.waiting import Changes
 from bridge.port import Move, Port, State, TurnRecord
 from bridge.programs.process import HostFailed
-from bridge.rules.reasons import Reason
-from bridge.store.projects import name_of
+from bridge.rules.values import Reason
+from bridge.store.chats import name_of
 
 log = logging.getLogger(__name__)
 
@@ -43,15 +44,15 @@ async def fail_cut_off_runs(port: Port, failures: Failures) -> None:
         log.warning("Turn %s: host_failed, since %s.", ", ".join(it.id for it in records), failure)
 
 
-class Runner:
+class Runner(Part):
     """Keeps one run at a time going in each chat that has turns, and in each project. No guest holds up the owner."""
 
-    def __init__(self, conversations: Conversations, port: Port, memory: Memory, tasks: Tasks) -> None:
-        self._conversations = conversations
-        self._port = port
-        self._memory = memory
-        self._turns = port.turns
-        self._tasks = tasks
+    _conversations: Conversations
+    _port: Port
+    _memory: Memory
+
+    def __post_init__(self) -> None:
+        self._turns, self._spawn = self._port.turns, self._memory.spawn
         self._guest_slots = asyncio.Semaphore(GUESTS_AT_ONCE)
         self._waiting: dict[str, dict[str, TurnRecord]] = {}  # by chat, and then by turn id
         self._halted: set[str] = set()  # the chats whose work has been ended ahead of their `/stop`
@@ -60,11 +61,9 @@ class Runner:
 
     def start(self) -> None:
         self._port.take_commands(self._is_live, self._halt)
-        self._turns.on_landing(self._take_up)
-        self._tasks.spawn(self._keep_listing())
-        self._tasks.spawn(
-            self._port.rooms.closings.on_each(lambda: self._tasks.spawn(self.clear_changed_rooms()))
-        )
+        self._turns.on_landing.append(self._take_up)
+        self._spawn(self._keep_listing())
+        self._spawn(self._port.rooms.closings.on_each(lambda: self._spawn(self.clear_changed_rooms())))
 
     async def _keep_listing(self) -> None:
         """Finds the turns that were there at start, and any that a person moves back by hand."""
@@ -80,7 +79,7 @@ class Runner:
             return
         if record.chat_id not in self._waiting:
             self._waiting[record.chat_id] = {}
-            self._tasks.spawn(self._serve(record.chat_id))
+            self._spawn(self._serve(record.chat_id))
         self._waiting[record.chat_id][turn_id] = record
         self._changes.announce()
 
@@ -138,7 +137,7 @@ class Runner:
         run = conversation.begin(records)
         for turn_id in run.turn_ids:  # The others wait for the next run.
             del waiting[turn_id]
-        steering = self._tasks.spawn(self._keep_steering(run)) if run.is_live else None
+        steering = self._spawn(self._keep_steering(run)) if run.is_live else None
         try:
             await run.carry_out()
         finally:
@@ -173,13 +172,15 @@ class Runner:
 
     async def clear_changed_rooms(self) -> None:
         """Stops and abandons whatever was meant for a group before it became a work room, or ceased to be one."""
-        stale = [it for it in self._turns.retryable() if not mandate_of(it, self._port)]
+
+        def is_stale(record: TurnRecord) -> bool:
+            return not mandate_of(record, self._port)
+
+        stale = list(filter(is_stale, self._turns.retryable()))
         for waiting in self._waiting.values():
-            stale += (
-                waiting.pop(it.id) for it in self._still_there(waiting) if not mandate_of(it, self._port)
-            )
+            stale += (waiting.pop(it.id) for it in self._still_there(waiting) if is_stale(it))
         turn_ids = [record.id for record in stale]
-        runs = [it for it in self._conversations.runs.values() if not mandate_of(it.first_turn, self._port)]
+        runs = [it for it in self._conversations.runs.values() if is_stale(it.first_turn)]
         for run in runs:
             await run.send_unsent()
             if not run.is_concluded:
@@ -200,9 +201,7 @@ class Runner:
     async def let_end(self, chat_id: str) -> None:
         """Waits for the chat's run, if that is ending."""
         if (run := self._conversations.runs.get(chat_id)) and run.is_over:
-            await self._changes.until(
-                lambda: self._conversations.runs.get(chat_id) is not run, STOPPING_SECONDS
-            )
+            await self._changes.until(lambda: run not in self._conversations.runs.values(), STOPPING_SECONDS)
 
     async def has_work(self, chat_id: str, before: int) -> bool:
         """Returns whether the chat has a run, or anything waiting from before that message.
@@ -219,9 +218,8 @@ class Runner:
         """Ends the chat's run, and drops all that waits from before that message. Returns whether there was any."""
         dropped = await self._port.drop_batch(chat_id, before)
         run = self._conversations.runs.get(chat_id)
-        stopped = await self.stop_turns(
-            chat_id, lambda it: it.first_n < before or bool(run and it.id in run.turn_ids)
-        )
+        running = run.turn_ids if run else []
+        stopped = await self.stop_turns(chat_id, lambda it: it.first_n < before or it.id in running)
         was_halted, self._halted = chat_id in self._halted, self._halted - {chat_id}
         return bool(stopped or dropped or was_halted)
 
@@ -242,10 +240,10 @@ class Runner:
         if (run := self._conversations.runs.get(chat_id)) and not run.is_concluded:
             run.stop()
             self._halted.add(chat_id)
-            self._tasks.spawn(self._discard(run.turn_ids))
+            self._spawn(self._discard(run.turn_ids))
         for conversation in self._conversations.of_chat(chat_id):
             if conversation.is_between_runs:
-                self._tasks.spawn(conversation.close())
+                self._spawn(conversation.close())
 
     async def _discard(self, turn_ids: list[str]) -> None:
         if turn_ids:

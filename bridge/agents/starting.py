@@ -26,17 +26,18 @@ async def start(
     memory = Memory(now.preset, port.owner_chat, disk, tasks)
     failures = Failures(settings, port, memory)
     errands = ErrandDesk(cli.keeps_errands_apart and cli.can_be_live(now), port, disk, tasks)
-    conversations = Conversations(home, settings, cli, port, memory, failures, errands, tasks)
-    runner = Runner(conversations, port, memory, tasks)
+    conversations = Conversations(home, settings, cli, port, memory, failures, errands)
+    runner = Runner(conversations, port, memory)
 
     await memory.commit(conversations.take_up)
     for chat_id in (port.owner_chat, *port.projects.work_rooms()):
-        for project in memory.of(chat_id).background_in.get():
+        for project in memory.of(chat_id).background_in.get() or ():
             await memory.commit(failures.report_lost_background, chat_id, project, "The bridge was restarted")
     port.voice.before_each_question(conversations.send_prose)
     await fail_cut_off_runs(port, failures)
     await runner.clear_changed_rooms()
-    conversations.take_up_checkpoints()
+    for checkpoints in conversations.checkpoints.values():
+        checkpoints.take_up()
     # A reply that waits in `outbox/` finishes its turn, which must then not be run.
     await port.voice.collect()
     runner.start()

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bridge.store.tables import Table
+from bridge.store.database import Table
 
 
 class Used(NamedTuple):
@@ -16,12 +16,9 @@ class Used(NamedTuple):
     @classmethod
     def reported(cls, read: object, written: object, cost: object = None) -> "Used":
         """Returns a CLI's figures, with None for any that is missing or absurd."""
-        tokens_in, tokens_out = (
-            it if type(it) is int and 0 <= it < 10**12 else None for it in (read, written)
-        )
-        return cls(
-            0, tokens_in, tokens_out, cost if isinstance(cost, int | float) and 0 <= cost < 10**9 else None
-        )
+        tokens = [it if type(it) is int and 0 <= it < 10**12 else None for it in (read, written)]
+        dollars = cost if isinstance(cost, int | float) and 0 <= cost < 10**9 else None
+        return cls(0, tokens[0], tokens[1], dollars)
 
 
 class UsageRow(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bridge.agents.events import Prompt
 from bridge.agents.permissions import RUNS_LATER, is_free_to_edit, spellings
 from bridge.basics.ids import folder_name
-from bridge.basics.loose import Json, JsonLines
+from bridge.basics.untrusted import Json, JsonLines
 from bridge.config.home import OWN_PROGRAM, Home, xdg_folder
 from bridge.config.settings import Settings
 from bridge.programs import process
@@ -68,12 +68,8 @@ class Workplace(NamedTuple):
     @property
     def env(self) -> dict[str, str]:
         env = {name: value for name, value in os.environ.items() if name not in OUR_VARIABLES}
-        env |= {
-            "CLAW_CHAT_ID": self.chat_id,
-            "CLAW_TRUST": "owner" if self.is_owners else "guest",
-            **self.turn_env,
-        }
-        env["PWD"] = str(self.folder)
+        env |= {"CLAW_CHAT_ID": self.chat_id, "CLAW_TRUST": "owner" if self.is_owners else "guest"}
+        env |= {**self.turn_env, "PWD": str(self.folder)}
         if self.is_owners:
             env["CLAW_HOME"] = str(self.home.root)
             env["PATH"] = f"{self.home.private / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}"
@@ -126,21 +122,17 @@ class Workplace(NamedTuple):
         if self.folder == self.home.work or not self.project:
             self.folder.mkdir(0o777 if self.project else 0o700, exist_ok=True)
         if not self.folder.is_dir():
-            raise HostFailed(
-                f"the project {self.folder} is not there. Bring it back, or name another in .env"
-            )
+            advice = "Bring it back, or name another in .env"
+            raise HostFailed(f"the project {self.folder} is not there. {advice}")
         if self.is_owners:
             self.private.mkdir(parents=True, exist_ok=True)
             _write_launcher(self.home.private / "bin" / "claw-bridge")
 
     def command(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> Command:
-        lock = (
-            folder_name(f"{self.chat_id} {self.project}" if self.is_owners else self.chat_id) + self.lock_name
-        )
+        whose = f"{self.chat_id} {self.project}" if self.is_owners else self.chat_id
+        lock = self.home.private / "runs" / (folder_name(whose) + self.lock_name)
         leaves_nothing = self.has_tools and bool(self.settings.preset)
-        return Command(
-            argv, self.folder, self.env | dict(env), self.home.private / "runs" / lock, leaves_nothing
-        )
+        return Command(argv, self.folder, self.env | dict(env), lock, leaves_nothing)
 
     async def run(
         self, argv: Sequence[str], env: Mapping[str, str] = {}, stdin: str = "", *, limit: int = OUTPUT_LIMIT

@@ -1,19 +1,23 @@
 """Makes ULIDs for turns, claims and messages, and safe folder names for ids that others chose."""
 
 import hashlib
+import os
+import time
 
-from ulid import ULID, base32
+# A ULID is 48 bits of milliseconds and 80 of chance, in these letters. Its library would add a twentieth to a start.
+LETTERS = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
 
 
 def new_id(after: str = "") -> str:
     """Returns a new id that sorts after `after`, even if the clock has gone back."""
-    fresh = str(ULID())
-    return fresh if fresh > after else str(ULID.from_int(int(ULID.from_str(after)) + 1))
+    if (fresh := id_at(time.time_ns(), os.urandom(16))) > after:
+        return fresh
+    return _spelled(1 + sum(LETTERS.index(it) << 5 * place for place, it in enumerate(reversed(after))), 26)
 
 
 def id_at(nanoseconds: int, facts: object) -> str:
     """Returns an id from that time, which is the same whenever the facts are."""
-    return base32.encode_timestamp((max(0, nanoseconds) // 10**6).to_bytes(6)) + _tail(str(facts))
+    return _spelled(max(0, nanoseconds) // 10**6, 10) + _tail(str(facts))
 
 
 def derived_id(seed: str, number: int) -> str:
@@ -27,7 +31,11 @@ def message_id(seed: str, part: int) -> str:
 
 
 def _tail(text: str) -> str:
-    return base32.encode_randomness(hashlib.sha256(text.encode()).digest()[:10])
+    return _spelled(int.from_bytes(hashlib.sha256(text.encode()).digest()[:10]), 16)
+
+
+def _spelled(number: int, length: int) -> str:
+    return "".join([LETTERS[number >> shift & 31] for shift in range(5 * length - 5, -1, -5)])
 
 
 def folder_name(foreign_id: str) -> str:

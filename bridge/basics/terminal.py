@@ -14,21 +14,17 @@ Cell = str | tuple[str, str]  # A cell is text, or text and its colour.
 
 
 def paint(text: str, colour: str, stream: TextIO | None = None) -> str:
-    plain = (
-        not (stream or sys.stdout).isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    )
-    return text if plain or not colour else f"\x1b[{COLOURS[colour]}m{text}\x1b[0m"
+    is_wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    is_painted = colour and is_wanted and (stream or sys.stdout).isatty()
+    return f"\x1b[{COLOURS[colour]}m{text}\x1b[0m" if is_painted else text
 
 
 def print_table(rows: Sequence[Sequence[Cell]]) -> None:
     cells = [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
     widths = [max(_width(text) for text, _ in column) for column in zip(*cells, strict=True)]
     for row in cells:
-        padded = (
-            paint(text, colour) + " " * (width - _width(text))
-            for (text, colour), width in zip(row, widths, strict=True)
-        )
-        print("  ".join(padded).rstrip())
+        sized = zip(row, widths, strict=True)
+        print("  ".join(paint(*cell) + " " * (width - _width(cell[0])) for cell, width in sized).rstrip())
 
 
 def print_json(document: object) -> None:

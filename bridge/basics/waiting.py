@@ -86,10 +86,6 @@ class ThreadLimit:
         future.add_done_callback(self._ended)
         return future
 
-    async def run(self, work: Callable[[], T], seconds: float) -> T:
-        """Returns the work's result, or raises TimeoutError once it has run for that long."""
-        return await result_within(await self.start(work), seconds)
-
     def _ended(self, future: asyncio.Future[T]) -> None:
         self._places.release()
         if not future.cancelled():
@@ -103,6 +99,11 @@ async def result_within(future: asyncio.Future[T], seconds: float) -> T:
     if not future.done():
         raise TimeoutError
     return future.result()
+
+
+async def first_of(*futures: asyncio.Future[Any]) -> None:
+    """Waits until one of them is done, and cancels none."""
+    await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
 
 
 class Backoff:

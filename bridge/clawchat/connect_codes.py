@@ -6,9 +6,9 @@ import time
 from bridge import __version__
 from bridge.basics.faults import BadUsage, Fault
 from bridge.basics.ids import new_id
-from bridge.basics.loose import Json, id_in, object_in, text_in
+from bridge.basics.untrusted import Json, id_in, object_in, text_in
 from bridge.clawchat.http import TOO_MANY_ATTEMPTS, Call, Outage, Refusal, exchange
-from bridge.clawchat.tokens import payload_of
+from bridge.clawchat.rest import payload_of
 from bridge.store.pairing import Device, Pairing
 
 PLATFORM = "claw-bridge"
@@ -45,12 +45,10 @@ def tidy_code(typed: str) -> str:
     return code
 
 
-def check(
-    base_url: str, device: Device, code: str, user_id: str | None, *, tried_before: bool, is_for_new: bool
-) -> str:
+def check(base_url: str, device: Device, code: str, user_id: str | None, is_retry: bool, is_new: bool) -> str:
     """Asks whether the code can be used, without spending it.
 
-    Returns the code as the server spells it, which may be in capitals.
+    Returns the code as the server spells it, which may be in capitals. `is_new` says that it is for a new agent.
     """
     try:
         data = _post(base_url, device, "/v1/agents/connect/check", _body(code, user_id))
@@ -64,20 +62,18 @@ def check(
         raise Fault(f"Cannot reach {base_url}: {outage}. The code is unspent; try again.") from None
     status, agent_status = text_in(data, "status"), data.get("user_id_status")
     if status == "invalid" and code != code.upper():
-        code = code.upper()
-        return check(base_url, device, code, user_id, tried_before=tried_before, is_for_new=is_for_new)
+        return check(base_url, device, code.upper(), user_id, is_retry, is_new)
     if agent_status == "owner_mismatch":
         raise Fault(COMPLAINTS["owner_mismatch"])
-    if is_for_new and data.get("bound_agent"):
+    if is_new and data.get("bound_agent"):
         raise Fault(
             "That is a reconnect code: it belongs to an agent that exists, and cannot make a new one. It is unspent. "
             "Use --same-agent if that is this home's agent, or else pair it in another --home."
         )
     # Two refusals are not final. A code that this device spent without hearing back may work again.
     # And if the server does not know our old agent, the code can still make a new one.
-    may_work = (tried_before and status == "paired") or (
-        status == "pending" and agent_status in ("unknown", "invalid")
-    )
+    is_unknown = status == "pending" and agent_status in ("unknown", "invalid")
+    may_work = is_unknown or (is_retry and status == "paired")
     if data.get("pairable") is False and not may_work:
         raise Fault(COMPLAINTS.get(status, f"The server will not take that code. {NEW_CODE}"))
     return code
@@ -129,9 +125,8 @@ def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pai
         socket_device_id=device.device_id,
     )
     if not (token and pairing.user_id and pairing.owner_id and pairing.owner_chat):
-        raise Fault(
-            f"{base_url} took the code but sent no agent. Check that CLAW_BASE_URL is a ClawChat server."
-        )
+        advice = "Check that CLAW_BASE_URL is a ClawChat server."
+        raise Fault(f"{base_url} took the code but sent no agent. {advice}")
     return pairing
 
 

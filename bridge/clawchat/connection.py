@@ -1,4 +1,4 @@
-"""Staying connected: dial, shake hands, serve the link, and dial again."""
+"""Staying connected: dial, shake hands, serve the link until we have heard all that the server has, and dial again."""
 
 import asyncio
 import contextlib
@@ -12,27 +12,89 @@ from websockets.exceptions import WebSocketException
 
 from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
-from bridge.basics.loose import json_object, seconds_in
-from bridge.basics.text import one_line
-from bridge.basics.waiting import Backoff
-from bridge.clawchat import downlink, uplink
-from bridge.clawchat.downlink import Challenge, Hello, HelloFailed
+from bridge.basics.part import Part
+from bridge.basics.untrusted import json_object, one_line, seconds_in
+from bridge.basics.waiting import Backoff, Changes
+from bridge.clawchat import frames
+from bridge.clawchat.frames import Challenge, Hello, HelloFailed
+from bridge.clawchat.http import socket_options
 from bridge.clawchat.link import Acknowledgements, Link, Receiver
-from bridge.clawchat.network import socket_options
-from bridge.clawchat.tokens import Tokens
+from bridge.clawchat.rest import Tokens
+from bridge.config.settings import Settings
+
+OFFLINE_SECONDS = 5
+LONGEST_WAIT = 10
 
 log = logging.getLogger(__name__)
 
 HANDSHAKE_SECONDS = 15
 PING_SECONDS = 20  # a socket that goes silent is noticed within twice this
 # Above the parser's limit, so that an oversized frame can be stepped over instead of replayed for ever.
-SOCKET_LIMIT = 4 * downlink.FRAME_LIMIT
+SOCKET_LIMIT = 4 * frames.FRAME_LIMIT
 # These close codes each have a rule of their own. Any other code gets the ordinary backoff.
 CONNECTED_ELSEWHERE = 4001
 REFUSED = 4002
 TAKEN_OVER = 4010
 
 HEALTHY_SECONDS = 60
+
+
+class CatchUp:
+    """Tracks the replay of missed frames that follows each connect.
+
+    Turns, runs and timeouts wait for it to end, because a later frame may recall a message or bring a verdict.
+    `done` is also set if the server stays away, so `up_to_date` is the stricter test.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.changes = Changes()
+        self.connected = False
+        self.done = False  # It starts as False, because a replay is about to come.
+        self.live_since = 0.0  # when the last replay ended, on the steady clock
+
+    @property
+    def up_to_date(self) -> bool:
+        """Whether silence from the server really means that nothing has happened."""
+        return self.connected and self.done
+
+    def connection_changed(self, connected: bool) -> None:
+        self.connected = connected
+        if connected:
+            self.done = False
+        self.changes.announce()
+
+    def replay_ended(self) -> None:
+        self.done, self.live_since = True, self.clock.steady()
+        self.changes.announce()
+
+    async def wait(self) -> None:
+        await self.changes.until(lambda: self.done)
+
+    async def until_or_lapse(
+        self, changes: Changes, condition: Callable[[], object], deadline: float
+    ) -> bool:
+        """Waits for something that a frame brings about. Returns False once the server's clock has passed the deadline.
+
+        Nothing lapses while we are offline or catching up, because the frame may be on its way.
+        """
+        while not condition():
+            left = deadline - self.clock.server()
+            if left > 0:
+                # A connect after a sleep sets the server's clock anew, so no wait is long.
+                await changes.until(condition, min(left, LONGEST_WAIT))
+            elif self.up_to_date:
+                return False
+            else:
+                await self.changes.until(lambda: self.up_to_date)
+        return True
+
+    async def give_up_while_offline(self) -> None:
+        """Ends the wait if the server stays away, so that what is already stored still makes its turn."""
+        while True:
+            await self.changes.until(lambda: not (self.done or self.connected))
+            if not await self.changes.until(lambda: self.done or self.connected, OFFLINE_SECONDS):
+                self.replay_ended()
 
 
 class Redial:
@@ -59,20 +121,21 @@ class Redial:
         if code == CONNECTED_ELSEWHERE:
             return self._elsewhere.take()
         ordinary = self._ordinary.take() * random.uniform(1, 1.25)
-        asked_for = seconds_in(json_object(reason).get("retry_after_ms"), 1000) or 60
-        return max(ordinary, asked_for) if code == REFUSED else ordinary
+        if code == REFUSED:
+            return max(ordinary, seconds_in(json_object(reason).get("retry_after_ms"), 1000) or 60)
+        return ordinary
 
 
-class Connection:
+class Connection(Part):
     """Keeps a socket open for as long as the bridge runs. `link` is the current one, or None while offline."""
 
-    def __init__(self, url: str, tokens: Tokens, clock: Clock, reliable: bool) -> None:
-        self._url = url
-        self._tokens = tokens
-        self._clock = clock
-        self._reliable = reliable
+    _settings: Settings
+    _tokens: Tokens
+    _catchup: CatchUp
+
+    def __post_init__(self) -> None:
+        self._url, self._clock = self._settings.ws_url, self._catchup.clock
         self._gap: str | None = None
-        self._online = asyncio.Event()
         self._closing = False
         self._handshake = asyncio.Lock()
         self._all_saved = asyncio.Event()
@@ -81,7 +144,7 @@ class Connection:
     async def connected(self) -> Link:
         """Returns the current link, waiting for one if we are offline."""
         while self.link is None:
-            await self._online.wait()
+            await self._catchup.changes.wait()
         return self.link
 
     async def close(self) -> None:
@@ -131,15 +194,15 @@ class Connection:
             return None
 
     async def _shake_hands(self, socket: ClientConnection) -> Acknowledgements | None:
-        pairing = self._tokens.pairing
+        pairing, reliable = self._tokens.pairing, self._settings.reliable
         event = None
         try:
             async with asyncio.timeout(HANDSHAKE_SECONDS):
                 while not isinstance(event, Hello | HelloFailed):
-                    frame = downlink.parse(await socket.recv(), time.time())
+                    frame = frames.parse(await socket.recv(), time.time())
                     if isinstance(event := frame.event, Challenge):
                         device = (pairing.socket_device_id, self._tokens.device.install_id)
-                        hello = uplink.connect(pairing.access_token, event.nonce, *device, self._reliable)
+                        hello = frames.connect(pairing.access_token, event.nonce, *device, reliable)
                         await socket.send(hello.encode())
         except (TimeoutError, WebSocketException):
             return None
@@ -154,9 +217,7 @@ class Connection:
 
     async def _serve(self, link: Link, on_change: Callable[[bool], None]) -> None:
         log.info("Connected to %s.", self._url)
-        self.link = link
-        on_change(True)
-        self._online.set()
+        self._go_on_with(link, on_change)
         try:
             async with asyncio.TaskGroup() as tasks:
                 loops = (link.keep_saving(), link.keep_acknowledging(), link.keep_watch())
@@ -164,19 +225,19 @@ class Connection:
                 self._gap = await link.read(self._gap)
                 if self._gap is not None:
                     log.warning("A frame is missing. Connecting again to have it replayed.")
-                self._go_offline(on_change)
+                self._go_on_with(None, on_change)
                 await link.saved()  # in legacy delivery, these frames will never come again
                 self._all_saved.set()
                 for helper in helpers:
                     helper.cancel()
         finally:
-            self._go_offline(on_change)
+            self._go_on_with(None, on_change)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(1):
                     await link.acknowledge()
 
-    def _go_offline(self, on_change: Callable[[bool], None]) -> None:
-        if self.link:
-            self.link = None
-            self._online.clear()
-            on_change(False)
+    def _go_on_with(self, link: Link | None, on_change: Callable[[bool], None]) -> None:
+        if link is not self.link:
+            self.link = link
+            self._catchup.connection_changed(bool(link))
+            on_change(bool(link))

@@ -12,9 +12,8 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
-from bridge.clawchat.http import TIMEOUT, USER_AGENT, bearer
+from bridge.clawchat.http import TIMEOUT, USER_AGENT, bearer, request_options
 from bridge.clawchat.media import SIZE_LIMIT, TOO_LARGE, TOO_SLOW, NotFetched, Unavailable
-from bridge.clawchat.network import request_options
 
 REDIRECTS = 5
 MOST_ADDRESSES = 4
@@ -23,13 +22,11 @@ MOST_ADDRESSES = 4
 PRODUCTION_FILES = "https://media.clawling.chat"
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
+OnSize = Callable[[int], object]
+
 
 def fetch(
-    url: str,
-    media_url: str,
-    write: Callable[[bytes], object],
-    deadline: float,
-    expect: Callable[[int], object] = lambda size: None,
+    url: str, media_url: str, write: Callable[[bytes], object], deadline: float, expect: OnSize = int
 ) -> None:
     """Downloads in pieces to `write`. `expect` is first told the size, if the server gives one."""
     try:
@@ -66,9 +63,8 @@ def _open(session: requests.Session, url: str, media_url: str) -> requests.Respo
     request = requests.Request("GET", url, headers, auth=bearer(None)).prepare()
     target = urlsplit(request.url or "")
     ours = request_options(target.geturl())
-    options: Any = session.merge_environment_settings(
-        request.url, ours["proxies"], True, ours["verify"], None
-    )
+    proxies, verify = ours["proxies"], ours["verify"]
+    options: Any = session.merge_environment_settings(request.url, proxies, True, verify, None)
     if _origin(target) in (_origin(urlsplit(media_url)), _origin(urlsplit(PRODUCTION_FILES))):
         return session.get_adapter(target.geturl()).send(request, timeout=TIMEOUT, **options)
     if target.scheme != "https" or not target.hostname:
@@ -107,10 +103,7 @@ class _Pinned(HTTPAdapter):
 
 
 def _copy(
-    response: requests.Response,
-    write: Callable[[bytes], object],
-    expect: Callable[[int], object],
-    deadline: float,
+    response: requests.Response, write: Callable[[bytes], object], expect: OnSize, deadline: float
 ) -> None:
     if response.status_code != 200:
         may_pass = response.status_code in (408, 429) or response.status_code >= 500

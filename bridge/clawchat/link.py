@@ -10,20 +10,10 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
 from bridge.basics.clock import Clock
+from bridge.basics.part import Part
 from bridge.basics.waiting import until
-from bridge.clawchat import downlink
-from bridge.clawchat.downlink import (
-    Ack,
-    Challenge,
-    Frame,
-    Hello,
-    HelloFailed,
-    News,
-    Rejected,
-    ReplayDone,
-    Said,
-)
-from bridge.clawchat.uplink import Uplink
+from bridge.clawchat import frames
+from bridge.clawchat.frames import Ack, Frame, Handshake, News, Rejected, ReplayDone, Said, Uplink
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +79,7 @@ class Receiver(Protocol):
     async def make_durable(self) -> None: ...
 
 
-class Link:
+class Link(Part):
     """Reads and writes the frames of one connection, from the end of its handshake until it closes.
 
     `read` gathers events into a burst, `keep_saving` commits each burst, `keep_acknowledging` tells the
@@ -97,13 +87,12 @@ class Link:
     reading goes on during a commit.
     """
 
-    def __init__(
-        self, socket: ClientConnection, acks: Acknowledgements, clock: Clock, receiver: Receiver
-    ) -> None:
-        self._socket = socket
-        self._acks = acks
-        self._clock = clock
-        self._receiver = receiver
+    _socket: ClientConnection
+    _acks: Acknowledgements
+    _clock: Clock
+    _receiver: Receiver
+
+    def __post_init__(self) -> None:
         self._answers: dict[str, asyncio.Future[Ack | Rejected | None]] = {}
 
         self._burst: list[News] = []
@@ -114,7 +103,7 @@ class Link:
         self._saved.set()
         self._ack_is_due = asyncio.Event()
 
-        self._connected_at = clock.server()
+        self._connected_at = self._clock.server()
         self._last_replayed: float | None = time.monotonic()  # It is None once the replay has ended.
 
     async def read(self, known_gap: str | None) -> str | None:
@@ -125,7 +114,7 @@ class Link:
         """
         try:
             async for raw in self._socket:
-                frame = downlink.parse(raw, self._clock.server())
+                frame = frames.parse(raw, self._clock.server())
                 if self._acks.is_gap(frame):
                     if frame.key != known_gap:
                         return frame.key
@@ -152,7 +141,7 @@ class Link:
         elif isinstance(event, Ack | Rejected):
             if (answer := self._answers.get(event.trace_id)) and not answer.done():
                 answer.set_result(event)
-        elif event is not None and not isinstance(event, Challenge | Hello | HelloFailed):
+        elif event is not None and not isinstance(event, Handshake):
             self._burst.append(event)
         if isinstance(event, ReplayDone):
             self._last_replayed = None

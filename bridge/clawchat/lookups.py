@@ -3,10 +3,19 @@
 import asyncio
 from urllib.parse import urlencode
 
-from bridge.basics.loose import Json, id_in, list_in, object_in, objects_in, seconds_in, text_in, unwrapped
+from bridge.basics.untrusted import (
+    Json,
+    id_in,
+    list_in,
+    object_in,
+    objects_in,
+    seconds_in,
+    text_in,
+    unwrapped,
+)
 from bridge.clawchat.http import Outage, Refusal, route
 from bridge.clawchat.rest import Rest
-from bridge.rules.values import Chat, GroupSettings, Person, SenderKind
+from bridge.rules.values import Chat, GroupSettings, Person, ReplyMode, SenderKind
 
 KINDS: dict[str, SenderKind] = {"user": "human", "agent": "agent"}
 MOST_PAGES = 1000
@@ -20,17 +29,12 @@ async def group_settings(rest: Rest) -> dict[str, GroupSettings]:
     if not isinstance(data, dict) or not isinstance(data.get("settings") or [], list):
         # This is an outage, because taking it for an empty list would unmute every group.
         raise Outage("the group settings could not be read")
-    rows = objects_in(data, "settings")
-    return {
-        id_in(row, "conversation_id"): GroupSettings(
-            muted=bool(row.get("muted")),
-            reply_mode="mention" if row.get("reply_mode") == "mention" else "all",
-            batch_delay_seconds=min(
-                LONGEST_BATCH_DELAY, seconds_in(row.get("batch_delay_seconds")) or DEFAULT_BATCH_DELAY
-            ),
-        )
-        for row in rows
-    }
+    found = {}
+    for row in objects_in(data, "settings"):
+        mode: ReplyMode = "mention" if row.get("reply_mode") == "mention" else "all"
+        delay = min(LONGEST_BATCH_DELAY, seconds_in(row.get("batch_delay_seconds")) or DEFAULT_BATCH_DELAY)
+        found[id_in(row, "conversation_id")] = GroupSettings(bool(row.get("muted")), mode, delay)
+    return found
 
 
 async def profile(rest: Rest, agent_id: str) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from bridge.basics import media_types
-from bridge.basics.loose import count_in, object_in, text_in
+from bridge.basics.untrusted import count_in, object_in, text_in
 from bridge.clawchat.http import Call, Outage
 from bridge.clawchat.rest import Rest
 from bridge.rules.values import Attachment

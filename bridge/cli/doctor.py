@@ -1,11 +1,12 @@
-import argparse
 import os
 import re
 import shutil
 import socket
 import time
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
@@ -13,23 +14,23 @@ from bridge import __version__
 from bridge.agents import clis
 from bridge.basics.faults import Fault
 from bridge.basics.terminal import Cell, print_table
-from bridge.basics.text import one_line
-from bridge.clawchat import network
+from bridge.basics.untrusted import one_line
+from bridge.clawchat import http
 from bridge.clawchat.http import Call, Outage, Refusal, TokenRejected, exchange, route
-from bridge.clawchat.tokens import refresh_due_at
+from bridge.clawchat.rest import refresh_due_at
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.service import variables
-from bridge.store import database, files, lock
+from bridge.store import database, files
 from bridge.store import pairing as pairings
-from bridge.store.status import read_status
+from bridge.store.status import is_running, read_status
 
 LEAST_FREE = 20 << 20
 SCRIPT = re.compile(r"[^-].*\.(py|sh|js|mjs|ts|rb|pl)")
 
 
-def run(home: Home, options: argparse.Namespace) -> int:
+def doctor(home: Home, options: Namespace) -> int:
     with variables.as_the_service(home) as has_service:
         return report(home, has_service=has_service)
 
@@ -44,9 +45,8 @@ def report(home: Home, *, has_service: bool = False, host: str = "") -> int:
             rows.append((("ok", "green"), subject, examine()))
             return True
         except (Fault, OSError) as error:
-            fault = (
-                error if isinstance(error, Fault) else Fault(f"{error}. Check that path and its permissions.")
-            )
+            unexpected = Fault(f"{error}. Check that path and its permissions.")
+            fault = error if isinstance(error, Fault) else unexpected
             rows.append((("FAIL", "red"), subject, str(fault)))
             failures.append(fault)
             return False
@@ -55,15 +55,12 @@ def report(home: Home, *, has_service: bool = False, host: str = "") -> int:
     check("folders", lambda: check_folders(home))
     check("history", lambda: check_history(home))
     if has_service:
-        check(
-            "service",
-            lambda: "The checks below use its variables. To renew them: claw-bridge service --install",
-        )
+        renewing = "To renew them: claw-bridge service --install"
+        check("service", lambda: f"The checks below use its variables. {renewing}")
     if readable:
         current, _ = settings.load(home)
-        is_paired = check(
-            "pairing", lambda: f"Paired as {one_line(pairings.require(home, current.base_url).name)}."
-        )
+        pairing = partial(pairings.require, home, current.base_url)
+        is_paired = check("pairing", lambda: f"Paired as {one_line(pairing().name)}.")
         proxy = _proxy(current)
         if is_paired and (not proxy or check("proxy", lambda: _check_proxy(proxy, current.base_url))):
             check("server", lambda: _server(home, current, has_proxy=bool(proxy)))
@@ -96,7 +93,7 @@ def check_history(home: Home) -> str:
 
 def _proxy(current: Settings) -> str | ValueError | None:
     try:
-        return network.proxy_for(current.base_url)
+        return http.proxy_for(current.base_url)
     except ValueError as error:
         return error
 
@@ -105,14 +102,12 @@ def _check_proxy(proxy: str | ValueError | None, base_url: str) -> str:
     """Connects to the proxy alone, so that a dead one is not taken for a dead server."""
     if not isinstance(proxy, str):
         raise Fault(f"In HTTPS_PROXY or ALL_PROXY, {proxy}.")
-    address, name = urlsplit(proxy), network.without_login(proxy)
+    address, name = urlsplit(proxy), http.without_login(proxy)
     try:
         socket.create_connection((address.hostname, address.port or 0), timeout=10).close()
     except OSError as error:
-        cause = error.strerror or error
-        raise Fault(
-            f"The proxy {name} does not answer: {cause}. Start it, or fix HTTPS_PROXY or ALL_PROXY."
-        ) from None
+        advice = "Start it, or fix HTTPS_PROXY or ALL_PROXY."
+        raise Fault(f"The proxy {name} does not answer: {error.strerror or error}. {advice}") from None
     return f"{name} answers, and is used for {base_url}."
 
 
@@ -140,18 +135,13 @@ def _server(home: Home, current: Settings, *, has_proxy: bool) -> str:
 def check_host(home: Home, current: Settings) -> str:
     if current.workdir != home.work and not current.workdir.is_dir():
         raise Fault(f"CLAW_WORKDIR is {current.workdir}, which is not a folder. Fix the name, or make it.")
-    commands = {
-        "CLAW_WAKE_CMD": current.wake_cmd,
-        "CLAW_ANSWER_CMD": current.answer_cmd,
-        "CLAW_ACP_CMD": current.acp_cmd,
-    }
-    for name, command in (commands | {"CLAW_TRANSCRIBE_CMD": current.transcribe_cmd}).items():
+    for name in (it for it in settings.TABLE if it.endswith("_CMD")):
+        command = getattr(current, settings.field_of(name))
         # Only the transcriber finds our own command without PATH.
         is_ours = name == "CLAW_TRANSCRIBE_CMD" and command[:1] == ("claw-bridge",)
         if command and not is_ours and not shutil.which(command[0]):
-            raise Fault(
-                f"{name} runs {command[0]}, which is missing or not executable. Install it, or fix the path."
-            )
+            advice = "Install it, or fix the path."
+            raise Fault(f"{name} runs {command[0]}, which is missing or not executable. {advice}")
         for script in filter(SCRIPT.fullmatch, command[1:2]):
             if not os.path.isabs(script) or not os.path.isfile(script):
                 raise Fault(f"{name} names {script}, which is not there. A relative path starts at the home.")
@@ -172,10 +162,8 @@ def _warnings(home: Home, current: Settings) -> Iterator[str]:
 
 def _bridge(home: Home) -> str:
     status = read_status(home)
-    if not lock.is_running(home):
-        last_stop = (
-            f". It last stopped with: {status['stopped_because']}" if "stopped_because" in status else ""
-        )
+    if not is_running(home):
+        last_stop = f". It last stopped with: {why}" if (why := status.get("stopped_because")) else ""
         return f"Not running. Start it with: claw-bridge run{last_stop}"
     if (version := status.get("version", "1.0.0")) != __version__:
         raise Fault(

@@ -1,4 +1,3 @@
-import argparse
 import codecs
 import contextlib
 import os
@@ -7,6 +6,7 @@ import shlex
 import shutil
 import stat
 import sys
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from dotenv import dotenv_values, set_key
@@ -14,36 +14,37 @@ from dotenv import dotenv_values, set_key
 from bridge.agents import clis
 from bridge.basics import terminal
 from bridge.basics.faults import BadUsage, Fault, NeedsPerson
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import one_line
 from bridge.clawchat import connect_codes
 from bridge.cli import doctor, pair
 from bridge.config import settings
 from bridge.config.home import Home, default_home, find_home, here, named_home
 from bridge.config.settings import PRESETS, Settings
 from bridge.service import manager
-from bridge.store import files, lock
+from bridge.store import files
 from bridge.store import pairing as pairings
 from bridge.store.pairing import Pairing
+from bridge.store.status import is_running, release_lock
 
 # If the environment has these, later commands need them too, from any shell.
 ADDRESSES = ("CLAW_BASE_URL", "CLAW_WS_URL", "CLAW_MEDIA_URL")
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_init(parser: ArgumentParser) -> None:
     parser.add_argument("code", metavar="CODE", nargs="?", help="from the app; a paired home needs none")
     parser.add_argument("--preset", type=str.lower, choices=[*PRESETS, "none"], help="the CLI that answers")
     parser.add_argument(
         "--acp-cmd", metavar="CMD", help="for the preset acp: the command that starts the agent"
     )
     parser.add_argument("--workdir", metavar="DIR", help="the project that it works in")
-    parser.add_argument("--groups", action=argparse.BooleanOptionalAction, help="take part in group chats")
+    parser.add_argument("--groups", action=BooleanOptionalAction, help="take part in group chats")
 
 
-def locate(options: argparse.Namespace) -> Home:
+def locate(options: Namespace) -> Home:
     return named_home(options.home) or (here() if here().pairing.exists() else default_home())
 
 
-def run(home: Home, options: argparse.Namespace) -> int:
+def init(home: Home, options: Namespace) -> int:
     current = _settings_so_far(home, options)
     earlier = pairings.load(home)
     if earlier and options.code:
@@ -72,7 +73,7 @@ def run(home: Home, options: argparse.Namespace) -> int:
     _save(home, chosen)
     if code:
         print(f"Paired as {one_line(pair.redeem(home, current.base_url, code).name)}.")
-        lock.release(home)
+        release_lock(home)
     elif options.code:
         print("This home is already paired, and keeps its agent.")
     print(f"The settings are in {home.env_file}.\n")
@@ -82,7 +83,7 @@ def run(home: Home, options: argparse.Namespace) -> int:
     return status
 
 
-def _settings_so_far(home: Home, options: argparse.Namespace) -> Settings:
+def _settings_so_far(home: Home, options: Namespace) -> Settings:
     """Returns the settings as they stand. A bad value does not count if a flag is about to replace it."""
     environment = dict(os.environ) | ({"CLAW_ACP_CMD": options.acp_cmd} if options.acp_cmd else {})
     flags = {"CLAW_PRESET": options.preset or options.acp_cmd, "CLAW_GROUPS": options.groups}
@@ -110,7 +111,7 @@ def _code(given: str | None) -> str:
     return connect_codes.tidy_code(code)
 
 
-def _choose(home: Home, current: Settings, options: argparse.Namespace) -> dict[str, str]:
+def _choose(home: Home, current: Settings, options: Namespace) -> dict[str, str]:
     """Returns the lines for `.env`. A flag answers its question, and what is set already is the default."""
     preset = options.preset or ("acp" if options.acp_cmd else _ask_preset(home, current))
     chosen = {"CLAW_PRESET": "" if preset == "none" else preset}
@@ -123,9 +124,8 @@ def _choose(home: Home, current: Settings, options: argparse.Namespace) -> dict[
         chosen["CLAW_WORKDIR"] = home.portable(folder)
     groups = options.groups
     if groups is None:
-        groups = terminal.ask_yes(
-            "Take part in group chats, where other people can wake the agent?", current.groups
-        )
+        question = "Take part in group chats, where other people can wake the agent?"
+        groups = terminal.ask_yes(question, current.groups)
     chosen["CLAW_GROUPS"] = "on" if groups else "off"
     return chosen | {name: os.environ[name] for name in ADDRESSES if os.environ.get(name)}
 
@@ -194,10 +194,10 @@ def _say_what_is_next(home: Home, current: Settings) -> None:
     if service.path.exists():  # It may have kept settings that override .env.
         print(f"Have the service take up the new settings: claw-bridge service --install{where}")
         return
-    if lock.is_running(home):
+    if is_running(home):
         print(f"Restart the bridge to use new settings: claw-bridge stop{where} && claw-bridge run{where}")
         return
-    can_offer = terminal.can_ask() and service.is_available
+    can_offer = terminal.can_ask() and shutil.which(service.program)
     if can_offer and terminal.ask_yes("Install it as a service, and start it?", True):
         try:
             print(f"{service.install(current)}\nThe agent will greet you in the app.")

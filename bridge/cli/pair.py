@@ -1,48 +1,43 @@
-import argparse
 import contextlib
 import os
 import shutil
 import sys
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from bridge.basics.faults import BadUsage, Fault, NeedsPerson
 from bridge.basics.ids import folder_name
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import one_line
 from bridge.clawchat import connect_codes
 from bridge.config import settings
 from bridge.config.home import Home, default_home, find_home, here, named_home
-from bridge.store import files, lock
+from bridge.store import files
 from bridge.store import pairing as pairings
 from bridge.store.pairing import Pairing
+from bridge.store.status import hold_lock
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_pair(parser: ArgumentParser) -> None:
     parser.add_argument("code", metavar="CODE", help="from the app; it lasts 45 minutes and works once")
     again = parser.add_mutually_exclusive_group()
-    again.add_argument(
-        "--same-agent", action="store_true", help="in a paired home: keep its agent and history"
-    )
-    again.add_argument(
-        "--new-agent", action="store_true", help="in a paired home: put those aside and start anew"
-    )
+    again.add_argument("--same-agent", action="store_true", help="if paired: keep the agent and its history")
+    again.add_argument("--new-agent", action="store_true", help="if paired: put those aside and start anew")
 
 
-def locate(options: argparse.Namespace) -> Home:
+def locate(options: Namespace) -> Home:
     """A first pairing makes a home of the working directory, as it would with no default home."""
     is_first = not (options.same_agent or options.new_agent)
     return named_home(options.home) or (here() if is_first else find_home(None))
 
 
-def run(home: Home, options: argparse.Namespace) -> None:
+def pair(home: Home, options: Namespace) -> None:
     current, warnings = settings.load(home)
     for warning in warnings:
         print(warning, file=sys.stderr)
     code = connect_codes.tidy_code(options.code)
     hides_default = not named_home(options.home) and default_home().pairing.exists()
     with _undone_if_refused(home) if hides_default else contextlib.nullcontext():
-        pairing = redeem(
-            home, current.base_url, code, same_agent=options.same_agent, new_agent=options.new_agent
-        )
+        pairing = redeem(home, current.base_url, code, options.same_agent, options.new_agent)
     where = f" --home {home.root}" if options.home else ""
     print(f"Paired as {one_line(pairing.name)}. Start the bridge with: claw-bridge run{where}")
 
@@ -61,7 +56,7 @@ def _undone_if_refused(home: Home) -> Iterator[None]:
 
 
 def redeem(
-    home: Home, base_url: str, code: str, *, same_agent: bool = False, new_agent: bool = False
+    home: Home, base_url: str, code: str, same_agent: bool = False, new_agent: bool = False
 ) -> Pairing:
     """Spends the code and saves the pairing. It takes the home's lock, so that no bridge runs meanwhile."""
     earlier = pairings.load(home)
@@ -79,14 +74,12 @@ def redeem(
     if same_agent and not current:
         raise BadUsage(f"{home.root} has no agent on {base_url} to keep. Leave out --same-agent.")
     home.create()
-    lock.hold(home)
+    hold_lock(home)
     files.require_one_file_system(home)
 
     device, user_id = pairings.device(home), current.user_id if current and same_agent else None
     attempt = home.private / f"redeeming-{folder_name(code)}"
-    code = connect_codes.check(
-        base_url, device, code, user_id, tried_before=attempt.exists(), is_for_new=new_agent
-    )
+    code = connect_codes.check(base_url, device, code, user_id, attempt.exists(), new_agent)
     attempt.write_text(base_url)  # also proves that the tokens can be saved, before the code is spent
     pairing = connect_codes.redeem(base_url, device, code, user_id)
 

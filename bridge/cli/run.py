@@ -1,20 +1,20 @@
-import argparse
 import gc
 import logging
 import signal
 import sqlite3
 import sys
 import time
+from argparse import ArgumentParser, Namespace
 
 from bridge import __version__
 from bridge.basics.faults import Fault
 from bridge.basics.terminal import paint
 from bridge.config import settings
 from bridge.config.home import Home
-from bridge.store import files, lock
+from bridge.store import files
 from bridge.store import pairing as pairings
 from bridge.store.database import is_disk_fault
-from bridge.store.status import Status
+from bridge.store.status import Status, hold_lock
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +30,13 @@ class LineFormatter(logging.Formatter):
         return f"{stamp} " + record.getMessage().replace("\n", f"\n{stamp} ")
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_run(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--service", action="store_true", help="take the variables that `service --install` kept"
     )
 
 
-def run(home: Home, options: argparse.Namespace) -> None:
+def run(home: Home, options: Namespace) -> None:
     gc.disable()  # Most of what is loaded now stays for good, so the collector looks through it only once.
     for number in (signal.SIGINT, signal.SIGTERM):  # until the event loop takes them over
         signal.signal(number, lambda *_: sys.exit(0))
@@ -53,7 +53,7 @@ def run(home: Home, options: argparse.Namespace) -> None:
         log.warning("%s", warning)
     pairings.require(home, current.base_url)
     home.create()
-    lock.hold(home)
+    hold_lock(home)
     files.require_one_file_system(home)
     pairing = pairings.require(home, current.base_url)  # a bridge that just left may have refreshed it
     status = Status(home)

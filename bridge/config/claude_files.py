@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from bridge.basics.loose import Json, json_object, text_in
+from bridge.basics.untrusted import Json, json_object, text_in
 
 
 def config_folder() -> Path:

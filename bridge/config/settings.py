@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from dotenv.parser import parse_stream
 
 from bridge.basics.faults import BadUsage
-from bridge.basics.text import one_line, suggestion
+from bridge.basics.untrusted import one_line, suggestion
 from bridge.config.home import Home
 
 # Each preset is a module in `agents/clis/`. This says whether it answers guests unless it is told otherwise.

@@ -9,7 +9,7 @@ import sqlite3
 import threading
 
 from bridge.basics.faults import Fault
-from bridge.basics.waiting import Tasks
+from bridge.basics.waiting import Tasks, first_of
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.daemon.parts import Bridge
@@ -58,9 +58,7 @@ async def _serve(bridge: Bridge, tasks: Tasks) -> None:
         starting.cancel()
         await bridge.wind_down()
 
-    await asyncio.wait(
-        [tasks.spawn(live()), tasks.spawn(tasks.failed.wait())], return_when=asyncio.FIRST_COMPLETED
-    )
+    await first_of(tasks.spawn(live()), tasks.spawn(tasks.failed.wait()))
     _exit_within(EXIT_SECONDS, tasks)
     if not await tasks.cancel_all(CANCEL_SECONDS):
         log.warning("A part of the bridge did not stop in %d s, and is left behind.", CANCEL_SECONDS)

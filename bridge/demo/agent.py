@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bridge.basics.loose import Json
+from bridge.basics.untrusted import Json
 from bridge.rules.silence import ERRAND_MARKER
 
 LIST = Path("packing.txt")

@@ -1,6 +1,7 @@
-"""The sandbox's chat prompt: speak as anyone, change the room, and see what the bridge decides."""
+"""The sandbox as lines for a person to read, and its chat prompt: speak as anyone, and see what the bridge decides."""
 
 import contextlib
+import re
 import readline
 import sqlite3
 import sys
@@ -10,14 +11,17 @@ from pathlib import Path
 
 from bridge.basics import media_types
 from bridge.basics.faults import Fault
+from bridge.basics.terminal import paint
+from bridge.basics.untrusted import one_line, plain_lines
 from bridge.config.home import Home
-from bridge.demo import narration
 from bridge.demo.rig import switch_groups
 from bridge.rules.commands import WITH_PRESET
-from bridge.rules.reasons import Reason, Waiting
+from bridge.rules.values import Reason, Waiting
 from bridge.sandbox.routes import store_file
 from bridge.sandbox.server import Sandbox
+from bridge.sandbox.world import Json, World
 from bridge.turns import outcomes
+from bridge.turns.outcomes import Fate
 from bridge.turns.states import State
 
 FOR_THE_CHAT = (*WITH_PRESET, "/approve", "/deny", "/compact")
@@ -35,6 +39,45 @@ Type to chat. @Scout, @Friend or @all makes a real mention.
 The agent's own commands, such as /help and /stop, go to the chat. So do /approve and /deny with no card open."""
 
 
+def pieces_of(world: World, typed: str) -> list[str | Json]:
+    """As in the app, where picking a name from the @ list makes a real mention."""
+    ids = {person["nickname"].lower(): user for user, person in world.people.items()} | {"all": "all"}
+    parts = re.split(r"(?<!\S)(@\w+)", typed)
+    return [
+        world.mention(ids[part[1:].lower()]) if part[:1] == "@" and part[1:].lower() in ids else part
+        for part in parts
+        if part
+    ]
+
+
+def chat_line(world: World, chat_id: str, speaker: str, text: str) -> str:
+    place = one_line(world.rooms[chat_id].title or "direct")
+    name = paint(world.people[speaker]["nickname"], "cyan" if speaker == world.me else "bold")
+    return f"[{place}] {name}: " + "\n    ".join(plain_lines(text))
+
+
+def happening(world: World, event: Json) -> str:
+    if event["event"] == "card":
+        call = one_line(event["call"])
+        return paint(f"The owner is asked to allow {call}. Type /approve or /deny.", "yellow")
+    payload = event["payload"]
+    if event["event"] == "message.reaction":
+        text = f"({'takes back' if payload['removed'] else 'reacts with'} {payload['emoji']})"
+    else:
+        text = "".join(map(_fragment, payload["message"]["body"]["fragments"]))
+    return chat_line(world, event["chat_id"], world.me, text)
+
+
+def decision(fate: Fate) -> str:
+    return paint(f"    bridge: {fate.outcome}. {fate.sentence}", "dim")
+
+
+def _fragment(fragment: Json) -> str:
+    if fragment["kind"] in ("text", "mention"):
+        return str(fragment.get("text") or f"@{fragment.get('display')}")
+    return f" [{fragment['kind']} {fragment['name']}, {fragment['size']} bytes]"
+
+
 class Console:
     """Reads lines from the user, acts them out in the sandbox, and prints what the bridge does."""
 
@@ -49,7 +92,7 @@ class Console:
         self._decisions: dict[str, outcomes.Fate | None] = {}
         self._prompt = ""
         self._printing = threading.Lock()
-        world.announce = lambda event: self._print(narration.happening(world, event))
+        world.announce = lambda event: self._print(happening(world, event))
 
     def run(self) -> None:
         self._print(HELP)
@@ -85,7 +128,7 @@ class Console:
             case "/join" | "/leave" as verb, "":
                 world.set_member(self._group, self._speakers[self._speaker], verb == "/join")
             case "/reply", words if words and self._last_said:
-                self._say(*narration.pieces_of(world, rest), reply_to=self._last_said[1])
+                self._say(*pieces_of(world, rest), reply_to=self._last_said[1])
             case "/groups", "on" | "off" as switch:
                 switch_groups(self._home, switch == "on")
             case "/mode", "all" | "mention" as mode:
@@ -109,7 +152,7 @@ class Console:
             case word, _ if word.startswith("/") and word not in FOR_THE_CHAT:
                 self._print(HELP)
             case _:
-                self._say(*narration.pieces_of(world, line))
+                self._say(*pieces_of(world, line))
 
     def _groups(self) -> dict[str, str]:
         return {room.title.lower(): chat_id for chat_id, room in self._world.rooms.items() if room.title}
@@ -136,7 +179,7 @@ class Console:
                         # The answer itself shows that the host answered, but not that it was woken.
                         was_woken = before in (Reason.WOKE, State.RUNNING)
                         if not (was_woken and outcome.fate is State.ANSWERED):
-                            lines.append(narration.decision(outcome.fate))
+                            lines.append(decision(outcome.fate))
                 for line in dict.fromkeys(lines):
                     self._print(line)
 

@@ -8,16 +8,15 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TypeVar
+from functools import partial
 
 from dotenv import set_key
 
 from bridge.basics.faults import Fault
+from bridge.basics.waiting import T
 from bridge.config.home import OWN_PROGRAM, Home
 from bridge.sandbox.server import Sandbox
 from bridge.store.status import read_status
-
-T = TypeVar("T")
 
 
 def wait_for(probe: Callable[[], T | None], what: str, seconds: float = 15) -> T:
@@ -44,9 +43,8 @@ def scripted_agent(home: Home) -> dict[str, str]:
     program.chmod(0o700)
     if not os.access(program, os.X_OK):  # The real CLI would be found in its place.
         raise Fault(f"Programs cannot run in {folder.parent}. Set TMPDIR to a folder where they can.")
-    inside = dict.fromkeys(
-        ("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME", "TMPDIR"), str(folder)
-    )
+    places = ("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME", "TMPDIR")
+    inside = dict.fromkeys(places, str(folder))
     path = os.pathsep.join([str(program.parent), *os.get_exec_path()])
     return inside | {"CLAW_PRESET": "claude", "PATH": path, "PYTHONUSERBASE": site.getuserbase()}
 
@@ -57,23 +55,19 @@ def running_bridge(sandbox: Sandbox, home: Home, settings: Mapping[str, str]) ->
     env = {name: value for name, value in os.environ.items() if not name.startswith("CLAW_")}
     env |= {**settings, "CLAW_BASE_URL": sandbox.url, "CLAW_HOME": str(home.root)}
     env["XDG_STATE_HOME"] = str(home.root.parent / "state")
-    program, log = OWN_PROGRAM, home.root.parent / "bridge.log"
+    log, world = home.root.parent / "bridge.log", sandbox.world
     home.create()
     with log.open("wb") as output:
+        start = partial(subprocess.Popen, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         if not home.pairing.exists():
-            subprocess.run(
-                [*program, "pair", sandbox.world.code], env=env, stdout=output, stderr=output, check=False
-            )
-        bridge = subprocess.Popen(
-            [*program, "run"], env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-        )
+            start([*OWN_PROGRAM, "pair", world.code]).wait()
+        bridge = start([*OWN_PROGRAM, "run"])
     try:
         wait_for(
-            lambda: (sandbox.world.connection and sandbox.world.sent) or bridge.poll() is not None,
-            "the bridge to connect",
+            lambda: (world.connection and world.sent) or bridge.poll() is not None, "the bridge to connect"
         )
         if bridge.returncode is not None:
-            raise Fault(f"`{shlex.join(program)} run` stopped:\n{log.read_text()}")
+            raise Fault(f"`{shlex.join(OWN_PROGRAM)} run` stopped:\n{log.read_text()}")
         yield
     finally:
         bridge.terminate()

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from bridge import client
 from bridge.basics.terminal import paint
 from bridge.config.home import Home, json_names
-from bridge.demo import narration
+from bridge.demo import console
 from bridge.demo.rig import running_bridge, switch_groups, wait_for
 from bridge.rules.answers import READING_TIME
-from bridge.rules.reasons import Reason, Waiting
+from bridge.rules.values import Reason, Waiting
 from bridge.sandbox.server import Sandbox
 from bridge.sandbox.world import Json
 from bridge.turns import outcomes
@@ -94,12 +94,12 @@ class Tour:
     def _chat(self, chat_id: str, speaker: str, text: str, *awaited: str) -> None:
         """Says a line, and prints the agent's messages until all of those words have come."""
         time.sleep(READING_TIME + 0.1)  # An answer that comes sooner does not count.
-        self._world.say(chat_id, speaker, *narration.pieces_of(self._world, text))
-        print(narration.chat_line(self._world, chat_id, speaker, text), flush=True)
+        self._world.say(chat_id, speaker, *console.pieces_of(self._world, text))
+        print(console.chat_line(self._world, chat_id, speaker, text), flush=True)
         heard = ""
         while not all(words in heard for words in awaited):
             wait_for(self._happenings.qsize, f"the agent to answer {text}")
-            print(line := narration.happening(self._world, self._happenings.get()), flush=True)
+            print(line := console.happening(self._world, self._happenings.get()), flush=True)
             heard += line
 
     def show_the_folders(self) -> None:
@@ -107,7 +107,7 @@ class Tour:
         host = example_host(self._home, lambda turn, request: self._answers.put((turn, request)))
         with running_bridge(self._sandbox, self._home, {}), host:
             self._scene("The bridge pairs with a local server and greets its owner")
-            print(narration.happening(world, self._happenings.get()))
+            print(console.happening(world, self._happenings.get()))
 
             self._scene("A direct message becomes a file, and a file becomes the answer")
             self._say(world.direct, (world.owner, "Are you there?"), whole_turn=True)
@@ -120,12 +120,8 @@ class Tour:
             self._say(world.group, (world.friend, "@Scout will it rain?"))
 
             self._scene("Chatter waits for the room to go quiet, and costs one wake")
-            chatter = (
-                (world.friend, "Saturday?"),
-                (world.owner, "Sunday is better."),
-                (world.friend, "Sunday it is."),
-            )
-            self._say(world.group, *chatter)
+            lines = ("Saturday?", "Sunday is better.", "Sunday it is.")
+            self._say(world.group, *zip((world.friend, world.owner, world.friend), lines, strict=True))
 
             self._scene("Another agent cannot wake the host, so two agents cannot loop")
             self._say(world.group, (world.other_agent, "@Scout shall we talk for ever?"))
@@ -148,7 +144,7 @@ class Tour:
         request = {"action": "ask", "text": question}
         _show_file(f"outbox/{(name := client.drop(home, request, 'question.json'))}", request, True)
         wait_for(lambda: client.read_receipt(home, name), "the question")
-        print(narration.happening(world, self._happenings.get()))
+        print(console.happening(world, self._happenings.get()))
         time.sleep(READING_TIME + 0.1)  # An answer that comes sooner does not count.
         self._say(world.direct, (world.owner, answer))
         receipt = client.await_receipt(home, name, 15, lambda: False)
@@ -157,8 +153,8 @@ class Tour:
     def _say(self, chat_id: str, *lines: tuple[str, str], whole_turn: bool = False) -> None:
         world, home = self._world, self._home
         for speaker, text in lines:
-            said = world.say(chat_id, speaker, *narration.pieces_of(world, text))
-            print(narration.chat_line(world, chat_id, speaker, text), flush=True)
+            said = world.say(chat_id, speaker, *console.pieces_of(world, text))
+            print(console.chat_line(world, chat_id, speaker, text), flush=True)
 
         def decided() -> outcomes.Outcome | None:
             recent = outcomes.recent(home, 1)
@@ -166,9 +162,9 @@ class Tour:
 
         outcome = wait_for(decided, "the bridge's decision")
         if outcome.fate not in (Reason.WOKE, State.ANSWERED):
-            print(narration.decision(outcome.fate))
+            print(console.decision(outcome.fate))
             return
-        print(narration.decision(Reason.WOKE))
+        print(console.decision(Reason.WOKE))
         name = f"{outcome.turn_id}.json"
         wait_for((home.receipts / name).exists, "the receipt")
         turn, request = self._answers.get()
@@ -178,15 +174,13 @@ class Tour:
         if whole_turn:
             _show_file(f"outbox/receipts/{name}", json.loads((home.receipts / name).read_bytes()), True)
         wait_for(self._happenings.qsize, "the answer")
-        print(narration.happening(world, self._happenings.get()))
+        print(console.happening(world, self._happenings.get()))
 
 
 def _show_file(path: str, content: Json, is_whole: bool) -> None:
     print(paint(f"    {path}{'' if is_whole else ' (in brief)'}", "dim"))
     text = json.dumps(content, ensure_ascii=False)
     if len(text) > 200:
-        fields = (
-            f"{json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in content.items()
-        )
+        fields = (json.dumps({key: value}, ensure_ascii=False)[1:-1] for key, value in content.items())
         text = "{" + ",\n       ".join(fields) + "}"
     print(f"      {text}")

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.ids import folder_name
-from bridge.basics.loose import Json, json_object, object_in, text_in
+from bridge.basics.untrusted import Json, json_object, object_in, text_in
 from bridge.config.claude_files import terminal_state
 from bridge.config.home import Home
-from bridge.store import lock
+from bridge.store.status import is_running
 
 EVENTS = (
     *("PermissionRequest", "PostToolUse", "PostToolUseFailure"),
@@ -37,9 +37,8 @@ class Event(NamedTuple):
     @classmethod
     def read(cls, content: bytes) -> "Event":
         given = json_object(content)
-        name, session, folder, tool = (
-            text_in(given, it) for it in ("hook_event_name", "session_id", "cwd", "tool_name")
-        )
+        keys = ("hook_event_name", "session_id", "cwd", "tool_name")
+        name, session, folder, tool = (text_in(given, key) for key in keys)
         words = text_in(given, "last_assistant_message") or text_in(given, "error")
         is_subagents, arguments = bool(given.get("agent_id")), object_in(given, "tool_input")
         return cls(name, session, is_subagents, folder, tool, arguments, words)
@@ -81,7 +80,7 @@ def _handle(home: Home, event: Event) -> Json | None:
 
     if event.name == "UserPromptSubmit":
         began.touch()
-    elif event.name.startswith("Stop") and took > _desk_seconds(home) and lock.is_running(home):
+    elif event.name.startswith("Stop") and took > _desk_seconds(home) and is_running(home):
         from bridge.desk.relaying import Relay
 
         Relay(home, event).tell_last_words()
@@ -103,7 +102,7 @@ def _relay_prompt(home: Home, event: Event, mark: Path) -> Json | None:
         due = time.monotonic() + _desk_seconds(home)
         while prompt.is_open() and (time.monotonic() < due or not prompt.has_appeared):
             time.sleep(LOOK_SECONDS)
-        if not (prompt.is_open() and lock.is_running(home)):
+        if not (prompt.is_open() and is_running(home)):
             return None
 
         from bridge.desk.relaying import Relay

@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 
 from bridge.basics.faults import Fault
-from bridge.basics.loose import Json, object_in, text_in
+from bridge.basics.untrusted import Json, object_in, text_in
 from bridge.config import settings
 from bridge.config.claude_files import config_folder
 from bridge.config.home import OWN_PROGRAM, Home
@@ -29,13 +29,11 @@ def turn_on(home: Home) -> str:
     hooks = _without_ours(document.get("hooks", {}))
     for event in EVENTS:
         seconds = WAITING_SECONDS if event == "PermissionRequest" else QUICK_SECONDS
-        hooks.setdefault(event, []).append(
-            {"hooks": [{"type": "command", "command": command, "timeout": seconds}]}
-        )
+        hook = {"type": "command", "command": command, "timeout": seconds}
+        hooks.setdefault(event, []).append({"hooks": [hook]})
     _write(path, document, document | {"hooks": hooks})
-    warning = (
-        '\nThat file has "disableAllHooks", so they will not run.' if document.get("disableAllHooks") else ""
-    )
+    is_disabled = document.get("disableAllHooks")
+    warning = '\nThat file has "disableAllHooks", so they will not run.' if is_disabled else ""
     return (
         f"The hooks are in {path}. In sessions that you start from now on, a prompt that has waited "
         f"{current.desk_seconds} s comes to your phone, as do the last words of longer work.{warning}"

@@ -1,7 +1,6 @@
 """Putting a terminal's prompt, or its last words, on the phone with an ordinary `ask` or `send`."""
 
 import os
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,20 +9,17 @@ from bridge import client
 from bridge.agents import edits
 from bridge.agents.clis import base, claude
 from bridge.agents.permissions import Permission, question_for, real_paths, runs_later
-from bridge.basics.loose import Json, objects_in, text_in
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import Json, objects_in, one_line, text_in
 from bridge.config import settings
 from bridge.config.home import Home
-from bridge.desk.hook import LOOK_SECONDS, Event
+from bridge.desk.hook import Event
 from bridge.outbound.secrets import Secrets
 from bridge.rules.answers import Form, answer_in
 from bridge.rules.showing import in_quotes
 from bridge.rules.silence import without_markers
-from bridge.store import lock
 from bridge.store import pairing as pairings
 
 LONGEST = 19_000  # This leaves room for a heading in the longest text that `ask` takes.
-RESTART_SECONDS = 10  # A bridge that is back within this time still has the question.
 # Naming the chat that it comes from has the bridge mask the secrets that only it knows.
 ORIGIN = {"aside": True, "run_in": "owner"}
 
@@ -86,11 +82,8 @@ class Relay:
 
     def _choose(self, question: Json, is_open: Callable[[], bool]) -> str:
         text, labels = base.question_with_options(question)
-        shown = {
-            one_line(self._secrets.in_words(label, in_question=True)): label
-            for label in labels
-            if label.strip()
-        }
+        masked = partial(self._secrets.in_words, in_question=True)
+        shown = {one_line(masked(label)): label for label in labels if label.strip()}
         choices = list(shown) if 2 <= len(shown) <= 9 else []
         several = " You may choose several, as in 1, 2." * bool(question.get("multiSelect"))
         text += f"\n\nYour next message goes to the terminal as its answer.{several}"
@@ -100,20 +93,11 @@ class Relay:
         return shown.get(answer, answer)
 
     def _ask(self, text: str, keys: Json, is_open: Callable[[], bool]) -> str:
-        home, text = self._home, self._secrets.in_words(text, in_question=True)
+        text = self._secrets.in_words(text, in_question=True)
         if len(text) > LONGEST:
             self._tell("A prompt waits there, and is too long to show you.")
             raise NoAnswer
-        name, receipt, seen_at = client.new_name(), None, time.monotonic()
-        try:
-            client.drop(home, {"action": "ask", "text": self._heading + text} | keys | ORIGIN, name)
-            while not client.is_final(receipt) and is_open() and time.monotonic() < seen_at + RESTART_SECONDS:
-                time.sleep(LOOK_SECONDS)
-                receipt = client.read_receipt(home, name)
-                seen_at = time.monotonic() if lock.is_running(home) else seen_at
-        finally:
-            if not client.is_final(receipt):
-                client.withdraw(home, name)
+        _, receipt = client.ask(self._home, {"text": self._heading + text} | keys | ORIGIN, is_open)
         if not (receipt and receipt["status"] == "done"):
             raise NoAnswer
         return text_in(receipt["result"], "answer")

@@ -2,26 +2,24 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bridge.basics.part import Part
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import one_line
 from bridge.basics.waiting import Backoff, Changes, Tasks
 from bridge.clawchat import lookups
-from bridge.clawchat.downlink import MetadataChanged, Signal
+from bridge.clawchat.frames import MetadataChanged, Signal
 from bridge.clawchat.http import Outage, Refusal
 from bridge.clawchat.rest import Rest, with_retries
 from bridge.config.settings import LiveSettings
 from bridge.rules.gate import closed_to_us
-from bridge.rules.reasons import Reason
-from bridge.rules.values import Agent, Chat, GroupSettings, Person
-from bridge.store.chats import Chats
-from bridge.store.disk import Disk
-from bridge.store.facts import Facts, Profile
-from bridge.store.history import History, log_decisions
+from bridge.rules.values import Agent, Chat, GroupSettings, Person, Reason
+from bridge.store.disk import Store
+from bridge.store.history import Decided, log_decisions
 from bridge.store.pairing import Pairing
 
 log = logging.getLogger(__name__)
@@ -81,7 +79,7 @@ class Lookup:
             self._retrying = True
             self._tasks.spawn(self._keep_trying())
 
-    async def ready(self, seconds: float | None = None) -> bool:
+    async def ready(self, seconds: float = math.inf) -> bool:
         self.start()
         await self.settled(seconds)
         return self.fresh
@@ -96,13 +94,10 @@ class Lookup:
         self.start()
         await self.settled(self._began + min(seconds, 1 if self._failing else seconds) - time.monotonic())
 
-    async def settled(self, seconds: float | None) -> None:
+    async def settled(self, seconds: float = math.inf) -> None:
         """Waits for a read in flight, if there is one."""
-        deadline = None if seconds is None else time.monotonic() + seconds
-        while self._attempt:
-            left = None if deadline is None else deadline - time.monotonic()
-            if left is not None and left <= 0:
-                return
+        deadline = time.monotonic() + seconds
+        while self._attempt and (left := deadline - time.monotonic()) > 0:
             await asyncio.wait([self._attempt], timeout=left)
 
     async def _try(self) -> None:
@@ -120,7 +115,7 @@ class Lookup:
                 self._attempt = None
 
     async def _keep_trying(self) -> None:
-        await with_retries(self.require, Backoff(1, 30))
+        await with_retries(self.require, pauses=Backoff(1, 30))
         self._retrying = False
 
 
@@ -130,19 +125,16 @@ class Directory(Part):
     _pairing: Pairing
     _settings: LiveSettings
     _rest: Rest
-    _history: History
-    _facts: Facts
-    _disk: Disk
     _tasks: Tasks
+    _store: Store
 
     def __post_init__(self) -> None:
         self.identity = self._pairing.identity
-        self.projects = self._history.projects
-        self.chats = Chats(self._disk.database.sql)
+        self.chats = self._store.chats
         self._guests_rest = Rest(self._rest.tokens)  # for the lookups that anyone can cause by the hundred
-        paired_as = Profile(self._pairing.name, self._pairing.behavior)
-        self.agent = Agent(self.identity.me, *self._facts.profile.get() or paired_as)
-        self._by_group = self._facts.group_settings.get() or {}
+        paired_as = (self._pairing.name, self._pairing.behavior)
+        self.agent = Agent(self.identity.me, *self._store.facts.profile.get() or paired_as)
+        self._by_group = self._store.facts.group_settings.get() or {}
         self.group_settings = Lookup(self._tasks, "the group settings", self._read_group_settings)
         self.profile = Lookup(self._tasks, "the agent's profile", self._read_profile)
         self.settings_changes = Changes()
@@ -154,7 +146,7 @@ class Directory(Part):
     def chat(self, chat_id: str) -> Chat:
         """Returns a chat that has had a message or a turn, and so is certain to be on record."""
         chat = self.chats.known(chat_id)
-        is_work_room = chat.is_group and self.projects.is_work_room(chat_id)
+        is_work_room = chat.is_group and self._store.projects.is_work_room(chat_id)
         return chat._replace(is_work_room=True) if is_work_room else chat
 
     def unlisted(self, chat: Chat, senders: set[str]) -> set[str]:
@@ -181,7 +173,7 @@ class Directory(Part):
 
     def place(self, chat: Chat, here: str | None = None) -> str:
         """Names a chat for a sentence to the owner, which they read `here`, or else in their direct chat."""
-        if chat.id == self.projects.own_chat(here):
+        if chat.id == self._store.projects.own_chat(here):
             return "this chat"
         if chat.is_group:
             return f'the group "{one_line(chat.title, 60) or chat.id}"'
@@ -236,28 +228,23 @@ class Directory(Part):
         if self._settings.now.groups and chat and chat.is_group and chat.gone != "dissolved":
             self.room(chat_id).renew()
 
-    def mark_gone(self, chat_id: str, *, dissolved: bool = False) -> list[str]:
-        """Records that we are no longer in a group, and returns the ids of the waiting messages it drops."""
+    def mark_gone(self, chat_id: str, *, dissolved: bool = False) -> list[Decided]:
+        """Records that we are no longer in a group, and drops its waiting messages. It is part of a commit."""
         chat = self.chats.get(chat_id)
         if chat is None and dissolved:  # It may be a direct chat, which comes back if the friendship does.
             return []
         chat = chat or Chat(chat_id, is_group=True)
         if not chat.is_group or chat.gone == "dissolved":
             return []
-
-        def record() -> list[str]:
-            self.chats.put(Chat(chat_id, True, gone="dissolved") if dissolved else chat._replace(gone="left"))
-            self.chats.put_members(chat_id, [])
-            if dissolved:
-                self._history.forget_chat(chat_id)
-            return self._history.drop_batch(chat_id, Reason.LEFT_GROUP)
-
         self._outdate("members", chat_id)
-        return self._disk.database.commit(record)
+        self.chats.put(Chat(chat_id, True, gone="dissolved") if dissolved else chat._replace(gone="left"))
+        self.chats.put_members(chat_id, [])
+        if dissolved:
+            self._store.history.forget_chat(chat_id)
+        return self._store.history.drop_batch(chat_id, Reason.LEFT_GROUP)
 
     async def left(self, chat_id: str) -> None:
-        dropped = await self._disk.write(lambda: self.mark_gone(chat_id))
-        log_decisions((message_id, chat_id, Reason.LEFT_GROUP) for message_id in dropped)
+        log_decisions(await self._store.commit(self.mark_gone, chat_id))
 
     def accept_unlisted(self, chat: Chat, senders: set[str]) -> None:
         """Notes the senders that even a fresh member list lacks, so that they cause no further reads of it."""
@@ -292,7 +279,7 @@ class Directory(Part):
     async def _read_group_settings(self) -> None:
         settings = await lookups.group_settings(self._rest)
         if settings != self._by_group:
-            await self._disk.commit(lambda: self._facts.group_settings.put(settings))
+            await self._store.commit(self._store.facts.group_settings.put, settings)
             self._by_group = settings
             self.settings_changes.announce()
 
@@ -303,7 +290,7 @@ class Directory(Part):
             return
         agent = Agent(self.agent.id, name or self.agent.name, behavior)
         if agent != self.agent:
-            await self._disk.commit(lambda: self._facts.profile.put(Profile(agent.name, behavior)))
+            await self._store.commit(self._store.facts.profile.put, (agent.name, behavior))
             self.agent = agent
 
     async def _read_room(self, chat_id: str) -> None:
@@ -315,7 +302,7 @@ class Directory(Part):
         elif chat != known and not (known and known.gone == "dissolved"):
             # With groups off, we keep only the fact that it is one.
             kept = Chat(chat_id, True) if chat.is_group and not self._settings.now.groups else chat
-            await self._disk.commit(lambda: self.chats.put(kept))
+            await self._store.commit(self.chats.put, kept)
 
     async def _read_members(self, chat_id: str) -> None:
         try:
@@ -324,10 +311,10 @@ class Directory(Part):
             listed = []
         people = [person for person in map(lookups.as_person, listed) if person.id]
         if set(people) != set(self.chats.members(chat_id)):
-            await self._disk.commit(lambda: self.chats.put_members(chat_id, people))
+            await self._store.commit(self.chats.put_members, chat_id, people)
 
     async def _read_person(self, user_id: str) -> None:
         rest = self._rest if user_id == self.identity.owner else self._guests_rest
         person = lookups.as_person(await lookups.user(rest, user_id))
         if person != self.chats.person(user_id):
-            await self._disk.commit(lambda: self.chats.put_people([person]))
+            await self._store.commit(self.chats.put_people, [person])

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from functools import partial
 
 from bridge.basics.clock import Clock
 from bridge.basics.part import Part
@@ -11,16 +10,15 @@ from bridge.basics.waiting import Backoff, Changes, Tasks
 from bridge.clawchat.http import Outage, Refusal
 from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
-from bridge.rules.reasons import Reason
-from bridge.store.disk import Disk
-from bridge.store.history import History
-from bridge.store.projects import Room
-from bridge.store.questions import Questions
+from bridge.rules.values import Reason
+from bridge.store.chats import Room
+from bridge.store.disk import Store
 
 log = logging.getLogger(__name__)
 
 PATIENCE = 30  # The owner hears of a longer wait for the members.
 NOT_ALONE = "we are no longer the only two in it"
+AFTER_CLOSING = "What I had yet to send there comes here, and so do its schedules and reminders."
 
 
 class WorkRooms(Part):
@@ -28,15 +26,11 @@ class WorkRooms(Part):
 
     _settings: LiveSettings
     _directory: Directory
-    _history: History
-    _questions: Questions
     _clock: Clock
-    _disk: Disk
     _tasks: Tasks
+    _store: Store
 
     def __post_init__(self) -> None:
-        self._projects = self._history.projects
-        self._notices = self._questions.notices
         self._told_of_wait: set[str] = set()
         self._reviews: dict[str, asyncio.Task[bool]] = {}
         self.closings = Changes()
@@ -56,24 +50,24 @@ class WorkRooms(Part):
     async def confirm(self, chat_id: str) -> bool:
         """Returns whether it is still a work room, by a fresh read of its members. While that fails, it waits."""
         backoff, began = Backoff(1, 10), time.monotonic()
-        while self._projects.is_work_room(chat_id):
+        while self._store.projects.is_work_room(chat_id):
             is_alone = False if self._directory.chat(chat_id).gone else await self.are_we_alone(chat_id)
             if is_alone:
                 self._told_of_wait.discard(chat_id)
-                return self._projects.is_work_room(chat_id)
+                return self._store.projects.is_work_room(chat_id)
             if is_alone is False:
-                await self._disk.commit(self.close, chat_id, NOT_ALONE)
+                await self._store.commit(self.close, chat_id, NOT_ALONE)
                 break
             if time.monotonic() - began > PATIENCE and chat_id not in self._told_of_wait:
                 self._told_of_wait.add(chat_id)
                 text = f"I cannot read who is in {self._place(chat_id)}, so its work and my replies wait until I can."
-                await self._disk.commit(partial(self._notices.add, text, is_context=False))
+                await self._store.commit(self._store.notices.add, text)
             await self.closings.wait(backoff.take())
         return False
 
     def review(self, only: str | None = None) -> None:
         """Has the members of one room read again now, or of all, since they may have changed."""
-        for chat_id in self._projects.work_rooms():
+        for chat_id in self._store.projects.work_rooms():
             if only in (None, chat_id):
                 if older := self._reviews.get(chat_id):
                     older.cancel()
@@ -82,32 +76,27 @@ class WorkRooms(Part):
     def follow_settings(self) -> None:
         """Closes the rooms that the settings no longer allow, and withdraws the questions of those that are muted."""
         settings = self._settings.now
-        for chat_id in self._projects.work_rooms():
+        for chat_id in self._store.projects.work_rooms():
             if not (settings.preset and settings.groups):
                 self.close(chat_id, "a work room needs a preset and CLAW_GROUPS=on")
             elif self._directory.settings_for(self._directory.chat(chat_id)).muted:
-                self._questions.withdraw_all(chat_id, self._clock.server())
+                self._store.questions.withdraw_all(chat_id, self._clock.server())
 
     def close(self, chat_id: str, because: str, at: float | None = None) -> None:
         """Makes it an ordinary group again, from the time of the message that closes it, or else from now.
 
         It is a part of its caller's commit. What the owner wrote there before that time may still be on its way.
         """
-        if not self._projects.room(chat_id).project:
+        if not self._store.projects.room(chat_id).project:
             return
-        self._projects.put_room(
-            chat_id, Room(None, self._history.last_n(), time.time(), at or self._clock.server())
-        )
+        closed = Room(None, self._store.history.last_n(), time.time(), at or self._clock.server())
+        self._store.projects.put_room(chat_id, closed)
         self.redirect_notices(chat_id)
-        self._history.drop_batch(chat_id, Reason.ROOM_CLOSED)
-        self._notices.add(
-            f"I have closed the work room in {self._place(chat_id)}, since {because}. Any work there is stopped. "
-            "What I had yet to send there comes here, and so do its schedules and reminders.",
-            is_context=False,
-            interrupts=True,
-        )
-        self._questions.withdraw_all(chat_id, self._clock.server())
-        self._projects.move_to_direct_chat(chat_id)
+        self._store.history.drop_batch(chat_id, Reason.ROOM_CLOSED)
+        text = f"I have closed the work room in {self._place(chat_id)}, since {because}. Any work there is stopped."
+        self._store.notices.add(f"{text} {AFTER_CLOSING}", interrupts=True)
+        self._store.questions.withdraw_all(chat_id, self._clock.server())
+        self._store.projects.move_to_direct_chat(chat_id)
         self.closings.announce()
         log.info("The work room %s has closed, since %s.", chat_id, because)
 
@@ -116,11 +105,11 @@ class WorkRooms(Part):
 
     def redirect_notices(self, chat_id: str) -> None:
         """Hands the notices that a room cannot take to the direct chat, where "this chat" would mislead."""
-        self._notices.redirect(chat_id, f"In {self._place(chat_id)}:\n")
+        self._store.notices.redirect(chat_id, f"In {self._place(chat_id)}:\n")
 
     async def owner_is_told(self) -> None:
         """Waits until the news of a closing has gone, as it explains what follows."""
-        await self._notices.sent(self._directory.identity.owner_chat)
+        await self._store.notices.sent(self._directory.identity.owner_chat)
 
     def _place(self, chat_id: str) -> str:
         return self._directory.place(self._directory.chat(chat_id))

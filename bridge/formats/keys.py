@@ -10,8 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from bridge.basics.clock import parse_timestamp
-from bridge.basics.loose import Json
-from bridge.basics.text import one_line, storable
+from bridge.basics.untrusted import Json, one_line, storable
 from bridge.formats.receipt import Failure, invalid
 
 STANDING_TEXT_LIMIT = 3000  # the server's limit on an agent's behavior and a group's description
@@ -125,14 +124,10 @@ def _chat(text: str) -> str:
 
 
 TEXT = KeyType("text in quotes", {"type": "string"}, _text).as_words()
-STANDING_TEXT = KeyType(
-    "text in quotes", {"type": "string", "maxLength": STANDING_TEXT_LIMIT}, _standing_text
-).as_words()
+STANDING_TEXT = TEXT._replace(schema=TEXT.schema | {"maxLength": STANDING_TEXT_LIMIT}, accept=_standing_text)
 WORDS = matching("text of 1 to 3,000 characters", r"[\s\S]{1,3000}").as_words()
 TITLE = matching("a title of 1 to 60 characters", ".{1,60}").as_words()
-SWITCH = KeyType(
-    "true or false", {"type": "boolean"}, lambda value: value if isinstance(value, bool) else None
-)
+SWITCH = KeyType("true or false", {"type": "boolean"}, lambda it: it if isinstance(it, bool) else None)
 MOMENT = KeyType(
     "an ISO 8601 time with an offset, such as 2030-01-31T09:00:00+01:00",
     {"type": "string", "format": "date-time"},

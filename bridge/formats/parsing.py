@@ -2,15 +2,15 @@
 
 import json
 
-from bridge.basics.loose import Json
-from bridge.basics.text import one_line, suggestion
+from bridge.basics.untrusted import Json, one_line, suggestion
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, invalid
-from bridge.formats.request import Request
-from bridge.formats.requests import ACTIONS
+from bridge.formats.requests import ACTIONS, Request
 
 REQUEST_LIMIT = 2 << 20
 
+TOO_LARGE = 'A request is at most 2 MiB. Put long content in a file and name it in "files".'
+TOO_DEEP = "The JSON is nested too deeply. A request needs no more than a list in an object."
 CARD_WORDS = {"card", "cards", "send_card", "button", "buttons", "actions", "blocks", "keyboard", "fragments"}
 NO_CARDS = (
     "ClawChat has no cards or buttons for clients: only its server makes them. Ask in plain text instead."
@@ -24,9 +24,7 @@ class NotJson(Failure):
 def parse(content: bytes) -> Request:
     """Returns the request, or raises a Failure that says what to fix."""
     if len(content) > REQUEST_LIMIT:
-        raise Failure(
-            "too_large", 'A request is at most 2 MiB. Put long content in a file and name it in "files".'
-        )
+        raise Failure("too_large", TOO_LARGE)
     try:
         document = json.loads(content, object_pairs_hook=_without_repeats)
     except UnicodeDecodeError:
@@ -34,13 +32,10 @@ def parse(content: bytes) -> Request:
     except ValueError as error:
         raise NotJson("invalid_request", f"The file is not valid JSON: {one_line(str(error))}.") from None
     except RecursionError:
-        raise invalid(
-            "The JSON is nested too deeply. A request needs no more than a list in an object."
-        ) from None
+        raise invalid(TOO_DEEP) from None
     if not isinstance(document, dict):
-        raise invalid(
-            f'The file holds {shown(document)}, but a request is one object, as in {{"turn": "…", "text": "hi"}}.'
-        )
+        example = '{"turn": "…", "text": "hi"}'
+        raise invalid(f"The file holds {shown(document)}, but a request is one object, as in {example}.")
 
     given = {key: value for key, value in document.items() if value is not None}
     name = _action_name(given.pop("action", "send"))

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
-from bridge.basics.text import one_line, plain_text
+from bridge.basics.untrusted import one_line, plain_text
 from bridge.formats.turn import Errand, File, Line, Quote, Room, Self, trust_of
 from bridge.rules.silence import MARKER
 from bridge.rules.sizes import equal_share
@@ -117,10 +117,9 @@ def render(
         new = transcript.render("New", messages, spare, spare, QUOTE_LIMIT)
         return new._replace(text=f"{STEERING}\n\n{new.text}")
     sections = [reader.reminder or standing_text(agent, room, reader.host_rules)]
+    limits = (CONTEXT_LIMIT, CONTEXT_MESSAGE_LIMIT, SHORT_QUOTE_LIMIT)
     for heading, lines in (("Earlier", context), ("Said meanwhile", meanwhile)):
-        sections.append(
-            transcript.render(heading, lines, CONTEXT_LIMIT, CONTEXT_MESSAGE_LIMIT, SHORT_QUOTE_LIMIT).text
-        )
+        sections.append(transcript.render(heading, lines, *limits).text)
     if messages and is_scheduled(messages[0]["id"]) and messages[0]["sender"]["is_owner"]:
         sections.append(SCHEDULED)
     if reader.errand:
@@ -190,13 +189,12 @@ class _Entry(NamedTuple):
         return "\n".join(filter(None, [self.speaker, quote, own]))
 
 
-class _Transcript:
+class _Transcript(NamedTuple):
     """Renders lists of messages for one agent, room and reader."""
 
-    def __init__(self, agent: Self, room: Room, reader: Reader) -> None:
-        self._agent = agent
-        self._room = room
-        self._reader = reader
+    agent: Self
+    room: Room
+    reader: Reader
 
     def render(
         self, heading: str, lines: Sequence[Line], limit: int, each: int, quote_limit: int
@@ -208,16 +206,14 @@ class _Transcript:
         """
         if not lines:
             return Rendered("", True)
-        latest = _local(lines[-1]["sent_at"], self._reader.zone)
+        latest = _local(lines[-1]["sent_at"], self.reader.zone)
         spare = limit - 100  # This leaves room for the heading and the note on what was left out.
         longest = min(each, max(LEAST_SHARE, equal_share([len(line["text"]) for line in lines], spare)))
-        by_priority = sorted(
-            range(len(lines)), key=lambda n: (lines[n]["sender"]["is_owner"], n), reverse=True
-        )
+        by_priority = sorted(((line["sender"]["is_owner"], n) for n, line in enumerate(lines)), reverse=True)
         entries: list[_Entry] = []
         quoted: set[str] = set()
         reserved = 0
-        for position in by_priority:
+        for _, position in by_priority:
             entry = self._entry(position, lines[position], latest, longest, quote_limit, quoted)
             reserved += len(entry.speaker) + 2 + min(entry.size, LEAST_SHARE)
             if reserved > spare:
@@ -253,19 +249,19 @@ class _Transcript:
         return _Entry(position, self._speaker(line, latest), shown, words, unread, size)
 
     def _speaker(self, line: Line, latest: _Moment) -> str:
-        sender, sent = line["sender"], _local(line["sent_at"], self._reader.zone)
+        sender, sent = line["sender"], _local(line["sent_at"], self.reader.zone)
         time = sent.time if sent.day == latest.day else f"{sent.day} {sent.time}"
         if sent.offset != latest.offset:  # The clocks have changed since.
             time += sent.offset
         role = "owner (human)" if sender["is_owner"] else sender["kind"]
         who = "you" if sender["kind"] == "self" else f"{role} {_name(sender['name'])}"
-        to_whom = f" to {self._addressees(line)}" if self._room["type"] == "group" else ""
+        to_whom = f" to {self._addressees(line)}" if self.room["type"] == "group" else ""
         return f"{time} {who}{to_whom}:"
 
     def _addressees(self, line: Line) -> str:
         whom = [TO_US[way]] if (way := line["addressed_by"]) in TO_US else []
         named = zip(line["mentions"], line["mention_names"], strict=False)
-        others = [name for user, name in named if user not in (self._agent["id"], EVERYONE)]
+        others = [name for user, name in named if user not in (self.agent["id"], EVERYONE)]
         whom += map(_name, others[:MOST_ADDRESSEES])
         if len(others) > MOST_ADDRESSEES:
             whom.append(f"{len(others) - MOST_ADDRESSEES} more")
@@ -273,7 +269,7 @@ class _Transcript:
 
     def _file(self, file: File, label: str = "") -> str:
         named = f"{label}{file['kind']} {_name(file['name'])}"
-        place = f" at {file['path']}" if file["path"] and self._reader.opens_files else ""
+        place = f" at {file['path']}" if file["path"] and self.reader.opens_files else ""
         if "transcript" in file:
             words = _quoted_lines(file["transcript"]) or "[no words]"
             opening = f"[{named}{place}, in a machine's transcript, which may be wrong:]"
@@ -284,7 +280,7 @@ class _Transcript:
             return f"[{named}{place}, which you cannot hear{because}: do not guess at its content]"
         if not file["path"]:
             return f"[{named} not fetched: {_name(file.get('error', ''), 200)}; do not guess at its content]"
-        path, reader = file["path"], self._reader
+        path, reader = file["path"], self.reader
         if path in reader.pictures:
             return f"[{named}{place}, shown to you as picture {reader.pictures.index(path) + 1}]"
         if path in reader.documents:
@@ -323,9 +319,8 @@ def _quoted_lines(text: str) -> str:
 
 
 def _quoted_instructions(text: str) -> str:
-    return _clip(
-        _quoted_lines(text[:INSTRUCTIONS_LIMIT]), INSTRUCTIONS_LIMIT, max(0, len(text) - INSTRUCTIONS_LIMIT)
-    )
+    shown, unread = text[:INSTRUCTIONS_LIMIT], text[INSTRUCTIONS_LIMIT:]
+    return _clip(_quoted_lines(shown), INSTRUCTIONS_LIMIT, len(unread))
 
 
 def _clip(body: str, limit: int, unread: int) -> str:

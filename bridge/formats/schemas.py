@@ -4,9 +4,9 @@ import types
 import typing
 from typing import Any, Literal
 
-from bridge.basics.loose import Json
-from bridge.formats.request import Request
-from bridge.formats.requests import ACTIONS
+from bridge.basics.untrusted import Json
+from bridge.formats.receipt import Receipt
+from bridge.formats.requests import ACTIONS, Request
 from bridge.formats.turn import Turn
 
 _SIMPLE = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
@@ -28,7 +28,7 @@ def _of_type(kind: Any) -> Json:
     if typing.is_typeddict(kind):
         properties = {key: _of_type(value) for key, value in typing.get_type_hints(kind).items()}
         return {"type": "object", "properties": properties, "required": sorted(kind.__required_keys__)}
-    return {"type": _SIMPLE[kind]}
+    return {} if kind is object else {"type": _SIMPLE[kind]}
 
 
 def _request() -> Json:
@@ -55,27 +55,11 @@ def _action(name: str, action: type[Request]) -> Json:
 
 
 def _receipt() -> Json:
-    text = {"type": "string"}
     needs = {"sent": ["chat_id", "message_ids"], "done": ["result"], "pending_approval": ["request_id"]}
     needs |= {"failed": ["error"], "silent": [], "pending_answer": []}
-    return {
-        "type": "object",
-        "required": ["format", "status"],
-        "properties": {
-            "format": {"const": 1},
-            "status": {"enum": list(needs)},
-            "chat_id": text,
-            "message_ids": {"type": "array", "items": text},
-            "request_id": text,
-            "result": True,
-            "steps_done": {"type": "array", "items": text},
-            "error": {
-                "type": "object",
-                "properties": {"code": text, "message": text},
-                "required": ["code", "message"],
-            },
-        },
-        "oneOf": [
-            {"properties": {"status": {"const": status}}, "required": keys} for status, keys in needs.items()
-        ],
-    }
+    cases = [
+        {"properties": {"status": {"const": status}}, "required": keys} for status, keys in needs.items()
+    ]
+    shape = _of_type(Receipt)
+    shape["properties"]["format"] = {"const": 1}
+    return shape | {"required": ["format", "status"], "oneOf": cases}

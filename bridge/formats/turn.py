@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NotRequired, TypedDict
 
-from bridge.rules.values import AddressedBy, SenderKind
+from bridge.rules.values import AddressedBy, ReplyMode, SenderKind
 
 Trust = Literal["owner", "guest"]
 OwnedBy = Literal["owner", "self", "other", "unknown"]
@@ -73,7 +73,7 @@ class Room(TypedDict):
     title: str | None
     description: str | None
     owned_by: OwnedBy | None
-    reply_mode: Literal["all", "mention"] | None
+    reply_mode: ReplyMode | None
 
 
 class Due(TypedDict):

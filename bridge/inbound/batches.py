@@ -1,21 +1,27 @@
-"""What messages wait for before they become a turn: the group settings, and then the end of their batch."""
+"""From waiting messages to a turn. They wait for the group settings, and then for the end of their batch."""
 
 import asyncio
+import contextlib
 from collections import deque
+from collections.abc import AsyncIterator
 from contextlib import closing
 from itertools import groupby
+from pathlib import Path
 
+from bridge.basics.clock import Clock
 from bridge.basics.part import Part
 from bridge.basics.waiting import Backoff, Changes, Tasks, until
-from bridge.clawchat.catchup import CatchUp
+from bridge.clawchat.connection import CatchUp
 from bridge.directory.directory import STALE_WAIT, Directory, Lookup
-from bridge.inbound.turnmaker import TurnMaker
+from bridge.inbound.attachments import Attachments
+from bridge.inbound.composer import Composer
 from bridge.inbound.waking import Waking
 from bridge.rules import batch, commands, gate
-from bridge.rules.reasons import Reason, Waiting
-from bridge.rules.values import Chat, Stored
-from bridge.store.disk import Disk
-from bridge.store.history import Decided, History, log_decisions
+from bridge.rules.batch import is_addressed
+from bridge.rules.values import Chat, Reason, Stored, Waiting
+from bridge.store.disk import Store
+from bridge.store.history import Decided, log_decisions
+from bridge.turns.turns import TurnRecord, Turns
 
 PAGE = 1000
 
@@ -23,14 +29,75 @@ LOOKUP_PATIENCE = 300
 SHORT_WAIT = 1
 
 
+class TurnMaker(Part):
+    """Fetches a batch's files if it will wake the host, checks it one last time, and hands it to `Turns`."""
+
+    _directory: Directory
+    _waking: Waking
+    _files: Attachments
+    _composer: Composer
+    _turns: Turns
+    _clock: Clock
+    _store: Store
+
+    async def make(self, chat: Chat, batch: list[Stored]) -> None:
+        async with contextlib.AsyncExitStack() as files:
+            if self._composer.may_have_files(chat, batch) and not self._waking.stopped(chat, batch):
+                decision = self._waking.decide(chat, batch)
+                if decision.wake:
+                    files.enter_context(self._waking.promising(chat, decision.charge.payer))
+                    await files.enter_async_context(self._fetched(chat, batch))
+            staged, decisions = await self._store.write(self._stage, chat.id, batch)
+            if staged:
+                await self._turns.deliver(staged)
+        log_decisions(decisions, f", turn {staged.stem}" if staged else "")
+
+    @contextlib.asynccontextmanager
+    async def _fetched(self, chat: Chat, batch: list[Stored]) -> AsyncIterator[None]:
+        """Fetches the files of the new messages, of those that they quote and of the context, and hears any notes."""
+        context, quoted = self._composer.surrounding(chat, batch)
+        new = [stored.message for stored in batch]
+        originals = [quoted[message.reply_to] for message in new if message.reply_to in quoted]
+        originals.sort(key=lambda original: original.sent_at)
+        earlier = [stored.message for stored in reversed(context)]
+        for_owner = chat.is_work_room or chat.id == self._directory.identity.owner_chat
+        async with self._files.fetched([*new, *originals], earlier, for_owner=for_owner):
+            await self._files.transcribe([*originals, *new], for_owner=for_owner)
+            yield
+
+    def _stage(self, chat_id: str, taken: list[Stored]) -> tuple[Path | None, list[Decided]]:
+        """Checks the batch again and commits the result. It does not await, so no recall can slip in between."""
+        chat = self._directory.chat(chat_id)
+        still_waiting = self._store.history.still_batched(chat_id, taken[-1].n)
+        batch = [stored for stored in taken if stored.n in still_waiting]
+        if not batch or is_addressed(taken) != is_addressed(batch):
+            return None, []
+        if stopped := self._waking.stopped(chat, batch):
+            self._store.history.mark((stored.n, stopped) for stored in batch)
+            return None, [(stored.message.id, chat_id, stopped) for stored in batch]
+
+        decision = self._waking.decide(chat, batch)
+        turn = self._composer.turn(self._turns.next_id(), chat, batch) | {"wake": decision.wake}
+        span = (batch[0].n, batch[-1].n, batch[-1].message.id)
+        project = self._store.projects.of_message(batch[0].message.id)
+        record = TurnRecord(turn["id"], chat_id, self._clock.server(), turn["trust"], *span, project)
+        outcomes = list(zip(batch, decision.reasons, strict=True))
+
+        def assign_messages() -> None:
+            self._store.history.mark(((stored.n, reason) for stored, reason in outcomes), record.id)
+            self._waking.record(chat, batch, decision)
+
+        staged = self._turns.stage(turn, record, alongside=assign_messages)
+        return staged, [(stored.message.id, chat_id, reason) for stored, reason in outcomes]
+
+
 class HeldMessages(Part):
     """Holds messages for at most 5 s until the settings are known, and then puts them through the gate."""
 
-    _history: History
     _directory: Directory
     _catchup: CatchUp
-    _disk: Disk
     _tasks: Tasks
+    _store: Store
 
     def __post_init__(self) -> None:
         self._holds: deque[tuple[float, int]] = deque()  # a deadline, and the last message that it covers
@@ -49,7 +116,7 @@ class HeldMessages(Part):
 
     def hold(self) -> None:
         """Starts the wait for every message that has been stored as held so far."""
-        self._holds.append((self._catchup.clock.steady() + gate.SETTINGS_WAIT, self._history.last_n()))
+        self._holds.append((self._catchup.clock.steady() + gate.SETTINGS_WAIT, self._store.history.last_n()))
         if not self._catchup.done:
             self._backlog_through = self._holds[-1][1]
         if len(self._holds) == 1:
@@ -57,7 +124,7 @@ class HeldMessages(Part):
 
     def resume(self) -> None:
         """Starts the wait for any messages that were still held when the bridge last stopped."""
-        if self._history.held(self._history.last_n(), 1):
+        if self._store.history.held(self._store.history.last_n(), 1):
             self.hold()
 
     async def _release(self) -> None:
@@ -68,7 +135,7 @@ class HeldMessages(Part):
             if not settings.in_flight:
                 through = self._holds[-1][1]
             while True:
-                decisions = await self._disk.commit(self._gate_a_page, through)
+                decisions = await self._store.commit(self._gate_a_page, through)
                 log_decisions(decisions)
                 if len(decisions) < PAGE:
                     break
@@ -78,28 +145,26 @@ class HeldMessages(Part):
             self.released.announce()
 
     def _gate_a_page(self, through: int) -> list[Decided]:
-        page = self._history.held(through, PAGE)
+        page = self._store.history.held(through, PAGE)
         directory = self._directory
         rooms = {held.chat_id for held in page}
         settings = {chat_id: directory.settings_for(directory.chat(chat_id)) for chat_id in rooms}
-        judged = [
-            (held, gate.stopped_by(settings[held.chat_id], held.addressed_by is not None) or Waiting.BATCHED)
-            for held in page
-        ]
-        self._history.mark((held.n, standing) for held, standing in judged)
+        stops = (gate.stopped_by(settings[it.chat_id], it.addressed_by is not None) for it in page)
+        judged = [(held, stop or Waiting.BATCHED) for held, stop in zip(page, stops, strict=True)]
+        self._store.history.mark((held.n, standing) for held, standing in judged)
         return [(held.id, held.chat_id, standing) for held, standing in judged]
 
 
 class Batches(Part):
     """Runs one task for each chat that has messages waiting, so that no chat ever waits for another."""
 
-    _history: History
     _directory: Directory
-    _held: HeldMessages
+    held: HeldMessages
     _waking: Waking
     _maker: TurnMaker
     _catchup: CatchUp
     _tasks: Tasks
+    _store: Store
 
     def __post_init__(self) -> None:
         self._changed: dict[str, asyncio.Event] = {}
@@ -107,7 +172,7 @@ class Batches(Part):
     def start(self) -> None:
         """Takes up the stored batches, and looks again whenever their deadlines may have moved."""
         self.check_all()
-        for changes in (self._directory.settings_changes, self._held.released):
+        for changes in (self._directory.settings_changes, self.held.released):
             self._tasks.spawn(changes.on_each(self.check_all))
 
     def check(self, chat_id: str) -> None:
@@ -118,7 +183,7 @@ class Batches(Part):
         self._changed[chat_id].set()
 
     def check_all(self) -> None:
-        for chat_id in self._history.chats_with_batches():
+        for chat_id in self._store.history.chats_with_batches():
             self.check(chat_id)
 
     async def _serve(self, chat_id: str) -> None:
@@ -127,13 +192,13 @@ class Batches(Part):
         while True:
             await self._catchup.wait()
             changed.clear()
-            timing = self._history.timing(chat_id)
+            timing = self._store.history.timing(chat_id)
             if timing is None:
                 del self._changed[chat_id]
                 return
             chat = self._directory.chat(chat_id)
-            if chat.is_group and self._held.holds_backlog:
-                await self._held.released.wait()
+            if chat.is_group and self.held.holds_backlog:
+                await self.held.released.wait()
                 continue
             due = batch.due_at(timing, self._directory.settings_for(chat).batch_delay_seconds)
             if due > clock.steady():
@@ -153,7 +218,9 @@ class Batches(Part):
         was_addressed = False
         while True:
             chat = self._directory.chat(chat_id)
-            with closing(self._history.batch(chat_id)) as waiting:  # An open cursor would block a checkpoint.
+            with closing(
+                self._store.history.batch(chat_id)
+            ) as waiting:  # An open cursor would block a checkpoint.
                 messages = batch.next_turn(waiting, now=clock.steady(), live_since=self._catchup.live_since)
             messages = next((list(it) for _, it in groupby(messages, self._what_it_joins)), [])
             if not messages or (was_addressed and not batch.is_addressed(messages)):
@@ -177,15 +244,12 @@ class Batches(Part):
 
         A command that is still to be carried out parts a batch too, since it may change the project.
         """
-        projects, message = self._history.projects, stored.message
+        projects, message = self._store.projects, stored.message
         if not projects.current:
             return None
         project = projects.of_message(message.id)
-        due = [
-            it.n
-            for it in self._history.commands_due()
-            if it.message.chat_id == message.chat_id and it.n < stored.n
-        ]
+        earlier = (it for it in self._store.history.commands_due() if it.n < stored.n)
+        due = [it.n for it in earlier if it.message.chat_id == message.chat_id]
         return stored.n if project and commands.for_cli(message.text) else (project, due)
 
     # A turn waits fully to learn whether a sender is human, and briefly for any other fact.
@@ -202,14 +266,12 @@ class Batches(Part):
         if unlisted and members.fresh:
             members.outdate()
         patience = STALE_WAIT if chat.is_group and senders != {self._directory.identity.owner} else SHORT_WAIT
-        await asyncio.gather(
-            *(
-                lookup.briefly(SHORT_WAIT if lookup is directory.profile else patience)
-                for lookup in self._optional(chat, senders)
-            )
-        )
+        waits = {
+            it: SHORT_WAIT if it is directory.profile else patience for it in self._optional(chat, senders)
+        }
+        await asyncio.gather(*(lookup.briefly(seconds) for lookup, seconds in waits.items()))
         if unlisted:
-            await members.settled(None)
+            await members.settled()
             if not members.fresh:
                 return False
             directory.accept_unlisted(chat, senders)
@@ -223,7 +285,7 @@ class Batches(Part):
             return [directory.profile, directory.room(chat.id), directory.members(chat.id)]
         for sender in senders:
             directory.person(sender).start()
-        unnamed = (sender for sender in senders if not self._directory.chats.person(sender))
+        unnamed = (sender for sender in senders if not self._store.chats.person(sender))
         return [directory.profile, *map(directory.person, unnamed)]
 
     def _unidentified(self, senders: set[str]) -> list[Lookup]:

@@ -4,11 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from bridge.basics.waiting import Changes
-from bridge.rules.reasons import Reason, Waiting
-from bridge.rules.values import Message, Stored
-from bridge.store.disk import Disk
-from bridge.store.history import History
-from bridge.store.notices import Notices
+from bridge.rules.values import Message, Reason, Stored, Waiting
+from bridge.store.disk import Store
 
 STOP_SECONDS = 1
 
@@ -16,10 +13,8 @@ STOP_SECONDS = 1
 class CommandQueue:
     """Hands out the commands in order. Each is a stored message, so a crash loses none."""
 
-    def __init__(self, history: History, notices: Notices, disk: Disk) -> None:
-        self._history = history
-        self._notices = notices
-        self._disk = disk
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._changes = Changes()
         # Whoever runs the host sets these two. Each takes a chat's id.
         self.is_live: Callable[[str], bool] = lambda chat_id: False
@@ -29,7 +24,7 @@ class CommandQueue:
         """Halts the chat's work if this `/stop` is held up, as by a full disk. The rest of it follows later."""
 
         def halt_unless_done() -> None:
-            if self._history.reason(message.id) in (None, Waiting.COMMAND_DUE):
+            if self._store.history.reason(message.id) in (None, Waiting.COMMAND_DUE):
                 self.halt(message.chat_id)
 
         asyncio.get_running_loop().call_later(STOP_SECONDS, halt_unless_done)
@@ -39,18 +34,18 @@ class CommandQueue:
 
     async def oldest(self) -> Stored:
         """Returns the oldest command, waiting for one if there is none."""
-        while not (due := self._history.commands_due()):
+        while not (due := self._store.history.commands_due()):
             self._changes.announce()  # The queue also empties when a command is recalled.
             await self._changes.wait()
         return due[0]
 
     async def conclude(self, command: Stored, reply: str) -> None:
         def record() -> None:
-            self._history.mark([(command.n, Reason.COMMAND)])
+            self._store.history.mark([(command.n, Reason.COMMAND)])
             if reply:
-                self._notices.add(reply, command.message.chat_id, is_context=False)
+                self._store.notices.add(reply, command.message.chat_id)
 
-        await self._disk.commit(record)
+        await self._store.commit(record)
 
     async def emptied(self) -> None:
-        await self._changes.until(lambda: not self._history.commands_due())
+        await self._changes.until(lambda: not self._store.history.commands_due())

@@ -11,14 +11,12 @@ from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader, Rendered
-from bridge.formats.turn import Due, Errand, Line, Quote, Room, Self, Sender, Turn, owned_by, trust_of
+from bridge.formats.turn import Errand, Line, Quote, Room, Self, Sender, Turn, owned_by, trust_of
 from bridge.inbound.attachments import Attachments
 from bridge.rules import sizes
-from bridge.rules.reasons import Reason
-from bridge.rules.values import EVERYONE, AddressedBy, Chat, Message, Stored
-from bridge.store.facts import Facts
-from bridge.store.history import History
-from bridge.turns.records import TurnRecord
+from bridge.rules.values import EVERYONE, AddressedBy, Chat, Message, Reason, Stored
+from bridge.store.disk import Store
+from bridge.turns.turns import TurnRecord
 
 
 class Surrounding(NamedTuple):
@@ -41,32 +39,25 @@ class Composer(Part):
     """Builds the content of a turn file, and the prompt for a run."""
 
     _settings: LiveSettings
-    _history: History
-    _facts: Facts
     _directory: Directory
     _files: Attachments
+    _store: Store
 
-    def turn(self, turn_id: str, chat: Chat, batch: list[Stored], wake: bool, due: Due | None = None) -> Turn:
+    def turn(self, turn_id: str, chat: Chat, batch: list[Stored], errand: Errand | None = None) -> Turn:
+        """Returns a turn that wakes the host.
+
+        With an errand, it is the direct chat's turn for a message from another. A guest's gets no context.
+        """
         earlier, quoted = self.surrounding(chat, batch)
-        context, messages = self.lines(earlier, quoted), self.lines(batch, quoted)
-        meanwhile = self._meanwhile(chat, batch[0].n, batch[-1].n)
-        turn = self._turn(turn_id, chat, context, messages, meanwhile, Reader(self._settings.now.timezone))
-        turn["wake"] = wake
-        if due:
-            turn["schedule"] = due
-        return turn
-
-    def _turn(
-        self,
-        turn_id: str,
-        chat: Chat,
-        context: list[Line],
-        messages: list[Line],
-        meanwhile: list[Line],
-        reader: Reader,
-    ) -> Turn:
-        agent, room = self._agent(), self._room(chat)
-        return {
+        messages = [self.line(batch[0])] if errand else self.lines(batch, quoted)
+        context = [] if errand and trust_of(messages) == "guest" else self.lines(earlier, quoted)
+        meanwhile = [] if errand else self._meanwhile(chat, batch[0].n, batch[-1].n)
+        agent, room, reader = (
+            self._agent(),
+            self._room(chat),
+            Reader(self._settings.now.timezone, errand=errand),
+        )
+        turn: Turn = {
             "format": 1,
             "id": turn_id,
             "created_at": timestamp(time.time()),
@@ -79,13 +70,7 @@ class Composer(Part):
             "messages": messages,
             "prompt": prompt.render(agent, room, context, messages, meanwhile, reader).text,
         }
-
-    def errand(self, turn_id: str, stored: Stored, errand: Errand) -> Turn:
-        """Returns a turn of the direct chat for a message from another. A guest's gets none of that chat's context."""
-        chat, messages = self._directory.chat(self._directory.identity.owner_chat), [self.line(stored)]
-        context = self.lines(*self.surrounding(chat, [stored])) if trust_of(messages) == "owner" else []
-        reader = Reader(self._settings.now.timezone, errand=errand)
-        return self._turn(turn_id, chat, context, messages, [], reader) | {"errand": errand}
+        return turn | {"errand": errand} if errand else turn
 
     def line(self, stored: Stored) -> Line:
         """Returns one message whole, with its quote."""
@@ -101,13 +86,11 @@ class Composer(Part):
             return Rendered("", True)
         context = self._still_shown(turns[0]["context"], chat.id)
         if fresh_from := self._fresh_from(chat.id):
-            context = [line for line in context if self._history.number_of(line["id"]) > fresh_from]
+            context = [line for line in context if self._store.history.number_of(line["id"]) > fresh_from]
         shown = {line["id"] for line in messages}
         said = self._meanwhile(chat, records[0].first_n, records[-1].last_n)
         meanwhile = [line for line in said if line["id"] not in shown and not records[0].is_guests_errand]
-        context, meanwhile = (
-            self._unseen(self._within(it, records[0].project), seen) for it in (context, meanwhile)
-        )
+        context, meanwhile = (self._unseen(it, records[0].project, seen) for it in (context, meanwhile))
         return prompt.render(self._agent(), self._room(chat), context, messages, meanwhile, reader)
 
     def new_messages(self, turns: Sequence[Turn]) -> list[Line]:
@@ -142,12 +125,7 @@ class Composer(Part):
 
     def _sender(self, user_id: str) -> Sender:
         _, name, kind = self._directory.who(user_id)
-        return {
-            "id": user_id,
-            "name": name,
-            "kind": kind,
-            "is_owner": user_id == self._directory.identity.owner,
-        }
+        return Sender(id=user_id, name=name, kind=kind, is_owner=user_id == self._directory.identity.owner)
 
     def _quote(self, message_id: str, original: Message | None) -> Quote:
         quote = Quote(id=message_id, text=original.text if original else None)
@@ -159,10 +137,10 @@ class Composer(Part):
 
     def _still_shown(self, lines: list[Line], chat_id: str) -> list[Line]:
         """Leaves out the messages and quotes that have been recalled or walled off since their turn was made."""
-        wall = self._history.projects.room(chat_id).wall
+        wall = self._store.projects.room(chat_id).wall
 
         def is_gone(message_id: str) -> bool:
-            is_recalled = self._history.reason(message_id) is Reason.RECALLED
+            is_recalled = self._store.history.reason(message_id) is Reason.RECALLED
             return is_recalled or self._is_walled_off(message_id, wall)
 
         kept = [line for line in lines if not is_gone(line["id"])]
@@ -171,63 +149,52 @@ class Composer(Part):
                 line["reply_to"] = Quote(id=quote["id"], text=None)
         return kept
 
-    def _within(self, lines: list[Line], project: str | None) -> list[Line]:
-        """Leaves out what was said in another project."""
-        projects = self._history.projects
-        return [line for line in lines if projects.of_message(line["id"]) == project] if project else lines
-
-    def _unseen(self, lines: list[Line], seen: Seen) -> list[Line]:
-        """Leaves out what a session has been sent, and what it said itself."""
+    def _unseen(self, lines: list[Line], project: str | None, seen: Seen) -> list[Line]:
+        """Leaves out what was said in another project, what a session has been sent, and what it said itself."""
 
         def is_seen(line: Line) -> bool:
-            n = self._history.number_of(line["id"])
+            n = self._store.history.number_of(line["id"])
             if line["sender"]["kind"] != "self":
                 return n <= seen.through
-            answered = self._history.answered_through(line["id"])
+            answered = self._store.history.answered_through(line["id"])
             return n <= seen.own_through or (answered is not None and answered <= seen.through)
 
-        return [line for line in lines if not is_seen(line)] if seen.through else lines
+        here = (it for it in lines if not project or self._store.projects.of_message(it["id"]) == project)
+        return [line for line in here if not (seen.through and is_seen(line))]
 
     def _agent(self) -> Self:
         agent = self._directory.agent
         return {"id": agent.id, "name": agent.name, "behavior": agent.behavior}
 
     def _room(self, chat: Chat) -> Room:
-        if not chat.is_shared:
-            return Room(
-                id=chat.id, type="direct", title=None, description=None, owned_by=None, reply_mode=None
-            )
-        return {
-            "id": chat.id,
-            "type": "group",
-            "title": chat.title,
-            "description": chat.description,
-            "owned_by": owned_by(
-                chat.owner_id, our_owner=self._directory.identity.owner, us=self._directory.identity.me
-            ),
-            "reply_mode": self._directory.settings_for(chat).reply_mode,
-        }
+        room = Room(id=chat.id, type="direct", title=None, description=None, owned_by=None, reply_mode=None)
+        if chat.is_shared:
+            identity, settings = self._directory.identity, self._directory.settings_for(chat)
+            room |= {"type": "group", "title": chat.title, "description": chat.description}
+            room["owned_by"] = owned_by(chat.owner_id, our_owner=identity.owner, us=identity.me)
+            room["reply_mode"] = settings.reply_mode
+        return room
 
     # Earlier messages, cut so that the whole turn stays near its limit
 
     def _fresh_from(self, chat_id: str) -> int:
         """Returns the number of the chat's last `/new`, or of its wall. Nothing up to it is context any more."""
-        return max(self._facts.fresh_from(chat_id).get() or 0, self._history.projects.room(chat_id).wall)
+        return max(self._store.facts.fresh_from(chat_id).get() or 0, self._store.projects.room(chat_id).wall)
 
     def _quotable(self, message_id: str | None, chat_id: str) -> Message | None:
         """Returns a quoted message. Only our own history is used, since a sender can forge the preview in a frame."""
-        if not message_id or self._is_walled_off(message_id, self._history.projects.room(chat_id).wall):
+        if not message_id or self._is_walled_off(message_id, self._store.projects.room(chat_id).wall):
             return None
-        return self._history.find(message_id, chat_id)
+        return self._store.history.find(message_id, chat_id)
 
     def _is_walled_off(self, message_id: str, wall: int) -> bool:
         """Returns whether it is from before its group last became a work room, or ceased to be one."""
-        return bool(wall) and self._history.number_of(message_id) <= wall
+        return bool(wall) and self._store.history.number_of(message_id) <= wall
 
     def may_have_files(self, chat: Chat, batch: list[Stored]) -> bool:
         if any(stored.message.attachments or stored.message.reply_to for stored in batch):
             return True
-        return self._history.has_files_before(chat.id, batch[0].n, self._settings.now.context_messages)
+        return self._store.history.has_files_before(chat.id, batch[0].n, self._settings.now.context_messages)
 
     def surrounding(self, chat: Chat, batch: list[Stored]) -> Surrounding:
         span = (chat.id, self._fresh_from(chat.id), batch[0].n, self._settings.now.context_messages)
@@ -235,7 +202,7 @@ class Composer(Part):
         places: list[tuple[int, str, AddressedBy | None, float]] = []  # the context, with ids for messages
 
         def read_one_by_one() -> Iterator[tuple[Message, int]]:
-            for n, message, addressed_by, arrived_at in self._history.context(*span):
+            for n, message, addressed_by, arrived_at in self._store.history.context(*span):
                 places.append((n, message.id, addressed_by, arrived_at))
                 if message.reply_to:  # The newest come first, so this is counted before its original is read.
                     quotes[message.reply_to] += 1
@@ -251,13 +218,11 @@ class Composer(Part):
 
     def _meanwhile(self, chat: Chat, first: int, last: int) -> list[Line]:
         """Returns what was said after a batch began and is no part of it. Only the prompt shows this."""
-        if first >= self._history.last_n():
+        if first >= self._store.history.last_n():
             return []
         limit, after = self._settings.now.context_messages, max(first, self._fresh_from(chat.id))
-        rows = self._history.meanwhile(chat.id, after, last, limit)
+        rows = self._store.history.meanwhile(chat.id, after, last, limit)
         shortened = (stored._replace(message=sizes.cut(stored.message, sizes.LEAST_KEPT)) for stored in rows)
         said = sorted(shortened)[-limit:]
         found = (self._quotable(it.message.reply_to, chat.id) for it in said)
-        return self.lines(
-            said, {original.id: sizes.cut(original, sizes.LEAST_KEPT) for original in found if original}
-        )
+        return self.lines(said, {it.id: sizes.cut(it, sizes.LEAST_KEPT) for it in found if it})

@@ -1,11 +1,15 @@
-"""A burst of frames becomes one commit. Triage takes its messages, and the rest is stored here."""
+"""A burst of frames becomes one commit. Each message is stored before any gate, so that it can be context later."""
 
 import logging
-import sqlite3
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import cast
 
+from bridge.basics.clock import DAY, Clock
 from bridge.basics.part import Part
-from bridge.clawchat.catchup import CatchUp
-from bridge.clawchat.downlink import (
+from bridge.clawchat.connection import CatchUp
+from bridge.clawchat.frames import (
     HistoryTruncated,
     MetadataChanged,
     News,
@@ -16,18 +20,26 @@ from bridge.clawchat.downlink import (
     Unreadable,
     Verdict,
 )
-from bridge.config.settings import LiveSettings
+from bridge.config.settings import LiveSettings, Settings
 from bridge.directory.directory import Directory
+from bridge.directory.rooms import WorkRooms
 from bridge.inbound.attachments import Attachments
-from bridge.inbound.batches import Batches, HeldMessages
+from bridge.inbound.batches import Batches
 from bridge.inbound.commands import CommandQueue
-from bridge.inbound.triage import Burst, Triage
-from bridge.rules.reasons import Waiting
-from bridge.store.disk import Disk
-from bridge.store.facts import Facts
-from bridge.store.history import log_decisions
-from bridge.store.notices import Notices
-from bridge.store.verdicts import Verdicts
+from bridge.rules import answers, commands, gate
+from bridge.rules.answers import Effect, Judgement
+from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, command_in
+from bridge.rules.values import AddressedBy, Chat, Reason, Standing, Waiting
+from bridge.store.disk import Store
+from bridge.store.history import Decided, log_decisions
+from bridge.store.questions import UNSETTLED, Asked, Stage
+
+AMBIGUOUS = (
+    "I have said something else since, so I cannot tell whether that was for this question. "
+    "Quoting it in your reply always works."
+)
+CHATTER_AT_ONCE = 50
+NOT_KEPT = (Reason.GROUPS_OFF, Reason.LEFT_GROUP, Reason.ROOM_CLOSED, Reason.PAST_KEEPING)
 
 log = logging.getLogger(__name__)
 
@@ -41,55 +53,250 @@ LARGE_BURST = 1000
 SETTINGS_HEAD_START = 0.1
 
 
-class ServerNews(Part):
-    """Stores approval verdicts and the start of each unreadable frame, and tells the owner of lost messages."""
+@dataclass
+class Burst:
+    """The frames of one commit, and what was decided. Nobody acts on that until the commit has succeeded."""
+
+    settings: Settings
+    arrived_at: float
+    server_now: float
+    kept_since: float
+    holding: bool  # whether group messages must wait for the settings
+    chats: dict[str, Chat] = field(default_factory=dict)
+    decisions: list[Decided] = field(default_factory=list)
+    queued: dict[tuple[str, Standing], None] = field(default_factory=dict)  # an ordered set
+    chatter: list[tuple[Said, Reason]] = field(default_factory=list)  # decided, and not yet stored
+    held_mentions_in: set[str] = field(default_factory=set)
+    erased: bool = False  # whether any stored text was deleted
+
+
+class Triage(Part):
+    """Stores a message, with either the queue that it joins or the reason why it goes no further."""
 
     _settings: LiveSettings
-    _verdicts: Verdicts
-    _notices: Notices
-    _facts: Facts
-    _sql: sqlite3.Connection
+    _directory: Directory
+    _rooms: WorkRooms
+    _commands: CommandQueue
+    _clock: Clock
+    _store: Store
 
     def __post_init__(self) -> None:
-        self._is_first_connection = False
+        self._identity = self._directory.identity
 
-    def connected(self) -> None:
-        self._is_first_connection = bool(self._facts.is_new_device.get())
+    def new_burst(self, holding: bool) -> Burst:
+        settings, now = self._settings.now, self._clock.server()
+        kept_since = max(now - settings.keep_days * DAY, self._store.facts.forgotten_through.get() or 0)
+        return Burst(settings, self._clock.steady(), now, kept_since, holding)
 
-    def store(self, news: News, now: float) -> None:
-        match news:
-            case Verdict():
-                self._verdicts.add(*news, now)
-            case ReplayDone() if self._is_first_connection:
-                self._facts.is_new_device.put(None)
-            case HistoryTruncated(key, may_be_new_device) if key != self._facts.last_truncation.get():
-                self._facts.last_truncation.put(key)
-                if not (may_be_new_device and self._is_first_connection):
-                    log.warning("history.truncated: the server discarded messages that we never saw.")
-                    self._notices.add(TRUNCATED)
-            case Unreadable(cause, excerpt, surely_direct):
-                log.warning("Set aside a frame that cannot be read: %s.", cause)
-                # With groups off, no text that may be a group's is kept.
-                kept = excerpt if surely_direct or self._settings.now.groups else None
-                added = self._sql.execute("INSERT INTO unreadable VALUES (NULL, ?, ?, ?)", (now, cause, kept))
-                self._sql.execute("DELETE FROM unreadable WHERE n <= ? - ?", (added.lastrowid, KEPT))
+    def glimpse(self, said: Said) -> None:
+        """Looks at a message before it is stored, since a `/stop` must work even if it cannot be."""
+        command = self._command(said)
+        if command and command.is_stop and said.message.sent_at >= self._identity.paired_at:
+            self._commands.expect_stop(said.message)
+
+    def store_all(self, messages: Iterable[Said], burst: Burst) -> None:
+        for said in messages:
+            self.store(said, burst)
+        self._store_chatter(burst)
+
+    def store(self, said: Said, burst: Burst) -> None:
+        message = said.message
+        if message.sender_id == self._identity.me:
+            return
+        chat = burst.chats.get(message.chat_id) or self._chat_of(said, burst)
+        if chat.is_work_room and message.sender_id != self._identity.owner:
+            self._rooms.close(chat.id, "someone else has written there", message.sent_at)
+            chat = self._chat_of(said, burst)
+        addressed_by: AddressedBy | None = "direct"
+        if chat.is_group:
+            ways, we_sent = burst.settings.addressed_by, self._store.history.we_sent
+            addressed_by = gate.addressed_in_group(message, self._directory.agent, ways, we_sent)
+        if chat.is_work_room and self._meets_question(said):
+            addressed_by = "direct"
+
+        dropped = self._dropped_because(said, chat, burst)
+        standing = dropped or self._judge(said, chat, addressed_by, burst)
+        has_more = addressed_by or message.mentions or message.reply_to or message.attachments
+        if isinstance(standing, Reason) and chat.is_shared and not (dropped or has_more or said.provisional):
+            burst.chatter.append((said, standing))
+            if len(burst.chatter) == CHATTER_AT_ONCE:
+                self._store_chatter(burst)
+            return
+
+        self._store_chatter(burst)
+        if isinstance(standing, Waiting):
+            self._queue(said, chat, standing, addressed_by, burst)
+        elif self._add(said, standing, addressed_by, burst, is_context=not dropped):
+            burst.decisions.append((message.id, chat.id, standing))
+
+    def _store_chatter(self, burst: Burst) -> None:
+        """Stores the bare lines that the gate has stopped. They are most of a backlog, so many share a statement."""
+        chatter, burst.chatter = burst.chatter, []
+        lines = [(said.message, reason) for said, reason in chatter]
+        if len(lines) < CHATTER_AT_ONCE or not self._store.history.add_chatter(lines, burst.arrived_at):
+            lines = [(it.message, reason) for it, reason in chatter if self._add(it, reason, None, burst)]
+        burst.decisions += ((message.id, message.chat_id, reason) for message, reason in lines)
+
+    def _queue(
+        self, said: Said, chat: Chat, queue: Waiting, addressed_by: AddressedBy | None, burst: Burst
+    ) -> None:
+        """Stores a message that nothing has stopped. It joins its queue, unless it answers the open question."""
+        command, is_obeyed = self._command(said), queue is Waiting.COMMAND_DUE
+        if is_obeyed:  # Our own name could hold another command's word, so only the command is stored.
+            said = said._replace(message=said.message._replace(text=str(command), attachments=()))
+        message = said.message
+        asked = self._open_question(said) if queue is Waiting.BATCHED else None
+        judgement = self._judgement(said, asked) if asked else answers.NO_EFFECT
+        is_answer = judgement.effect is Effect.ANSWERS
+        standing = Reason.ANSWER if is_answer else queue
+        is_context = not (asked and is_answer) or asked.question.form.is_context
+        if not self._add(said, standing, addressed_by, burst, is_context):
+            return
+        if asked:
+            self._apply(judgement, asked.question.id, message.id, burst.server_now)
+            is_quoted = asked.shown and message.reply_to in asked.shown.message_ids
+            if is_quoted or judgement.effect in (Effect.ANSWERS, Effect.REFUSES):
+                self._store.projects.assign(message.id, chat.id, asked.question.project)
+        # Whatever the host, this withdraws every question before any later "yes" can land.
+        if command and command.is_stop:
+            self._store.questions.withdraw_all(chat.id, burst.server_now)
+        # This takes effect now, as the next message may be in this burst.
+        if command and is_obeyed and command.name == "/new":
+            self._store.facts.fresh_from(chat.id).put(self._store.history.last_n())
+            if chat.is_shared:
+                history = self._store.history
+                burst.decisions += history.drop_batch(chat.id, Reason.STOPPED, lambda it: not it.addressed_by)
+        burst.queued[chat.id, standing] = None
+        if addressed_by and standing is Waiting.HELD:
+            burst.held_mentions_in.add(chat.id)
+        # A held or addressed message is about to be decided, and is logged then.
+        if standing is not Waiting.HELD and not (addressed_by and standing is Waiting.BATCHED):
+            burst.decisions.append((message.id, chat.id, standing))
+
+    def _add(
+        self,
+        said: Said,
+        standing: Standing,
+        addressed_by: AddressedBy | None,
+        burst: Burst,
+        is_context: bool = True,
+    ) -> bool:
+        """Returns whether the message is news: it is not stored yet, or only as a streamed copy."""
+        history, message, is_copy = self._store.history, said.message, said.provisional
+        arrival = (message, standing, burst.arrived_at, addressed_by)
+        is_new = history.add(*arrival, is_copy=is_copy, keep_content=is_context)
+        may_replace = not is_copy and standing not in NOT_KEPT
+        return is_new or (may_replace and history.replace_copy(message, standing, addressed_by))
+
+    def recall(self, message_id: str, chat_id: str, burst: Burst) -> None:
+        self._store.history.recall(message_id, chat_id, burst.server_now)
+        if self._store.history.reason(message_id) is Reason.RECALLED:
+            self._store.questions.take_back_answer(message_id)
+        burst.decisions.append((message_id, chat_id, Reason.RECALLED))
+        burst.erased = True
+
+    def notice(self, change: Signal | MetadataChanged) -> None:
+        self._directory.notice(change)
+        self._rooms.review(change.entity_id if isinstance(change, Signal) else change.chat_id)
+
+    def dissolve(self, chat_id: str, burst: Burst) -> None:
+        self._rooms.close(chat_id, "it was dissolved")
+        burst.decisions += self._directory.mark_gone(chat_id, dissolved=True)
+        burst.chats.pop(chat_id, None)
+        burst.erased = True
+
+    def _chat_of(self, said: Said, burst: Burst) -> Chat:
+        """Returns the message's chat, and puts it on record if it is new to us."""
+        chat_id = said.message.chat_id
+        chat = self._store.chats.get(chat_id)
+        # Release 1.0.0 took any unknown chat that was dissolved for a group.
+        is_mistaken = chat and chat.gone == "dissolved" and not said.in_group
+        if chat is None or is_mistaken or not (chat.is_group or chat.peer_id):
+            chat = Chat(chat_id, said.in_group, None if said.in_group else said.message.sender_id)
+            self._store.chats.put(chat)
+        burst.chats[chat_id] = self._directory.chat(chat_id)
+        return burst.chats[chat_id]
+
+    def _dropped_because(self, said: Said, chat: Chat, burst: Burst) -> Reason | None:
+        """Returns a reason to keep only the message's id and outcome, and nothing of what it said."""
+        if said.in_group and not self._settings.now.groups:
+            return Reason.GROUPS_OFF
+        if chat.gone == "dissolved":
+            return Reason.LEFT_GROUP
+        is_owners = said.message.sender_id == self._identity.owner and chat.is_shared
+        if is_owners and said.message.sent_at < self._store.projects.room(chat.id).private_until:
+            return Reason.ROOM_CLOSED
+        return Reason.PAST_KEEPING if said.message.sent_at <= burst.kept_since else None
+
+    def _judge(self, said: Said, chat: Chat, addressed_by: AddressedBy | None, burst: Burst) -> Standing:
+        identity, message, addressed = self._identity, said.message, addressed_by is not None
+        is_wanted = addressed or chat.is_work_room
+        if old := gate.too_old(
+            message.sent_at, is_wanted, now=burst.server_now, paired_at=identity.paired_at
+        ):
+            return old
+        if self._settings.now.runs_a_host and self._command(said):
+            return Waiting.COMMAND_DUE
+        if burst.holding and addressed_by != "direct":
+            return Waiting.HELD
+        return gate.stopped_by(self._directory.settings_for(chat), addressed) or Waiting.BATCHED
+
+    def _command(self, said: Said) -> Command | None:
+        if said.message.sender_id != self._identity.owner:
+            return None
+        known = WITH_PRESET if self._settings.now.preset else COMMANDS
+        is_live = self._commands.is_live(said.message.chat_id)
+        return command_in(said.message, said.words, self._directory.agent, known, is_live)
+
+    # An answer is stored in the same commit as its message, so no crash parts them.
+
+    def _open_question(self, said: Said) -> Asked | None:
+        """Returns the question that this message could answer. A streamed copy never can, as it lacks its quote."""
+        if said.message.sender_id != self._identity.owner or said.provisional:
+            return None
+        asked = self._store.questions.first(said.message.chat_id)
+        return asked if asked and asked.stage in UNSETTLED else None
+
+    def _meets_question(self, said: Said) -> bool:
+        """Returns whether it answers or refuses the open question. In a work room that needs no mention."""
+        asked = self._open_question(said)
+        return bool(asked and self._judgement(said, asked).effect is not Effect.NONE)
+
+    def _judgement(self, said: Said, asked: Asked) -> Judgement:
+        message, agent, identity = said.message, self._directory.agent, self._identity
+        if not asked.shown:
+            return answers.NO_EFFECT
+        words = said.words if set(message.mentions) <= {agent.id} else message.text
+        words = commands.without_name(words[: commands.LONGEST + 1], agent)
+        form, chat_id = asked.question.form, asked.question.chat_id
+        return answers.judge(message, words, form, asked.shown, owner=identity.owner, asked_in=chat_id)
+
+    def _apply(self, judgement: Judgement, question_id: str, message_id: str, now: float) -> None:
+        if judgement.effect is Effect.ANSWERS:
+            self._store.questions.settle(question_id, Stage.ANSWERED, judgement.answer, message_id, now)
+        elif judgement.effect is Effect.REFUSES:
+            self._store.questions.settle(question_id, Stage.REFUSED, "", message_id, now)
+        elif judgement.effect is Effect.IS_AMBIGUOUS:
+            self._store.questions.show_again(question_id, AMBIGUOUS)
 
 
 class Intake(Part):
     """Receives what the socket has read. It commits all of it, and then tells each queue what has arrived."""
 
     _triage: Triage
-    _server_news: ServerNews
     _directory: Directory
-    _held: HeldMessages
     _batches: Batches
     _commands: CommandQueue
     _files: Attachments
     _catchup: CatchUp
-    _disk: Disk
+    _store: Store
 
-    def glimpse(self, said: Said) -> None:
-        self._triage.glimpse(said)
+    def __post_init__(self) -> None:
+        self.glimpse = self._triage.glimpse
+        self._is_first_connection = False
+
+    def connected(self) -> None:
+        self._is_first_connection = bool(self._store.facts.is_new_device.get())
 
     async def receive(self, news: list[News]) -> None:
         others = [item for item in news if not isinstance(item, Said)]
@@ -98,7 +305,7 @@ class Intake(Part):
             self._triage.notice(change)
         if len(news) >= LARGE_BURST:
             await self._directory.group_settings.settled(SETTINGS_HEAD_START)
-        burst = await self._disk.commit(self._store, news, synced=False)
+        burst = await self._store.commit(self._store_burst, news, synced=False)
         log_decisions(burst.decisions)
         self._tell_queues(burst)
         for item in others:
@@ -107,30 +314,47 @@ class Intake(Part):
             elif isinstance(item, Recalled):
                 self._files.discard_if_recalled(item.message_id)
         if burst.erased:
-            self._disk.database.wipe_log()
+            self._store.database.wipe_log()
 
     async def make_durable(self) -> None:
         """Syncs the commits before an acknowledgement. Syncing only now keeps the disk out of a turn's way."""
-        await self._disk.sync()
+        await self._store.sync()
 
-    def _store(self, news: list[News]) -> Burst:
-        burst = self._triage.new_burst(self._held.must_hold)
+    def _store_burst(self, news: list[News]) -> Burst:
+        burst = self._triage.new_burst(self._batches.held.must_hold)
         chat_ids = {item.message.chat_id for item in news if isinstance(item, Said)}
-        self._disk.database.make_room_for(chats=len(chat_ids))
-        for item in news:
-            if isinstance(item, Said):
-                self._triage.store(item, burst)
-                continue
-            self._triage.store_chatter(burst)
-            match item:
-                case Recalled(message_id, chat_id):
-                    self._triage.recall(message_id, chat_id, burst)
-                case Signal("conversation.dissolved", chat_id) if chat_id:
-                    self._triage.dissolve(chat_id, burst)
-                case _:
-                    self._server_news.store(item, burst.server_now)
-        self._triage.store_chatter(burst)
+        self._store.database.make_room_for(chats=len(chat_ids))
+        for is_said, items in groupby(news, lambda item: isinstance(item, Said)):
+            if is_said:
+                self._triage.store_all(cast(Iterator[Said], items), burst)
+            else:
+                for item in items:
+                    self._store_other(item, burst)
         return burst
+
+    def _store_other(self, news: News, burst: Burst) -> None:
+        """Stores what is no message. Of a frame that cannot be read, that is its start."""
+        facts, sql, now = self._store.facts, self._store.database.sql, burst.server_now
+        match news:
+            case Recalled(message_id, chat_id):
+                self._triage.recall(message_id, chat_id, burst)
+            case Signal("conversation.dissolved", chat_id) if chat_id:
+                self._triage.dissolve(chat_id, burst)
+            case Verdict():
+                self._store.verdicts.add(*news, now)
+            case ReplayDone() if self._is_first_connection:
+                facts.is_new_device.put(None)
+            case HistoryTruncated(key, may_be_new_device) if key != facts.last_truncation.get():
+                facts.last_truncation.put(key)
+                if not (may_be_new_device and self._is_first_connection):
+                    log.warning("history.truncated: the server discarded messages that we never saw.")
+                    self._store.notices.add(TRUNCATED, is_context=True)
+            case Unreadable(cause, excerpt, surely_direct):
+                log.warning("Set aside a frame that cannot be read: %s.", cause)
+                # With groups off, no text that may be a group's is kept.
+                kept = excerpt if surely_direct or burst.settings.groups else None
+                added = sql.execute("INSERT INTO unreadable VALUES (NULL, ?, ?, ?)", (now, cause, kept))
+                sql.execute("DELETE FROM unreadable WHERE n <= ? - ?", (added.lastrowid, KEPT))
 
     def _tell_queues(self, burst: Burst) -> None:
         for chat_id, standing in burst.queued:
@@ -142,7 +366,7 @@ class Intake(Part):
             self._directory.room(chat_id).start()
             self._directory.members(chat_id).start()
         if any(standing is Waiting.HELD for _, standing in burst.queued):
-            self._held.hold()
+            self._batches.held.hold()
         for chat in burst.chats.values():
             if chat.gone == "left":  # A message may be the only sign that we were added again.
                 self._directory.check_membership(chat.id)

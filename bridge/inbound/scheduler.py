@@ -8,21 +8,18 @@ from pathlib import Path
 from bridge.basics.clock import timestamp
 from bridge.basics.ids import new_id
 from bridge.basics.part import Part
-from bridge.clawchat.catchup import CatchUp
+from bridge.clawchat.connection import CatchUp
 from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats.turn import Due
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
-from bridge.rules import values
-from bridge.rules.reasons import Reason
-from bridge.rules.values import Message, Stored
-from bridge.store.disk import Disk
-from bridge.store.history import History, log_decisions
-from bridge.store.schedules import Schedule, Schedules
-from bridge.turns.records import TurnRecord
+from bridge.rules.values import SCHEDULED_PREFIX, Message, Reason, Stored
+from bridge.store.disk import Store
+from bridge.store.history import log_decisions
+from bridge.store.schedules import Schedule
 from bridge.turns.states import Move
-from bridge.turns.turns import Turns
+from bridge.turns.turns import TurnRecord, Turns
 
 LOOK_SECONDS = 5  # A connect can set the server's clock anew, and the zone can change, so no wait is longer.
 SET_BACK_SECONDS = 3600
@@ -36,13 +33,11 @@ class Scheduler(Part):
 
     _directory: Directory
     _settings: LiveSettings
-    _schedules: Schedules
-    _history: History
     _composer: Composer
     _turns: Turns
     _commands: CommandQueue
     _catchup: CatchUp
-    _disk: Disk
+    _store: Store
 
     def __post_init__(self) -> None:
         self._owner = self._directory.identity.owner
@@ -56,18 +51,20 @@ class Scheduler(Part):
             await self._catchup.wait()  # A /cancel may be in the replay.
             if self._settings.now.runs_a_host:  # With no host, nothing would ever take a stored command.
                 await self._commands.emptied()
-            await self._schedules.changes.wait(await self.make_due_turns())
+            await self._store.schedules.changes.wait(await self.make_due_turns())
 
     async def make_due_turns(self) -> float:
         """Makes a turn of each schedule that is due. Returns how many seconds to wait before the next look."""
         zone = (self._settings.now.timezone, time.tzname, time.timezone)
         if zone != self._zone or self._looked_at > self._clock.server() + SET_BACK_SECONDS:
-            await self._disk.commit(self._work_out_times)
+            await self._store.commit(self._work_out_times)
             self._zone = zone
-        while (schedule := self._schedules.soonest()) and self._clock.seconds_until(schedule.due or 0) <= 0:
+        while (schedule := self._store.schedules.soonest()) and self._clock.seconds_until(
+            schedule.due or 0
+        ) <= 0:
             if schedule.retries:
                 await self._retry(schedule, schedule.retries.split())
-            elif staged := await self._disk.write(self._take_soonest):
+            elif staged := await self._store.write(self._take_soonest):
                 await self._turns.deliver(staged)
             await asyncio.sleep(0)
         self._looked_at = self._clock.server()
@@ -80,52 +77,49 @@ class Scheduler(Part):
         """
         waiting = [record.id for record in self._turns.retryable() if record.id in turn_ids]
         await self._turns.move(waiting, Move.RETRY)
-        await self._disk.commit(self._schedules.advance, schedule._replace(last_due=schedule.due or 0))
+        await self._store.commit(self._store.schedules.advance, schedule._replace(last_due=schedule.due or 0))
 
     def _work_out_times(self) -> None:
         """Stores each next time. A time that has already passed in a new zone is not due."""
         now = self._clock.server()
-        for stored in self._schedules.active():
+        for stored in self._store.schedules.active():
             # The clock that it last followed may have been far ahead.
             through = max(now, stored.last_due) if stored.through > now + SET_BACK_SECONDS else stored.through
             schedule = stored._replace(through=max(through, min(self._looked_at, now)))
-            self._schedules.advance(schedule.with_due(self._settings.now.timezone))
+            self._store.schedules.advance(schedule.with_due(self._settings.now.timezone))
 
     def _take_soonest(self) -> Path | None:
         """Stages the turn of a schedule that is due. It does not await, so no cancellation can slip in between."""
-        now, stored = self._clock.server(), self._schedules.soonest()
+        now, stored = self._clock.server(), self._store.schedules.soonest()
         if not (stored and stored.due and stored.due <= now) or stored.retries:
             return None
         schedule = stored._replace(through=now, last_due=stored.due).with_due(self._settings.now.timezone)
-        message = Message(
-            values.SCHEDULED_PREFIX + new_id(), schedule.chat_id, self._owner, now, schedule.text
-        )
+        message = Message(SCHEDULED_PREFIX + new_id(), schedule.chat_id, self._owner, now, schedule.text)
         if not (schedule.last_turn and self._turns.path(schedule.last_turn).exists()):
             return self._stage(schedule, message)
-        self._disk.database.commit(partial(self._record, schedule, message, Reason.SCHEDULE_SKIPPED))
+        self._store.database.commit(partial(self._record, schedule, message, Reason.SCHEDULE_SKIPPED))
         log_decisions([(message.id, message.chat_id, Reason.SCHEDULE_SKIPPED)])
         return None
 
     def _stage(self, schedule: Schedule, message: Message) -> Path:
-        n, turn_id = self._history.last_n() + 1, self._turns.next_id()
-        due = Due(id=schedule.id, due_at=timestamp(schedule.last_due))
-        stored = Stored(n, message, "direct", self._clock.steady())
-        turn = self._composer.turn(turn_id, self._directory.chat(schedule.chat_id), [stored], True, due)
-        record = TurnRecord(
-            turn_id, schedule.chat_id, message.sent_at, "owner", n, n, message.id, schedule.project
+        n, turn_id = self._store.history.last_n() + 1, self._turns.next_id()
+        chat, stored = (
+            self._directory.chat(schedule.chat_id),
+            Stored(n, message, "direct", self._clock.steady()),
         )
+        turn = self._composer.turn(turn_id, chat, [stored])
+        turn["schedule"] = Due(id=schedule.id, due_at=timestamp(schedule.last_due))
+        record = TurnRecord(turn_id, chat.id, message.sent_at, "owner", n, n, message.id, schedule.project)
 
         def alongside() -> None:
             self._record(schedule._replace(last_turn=turn_id), message, Reason.WOKE)
-            self._history.mark([(n, Reason.WOKE)], turn_id)
+            self._store.history.mark([(n, Reason.WOKE)], turn_id)
 
         staged = self._turns.stage(turn, record, alongside)
         log_decisions([(message.id, message.chat_id, Reason.WOKE)], f", turn {turn_id}")
         return staged
 
     def _record(self, schedule: Schedule, message: Message, reason: Reason) -> None:
-        is_kept, arrived_at = reason is Reason.WOKE, self._clock.steady()
-        self._history.add(
-            message, reason, arrived_at, "direct", keep_content=is_kept, project=schedule.project
-        )
-        self._schedules.advance(schedule)
+        is_kept, now, project = reason is Reason.WOKE, self._clock.steady(), schedule.project
+        self._store.history.add(message, reason, now, "direct", keep_content=is_kept, project=project)
+        self._store.schedules.advance(schedule)

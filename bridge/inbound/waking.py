@@ -5,20 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 
 from bridge.basics.clock import DAY, Clock
-from bridge.basics.loose import Json
 from bridge.basics.part import Part
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import Json, one_line
 from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.rules import gate, wake
 from bridge.rules.batch import is_addressed
-from bridge.rules.reasons import Reason
-from bridge.rules.values import Chat, Message, Stored
+from bridge.rules.values import Chat, Message, Reason, Stored
 from bridge.rules.wake import Allowance
-from bridge.store.facts import Facts
-from bridge.store.history import History
-from bridge.store.notices import Notices
-from bridge.store.tables import Table
+from bridge.store.database import Table
+from bridge.store.disk import Store
 
 
 class Charges(Table):
@@ -42,23 +38,19 @@ class Waking(Part):
 
     _settings: LiveSettings
     _directory: Directory
-    _history: History
-    _charges: Charges
-    _facts: Facts
-    _notices: Notices
     _clock: Clock
     _submit: Callable[[Json], object]  # It writes a request in `outbox/`.
+    _store: Store
 
     def __post_init__(self) -> None:
         self._owner = self._directory.identity.owner
+        self._charges = Charges(self._store.database.sql)
         self._promised: dict[str, str] = {}  # who will pay for each chat's turn whose files are being fetched
 
     def stopped(self, chat: Chat, batch: list[Stored]) -> Reason | None:
         """Returns why the batch makes no turn at all. Mute and mode may have changed since it began."""
-        directory = self._directory
-        return directory.closed_to_us(chat) or gate.stopped_by(
-            directory.settings_for(chat), is_addressed(batch)
-        )
+        settings = self._directory.settings_for(chat)
+        return self._directory.closed_to_us(chat) or gate.stopped_by(settings, is_addressed(batch))
 
     def people_who_matter(self, chat: Chat, batch: list[Stored]) -> set[str]:
         """Returns everyone whose kind the decision depends on.
@@ -67,11 +59,8 @@ class Waking(Part):
         because a human's line opens it even if the gate stopped that line.
         """
         people = {stored.message.sender_id for stored in batch}
-        if (
-            self._needs_door(chat, batch)
-            and (used_at := self._directory.chats.door_used_at(chat.id)) is not None
-        ):
-            speakers = self._history.first_lines_since(chat.id, used_at)
+        if self._needs_door(chat, batch):
+            speakers = self._speakers_since_door(chat)
             people |= {speaker for speaker in speakers if self._directory.who(speaker).kind == "unknown"}
         return people
 
@@ -79,9 +68,8 @@ class Waking(Part):
         senders = {stored.message.sender_id for stored in batch}
         kinds = {sender: self._directory.who(sender).kind for sender in senders}
         door = self._door(chat, senders) if self._needs_door(chat, batch) else None
-        return wake.decide(
-            batch, kinds, self._directory.settings_for(chat), door, self._allowance(chat, senders)
-        )
+        settings = self._directory.settings_for(chat)
+        return wake.decide(batch, kinds, settings, door, self._allowance(chat, senders))
 
     def record(self, chat: Chat, batch: list[Stored], decision: wake.Decision) -> None:
         payer, refused = decision.charge
@@ -89,16 +77,14 @@ class Waking(Part):
             self._charges.add(payer, self._clock.server())
             self._promised.pop(chat.id, None)
         if refused and refused is not Reason.RESERVED:
-            turned_away = [
-                it for it, reason in zip(batch, decision.reasons, strict=True) if reason is refused
-            ]
+            turned_away = [it for it, why in zip(batch, decision.reasons, strict=True) if why is refused]
             first = next((it for it in turned_away if it.addressed_by), turned_away[0])
             self._report_refusal(chat, first.message.sender_id, refused)
             for stored in turned_away:
                 if stored.addressed_by and self._settings.now.preset:
                     self._show_refusal(stored.message)
         if decision.door_used_at:
-            self._directory.chats.shut_door(chat.id, decision.door_used_at)
+            self._store.chats.shut_door(chat.id, decision.door_used_at)
 
     def _needs_door(self, chat: Chat, batch: list[Stored]) -> bool:
         """Returns whether the door is switched on, and someone who is not known to be human mentions us."""
@@ -107,11 +93,14 @@ class Waking(Part):
         callers = (stored.message.sender_id for stored in batch if stored.addressed_by == "mention")
         return any(self._directory.who(caller).kind != "human" for caller in callers)
 
+    def _speakers_since_door(self, chat: Chat) -> dict[str, int]:
+        used_at = self._store.chats.door_used_at(chat.id)
+        return {} if used_at is None else self._store.history.first_lines_since(chat.id, used_at)
+
     def _door(self, chat: Chat, senders: set[str]) -> wake.Door:
-        used_at = self._directory.chats.door_used_at(chat.id)
-        speakers = {} if used_at is None else self._history.first_lines_since(chat.id, used_at)
+        used_at, speakers = self._store.chats.door_used_at(chat.id), self._speakers_since_door(chat)
         human_lines = [n for speaker, n in speakers.items() if self._directory.who(speaker).kind == "human"]
-        members = {sender for sender in senders if self._directory.chats.is_member(chat.id, sender)}
+        members = {sender for sender in senders if self._store.chats.is_member(chat.id, sender)}
         return wake.Door(members, wake.door_opens_after(used_at, human_lines))
 
     # The guests' allowance
@@ -121,13 +110,9 @@ class Waking(Part):
         per_guest, for_all = settings.wakes_per_guest, settings.guest_wakes_per_day
         guests = [sender for sender in senders if sender != self._owner]
         promised = Counter(payer for chat_id, payer in self._promised.items() if chat_id != chat.id)
-        spent = {
-            guest: self._charges.to_guest(guest, since) + promised[guest] for guest in guests if per_guest
-        }
+        spent = {it: self._charges.to_guest(it, since) + promised[it] for it in guests if per_guest}
         spent_by_all = self._charges.to_all(since) + promised.total() if for_all and guests else 0
-        return Allowance(
-            self._owner, per_guest, for_all, spent, spent_by_all, has_reserve=bool(settings.preset)
-        )
+        return Allowance(self._owner, per_guest, for_all, spent, spent_by_all, bool(settings.preset))
 
     @contextlib.contextmanager
     def promising(self, chat: Chat, payer: str | None) -> Iterator[None]:
@@ -141,29 +126,26 @@ class Waking(Part):
 
     def _show_refusal(self, message: Message) -> None:
         """Lets a guest see that they were heard, at most once a day, since silence would look like a fault."""
-        now, guest = self._clock.server(), message.sender_id
-        shown = {
-            it: at for it, at in (self._facts.shown_over_budget.get() or {}).items() if abs(now - at) < DAY
-        }
+        now, guest, fact = self._clock.server(), message.sender_id, self._store.facts.shown_over_budget
+        shown = {it: at for it, at in (fact.get() or {}).items() if abs(now - at) < DAY}
         if guest not in shown and self._directory.who(guest).kind == "human":
-            self._facts.shown_over_budget.put(shown | {guest: now})
+            fact.put(shown | {guest: now})
             target = {"chat_id": message.chat_id, "message_id": message.id}
             self._submit({"action": "react", "emoji": "💤"} | target)
 
     def _report_refusal(self, chat: Chat, guest: str, reason: Reason) -> None:
         """Tells the owner, at most once a day for each of the two settings."""
         settings, now = self._settings.now, self._clock.server()
-        told = self._facts.told_over_budget.get() or {}
+        told = self._store.facts.told_over_budget.get() or {}
         if reason in told and abs(now - told[reason]) < DAY:
             return
-        self._facts.told_over_budget.put(told | {reason: now})
+        self._store.facts.told_over_budget.put(told | {reason: now})
         spent, setting = f"They have used their {settings.wakes_per_guest}", "CLAW_WAKES_PER_GUEST"
         if reason is Reason.GUESTS_OVER_BUDGET:
             spent = f"Guests have used all {settings.guest_wakes_per_day}"
             setting = "CLAW_GUEST_WAKES_PER_DAY"
-        name = one_line(self._directory.who(guest).name, 60)
-        self._notices.add(
-            f'I did not answer "{name}" in {self._directory.place(chat)}. {spent} calls on me for 24 hours. '
-            f"I still answer you. {setting} in .env changes the limit.",
-            is_context=False,
+        name, place = one_line(self._directory.who(guest).name, 60), self._directory.place(chat)
+        self._store.notices.add(
+            f'I did not answer "{name}" in {place}. {spent} calls on me for 24 hours. '
+            f"I still answer you. {setting} in .env changes the limit."
         )

@@ -9,11 +9,11 @@ import json
 import sys
 import threading
 import time
-from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from bridge import __version__
-from bridge.basics.loose import METHOD_NOT_FOUND, Json, JsonLines, object_in, text_in
+from bridge.basics.untrusted import METHOD_NOT_FOUND, Json, JsonLines, object_in, text_in
 from bridge.config.home import Home
 
 VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
@@ -51,8 +51,7 @@ class Server:
         self._lock = threading.Lock()
         self._input_ended = threading.Event()
         self._cancelled: dict[str | int, threading.Event] = {}  # for each call that waits or is under way
-        self._queue: deque[tuple[str | int, Json, threading.Event, float]] = deque()
-        self._workers = 0
+        self._calls = ThreadPoolExecutor(CALLS_AT_ONCE)
 
     def serve(self) -> None:
         lines = JsonLines(self._take, self._refuse_line)
@@ -62,11 +61,14 @@ class Server:
             lines.end_line()
         finally:
             self._input_ended.set()
+            self._calls.shutdown()
 
     def _refuse_line(self, is_too_long: bool) -> None:
         too_long = "The line is over 16 MiB. Send long content as a file."
-        why = too_long if is_too_long else "Send one JSON object a line."
-        self._reply(None, error={"code": PARSE_ERROR, "message": why})
+        self._refuse(None, PARSE_ERROR, too_long if is_too_long else "Send one JSON object a line.")
+
+    def _refuse(self, request_id: str | int | None, code: int, why: str) -> None:
+        self._reply(request_id, error={"code": code, "message": why})
 
     def _take(self, message: Json) -> None:
         method, params = text_in(message, "method"), object_in(message, "params")
@@ -77,9 +79,7 @@ class Server:
             return  # A notification, or a response, gets no answer.
         if not (method and isinstance(request_id, str | int)):
             known_id = request_id if isinstance(request_id, str | int) else None
-            self._reply(
-                known_id, error={"code": INVALID_REQUEST, "message": "A request needs a method and an id."}
-            )
+            self._refuse(known_id, INVALID_REQUEST, "A request needs a method and an id.")
         elif method == "initialize":
             self._reply(request_id, result=self._greeting(params.get("protocolVersion")))
         elif method == "ping":
@@ -89,44 +89,24 @@ class Server:
 
             self._reply(request_id, result={"tools": listing(self._audience)})
         elif method == "tools/call":
-            self._enqueue(request_id, params)
+            self._cancelled[request_id] = cancelled = threading.Event()
+            call = self._calls.submit(self._call, request_id, params, cancelled, time.monotonic())
+            call.add_done_callback(Future.result)  # The pool would otherwise hide a bug's traceback.
         else:
-            self._reply(request_id, error={"code": METHOD_NOT_FOUND, "message": "Method not found"})
-
-    def _enqueue(self, request_id: str | int, params: Json) -> None:
-        cancelled = self._cancelled[request_id] = threading.Event()
-        with self._lock:
-            self._queue.append((request_id, params, cancelled, time.monotonic()))
-            if self._workers < CALLS_AT_ONCE:
-                self._workers += 1
-                threading.Thread(target=self._work).start()
-
-    def _work(self) -> None:
-        while True:
-            with self._lock:
-                if not self._queue:
-                    self._workers -= 1
-                    return
-                call = self._queue.popleft()
-            self._call(*call)
+            self._refuse(request_id, METHOD_NOT_FOUND, "Method not found")
 
     def _call(self, request_id: str | int, params: Json, cancelled: threading.Event, came_at: float) -> None:
         from bridge.mcp.tools import Tools
 
         if not cancelled.is_set():
-            tools = Tools(
-                self._home, self._audience, came_at, lambda: cancelled.is_set() or self._input_ended.is_set()
-            )
+            tools = Tools(self._home, self._audience, came_at, (cancelled, self._input_ended))
             result = tools.call(text_in(params, "name"), object_in(params, "arguments"))
             if result is None:
-                self._reply(
-                    request_id, error={"code": INVALID_PARAMS, "message": "Unknown tool; see tools/list"}
-                )
+                self._refuse(request_id, INVALID_PARAMS, "Unknown tool; see tools/list")
             elif not cancelled.is_set():
                 content = [{"type": "text", "text": json.dumps(result, ensure_ascii=False)}]
-                self._reply(
-                    request_id, result={"content": content, "isError": result.get("status") == "failed"}
-                )
+                is_error = result.get("status") == "failed"
+                self._reply(request_id, result={"content": content, "isError": is_error})
         self._cancelled.pop(request_id, None)
 
     def _reply(self, request_id: str | int | None, **outcome: Json) -> None:

@@ -7,12 +7,12 @@ from functools import partial
 
 from bridge.basics.part import Part
 from bridge.basics.waiting import Changes, Tasks
-from bridge.clawchat.catchup import CatchUp
+from bridge.clawchat.connection import CatchUp
 from bridge.formats.receipt import Failure
-from bridge.outbound.delivery import Delivery
+from bridge.outbound.delivery import Delivery, Saying
 from bridge.rules.answers import Form, has_question_mark
-from bridge.store.disk import Disk
-from bridge.store.questions import PAUSE_AFTER_DROP, UNSETTLED, Asked, Question, Questions, Stage
+from bridge.store.disk import Store
+from bridge.store.questions import PAUSE_AFTER_DROP, UNSETTLED, Asked, Question, Stage
 
 log = logging.getLogger(__name__)
 GRACE = 0.5  # for an answer that was sent in time and is still on its way
@@ -28,14 +28,13 @@ class Asker(Part):
     All that it goes by is in the table of questions, so after a restart it simply carries on.
     """
 
-    questions: Questions
     _delivery: Delivery
     _catchup: CatchUp
-    _disk: Disk
     _tasks: Tasks
+    _store: Store
 
     def __post_init__(self) -> None:
-        self.notices = self.questions.notices
+        self._questions, self._notices = self._store.questions, self._store.notices
         self._clock = self._catchup.clock
         self._in_view: dict[str, str] = {}  # how each chat's open question begins
         # `agents/starting.py` sets this. It sends what a run has written so far, which explains its question.
@@ -45,18 +44,18 @@ class Asker(Part):
 
     async def add(self, question: Question) -> None:
         def record() -> None:
-            if is_new := self.questions.get(question.id) is None:
-                self.questions.make_way(question.chat_id, self._clock.server())
-            ahead = self.questions.first(question.chat_id)
-            self.questions.add(question, self._clock.server())
+            if is_new := self._questions.get(question.id) is None:
+                self._questions.make_way(question.chat_id, self._clock.server())
+            ahead = self._questions.first(question.chat_id)
+            self._questions.add(question, self._clock.server())
             if is_new and ahead and question.from_run:
-                self.questions.show_again(ahead.question.id, RUN_IS_WAITING)
+                self._questions.show_again(ahead.question.id, RUN_IS_WAITING)
 
-        await self._disk.commit(record)
+        await self._store.commit(record)
 
     async def result(self, question_id: str, on_shown: Callable[[], Awaitable[None]] | None = None) -> Asked:
         """Waits until the question is settled. `on_shown` is called once the owner can see it."""
-        asked, changes = partial(self._asked, question_id), self.questions.changes_to(question_id)
+        asked, changes = partial(self._asked, question_id), self._questions.changes_to(question_id)
         await changes.until(lambda: asked().shown or asked().stage not in UNSETTLED)
         if on_shown and asked().stage in UNSETTLED:
             await on_shown()
@@ -64,7 +63,7 @@ class Asker(Part):
         while asked().stage in UNSETTLED or not self._catchup.done:
             await changes.until(lambda: asked().stage not in UNSETTLED)
             await self._catchup.wait()
-        await self._disk.commit(self.questions.collect, question_id)
+        await self._store.commit(self._questions.collect, question_id)
         return asked()
 
     async def ask(self, question: Question) -> Asked:
@@ -73,41 +72,35 @@ class Asker(Part):
         try:
             return await self.result(question.id)
         except asyncio.CancelledError:
-            self._tasks.spawn(self._disk.commit(self._abandon, question.id))
+            self._tasks.spawn(self._store.commit(self._questions.abandon, question.id, self._clock.server()))
             raise
 
     async def withdraw(self, question_id: str) -> None:
-        await self._disk.commit(self.questions.drop, question_id, Stage.WITHDRAWN, self._clock.server())
+        await self._store.commit(self._questions.drop, question_id, Stage.WITHDRAWN, self._clock.server())
 
     async def bring_forward(self, chat_id: str, last_words: str) -> None:
         """Shows the open question again if a run has spoken since. If it ended by asking, a bare yes is unclear."""
-        questions = self.questions
+        questions = self._questions
         await questions.changes.until(
-            lambda: not ((it := questions.first(chat_id)) and it.stage is Stage.SHOWING)
+            lambda: not (it := questions.first(chat_id)) or it.stage is not Stage.SHOWING
         )
         if (asked := questions.first(chat_id)) and asked.shown and asked.shown.interrupted_at is not None:
             is_unclear = has_question_mark(last_words)
             because = f"{STILL_OPEN} {QUOTE_IT}" if is_unclear else STILL_OPEN
-            await self._disk.commit(
-                partial(questions.show_again, asked.question.id, because, must_quote=is_unclear)
-            )
-
-    def _abandon(self, question_id: str) -> None:
-        self.questions.drop(question_id, Stage.WITHDRAWN, self._clock.server())
-        self.questions.collect(question_id)
+            await self._store.commit(questions.show_again, asked.question.id, because, is_unclear)
 
     def _asked(self, question_id: str) -> Asked:
-        asked = self.questions.get(question_id)
+        asked = self._questions.get(question_id)
         assert asked is not None  # A row expires only after it has been collected.
         return asked
 
     # Showing them
 
     async def keep_sending_notices(self) -> None:
-        await self._serve_each(self.notices.chats, self.notices.changes, self._send_notices)
+        await self._serve_each(self._notices.chats, self._notices.changes, self._send_notices)
 
     async def keep_asking(self) -> None:
-        await self._serve_each(self.questions.chats, self.questions.changes, self._ask_in)
+        await self._serve_each(self._questions.chats, self._questions.changes, self._ask_in)
 
     async def _serve_each(
         self, chats: Callable[[], list[str]], changes: Changes, serve: Callable[[str], Awaitable[None]]
@@ -127,26 +120,21 @@ class Asker(Part):
 
     async def _send_notices(self, chat_id: str) -> None:
         """Sends each notice in order, and only then removes it from the queue."""
-        while notice := self.notices.oldest(chat_id):
-            settle = partial(self.notices.remove, notice.id)
+        while notice := self._notices.oldest(chat_id):
+            settle = partial(self._notices.remove, notice.id)
             try:
-                await self._delivery.tell_owner(
-                    chat_id,
-                    notice.id,
-                    notice.text,
-                    is_context=notice.is_context,
-                    interrupts=notice.is_context or notice.interrupts,
-                )
+                saying = Saying(notice.is_context, interrupts=notice.is_context or notice.interrupts)
+                await self._delivery.tell_owner(chat_id, notice.id, notice.text, saying)
             except Failure as failure:
                 log.warning("A notice to the owner was refused in %s: %s", chat_id, failure.code)
                 if chat_id != self._delivery.owner_chat:
                     settle = partial(self._delivery.rooms.redirect_notices, chat_id)
-            await self._disk.commit(settle)
+            await self._store.commit(settle)
 
     async def _ask_in(self, chat_id: str) -> None:
         while asked := self._first_in(chat_id):
             if asked.stage not in UNSETTLED:
-                await self.questions.changes.wait()
+                await self._questions.changes.wait()
             elif asked.stage is Stage.SHOWING:
                 await self._show_unless_settled(asked)
             elif asked.shown and not asked.again_because:
@@ -156,61 +144,53 @@ class Asker(Part):
 
     def _first_in(self, chat_id: str) -> Asked | None:
         """Returns the chat's first question, and keeps `status` naming one that the owner can see."""
-        asked, named = self.questions.first(chat_id), next(iter(self._in_view.values()), None)
+        asked, named = self._questions.first(chat_id), next(iter(self._in_view.values()), None)
         if asked and asked.shown and asked.stage in UNSETTLED:
             self._in_view[chat_id] = asked.question.brief
         else:
             self._in_view.pop(chat_id, None)
         if (name := next(iter(self._in_view.values()), None)) != named:
-            self._disk.status.update(question=name)
+            self._store.status.update(question=name)
         return asked
 
     async def _begin_showing(self, asked: Asked) -> None:
         chat_id = asked.question.chat_id
-        pause = self.questions.quiet_until(chat_id) - self._clock.server()
+        pause = self._questions.quiet_until(chat_id) - self._clock.server()
         if not self._catchup.up_to_date:
             await self._catchup.changes.wait()
         elif 0 < pause <= PAUSE_AFTER_DROP and not asked.shown:
-            await self.questions.changes.wait(pause)
-        elif asked.question.form.gives_way and self.questions.waiting(chat_id) > 1:
-            await self._disk.commit(self.questions.make_way, chat_id, self._clock.server())
+            await self._questions.changes.wait(pause)
+        elif asked.question.form.gives_way and self._questions.waiting(chat_id) > 1:
+            await self._store.commit(self._questions.make_way, chat_id, self._clock.server())
         else:
             if asked.question.from_run and not asked.shown and self.before_runs_question:
                 await self.before_runs_question(chat_id)
-            await self.notices.sent(chat_id)  # One of them may say why it is asked.
-            await self._disk.commit(self.questions.begin_showing, asked.question.id)
+            await self._notices.sent(chat_id)  # One of them may say why it is asked.
+            await self._store.commit(self._questions.begin_showing, asked.question.id)
 
     async def _show_unless_settled(self, asked: Asked) -> None:
         sending = self._tasks.spawn(self._show(asked))
-        await self.questions.changes.until(lambda: self._asked(asked.question.id).stage is not Stage.SHOWING)
+        await self._questions.changes.until(lambda: self._asked(asked.question.id).stage is not Stage.SHOWING)
         sending.cancel()
         await asyncio.wait([sending])
 
     async def _show(self, asked: Asked) -> None:
         question = asked.question
-        paragraphs = [asked.again_because, question.text, _how_to_answer(question.form)]
-        is_context = asked.showings == 1 and question.form.is_context
+        text = "\n\n".join(filter(None, [asked.again_because, question.text, _how_to_answer(question.form)]))
+        saying = Saying(asked.showings == 1 and question.form.is_context, False, question.project)
         try:
-            message_ids, at = await self._delivery.tell_owner(
-                question.chat_id,
-                asked.seed,
-                "\n\n".join(filter(None, paragraphs)),
-                is_context=is_context,
-                interrupts=False,
-                project=question.project,
-            )
+            message_ids, at = await self._delivery.tell_owner(question.chat_id, asked.seed, text, saying)
         except Failure as failure:
             unsent = (question.id, Stage.UNSENT, failure.code, None, self._clock.server())
-            await self._disk.commit(self.questions.settle, *unsent)
+            await self._store.commit(self._questions.settle, *unsent)
             return
-        await self._disk.commit(self.questions.end_showing, question.id, message_ids, at)
+        await self._store.commit(self._questions.end_showing, question.id, message_ids, at)
 
     async def _let_lapse(self, asked: Asked, lapses_at: float) -> None:
-        questions, question_id = self.questions, asked.question.id
-        if not await self._catchup.until_or_lapse(
-            questions.changes, lambda: questions.get(question_id) != asked, lapses_at + GRACE
-        ):
-            await self._disk.commit(questions.drop, question_id, Stage.EXPIRED, self._clock.server())
+        questions, question_id = self._questions, asked.question.id
+        until = partial(self._catchup.until_or_lapse, questions.changes)
+        if not await until(lambda: questions.get(question_id) != asked, lapses_at + GRACE):
+            await self._store.commit(questions.drop, question_id, Stage.EXPIRED, self._clock.server())
 
 
 def _how_to_answer(form: Form) -> str:

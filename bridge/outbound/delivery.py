@@ -1,29 +1,28 @@
-"""Getting one message to the server exactly once: past the mute, at the group's pace, until it is acked."""
+"""What a chat gets from us: each message exactly once, past the mute and at the group's pace, and typing that ends."""
 
 import asyncio
+import math
+import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
 from bridge.basics.part import Part
-from bridge.basics.waiting import Backoff
-from bridge.clawchat import uplink
+from bridge.basics.waiting import Backoff, Tasks, until
+from bridge.clawchat import frames
 from bridge.clawchat.connection import Connection
-from bridge.clawchat.downlink import Ack
-from bridge.clawchat.uplink import Quoted, Uplink
+from bridge.clawchat.frames import Ack, Quoted, Uplink
 from bridge.config.settings import LiveSettings
 from bridge.directory.directory import STALE_WAIT, Directory
 from bridge.directory.rooms import WorkRooms
 from bridge.formats.receipt import Failure
 from bridge.rules import gate, mentions
 from bridge.rules.mentions import Piece
-from bridge.rules.reasons import Reason
 from bridge.rules.silence import without_markers
 from bridge.rules.splitting import split
-from bridge.rules.values import Attachment, Chat, Message, Person
-from bridge.store.disk import Disk
-from bridge.store.history import History
-from bridge.store.questions import Questions
+from bridge.rules.values import Attachment, Chat, Message, Person, Reason
+from bridge.store.disk import Store
 
 CLOSED = {
     Reason.GROUPS_OFF: ("groups_off", "Groups are off. Set CLAW_GROUPS=on in .env, then send this again."),
@@ -39,12 +38,20 @@ ADVICE = {
     "message_too_large": "Send less at a time.",
 }
 
+REPEAT_SECONDS = 4
 
-class RoomClosed(Failure):
-    """The group is no longer the work room that the sender took it for."""
 
-    def __init__(self) -> None:
-        super().__init__("withdrawn", "That work room has closed. Use the owner's direct chat.")
+class Saying(NamedTuple):
+    """What a message of ours means for later ones."""
+
+    is_context: bool = True
+    interrupts: bool = True  # It makes a bare answer to the chat's open question unclear.
+    project: str | None = None
+    answers_turn: str | None = None
+    alongside: Callable[[], object] | None = None  # a change to commit together with its record
+
+
+ORDINARY = Saying()
 
 
 class Delivery(Part):
@@ -52,12 +59,10 @@ class Delivery(Part):
 
     _settings: LiveSettings
     rooms: WorkRooms
-    _history: History
-    _questions: Questions
     _directory: Directory
     _connection: Connection
     _clock: Clock
-    _disk: Disk
+    _store: Store
 
     def __post_init__(self) -> None:
         self._identity = self._directory.identity
@@ -73,16 +78,16 @@ class Delivery(Part):
             if directory.room(chat.id).in_flight:  # it may be telling us of a removal
                 await directory.room(chat.id).briefly(STALE_WAIT)
             await self.check_member(chat.id)
-        if closed := directory.closed_to_us(self._directory.chats.get(chat.id) or chat):
+        if closed := directory.closed_to_us(self._store.chats.get(chat.id) or chat):
             raise Failure(*CLOSED[closed])
 
     async def check_member(self, chat_id: str) -> None:
-        chat = self._directory.chats.get(chat_id)
+        chat = self._store.chats.get(chat_id)
         if chat and chat.gone == "dissolved":
             raise Failure("chat_not_found", "This group was dissolved. Choose another chat.")
         if chat and chat.gone:
             await self._directory.room(chat_id).ready(STALE_WAIT)  # we may have been added again unseen
-            if self._directory.chats.known(chat_id).gone:
+            if self._store.chats.known(chat_id).gone:
                 raise Failure(*CLOSED[Reason.LEFT_GROUP])
 
     async def say(
@@ -90,75 +95,56 @@ class Delivery(Part):
         chat: Chat,
         message_id: str,
         pieces: Sequence[Piece],
+        saying: Saying,
         files: Sequence[Attachment] = (),
         quoted: Quoted | None = None,
-        *,
-        is_context: bool = True,
-        interrupts: bool = True,
-        project: str | None = None,
-        answers_turn: str | None = None,
-        alongside: Callable[[], object] | None = None,
     ) -> None:
-        """Sends a message, then stores it as ours. `alongside` is a change to commit together with that.
-
-        One that `interrupts` makes a bare answer to the chat's open question unclear.
-        """
+        """Sends a message, then stores it as ours."""
         if chat.is_shared:
             await self._keep_pace(chat)
-        frame = uplink.message(chat.id, message_id, pieces, files, quoted)
-        ack = await self.deliver(chat, frame, interrupts)
+        frame = frames.message(chat.id, message_id, pieces, files, quoted)
+        ack = await self.deliver(chat, frame, saying.interrupts)
         mentioned = tuple(piece.id for piece in pieces if isinstance(piece, Person))
         content = (mentions.as_text(pieces), mentioned, quoted.message_id if quoted else None, tuple(files))
         message = Message(message_id, chat.id, self._identity.me, ack.at or self._clock.server(), *content)
 
         def remember() -> None:
             # If the group has changed its kind while this was on its way, it belongs behind the wall.
-            is_kept = is_context and chat.is_work_room == self._history.projects.is_work_room(chat.id)
-            self._history.add(
-                message, Reason.OWN, self._clock.steady(), keep_content=is_kept, project=project
-            )
-            if answers_turn:
-                self._history.link_answer(message_id, answers_turn)
-            if alongside:
-                alongside()
+            history, now = self._store.history, self._clock.steady()
+            is_kept = saying.is_context and chat.is_work_room == history.projects.is_work_room(chat.id)
+            history.add(message, Reason.OWN, now, keep_content=is_kept, project=saying.project)
+            if saying.answers_turn:
+                history.link_answer(message_id, saying.answers_turn)
+            if saying.alongside:
+                saying.alongside()
 
-        await self._disk.commit(remember)
+        await self._store.commit(remember)
 
     async def tell_owner(
-        self,
-        chat_id: str,
-        seed: str,
-        text: str,
-        *,
-        is_context: bool = True,
-        interrupts: bool = True,
-        project: str | None = None,
+        self, chat_id: str, seed: str, text: str, saying: Saying = ORDINARY
     ) -> tuple[list[str], float]:
         """Sends the bridge's own words to one of the owner's own chats. The same seed sends nothing twice.
 
         Returns the ids of the parts, and when the server took the last.
         """
-        chat, part_ids = (
-            self._directory.chats.known(chat_id)._replace(is_work_room=chat_id != self.owner_chat),
-            [],
-        )
-        heading = self._history.projects.heading(chat.id, project)
-        for n, part in enumerate(split(heading + without_markers(text))):
-            part_ids.append(part_id := message_id(seed, n))
-            if not self._history.we_sent(part_id):
-                await self.say(
-                    chat, part_id, [part], is_context=is_context, interrupts=interrupts, project=project
-                )
-        return part_ids, self._history.sent_at(part_ids[-1])
+        chat = self._store.chats.known(chat_id)._replace(is_work_room=chat_id != self.owner_chat)
+        parts = split(self._store.projects.heading(chat.id, saying.project) + without_markers(text))
+        part_ids = [message_id(seed, n) for n in range(len(parts))]
+        for part_id, part in zip(part_ids, parts, strict=True):
+            if not self._store.history.we_sent(part_id):
+                await self.say(chat, part_id, [part], saying)
+        return part_ids, self._store.history.sent_at(part_ids[-1])
 
     async def deliver(self, chat: Chat, frame: Uplink, interrupts: bool = False) -> Ack:
-        trace_id = uplink.new_trace_id()  # A repeat keeps it, so that a late ack still counts.
+        trace_id = frames.new_trace_id()  # A repeat keeps it, so that a late ack still counts.
         backoff = Backoff(1, 60)
         while True:
             link = await self._connection.connected()
             await self._check_open_for_frame(chat)
-            if interrupts and self._questions.first(chat.id):  # This is noted first, in case the ack is lost.
-                await self._disk.commit(self._questions.interrupt, chat.id, self._clock.server())
+            if interrupts and self._store.questions.first(
+                chat.id
+            ):  # This is noted first, in case the ack is lost.
+                await self._store.commit(self._store.questions.interrupt, chat.id, self._clock.server())
             answer = await link.ask(frame, trace_id)
             if isinstance(answer, Ack):
                 return answer
@@ -166,7 +152,7 @@ class Delivery(Part):
                 continue
             if answer.code == "send_rate_limited" and not answer.is_final:
                 await asyncio.sleep(answer.retry_after or backoff.take())
-                trace_id = uplink.new_trace_id()
+                trace_id = frames.new_trace_id()
                 continue
             if answer.code in ("not_member", "chat_not_found"):
                 self._directory.check_membership(chat.id)
@@ -181,16 +167,66 @@ class Delivery(Part):
             if not chat.is_work_room or await self.rooms.confirm(chat.id):
                 raise
         if chat.is_work_room and not await self.rooms.confirm(chat.id):
-            raise RoomClosed
+            raise Failure("withdrawn", "That work room has closed. Use the owner's direct chat.")
 
     async def _keep_pace(self, chat: Chat) -> None:
         """Waits until the group's pace allows a send. The count is from the history, so a restart keeps it."""
         waited = 0
         while (allowance := self._settings.now.group_sends_per_minute) and waited < gate.WINDOW:
-            oldest = self._history.nth_latest_send(chat.id, allowance)
+            oldest = self._store.history.nth_latest_send(chat.id, allowance)
             pause = gate.pause_before_sending(oldest, self._clock.steady())
             if not pause:
                 return
             await self.check_open(chat)
             await asyncio.sleep(min(pause, 1))
             waited += 1
+
+
+class TypingSignal(Part):
+    """Shows typing in a chat for as long as any holder wants it. A holder is a request or a run."""
+
+    _directory: Directory
+    _connection: Connection
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
+        self._wanted: dict[str, dict[str, float]] = {}  # by chat: who wants it, and until when
+        self._shown: dict[str, tuple[Chat, asyncio.Event]] = {}
+
+    def start(self, chat: Chat, holder: str, seconds: float = math.inf, is_showing: bool = False) -> None:
+        self._wanted.setdefault(chat.id, {})[holder] = time.monotonic() + seconds
+        if chat.id not in self._shown:
+            self._shown[chat.id] = chat, asyncio.Event()
+            self._tasks.spawn(self._show(*self._shown[chat.id], is_showing))
+        self._shown[chat.id][1].set()
+
+    def stop(self, chat_id: str, holder: str) -> None:
+        if self._wanted.get(chat_id, {}).pop(holder, None):
+            self._shown[chat_id][1].set()
+
+    def clear(self, chat: Chat) -> None:
+        """Ends what a killed bridge may have left showing."""
+        self.start(chat, "nobody", seconds=0, is_showing=True)
+
+    async def end_all(self) -> None:
+        for holders in self._wanted.values():
+            holders.clear()
+        for chat, _ in list(self._shown.values()):
+            if link := self._connection.link:
+                await link.tell(frames.typing(chat, False))
+
+    async def _show(self, chat: Chat, changed: asyncio.Event, on: bool) -> None:
+        while True:
+            link = await self._connection.connected()
+            changed.clear()
+            left = max(self._wanted[chat.id].values(), default=0) - time.monotonic()
+            if left > 0 and not self._directory.closed_to_us(self._directory.chats.get(chat.id) or chat):
+                on = True
+                await link.tell(frames.typing(chat, True))
+                await until(changed, min(left, REPEAT_SECONDS))
+            elif on:
+                on = False
+                await link.tell(frames.typing(chat, False))
+            else:
+                del self._wanted[chat.id], self._shown[chat.id]
+                return

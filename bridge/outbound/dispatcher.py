@@ -8,14 +8,13 @@ from bridge.basics.waiting import Tasks
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.http import Outage, Refusal
 from bridge.formats.receipt import Failure
-from bridge.formats.request import Request
-from bridge.outbound.consent import Consent
+from bridge.formats.requests import Request
+from bridge.outbound.actions.questions import Consent
 from bridge.outbound.destinations import Destinations
 from bridge.outbound.job import Handler, Job, Parsed, as_failure, read_request
-from bridge.outbound.queues import Queues
 from bridge.outbound.secrets import Secrets
-from bridge.store.claims import Claim, Claims
-from bridge.store.disk import Disk
+from bridge.store.claims import Claim
+from bridge.store.disk import Store
 
 log = logging.getLogger(__name__)
 
@@ -30,17 +29,16 @@ class Dispatcher(Part):
     from memory and read again when its time comes.
     """
 
-    _handlers: Mapping[type[Request], Handler]
+    _handlers: Mapping[str, Handler]
     _consent: Consent
     _secrets: Secrets
-    _queues: Queues
     _destinations: Destinations
-    _claims: Claims
     _connection: Connection
-    _disk: Disk
     _tasks: Tasks
+    _store: Store
 
     def __post_init__(self) -> None:
+        self._queues = self._destinations.queues
         self._kept: dict[str, Parsed | Failure] = {}
 
     def with_destination(self, request: Request) -> Parsed:
@@ -89,18 +87,18 @@ class Dispatcher(Part):
             if must_ask or (request.needs_connection and not request.is_silent):
                 await self._connection.connected()
                 if claim.seed:  # The sync then runs while the server's answer is awaited.
-                    self._tasks.spawn(self._disk.write(claim.sync))
+                    self._tasks.spawn(self._store.write(claim.sync))
                 else:
-                    await self._disk.write(claim.sync)
+                    await self._store.write(claim.sync)
             if must_ask:
-                await self._consent.obtain(request, job)
+                await self._consent.obtain(request, job, self._handlers[request.action])
                 self.enqueue(claim, parsed)  # It has left its queue, and takes a new place at the end.
             elif claim.is_approved and request.send_at:
                 self._queues.forget_reply(claim)
                 await self._consent.make_reminder(claim)
             else:
-                receipt = await self._handlers[type(request)](request, job)
-                await self._disk.write(self._claims.finish, claim, receipt)
+                receipt = await self._handlers[request.action].carry_out(request, job)
+                await self._store.write(self._store.claims.finish, claim, receipt)
                 log.info("Request %s (%s): %s", claim.id, request.action, receipt["status"])
         except (Failure, Outage, Refusal) as error:
             await self._fail(claim, as_failure(error))
@@ -108,5 +106,5 @@ class Dispatcher(Part):
 
     async def _fail(self, claim: Claim, failure: Failure) -> None:
         self._queues.forget_reply(claim)
-        await self._disk.write(self._claims.fail, claim, failure.receipt())
+        await self._store.write(self._store.claims.fail, claim, failure.receipt())
         log.warning("Request %s failed: %s. It is in outbox/failed/.", claim.id, failure.code)

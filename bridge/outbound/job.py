@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from bridge.clawchat.http import Outage, Refusal
 from bridge.formats.parsing import REQUEST_LIMIT, NotJson, parse
 from bridge.formats.receipt import Failure, Receipt
-from bridge.formats.request import Request, Target
-from bridge.formats.requests import Send
+from bridge.formats.requests import ACTIONS, Request, Send, Target
 from bridge.store.claims import Claim
-from bridge.turns.records import TurnRecord
+from bridge.turns.turns import TurnRecord
 
 # These are the server's errors that a receipt has a code for.
 KNOWN = {
@@ -77,13 +76,25 @@ def as_failure(error: Failure | Outage | Refusal) -> Failure:
         return error
     if isinstance(error, Outage):
         return Failure("server_error", f"ClawChat did not answer: {error}. Try again later.")
-    return Failure(
-        *KNOWN.get(error.code, ("server_error", f"ClawChat refused it: {error}. Check the request."))
-    )
+    unknown = ("server_error", f"ClawChat refused it: {error}. Check the request.")
+    return Failure(*KNOWN.get(error.code, unknown))
 
 
-Handler = Callable[[Any, Job], Awaitable[Receipt]]  # Each takes the class of request that it is listed under.
+class Handler(NamedTuple):
+    """The methods for one action. Each takes its class of request, and the job."""
 
-# Prepares the question for `ask_first`. It fails a request that could not be carried out anyway, and returns the
-# lines to show for those keys whose plain value would say too little.
-Preview = Callable[[Any, Job], Awaitable[Mapping[str, str]]]
+    carry_out: Callable[[Any, Job], Awaitable[Receipt]]
+    # This prepares the question for `ask_first`. It fails a request that could not be carried out anyway, and
+    # returns the lines to show for those keys whose plain value would say too little.
+    preview: Callable[[Any, Job], Awaitable[Mapping[str, str]]] | None
+
+
+def handlers_in(*parts: object) -> dict[str, Handler]:
+    """Finds each action's method, which is named after it or else after its family, such as `orchestrate`."""
+
+    def handler_of(action: str) -> Handler:
+        names = (action.replace(".", "_"), action.partition(".")[0])
+        part, name = next((part, name) for name in names for part in parts if hasattr(part, name))
+        return Handler(getattr(part, name), getattr(part, f"preview_{name}", None))
+
+    return {action: handler_of(action) for action in ACTIONS}

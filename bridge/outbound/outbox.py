@@ -1,33 +1,37 @@
-"""Looking in `outbox/`: which files are ready to be claimed, in what order, and which stay for now."""
+"""Looking in `outbox/`, soon and at little cost: which files are ready to be claimed, in what order, and which stay."""
 
 import asyncio
+import contextlib
 import logging
 import math
 import os
 import stat
+import threading
 import time
-from collections.abc import Iterable, KeysView
+from collections.abc import Callable, Iterable, Iterator, KeysView
+from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import id_at
-from bridge.basics.loose import Json
 from bridge.basics.part import Part
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import Json, one_line
 from bridge.basics.waiting import Tasks, until
-from bridge.config.home import Home, is_json_name
+from bridge.config.home import is_json_name
 from bridge.formats.parsing import NotJson
 from bridge.formats.receipt import Failure
 from bridge.outbound.dispatcher import Dispatcher
 from bridge.outbound.job import Parsed, read_request
-from bridge.outbound.watcher import LATENCY, Watcher
 from bridge.store import files
-from bridge.store.claims import Claims
-from bridge.store.disk import Disk
+from bridge.store.disk import Store
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
 
 log = logging.getLogger(__name__)
+
+LATENCY = 0.08  # Each look costs about 0.1 ms of CPU, all day.
+CHECK_MS = 2000
+FIRST_LOOKS = 12
 
 HALF_WRITTEN_SECONDS = 5
 EMPTY_SECONDS = 60
@@ -41,17 +45,103 @@ CROWDED = 200
 RESCANS_PER_FULL_LOOK = 12
 
 
+class Watcher:
+    """Watches a folder with watchfiles, and follows it if it is deleted or replaced."""
+
+    def __init__(self, folder: Path, on_change: Callable[[set[str]], object]) -> None:
+        self._folder = folder
+        self._on_change = on_change
+        self._stop = threading.Event()
+        self._wake = threading.Event()
+        self._hurried_at = -math.inf
+        self._has_begun = self._pauses = False
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Has the event loop call `on_change` with the names that changed, until the block ends."""
+        self._loop = asyncio.get_running_loop()
+        thread = threading.Thread(target=self._keep_watching, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._stop.set()
+            self._wake.set()
+            thread.join(2)
+
+    def hurry(self) -> None:
+        """Looks very often now, and less and less often until it is back at its usual pace."""
+        self._hurried_at = time.monotonic()
+        self._wake.set()
+
+    def is_set(self) -> bool:
+        """Stands in for watchfiles' stop event, which it consults before each look at its queue of changes.
+
+        It reports a change once two looks agree. With its own even steps that takes two pauses. With a pause before
+        every other look it takes one, which is the same delay for half the wake-ups.
+        """
+        if not self._has_begun:  # Something may have landed before the watch began.
+            self._has_begun = True
+            self._loop.call_soon_threadsafe(self._on_change, set())
+        self._pauses = not self._pauses
+        if self._pauses and self._wake.wait(
+            min(LATENCY, max((time.monotonic() - self._hurried_at) / 20, 0.001))
+        ):
+            self._wake.clear()
+        return self._stop.is_set()
+
+    def _keep_watching(self) -> None:
+        # Loading watchfiles would slow the connect and its replay, so at first the folder is simply said to change.
+        for _ in range(FIRST_LOOKS):
+            if self._stop.wait(LATENCY):
+                return
+            self._loop.call_soon_threadsafe(self._on_change, set())
+        complained = False
+        while not self._stop.is_set():
+            try:
+                self._watch()
+            except FileNotFoundError:
+                self._stop.wait(0.2)
+            except (OSError, RuntimeError) as error:  # No watches are left, or a name is not Unicode.
+                if not complained:
+                    cause = one_line(str(error))
+                    log.warning("Cannot watch %s (%s). It is still listed every 5 s.", self._folder, cause)
+                complained = True
+                self._stop.wait(2)
+
+    def _watch(self) -> None:
+        import watchfiles
+
+        watched = self._folder.stat()
+        self._has_begun = self._pauses = False
+        for changes in watchfiles.watch(
+            self._folder,
+            watch_filter=None,
+            recursive=False,
+            debounce=1,
+            step=0,
+            stop_event=self,
+            rust_timeout=CHECK_MS,
+            yield_on_timeout=True,
+        ):
+            self._pauses = False
+            if changes:
+                self._loop.call_soon_threadsafe(
+                    self._on_change, {os.path.basename(path) for _, path in changes}
+                )
+            # A watch on a deleted folder goes silent, and its successor may well have the same inode.
+            deleted = (watchfiles.Change.deleted, str(self._folder)) in changes
+            if deleted or not os.path.samestat(watched, self._folder.stat()):
+                return
+
+
 class Signature(NamedTuple):
-    """Enough about a file to tell that it has changed."""
+    """Enough about a file to tell that it has changed. A rename or a chmod is no change."""
 
     mtime_ns: int
-    ctime_ns: int
     size: int
     inode: int
     is_plain_file: bool
-
-    def is_same_but_moved(self, other: "Signature | None") -> bool:
-        return self == (other and other._replace(ctime_ns=self.ctime_ns))
 
 
 class Parked(NamedTuple):
@@ -97,28 +187,24 @@ class ParkedFiles:
     def due(self) -> set[str]:
         if self.seconds_left > 0:
             return set()
-        files = self._by_name.values()
-        self._nearest = (
-            min((parked.until_steady for parked in files), default=math.inf),
-            min((parked.send_at for parked in files), default=math.inf),
-        )
+        steady_at = min((parked.until_steady for parked in self._by_name.values()), default=math.inf)
+        send_at = min((parked.send_at for parked in self._by_name.values()), default=math.inf)
+        self._nearest = steady_at, send_at
         return {name for name, parked in self._by_name.items() if self.is_ready(parked)}
 
 
 class Outbox(Part):
     """Claims each file in `outbox/` once it is whole and due, and hands it to the dispatcher."""
 
-    _home: Home
     _parked: ParkedFiles
-    _claims: Claims
     _dispatcher: Dispatcher
     _turns: Turns
-    _disk: Disk
     _tasks: Tasks
+    _store: Store
 
     def __post_init__(self) -> None:
-        self._folder = self._home.outbox
-        self._watcher = Watcher(self._home.outbox)
+        self._folder = self._store.home.outbox
+        self._watcher = Watcher(self._folder, self._on_change)
         self._changed = asyncio.Event()
         self._changed_names: set[str] = set()
         self._scanning = asyncio.Lock()
@@ -126,8 +212,7 @@ class Outbox(Part):
         self._looking_closely = False
 
     async def run(self) -> None:
-        loop = asyncio.get_running_loop()
-        with self._watcher.watching(lambda names: loop.call_soon_threadsafe(self._on_change, names)):
+        with self._watcher.watching():
             rescans, rescan_at = 0, 0.0
             while True:
                 self._changed.clear()
@@ -181,14 +266,14 @@ class Outbox(Part):
         """Writes a request of the bridge's own. The folder is synced with the claim that follows."""
 
         def write() -> None:
-            files.write_synced(draft := self._home.scratch / name, files.encode(request))
+            files.write_synced(draft := self._store.home.scratch / name, files.encode(request))
             draft.rename(self._folder / name)
 
-        await self._disk.write(write)
+        await self._store.write(write)
 
     def is_unfinished(self, name: str) -> bool:
         """Returns whether a request of that name has been written, and has no receipt yet."""
-        return (self._folder / name).exists() or bool(self._claims.named(name))
+        return (self._folder / name).exists() or bool(self._store.claims.named(name))
 
     @property
     def _is_crowded(self) -> bool:
@@ -213,9 +298,7 @@ class Outbox(Part):
             names = set(os.listdir(self._folder))
         except OSError:
             return set()
-        return names.difference(
-            [name for name in names.difference(self._parked.names) if not is_json_name(name)]
-        )
+        return names - {name for name in names.difference(self._parked.names) if not is_json_name(name)}
 
     def _ready(self, names: Iterable[str]) -> list[tuple[Signature, str]]:
         """Returns the files that are new, changed or due, in the order in which they were written."""
@@ -257,10 +340,10 @@ class Outbox(Part):
                 return
             parsed = failure
         is_plain = isinstance(parsed, Parsed) and parsed.is_plain_send
-        seed = id_at(signature.ctime_ns, (name, *signature)) if is_plain else ""
-        if claim := await self._disk.write(self._claims.take, name, seed):
-            if not signature.is_same_but_moved(_signature(claim.path)):
-                await self._disk.write(claim.sync)  # The host replaced the file after we read it.
+        seed = _seed(f"{self._folder}/{name}", signature) if is_plain else ""
+        if claim := await self._store.write(self._store.claims.take, name, seed):
+            if _signature(claim.path) != signature:
+                await self._store.write(claim.sync)  # The host replaced the file after we read it.
                 parsed = self._dispatcher.read(claim)
             self._dispatcher.enqueue(claim, parsed, signature.size)
 
@@ -273,10 +356,15 @@ class Outbox(Part):
 
 
 def _signature(path: str) -> Signature | None:
-    try:
+    with contextlib.suppress(OSError):
         found = os.lstat(path)
-    except OSError:
-        return None
-    return Signature(
-        found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino, stat.S_ISREG(found.st_mode)
-    )
+        return Signature(found.st_mtime_ns, found.st_size, found.st_ino, stat.S_ISREG(found.st_mode))
+    return None
+
+
+def _seed(path: str, signature: Signature) -> str:
+    """Returns an id for this very file. Its ctime tells it from an earlier one that was moved back or copied."""
+    with contextlib.suppress(OSError):
+        changed = os.lstat(path).st_ctime_ns
+        return id_at(changed, (os.path.basename(path), changed, *signature))
+    return ""

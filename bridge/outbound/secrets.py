@@ -10,7 +10,7 @@ from dotenv import dotenv_values
 
 from bridge.config.home import Home
 from bridge.config.settings import Settings
-from bridge.formats.request import Request
+from bridge.formats.requests import Request
 from bridge.rules import masking
 from bridge.store.pairing import Pairing
 
@@ -29,28 +29,19 @@ class Secrets:
         self._projects = (settings.workdir, *settings.projects)
         self._names = masking.secrets_in(os.environ)  # by value
         self._read_as: dict[Path, object] = {}
-        self.env_files = [
-            home.env_file,
-            *(it / name for it in self._projects for name in (".env", ".env.local")),
-        ]
+        self.env_files = [home.env_file]
+        self.env_files += (it / name for it in self._projects for name in (".env", ".env.local"))
 
     def in_words(self, text: str, *, in_question: bool = False) -> str:
         """Masks the secrets in a text. One that is also a path stays, or a mask could hide what is touched."""
-        found = {
-            value: name
-            for value, name in self.refresh().items()
-            if value in text and not self._is_path(value)
-        }
-        return masking.masked(text, found, in_question=in_question)
+        found = {value: name for value, name in self.refresh().items() if value in text}
+        secrets = {value: name for value, name in found.items() if not self._is_path(value)}
+        return masking.masked(text, secrets, in_question=in_question)
 
     def in_diff(self, diff: str) -> str:
         """Masks a diff. That puts a sign before each line, so a secret of several lines is masked line by line."""
-        lines = {
-            line.strip(): name
-            for value, name in self.refresh().items()
-            if "\n" in value
-            for line in value.split("\n")
-        }
+        long = ((value, name) for value, name in self.refresh().items() if "\n" in value)
+        lines = {line.strip(): name for value, name in long for line in value.split("\n")}
         return masking.masked(self.in_words(diff), lines)
 
     def in_failure(self, text: str) -> str:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 async def keep_ringing(home: Home, settings: Settings, turns: Turns, outbox: Outbox, status: Status) -> None:
     """Runs the command once for each turn that is still in `inbox/`, one ring at a time."""
     landings: asyncio.Queue[str] = asyncio.Queue()
-    turns.on_landing(landings.put_nowait)
+    turns.on_landing.append(landings.put_nowait)
     for turn_id in turns.in_inbox():
         landings.put_nowait(turn_id)
     while True:

@@ -7,12 +7,13 @@ import signal
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.waiting import until
 from bridge.programs import MARK
-from bridge.store.lock import try_lock
+from bridge.store.status import try_lock
 
 STDERR_KEPT = 16_384
 LEAVE_SECONDS = 1
@@ -47,9 +48,8 @@ class TimedOut(HostFailed):
     """The program ran out of time."""
 
     def __init__(self, seconds: float, detail: str = "", *, of_silence: bool = False) -> None:
-        super().__init__(
-            f"it timed out after {seconds:.0f} s{' of silence' * of_silence} (CLAW_HOST_TIMEOUT)", detail
-        )
+        cause = f"it timed out after {seconds:.0f} s{' of silence' * of_silence} (CLAW_HOST_TIMEOUT)"
+        super().__init__(cause, detail)
 
 
 class Command(NamedTuple):
@@ -71,12 +71,9 @@ class Ended(NamedTuple):
 
     def failure(self, reported: str = "") -> HostFailed:
         """Describes an end without an answer. `reported` is any error that the program printed as an event."""
-        how = (
-            f"exited with status {self.status}" if self.status > 0 else f"was killed by signal {-self.status}"
-        )
-        return HostFailed(
-            f"it {how if self.status else 'gave no answer'}", f"{self.stderr.strip()}\n{reported}"
-        )
+        how = f"exited with status {self.status}" if self.status else "gave no answer"
+        how = f"was killed by signal {-self.status}" if self.status < 0 else how
+        return HostFailed(f"it {how}", f"{self.stderr.strip()}\n{reported}")
 
 
 class Program(asyncio.SubprocessProtocol):
@@ -171,15 +168,9 @@ async def started(command: Command, on_output: OnOutput | None) -> AsyncIterator
     async with contextlib.AsyncExitStack() as stack:
         try:
             group = await stack.enter_async_context(_process_group(command.lock, program.mark))
-            await asyncio.get_running_loop().subprocess_exec(
-                lambda: program,
-                *command.argv,
-                cwd=command.cwd,
-                env={**command.env, MARK: program.mark},
-                stdout=pipe,
-                stderr=pipe,
-                process_group=group,
-            )
+            start = partial(asyncio.get_running_loop().subprocess_exec, lambda: program, *command.argv)
+            env = {**command.env, MARK: program.mark}
+            await start(cwd=command.cwd, env=env, stdout=pipe, stderr=pipe, process_group=group)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise HostFailed(f"{command.argv[0]} could not be started: {cause}") from None

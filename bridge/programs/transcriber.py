@@ -5,11 +5,11 @@ import logging
 import os
 from collections.abc import Sequence
 
-from bridge.basics.text import one_line, storable
+from bridge.basics.untrusted import one_line, storable
 from bridge.config.home import OWN_PROGRAM, Home
 from bridge.programs import process
 from bridge.programs.process import HostFailed, TimedOut
-from bridge.store.transcripts import Transcript
+from bridge.store.history import Transcript
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +39,8 @@ class Transcriber:
                 return _error(HostFailed(f"it took more than {SECONDS} s"), for_owner)
             except HostFailed as failure:
                 return _error(failure, for_owner)
-        return (
-            _error(ended.failure(), for_owner) if ended.status else Transcript(storable(ended.stdout.strip()))
-        )
+        words = Transcript(storable(ended.stdout.strip()))
+        return _error(ended.failure(), for_owner) if ended.status else words
 
 
 def _error(failure: HostFailed, for_owner: bool) -> Transcript:
@@ -49,6 +48,5 @@ def _error(failure: HostFailed, for_owner: bool) -> Transcript:
     log.warning("CLAW_TRANSCRIBE_CMD failed: %s.", one_line(str(failure)))
     last_line = one_line(failure.detail.strip().rpartition("\n")[2], 200)
     cause = ": ".join(filter(None, [str(failure), last_line]))
-    return Transcript(
-        error=f"CLAW_TRANSCRIBE_CMD failed: {cause}" if for_owner else "the transcription failed"
-    )
+    error = f"CLAW_TRANSCRIBE_CMD failed: {cause}" if for_owner else "the transcription failed"
+    return Transcript(error=error)

@@ -146,10 +146,8 @@ def kinds_in(text: str, folder: str, project: Project) -> Kinds | None:
             looks = True
         else:
             to_learn[f"{name} {operands[0]}" if tool.takes == "target" else name] = tool.does
-    is_clear = all(
-        _may_read(posixpath.join(it, path), "cat", project) for it in visited for path in line.inputs
-    )
-    return Kinds(to_learn, looks) if is_clear else None
+    inputs = (posixpath.join(it, path) for it in visited for path in line.inputs)
+    return Kinds(to_learn, looks) if all(_may_read(path, "cat", project) for path in inputs) else None
 
 
 def _tool_named_by(words: list[str]) -> str:
@@ -193,11 +191,8 @@ def _operands(name: str, arguments: list[str]) -> list[str] | None:
             needs_pattern &= option.name != "-e"
             value = next(rest, "-") if option.wants_value else ""
             # BSD's tools take whatever follows a path for another, and so does git after some options.
-            is_text = (
-                name == "git commit"
-                or (value.isdecimal() and name == "make")
-                or (tool.takes == "pattern" and not operands)
-            )
+            is_pattern = tool.takes == "pattern" and not operands
+            is_text = is_pattern or name == "git commit" or (name == "make" and value.isdecimal())
             if value and not is_text:
                 values.append(value)
     if any(it.startswith("-") and not it[1:].isdecimal() for it in values):

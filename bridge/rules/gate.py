@@ -3,8 +3,7 @@
 from collections.abc import Callable, Container
 
 from bridge.rules import mentions
-from bridge.rules.reasons import Reason
-from bridge.rules.values import EVERYONE, AddressedBy, Agent, Chat, GroupSettings, Message
+from bridge.rules.values import EVERYONE, AddressedBy, Agent, Chat, GroupSettings, Message, Reason
 
 CHATTER_MAX_AGE = 3600  # An older message that does not address us is kept only as context.
 SETTINGS_WAIT = 5

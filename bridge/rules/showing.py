@@ -5,7 +5,7 @@ import re
 import unicodedata
 from datetime import datetime, tzinfo
 
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import one_line
 
 MOST_CHARACTERS = 24_000  # Nobody can review more than this on a phone.
 LATEST = 253_370_764_800  # The year 9999 begins. A later time may have no date in some zone.

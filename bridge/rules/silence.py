@@ -2,7 +2,7 @@
 
 import re
 
-from bridge.basics.text import storable
+from bridge.basics.untrusted import storable
 
 MARKER = "<clawchat:no-reply/>"
 ERRAND_MARKER = "<clawchat:errand/>"

@@ -58,7 +58,7 @@ ask for another pass.""",
 }
 
 
-def describe(pattern: str, *, owner: str, lead: str, workers: Sequence[str], checker: str) -> str:
+def describe(pattern: str, owner: str, lead: str, workers: Sequence[str], checker: str) -> str:
     seats = {"owner": owner, "lead": lead, "workers": ", ".join(workers), "checker": checker}
     return PATTERNS[pattern].template.format(hand_offs=HAND_OFFS, **seats)
 

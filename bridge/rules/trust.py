@@ -6,11 +6,10 @@ person unless the owner has seen it.
 """
 
 from collections.abc import Sequence
-from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from bridge.basics.clock import DAY
-from bridge.rules.values import AddressedBy, SenderKind
+from bridge.rules.values import AddressedBy, Explained, SenderKind
 
 LASTS = DAY
 NOTICES_PER_GUEST = 3
@@ -69,30 +68,21 @@ def is_for_owner_alone(*, own_run_has_tools: bool | None, written_at: float, clo
     return written_at <= closed_at if own_run_has_tools is None else own_run_has_tools
 
 
-class Step(StrEnum):
+class Step(Explained):
     """How far an errand has got. The values are stored, so they never change."""
 
-    OFFERED = "offered"
-    ASKING = "asking"
-    DUE = "due"
-    STARTED = "started"
-    DECLINED = "declined"
-    LAPSED = "lapsed"
-    NOT_TAKEN = "not_taken"
-    TOO_MANY = "too_many"
-    TOO_LONG = "too_long"
-
-
-EXPLANATIONS = {
-    Step.OFFERED: "It is an errand, and waits for the owner's /do {number}.",
-    Step.ASKING: "It is an errand that quotes someone else, so the owner is asked first.",
-    Step.DUE: "It is an errand, and is about to run.",
-    Step.DECLINED: "It was an errand that quotes someone else, and the owner did not allow it.",
-    Step.LAPSED: "It was an errand, which has lapsed.",
-    Step.NOT_TAKEN: "It needs tools, but this preset takes no guest's errand.",
-    Step.TOO_MANY: "It needs tools, but the owner has had all the errands that guests may send in 24 hours.",
-    Step.TOO_LONG: "It needs tools, but is too long for the owner to review.",
-}
+    OFFERED = "offered", "It is an errand, and waits for the owner's /do {number}."
+    ASKING = "asking", "It is an errand that quotes someone else, so the owner is asked first."
+    DUE = "due", "It is an errand, and is about to run."
+    STARTED = "started"  # The rest of its story is its turn's.
+    DECLINED = "declined", "It was an errand that quotes someone else, and the owner did not allow it."
+    LAPSED = "lapsed", "It was an errand, which has lapsed."
+    NOT_TAKEN = "not_taken", "It needs tools, but this preset takes no guest's errand."
+    TOO_MANY = (
+        "too_many",
+        "It needs tools, but the owner has had all the errands that guests may send in 24 hours.",
+    )
+    TOO_LONG = "too_long", "It needs tools, but is too long for the owner to review."
 
 
 def may_be_errand(kind: SenderKind, addressed_by: AddressedBy | None) -> bool:

@@ -1,13 +1,22 @@
-"""Defines the frozen values that the rules work on."""
+"""The frozen values that the rules work on, and the names of their results.
 
-from typing import Literal, NamedTuple
+A message first waits in a queue (`Waiting`), and then gets a decision (`Reason`). Those are stored with it, so they
+never change. If its reason is `WOKE`, the rest of its story is its turn's, in `turns/states.py`.
+"""
+
+from enum import StrEnum
+from typing import Literal, NamedTuple, Self
 
 SenderKind = Literal["human", "agent", "unknown", "self"]
+ReplyMode = Literal["all", "mention"]
 AddressedBy = Literal["direct", "mention", "all", "reply", "name"]
 
 EVERYONE = "all"
 
 SCHEDULED_PREFIX = "scheduled-"
+
+IS_KEPT = "It is kept in inbox/quiet/."
+SEND_AGAIN = "Send it again for an answer."
 
 
 class Attachment(NamedTuple):
@@ -83,10 +92,89 @@ class GroupSettings(NamedTuple):
     """Holds the owner's three settings for one group. The server stores them, but only we enforce them."""
 
     muted: bool = False
-    reply_mode: Literal["all", "mention"] = "all"
+    reply_mode: ReplyMode = "all"
     batch_delay_seconds: float = 10
 
 
 def is_scheduled(message_id: str | None) -> bool:
     """Tells the message of a scheduled turn from a real one. The server has never had such a message."""
     return bool(message_id and message_id.startswith(SCHEDULED_PREFIX))
+
+
+class Explained(StrEnum):
+    """A stored value, with what `why` says of it: a sentence that names any fix, and one of the public outcomes.
+
+    The outcome is the value itself, unless a third item gives another.
+    """
+
+    sentence: str
+    outcome: str
+
+    def __new__(cls, value: str, sentence: str = "", outcome: str = "") -> Self:
+        member = str.__new__(cls, value)
+        member._value_, member.sentence, member.outcome = value, sentence, outcome or value
+        return member
+
+
+class Waiting(Explained):
+    """The queue that a message waits in."""
+
+    HELD = "held", "It waits, at most 5 s, for the group's settings to be read.", "waiting"
+    BATCHED = "batched", "It waits for the room to go quiet, or for the server to say who sent it.", "waiting"
+    COMMAND_DUE = "command_due", "It is the owner's command to the bridge, and is about to run.", "command"
+
+
+class Reason(Explained):
+    """Why a message did or did not wake the host."""
+
+    WOKE = "woke", "It went to inbox/. The answer is up to the agent."
+    OWN = "own"
+    COMMAND = "command", "It was the owner's command to the bridge. The reply is in their own chat."
+    ANSWER = "answer", "It was the owner's answer to a question, and went to whoever asked.", "command"
+    GROUPS_OFF = "groups_off", "Groups were off. Set CLAW_GROUPS=on in .env to take part."
+    MUTED = "muted", "The agent is muted in this group. Its owner can unmute it in the app."
+    NOT_ADDRESSED = (
+        "not_addressed",
+        "This group is in mention mode. Pick the agent from the @ list, or set its reply mode to all.",
+    )
+    AGENT_SENDER = (
+        "agent_sender",
+        "An agent sent it, and only humans are answered. CLAW_AGENT_DOOR=on admits a mention in a group.",
+    )
+    DOOR_SHUT = (
+        "door_shut",
+        "The door for agents was used. It opens when a human speaks here.",
+        "agent_sender",
+    )
+    UNKNOWN_SENDER = "unknown_sender", f"The server did not say that the sender is human. {IS_KEPT}"
+    GUEST_OVER_BUDGET = (
+        "guest_over_budget",
+        f"Its sender had used up CLAW_WAKES_PER_GUEST for 24 hours. {IS_KEPT}",
+        "over_budget",
+    )
+    GUESTS_OVER_BUDGET = (
+        "guests_over_budget",
+        f"Guests had used up CLAW_GUEST_WAKES_PER_DAY. {IS_KEPT}",
+        "over_budget",
+    )
+    RESERVED = "reserved", f"The rest of the allowance is kept for mentions. {IS_KEPT}", "over_budget"
+    ROOM_CLOSED = "room_closed", "The work room closed first. Send it again if you want it.", "silent"
+    BEFORE_PAIRING = "before_pairing", f"It is from before the pairing. {SEND_AGAIN}", "too_old"
+    OLD_CHATTER = (
+        "old_chatter",
+        "It arrived over an hour late, with no mention, so it is only context.",
+        "too_old",
+    )
+    PAST_KEEPING = "past_keeping", f"It was older than CLAW_KEEP_DAYS. {SEND_AGAIN}", "too_old"
+    RECALLED = "recalled", "Its sender took it back."
+    LEFT_GROUP = "left_group", "The agent is no longer in this group. Add it again to resume."
+    STOPPED = "stopped", "The owner discarded it with /stop or /new.", "silent"
+    SCHEDULE_SKIPPED = (
+        "schedule_skipped",
+        "This time was skipped, because the schedule's last time was still in inbox/.",
+        "silent",
+    )
+
+
+Standing = Waiting | Reason
+STANDINGS: dict[str, Standing] = {standing.value: standing for standing in (*Waiting, *Reason)}

@@ -9,8 +9,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from bridge.rules.gate import stopped_by
-from bridge.rules.reasons import Reason
-from bridge.rules.values import GroupSettings, SenderKind, Stored
+from bridge.rules.values import GroupSettings, Reason, SenderKind, Stored
 
 
 class Allowance(NamedTuple):
@@ -104,9 +103,6 @@ def _reason(stored: Stored, kind: SenderKind, settings: GroupSettings, door: Doo
     if kind == "human":
         return stopped or Reason.WOKE
     # An agent must be a listed member and must mention us by id. `all` and a typed name do not count.
-    is_members_mention = (
-        door and stored.addressed_by == "mention" and stored.message.sender_id in door.members
-    )
-    if stopped or not (door and is_members_mention):
+    if stopped or stored.addressed_by != "mention" or not (door and stored.message.sender_id in door.members):
         return Reason.AGENT_SENDER
     return Reason.WOKE if door.open_after is not None and stored.n > door.open_after else Reason.DOOR_SHUT

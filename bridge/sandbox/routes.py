@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from bridge.basics.ids import new_id
@@ -70,10 +71,8 @@ def _connect(world: World, request: Request, only_check: bool) -> Json:
     code, device = request.body["code"], request.headers["x-device-id"]
     spent_by = world.codes.get(code)
     if only_check:
-        return {
-            "pairable": spent_by == "",
-            "status": {None: "invalid", "": "pending"}.get(spent_by, "paired"),
-        }
+        status = {None: "invalid", "": "pending"}.get(spent_by, "paired")
+        return {"pairable": spent_by == "", "status": status}
     if spent_by is None:
         raise ErrorAnswer(INVALID_CODE, "invalid connect code")
     if spent_by not in ("", device):
@@ -108,17 +107,13 @@ def _conversations(world: World, request: Request, path: list[str]) -> Any:
         case "POST", []:
             _need_friends(world, body["member_ids"])
 
-            def create() -> Json:
-                return {"conversation": {"id": world.add_group(body["title"], world.me, *body["member_ids"])}}
-
-            return _if_approved(world, request, "group.manage", create)
+            create = partial(world.add_group, body["title"], world.me, *body["member_ids"])
+            return _if_approved(world, request, "group.manage", lambda: {"conversation": {"id": create()}})
         case _, [chat_id, *_] if not world.has_us_in(chat_id):
             raise ErrorAnswer(NOT_FOUND, "not found")
         case "GET", [chat_id]:
             room = world.rooms[chat_id]
-            roles = [
-                {"user_id": user, "role": "member" if n else "owner"} for n, user in enumerate(room.members)
-            ]
+            roles = [{"user_id": it, "role": "member" if n else "owner"} for n, it in enumerate(room.members)]
             return _summary(world, chat_id) | {"description": room.description, "participants": roles}
         case "GET", [chat_id, "users"]:
             return {"users": [world.people[member] for member in world.rooms[chat_id].members]}
@@ -126,9 +121,8 @@ def _conversations(world: World, request: Request, path: list[str]) -> Any:
             return world.rooms[chat_id].members.remove(world.me)
         case "POST", [chat_id, "members"]:
             _need_friends(world, [body["user_id"]])
-            return _if_approved(
-                world, request, "group.manage", lambda: world.set_member(chat_id, body["user_id"], True)
-            )
+            add = partial(world.set_member, chat_id, body["user_id"], True)
+            return _if_approved(world, request, "group.manage", add)
     raise ErrorAnswer(NOT_FOUND, "not found")
 
 
@@ -153,17 +147,14 @@ def _if_approved(world: World, request: Request, operation: str, perform: Callab
     world.cards[request_id] = Card(operation, call, perform)
     world.announce({"event": "card", "call": call})
     expires_at = datetime.fromtimestamp(time.time() + world.card_seconds, UTC).isoformat()
-    raise ErrorAnswer(
-        APPROVAL_PENDING,
-        "pending",
-        {"request_id": request_id, "operation": operation, "expires_at": expires_at},
-    )
+    details = {"request_id": request_id, "operation": operation, "expires_at": expires_at}
+    raise ErrorAnswer(APPROVAL_PENDING, "pending", details)
 
 
 def _orchestrate(world: World, request: Request, path: list[str]) -> Any:
     body, agents = request.body, world.agents
     groups = [
-        chat for chat, room in world.rooms.items() if room.kind == "group" and room.members[0] == world.owner
+        it for it, room in world.rooms.items() if room.kind == "group" and room.members[0] == world.owner
     ]
     match request.method, path:
         case "GET", ["agents"]:
@@ -199,11 +190,8 @@ def _change_group(world: World, request: Request, chat_id: str, path: list[str])
         case "DELETE", ["members", agent_id] if agent_id in world.agents:
             world.set_member(chat_id, world.agents[agent_id]["user_id"], False)
         case "PATCH", ["agents", agent_id] if agent_id in world.agents:
-            world.configure(
-                chat_id,
-                agent_id,
-                **{key: request.body[key] for key in DEFAULT_SETTINGS if key in request.body},
-            )
+            changes = {key: request.body[key] for key in DEFAULT_SETTINGS if key in request.body}
+            world.configure(chat_id, agent_id, **changes)
         case _:
             raise ErrorAnswer(NO_SUCH_TARGET, "no such agent")
 

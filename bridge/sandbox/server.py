@@ -1,25 +1,205 @@
-"""Serves REST and the socket on one loopback port, as the real service does on one address."""
+"""Serves REST and the socket on one loopback port, as the real service does on one address.
+
+The socket has the handshake, the replay, acknowledgements and sends.
+"""
 
 import contextlib
 import email
 import email.policy
 import json
+import re
+import secrets
+import socket
 import socketserver
 import ssl
 import sys
 import threading
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from websockets.datastructures import Headers
-from websockets.frames import CloseCode
+from websockets.frames import CloseCode, Frame, Opcode
 from websockets.http11 import Request as Upgrade
+from websockets.protocol import State
 from websockets.server import ServerProtocol
 
 from bridge.sandbox import routes
-from bridge.sandbox.connection import ServerConnection
-from bridge.sandbox.world import ErrorAnswer, Json, World
+from bridge.sandbox.world import ErrorAnswer, Json, World, frame
+
+REPLAY_WINDOW = 3500
+FRAME_CAP = 1_000_000
+SEQ_STRIDE = 3  # `seq` goes up in steps, because the real server skips numbers too.
+CONNECTED_ELSEWHERE = 4001  # This close code ends a connection when a newer one replaces it.
+
+
+class ServerConnection:
+    """Serves one client's socket.
+
+    One thread reads the client's frames and answers them, while another delivers the world's log from the
+    point that the device has acknowledged.
+    """
+
+    def __init__(self, world: World, peer: socket.socket) -> None:
+        self._world = world
+        self._peer = peer
+        self._protocol = ServerProtocol(state=State.OPEN, max_size=8 << 20)
+        self._writing = threading.Lock()
+        self._device = self._mode = ""
+        self._epoch = secrets.token_hex(8)
+        self._positions: list[int] = []  # For each dseq, this holds the position in the log.
+        self._acknowledged = 0
+
+    def serve(self) -> None:
+        world, nonce = self._world, secrets.token_hex(8)
+        world.dials += 1
+        uplinks = self._uplinks()
+        try:
+            self._send(frame("connect.challenge", {"nonce": nonce}))
+            if (hello := next(uplinks, None)) and self._welcome(hello["payload"], nonce):
+                threading.Thread(target=self._deliver, daemon=True).start()
+                for uplink in uplinks:
+                    with world.changed:
+                        reply = self._receive(uplink)
+                        world.changed.notify_all()
+                    if reply:
+                        self._send(reply)
+        except OSError:
+            pass  # The client went away.
+        finally:
+            with world.changed:
+                if world.connection is self:
+                    world.connection = None
+                world.changed.notify_all()
+
+    def _welcome(self, hello: Json, nonce: str) -> bool:
+        world, wants = self._world, hello.get("capabilities", {})
+        failure = world.mischief.hello_failure or ("" if hello.get("nonce") == nonce else "bad nonce")
+        if failure or not world.accepts(hello.get("token")):
+            self._send(frame("hello-fail", {"reason": failure or "authentication failed"}))
+            return False
+        self._device, self._mode = hello["device_id"], world.mischief.ack_mode
+        if not wants.get("reliable_delivery"):
+            self._mode = "legacy"
+        elif self._mode == "dseq" and not wants.get("reliable_delivery_v2"):
+            self._mode = "seq"
+        counting = {"ack_mode": "dseq", "ack_epoch": self._epoch} if self._mode == "dseq" else {}
+        self._send(frame("hello-ok", {"device_id": self._device} | counting))
+        if world.mischief.drops_after_hello:
+            return False
+        with world.changed:
+            world.connection, world.close_with, world.live = self, None, []
+            world.cursors.setdefault(self._device, 0)
+            world.changed.notify_all()
+        return True
+
+    def _deliver(self) -> None:
+        world = self._world
+        position, replaying = world.cursors[self._device], not world.mischief.omits_replay_done
+        with contextlib.suppress(OSError):
+            while True:
+                with world.changed:
+                    if closing := world.close_with if world.connection is self else (CONNECTED_ELSEWHERE, ""):
+                        break
+                    room = min(200, REPLAY_WINDOW - len(self._positions) + self._acknowledged)
+                    due = world.log[position : position + max(room, 0)]
+                    frames: list[Json | str | None] = [*world.live]
+                    frames += (self._numbered(entry, position + n) for n, entry in enumerate(due, 1))
+                    position, world.live = position + len(due), []
+                    if replaying and position == len(world.log):
+                        replaying = False
+                        frames.append(self._numbered(frame("replay.done", {}), position))
+                    if not frames:
+                        world.changed.wait()
+                if self._send(*filter(None, frames)) and self._mode == "legacy":
+                    self._advance(position)  # In legacy delivery, a frame counts once it is written.
+            with self._writing:
+                if self._protocol.state is State.OPEN:
+                    self._protocol.send_close(*closing)
+                    self._flush()
+
+    def _numbered(self, entry: Json | str, position: int) -> Json | str | None:
+        """Returns the entry with its `dseq` or `seq` added, or None if it is to be skipped.
+
+        A string in the log stands for a frame that is too broken to show its number, so it is sent as it
+        is.
+        """
+        if self._mode == "legacy" or (isinstance(entry, dict) and entry.get("event") == "message.recall"):
+            return entry
+        if self._mode == "dseq":
+            self._positions.append(position)
+        if self._world.mischief.skips_frames:
+            self._world.mischief.skips_frames -= 1
+            return None
+        number = {"dseq": len(self._positions)} if self._mode == "dseq" else {"seq": position * SEQ_STRIDE}
+        return entry if isinstance(entry, str) else entry | number
+
+    def _receive(self, uplink: Json) -> Json | None:
+        world, payload = self._world, uplink["payload"]
+        world.uplinks.append(uplink)
+        match uplink["event"]:
+            case "message.sync_ack" if payload["epoch"] == self._epoch and payload["dseq"]:
+                self._acknowledged = max(self._acknowledged, payload["dseq"])
+                self._advance(self._positions[self._acknowledged - 1])
+            case "message.cursor_ack":
+                self._advance(payload["seq"] // SEQ_STRIDE)
+            case "message.send" | "message.reply" | "message.reaction" if uplink.get("chat_id"):
+                return self._accept(uplink)
+        return None
+
+    def _advance(self, position: int) -> None:
+        self._world.cursors[self._device] = max(position, self._world.cursors.get(self._device, 0))
+
+    def _accept(self, uplink: Json) -> Json | None:
+        world, payload = self._world, uplink["payload"]
+        echo = {"trace_id": uplink["trace_id"], "chat_id": uplink["chat_id"]}
+        if error := self._send_error(uplink):
+            return frame("message.error", error, **echo)
+        message_id = payload.get("message_id") or f"rxn:{payload['target_message_id']}:{world.me}"
+        if message_id not in world.sent:
+            if uplink["event"] != "message.reaction":
+                world.sent[message_id] = uplink
+            world.announce(uplink)
+        ack = frame("message.ack", {"message_id": message_id}, **echo)
+        return None if world.mischief.withholds_acks else ack
+
+    def _send_error(self, uplink: Json) -> Json | None:
+        world, chat_id = self._world, uplink["chat_id"]
+        well_named = re.fullmatch(r"msg-[0-9A-HJKMNP-TV-Z]{26}", uplink["payload"].get("message_id", ""))
+        if world.mischief.send_errors:
+            return world.mischief.send_errors.pop(0)
+        if not chat_id.startswith("cnv_") or not (well_named or uplink["event"] == "message.reaction"):
+            return {"code": "bad_request"}
+        if not world.has_us_in(chat_id):
+            return {"code": "not_member" if chat_id in world.rooms else "chat_not_found"}
+        return {"code": "message_too_large"} if len(json.dumps(uplink)) > FRAME_CAP else None
+
+    def _uplinks(self) -> Iterator[Json]:
+        while data := self._peer.recv(1 << 16):
+            if self._world.mischief.deaf:
+                continue
+            with self._writing:
+                self._protocol.receive_data(data)
+                received = [event for event in self._protocol.events_received() if isinstance(event, Frame)]
+                self._flush()
+            yield from (json.loads(bytes(event.data)) for event in received if event.opcode is Opcode.TEXT)
+            if self._protocol.close_rcvd:
+                return
+
+    def _send(self, *frames: Json | str) -> bool:
+        """Writes the frames, and returns False if the socket had already closed."""
+        with self._writing:
+            if self._protocol.state is State.OPEN and not self._world.mischief.deaf:
+                for entry in frames:
+                    text = entry if isinstance(entry, str) else json.dumps(entry)
+                    self._protocol.send_text(text.encode())
+                self._flush()
+            return self._protocol.state is State.OPEN
+
+    def _flush(self) -> None:
+        if data := b"".join(self._protocol.data_to_send()):
+            self._peer.sendall(data)
 
 
 class Sandbox(socketserver.ThreadingTCPServer):
@@ -73,9 +253,8 @@ class Handler(BaseHTTPRequestHandler):
         world.calls.append(call | {"body": body})
         if any(map(url.path.endswith, tuple(world.mischief.rest_down))):
             return self._reply(502, b"<html>Bad Gateway</html>")
-        request = routes.Request(
-            self.command, [unquote(part) for part in url.path.split("/")[1:]], headers, body
-        )
+        segments = [unquote(part) for part in url.path.split("/")[1:]]
+        request = routes.Request(self.command, segments, headers, body)
         with world.changed:
             envelope = json.dumps(self._envelope(request)).encode()
             lost = set(filter(url.path.endswith, world.mischief.loses_answers))
@@ -88,11 +267,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def _envelope(self, request: routes.Request) -> Json:
         try:
-            return {
-                "code": 0,
-                "msg": "ok",
-                "data": routes.answer(self.server.world, request, self.server.url),
-            }
+            data = routes.answer(self.server.world, request, self.server.url)
+            return {"code": 0, "msg": "ok", "data": data}
         except ErrorAnswer as error:
             return {"code": error.code, "msg": str(error), "data": error.data}
         except (KeyError, TypeError, ValueError):

@@ -215,10 +215,7 @@ class World:
     def set_member(self, chat_id: str, user_id: str, present: bool) -> None:
         with self.changed:
             room = self.rooms[chat_id]
-            members = [member for member in room.members if member != user_id]
-            if present:
-                members.append(user_id)
-            room.members = members
+            room.members = [member for member in room.members if member != user_id] + [user_id] * present
             self.signal("conversation.member_added" if present else "conversation.member_removed", chat_id)
 
     def settle(self, request_id: str, outcome: str) -> None:

@@ -13,13 +13,14 @@ from pathlib import Path
 
 from bridge.basics.faults import BadUsage, Fault, NeedsPerson
 from bridge.basics.ids import folder_name
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import one_line
 from bridge.config.home import OWN_PROGRAM, Home, xdg_folder
 from bridge.config.settings import Settings
 from bridge.service import variables
-from bridge.store import lock
 from bridge.store import pairing as pairings
+from bridge.store.status import is_running
 
+# macOS keeps these from a service until the owner allows it.
 PROTECTED_ON_MACOS = ("Desktop", "Documents", "Downloads", "Library/Mobile Documents")
 
 UNIT = """\
@@ -64,70 +65,13 @@ STOP_SECONDS = 10
 UNLOAD_SECONDS = 2
 
 
-def name_of(home: Home) -> str:
-    plain = re.sub("[^a-z0-9]", "", home.root.name.lower())
-    return f"claw-bridge-{plain[:20]}{folder_name(str(home.root))[:4]}"
-
-
 def warn_of_gaps(current: Settings) -> None:
     """Says what this shell has, or lacks, that would keep the service's host from working."""
-    for program in (
-        *(current.acp_cmd[:1] or [current.preset]),
-        *current.answer_cmd[:1],
-        *current.wake_cmd[:1],
-    ):
+    hosts = (current.acp_cmd or [current.preset], current.answer_cmd, current.wake_cmd)
+    for program in (command[0] for command in hosts if command):
         if program and not shutil.which(program):
-            print(
-                f"claw-bridge: {program} is not on this PATH, so the service will not find it.",
-                file=sys.stderr,
-            )
-
-
-def protected_folders(home: Home, current: Settings) -> list[str]:
-    """Returns the folders in use that macOS keeps from a service until the owner allows it."""
-    used = (home.root, current.workdir, *current.projects)
-    return [
-        f"~/{it}"
-        for it in PROTECTED_ON_MACOS
-        if any(path.is_relative_to(Path.home().resolve() / it) for path in used)
-    ]
-
-
-def _command(home: Home) -> list[str]:
-    if not str(home.root).isprintable():
-        raise BadUsage(
-            "The home's path has a control character, which a service file cannot hold. Rename it."
-        )
-    return [*OWN_PROGRAM, "run", "--service", "--home", str(home.root)]
-
-
-def unit(home: Home) -> str:
-    def quoted(word: str) -> str:
-        escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%").replace("\n", "\\n")
-        return f'"{escaped}"'
-
-    program, *arguments = _command(home)  # systemd expands $ in arguments only
-    return UNIT.format(
-        name=name_of(home),
-        quoted_home=shlex.quote(str(home.root)),
-        command=" ".join([quoted(program), *(quoted(word).replace("$", "$$") for word in arguments)]),
-        environment="\n".join(
-            f"Environment={quoted(f'{key}={value}')}" for key, value in variables.for_anyone_to_read().items()
-        ),
-    )
-
-
-def plist(home: Home) -> str:
-    name = name_of(home)
-    job = {
-        "Label": name,
-        "ProgramArguments": ["/bin/sh", "-c", LAUNCHD_WRAPPER, "claw-bridge", *_command(home)],
-        "EnvironmentVariables": variables.for_anyone_to_read(),
-        "RunAtLoad": True,
-        "KeepAlive": {"SuccessfulExit": False},
-        "StandardErrorPath": str(home.service_log),
-    }
-    return plistlib.dumps(job).decode().replace("<plist ", PLIST_NOTE.format(name=name) + "<plist ", 1)
+            warning = f"{program} is not on this PATH, so the service will not find it."
+            print(f"claw-bridge: {warning}", file=sys.stderr)
 
 
 class Service(ABC):
@@ -137,15 +81,19 @@ class Service(ABC):
 
     def __init__(self, home: Home) -> None:
         self.home = home
-        self.name = name_of(home)
+        plain = re.sub("[^a-z0-9]", "", home.root.name.lower())
+        self.name = f"claw-bridge-{plain[:20]}{folder_name(str(home.root))[:4]}"
+        self.path = self._path()
 
-    @property
-    def is_available(self) -> bool:
-        return shutil.which(self.program) is not None
-
-    @property
     @abstractmethod
-    def path(self) -> Path: ...
+    def _path(self) -> Path: ...
+
+    def _command(self) -> list[str]:
+        if not str(self.home.root).isprintable():
+            raise BadUsage(
+                "The home's path has a control character, which a service file cannot hold. Rename it."
+            )
+        return [*OWN_PROGRAM, "run", "--service", "--home", str(self.home.root)]
 
     @abstractmethod
     def text(self) -> str: ...
@@ -164,9 +112,9 @@ class Service(ABC):
         """Writes the file and starts the service. Run again, it replaces both, which is how to upgrade."""
         pairings.require(self.home, settings.base_url)
         is_update = self.path.exists()
-        if is_update and lock.is_running(self.home):
+        if is_update and is_running(self.home):
             self._stop()
-        if lock.is_running(self.home):  # It was started by hand, and the service would fail beside it.
+        if is_running(self.home):  # It was started by hand, and the service would fail beside it.
             raise NeedsPerson(f"A bridge is already running in {self.home.root}. First run: claw-bridge stop")
         warn_of_gaps(settings)
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -198,12 +146,9 @@ class Service(ABC):
 
     def _call(self, *words: str, may_fail: bool = False) -> None:
         try:
-            ended = subprocess.run(
-                [self.program, *words], stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE
-            )
-            problem = ended.returncode and (
-                ended.stderr.decode(errors="replace") or f"status {ended.returncode}"
-            )
+            ended = subprocess.run([self.program, *words], input=b"", capture_output=True, timeout=PATIENCE)
+            said = ended.stderr.decode(errors="replace") or f"status {ended.returncode}"
+            problem = said if ended.returncode else ""
         except (OSError, subprocess.TimeoutExpired) as error:
             problem = str(error)
         if problem and not may_fail:
@@ -218,12 +163,20 @@ class Systemd(Service):
 
     program = "systemctl"
 
-    @property
-    def path(self) -> Path:
+    def _path(self) -> Path:
         return xdg_folder("XDG_CONFIG_HOME", ".config") / f"systemd/user/{self.name}.service"
 
     def text(self) -> str:
-        return unit(self.home)
+        def quoted(word: str) -> str:
+            escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%").replace("\n", "\\n")
+            return f'"{escaped}"'
+
+        program, *arguments = self._command()  # systemd expands $ in arguments only
+        command = " ".join([quoted(program), *(quoted(word).replace("$", "$$") for word in arguments)])
+        pairs = variables.for_anyone_to_read().items()
+        environment = "\n".join(f"Environment={quoted(f'{key}={value}')}" for key, value in pairs)
+        home = shlex.quote(str(self.home.root))
+        return UNIT.format(name=self.name, quoted_home=home, command=command, environment=environment)
 
     def _start(self, is_update: bool, settings: Settings) -> str:
         self._call("--user", "daemon-reload")
@@ -246,12 +199,20 @@ class Launchd(Service):
 
     program = "launchctl"
 
-    @property
-    def path(self) -> Path:
+    def _path(self) -> Path:
         return Path.home() / f"Library/LaunchAgents/{self.name}.plist"
 
     def text(self) -> str:
-        return plist(self.home)
+        job = {
+            "Label": self.name,
+            "ProgramArguments": ["/bin/sh", "-c", LAUNCHD_WRAPPER, "claw-bridge", *self._command()],
+            "EnvironmentVariables": variables.for_anyone_to_read(),
+            "RunAtLoad": True,
+            "KeepAlive": {"SuccessfulExit": False},
+            "StandardErrorPath": str(self.home.service_log),
+        }
+        note = PLIST_NOTE.format(name=self.name)
+        return plistlib.dumps(job).decode().replace("<plist ", f"{note}<plist ", 1)
 
     def _start(self, is_update: bool, settings: Settings) -> str:
         if is_update:
@@ -263,7 +224,10 @@ class Launchd(Service):
             time.sleep(UNLOAD_SECONDS)
             self._call(*bootstrap)
         advice = f"It runs while you are logged in. Its log is {self.home.service_log}."
-        if protected := protected_folders(self.home, settings):
+        used, user = (self.home.root, settings.workdir, *settings.projects), Path.home().resolve()
+        if protected := [
+            f"~/{it}" for it in PROTECTED_ON_MACOS if any(path.is_relative_to(user / it) for path in used)
+        ]:
             advice += (
                 f"\nmacOS keeps a service out of {' and '.join(protected)}. Move the folder that is there, or give "
                 "/bin/sh Full Disk Access under Privacy & Security in System Settings."
@@ -273,7 +237,7 @@ class Launchd(Service):
     def _stop(self) -> None:
         self._boot_out()
         deadline = time.monotonic() + STOP_SECONDS  # launchctl does not wait for the process to end.
-        while lock.is_running(self.home) and time.monotonic() < deadline:
+        while is_running(self.home) and time.monotonic() < deadline:
             time.sleep(0.1)
 
     def _remove(self) -> None:

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Iterator
 
-from bridge.basics.loose import json_object, text_in
+from bridge.basics.untrusted import json_object, text_in
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.store import files
@@ -33,9 +33,8 @@ def of_this_shell() -> dict[str, str]:
 
     known = [clis.named(name) for name in settings.PRESETS]
     named = (re.escape(name) for cli in known for name in cli.variables_it_names())
-    wanted = "|".join(
-        [*settings.TABLE, *MACHINE, *PROVIDERS, *named, *(it for cli in known for it in cli.variables)]
-    )
+    theirs = (pattern for cli in known for pattern in cli.variables)
+    wanted = "|".join([*settings.TABLE, *MACHINE, *PROVIDERS, *named, *theirs])
     folders = [os.path.abspath(folder) for folder in os.get_exec_path() if folder]
     path = os.pathsep.join(dict.fromkeys([*folders, "/usr/bin", "/bin"]))
     kept = {name: value for name, value in sorted(os.environ.items()) if re.fullmatch(wanted, name)}
@@ -57,11 +56,8 @@ def save(home: Home, variables: dict[str, str]) -> None:
 
 
 def saved(home: Home) -> dict[str, str]:
-    with contextlib.suppress(FileNotFoundError):
-        return {
-            name: text_in(value) for name, value in json_object(home.service_variables.read_bytes()).items()
-        }
-    return {}
+    kept = json_object(home.service_variables.read_bytes()) if home.service_variables.exists() else {}
+    return {name: text_in(value) for name, value in kept.items()}
 
 
 def take_up(home: Home) -> None:

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from bridge.basics.ids import new_id
+from bridge.basics.untrusted import Json
 from bridge.config.home import Home
 from bridge.formats.receipt import Receipt
 from bridge.store import files
@@ -95,9 +96,8 @@ class Claims:
         self._home = home
         self._last_id = ""
         self._newest: dict[str, Claim] = {}  # by name
-        self._seeds: deque[str] = deque(
-            maxlen=256
-        )  # Two files can look alike within one tick of the disk's clock.
+        # Two files can look alike within one tick of the disk's clock, and only the first may have that seed.
+        self._recent_seeds: deque[str] = deque(maxlen=256)
 
     def recover(self) -> list[Claim]:
         """Returns the claims that a crash or a stop left, oldest first."""
@@ -128,8 +128,8 @@ class Claims:
             older.note("superseded", True)
         self._clear_receipt(name)
         self._last_id = folder_name = new_id(self._last_id)
-        if seed and seed not in self._seeds:
-            self._seeds.append(seed)
+        if seed and seed not in self._recent_seeds:
+            self._recent_seeds.append(seed)
             folder_name += f".{seed}"
         claim = Claim(self._home, folder_name, name, {})
         os.mkdir(claim.folder)
@@ -148,11 +148,12 @@ class Claims:
         Path(claim.path).unlink(missing_ok=True)  # Without its journal, the request would start again.
         self._drop(claim)
 
-    def hand_back(self, claim: Claim, request: bytes) -> None:
-        """Returns a request to `outbox/` with new content. It moves by a rename, so it is never in both places."""
+    def hand_back(self, claim: Claim, more: Json) -> None:
+        """Returns a request to `outbox/` with more keys. It moves by a rename, so it is never in both places."""
         if os.path.exists(claim.path):
             written = os.stat(claim.path)
-            files.publish(Path(claim.path), request, self._home.scratch)
+            request = json.loads(Path(claim.path).read_bytes()) | more
+            files.publish(Path(claim.path), files.encode(request), self._home.scratch)
             os.utime(claim.path, ns=(written.st_atime_ns, written.st_mtime_ns))
             is_taken = claim.journal.get("superseded") or os.path.lexists(self._home.outbox / claim.name)
             if not claim.journal.get("superseded"):

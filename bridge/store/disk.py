@@ -1,4 +1,4 @@
-"""Waiting out a disk that is full, read-only or missing a folder."""
+"""What a running bridge stores, and waiting out a disk that is full, read-only or missing a folder."""
 
 import asyncio
 import contextlib
@@ -7,10 +7,17 @@ import sqlite3
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import one_line
 from bridge.config.home import Home
+from bridge.store.chats import Chats
+from bridge.store.claims import Claims
 from bridge.store.database import Database, is_disk_fault
+from bridge.store.facts import Facts
+from bridge.store.history import History
+from bridge.store.questions import Notices, Questions
+from bridge.store.schedules import Schedules
 from bridge.store.status import Status
+from bridge.store.verdicts import Verdicts
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -26,7 +33,7 @@ class Disk:
     """
 
     def __init__(self, home: Home, database: Database, status: Status) -> None:
-        self._home = home
+        self.home = home
         self.database = database
         self.status = status
         self._stuck = 0
@@ -57,7 +64,7 @@ class Disk:
     async def _keep_trying(self, step: Callable[[], T]) -> T:
         while True:
             with contextlib.suppress(OSError):
-                self._home.repair()
+                self.home.repair()
             try:
                 return step()
             except (OSError, sqlite3.OperationalError) as error:
@@ -69,8 +76,24 @@ class Disk:
     def _report(self, error: Exception) -> None:
         if "disk" not in self.status.problems:
             problem = (
-                f"Cannot save under {self._home.root}: {one_line(str(error), 300)}. Free some space, or fix "
+                f"Cannot save under {self.home.root}: {one_line(str(error), 300)}. Free some space, or fix "
                 "the folder. Nothing unsaved is acknowledged, and the bridge goes on by itself."
             )
             log.error("%s", problem)
             self.status.report("disk", problem)
+
+
+class Store(Disk):
+    """Holds the core's tables and claims. A change to them goes through `commit`, or `write` if it is to a file."""
+
+    def __init__(self, home: Home, database: Database, status: Status, owner_chat: str) -> None:
+        super().__init__(home, database, status)
+        self.history = History(sql := database.sql, owner_chat)
+        self.projects = self.history.projects
+        self.chats = Chats(sql)
+        self.facts = Facts(sql)
+        self.notices = Notices(sql, self.projects)
+        self.questions = Questions(sql, self.notices)
+        self.verdicts = Verdicts(sql)
+        self.schedules = Schedules(sql)
+        self.claims = Claims(home)

@@ -3,18 +3,11 @@
 import json
 import sqlite3
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from bridge.rules.values import GroupSettings
 
 T = TypeVar("T")
-
-
-class Profile(NamedTuple):
-    """The agent's own name and behavior, as the server last gave them."""
-
-    name: str
-    behavior: str
 
 
 class Fact(Generic[T]):
@@ -42,7 +35,8 @@ class Facts:
 
     def __init__(self, sql: sqlite3.Connection) -> None:
         self._sql = sql
-        self.profile = Fact(sql, "profile", Profile._make)
+        # The agent's own name and behavior, as the server last gave them.
+        self.profile = Fact[tuple[str, str]](sql, "profile", tuple)
         self.group_settings = Fact(sql, "group_settings", _group_settings)
         # The id of the pairing whose owner has been greeted.
         self.greeted = Fact[str](sql, "greeted", str)

@@ -1,19 +1,18 @@
-"""Every message that we have seen or sent, with what became of it."""
+"""Every message that we have seen or sent, with what became of it and the words of its voice notes."""
 
 import json
 import logging
 import sqlite3
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 from bridge.rules.batch import Timing
-from bridge.rules.reasons import EXPLANATIONS, Reason, Standing, standing_of
 from bridge.rules.sizes import with_bounded_lists
-from bridge.rules.values import AddressedBy, Attachment, Message, Stored
-from bridge.store.projects import Projects
-from bridge.store.tables import Table
+from bridge.rules.values import STANDINGS, AddressedBy, Attachment, Message, Reason, Standing, Stored, Waiting
+from bridge.store.chats import Projects
+from bridge.store.database import Table
 
 _SELECT = """SELECT n, addressed_by, arrived_at, id, chat_id, sender_id, sent_at, text, mentions, reply_to,
              attachments FROM messages"""
@@ -26,10 +25,30 @@ log = logging.getLogger(__name__)
 
 Decided = tuple[str, str, Standing]  # a message id, its chat, and what became of it
 
-_LABELS = {
-    standing: outcome if outcome == standing.value else f"{outcome} ({standing.value})"
-    for standing, (outcome, _) in EXPLANATIONS.items()
-}
+_LABELS = {it: it.value if it == it.outcome else f"{it.outcome} ({it})" for it in (*Waiting, *Reason)}
+
+
+class Transcript(NamedTuple):
+    """A note's words, or why there are none. It is final once the command has run on the note."""
+
+    text: str | None = None
+    error: str | None = None
+    is_final: bool = True
+
+
+def decode(stored: str) -> dict[int, Transcript]:
+    return {int(position): Transcript(*fields) for position, fields in json.loads(stored).items()}
+
+
+class Transcripts(Table):
+    """Reads and writes each message's transcripts, by the position of the attachment."""
+
+    def of(self, message_id: str) -> dict[int, Transcript]:
+        return self._one(decode, "SELECT transcripts FROM messages WHERE id = ?", message_id) or {}
+
+    def put(self, message_id: str, position: int, transcript: Transcript) -> None:
+        query = "UPDATE messages SET transcripts = ? WHERE id = ? AND text IS NOT NULL"
+        self._sql.execute(query, (json.dumps(self.of(message_id) | {position: transcript}), message_id))
 
 
 class Held(NamedTuple):
@@ -82,19 +101,14 @@ class History(Table):
 
     def replace_copy(self, real: Message, reason: Standing, addressed_by: AddressedBy | None) -> bool:
         """Replaces a streamed copy with the real message. Returns True if no turn has it, so it is judged anew."""
-        row = self._sql.execute(
-            """SELECT n, turn_id IS NULL AND reason NOT LIKE 'command%' FROM messages
-               WHERE id = ? AND chat_id = ? AND sender_id = ? AND provisional AND text IS NOT NULL""",
-            real[:3],
-        ).fetchone()
-        if row is None:
+        query = """SELECT n, turn_id IS NULL AND reason NOT LIKE 'command%' FROM messages
+                   WHERE id = ? AND chat_id = ? AND sender_id = ? AND provisional AND text IS NOT NULL"""
+        if not (row := self._sql.execute(query, real[:3]).fetchone()):
             return False
         n, undecided = row
-        self._sql.execute(
-            """UPDATE messages SET provisional = 0, addressed_by = ?, text = ?, mentions = ?, reply_to = ?,
-               attachments = ? WHERE n = ?""",
-            (addressed_by, real.text, *_extras(real), n),
-        )
+        query = """UPDATE messages SET provisional = 0, addressed_by = ?, text = ?, mentions = ?, reply_to = ?,
+                   attachments = ? WHERE n = ?"""
+        self._sql.execute(query, (addressed_by, real.text, *_extras(real), n))
         if undecided:
             self.mark([(n, reason)])
         return bool(undecided)
@@ -104,14 +118,12 @@ class History(Table):
 
         A message of our own keeps its reason, because that row is the proof that we sent it.
         """
-        self._sql.execute(
-            f"""INSERT INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason)
-                VALUES (?, ?, '', ?, ?, 'recalled')
-                ON CONFLICT (id) DO UPDATE SET {_FORGET},
-                    reason = CASE reason WHEN 'own' THEN 'own' ELSE 'recalled' END
-                WHERE excluded.chat_id IN ('', chat_id)""",
-            (message_id, chat_id, now, now),
-        )
+        query = f"""INSERT INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason)
+                    VALUES (?, ?, '', ?, ?, 'recalled')
+                    ON CONFLICT (id) DO UPDATE SET {_FORGET},
+                        reason = CASE reason WHEN 'own' THEN 'own' ELSE 'recalled' END
+                    WHERE excluded.chat_id IN ('', chat_id)"""
+        self._sql.execute(query, (message_id, chat_id, now, now))
 
     def forget_chat(self, chat_id: str) -> None:
         self.mark((due.n, Reason.LEFT_GROUP) for due in self.commands_due() if due.message.chat_id == chat_id)
@@ -150,28 +162,16 @@ class History(Table):
     def chats_with_batches(self) -> list[str]:
         return self._all(str, "SELECT DISTINCT chat_id FROM messages WHERE reason = 'batched'")
 
-    def drop_batch(self, chat_id: str, reason: Reason, before: int | None = None) -> list[str]:
-        """Gives a chat's waiting messages that reason in place of a turn, and returns their ids."""
-        return self._drop([it for it in self._waiting_in(chat_id) if before is None or it.n < before], reason)
-
-    def drop_chatter(self, chat_id: str, reason: Reason) -> list[str]:
-        """Does the same to only those waiting messages that are not addressed to us."""
-        return self._drop([it for it in self._waiting_in(chat_id) if not it.addressed_by], reason)
-
-    def _waiting_in(self, chat_id: str) -> list[Held]:
+    def drop_batch(
+        self, chat_id: str, reason: Reason, which: Callable[[Held], object] = bool
+    ) -> list[Decided]:
+        """Gives a chat's waiting messages, or some of them, that reason in place of a turn."""
         columns = "SELECT n, id, chat_id, addressed_by FROM messages"
         query = f"""{columns} WHERE chat_id = ?1 AND reason = 'batched' UNION ALL
                     {columns} INDEXED BY held WHERE chat_id = ?1 AND reason = 'held'"""
-        return self._all(Held, query, chat_id)
-
-    def _drop(self, messages: list[Held], reason: Reason) -> list[str]:
-        self.mark((message.n, reason) for message in messages)
-        return [message.id for message in messages]
-
-    def drop_through(self, chat_id: str, n: int, reason: Reason) -> None:
-        """Gives the batched messages up to that one a reason in place of a turn."""
-        query = "UPDATE messages SET reason = ? WHERE chat_id = ? AND reason = 'batched' AND n <= ?"
-        self._sql.execute(query, (reason.value, chat_id, n))
+        dropped = list(filter(which, self._all(Held, query, chat_id)))
+        self.mark((message.n, reason) for message in dropped)
+        return [(message.id, chat_id, reason) for message in dropped]
 
     def pull_arrivals_back(self, now: float) -> None:
         """Moves arrival times that lie in the future back to now. They are left when the clock is set back."""
@@ -189,8 +189,8 @@ class History(Table):
 
     def find(self, message_id: str, chat_id: str) -> Message | None:
         """Returns a message of that chat. A quote must never bring in words from another chat."""
-        query = f"{_SELECT} WHERE id = ? AND +chat_id = ? AND text IS NOT NULL"
-        return found.message if (found := self._one(_stored, query, message_id, chat_id)) else None
+        found = self.whole(message_id)
+        return found.message if found and found.message.chat_id == chat_id else None
 
     def numbered(self, n: int) -> Stored | None:
         return self._one(_stored, f"{_SELECT} WHERE n = ? AND text IS NOT NULL", n)
@@ -200,8 +200,12 @@ class History(Table):
         query = "SELECT t.last_n FROM messages m JOIN turns t ON t.id = m.turn_id WHERE m.id = ?"
         return self._one(int, query, message_id)
 
+    def whole(self, message_id: str) -> Stored | None:
+        """Returns a stored message, unless it has been recalled or forgotten."""
+        return self._one(_stored, f"{_SELECT} WHERE id = ? AND text IS NOT NULL", message_id)
+
     def reason(self, message_id: str) -> Standing | None:
-        return self._one(standing_of, "SELECT reason FROM messages WHERE id = ?", message_id)
+        return self._one(STANDINGS.__getitem__, "SELECT reason FROM messages WHERE id = ?", message_id)
 
     def we_sent(self, message_id: str) -> bool:
         return self.reason(message_id) is Reason.OWN
@@ -213,7 +217,7 @@ class History(Table):
         """Yields the chat's latest messages between those two, newest first and one at a time."""
         query = f"""{_SELECT} WHERE chat_id = ? AND text IS NOT NULL AND n > ? AND n < ?
                     ORDER BY n DESC LIMIT ?"""
-        return self._each(query, chat_id, after, before, limit)
+        return starmap(_stored, self._sql.execute(query, (chat_id, after, before, limit)))
 
     def has_files_before(self, chat_id: str, n: int, limit: int) -> bool:
         query = """SELECT count(attachments) FROM (SELECT attachments FROM messages
@@ -222,16 +226,13 @@ class History(Table):
 
     def meanwhile(self, chat_id: str, first: int, last: int, limit: int) -> Iterator[Stored]:
         """Yields what we said after a batch began, and what the gate stopped between its messages."""
-        yield from self._each(
-            f"""{_SELECT} INDEXED BY own WHERE chat_id = ? AND reason = 'own' AND n > ? AND text IS NOT NULL
-                ORDER BY n DESC LIMIT ?""",
-            *(chat_id, first, limit),
-        )
-        yield from self._each(
-            f"""{_SELECT} WHERE chat_id = ? AND text IS NOT NULL AND n > ? AND n < ?
-                AND +reason NOT IN ('own', 'batched', 'woke') ORDER BY n DESC LIMIT ?""",
-            *(chat_id, first, last, limit),
-        )
+        own = "INDEXED BY own WHERE reason = 'own'"
+        stopped = "WHERE n < :last AND +reason NOT IN ('own', 'batched', 'woke')"
+        values = {"chat": chat_id, "first": first, "last": last, "limit": limit}
+        for rows in (own, stopped):
+            query = f"""{_SELECT} {rows} AND chat_id = :chat AND text IS NOT NULL AND n > :first
+                        ORDER BY n DESC LIMIT :limit"""
+            yield from starmap(_stored, self._sql.execute(query, values))
 
     def first_lines_since(self, chat_id: str, n: int) -> dict[str, int]:
         """Returns who has spoken since then, and where each of them first did."""
@@ -265,9 +266,6 @@ class History(Table):
 
     def first_n_after(self, n: int) -> int | None:
         return self._one(int, "SELECT min(n) FROM messages WHERE n > ?", n)
-
-    def _each(self, query: str, *values: object) -> Iterator[Stored]:
-        return starmap(_stored, self._sql.execute(query, values))
 
 
 def _extras(message: Message) -> tuple[str | None, ...]:

@@ -1,19 +1,67 @@
-"""The questions for the owner, from being asked to being settled."""
+"""What waits to be said to the owner: the bridge's own notices, and the questions, from being asked to being settled.
+
+A notice is the greeting, a failure or the reply to a command.
+"""
 
 import json
 import math
+import sqlite3
 from collections import defaultdict
 from collections.abc import Container
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from bridge.basics.ids import derived_id, message_id
-from bridge.basics.text import one_line
+from bridge.basics.ids import derived_id, message_id, new_id
+from bridge.basics.untrusted import one_line
 from bridge.basics.waiting import Changes
 from bridge.rules.answers import Form, Shown
-from bridge.store.database import Database
-from bridge.store.notices import Notices
-from bridge.store.tables import Table
+from bridge.store.chats import Projects
+from bridge.store.database import Table
+
+
+class Notice(NamedTuple):
+    """One message for the owner. Its message ids follow from `id`, so a repeat makes no second copy."""
+
+    id: str
+    text: str
+    is_context: bool  # whether later turns may show it to the host
+    chat_id: str
+    interrupts: bool  # whether a bare answer could be meant for it, even if it is not context
+
+
+class Notices(Table):
+    """The queue of each own chat's unsent notices. It is a table, so a notice can share a commit with its cause."""
+
+    def __init__(self, sql: sqlite3.Connection, projects: Projects) -> None:
+        super().__init__(sql)
+        self._projects = projects
+        self.changes = Changes()
+
+    def add(
+        self, text: str, about: str | None = None, *, is_context: bool = False, interrupts: bool = False
+    ) -> None:
+        """Queues a notice for the direct chat, or for the chat that it is about if that is a work room."""
+        notice = Notice(new_id(), text, is_context, self._projects.own_chat(about), interrupts)
+        self._sql.execute("INSERT INTO notices VALUES (?, ?, ?, ?, ?)", notice)
+        self.changes.announce()
+
+    def chats(self) -> list[str]:
+        return self._all(str, "SELECT DISTINCT chat_id FROM notices")
+
+    def oldest(self, chat_id: str) -> Notice | None:
+        return self._one(Notice, "SELECT * FROM notices WHERE chat_id = ? ORDER BY rowid LIMIT 1", chat_id)
+
+    async def sent(self, chat_id: str) -> None:
+        await self.changes.until(lambda: not self.oldest(chat_id))
+
+    def redirect(self, chat_id: str, heading: str) -> None:
+        query = "UPDATE notices SET chat_id = ?, text = ? || text WHERE chat_id = ?"
+        self._sql.execute(query, (self._projects.own_chat(None), heading, chat_id))
+        self.changes.announce()
+
+    def remove(self, notice_id: str) -> None:
+        self._sql.execute("DELETE FROM notices WHERE id = ?", (notice_id,))
+        self.changes.announce()
 
 
 class Stage(StrEnum):
@@ -80,10 +128,9 @@ class Questions(Table):
     Each asker hears only of its own question, so a thousand that wait do not all wake at every change.
     """
 
-    def __init__(self, database: Database, notices: Notices) -> None:
-        super().__init__(database.sql)
-        self._database = database
-        self.notices = notices
+    def __init__(self, sql: sqlite3.Connection, notices: Notices) -> None:
+        super().__init__(sql)
+        self._notices = notices
         self.changes = Changes()
         self._changes_to: defaultdict[str, Changes] = defaultdict(Changes)
 
@@ -117,6 +164,7 @@ class Questions(Table):
         return any(form.holds_up_agent or form.is_clis for form in forms)
 
     def was_refused_by(self, message_id: str) -> bool:
+        """Returns whether that message ended a CLI's question without answering it."""
         query = "SELECT 1 FROM questions WHERE stage = 'refused' AND answer_id = ?"
         return bool(self._number(query, message_id))
 
@@ -137,30 +185,23 @@ class Questions(Table):
         self._sql.execute(query, (*question[:3], json.dumps(question.form), *question[4:], now))
         self.changes.announce()
 
-    def show_again(self, question_id: str, because: str, *, must_quote: bool = False) -> None:
+    def show_again(self, question_id: str, because: str, must_quote: bool = False) -> None:
         """Has an open question shown once more. With `must_quote`, a bare answer still does not count after that."""
         self._update(question_id, "again_because = ?, must_quote = ?", "stage = 'open'", because, must_quote)
 
     def begin_showing(self, question_id: str) -> None:
         """Notes that a showing starts. If we had said something since the last, no bare answer counts meanwhile."""
-        self._update(
-            question_id,
-            """stage = 'showing', showings = showings + 1,
-               interrupted_at = CASE WHEN must_quote THEN interrupted_at END,
-               bare_from = CASE WHEN interrupted_at IS NULL OR must_quote THEN bare_from END""",
-            "stage IN ('waiting', 'open')",
-        )
+        change = """stage = 'showing', showings = showings + 1,
+                    interrupted_at = CASE WHEN must_quote THEN interrupted_at END,
+                    bare_from = CASE WHEN interrupted_at IS NULL OR must_quote THEN bare_from END"""
+        self._update(question_id, change, "stage IN ('waiting', 'open')")
 
     def end_showing(self, question_id: str, message_ids: list[str], at: float) -> None:
         """Notes that it has been shown as these messages, beside those of any earlier showing."""
         earlier = self._one(json.loads, "SELECT message_ids FROM questions WHERE id = ?", question_id) or []
-        self._update(
-            question_id,
-            """stage = 'open', again_because = NULL, message_ids = ?,
-               shown_at = coalesce(shown_at, ?), bare_from = coalesce(bare_from, ?)""",
-            "stage = 'showing'",
-            *(json.dumps(earlier + message_ids), at, at),
-        )
+        change = """stage = 'open', again_because = NULL, message_ids = ?,
+                    shown_at = coalesce(shown_at, ?), bare_from = coalesce(bare_from, ?)"""
+        self._update(question_id, change, "stage = 'showing'", json.dumps(earlier + message_ids), at, at)
 
     def interrupt(self, chat_id: str, at: float) -> None:
         """Notes that we are about to say something else in that chat, which a bare answer could be for."""
@@ -182,18 +223,14 @@ class Questions(Table):
 
     def drop(self, question_id: str, stage: Stage, now: float) -> None:
         """Ends a question without an answer, and tells the owner if they may have seen it."""
-
-        def record() -> None:
-            asked = self.get(question_id)
-            if asked and asked.stage in UNSETTLED:
-                quiet_until = now + PAUSE_AFTER_DROP if asked.showings else None
-                self._update(question_id, "stage = ?, quiet_until = ?", "1", stage, quiet_until)
-                if asked.showings:
-                    how = "has lapsed" if stage is Stage.EXPIRED else "is withdrawn"
-                    text = f"This question {how}: {asked.question.brief}"
-                    self.notices.add(text, asked.question.chat_id, is_context=False)
-
-        self._database.commit(record)
+        asked = self.get(question_id)
+        if asked and asked.stage in UNSETTLED:
+            quiet_until = now + PAUSE_AFTER_DROP if asked.showings else None
+            self._update(question_id, "stage = ?, quiet_until = ?", "1", stage, quiet_until)
+            if asked.showings:
+                how = "has lapsed" if stage is Stage.EXPIRED else "is withdrawn"
+                text = f"This question {how}: {asked.question.brief}"
+                self._notices.add(text, asked.question.chat_id)
 
     def make_way(self, chat_id: str, now: float) -> None:
         """Withdraws the first question, if it is one that gives way."""
@@ -213,12 +250,16 @@ class Questions(Table):
         self._update(question_id, "collected = 1")
         self._changes_to.pop(question_id, None)
 
+    def abandon(self, question_id: str, now: float) -> None:
+        """Withdraws a question whose asker has gone."""
+        self.drop(question_id, Stage.WITHDRAWN, now)
+        self.collect(question_id)
+
     def abandon_except(self, question_ids: Container[str], now: float) -> None:
         """Withdraws the questions that nobody waits for after a restart, such as a tool's permission."""
         for question_id in [it for chat_id in self.chats() for it in self._uncollected(chat_id)]:
             if question_id not in question_ids:
-                self.drop(question_id, Stage.WITHDRAWN, now)
-                self.collect(question_id)
+                self.abandon(question_id, now)
 
     def _uncollected(self, chat_id: str) -> list[str]:
         query = "SELECT id FROM questions WHERE chat_id = ? AND NOT collected ORDER BY n"

@@ -5,7 +5,7 @@ from datetime import tzinfo
 from typing import NamedTuple
 
 from bridge.basics.waiting import Changes
-from bridge.store.tables import Table
+from bridge.store.database import Table
 
 MOST_SCHEDULES = 1000
 
@@ -48,9 +48,7 @@ class Schedules(Table):
         self.changes = Changes()
 
     def add(self, schedule: Schedule) -> None:
-        self._sql.execute(
-            f"INSERT OR IGNORE INTO schedules ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", schedule
-        )
+        self._insert("INSERT OR IGNORE INTO schedules", schedule)
         self.changes.announce()
 
     def active(self) -> list[Schedule]:
@@ -66,11 +64,9 @@ class Schedules(Table):
 
     def advance(self, schedule: Schedule) -> None:
         """Stores how far it has got. One that is for a single time ends when it has been due."""
-        self._sql.execute(
-            """UPDATE schedules SET through = :through, last_due = :last_due, last_turn = :last_turn, due = :due,
-               text = CASE WHEN cron IS NULL AND :last_due THEN NULL ELSE text END WHERE id = :id""",
-            schedule._asdict(),
-        )
+        query = """UPDATE schedules SET through = :through, last_due = :last_due, last_turn = :last_turn, due = :due,
+                   text = CASE WHEN cron IS NULL AND :last_due THEN NULL ELSE text END WHERE id = :id"""
+        self._sql.execute(query, schedule._asdict())
 
     def end(self, schedule_id: str, now: float) -> bool:
         """Ends a schedule. Returns False if there never was one of that id, or if it was for one time and has run."""

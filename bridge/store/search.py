@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from bridge.store import transcripts
+from bridge.store import history
 from bridge.store.database import open_for_reading
 
 CLUE_LETTERS = 20
@@ -49,16 +49,14 @@ def numbers_of_matches(database: Path, search: Search) -> list[int]:
         clauses.append("+chat_id NOT IN (SELECT id FROM chats WHERE is_group)")
     values = search._asdict() | patterns
     with closing(open_for_reading(database)) as sql:
-        rows = sql.execute(
-            f"SELECT n, text, transcripts FROM messages WHERE {' AND '.join(clauses)} ORDER BY n DESC", values
-        )
-        matches = (n for n, text, spoken in rows if _holds(words, text, spoken))
+        query = f"SELECT n, text, transcripts FROM messages WHERE {' AND '.join(clauses)} ORDER BY n DESC"
+        matches = (n for n, text, spoken in sql.execute(query, values) if _holds(words, text, spoken))
         return list(itertools.islice(matches, search.limit))
 
 
 def _holds(words: list[str], text: str, stored_transcripts: str | None) -> bool:
     if stored_transcripts:
-        text = " ".join([text, *(it.text or "" for it in transcripts.decode(stored_transcripts).values())])
+        text = " ".join([text, *(it.text or "" for it in history.decode(stored_transcripts).values())])
     return all(map(_folded(text).__contains__, words))
 
 

@@ -1,13 +1,55 @@
-"""What a running bridge says about itself, for `status`, `why` and `doctor`."""
+"""Whether a home's bridge runs, and what it says about itself for `status`, `why` and `doctor`.
+
+A lock keeps each home to one bridge. The kernel drops an flock with its process, so none is ever stale.
+"""
 
 import contextlib
-import json
+import fcntl
 import os
+import time
+from pathlib import Path
 from typing import Any
 
 from bridge import __version__
+from bridge.basics.faults import NeedsPerson
+from bridge.basics.untrusted import object_at
 from bridge.config.home import Home
 from bridge.store.files import encode
+
+_held: dict[Path, int] = {}
+
+
+def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def hold_lock(home: Home) -> None:
+    """Takes the lock until `release_lock`, or until this process ends."""
+    descriptor = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    for _ in range(25):  # `is_running` takes it for an instant
+        if try_lock(descriptor):
+            _held[home.root] = descriptor
+            return
+        time.sleep(0.02)
+    raise NeedsPerson(
+        f"A bridge is already running in {home.root}. Stop it with `claw-bridge stop`, or use another --home."
+    )
+
+
+def release_lock(home: Home) -> None:
+    os.close(_held.pop(home.root))
+
+
+def is_running(home: Home) -> bool:
+    try:
+        with home.lock.open("rb") as file:
+            return not try_lock(file.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
 
 
 class Status:
@@ -16,7 +58,7 @@ class Status:
     def __init__(self, home: Home) -> None:
         self._home = home
         self.problems: dict[str, str] = {}
-        self._facts: dict[str, object] = {
+        self._facts = {
             "pid": os.getpid(),
             "version": __version__,
             "connected": False,
@@ -44,7 +86,4 @@ class Status:
 
 def read_status(home: Home) -> dict[str, Any]:
     """Returns what the last bridge wrote. Only the lock says whether it still runs."""
-    try:
-        return dict(json.loads(home.status.read_bytes()))
-    except (OSError, ValueError):
-        return {}
+    return object_at(home.status)

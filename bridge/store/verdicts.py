@@ -5,7 +5,7 @@ import sqlite3
 from typing import NamedTuple
 
 from bridge.basics.waiting import Changes
-from bridge.store.tables import Table
+from bridge.store.database import Table
 
 
 class StoredVerdict(NamedTuple):
@@ -24,10 +24,8 @@ class Verdicts(Table):
         self.changes = Changes()
 
     def add(self, message_id: str, request_id: str, outcome: str, result: object, at: float) -> None:
-        self._sql.execute(
-            "INSERT OR IGNORE INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?)",
-            (message_id, request_id, outcome, json.dumps(result), at),
-        )
+        query = "INSERT OR IGNORE INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?)"
+        self._sql.execute(query, (message_id, request_id, outcome, json.dumps(result), at))
         self.changes.announce()
 
     def first(self, request_id: str, after: int) -> StoredVerdict | None:

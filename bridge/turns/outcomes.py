@@ -7,27 +7,14 @@ from typing import NamedTuple
 
 from bridge.config.home import Home
 from bridge.rules import trust
-from bridge.rules.reasons import EXPLANATIONS, Explanation, Reason, Standing, standing_of
 from bridge.rules.trust import Step
+from bridge.rules.values import STANDINGS, Reason, Standing
 from bridge.store.database import open_for_reading
 from bridge.turns.states import State
 
 # A message that woke the host shares the fate of its turn, once that turn is no longer open.
 Fate = Standing | State
 
-_OF_TURNS = {
-    State.RUNNING: Explanation("woke", "The agent was started on it and has not finished."),
-    State.ANSWERED: Explanation("answered", "The agent answered."),
-    State.SILENT: Explanation("silent", "The agent chose to stay silent."),
-    State.UNSENT: Explanation("woke", "The agent's answer could not be sent. outbox/receipts/ says why."),
-    State.ABANDONED: Explanation(
-        "host_failed",
-        "The work has moved on, or its work room has closed, so /retry skips it. Send it again if you want it.",
-    ),
-    State.FAILED: Explanation(
-        "host_failed", "The agent failed. Fix that, then send /retry from the owner's chat."
-    ),
-}
 
 _OF_ERRANDS = {
     State.OPEN: "It is an errand, and waits behind the owner's other work.",
@@ -36,13 +23,6 @@ _OF_ERRANDS = {
     State.FAILED: "It ran as an errand, and failed.",
     State.STOPPED: "It was an errand, which the owner stopped.",
 }
-
-
-def explain(fate: Fate) -> Explanation:
-    """Explains a fate. A turn's other states have the same names and explanations as a message's reasons."""
-    if isinstance(fate, State) and fate in _OF_TURNS:
-        return _OF_TURNS[fate]
-    return EXPLANATIONS[standing_of(fate)]
 
 
 class Outcome(NamedTuple):
@@ -60,7 +40,7 @@ class Outcome(NamedTuple):
 
     @property
     def sentence(self) -> str:
-        return self.errand or explain(self.fate).sentence
+        return self.errand or self.fate.sentence
 
 
 def recent(home: Home, limit: int, chat_id: str | None = None, except_chat: str = "") -> list[Outcome]:
@@ -70,15 +50,13 @@ def recent(home: Home, limit: int, chat_id: str | None = None, except_chat: str 
     with closing(open_for_reading(home.database)) as sql:
         if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'messages'").fetchone():
             return []  # The first run is creating the tables at this instant.
-        rows = sql.execute(
-            """SELECT m.id, m.chat_id, CASE c.is_group WHEN 0 THEN 'direct' ELSE coalesce(c.title, '') END,
-                      m.sender_id, coalesce(p.name, ''), m.sent_at, m.turn_id, m.reason, t.reason
-               FROM messages m LEFT JOIN turns t ON t.id = m.turn_id
-               LEFT JOIN chats c ON c.id = m.chat_id LEFT JOIN people p ON p.id = m.sender_id
-               WHERE m.reason != 'own' AND (?1 IS NULL OR m.chat_id = ?1) AND m.chat_id != ?3
-               ORDER BY m.n DESC LIMIT ?2""",
-            (chat_id, limit, except_chat),
-        ).fetchall()
+        query = """SELECT m.id, m.chat_id, CASE c.is_group WHEN 0 THEN 'direct' ELSE coalesce(c.title, '') END,
+                          m.sender_id, coalesce(p.name, ''), m.sent_at, m.turn_id, m.reason, t.reason
+                   FROM messages m LEFT JOIN turns t ON t.id = m.turn_id
+                   LEFT JOIN chats c ON c.id = m.chat_id LEFT JOIN people p ON p.id = m.sender_id
+                   WHERE m.reason != 'own' AND (?1 IS NULL OR m.chat_id = ?1) AND m.chat_id != ?3
+                   ORDER BY m.n DESC LIMIT ?2"""
+        rows = sql.execute(query, (chat_id, limit, except_chat)).fetchall()
         found = [Outcome._make((*row[:-2], fate_of(*row[-2:]), "")) for row in reversed(rows)]
         if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'errands'").fetchone():
             return found  # No bridge of this release has run here yet.
@@ -86,18 +64,16 @@ def recent(home: Home, limit: int, chat_id: str | None = None, except_chat: str 
 
 
 def _as_errand(sql: sqlite3.Connection, outcome: Outcome) -> str:
-    row = sql.execute(
-        """SELECT number, step, e.made_at, t.reason, t.last_n FROM errands e LEFT JOIN turns t ON t.id = e.turn_id
-           WHERE message_id = ?""",
-        (outcome.message_id,),
-    ).fetchone()
+    query = """SELECT number, step, e.made_at, t.reason, t.last_n FROM errands e LEFT JOIN turns t ON t.id = e.turn_id
+               WHERE message_id = ?"""
+    row = sql.execute(query, (outcome.message_id,)).fetchone()
     if row is None or outcome.fate is Reason.RECALLED:
         return ""
     number, step, made_at, state, started_after = row
     if step == Step.OFFERED and made_at + trust.LASTS < time.time():
         step = Step.LAPSED
     if step != Step.STARTED:
-        return trust.EXPLANATIONS[Step(step)].format(number=number)
+        return Step(step).sentence.format(number=number)
     query = "SELECT 1 FROM messages WHERE chat_id = ? AND reason = 'own' AND n > ? AND reply_to = ?"
     if sql.execute(query, (outcome.chat_id, started_after, outcome.message_id)).fetchone():
         return "It ran as an errand, and the owner let its answer go."
@@ -107,4 +83,4 @@ def _as_errand(sql: sqlite3.Connection, outcome: Outcome) -> str:
 def fate_of(of_message: str, of_turn: str | None) -> Fate:
     if of_message == Reason.WOKE and of_turn and of_turn != State.OPEN:
         return State(of_turn)
-    return standing_of(of_message)
+    return STANDINGS[of_message]

@@ -1,21 +1,25 @@
-"""The one owner of every turn."""
+"""The one owner of every turn: its file, and its row, which outlives the file so that the id stays a destination."""
 
 import asyncio
 import contextlib
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+import os
+from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple, cast
 
 from bridge.basics.ids import new_id
-from bridge.basics.loose import list_in, text_in
+from bridge.basics.part import Part
+from bridge.basics.untrusted import list_in, text_in
 from bridge.basics.waiting import Tasks
-from bridge.config.home import Home
-from bridge.formats.turn import Turn
-from bridge.store.database import Database
+from bridge.config.home import json_names
+from bridge.formats.turn import Trust, Turn
+from bridge.rules.values import is_scheduled
+from bridge.store import files
+from bridge.store.database import Table
 from bridge.store.disk import Disk
-from bridge.turns.records import TurnFiles, TurnRecord, TurnRecords, last_answer_name
-from bridge.turns.states import MOVES, File, Move, Rule, State
+from bridge.turns.states import File, Move, State
 
 SYNC_DELAY = 0.02
 
@@ -23,43 +27,101 @@ SYNC_DELAY = 0.02
 Alongside = Callable[[], object]
 
 
-class Turns:
-    """Makes turns and moves them, keeping each one's row and file in step through any crash."""
+class TurnRecord(NamedTuple):
+    """The facts of a turn. `first_n` and `last_n` number its first and last stored messages."""
 
-    def __init__(self, home: Home, database: Database, disk: Disk, tasks: Tasks) -> None:
-        self._files = TurnFiles(home)
-        self._records = TurnRecords(database.sql)
-        self._database = database
-        self._disk = disk
-        self._tasks = tasks
-        self._listeners: list[Callable[[str], object]] = []
+    id: str
+    chat_id: str
+    made_at: float
+    trust: Trust
+    first_n: int
+    last_n: int
+    last_message_id: str
+    project: str | None = None  # where it must run, if it came to one of the owner's own chats
+    errand: int | None = None  # the number of the errand that it is; then it has no message of its chat's
+
+    @property
+    def is_guests_errand(self) -> bool:
+        return self.errand is not None and self.trust == "guest"
+
+    @property
+    def runs_alone(self) -> bool:
+        return self.is_scheduled or self.errand is not None
+
+    @property
+    def is_scheduled(self) -> bool:
+        return is_scheduled(self.last_message_id)
+
+
+def last_answer_name(turn_id: str) -> str:
+    """Returns the name of a run's last answer. After a crash, a request of that name shows that the run had ended."""
+    return f"answer-{turn_id}.json"
+
+
+_COLUMNS = ", ".join(TurnRecord._fields)
+
+
+class TurnRecords(Table):
+    """Reads and writes the table of turns, whose column `reason` holds the state."""
+
+    def add(self, turn: TurnRecord) -> None:
+        self._insert("INSERT INTO turns", turn)
+
+    def get(self, turn_id: str) -> TurnRecord | None:
+        """Returns None for an id that is not one of our turns, such as the name of a stray file."""
+        query = f"SELECT {_COLUMNS} FROM turns WHERE id = ?"
+        return self._one(TurnRecord, query, turn_id) if turn_id.isascii() else None
+
+    def last_id(self) -> str:
+        return self._one(str, "SELECT max(id) FROM turns") or ""
+
+    def running(self) -> list[TurnRecord]:
+        return self._all(TurnRecord, f"SELECT {_COLUMNS} FROM turns WHERE reason = 'running' ORDER BY id")
+
+    def state(self, turn_id: str) -> State | None:
+        return self._one(State, "SELECT reason FROM turns WHERE id = ?", turn_id)
+
+    def set_state(self, turn_id: str, state: State) -> None:
+        self._sql.execute("UPDATE turns SET reason = ? WHERE id = ?", (state.value, turn_id))
+
+    def keep_until(self, turn_id: str, moment: float) -> None:
+        query = "UPDATE turns SET needed_until = ?1 WHERE id = ?2 AND needed_until < ?1"
+        self._sql.execute(query, (moment, turn_id))
+
+    def expire(self, before: float, keep: Container[str]) -> None:
+        old = self._all(str, "SELECT id FROM turns WHERE max(made_at, needed_until) < ?", before)
+        self._sql.executemany("DELETE FROM turns WHERE id = ?", ((it,) for it in old if it not in keep))
+
+
+class Turns(Part):
+    """Makes turns and moves them, keeping each one's row and file in step. Every step is safe to repeat."""
+
+    _disk: Disk
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
+        self._home = self._disk.home
+        self._records = records = TurnRecords(self._disk.database.sql)
+        self.get, self.state, self.running = records.get, records.state, records.running
+        # Each gets the id of a turn as it lands in `inbox/`, so a `/stop` in the same burst already finds the turn.
+        self.on_landing: list[Callable[[str], object]] = []
         self._unrecorded: dict[str, str] = {}  # the turns in `inbox/` that have no row, by their messages
         self._sync_is_due = False
 
     # Looking
 
-    def get(self, turn_id: str) -> TurnRecord | None:
-        """Returns None for an id that is not one of our turns, such as the name of a stray file."""
-        return self._records.get(turn_id) if turn_id.isascii() else None
-
-    def state(self, turn_id: str) -> State | None:
-        return self._records.state(turn_id)
-
-    def running(self) -> list[TurnRecord]:
-        return self._records.running()
-
     def in_inbox(self) -> list[str]:
-        return self._files.in_inbox()
+        return [name[:-5] for name in json_names(self._home.inbox)]
 
     def in_failed(self) -> list[str]:
-        return self._files.in_failed()
+        return [name[:-5] for name in json_names(self._home.failed_turns)]
 
-    def path(self, turn_id: str) -> Path:
-        """Returns where the turn's file is while it is in `inbox/`."""
-        return self._files.path(turn_id)
+    def path(self, turn_id: str, *, failed: bool = False) -> Path:
+        """Returns where the turn's file is while it is in `inbox/`, or in `inbox/failed/`."""
+        return (self._home.failed_turns if failed else self._home.inbox) / f"{turn_id}.json"
 
     def has_file(self, turn_id: str) -> bool:
-        return self.path(turn_id).exists() or self._files.failed_path(turn_id).exists()
+        return self.path(turn_id).exists() or self.path(turn_id, failed=True).exists()
 
     def retryable(self) -> list[TurnRecord]:
         """Returns the failed turns that have not been abandoned, oldest first. A guest's errand runs only once."""
@@ -67,17 +129,7 @@ class Turns:
         return [it for it in failed if not it.is_guests_errand and self.state(it.id) is not State.ABANDONED]
 
     def read(self, turn_id: str, *, failed: bool = False) -> Turn:
-        turn: Turn = json.loads(
-            (self._files.failed_path(turn_id) if failed else self.path(turn_id)).read_bytes()
-        )
-        return turn
-
-    def on_landing(self, listener: Callable[[str], object]) -> None:
-        """Has the listener called with the id of each turn that lands in `inbox/`.
-
-        It is called at once, so that a `/stop` in the same burst of frames already finds the turn.
-        """
-        self._listeners.append(listener)
+        return cast(Turn, json.loads(self.path(turn_id, failed=failed).read_bytes()))
 
     # Making: write the file aside, commit the row, then rename the file into place.
 
@@ -85,7 +137,7 @@ class Turns:
         return new_id(after=self._records.last_id())
 
     def stage(self, turn: Turn, record: TurnRecord, alongside: Alongside) -> Path:
-        """Writes the file and commits the row. It does not await, so the caller's last checks still hold."""
+        """Writes the file where no host looks, and commits the row. It does not await, so earlier checks still hold."""
 
         def add() -> None:
             self._records.add(record)
@@ -93,17 +145,21 @@ class Turns:
 
         for line in turn["messages"]:
             if replaced := self._unrecorded.get(line["id"]):
-                self._files.delete(replaced, math.inf)
-        staged = self._files.stage(turn)
+                self._delete_file(replaced, math.inf)
+        staged = self._home.staged / f"{turn['id']}.{'wake' if turn['wake'] else 'quiet'}"
         try:
-            self._database.commit(add, synced=False)
+            files.write_synced(staged, files.encode(turn))
+            self._disk.database.commit(add, synced=False)
         except Exception:
             staged.unlink(missing_ok=True)
             raise
         return staged
 
     async def deliver(self, staged: Path) -> None:
-        if await self._disk.write(self._files.deliver, staged):
+        """Renames a staged file into the folder that its suffix says it is bound for."""
+        folder = self._home.inbox if staged.suffix == ".wake" else self._home.quiet
+        await self._disk.write(lambda: staged.exists() and staged.rename(f"{folder}/{staged.stem}.json"))
+        if folder is self._home.inbox:
             self._announce_landing(staged.stem)
         if not self._sync_is_due:
             self._sync_is_due = True
@@ -111,7 +167,7 @@ class Turns:
 
     async def recover(self) -> None:
         """Finishes what a crash left staged. A file with no row is deleted, as its messages still wait."""
-        for staged in await self._disk.write(self._files.staged):
+        for staged in await self._disk.write(lambda: sorted(self._home.staged.iterdir())):
             if self.get(staged.stem):
                 await self.deliver(staged)
             else:
@@ -119,9 +175,8 @@ class Turns:
         # A power cut can keep a rename and lose the commit before it. That file goes when its messages come again.
         for turn_id in (it for it in self.in_inbox() if not self.get(it) and self.path(it).is_file()):
             with contextlib.suppress(OSError, ValueError, RecursionError):
-                self._unrecorded |= {
-                    text_in(it, "id"): turn_id for it in list_in(self.read(turn_id), "messages")
-                }
+                for line in list_in(self.read(turn_id), "messages"):
+                    self._unrecorded[text_in(line, "id")] = turn_id
 
     async def end_finished_runs(self, is_unfinished: Callable[[str], bool]) -> None:
         """Settles the turns of each run that a crash cut off after its end. It asks about the answer's request."""
@@ -139,7 +194,7 @@ class Turns:
         await asyncio.sleep(SYNC_DELAY)
         self._sync_is_due = False
         await self._disk.sync()
-        await self._disk.write(self._files.sync_deliveries)
+        await self._disk.write(files.sync_folder, self._home.staged)
 
     # Moving
 
@@ -160,37 +215,43 @@ class Turns:
         file there that would be run again unasked. `asked_at` is when the request behind the move was
         written: a turn that has failed since then keeps its file, for `/retry`.
         """
-        allowed = {turn_id: MOVES[move] for turn_id, move in moves.items() if self._allows(turn_id, move)}
-        for turn_id, rule in allowed.items():
-            if rule.file is File.DELETED:
-                await self._disk.write(self._files.delete, turn_id, asked_at)
-            elif rule.file is File.TO_FAILED:
-                await self._disk.write(self._files.move_to_failed, turn_id)
-        if alongside or any(rule.target for rule in allowed.values()):
+        allowed = {turn_id: move for turn_id, move in moves.items() if self.state(turn_id) in move.sources}
+        for turn_id, move in allowed.items():
+            if move.file is File.DELETED:
+                await self._disk.write(self._delete_file, turn_id, asked_at)
+            elif move.file is File.TO_FAILED:
+                await self._disk.write(_move_file, self.path(turn_id), self.path(turn_id, failed=True))
+        if alongside or any(move.target for move in allowed.values()):
             await self._disk.commit(self._set_states, allowed, alongside, synced=synced)
-        for turn_id, rule in allowed.items():
-            if rule.file is File.TO_INBOX:
-                await self._disk.write(self._files.move_to_inbox, turn_id)
+        for turn_id, move in allowed.items():
+            if move.file is File.TO_INBOX:
+                await self._disk.write(_move_file, self.path(turn_id, failed=True), self.path(turn_id))
                 self._announce_landing(turn_id)
 
     def move_in_commit(self, turn_id: str, move: Move) -> None:
         """Makes a move that touches no file. It is one statement, so it can share another part's commit."""
-        assert MOVES[move].file is File.STAYS
-        self._set_states({turn_id: MOVES[move]}, None)
+        assert move.file is File.STAYS
+        self._set_states({turn_id: move}, None)
 
-    def _allows(self, turn_id: str, move: Move) -> bool:
-        return self._records.state(turn_id) in MOVES[move].sources
-
-    def _set_states(self, rules: Mapping[str, Rule], alongside: Alongside | None) -> None:
-        for turn_id, rule in rules.items():
+    def _set_states(self, moves: Mapping[str, Move], alongside: Alongside | None) -> None:
+        for turn_id, move in moves.items():
             # The state is checked again, since another move may have come first while the disk was full.
-            if rule.target and self._records.state(turn_id) in rule.sources:
-                self._records.set_state(turn_id, rule.target)
+            if move.target and self.state(turn_id) in move.sources:
+                self._records.set_state(turn_id, move.target)
         if alongside:
             alongside()
 
+    def _delete_file(self, turn_id: str, asked_at: float) -> None:
+        """Deletes it wherever it is, unless it went to `failed/` after `asked_at`: that request was the run's own."""
+        for folder in (self._home.inbox, self._home.quiet, self._home.failed_turns):
+            path = f"{folder}/{turn_id}.json"
+            with contextlib.suppress(FileNotFoundError):
+                if folder is not self._home.failed_turns or os.stat(path).st_ctime < asked_at:
+                    os.unlink(path)
+                return
+
     def _announce_landing(self, turn_id: str) -> None:
-        for listener in self._listeners:
+        for listener in self.on_landing:
             listener(turn_id)
 
     # Forgetting
@@ -201,3 +262,8 @@ class Turns:
 
     def expire(self, before: float) -> None:
         self._records.expire(before, keep={*self.in_inbox(), *self.in_failed()})
+
+
+def _move_file(source: Path, target: Path) -> None:
+    if source.exists():
+        files.move(source, target)

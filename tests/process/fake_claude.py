@@ -4,7 +4,7 @@ import json
 
 import psutil
 
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from bridge.turns.states import State
 from tests.process.test_hosts import fake_cli
 from tests.process.test_questions import NO_PAUSE, open_question, reply

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from bridge.config.settings import load
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from tests.rig import texts, until
 
 

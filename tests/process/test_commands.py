@@ -6,7 +6,7 @@ import subprocess
 import pexpect
 import pytest
 
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from tests.rig import PATIENCE, PROGRAM, texts, until
 
 

@@ -11,7 +11,7 @@ from collections import Counter
 
 import pytest
 
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from bridge.turns.states import State
 from tests import soak, soak_hosted, soak_live
 from tests.process.fake_claude import command
@@ -27,13 +27,14 @@ from tests.unit.test_checkpoints import tree
 FUSE = """
 import os, signal
 from websockets.asyncio.client import ClientConnection
-from bridge.clawchat import http, tokens
+from bridge.clawchat import http
+from bridge.clawchat import rest
 from bridge.store.database import Database
 
 from bridge.store import files, questions
 questions.PAUSE_AFTER_ANSWER = 0
 burnt = []
-tokens.SECOND_CHANCE_OPENS = 0
+rest.SECOND_CHANCE_OPENS = 0
 
 def step():
     try:

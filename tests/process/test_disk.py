@@ -14,10 +14,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from bridge.store import database
+from bridge.store.chats import Projects
 from bridge.store.database import Database
-from bridge.store.projects import Projects
 from bridge.turns.states import State
 from tests.rig import PATIENCE, texts, until
 
@@ -199,7 +199,7 @@ def test_what_a_release_stored_gets_the_project_that_is_current_at_the_upgrade(t
 
 KILL_AT_STATEMENT = """
 import os, signal, sqlite3
-from bridge.store.tables import MIGRATIONS
+from bridge.store.database import MIGRATIONS
 connect, steps = sqlite3.connect, []
 
 def note(statement):

@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from bridge.turns.states import State
 from tests.process.fake_claude import command
 from tests.process.test_questions import ending, open_question, pose, reply

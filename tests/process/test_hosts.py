@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from bridge.turns.states import State
 from tests.rig import fragments, until
 

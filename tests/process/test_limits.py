@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from bridge.sandbox.routes import store_file
 from bridge.sandbox.world import frame
 from tests.rig import PATIENCE, PROGRAM, until
@@ -52,7 +52,7 @@ def test_the_oldest_unneeded_download_makes_room_and_a_waiting_turn_keeps_its_ow
 
 
 def test_no_download_takes_the_last_of_the_disk(rig, world):
-    rig.patch("from bridge.inbound import downloader; downloader.LEAST_FREE = 1 << 60")
+    rig.patch("from bridge.inbound import attachments; attachments.LEAST_FREE = 1 << 60")
     rig.start()
     assert "200 MiB" in send_file(rig, world.direct, world.owner, 10)["error"]
 
@@ -93,7 +93,7 @@ def test_among_many_reminders_each_can_still_be_edited_and_requests_keep_their_o
 
 
 def test_recalled_text_leaves_the_log_once_another_reader_has_gone(rig, world):
-    rig.patch("from bridge.daemon import following; following.FOLDERS_EVERY = 0.05")
+    rig.patch("from bridge.daemon import chores; chores.FOLDERS_EVERY = 0.05")
     world.configure(world.group, reply_mode="mention")
     rig.start(groups="on")
     rig.expect(said := world.say(world.group, world.friend, "my-pin-is-4711"), Reason.NOT_ADDRESSED)

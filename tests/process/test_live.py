@@ -11,7 +11,7 @@ import pytest
 
 from bridge.formats.prompt import DIRECT_RULES
 from bridge.rules.commands import WITH_PRESET
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from bridge.turns.states import State
 from tests.process.fake_claude import command, is_alive
 from tests.process.test_questions import ending, heard, pose, reply

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from bridge.rules.reasons import Reason, Waiting
+from bridge.rules.values import Reason, Waiting
 from bridge.sandbox.world import frame
 from tests.rig import PATIENCE, texts, until
 
@@ -135,7 +135,7 @@ def test_many_rejected_calls_share_one_refresh(rig, world):
 
 
 def test_a_refresh_whose_answer_is_lost_keeps_the_pairing(rig, world):
-    rig.patch("from bridge.clawchat import tokens; tokens.RETRY_SECONDS = 0.1")
+    rig.patch("from bridge.clawchat import rest; rest.RETRY_SECONDS = 0.1")
     rig.pair()
     world.tokens.clear()
     world.mischief.loses_answers.add("/refresh")

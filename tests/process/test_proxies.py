@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import trustme
 
-from bridge.clawchat.network import proxy_for
+from bridge.clawchat.http import proxy_for
 from bridge.sandbox.routes import store_file
 from bridge.sandbox.server import Sandbox
 from tests.rig import Rig, until

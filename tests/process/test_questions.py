@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from tests.rig import PATIENCE, PROGRAM, text_of, texts, until
 
 NO_PAUSE = "from bridge.store import questions\nquestions.PAUSE_AFTER_DROP = questions.PAUSE_AFTER_ANSWER = 0"
@@ -159,7 +159,7 @@ def test_a_question_outlasts_a_restart_and_is_not_shown_twice(rig):
 
 @pytest.mark.parametrize(("in_time", "expected"), [(True, "yes"), (False, "expired")])
 def test_an_answer_sent_while_offline_counts_by_when_it_was_sent(rig, two_hours_pass, in_time, expected):
-    rig.patch("from bridge.clawchat import catchup\ncatchup.LONGEST_WAIT = 0.05")
+    rig.patch("from bridge.clawchat import connection\nconnection.LONGEST_WAIT = 0.05")
     rig.start()
     name = pose(rig)
     rig.kill()

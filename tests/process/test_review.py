@@ -10,8 +10,7 @@ import pytest
 import requests
 
 from bridge.rules.commands import WITH_PRESET
-from bridge.rules.reasons import EXPLANATIONS
-from bridge.turns.outcomes import explain
+from bridge.rules.values import Reason, Waiting
 from bridge.turns.states import State
 from tests.process.fake_claude import command
 from tests.process.test_questions import NO_PAUSE, heard, open_question, reply
@@ -254,6 +253,6 @@ def test_the_bridges_words_to_the_phone_are_plain(rig, claude):
     heard(rig, "/retry")
     for name in WITH_PRESET.keys() - {"/retry"}:
         command(rig, name)
-    sentences = [explain(fate).sentence for fate in (*EXPLANATIONS, *set(State) - {State.OPEN})]
+    sentences = [fate.sentence for fate in (*Waiting, *Reason, *State)]
     for text in (*rig.said(), *sentences):
         assert not re.search(r"(?i)\b(host|turn|wak|woke)", text), text

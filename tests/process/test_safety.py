@@ -154,7 +154,7 @@ def test_a_schedule_follows_the_machines_zone_without_a_restart(rig):
     zones, local = os.path.join(os.path.dirname(tzdata.__file__), "zoneinfo"), rig.folder / "localtime"
     local.symlink_to(f"{zones}/UTC")
     rig.env["TZ"] = f":{local}"
-    rig.patch(f"{Clock(rig).patch}\nfrom bridge.daemon import following\nfollowing.ZONE_EVERY = 0.02")
+    rig.patch(f"{Clock(rig).patch}\nfrom bridge.daemon import chores\nchores.ZONE_EVERY = 0.02")
     rig.start()
     assert "T08:00" in agree(rig)["next"]
     local.unlink()

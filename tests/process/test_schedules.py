@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from bridge.turns.states import State
 from tests.process.test_questions import heard, pose, reply
 from tests.process.test_set_up import stand_in

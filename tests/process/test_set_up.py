@@ -15,7 +15,7 @@ from dotenv import dotenv_values
 
 from bridge.agents import clis
 from bridge.config.home import Home
-from bridge.store import lock
+from bridge.store.status import is_running
 from tests.rig import PATIENCE, PROGRAM, until
 
 
@@ -283,7 +283,7 @@ def test_a_command_that_finds_no_home_leaves_nothing_behind(rig, project, defaul
 
 def test_stop_ends_the_bridge_cleanly_and_waits(rig):
     rig.start()
-    assert (rig.cli("stop").returncode, lock.is_running(rig.home)) == (0, False)
+    assert (rig.cli("stop").returncode, is_running(rig.home)) == (0, False)
     assert rig.process.wait(PATIENCE) == 0
 
 

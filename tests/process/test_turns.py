@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 
 from bridge.formats.schemas import schema
-from bridge.rules.reasons import Reason, Waiting
+from bridge.rules.values import Reason, Waiting
 from bridge.sandbox.routes import store_file
 from tests.rig import texts, until
 
@@ -244,7 +244,7 @@ def test_a_recall_during_a_lookup_stalls_nothing_and_takes_back_the_hurry(rig, w
 def test_what_is_stored_makes_its_turn_though_the_server_stays_away(rig, world):
     rig.patch(
         "from bridge.clawchat import link; link.REPLAY_SILENCE = 600\n"
-        "from bridge.clawchat import catchup; catchup.OFFLINE_SECONDS = 1"
+        "from bridge.clawchat import connection; connection.OFFLINE_SECONDS = 1"
     )
     world.mischief.omits_replay_done = True
     rig.start()

@@ -5,7 +5,7 @@ import re
 import sqlite3
 from contextlib import closing
 
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from bridge.sandbox.routes import store_file
 from bridge.turns.states import State
 from tests.process.test_hosts import Blocker, fake_cli

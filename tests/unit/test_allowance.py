@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.rules.reasons import Reason
+from bridge.rules.values import Reason
 from bridge.rules.wake import Allowance, Charge, charge
 
 FREE = Charge()

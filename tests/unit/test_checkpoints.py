@@ -14,7 +14,7 @@ import pytest
 from bridge.agents.checkpoints import keeper, restoring, snapshots
 from bridge.agents.checkpoints import ledger as ledgers
 from bridge.agents.checkpoints.ledger import HasChanged, Ledger
-from bridge.agents.checkpoints.store import NoCheckpoint
+from bridge.agents.checkpoints.snapshots import NoCheckpoint
 
 NAMES = ["a", "b.log", "src", "deep", "-rf", "*", ":(top)", "new\nline", "中文", 'q"uote', " "]
 

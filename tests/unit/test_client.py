@@ -13,9 +13,9 @@ from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
 from bridge.clawchat import downloads, http, lookups
 from bridge.clawchat.connection import Redial
-from bridge.clawchat.downlink import Frame
+from bridge.clawchat.frames import Frame
 from bridge.clawchat.link import Acknowledgements
-from bridge.clawchat.tokens import refresh_due_at
+from bridge.clawchat.rest import refresh_due_at
 
 
 def test_each_mode_acknowledges_only_what_is_committed():

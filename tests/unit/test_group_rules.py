@@ -3,9 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.rules import batch, commands, gate, wake
-from bridge.rules.reasons import Reason, Waiting
-from bridge.rules.values import Agent, Chat, GroupSettings, Message, Stored
-from bridge.turns.outcomes import explain
+from bridge.rules.values import Agent, Chat, GroupSettings, Message, Reason, Stored, Waiting
 from bridge.turns.states import State
 
 US = Agent("usr_me", "Scout", "")
@@ -157,4 +155,4 @@ def test_pacing_ignores_sends_from_before_the_clock_was_set_back():
 
 def test_every_reason_but_our_own_can_be_explained():
     fates = [fate for fate in (*Waiting, *Reason, *State) if fate is not Reason.OWN]
-    assert all(explain(fate).outcome and explain(fate).sentence.endswith(".") for fate in fates)
+    assert all(fate.outcome and fate.sentence.endswith(".") for fate in fates)

@@ -12,17 +12,16 @@ from hypothesis import strategies as st
 from bridge.agents.commands import to_retry
 from bridge.agents.permissions import RUNS_LATER, is_free_to_edit
 from bridge.basics.clock import DAY
-from bridge.daemon.retention import cutoffs
+from bridge.daemon.chores import cutoffs
 from bridge.formats.parsing import parse
-from bridge.formats.request import Request
-from bridge.formats.requests import ACTIONS
+from bridge.formats.requests import ACTIONS, Request
 from bridge.mcp.server import Audience
 from bridge.mcp.tools import for_session
 from bridge.rules import masking
 from bridge.rules.commands import WITH_PRESET, command_in
 from bridge.rules.showing import visible
 from bridge.rules.values import Agent, Message
-from bridge.turns.records import TurnRecord
+from bridge.turns.turns import TurnRecord
 
 OWN, OTHER, TURN = "cnv_own", "cnv_other", "0" * 26
 SPEAKING = {"send", "react", "typing"}

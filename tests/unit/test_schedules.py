@@ -48,7 +48,7 @@ class Timetable:
         self.database.commit(
             lambda: self.bridge.directory.chats.put(Chat(schedule.chat_id, False, self._rig.world.owner))
         )
-        self.database.commit(lambda: self.bridge.schedules.add(schedule))
+        self.database.commit(lambda: self.bridge.store.schedules.add(schedule))
         assert self.look(moment) == []
 
     def move_to(self, zone):
@@ -149,7 +149,7 @@ def test_a_single_time_fires_once_whatever_the_clock_does(table):
     table.begin("2030-05-01 07:00", at="2030-05-01 09:00")
     moments = ("2030-05-01 08:59", "2030-05-03 00:00", "2030-04-01 00:00", "2030-05-01 09:00")
     assert table.look(*moments) == ["2030-05-01 09:00"]
-    assert table.bridge.schedules.active() == []
+    assert table.bridge.store.schedules.active() == []
 
 
 @pytest.mark.parametrize(

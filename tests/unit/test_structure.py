@@ -19,9 +19,8 @@ from bridge.config import settings
 from bridge.formats.parsing import parse
 from bridge.formats.requests import ACTIONS
 from bridge.formats.schemas import schema
-from bridge.rules.reasons import Reason, Waiting
-from bridge.turns.outcomes import explain
-from bridge.turns.states import MOVES, Move, State
+from bridge.rules.values import Reason, Waiting
+from bridge.turns.states import Move, State
 
 ROOT = Path(__file__).parents[2]
 DOCS = {path.name: path.read_text() for path in (ROOT / "docs").glob("*.md")}
@@ -123,7 +122,7 @@ def test_the_table_of_moves_names_the_modules_that_really_make_them():
     del sources["turns/states.py"]
     for move in Move:
         movers = {name for name, source in sources.items() if re.search(rf"Move\.{move.name}\b", source)}
-        assert movers == {mover.value for mover in MOVES[move].by}, move
+        assert movers == {f"{name}.py" for name in move.by}, move
 
 
 def test_the_rules_do_no_io():
@@ -151,11 +150,11 @@ def test_the_rules_do_no_io():
 
 @pytest.mark.parametrize("command", ["send", "do", "wait", "status", "why"])
 def test_commands_that_run_in_loops_import_nothing_heavy(command):
-    probe = f"import sys, bridge.cli.{command}; print(*sys.modules)"
+    probe = f"import sys, bridge.cli.{cli.COMMANDS[command].module}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", probe], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert not {"asyncio", "requests", "websockets", "watchfiles", "dotenv", "ulid"} & set(loaded)
+    assert not {"asyncio", "requests", "websockets", "watchfiles", "dotenv"} & set(loaded)
 
 
 def test_a_plain_bridge_connects_before_it_loads_any_host_or_the_http_library():
@@ -202,7 +201,7 @@ def test_the_docs_name_every_setting_command_and_outcome():
     assert all(f"`{name}`" in DOCS["settings.md"] for name in settings.TABLE)
     assert all(f"| `{name}" in DOCS["commands.md"] for name in cli.COMMANDS)
     fates = [fate for fate in (*Waiting, *Reason, *State) if fate is not Reason.OWN]
-    assert all(f"`{explain(fate).outcome}`" in DOCS["commands.md"] for fate in fates)
+    assert all(f"`{fate.outcome}`" in DOCS["commands.md"] for fate in fates)
 
 
 def test_links_and_file_names_in_the_docs_lead_somewhere():

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 from bridge.agents.clis import base
 from bridge.agents.events import Prompt
 from bridge.agents.workplace import Workplace
+from bridge.basics import ids
 from bridge.inbound.attachments import safe_name
 from bridge.rules import masking, mentions, sizes, splitting, teams
 from bridge.rules.silence import answer_text, is_marker, spoken_part, without_markers
@@ -231,3 +234,11 @@ def test_quotes_and_context_share_what_is_left_and_keep_their_least(entries, spa
         assert kept[whole.id].truncated == (kept[whole.id].text != whole.text)
     total = sum(len(kept[whole.id].text) * copies for whole, copies in messages)
     assert total <= max(spare, 2000 * sum(copies for _, copies in messages))
+
+
+def test_ids_are_ulids_and_follow_from_a_seed_as_in_earlier_releases():
+    """A claim that an upgrade finds unfinished must keep its message ids, or the server would keep two copies."""
+    assert ids.message_id("01KDB3Q7R2M8X4T6V9W1Y5Z0AC", 1) == "msg-01KDB3Q7R274JV3AG9W1Y7YZH4"
+    assert ids.id_at(1_469_918_176_385_000_000, "x").startswith("01ARYZ6S41")  # the specification's example
+    assert re.fullmatch("[0-7][0-9A-HJKMNP-TV-Z]{25}", ids.new_id())
+    assert ids.new_id(after="7ZZZZZZZZZ000000000000000Z") == "7ZZZZZZZZZ0000000000000010"

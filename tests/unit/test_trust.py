@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.rules import trust
-from bridge.rules.reasons import Reason
 from bridge.rules.silence import answer_text, marks_errand
 from bridge.rules.trust import Origin, Step, mandate_for
+from bridge.rules.values import Reason
 from bridge.rules.wake import Allowance, charge
 
 origins = st.builds(Origin, st.sampled_from(["direct", "work room", "other"]), *[st.booleans()] * 3)

@@ -7,28 +7,24 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from dotenv import dotenv_values
 
 from bridge.agents.checkpoints.ledger import KEPT, Checkpoint, HasChanged, Ledger, Step, Whose
-from bridge.agents.checkpoints.snapshots import Snapshot
-from bridge.agents.checkpoints.store import NoCheckpoint
+from bridge.agents.checkpoints.snapshots import NoCheckpoint, Snapshot
 from bridge.agents.memory import Memory
-from bridge.basics.ids import folder_name, new_id
-from bridge.basics.text import one_line
-from bridge.basics.waiting import Tasks, in_own_thread
+from bridge.basics.ids import folder_name
+from bridge.basics.untrusted import one_line
+from bridge.basics.waiting import T, in_own_thread
 from bridge.config.home import Home
 from bridge.port import Port
 from bridge.rules import masking
 from bridge.rules.showing import code_block, visible
 from bridge.rules.values import Chat
-from bridge.store.projects import name_of
-
-T = TypeVar("T")
+from bridge.store.chats import name_of
 
 FIRST_RECORD_SECONDS = 10
 ANSWER_WAIT = 10
@@ -45,14 +41,12 @@ _PLAIN_NAME = re.compile(r"[^\W_](?:(?!__)[\w./-])*|\.[^\W_][\w./-]*")
 class Checkpoints:
     """One project's checkpoints. The work on its ledger is done on threads, one piece after another."""
 
-    def __init__(self, home: Home, project: Path, port: Port, memory: Memory, tasks: Tasks) -> None:
+    def __init__(self, home: Home, project: Path, port: Port, memory: Memory) -> None:
         self._project = home.portable(project)
-        self._ledger = Ledger(
-            home.private / "checkpoints" / folder_name(self._project), project, home.own_files
-        )
+        folder = home.private / "checkpoints" / folder_name(self._project)
+        self._ledger = Ledger(folder, project, home.own_files)
         self._port = port
         self._memory = memory
-        self._tasks = tasks
         self._in_order = asyncio.Lock()
         self._runs = 0
         self._recording: asyncio.Task[Snapshot | NoCheckpoint | HasChanged] | None = None
@@ -70,7 +64,7 @@ class Checkpoints:
                 except OSError as error:
                     return NoCheckpoint(f"the disk said: {error.strerror}")
 
-        return self._tasks.spawn(in_its_turn())
+        return self._memory.spawn(in_its_turn())
 
     # Around a run
 
@@ -78,7 +72,7 @@ class Checkpoints:
         """Finishes the step, or ends the record of the run, that a crash has cut off."""
         self._do(self._ledger.finish_step)
         if self._ledger.has_unended_run:
-            self._tasks.spawn(self._tell(self._do(partial(self._ledger.end_run, was_cut_off=True)), None))
+            self._memory.spawn(self._tell(self._do(partial(self._ledger.end_run, was_cut_off=True)), None))
 
     async def before_run(self, chat_id: str) -> None:
         """Records the project, if that can be done in time. A slow record goes on, so that the next is quick."""
@@ -91,11 +85,11 @@ class Checkpoints:
                 before = await asyncio.shield(self._recording)
         failure = before if isinstance(before, Exception) else None
         if not isinstance(before, Exception):
-            self._alive = self._alive or self._tasks.spawn(self._keep_alive())
+            self._alive = self._alive or self._memory.spawn(self._keep_alive())
             failure = await asyncio.shield(self._do(partial(self._ledger.start_run, before, chat_id)))
         if failure:
             self._end_recording()
-            self._memory.commit_soon(partial(self._report, failure, chat_id))
+            self._memory.commit_soon(self._report, failure, chat_id)
 
     def _end_recording(self) -> bool:
         """Returns whether a run was being recorded."""
@@ -109,30 +103,25 @@ class Checkpoints:
 
     async def _is_still_recording(self) -> bool:
         """Waits a little for a slow record. A command must not wait it out, as `/stop` would be queued behind."""
-        return bool(
-            self._recording and (await asyncio.wait([self._recording], timeout=FIRST_RECORD_SECONDS))[1]
-        )
+        recording = self._recording
+        return bool(recording and (await asyncio.wait([recording], timeout=FIRST_RECORD_SECONDS))[1])
 
     async def after_run(self, chat_id: str, *, is_silent: bool) -> None:
         """Records the project again, and names the files that have changed."""
         if self._end_recording():
-            await self._tell(self._do(self._ledger.end_run), chat_id, is_silent=is_silent)
+            await self._tell(self._do(self._ledger.end_run), chat_id, is_silent)
             if self._runs % TIDY_EVERY == 0:
                 self._do(self._ledger.tidy)
             self._runs += 1
 
     async def _tell(
-        self,
-        ending: asyncio.Task[Checkpoint | NoCheckpoint | HasChanged | None],
-        chat_id: str | None,
-        *,
-        is_silent: bool = False,
+        self, ending: Awaitable[Checkpoint | Exception | None], chat_id: str | None, is_silent: bool = False
     ) -> None:
         run = await ending
         if isinstance(run, Exception):
             await self._memory.commit(self._report, run, chat_id)
             return
-        if self._project in self._memory.told_no_checkpoint.get():
+        if self._project in (self._memory.told_no_checkpoint.get() or ()):
             await self._memory.commit(self._memory.told_no_checkpoint.mark, self._project, False)
         if run and not is_silent:
             projects = self._port.projects
@@ -210,17 +199,13 @@ class Checkpoints:
         """Sends it from the temporary folder, which is open to a session's own chat whatever CLAW_FILE_ROOTS says."""
         voice, folder = self._port.voice, Path(tempfile.mkdtemp(prefix="claw-"))
         (path := folder / "changes.diff").write_text(diff, "utf-8")
-        name = f"diff-{new_id()}.json"
-        await voice.write(
-            name, chat, {"chat_id": chat.id, "files": [str(path)], "by_model": True, "project": self._project}
-        )
-        await voice.claim_now([name])
+        await voice.submit("diff", chat, {"files": [str(path)], "by_model": True, "project": self._project})
 
         async def clear_up() -> None:
             await voice.drain(chat)
             shutil.rmtree(folder, ignore_errors=True)
 
-        self._tasks.spawn(clear_up())
+        self._memory.spawn(clear_up())
 
 
 def _without_env_values(diff: str) -> str:
@@ -264,17 +249,16 @@ def summary(run: Checkpoint) -> str:
 
 def outcome(step: Step, run: Checkpoint) -> str:
     files = names([name for name in run.counts if name not in (step.left or ())])
-    opening = (
-        f"Put back {files}. /redo takes that back." if step.is_undo else f"Redid the changes to {files}."
-    )
+    opening = f"Redid the changes to {files}."
+    if step.is_undo:
+        opening = f"Put back {files}. /redo takes that back."
     left = f" I left {names(step.left)} alone, as changed meanwhile." if step.left else ""
     return opening + left + " The run's commits are still there." * (run.has_commits and step.is_undo)
 
 
 def for_prompt(step: Step, run: Checkpoint) -> str:
-    files = visible(
-        json.dumps([name[-200:] for name in list(run.counts)[:MOST_NAMES_IN_PROMPT]], ensure_ascii=False)
-    )
+    listed = [name[-200:] for name in list(run.counts)[:MOST_NAMES_IN_PROMPT]]
+    files = visible(json.dumps(listed, ensure_ascii=False))
     more = " and more" * (len(run.counts) > MOST_NAMES_IN_PROMPT)
     if step.is_undo:
         return f"Your owner sent /undo, which took back a run's changes to the files {files}{more}."

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bridge.agents.checkpoints.restoring import Restoring
-from bridge.agents.checkpoints.snapshots import Change, Recorder, Snapshot
-from bridge.agents.checkpoints.store import Entry, NoCheckpoint, Store
+from bridge.agents.checkpoints.snapshots import Change, Entry, NoCheckpoint, Recorder, Repository, Snapshot
 from bridge.basics.ids import new_id
 from bridge.store.files import publish
 
@@ -65,7 +64,7 @@ class Ledger:
     def __init__(self, folder: Path, project: Path, own_files: Sequence[Path]) -> None:
         self._folder = folder
         self._project = project
-        self._store = Store(folder)
+        self._store = Repository(folder)
         self._recorder = Recorder(self._store, project, own_files)
         self._started = folder / "started.json"  # the record from before a run that has not been ended
 
@@ -108,9 +107,8 @@ class Ledger:
         counts = {name: (0, 0) for name, it in changes.items() if any(entry and entry.blob for entry in it)}
         for added, removed, name in (row.split("\t", 2) for row in store.compare(*trees, "--numstat", "-z")):
             counts[name] = (int(added), int(removed)) if added != "-" else (0, 0)
-        checkpoint = Checkpoint(
-            run_id, trees[0], trees[1], changes, counts, unheld, before.commit != after.commit, chat_id
-        )
+        has_commits = before.commit != after.commit
+        checkpoint = Checkpoint(run_id, trees[0], trees[1], changes, counts, unheld, has_commits, chat_id)
         if counts:
             self._write(self._folder / f"run-{run_id}.json", checkpoint)
             kept = sorted([*order.done, *order.undone, run_id])[-KEPT:]
@@ -176,9 +174,8 @@ class Ledger:
         source, target = (order.done, order.undone) if step.is_undo else (order.undone, order.done)
         source.remove(step.checkpoint)
         target.append(step.checkpoint)
-        self._put(
-            order._replace(step=step, half_done=[it for it in order.half_done if it != step.checkpoint])
-        )
+        half_done = [it for it in order.half_done if it != step.checkpoint]
+        self._put(order._replace(step=step, half_done=half_done))
         return step
 
     def _restoring(self, step: Step) -> Restoring:

@@ -7,8 +7,15 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path
 
-from bridge.agents.checkpoints.snapshots import LARGEST_FILE, Change, parents_of
-from bridge.agents.checkpoints.store import Entry, GitFailed, Store, blob_of
+from bridge.agents.checkpoints.snapshots import (
+    LARGEST_FILE,
+    Change,
+    Entry,
+    GitFailed,
+    Repository,
+    blob_of,
+    parents_of,
+)
 from bridge.store.files import write_synced
 
 DRAFT = ".claw-restoring"
@@ -17,7 +24,7 @@ DRAFT = ".claw-restoring"
 class Restoring:
     """Takes each name from its change's `after` to its `before`. Every step is safe to repeat."""
 
-    def __init__(self, store: Store, project: Path, changes: Mapping[str, Change], tree: str) -> None:
+    def __init__(self, store: Repository, project: Path, changes: Mapping[str, Change], tree: str) -> None:
         self._store = store
         self._project = project
         self._changes = changes
@@ -26,9 +33,7 @@ class Restoring:
 
     def obstacles(self, *, is_resuming: bool) -> list[str]:
         """Returns the names that have changed since. One that is half way there is fine once that has begun."""
-        return [
-            name for name, change in self._changes.items() if not self._is_clear(name, change, is_resuming)
-        ]
+        return [name for name in self._changes if not self._is_clear(name, is_resuming)]
 
     def unpack(self) -> None:
         """Reads and checks all the wanted contents, so that a broken store is found before any file is touched."""
@@ -67,14 +72,13 @@ class Restoring:
     def _is_folder(self, name: str) -> bool:
         return (self._project / name).is_dir() and not (self._project / name).is_symlink()
 
-    def _is_clear(self, name: str, change: Change, is_resuming: bool) -> bool:
-        found, (wanted, expected) = self._at(name), change
-        in_the_way = (
-            it for it in parents_of(name) if os.path.lexists(self._project / it) and not self._is_folder(it)
-        )
-        if wanted and not all(
-            it in self._changes and self._is_clear(it, self._changes[it], is_resuming) for it in in_the_way
-        ):
+    def _is_clear(self, name: str, is_resuming: bool) -> bool:
+        if name not in self._changes:
+            return False
+        found, (wanted, expected) = self._at(name), self._changes[name]
+        in_the_way = (it for it in parents_of(name) if not self._is_folder(it))
+        existing = (it for it in in_the_way if os.path.lexists(self._project / it))
+        if wanted and not all(self._is_clear(it, is_resuming) for it in existing):
             return False
         if found and found.is_folder:
             if wanted and not wanted.is_folder:  # It must make way, so it may hold nothing else.
@@ -87,7 +91,7 @@ class Restoring:
 
     def _holds_only_the_runs(self, folder: str, is_resuming: bool) -> bool:
         def is_the_runs(name: str) -> bool:
-            if not (name in self._changes and self._is_clear(name, self._changes[name], is_resuming)):
+            if not self._is_clear(name, is_resuming):
                 return False
             if self._is_folder(name):
                 return self._holds_only_the_runs(name, is_resuming)

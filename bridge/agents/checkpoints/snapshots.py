@@ -1,22 +1,147 @@
-"""Recording a project, and finding what has changed between two records."""
+"""Recording a project, and finding what has changed between two records.
+
+They are kept in a bare git repository, which shares nothing with the project's own.
+"""
 
 import contextlib
+import hashlib
 import os
 import shutil
 import stat
+import subprocess
 import time
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from bridge.agents.checkpoints.store import Entry, NoCheckpoint, Store, git
+PATIENCE = 600
+# Without these, the project's .gitattributes could alter bytes, or name a program to run.
+ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
+SETTINGS = ("core.fsmonitor=false", "core.protectNTFS=false", "core.quotePath=false", "core.ignoreCase=false")
 
 LARGEST_FILE = 10 << 20
 MOST_FILES = 200_000
 MOST_BYTES = 4 << 30
 SPARE_BYTES = 200 << 20  # Messages must still find room on the disk.
 OUT_OF_REACH = (FileNotFoundError, NotADirectoryError, PermissionError)  # Any other error fails the record.
+
+
+class NoCheckpoint(Exception):
+    """The project cannot be recorded or restored. The message says why, and completes a sentence."""
+
+
+class GitFailed(NoCheckpoint):
+    """Git has refused or given wrong bytes, perhaps because the store is damaged."""
+
+
+class Entry(NamedTuple):
+    """A file, a link or a folder. `mode` is as `lstat` gives it, and `blob` is git's id of the content."""
+
+    mode: int
+    blob: str = ""
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+
+def blob_of(path: Path) -> str:
+    content = os.fsencode(os.readlink(path)) if path.is_symlink() else path.read_bytes()
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
+def git(folder: Path, *arguments: str, lines: Iterable[str] = (), **variables: Path) -> list[str]:
+    """Runs git with none of the user's settings, and returns its output, split at each NUL."""
+    env = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C", "GIT_CONFIG_GLOBAL": os.devnull}
+    env |= dict.fromkeys(("GIT_CONFIG_NOSYSTEM", "GIT_ATTR_NOSYSTEM", "GIT_LITERAL_PATHSPECS"), "1")
+    try:
+        done = subprocess.run(
+            ["git", *(word for it in SETTINGS for word in ("-c", it)), "--no-optional-locks", *arguments],
+            cwd=folder,
+            env=env | {name: str(value) for name, value in variables.items()},
+            input=os.fsencode("".join(f"{line}\0" for line in lines)),
+            capture_output=True,
+            timeout=PATIENCE,
+        )
+    except FileNotFoundError as error:
+        cause = "git is not installed" if error.filename == "git" else "the folder is not there"
+        raise NoCheckpoint(cause) from None
+    except subprocess.TimeoutExpired:
+        raise NoCheckpoint("git did not finish") from None
+    if done.returncode:
+        raise GitFailed(f"git failed: {done.stderr.decode(errors='replace').strip()[-200:]}")
+    return [name for name in os.fsdecode(done.stdout).split("\0") if name]
+
+
+class Repository:
+    """Keeps contents and trees. It has no refs, since the ledger says which trees to keep."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.git_folder = folder / "git"
+        self.index = folder / "index"
+        self.scratch_index = folder / "scratch"
+
+    def prepare(self) -> None:
+        """Makes the repository, and clears what a killed git has left."""
+        for index in (self.index, self.scratch_index):
+            index.with_suffix(".lock").unlink(missing_ok=True)
+        if not (attributes := self.git_folder / "info/attributes").exists():
+            self.index.unlink(missing_ok=True)
+            attributes.parent.mkdir(parents=True, exist_ok=True)
+            self._set_up()
+            try:
+                self.git(self.folder, "fsck", "--no-dangling")
+            except GitFailed:  # Git would trust a damaged object for ever, and never write it again.
+                shutil.rmtree(self.git_folder / "objects")
+                self._set_up()
+            attributes.write_text(ATTRIBUTES)
+
+    def _set_up(self) -> None:
+        for name in ("HEAD", "config"):
+            (self.git_folder / name).unlink(missing_ok=True)
+        git(self.folder, "init", "-q", "--bare", "--template=", str(self.git_folder))
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Prepares the store. If git then fails, the next use checks all of it and sets it up afresh."""
+        try:
+            self.prepare()
+            yield
+        except GitFailed:
+            (self.git_folder / "info/attributes").unlink(missing_ok=True)
+            raise
+
+    def git(
+        self, tree: Path, *arguments: str, lines: Iterable[str] = (), index: Path | None = None
+    ) -> list[str]:
+        """Runs git on the files in that folder."""
+        places = {"GIT_DIR": self.git_folder, "GIT_WORK_TREE": tree, "GIT_INDEX_FILE": index or self.index}
+        return git(tree, *arguments, lines=lines, **places)
+
+    def blobs_in(self, tree: str) -> dict[str, str]:
+        rows = (row.split("\t", 1) for row in self.git(self.folder, "ls-tree", "-r", "-z", tree))
+        return {name: about[-40:] for about, name in rows}
+
+    def tree_of(self, entries: Mapping[str, Entry | None]) -> str:
+        self.scratch_index.unlink(missing_ok=True)
+        rows = (f"{it.mode:o} {it.blob}\t{name}" for name, it in entries.items() if it and it.blob)
+        self.git(self.folder, "update-index", "-z", "--index-info", lines=rows, index=self.scratch_index)
+        return self.git(self.folder, "write-tree", index=self.scratch_index)[0].strip()
+
+    def unpack(self, tree: str, target: Path) -> None:
+        target.mkdir()
+        self.git(target, "read-tree", tree, index=self.scratch_index)
+        self.git(target, "checkout-index", "-a", index=self.scratch_index)
+
+    def compare(self, before: str, after: str, *options: str) -> list[str]:
+        plain = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
+        return self.git(self.folder, *plain, *options, before, after, index=self.scratch_index)
+
+    def keep_only(self, trees: Iterable[str]) -> None:
+        """Deletes all that neither these trees nor the last record needs."""
+        self.git(self.folder, "prune", "--expire=now", "--", *trees)
 
 
 class Snapshot(NamedTuple):
@@ -49,7 +174,7 @@ def is_among(name: str, names: Container[str]) -> bool:
 class Recorder:
     """Records one project. It only reads there, and never passes through a link."""
 
-    def __init__(self, store: Store, project: Path, own_files: Sequence[Path]) -> None:
+    def __init__(self, store: Repository, project: Path, own_files: Sequence[Path]) -> None:
         self._store = store
         self._project = project
         self._own = {str(it.relative_to(project)) for it in own_files if it.is_relative_to(project)}
@@ -59,13 +184,11 @@ class Recorder:
     def record(self, before: Snapshot | None = None) -> Snapshot:
         """Records the project. After a run, it holds all that the record `before` held, whatever is ignored now."""
         began = time.time()
-        top = next(
-            (it for it in (self._project, *self._project.parents) if os.path.lexists(it / ".git")), None
-        )
+        folders_up = (self._project, *self._project.parents)
+        top = next((it for it in folders_up if os.path.lexists(it / ".git")), None)
         names, ignored = self._listed(self._project, top or self._project)
-        names |= dict.fromkeys(
-            it for it in (before.modes if before and ignored else ()) if is_among(it, ignored)
-        )
+        if before and ignored:
+            names |= dict.fromkeys(it for it in before.modes if is_among(it, ignored))
         folders = self._folders(ignored, names)
 
         modes, left_out, size = dict(folders), {it for it in ignored if it not in names}, 0
@@ -81,10 +204,8 @@ class Recorder:
                 if stat.S_ISDIR(mode):  # It is ignored, and has taken a file's place or lost its last file.
                     modes[name] = mode
                     continue
-                is_plain = (
-                    stat.S_ISREG(mode) and found.st_size <= LARGEST_FILE and os.access(root + name, os.R_OK)
-                )
-                if not (is_plain or stat.S_ISLNK(mode)):
+                is_small = stat.S_ISREG(mode) and found.st_size <= LARGEST_FILE
+                if not ((is_small and os.access(root + name, os.R_OK)) or stat.S_ISLNK(mode)):
                     left_out.add(name)
                     continue
                 doubtful.append(name)
@@ -185,10 +306,8 @@ class Recorder:
             store.git(project, "update-index", "-z", "--force-remove", "--stdin", lines=dropped)
         added = sorted({*doubtful, *(files - known)})
         # One pack is a quarter the size of loose files.
-        packed = ("-c", "core.bigFileThreshold=1") * is_first
-        store.git(
-            project, *packed, "update-index", "-z", "--add", "--remove", "--replace", "--stdin", lines=added
-        )
+        update = (*("-c", "core.bigFileThreshold=1") * is_first, "update-index", "-z")
+        store.git(project, *update, "--add", "--remove", "--replace", "--stdin", lines=added)
         return store.git(project, "write-tree")[0].strip()
 
     def _identity(self, name: str) -> list[int]:
@@ -226,9 +345,8 @@ class Recorder:
         self, changes: dict[str, Change], before: Snapshot, ended: float, held: Container[str]
     ) -> Iterator[str]:
         """Yields each file that was written after the run, or only moved by it from where no record holds it."""
-        gone = {
-            inode: size for name, (inode, size) in before.left_out.items() if self._identity(name)[0] != inode
-        }
+        left_out = before.left_out.items()
+        gone = {inode: size for name, (inode, size) in left_out if self._identity(name)[0] != inode}
         for name, (old, new) in changes.items():
             if new and new.blob and os.path.lexists(self._project / name):
                 found = os.lstat(self._project / name)

@@ -5,7 +5,7 @@ import contextlib
 import re
 import shlex
 import tempfile
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -14,14 +14,13 @@ from bridge.agents.clis import base
 from bridge.agents.clis.base import Cli
 from bridge.agents.clis.channel import Launch, RpcChannel, RpcError
 from bridge.agents.edits import Edit
-from bridge.agents.events import Events, Prompt, StaleSession, Words
+from bridge.agents.events import Events, Prompt, StaleSession
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.faults import Fault
-from bridge.basics.loose import Json, json_object, list_in, object_in, objects_in, text_in
-from bridge.basics.waiting import Changes
+from bridge.basics.untrusted import Json, json_object, list_in, object_in, objects_in, text_in
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.programs.process import Ended, HostFailed
@@ -80,13 +79,13 @@ class ToolCall:
         self.title = text_in(news, "title") or self.title
         self.tool = text_in(news, "_meta", "toolName") or self.tool
         self.kind = self.kind or text_in(news, "kind")
-        places = map(object_in, [*list_in(news, "locations"), *list_in(news, "content")])
+        places = [*list_in(news, "locations"), *list_in(news, "content")]
         paths = filter(None, (text_in(it, "path") for it in places))
         self.paths = list(dict.fromkeys(paths)) or self.paths
         raw = news.get("rawInput")  # Some agents give the JSON as a string.
         self.arguments = (json_object(raw) if isinstance(raw, str) else object_in(raw)) or self.arguments
-        contents = (object_in(it, "content") for it in list_in(news, "content"))
-        self.texts = [text for content in contents if (text := text_in(content, "text"))] or self.texts
+        texts = (text_in(it, "content", "text") for it in list_in(news, "content"))
+        self.texts = list(filter(None, texts)) or self.texts
         self.edits = _edits_in(news) or self.edits
         self.has_started |= news.get("status") == "in_progress"
 
@@ -100,9 +99,7 @@ class AcpChannel(RpcChannel):
     def __init__(self, place: Workplace, events: Events) -> None:
         super().__init__(place, events)
         self.hello: Json = {}  # what the agent says of itself
-        self.words = Words(events)
         self.calls: dict[str, ToolCall] = {}  # those that have not ended
-        self.changes = Changes()
         self.prompts_open = 0
         self._is_interrupted = self._has_refused = False  # Some agents cancel their turn at a refusal.
         self._message_id = ""  # of the model's message that is being streamed, if the CLI gives one
@@ -147,10 +144,8 @@ class AcpChannel(RpcChannel):
         await self.shake_hands()
         program, *arguments = self.place.tool_server
         servers = [{"name": base.SERVER, "command": program, "args": arguments, "env": []}]
-        params = {
-            "cwd": str(self.place.folder),
-            "mcpServers": servers if self.place.is_owners and self.hands_over_tools else [],
-        }
+        has_server = self.place.is_owners and self.hands_over_tools
+        params = {"cwd": str(self.place.folder), "mcpServers": servers if has_server else []}
         if not prompt.session:
             self.begin_session(base.session_id((await self.call("session/new", params)).get("sessionId")))
             return
@@ -220,9 +215,7 @@ class AcpChannel(RpcChannel):
 
     def on_notification(self, method: str, params: Json) -> None:
         if (update := object_in(params, "update")).get("sessionUpdate") == "available_commands_update":
-            listed = objects_in(update, "availableCommands")
-            self.listed_commands = [text_in(it, "name") for it in listed]
-            self.changes.announce()
+            self.take_commands(list_in(update, "availableCommands"))
         # Loading a session replays its history as updates, which come while no prompt is open.
         if method == "session/update" and self.prompts_open and params.get("sessionId") == self.session:
             self.events.accepted()
@@ -302,10 +295,6 @@ class AcpChannel(RpcChannel):
 class AnyAgentChannel(AcpChannel):
     """Relies on the protocol alone. That has no steering, so a message waits for the end of the turn before it."""
 
-    def __init__(self, place: Workplace, events: Events) -> None:
-        super().__init__(place, events)
-        self._in_order = asyncio.Lock()
-
     async def launch(self, prompt: Prompt) -> Launch:
         return self.place.settings.acp_cmd, {}
 
@@ -337,8 +326,14 @@ class AnyAgentChannel(AcpChannel):
         if prompt.pictures and not offers.get("image"):
             note = "The pictures could not be handed to you. Open their files if you can, and do not guess at them."
             prompt = prompt._replace(text=f"{prompt.text}\n\n{note}", pictures=())
-        async with self._in_order:
+        async with self.in_order:
             await self.run_prompt(prompt)
+
+    async def try_session(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(2 * HANDSHAKE_SECONDS):
+                return await self.open_session(Prompt())
+        raise HostFailed("it opened no session. Run it once in a terminal, to see what it waits for")
 
     async def list_sessions(self) -> list[Listed]:
         await self.shake_hands()
@@ -357,10 +352,6 @@ class AnyAgent(Cli):
     channel = AnyAgentChannel
     takes_model = False
 
-    async def sessions(self, place: Workplace) -> list[Listed]:
-        channel = AnyAgentChannel(place, Events())
-        return await channel.inquire(channel.list_sessions)
-
     def check(self, settings: Settings) -> str:
         """Makes the handshake and opens a session, in a scratch folder. No model is called."""
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
@@ -368,9 +359,7 @@ class AnyAgent(Cli):
             home.create()
             channel = AnyAgentChannel(Workplace(home, settings, "owner", OWNER, home.root), Events())
             try:
-                asyncio.run(
-                    channel.inquire(lambda: _within(2 * HANDSHAKE_SECONDS, channel.open_session(Prompt())))
-                )
+                asyncio.run(channel.inquire(channel.try_session))
             except HostFailed as failure:
                 raise Fault(f"The agent did not start: {failure}.") from None
         resuming = "" if channel.can_resume else " It cannot load a session, so a restart begins a new one."
@@ -378,16 +367,6 @@ class AnyAgent(Cli):
 
 
 CLI = AnyAgent()
-
-
-async def _within(seconds: float, work: Awaitable[None]) -> None:
-    try:
-        async with asyncio.timeout(seconds):
-            await work
-    except TimeoutError:
-        raise HostFailed(
-            "it opened no session. Run it once in a terminal, to see what it waits for"
-        ) from None
 
 
 def _edits_in(news: Json) -> list[Edit]:

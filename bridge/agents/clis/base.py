@@ -16,8 +16,7 @@ from bridge.agents.memory import Listed
 from bridge.agents.permissions import Owner
 from bridge.agents.workplace import Workplace
 from bridge.basics.faults import Fault
-from bridge.basics.loose import Json, list_in, text_in
-from bridge.basics.text import one_line
+from bridge.basics.untrusted import Json, list_in, one_line, text_in
 from bridge.config.settings import Settings
 from bridge.programs.process import Ended, HostFailed
 
@@ -25,17 +24,8 @@ MODEL_FLAGS = ("--model", "-m")
 # The bridge's own MCP server has a name that no owner is told to use, since some CLIs merge namesakes.
 SERVER = "clawchat"
 TYPED_TOOLS = ("send", "react", "ask", "history", "receipt", "do")
-SUBJECT_KEYS = (
-    "command",
-    "file_path",
-    "filePath",
-    "notebook_path",
-    "url",
-    "pattern",
-    "path",
-    "query",
-    "description",
-)
+PATH_KEYS = ("file_path", "filePath", "notebook_path")
+SUBJECT_KEYS = ("command", *PATH_KEYS, "url", "pattern", "path", "query", "description")
 MOST_SESSIONS = 20
 PATIENCE = 30
 
@@ -93,7 +83,8 @@ class Cli:
 
     async def sessions(self, place: Workplace) -> list[Listed]:
         """Returns the project's sessions, those begun in a terminal too, newest first."""
-        return []
+        channel = self.channel(place, Events())
+        return await channel.inquire(channel.list_sessions)
 
     def sessions_kept_elsewhere(self, folder: Path) -> list[Path]:
         """Returns where it keeps the sessions of a guest's folder, if that is not in the guest's own."""
@@ -155,10 +146,9 @@ def value_of(arguments: Sequence[str], *flags: str) -> str | None:
 
 def without(arguments: Sequence[str], *flags: str) -> tuple[str, ...]:
     """Returns the arguments without those flags and their values."""
+    pairs = pairwise(["", *arguments])
     return tuple(
-        word
-        for before, word in pairwise(["", *arguments])
-        if before not in flags and word.partition("=")[0] not in flags
+        word for before, word in pairs if before not in flags and word.partition("=")[0] not in flags
     )
 
 
@@ -272,9 +262,8 @@ def inert_prompt(place: Workplace, prompt: Prompt) -> str:
 
 
 def _inert_word(word: re.Match[str]) -> str:
-    if any(way_out in word[0] for way_out in ("..", "\\", ":/")):
-        return word[0].replace("@", "\\@")
-    return _NOT_A_NAME.sub(r"\\@", word[0])
+    leads_out = any(way_out in word[0] for way_out in ("..", "\\", ":/"))
+    return word[0].replace("@", "\\@") if leads_out else _NOT_A_NAME.sub(r"\\@", word[0])
 
 
 def share_login(owners: Path, guests: Path) -> None:
@@ -292,7 +281,7 @@ def output_of(*argv: str, cwd: Path | None = None) -> subprocess.CompletedProces
     """Runs a CLI's own quick command. One that hangs counts as having failed without a word."""
     try:
         return subprocess.run(
-            argv, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=PATIENCE
+            argv, cwd=cwd, input="", capture_output=True, errors="replace", timeout=PATIENCE
         )
     except subprocess.TimeoutExpired:
         return subprocess.CompletedProcess(argv, 1, "", "")

@@ -6,19 +6,19 @@ import json
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from bridge.agents.edits import Edit
-from bridge.agents.events import Events, Prompt
+from bridge.agents.events import Events, Prompt, Words
+from bridge.agents.memory import Listed
 from bridge.agents.permissions import Owner, Permission, real_paths, runs_later
 from bridge.agents.workplace import Workplace
-from bridge.basics.loose import METHOD_NOT_FOUND, Json, JsonLines, object_in, text_in
+from bridge.basics.untrusted import METHOD_NOT_FOUND, Json, JsonLines, object_in, text_in
+from bridge.basics.waiting import Changes, T, first_of
 from bridge.programs import process
 from bridge.programs.process import Ended, HostFailed
 from bridge.rules.commands import Command
-
-T = TypeVar("T")
 
 Launch = tuple[Sequence[str], Mapping[str, str]]  # the arguments, and more variables
 
@@ -40,6 +40,12 @@ class Channel(ABC):
     def __init__(self, place: Workplace, events: Events) -> None:
         self.place = place
         self.events = events
+        self.words = Words(events)
+        self.changes = Changes()
+        self.in_order = asyncio.Lock()  # A CLI that takes one prompt at a time holds this.
+        self.limit_ends_at: float | None = (
+            None  # of the account's usage, if the CLI has said that it is reached
+        )
         self.session: str | None = None
         self.model = ""
         self.last_heard = time.monotonic()
@@ -80,6 +86,10 @@ class Channel(ABC):
         """Gives the CLI one of those commands, and returns when it has been dealt with."""
         await self.send(Prompt(str(command)))
 
+    async def list_sessions(self) -> list[Listed]:
+        """Returns the project's sessions, if the CLI gives them over its channel."""
+        return []
+
     async def has_background_work(self) -> bool:
         return False
 
@@ -117,9 +127,8 @@ class Channel(ABC):
         """Returns whether a command that it has let go of, as with `&`, is still running. That would end with it."""
         from bridge.programs import descendants
 
-        return bool(
-            self._program and descendants.orphans(self._program.transport.get_pid(), self._program.mark)
-        )
+        program = self._program
+        return bool(program and descendants.orphans(program.transport.get_pid(), program.mark))
 
     async def close(self, *, gently: bool) -> None:
         if self._program:
@@ -135,7 +144,7 @@ class Channel(ABC):
         await self.start(Prompt())
         asking = asyncio.ensure_future(question())
         try:
-            await asyncio.wait([asking, self.holder], return_when=asyncio.FIRST_COMPLETED)
+            await first_of(asking, self.holder)
             if not asking.done():
                 raise self.holder.result()
             return asking.result()
@@ -171,6 +180,10 @@ class Channel(ABC):
             raise HostFailed("it named no session")
         self.session = session
         self.events.session_named(session)
+
+    def take_commands(self, listed: Iterable[object]) -> None:
+        self.listed_commands = [text_in(it, "name") for it in listed]
+        self.changes.announce()
 
     def owner_for(self, subagent_id: object) -> Owner:
         """Returns whom a request goes to. A run's `all` covers its subagents to their end, and no later run."""

@@ -14,22 +14,23 @@ from bridge.agents.clis import base
 from bridge.agents.clis.base import Cli
 from bridge.agents.clis.channel import Channel, Launch, Subagent
 from bridge.agents.edits import Edit
-from bridge.agents.events import Events, Prompt, ProviderRefused, StaleSession, UsageLimit, Words
+from bridge.agents.events import Events, Prompt, ProviderRefused, StaleSession, UsageLimit
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.loose import (
+from bridge.basics.untrusted import (
     Json,
     count_in,
     json_object,
     list_in,
+    object_at,
     object_in,
     objects_in,
     seconds_in,
     text_in,
 )
-from bridge.basics.waiting import Changes, in_own_thread
+from bridge.basics.waiting import in_own_thread
 from bridge.config.claude_files import config_folder, terminal_state
 from bridge.programs.process import Ended, HostFailed
 
@@ -64,6 +65,7 @@ STALE = "No conversation found"
 OUTPUT_LIMIT_HIT = "output token maximum"
 
 NO_LOGIN = "the provider refuses its login. Run `claude auth login` on the computer"
+READ_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 LOGIN_TRIES = 3  # It may renew a token on the first. Left alone, it would go on for three minutes.
 STARTING_SECONDS = 30
 LINES_READ = 400
@@ -80,10 +82,7 @@ class ClaudeChannel(Channel):
         super().__init__(place, events)
         self.results = 0
         self.error: str | None = None  # of the latest result
-        self._words = Words(events)
         self._message_id = ""
-        self._changes = Changes()
-        self._limit_ends_at: float | None = None
         self._was_cut = False  # The last message broke off, perhaps in the middle of a word.
         self._saw_init = self._is_thinking = self._plan_is_approved = False
         self._unanswered: dict[str, asyncio.Future[HostFailed | None]] = {}
@@ -120,22 +119,22 @@ class ClaudeChannel(Channel):
 
     async def commands(self) -> list[str]:
         if self.listed_commands is None:  # Each turn begins with the list, but there has been none.
-            self.write(
-                {"type": "control_request", "request_id": "commands", "request": {"subtype": "initialize"}}
-            )
-            await self._changes.until(lambda: self.listed_commands is not None, STARTING_SECONDS)
+            self._request("commands", {"subtype": "initialize"})
+            await self.changes.until(lambda: self.listed_commands is not None, STARTING_SECONDS)
         return ["compact", *(self.listed_commands or [])]
 
     async def interrupt(self) -> None:
-        request = {"subtype": "interrupt", "cancel_queued": True}
-        self.write({"type": "control_request", "request_id": str(uuid.uuid4()), "request": request})
+        self._request(str(uuid.uuid4()), {"subtype": "interrupt", "cancel_queued": True})
+
+    def _request(self, request_id: str, request: Json) -> None:
+        self.write({"type": "control_request", "request_id": request_id, "request": request})
 
     async def has_background_work(self) -> bool:
         return bool(self._background) or self._is_thinking
 
     def failure(self, ended: Ended) -> HostFailed:
-        if self._limit_ends_at and self.error is not None:
-            return UsageLimit(self._limit_ends_at, self.error)
+        if self.limit_ends_at and self.error is not None:
+            return UsageLimit(self.limit_ends_at, self.error)
         return StaleSession() if STALE in ended.stderr else base.failure(ended, self.error or "")
 
     # Its events
@@ -145,8 +144,8 @@ class ClaudeChannel(Channel):
             case "control_request", _:
                 request_id = text_in(message, "request_id")
                 self.serve(request_id, self._respond(request_id, object_in(message, "request")))
-            case "control_response", _:
-                self._take_commands(object_in(message, "response"))
+            case "control_response", _ if text_in(message, "response", "request_id") == "commands":
+                self.take_commands(list_in(message, "response", "response", "commands"))
             case "control_cancel_request", _:
                 self.drop_request(text_in(message, "request_id"))
             case _, "init":
@@ -160,11 +159,10 @@ class ClaudeChannel(Channel):
                 self._retrying(message)
             case "rate_limit_event", _:
                 limit = object_in(message, "rate_limit_info")
-                self._limit_ends_at = (
-                    seconds_in(limit.get("resetsAt")) if limit.get("status") == "rejected" else None
-                )
+                is_reached = limit.get("status") == "rejected"
+                self.limit_ends_at = seconds_in(limit.get("resetsAt")) if is_reached else None
             case "system", "model_refusal_fallback":
-                self._words.withdraw(_ids(message.get("retracted_message_uuids")))
+                self.words.withdraw(_ids(message.get("retracted_message_uuids")))
             case ("user", _) | ("system", "task_progress" | "thinking_tokens"):
                 self.events.active()
             case "system", "compact_boundary":
@@ -180,12 +178,6 @@ class ClaudeChannel(Channel):
                 self._is_thinking, self._calls, self._overtaken = False, set(), set()
                 self._result(message)
                 self._conclude(message)
-
-    def _take_commands(self, reply: Json) -> None:
-        if reply.get("request_id") == "commands":
-            listed = list_in(reply, "response", "commands")
-            self.listed_commands = [text_in(it, "name") for it in listed]
-            self._changes.announce()
 
     def _retrying(self, event: Json) -> None:
         attempt = count_in(event, "attempt") or 0
@@ -209,25 +201,25 @@ class ClaudeChannel(Channel):
         message = object_in(event, "message")
         # A subagent's words are not for the chat, and neither are the errors that the CLI writes as the model.
         is_ours = not event.get("parent_tool_use_id") and not event.get("error")
-        self._words.withdraw(_ids(event.get("supersedes")))
+        self.words.withdraw(_ids(event.get("supersedes")))
         if not event.get("error"):
             self.events.active()
         for block in objects_in(message, "content"):
             if block.get("type") == "tool_use":
                 self._calls.update(filter(None, [text_in(block, "id")]))
                 if is_ours:
-                    self._words.tool_call()
+                    self.words.tool_call()
                 self.events.tool(base.step(text_in(block, "name"), object_in(block, "input")))
             elif block.get("type") == "text" and is_ours and message.get("model") != "<synthetic>":
                 # A new message with no tool call before it goes on from where the output limit cut the last.
                 goes_on = text_in(message, "id") != self._message_id
                 separator = "" if self._was_cut else " " if goes_on else "\n\n"
-                self._words.add_block(text_in(block, "text"), separator, text_in(event, "uuid"))
+                self.words.add_block(text_in(block, "text"), separator, text_in(event, "uuid"))
                 self._message_id, self._was_cut = text_in(message, "id"), bool(event.get("aborted"))
 
     def _result(self, event: Json) -> None:
-        text, has_words = text_in(event, "result"), bool(self._words)
-        answer = self._words.take()
+        text, has_words = text_in(event, "result"), bool(self.words)
+        answer = self.words.take()
         self.results += 1
         _count(event, self.events)
         if event.get("is_error") and not (has_words and OUTPUT_LIMIT_HIT in text):
@@ -250,7 +242,7 @@ class ClaudeChannel(Channel):
         error, failure = self.error, None
         if error is not None:
             failure = StaleSession() if STALE in error else HostFailed("it reported an error", error)
-            failure = UsageLimit(self._limit_ends_at, error) if self._limit_ends_at else failure
+            failure = UsageLimit(self.limit_ends_at, error) if self.limit_ends_at else failure
         covered = [text_in(it) for it in list_in(result, "user_message_uuids")]
         ends_all = not covered and not result.get("origin")
         is_awaited = self._unanswered and (ends_all or self._unanswered.keys() & covered)
@@ -309,21 +301,17 @@ class ClaudeChannel(Channel):
     def _permission_with_reason(self, request: Json) -> Permission:
         tool, arguments = text_in(request, "tool_name"), object_in(request, "input")
         # Our own rules for guarded files look like the owner's, but `always` may answer them.
-        is_our_rule = not self.place.is_owners or (
-            tool in WRITES and not self.place.is_free_to_edit([text_in(arguments, "file_path")])
-        )
-        is_personal = bool(request.get("requires_user_interaction")) or (
-            _is_for_a_person(request) and not is_our_rule
-        )
+        is_guarded = tool in WRITES and not self.place.is_free_to_edit([text_in(arguments, "file_path")])
+        is_owners_rule = self.place.is_owners and _is_for_a_person(request) and not is_guarded
+        is_personal = is_owners_rule or bool(request.get("requires_user_interaction"))
         is_telling = is_personal or request.get("decision_reason_type") in TELLING_REASONS
         reason = text_in(request, "decision_reason") if is_telling else ""
         return self._permission(tool, arguments)._replace(reason=reason, needs_a_person=is_personal)
 
     def _permission(self, tool: str, arguments: Json) -> Permission:
         if tool in ("Glob", "Grep") and not self.place.is_owners and not _looks_further(tool, arguments):
-            return Permission(
-                "read", tool, self.real_paths([text_in(arguments, "path") or str(self.place.folder)])
-            )
+            path = text_in(arguments, "path") or str(self.place.folder)
+            return Permission("read", tool, self.real_paths([path]))
         permission = permission_for(tool, arguments, self.real_paths)
         edited = [edit.path for edit in permission.edits]
         return self.to_write(tool, edited, permission.edits, permission.note) if edited else permission
@@ -409,11 +397,8 @@ def _owner_flags(place: Workplace) -> list[str]:
     """Returns the session's tools and rules. Two slashes start a whole path, and one starts at the project."""
     edits_at_once = place.may_edit and not _begins_with_a_plan(place)  # Such a rule would beat plan mode.
     server = {"command": place.tool_server[0], "args": place.tool_server[1:], "alwaysLoad": True}
-    allowed = [
-        f"mcp__{base.SERVER}",
-        f"Read(/{_literal(place.home.downloads)}/**)",
-        *["Edit(/**)"] * edits_at_once,
-    ]
+    allowed = [f"mcp__{base.SERVER}", f"Read(/{_literal(place.home.downloads)}/**)"]
+    allowed += ["Edit(/**)"] if edits_at_once else []
     paths = [*(f"{_literal(place.folder)}/**/{name}" for name in RUNS_LATER), *map(_literal, place.guarded())]
     guarded = [f"Edit(/{path}{below})" for path in paths for below in ("", "/**")]
     # The model can enter plan mode unasked. A classifier would then judge commands in the owner's place.
@@ -435,20 +420,16 @@ async def _guest_env(place: Workplace) -> dict[str, str]:
     login = json_object((await place.run(["claude", "auth", "status"])).stdout)
     # A subscription puts the owner's email address in the prompt. This keeps the login and drops the address.
     if login.get("authMethod", "claude.ai") == "claude.ai":
-        owners_storage = place.env.get(
-            "CLAUDE_SECURESTORAGE_CONFIG_DIR", place.env.get("CLAUDE_CONFIG_DIR", "")
-        )
-        env |= {"CLAUDE_CONFIG_DIR": str(place.private), "CLAUDE_SECURESTORAGE_CONFIG_DIR": owners_storage}
+        storage = place.env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR", place.env.get("CLAUDE_CONFIG_DIR", ""))
+        env |= {"CLAUDE_CONFIG_DIR": str(place.private), "CLAUDE_SECURESTORAGE_CONFIG_DIR": storage}
     return env
 
 
 def _user_line(prompt: Prompt) -> Json:
     """Returns a prompt in the form that `--input-format stream-json` takes."""
     sources = ({"type": "base64", "media_type": it.mime, "data": it.base64} for it in prompt.pictures)
-    content = [
-        *({"type": "image", "source": source} for source in sources),
-        {"type": "text", "text": prompt.text},
-    ]
+    images = [{"type": "image", "source": source} for source in sources]
+    content = [*images, {"type": "text", "text": prompt.text}]
     return {"type": "user", "message": {"role": "user", "content": content}}
 
 
@@ -456,11 +437,8 @@ def _count(result: Json, events: Events) -> None:
     """Reports this result's own use. `total_cost_usd` is the whole session's, so it is of no use here."""
     by_model = [object_in(it) for it in object_in(result, "model_usage_since_last_result").values()]
     for model in by_model:
-        read = (
-            count_in(model, key) or 0
-            for key in ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-        )
-        events.used(Used.reported(sum(read), model.get("outputTokens"), model.get("costUSD")))
+        read = sum(count_in(model, key) or 0 for key in READ_TOKENS)
+        events.used(Used.reported(read, model.get("outputTokens"), model.get("costUSD")))
     if not by_model:
         usage = object_in(result, "usage")
         events.used(Used.reported(usage.get("input_tokens"), usage.get("output_tokens")))
@@ -478,15 +456,9 @@ def _transcripts(folder: Path, *, exactly: bool = False) -> list[Path]:
 
 def _own_settings(place: Workplace) -> list[Json]:
     """Returns the owner's files of settings, the strongest first."""
-    project, found = place.folder / ".claude", []
-    for path in (
-        project / "settings.local.json",
-        project / "settings.json",
-        config_folder() / "settings.json",
-    ):
-        with contextlib.suppress(OSError):
-            found.append(json_object(path.read_bytes()))
-    return found
+    project = place.folder / ".claude"
+    paths = (project / "settings.local.json", project / "settings.json", config_folder() / "settings.json")
+    return [object_at(path) for path in paths]
 
 
 def _default_model(place: Workplace) -> str:
@@ -503,9 +475,8 @@ def _begins_with_a_plan(place: Workplace) -> bool:
 
 def _edit_in(path: str, arguments: Json) -> Edit:
     if "new_source" in arguments:  # It is one cell of a notebook.
-        return Edit(
-            path, "" if arguments.get("edit_mode") == "delete" else text_in(arguments["new_source"]), old=""
-        )
+        is_deleted = arguments.get("edit_mode") == "delete"
+        return Edit(path, "" if is_deleted else text_in(arguments["new_source"]), old="")
     if "content" in arguments:
         return Edit(path, text_in(arguments["content"]))
     swaps = [
@@ -533,9 +504,7 @@ def _listed(transcript: Path) -> Listed | None:
     """Returns a session with the name that the owner has given it, on whichever line, or else with any title."""
     name = title = first_words = ""
     with contextlib.suppress(OSError), transcript.open("rb") as lines:
-        wanted = (
-            line for number, line in enumerate(lines) if number < LINES_READ or b'"customTitle"' in line
-        )
+        wanted = (line for n, line in enumerate(lines) if n < LINES_READ or b'"customTitle"' in line)
         for entry in map(json_object, wanted):
             name = text_in(entry, "customTitle") or name
             title = text_in(entry.get("aiTitle") or entry.get("summary")) or title

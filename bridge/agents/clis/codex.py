@@ -4,7 +4,6 @@ Only `exec` takes CODEX_API_KEY and every flag that an owner may pass, so the ch
 """
 
 import argparse
-import asyncio
 import contextlib
 import json
 import os
@@ -12,6 +11,7 @@ import re
 import shlex
 import tomllib
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from bridge import __version__
@@ -25,7 +25,7 @@ from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.loose import (
+from bridge.basics.untrusted import (
     Json,
     count_in,
     json_object,
@@ -35,7 +35,6 @@ from bridge.basics.loose import (
     seconds_in,
     text_in,
 )
-from bridge.basics.waiting import Changes
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
 
@@ -64,6 +63,8 @@ GUEST_CONFIG = (
 GUEST_DISABLED = (
     "shell_tool view_image image_generation apps plugins hooks memories goals multi_agent sleep_tool"
 )
+SERVER_OPTIONS: Json = {"enabled": True, "required": True, "startup_timeout_sec": 30}
+SERVER_OPTIONS |= {"default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"]}
 GRANTS_TOOLS = ("tool_mode", "multi_agent_version", "apply_patch_tool_type")
 TOOLLESS = {"experimental_supported_tools": [], "supports_search_tool": False, "shell_type": "disabled"}
 SHARED_WITH_GUESTS = ("model", "model_provider", "model_providers", "openai_base_url")
@@ -79,23 +80,16 @@ class CodexChannel(RpcChannel):
         super().__init__(place, events)
         self._options, _ = _parse(place.settings.preset_args)
         self._guarded = _guarded(place)
-        self._words = Words(events)
-        self._starting = asyncio.Lock()
-        self._changes = Changes()
         self._turn: str | None = None  # while one is running
         self._ended: Json = {}  # the last turn that ended
         self._patches: dict[str, tuple[list[str], list[Edit]]] = {}  # by item, as a request names only that
         self._counted: object = None
         self._awaited: set[str] = set()  # the turns that a prompt waits for
-        self._limit_ends_at: float | None = None
         self._login_refusals = 0
 
     async def launch(self, prompt: Prompt) -> Launch:
-        passed_on = {
-            "-c": self._options.config,
-            "--enable": self._options.enable,
-            "--disable": self._options.disable,
-        }
+        options = self._options
+        passed_on = {"-c": options.config, "--enable": options.enable, "--disable": options.disable}
         flags = [word for flag, values in passed_on.items() for value in values for word in (flag, value)]
         return ["codex", "app-server", *flags], {}
 
@@ -109,10 +103,9 @@ class CodexChannel(RpcChannel):
 
     async def list_sessions(self) -> list[Listed]:
         await self.shake_hands()
-        query = {"cwd": str(self.place.folder), "sourceKinds": ["cli", "vscode", "exec"]}
-        listing = await self.call(
-            "thread/list", query | {"sortKey": "updated_at", "limit": base.MOST_SESSIONS}
-        )
+        query: Json = {"cwd": str(self.place.folder), "sourceKinds": ["cli", "vscode", "exec"]}
+        query |= {"sortKey": "updated_at", "limit": base.MOST_SESSIONS}
+        listing = await self.call("thread/list", query)
         rows = {text_in(it, "id"): it for it in objects_in(listing, "data")}
         found = base.listed((key, text_in(it.get("name") or it.get("preview"))) for key, it in rows.items())
         return [it._replace(is_renamed=bool(rows[it.id].get("name"))) for it in found]
@@ -134,9 +127,8 @@ class CodexChannel(RpcChannel):
         owners = object_in(await self.call("config/read", {"cwd": folder}), "config")
         if prompt.resets_model:
             listed = objects_in(await self.call("model/list", {}), "data")
-            model = text_in(
-                owners.get("model") or next((it.get("model") for it in listed if it.get("isDefault")), "")
-            )
+            default = next((it.get("model") for it in listed if it.get("isDefault")), "")
+            model = text_in(owners.get("model") or default)
         params = {"cwd": folder, "approvalPolicy": "on-request", "approvalsReviewer": "user"}
         return params | {"config": _session_config(self.place, owners)} | ({"model": model} if model else {})
 
@@ -153,10 +145,10 @@ class CodexChannel(RpcChannel):
     async def send(self, prompt: Prompt) -> None:
         images = ({"type": "localImage", "path": picture.path} for picture in prompt.pictures)
         message = {"threadId": self.session, "input": [{"type": "text", "text": prompt.text}, *images]}
-        async with self._starting:
+        async with self.in_order:
             turn = await self._join(message) or await self._start(message)
         self._awaited.add(turn)
-        await self._changes.until(lambda: self._turn != turn)
+        await self.changes.until(lambda: self._turn != turn)
         if failure := self._failure():
             raise failure
 
@@ -164,19 +156,18 @@ class CodexChannel(RpcChannel):
         """Returns its skills, which are all that its server has in place of commands."""
         with contextlib.suppress(RpcError):
             listing = await self.call("skills/list", {"cwds": [str(self.place.folder)]})
-            folders = list_in(listing, "data")
-            skills = [object_in(skill) for it in folders for skill in list_in(it, "skills")]
-            self.listed_commands = [text_in(it, "name") for it in skills if it.get("enabled") is not False]
+            skills = (skill for folder in list_in(listing, "data") for skill in objects_in(folder, "skills"))
+            self.take_commands(it for it in skills if it.get("enabled") is not False)
         return ["compact", *(self.listed_commands or [])]
 
     async def obey(self, command: Command) -> None:
         if not command.is_compact:
             return await self.send(Prompt(f"${str(command)[1:]}"))
-        async with self._starting:
-            await self._changes.until(lambda: not self._turn)
+        async with self.in_order:
+            await self.changes.until(lambda: not self._turn)
             earlier = self._ended
             await self.call("thread/compact/start", {"threadId": self.session})
-            await self._changes.until(lambda: self._ended is not earlier)
+            await self.changes.until(lambda: self._ended is not earlier)
         if failure := self._failure():
             raise failure
         return None
@@ -187,8 +178,8 @@ class CodexChannel(RpcChannel):
         if status == "completed":
             return None
         words = text_in(error, "message") or "The CLI broke off its work."
-        if error.get("codexErrorInfo") == "usageLimitExceeded" and self._limit_ends_at:
-            return UsageLimit(self._limit_ends_at, words)
+        if error.get("codexErrorInfo") == "usageLimitExceeded" and self.limit_ends_at:
+            return UsageLimit(self.limit_ends_at, words)
         kind = ProviderRefused if error.get("codexErrorInfo") in PROVIDERS_FAULTS else HostFailed
         return kind("it reported an error", words)
 
@@ -198,7 +189,7 @@ class CodexChannel(RpcChannel):
             try:
                 await self.call("turn/steer", message | {"expectedTurnId": turn})
             except RpcError:
-                await self._changes.until(lambda: self._turn != turn)
+                await self.changes.until(lambda: self._turn != turn)
                 return None
         return turn
 
@@ -214,11 +205,8 @@ class CodexChannel(RpcChannel):
         await self.call("thread/backgroundTerminals/clean", {"threadId": self.session})
 
     async def has_background_work(self) -> bool:
-        return bool(
-            self._turn
-            or self.subagents
-            or (await self.call("thread/backgroundTerminals/list", {"threadId": self.session})).get("data")
-        )
+        listing = partial(self.call, "thread/backgroundTerminals/list", {"threadId": self.session})
+        return bool(self._turn or self.subagents or (await listing()).get("data"))
 
     def on_notification(self, method: str, params: Json) -> None:
         item, thread = object_in(params, "item"), text_in(params, "threadId")
@@ -227,7 +215,7 @@ class CodexChannel(RpcChannel):
         if method == "serverRequest/resolved" and isinstance(params.get("requestId"), str | int):
             self.drop_request(params["requestId"])
         elif method == "account/rateLimits/updated":
-            self._limit_ends_at = _limit_end(params.get("rateLimits"), "usedPercent", "resetsAt")
+            self.limit_ends_at = _limit_end(params.get("rateLimits"), "usedPercent", "resetsAt")
         elif method == "item/started" and item.get("type") not in NOT_TOOLS:
             self._tool_started(item, is_ours=thread == self.session)
         elif thread == self.session:
@@ -255,14 +243,14 @@ class CodexChannel(RpcChannel):
             case "turn/started", _:
                 self._turn, self._login_refusals = text_in(params, "turn", "id"), 0
             case "turn/completed", _:
-                self._turn, self._ended, answer = None, object_in(params, "turn"), self._words.take()
+                self._turn, self._ended, answer = None, object_in(params, "turn"), self.words.take()
                 self._patches.clear()
                 if not (failure := self._failure()):
                     self.events.answer(answer)
-                elif not self._starting.locked() and text_in(self._ended, "id") not in self._awaited:
+                elif not self.in_order.locked() and text_in(self._ended, "id") not in self._awaited:
                     self.events.failed(failure)
                 self._awaited.clear()
-                self._changes.announce()
+                self.changes.announce()
 
     def _retrying(self, error: Json) -> None:
         info = error.get("codexErrorInfo")
@@ -274,13 +262,13 @@ class CodexChannel(RpcChannel):
         self.events.retrying(base.trouble(status, words))
 
     def _tool_started(self, item: Json, is_ours: bool) -> None:
-        changes = [object_in(change) for change in list_in(item, "changes")]
+        changes = objects_in(item, "changes")
         moved_to = [object_in(change, "kind").get("move_path") for change in changes]
         paths = [text_in(path) for path in (*(change.get("path") for change in changes), *moved_to) if path]
         if paths:
             self._patches[text_in(item, "id")] = paths, [*map(_edit_in, changes)]
         if is_ours:
-            self._words.tool_call()
+            self.words.tool_call()
         subject = _unwrapped(text_in(item, "command")) or ", ".join(paths)
         other = "patch" if paths else text_in(item.get("tool") or item.get("type"))
         tool = "shell" if item.get("command") else other
@@ -289,10 +277,10 @@ class CodexChannel(RpcChannel):
     def _said(self, item: Json) -> None:
         text = text_in(item, "text")
         if item.get("delivery") != "async":
-            self._words.tool_call()  # Codex reports no item for some calls, so any earlier message was not final.
-            self._words.add(text)
+            self.words.tool_call()  # Codex reports no item for some calls, so any earlier message was not final.
+            self.words.add(text)
             if item.get("phase") in ("partial_answer", "final_answer"):
-                self.events.answer(self._words.take())
+                self.events.answer(self.words.take())
         elif questions := list_in(item, "questions"):  # The turn goes on, and the answer will steer it.
             self.serve(("question", text_in(item, "id")), self._relay(text, questions))
         else:
@@ -308,7 +296,7 @@ class CodexChannel(RpcChannel):
             reply = f"Your owner's answer to {json.dumps(title, ensure_ascii=False)}: {answer}"
             message = {"threadId": self.session, "input": [{"type": "text", "text": reply}]}
             try:
-                async with self._starting:
+                async with self.in_order:
                     _ = await self._join(message) or await self._start(message)
             except RpcError:
                 return
@@ -316,16 +304,15 @@ class CodexChannel(RpcChannel):
     async def on_request(self, method: str, params: Json) -> Json | None:
         """Asks the owner. Only `accept` and `decline` are ever sent, since the others change Codex's own rules."""
         if params.get("threadId") == self.session:
-            self._words.tool_call()
+            self.words.tool_call()
         owner = self.owner_for(params.get("threadId"))
         folder = self.folder_unless_project(text_in(params, "cwd"))
         match method:
             case "item/commandExecution/requestApproval":
                 more = _spelled(params, "additionalPermissions", "networkApprovalContext")
                 command = _unwrapped(text_in(params, "command"))
-                permission = Permission(
-                    "run", "shell, outside the sandbox", command, folder, more, leaves_sandbox=True
-                )
+                tool = "shell, outside the sandbox"
+                permission = Permission("run", tool, command, folder, more, leaves_sandbox=True)
                 is_allowed = bool(command or more) and await owner.permits(permission)
                 return {"decision": "accept" if is_allowed else "decline"}
             case "item/fileChange/requestApproval":
@@ -333,21 +320,20 @@ class CodexChannel(RpcChannel):
                 permission = self.to_write("patch", paths, edits, _spelled(params, "grantRoot"))
                 return {"decision": "accept" if paths and await owner.permits(permission) else "decline"}
             case "item/permissions/requestApproval":
-                permission = Permission(
+                wanted = Permission(
                     "use", "a wider sandbox for this run", _spelled(params, "permissions"), folder
                 )
-                return {
-                    "permissions": params.get("permissions") if await owner.permits(permission) else {},
-                    "scope": "turn",
-                }
+                granted = params.get("permissions") if await owner.permits(wanted) else {}
+                return {"permissions": granted, "scope": "turn"}
             case "mcpServer/elicitation/request" if not _is_approval(params):
                 server, message = text_in(params, "serverName"), text_in(params, "message")
                 return await forms.verdict(owner, server, message, params.get("requestedSchema"))
             case "mcpServer/elicitation/request":
-                tool = f"MCP server {text_in(params, 'serverName')}"
-                is_allowed = await owner.permits(
-                    Permission("use", tool, _spelled(params, "message", "_meta"))
+                tool, subject = (
+                    f"MCP server {text_in(params, 'serverName')}",
+                    _spelled(params, "message", "_meta"),
                 )
+                is_allowed = await owner.permits(Permission("use", tool, subject))
                 return {"action": "accept", "content": {}} if is_allowed else {"action": "decline"}
             case "item/tool/requestUserInput":
                 answers = await base.ask_each(self.events.owner, objects_in(params, "questions"), "id")
@@ -399,9 +385,8 @@ class Codex(Cli):
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         options, others = _parse(arguments)
-        return next(
-            iter([*others, *(entry for entry in options.config if entry.startswith("approval"))]), None
-        )
+        approvals = (entry for entry in options.config if entry.startswith("approval"))
+        return next(iter([*others, *approvals]), None)
 
     async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
         env = {} if place.has_tools else _guest_env(place)
@@ -410,33 +395,28 @@ class Codex(Cli):
         stream = _Stream(events)
         with base.pictures_as_files(place, prompt) as paths:
             # Without the equals sign, the flag would swallow `resume` too.
-            images = [
-                f"--image={path if place.has_tools else path.relative_to(place.folder)}" for path in paths
-            ]
-            ended = await place.stream(
-                [*EXEC, *model, *flags, *resume, *images, "-"], env, prompt.text, stream.read
-            )
+            images = (f"--image={it if place.has_tools else it.relative_to(place.folder)}" for it in paths)
+            argv = [*EXEC, *model, *flags, *resume, *images, "-"]
+            ended = await place.stream(argv, env, prompt.text, stream.read)
         if ended.status and prompt.session and STALE in ended.stderr:
             raise StaleSession
         home = _owners_folder() if place.has_tools else Path(env["CODEX_HOME"])
         transcript = _this_turn(home, stream.session) if stream.session else []
-        _count(transcript, events)
+        counts = [object_in(json_object(it), "payload") for it in transcript if b'"token_count"' in it[:200]]
+        _count(counts, events)
         if any(b'"type":"compacted"' in line[:200] for line in transcript):
             events.compacted()
         outputs = [line for line in transcript if place.has_tools and b"call_output" in line]
         if outputs:
             events.tool("")
-        if stream.error and "usage limit" in stream.error and (ends_at := _limit_in(transcript)):
+        ends_at = counts and _limit_end(counts[-1].get("rate_limits"), "used_percent", "resets_at")
+        if stream.error and "usage limit" in stream.error and ends_at:
             raise UsageLimit(ends_at, stream.error)
         if ended.status or stream.error is not None or not stream.has_events:
             raise base.failure(ended, stream.error or "")
         if any(map(_SANDBOXED.search, outputs)):
             events.refused("a write outside the Codex sandbox")
         events.answer(stream.words.take())
-
-    async def sessions(self, place: Workplace) -> list[Listed]:
-        channel = CodexChannel(place, Events())
-        return await channel.inquire(channel.list_sessions)
 
     def variables_it_names(self) -> list[str]:
         config = base.text_of(_owners_folder() / "config.toml")
@@ -483,14 +463,7 @@ def _session_config(place: Workplace, owners: Json) -> Json:
     """Returns the settings of a session with tools: the bridge's server, and a sandbox that guards what runs later."""
     options, _ = _parse(place.settings.preset_args)
     program, *arguments = place.tool_server
-    server = {
-        "command": program,
-        "args": arguments,
-        "enabled": True,
-        "required": True,
-        "startup_timeout_sec": 30,
-    }
-    server |= {"default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"]}
+    server = {"command": program, "args": arguments} | SERVER_OPTIONS
     # A login shell would reset PATH, and lose claw-bridge.
     config: Json = {"allow_login_shell": False, f"mcp_servers.{base.SERVER}": server}
     # Codex gives a server none of our variables, and without them the owner's own copy of ours would never ask first.
@@ -500,9 +473,8 @@ def _session_config(place: Workplace, owners: Json) -> Json:
     if options.sandbox == "danger-full-access":
         return config | {"sandbox_mode": options.sandbox}
     access = {":root": "read"} | {str(place.folder / folder): "write" for folder in options.add_dir}
-    is_read_only = (
-        owners.get("sandbox_mode") == "read-only" or owners.get("default_permissions") == ":read-only"
-    )
+    is_read_only = owners.get("sandbox_mode") == "read-only"
+    is_read_only |= owners.get("default_permissions") == ":read-only"
     if options.sandbox == "workspace-write" or (place.may_edit and not (options.sandbox or is_read_only)):
         # Our profile replaces the owner's `workspace-write`, so what they have set for that goes into it.
         theirs = object_in(owners, "sandbox_workspace_write")
@@ -552,10 +524,10 @@ async def _guest_flags(place: Workplace, prompt: Prompt, env: dict[str, str]) ->
     ended = await place.run(["codex", "debug", "models", "--bundled"], env)
     catalog = json_object(ended.stdout)
     if ended.status or not list_in(catalog, "models"):
-        raise HostFailed(
-            "Codex would not show its model catalog, so a guest's tools cannot be removed", ended.stderr
-        )
-    catalog["models"] = [_toolless(object_in(model)) for model in catalog["models"]]
+        cause = "Codex would not show its model catalog, so a guest's tools cannot be removed"
+        raise HostFailed(cause, ended.stderr)
+    kept = ({key: it[key] for key in it if key not in GRANTS_TOOLS} for it in objects_in(catalog, "models"))
+    catalog["models"] = [model | TOOLLESS for model in kept]
     path = place.private / "catalog.json"
     path.write_text(json.dumps(catalog))
     rules = _toml(base.guest_system_prompt(prompt))
@@ -563,10 +535,6 @@ async def _guest_flags(place: Workplace, prompt: Prompt, env: dict[str, str]) ->
     flags = [word for entry in config for word in ("-c", entry)]
     flags += (word for name in GUEST_DISABLED.split() for word in ("--disable", name))
     return ["-s", "read-only", *flags]
-
-
-def _toolless(model: Json) -> Json:
-    return {key: value for key, value in model.items() if key not in GRANTS_TOOLS} | TOOLLESS
 
 
 def _owners_folder() -> Path:
@@ -595,8 +563,7 @@ def _this_turn(home: Path, session: str) -> list[bytes]:
     return []
 
 
-def _count(transcript: list[bytes], events: Events) -> None:
-    counts = (json_object(line).get("payload") for line in transcript if b'"token_count"' in line[:200])
+def _count(counts: list[Json], events: Events) -> None:
     infos = (object_in(count, "info") for count in counts)
     # A count can be repeated, and only its total shows that.
     by_total = {str(info.get("total_token_usage")): object_in(info, "last_token_usage") for info in infos}
@@ -615,13 +582,6 @@ def _limit_end(limits: object, used: str, resets: str) -> float | None:
     windows = (object_in(limits, name) for name in ("primary", "secondary"))
     ends = (seconds_in(it.get(resets)) for it in windows if (seconds_in(it.get(used)) or 0) >= 100)
     return max(filter(None, ends), default=None)
-
-
-def _limit_in(transcript: list[bytes]) -> float | None:
-    counts = [
-        object_in(json_object(line), "payload") for line in transcript if b'"token_count"' in line[:200]
-    ]
-    return _limit_end(counts[-1].get("rate_limits"), "used_percent", "resets_at") if counts else None
 
 
 def _edit_in(change: Json) -> Edit:

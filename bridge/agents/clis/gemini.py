@@ -1,6 +1,5 @@
 """Gemini CLI, over ACP. Only if CLAW_PRESET_ARGS rules that out is it started on one prompt."""
 
-import asyncio
 import contextlib
 import json
 import os
@@ -30,7 +29,7 @@ from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.loose import Json, list_in, object_in, objects_in, text_in
+from bridge.basics.untrusted import Json, list_in, object_in, objects_in, text_in
 from bridge.programs.process import HostFailed
 from bridge.rules.sizes import NEWEST_MEDIA
 
@@ -67,13 +66,8 @@ GUEST_SETTINGS = {
     "advanced": {"ignoreLocalEnv": True},
     "privacy": {"usageStatisticsEnabled": False},
 }
-LOGINS = (
-    "GEMINI_API_KEY",
-    "GOOGLE_API_KEY",
-    "GOOGLE_GENAI_USE_",
-    "GOOGLE_APPLICATION_CREDENTIALS",
-    "CLOUD_SHELL",
-)
+KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+LOGINS = (*KEYS, "GOOGLE_GENAI_USE_", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUD_SHELL")
 
 
 class GeminiChannel(AcpChannel):
@@ -83,14 +77,15 @@ class GeminiChannel(AcpChannel):
 
     def __init__(self, place: Workplace, events: Events) -> None:
         super().__init__(place, events)
-        self._in_order = asyncio.Lock()
         # The CLI drops an interrupted prompt from its history, with every step taken for it, so we repeat both.
         self._unheard = ""
         self._unseen: list[Picture] = []
         self._background: set[int] = set()
 
     async def launch(self, prompt: Prompt) -> Launch:
-        flags, env = _flags_and_env(self.place, prompt)
+        place = self.place
+        apart = _for_errand if place.has_tools else _for_guest
+        flags, env = _for_owner(place) if place.is_owners else apart(place, prompt)
         # By default the CLI starts a second copy of itself, which takes 140 MB more.
         env["GEMINI_CLI_NO_RELAUNCH"] = "true"
         return ["gemini", "--acp", "--skip-trust", *base.option("-m", prompt.model), *flags], env
@@ -99,9 +94,10 @@ class GeminiChannel(AcpChannel):
         return "Invalid session identifier" in error.detail or "No previous sessions" in error.detail
 
     async def send(self, prompt: Prompt) -> None:
-        async with self._in_order:
+        async with self.in_order:
             # A command that is under way is let finish, and so is a request for permission, as in the other CLIs.
-            await self.changes.until(lambda: not (self.prompts_open and self._has_a_call_under_way))
+            calls = self.calls.values()
+            await self.changes.until(lambda: not (self.prompts_open and any(it.is_under_way for it in calls)))
             if self.prompts_open:
                 await self.interrupt()
                 await self.changes.until(lambda: not self.prompts_open)
@@ -115,12 +111,10 @@ class GeminiChannel(AcpChannel):
             if not was_cancelled:
                 self._unheard, self._unseen = "", []
 
-    @property
-    def _has_a_call_under_way(self) -> bool:
-        return any(call.is_under_way for call in self.calls.values())
-
     async def has_background_work(self) -> bool:
-        self._background = set(filter(_is_alive, self._background))
+        import psutil  # Every preset's module is loaded with an answer command, which has no use for this.
+
+        self._background = set(filter(psutil.pid_exists, self._background))
         return bool(self._background)
 
     def on_update(self, update: Json) -> None:
@@ -165,9 +159,8 @@ class GeminiChannel(AcpChannel):
             said = "\n".join(call.texts)
             found = _FOLDER.fullmatch(said)
             # If the folder cannot be told from the rest, the owner is shown all that the CLI said.
-            return Permission(
-                "run", "shell", call.title, self.folder_unless_project(found[1]) if found else said
-            )
+            folder = self.folder_unless_project(found[1]) if found else said
+            return Permission("run", "shell", call.title, folder)
         if call.paths and call.kind == "edit":
             return self.to_write(call.kind, call.paths, call.edits)
         if call.paths and call.kind == "read":
@@ -272,9 +265,8 @@ class GeminiCli(Cli):
 
     def how_to_log_in(self, project: Path) -> str | None:
         env_files = (*self.env_files(), project / ".env", project / ".gemini/.env")
-        variables = " ".join(
-            [*(name for name, value in os.environ.items() if value), *map(base.text_of, env_files)]
-        )
+        set_names = [name for name, value in os.environ.items() if value]
+        variables = " ".join([*set_names, *map(base.text_of, env_files)])
         # A login or a key can be in the system's keychain, so a chosen way to sign in is trusted.
         folders = (_owners_folder(), project / ".gemini")
         settings = " ".join(base.text_of(folder / "settings.json") for folder in folders)
@@ -301,7 +293,7 @@ def _policy_asks_about(line: str, policy: str) -> bool:
         return False  # The CLI ignores it too.
     for rule in rules:
         tools, prefixes = (
-            list_in(it) or [it or ""] for it in (rule.get("toolName"), rule.get("commandPrefix"))
+            list_in(rule, key) or [rule.get(key) or ""] for key in ("toolName", "commandPrefix")
         )
         is_for_shell = not rule.get("mcpName") and any(it in ("", "*", "run_shell_command") for it in tools)
         asks = is_for_shell and rule.get("decision") == "ask_user"
@@ -310,21 +302,13 @@ def _policy_asks_about(line: str, policy: str) -> bool:
     return False
 
 
-def _flags_and_env(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, str]]:
-    if place.is_owners:
-        return _for_owner(place)
-    return _for_errand(place, prompt) if place.has_tools else _for_guest(place, prompt)
-
-
 def _policy(place: Workplace) -> str:
     """Returns our rules. A pattern cannot follow a link, so in the channel we check every edit ourselves."""
     rules = [f'mcpName = "{base.SERVER}"\ntoolName = "*"\n{ALLOW}']
     if place.may_edit:
         rules.append(f"{EDITS}\n{ASK if CLI.uses_channel(place) else ALLOW}")
-    names = "|".join(
-        re.sub("[a-z]", lambda it: f"[{it[0]}{it[0].upper()}]", re.escape(name))
-        for name in place.guarded_names()
-    )
+    names = "|".join(map(re.escape, place.guarded_names()))
+    names = re.sub("[a-z]", lambda it: f"[{it[0]}{it[0].upper()}]", names)
     rules.append(f"""{EDITS}\nargsPattern = '"file_path":"(?:[^"]*/|)(?:{names})[/"]'\n{ASK}""")
     return "".join(f"[[rule]]\n{rule}\n" for rule in rules)
 
@@ -394,11 +378,3 @@ def _last_used(session: Listed) -> float:
     """Returns when a session was last written. The CLI lists them by when they began."""
     files = _owners_folder().glob(f"tmp/*/chats/session-*-{session.id[:8]}.json*")
     return max((path.stat().st_mtime for path in files if path.exists()), default=0)
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError:
-        return False
-    return True

@@ -16,7 +16,7 @@ from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.loose import Json, count_in, json_object, object_in, objects_in, text_in
+from bridge.basics.untrusted import Json, count_in, json_object, object_in, objects_in, text_in
 from bridge.config.home import xdg_folder
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
@@ -62,9 +62,8 @@ class OpencodeChannel(AcpChannel):
         if not prompt.session:
             self._session_cost = 0
         # A session from a terminal would otherwise go on as the agent `build`, which runs any command unasked.
-        await self.call(
-            "session/set_config_option", {"sessionId": self.session, "configId": "mode", "value": self._agent}
-        )
+        mode = {"sessionId": self.session, "configId": "mode", "value": self._agent}
+        await self.call("session/set_config_option", mode)
         if model:
             await self.call("session/set_model", {"sessionId": self.session, "modelId": model})
 
@@ -96,13 +95,12 @@ class OpencodeChannel(AcpChannel):
         await self.changes.until(lambda: call.has_started, DETAILS_SECONDS)
         arguments = call.arguments if call.has_started else object_in(request, "rawInput")
         if call.has_started and call.kind == "execute" and (command := text_in(arguments, "command")):
-            return Permission(
-                "run", call.name, command, self.folder_unless_project(text_in(arguments, "workdir"))
-            )
+            folder = self.folder_unless_project(text_in(arguments, "workdir"))
+            return Permission("run", call.name, command, folder)
         path = text_in(arguments, "filePath")
-        if call.has_started and call.kind in ("edit", "read") and path:
-            if call.kind == "edit":
-                return self.to_write(call.name, [path], call.edits)
+        if call.has_started and call.kind == "edit" and path:
+            return self.to_write(call.name, [path], call.edits)
+        if call.has_started and call.kind == "read" and path:
             return Permission("read", call.name, self.real_paths([path]))
         return Permission("use", call.name, base.as_json(arguments))
 
@@ -116,9 +114,8 @@ class OpencodeChannel(AcpChannel):
             shell = given.get("bash", given.get("*")) if isinstance(given, dict) else given
             self._owners_rules = shell if isinstance(shell, dict) else {"*": shell}
         patterns = (pattern for pattern, rule in self._owners_rules.items() if rule in ("ask", "deny"))
-        return self._agent != AGENT or any(
-            base.has_command(line, re.split(r"[*?]", it)[0]) for it in patterns
-        )
+        starts = (re.split(r"[*?]", pattern)[0] for pattern in patterns)
+        return self._agent != AGENT or any(base.has_command(line, start) for start in starts)
 
     async def commands(self) -> list[str]:
         return ["compact", *await super().commands()]  # It has that one, but does not list it.
@@ -174,13 +171,12 @@ class _Stream:
                     self._events.refused(refused)
             case "step_finish":
                 self.finish, tokens = text_in(part, "reason"), object_in(part, "tokens")
-                read = (
-                    count_in(count) or 0
-                    for count in (tokens.get("input"), *object_in(tokens, "cache").values())
-                )
-                self._events.used(Used.reported(sum(read), tokens.get("output"), part.get("cost")))
+                read = [tokens.get("input"), *object_in(tokens, "cache").values()]
+                total = sum(count_in(count) or 0 for count in read)
+                self._events.used(Used.reported(total, tokens.get("output"), part.get("cost")))
             case "error":
-                self.error = _error(event)
+                error = object_in(event, "error")
+                self.error = f"{text_in(error, 'name')}: {text_in(error, 'data', 'message')}".strip(": ")
 
 
 class Opencode(Cli):
@@ -228,9 +224,8 @@ class Opencode(Cli):
         if ended.status:
             raise ended.failure()
         rows = objects_in(json_object(f'{{"rows": {ended.stdout}}}'), "rows")
-        return base.listed(
-            (it.get("id"), text_in(it, "title")) for it in rows if it.get("directory") == str(place.folder)
-        )
+        here = (it for it in rows if it.get("directory") == str(place.folder))
+        return base.listed((it.get("id"), text_in(it, "title")) for it in here)
 
     def variables_it_names(self) -> list[str]:
         configs = (xdg_folder("XDG_CONFIG_HOME", ".config") / "opencode").glob("*.json*")
@@ -259,22 +254,20 @@ async def _for_owner(place: Workplace, *, can_ask: bool) -> tuple[str, dict[str,
     config = json_object(place.env.get("OPENCODE_CONFIG_CONTENT", "{}"))
     # Each tool is named, since a pattern would match another server's too.
     typed = {f"{base.SERVER}_{tool}": "allow" for tool in base.TYPED_TOOLS}
-    agents = object_in(config, "agent") | {
-        AGENT: {"mode": "primary", "permission": _rules(place, can_ask) | typed}
+    additions: dict[str, Json] = {
+        "agent": {AGENT: {"mode": "primary", "permission": _rules(place, can_ask) | typed}},
+        "mcp": {base.SERVER: {"type": "local", "command": place.tool_server, "enabled": True}},
+        "experimental": {"continue_loop_on_deny": True},
     }
-    server = {"type": "local", "command": place.tool_server, "enabled": True}
-    config |= {
-        "agent": agents,
-        "default_agent": AGENT,
-        "mcp": object_in(config, "mcp") | {base.SERVER: server},
+    config |= {key: object_in(config, key) | ours for key, ours in additions.items()} | {
+        "default_agent": AGENT
     }
-    config["experimental"] = object_in(config, "experimental") | {"continue_loop_on_deny": True}
     if own := base.value_of(place.settings.preset_args, "--agent"):
         # For an agent that it does not know it falls back to the default, which runs any command unasked.
         env = {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
         if (await place.run(["opencode", "debug", "agent", own], env)).status:
             raise HostFailed(f"opencode has no agent {own!r}; check --agent in CLAW_PRESET_ARGS")
-        agents.setdefault(own, {"permission": typed})
+        config["agent"].setdefault(own, {"permission": typed})
     return own or AGENT, {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
@@ -284,9 +277,8 @@ def _rules(place: Workplace, can_ask: bool) -> Json:
     rules: Json = {"*": guarded, "read": "allow", "glob": "allow", "grep": "allow"}
     rules["external_directory"] = {"*": guarded, f"{place.home.downloads}/*": "allow"}
     if place.may_edit and not can_ask:
-        patterns = (
-            it for name in place.guarded_names() for it in (name, f"{name}/*", f"*/{name}", f"*/{name}/*")
-        )
+        forms = ("{}", "{}/*", "*/{}", "*/{}/*")
+        patterns = (form.format(name) for name in place.guarded_names() for form in forms)
         rules["edit"] = {"*": "allow"} | dict.fromkeys(("../*", *patterns), guarded)
     # A subagent would ignore these rules. The question tool would hang, and a list of tasks is harmless.
     return rules | {"task": "deny", "question": "deny", "todowrite": "allow"}
@@ -295,8 +287,9 @@ def _rules(place: Workplace, can_ask: bool) -> Json:
 async def _apart(place: Workplace, rules: Mapping[str, str], more: Json, prompt: str = "") -> dict[str, str]:
     """Gives it a home of its own, since our rules alone would still bring AGENTS.md, plugins and MCP."""
     owners = await _owners_config(place)
-    config = {key: _unmasked(owners[key]) for key in ("model", "provider") if key in owners}
+    config: Json = {key: _unmasked(owners[key]) for key in ("model", "provider") if key in owners}
     agent = {AGENT: {"mode": "primary"} | ({"prompt": prompt} if prompt else {})}
+    config |= more | {"share": "disabled", "permission": rules, "agent": agent}
     return {
         "HOME": str(place.private),
         "XDG_CONFIG_HOME": str(place.private / ".config"),
@@ -307,9 +300,7 @@ async def _apart(place: Workplace, rules: Mapping[str, str], more: Json, prompt:
         "OPENCODE_PERMISSION": "",
         "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
         "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
-        "OPENCODE_CONFIG_CONTENT": json.dumps(
-            config | more | {"share": "disabled", "permission": rules, "agent": agent}
-        ),
+        "OPENCODE_CONFIG_CONTENT": json.dumps(config),
     }
 
 
@@ -318,9 +309,8 @@ async def _guest_env(place: Workplace, prompt: Prompt) -> dict[str, str]:
     ended = await place.run(["opencode", "debug", "agent", AGENT, "--pure"], env)
     tools = json_object(ended.stdout).get("tools")
     if ended.status or not isinstance(tools, dict) or any(tools.values()):
-        raise HostFailed(
-            "opencode did not confirm that a guest gets no tools, so I did not go on", ended.stderr
-        )
+        cause = "opencode did not confirm that a guest gets no tools, so I did not go on"
+        raise HostFailed(cause, ended.stderr)
     return env
 
 
@@ -329,11 +319,6 @@ def _unmasked(value: object) -> object:
     if not isinstance(value, dict):
         return value
     return {key: _unmasked(entry) for key, entry in value.items() if entry != MASKED}
-
-
-def _error(event: Json) -> str:
-    error = object_in(event, "error")
-    return f"{text_in(error, 'name')}: {text_in(error, 'data', 'message')}".strip(": ")
 
 
 def _refused_tool(part: Json) -> str:

@@ -5,20 +5,20 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bridge.basics.clock import parse_timestamp
-from bridge.basics.loose import count_in, id_in, object_in, seconds_in, text_in
 from bridge.basics.part import Part
-from bridge.basics.text import one_line
-from bridge.clawchat.catchup import CatchUp
+from bridge.basics.untrusted import count_in, id_in, object_in, one_line, seconds_in, text_in
+from bridge.clawchat.connection import CatchUp
 from bridge.clawchat.http import Call, Outage, Refusal
 from bridge.clawchat.rest import Rest, with_retries
 from bridge.formats.receipt import Failure, Receipt
+from bridge.formats.requests import Orchestrate
 from bridge.outbound.job import Job
 from bridge.store.claims import CallNote
-from bridge.store.disk import Disk
-from bridge.store.verdicts import StoredVerdict, Verdicts
+from bridge.store.disk import Store
+from bridge.store.verdicts import StoredVerdict
 
 OWNER_WAS_ASKED = 21001  # The call must not be repeated. Its verdict comes as a frame.
-CARD_SECONDS = 300
+CARD_SECONDS, ORCHESTRATION_CARD_SECONDS = 300, 3600  # These hold if the server gives no expiry.
 GRACE = 2
 
 LOST = "The answer was lost, so the server may or may not have done this. Check before you ask again."
@@ -35,19 +35,10 @@ class Approvals(Part):
     """
 
     _rest: Rest
-    _verdicts: Verdicts
     _catchup: CatchUp
-    _disk: Disk
+    _store: Store
 
-    async def call(
-        self,
-        job: Job,
-        step: str,
-        call: Call | Rebuild,
-        *,
-        repeatable: bool,
-        card_seconds: float = CARD_SECONDS,
-    ) -> object:
+    async def call(self, job: Job, step: str, call: Call | Rebuild, *, repeatable: bool) -> object:
         """Returns the server's data. `step` names this call among the job's others."""
         note = job.claim.call_note(step)
         if note.stage == "calling" and not repeatable:
@@ -56,20 +47,18 @@ class Approvals(Part):
             if note.stage == "pending":
                 note = await self._await_verdict(job, note)
             elif fresh := call if isinstance(call, Call) else await call(note.attempt):
-                note = await with_retries(partial(self._attempt, job, step, fresh, repeatable, card_seconds))
+                note = await with_retries(self._attempt, job, step, fresh, repeatable)
             else:
                 return None
             await self.note(job, step, note)
         return note.result
 
     async def note(self, job: Job, step: str, note: CallNote) -> None:
-        await self._disk.write(job.claim.note_call, step, note)
+        await self._store.write(job.claim.note_call, step, note)
 
-    async def _attempt(
-        self, job: Job, step: str, call: Call, repeatable: bool, card_seconds: float
-    ) -> CallNote:
+    async def _attempt(self, job: Job, step: str, call: Call, repeatable: bool) -> CallNote:
         # Read first, as the verdict can overtake the answer that announces it.
-        seen = self._verdicts.last_n()
+        seen = self._store.verdicts.last_n()
         if not repeatable:
             await self.note(job, step, CallNote("calling"))
         try:
@@ -86,15 +75,16 @@ class Approvals(Part):
                 raise Failure("server_error", CAPPED) from None
             if refusal.code != OWNER_WAS_ASKED or not request_id:
                 raise
-            lapses_at = _expiry(refusal.data.get("expires_at")) or self._catchup.clock.server() + card_seconds
+            seconds = ORCHESTRATION_CARD_SECONDS if isinstance(job.request, Orchestrate) else CARD_SECONDS
+            lapses_at = _expiry(refusal.data.get("expires_at")) or self._catchup.clock.server() + seconds
             return CallNote("pending", request_id=request_id, lapses_at=lapses_at, seen=seen)
 
     async def _await_verdict(self, job: Job, note: CallNote) -> CallNote:
         receipt = Receipt(status="pending_approval", request_id=note.request_id)
-        await self._disk.write(job.claim.write_receipt, receipt)
+        await self._store.write(job.claim.write_receipt, receipt)
         job.leave_queue()
-        find = partial(self._verdicts.first, note.request_id, note.seen)
-        await self._catchup.until_or_lapse(self._verdicts.changes, find, note.lapses_at + GRACE)
+        find = partial(self._store.verdicts.first, note.request_id, note.seen)
+        await self._catchup.until_or_lapse(self._store.verdicts.changes, find, note.lapses_at + GRACE)
         verdict = find() or StoredVerdict(0, "expired", None)
         match verdict.outcome:
             case "approved" | "auto_allowed":
@@ -105,9 +95,8 @@ class Approvals(Part):
                 raise Failure("denied", "The owner said no. Ask them before you try again.")
             case "expired":
                 raise Failure("expired", "The owner did not answer the approval card in time. Ask again.")
-        raise Failure(
-            "server_error", f"The approval ended as {verdict.outcome!r}. {_how_far(verdict.result)}"
-        )
+        ending = f"The approval ended as {verdict.outcome!r}."
+        raise Failure("server_error", f"{ending} {_how_far(verdict.result)}")
 
 
 def _how_far(result: object) -> str:

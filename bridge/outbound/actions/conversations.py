@@ -1,9 +1,11 @@
-"""The actions that list, open, create and leave conversations."""
+"""The actions that list, open, create and leave conversations, and that search their stored messages."""
 
 import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from bridge.basics.loose import id_in, text_in, unwrapped
 from bridge.basics.part import Part
+from bridge.basics.untrusted import id_in, text_in, unwrapped
+from bridge.basics.waiting import in_own_thread
 from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal, route
 from bridge.clawchat.rest import Rest, with_retries
@@ -11,13 +13,21 @@ from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.formats import requests
 from bridge.formats.receipt import Failure, Receipt, done, invalid
-from bridge.formats.request import Request
+from bridge.formats.requests import Request, SearchHistory
+from bridge.formats.turn import Line
 from bridge.outbound.actions.approvals import Approvals
 from bridge.outbound.delivery import CLOSED, Delivery
 from bridge.outbound.destinations import Destinations
-from bridge.outbound.job import Handler, Job, Preview
-from bridge.rules.reasons import Reason
+from bridge.outbound.job import Job
+from bridge.rules import sizes
+from bridge.rules.values import Message, Reason, Stored
 from bridge.store.claims import CallNote
+from bridge.store.disk import Store
+from bridge.store.search import Search, numbers_of_matches
+
+NOTHING_TO_LEAVE = "The agent is not in that group, so there is nothing to leave."
+
+AsLines = Callable[[Sequence[Stored], Mapping[str, Message]], list[Line]]
 
 
 class Conversations(Part):
@@ -30,30 +40,17 @@ class Conversations(Part):
     _approvals: Approvals
     _rest: Rest
 
-    def __post_init__(self) -> None:
-        self.handlers: dict[type[Request], Handler] = {
-            requests.ListConversations: self.list_conversations,
-            requests.ListFriends: self.list_friends,
-            requests.GetConversation: self.get_conversation,
-            requests.ListMembers: self.list_members,
-            requests.OpenDirect: self.open_direct,
-            requests.CreateGroup: self.create_group,
-            requests.AddMember: self.add_member,
-            requests.LeaveGroup: self.leave_group,
-        }
-        self.previews: dict[type[Request], Preview] = dict.fromkeys(
-            (requests.CreateGroup, requests.AddMember), self._preview
-        )
-
-    async def _preview(self, request: Request, job: Job) -> dict[str, str]:
+    async def preview_create_group(self, request: Request, job: Job) -> dict[str, str]:
         self._require_groups(job)
         return {}
 
+    preview_add_member = preview_create_group
+
     async def list_conversations(self, request: requests.ListConversations, job: Job) -> Receipt:
-        return done(await with_retries(lambda: lookups.conversations(self._rest)))
+        return done(await with_retries(lookups.conversations, self._rest))
 
     async def list_friends(self, request: requests.ListFriends, job: Job) -> Receipt:
-        return done(await with_retries(lambda: lookups.friends(self._rest)))
+        return done(await with_retries(lookups.friends, self._rest))
 
     async def get_conversation(self, request: requests.GetConversation, job: Job) -> Receipt:
         return await self._read(job)
@@ -74,7 +71,7 @@ class Conversations(Part):
             return done(result, chat_id)
         # An approved call gives no id. The group exists, so not finding it must not fail the request.
         with contextlib.suppress(Outage, Refusal):
-            listed = await with_retries(lambda: lookups.conversations(self._rest))
+            listed = await with_retries(lookups.conversations, self._rest)
             if namesakes := [chat for chat in listed if chat.get("title") == request.title]:
                 newest = max(namesakes, key=lambda chat: (text_in(chat, "created_at"), id_in(chat, "id")))
                 return done({"conversation": newest}, id_in(newest, "id"))
@@ -92,15 +89,13 @@ class Conversations(Part):
         result = None
         try:
             call = Call("POST", route("conversations", chat_id, "leave"))
-            result = await with_retries(lambda: self._rest.call(call))
+            result = await with_retries(self._rest.call, call)
         except Refusal:
             # A repeat, after a lost answer or a crash, is refused because the first try worked.
-            if await with_retries(lambda: lookups.chat(self._rest, chat_id, self._directory.agent.id, None)):
+            if await with_retries(lookups.chat, self._rest, chat_id, self._directory.agent.id, None):
                 raise
             if not self._directory.chats.get(chat_id):
-                raise Failure(
-                    "not_member", "The agent is not in that group, so there is nothing to leave."
-                ) from None
+                raise Failure("not_member", NOTHING_TO_LEAVE) from None
         self._directory.room(chat_id).confirm()
         await self._directory.left(chat_id)
         return done(result, chat_id)
@@ -108,17 +103,14 @@ class Conversations(Part):
     async def _read(self, job: Job, *below: str) -> Receipt:
         chat_id = await self._destinations.chat_id(job.destination)
         await self._delivery.check_member(chat_id)
-        return done(
-            await with_retries(lambda: self._rest.get(route("conversations", chat_id, *below))), chat_id
-        )
+        return done(await with_retries(self._rest.get, route("conversations", chat_id, *below)), chat_id)
 
     async def _group_id(self, request: Request, job: Job) -> str:
         """Returns the id of the job's chat, after checking that it is a group that we are in."""
         chat = self._directory.chats.get(job.destination.chat_id or "")
         if request.target.user_id or (chat and not chat.is_group):
-            raise invalid(
-                f'{request.action} needs a group, and that is a direct chat. Give the group\'s "chat_id".'
-            )
+            advice = 'Give the group\'s "chat_id".'
+            raise invalid(f"{request.action} needs a group, and that is a direct chat. {advice}")
         chat_id = await self._destinations.chat_id(job.destination)
         if not job.claim.has_called:
             await self._delivery.check_member(chat_id)
@@ -127,3 +119,51 @@ class Conversations(Part):
     def _require_groups(self, job: Job) -> None:
         if not self._settings.now.groups and not job.claim.has_called:
             raise Failure(*CLOSED[Reason.GROUPS_OFF])
+
+
+class Searching(Part):
+    """Carries out `history`. The scan runs in a thread, and what it finds is read again in case of a recall."""
+
+    _settings: LiveSettings
+    _as_lines: AsLines
+    _store: Store
+
+    async def history(self, request: SearchHistory, job: Job) -> Receipt:
+        chat_id = job.destination.chat_id
+        before = (
+            self._store.history.number_of(request.before)
+            if request.before
+            else self._store.history.last_n() + 1
+        )
+        if not before:
+            advice = 'Give the "id" of the oldest one in the last result.'
+            raise invalid(f'"before" is not a stored message. {advice}')
+        if request.user_id and not chat_id:
+            return done([])
+        search = Search(request.query, chat_id, before, self._settings.now.groups, request.limit)
+        numbers = await in_own_thread(numbers_of_matches, self._store.home.database, search)
+        return done(self._result(sorted(numbers)))
+
+    def _result(self, numbers: list[int]) -> list[dict[str, object]]:
+        """Returns those messages, cut as in a turn if together they are too large."""
+        found: list[Stored] = []
+
+        def read_one_by_one() -> Iterator[tuple[Message, int]]:
+            for stored in filter(None, map(self._store.history.numbered, numbers)):
+                message, chat = stored.message, self._store.chats.get(stored.message.chat_id)
+                if self._settings.now.groups or not (chat and chat.is_group):
+                    found.append(stored._replace(message=message._replace(text="")))
+                    yield message, 1
+
+        kept = sizes.share_out(read_one_by_one(), sizes.TURN_CHARACTERS)
+        result = []
+        for stored in found:
+            message = kept[stored.message.id]
+            original = (
+                self._store.history.find(message.reply_to, message.chat_id) if message.reply_to else None
+            )
+            quoted = {original.id: sizes.cut(original, sizes.LEAST_KEPT)} if original else {}
+            [line] = self._as_lines([stored._replace(message=message)], quoted)
+            title = self._store.chats.name_of(message.chat_id)
+            result.append({"chat_id": message.chat_id, "chat_title": title, **line})
+        return result

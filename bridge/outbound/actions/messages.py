@@ -1,37 +1,32 @@
 """The actions that speak: send, react and typing."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import AsyncIterator, Callable
 from functools import partial
-from typing import TypeVar
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
 from bridge.basics.part import Part
-from bridge.basics.text import one_line
-from bridge.basics.waiting import in_own_thread
-from bridge.clawchat import uplink
+from bridge.basics.untrusted import one_line
+from bridge.basics.waiting import T, in_own_thread
+from bridge.clawchat import frames
+from bridge.clawchat.frames import Quoted
 from bridge.clawchat.http import Outage, Refusal
-from bridge.clawchat.uplink import Quoted
 from bridge.directory.directory import STALE_WAIT, Directory
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
-from bridge.formats.request import Request
 from bridge.formats.requests import React, Send, Typing
 from bridge.outbound.actions.uploader import Uploader
-from bridge.outbound.delivery import Delivery
+from bridge.outbound.delivery import Delivery, Saying, TypingSignal
 from bridge.outbound.destinations import Destinations
-from bridge.outbound.job import Handler, Job, Preview, as_failure
-from bridge.outbound.typing_signal import TypingSignal
+from bridge.outbound.job import Job, as_failure
 from bridge.rules import mentions, splitting
 from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import EVERYONE, Chat, Person, is_scheduled
-from bridge.store.disk import Disk
-from bridge.store.history import History
+from bridge.store.disk import Store
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
-
-T = TypeVar("T")
 
 LONG_TEXT = 50_000
 LATE_ANSWER = 600  # An answer this long after its turn quotes the turn's last message.
@@ -51,7 +46,6 @@ UNREACHABLE = (*FAILED_REPLY, "agent_muted", "chat_not_found")
 class Messages(Part):
     """Carries out `send`, `react` and `typing`, and records the fate of the turn that a reply names."""
 
-    _history: History
     _turns: Turns
     _directory: Directory
     _destinations: Destinations
@@ -59,36 +53,27 @@ class Messages(Part):
     _typing: TypingSignal
     _uploader: Uploader
     _clock: Clock
-    _disk: Disk
+    _store: Store
 
-    def __post_init__(self) -> None:
-        self.handlers: dict[type[Request], Handler] = {
-            Send: partial(self._replying, self.send),
-            React: partial(self._replying, self.react),
-            Typing: self.typing,
-        }
-        self.previews: dict[type[Request], Preview] = {
-            Send: self._preview_send,
-            React: self._preview_reaction,
-        }
-
-    async def _replying(self, handler: Handler, request: Request, job: Job) -> Receipt:
+    @contextlib.asynccontextmanager
+    async def _replying(self, job: Job) -> AsyncIterator[None]:
+        """Records a failure as the fate of the turn that the reply names."""
         try:
-            return await handler(request, job)
+            yield
         except (Failure, Outage, Refusal) as error:
             code = as_failure(error).code
-            if job.turn and request.speech is not None and code != "invalid_request":
+            if job.turn and code != "invalid_request":
                 await self._turns.move([job.turn.id], FAILED_REPLY.get(code, Move.REPLY_FAILS))
             raise
 
-    async def _preview_send(self, request: Send, job: Job) -> dict[str, str]:
+    async def preview_send(self, request: Send, job: Job) -> dict[str, str]:
         """Notes each file's checksum too, so that a yes covers these bytes and no others."""
         chat_id = job.destination.chat_id
         if chat_id and not job.destination.named.user_id:
             await self._delivery.check_open(chat := await self._destinations.identify(chat_id))
             await self._mentioned(request, chat)
         found = await self._uploader.inspect(request, chat_id)
-        await self._disk.write(job.claim.note, "shown_files", [it.checksum for it in found])
+        await self._store.write(job.claim.note, "shown_files", [it.checksum for it in found])
         text = spoken_part(request.text)
         listing = (f"{it.size:,} bytes: " + it.path.replace("\n", "<U+000A>") for it in found)
         without_text = "" if found else "It is no message: I would stay silent there."
@@ -98,28 +83,31 @@ class Messages(Part):
             "reply_to": self._about("In reply to", request.reply_to, chat_id),
         }
 
-    async def _preview_reaction(self, request: React, job: Job) -> dict[str, str]:
+    async def preview_react(self, request: React, job: Job) -> dict[str, str]:
         target = request.message_id or (job.turn.last_message_id if job.turn else "")
         about = self._about("Taken back from" if request.removed else "To", target, job.destination.chat_id)
         return {"emoji": f"{code_block(request.emoji)}\n{about}", "message_id": "", "removed": ""}
 
     def _about(self, label: str, message_id: str | None, chat_id: str | None) -> str:
-        original = self._history.find(message_id or "", chat_id or "")
+        original = self._store.history.find(message_id or "", chat_id or "")
         return f"{label}: {in_quotes(original.text if original else message_id or '')}"
 
     async def send(self, request: Send, job: Job) -> Receipt:
+        if request.is_silent and not (job.turn or request.text.strip()):
+            raise invalid('"text" is empty. Give some text or "files", or name a "turn" to pass on it.')
         if request.is_silent:
-            return await self._stay_silent(request, job)
-        chat = await self._destinations.chat_to_speak_in(job)
+            return await self._pass(job)
         sent: list[str] = []
-        try:
-            chat = await self._send_where_it_belongs(request, job, chat, sent)
-        except Failure as failure:
-            if sent:
-                failure.progress = Progress(chat_id=chat.id, message_ids=sent)
-            raise
-        finally:
-            self._typing.stop(chat.id, "request")
+        async with self._replying(job):
+            chat = await self._destinations.chat_to_speak_in(job)
+            try:
+                chat = await self._send_where_it_belongs(request, job, chat, sent)
+            except Failure as failure:
+                if sent:
+                    failure.progress = Progress(chat_id=chat.id, message_ids=sent)
+                raise
+            finally:
+                self._typing.stop(chat.id, "request")
         return Receipt(status="sent", chat_id=chat.id, message_ids=sent)
 
     async def _send_where_it_belongs(self, request: Send, job: Job, chat: Chat, sent: list[str]) -> Chat:
@@ -127,7 +115,7 @@ class Messages(Part):
         try:
             await self._send_parts(request, job, chat, sent)
         except Failure as failure:
-            is_open = self._history.projects.is_work_room(chat.id)
+            is_open = self._store.projects.is_work_room(chat.id)
             if not chat.is_work_room or (is_open and not (request.run_in and failure.code in UNREACHABLE)):
                 raise
             await self._delivery.rooms.owner_is_told()
@@ -141,13 +129,13 @@ class Messages(Part):
         target = request.message_id or (job.turn.last_message_id if job.turn else "")
         if not target or is_scheduled(target):
             return await self._pass(job)
-        chat = await self._destinations.chat_to_speak_in(job)
-        try:
-            await self._delivery.deliver(
-                chat, uplink.reaction(chat.id, target, request.emoji, request.removed)
-            )
-        finally:
-            self._typing.stop(chat.id, "request")
+        async with self._replying(job):
+            chat = await self._destinations.chat_to_speak_in(job)
+            frame = frames.reaction(chat.id, target, request.emoji, request.removed)
+            try:
+                await self._delivery.deliver(chat, frame)
+            finally:
+                self._typing.stop(chat.id, "request")
         if job.turn:
             await self._turns.move([job.turn.id], Move.REPLY_SENT)
         return Receipt(status="sent", chat_id=chat.id, message_ids=[])
@@ -158,17 +146,11 @@ class Messages(Part):
             self._typing.stop(chat.id, "request")
         await self._delivery.check_open(chat)
         if not (chat.is_group or chat.peer_id):
-            raise Failure(
-                "not_member", "The agent is not in that chat. list_conversations shows the real ones."
-            )
+            advice = "list_conversations shows the real ones."
+            raise Failure("not_member", f"The agent is not in that chat. {advice}")
         if request.on:
             self._typing.start(chat, "request", TYPING_SECONDS)
         return done({"on": request.on}, chat.id)
-
-    async def _stay_silent(self, request: Send, job: Job) -> Receipt:
-        if not job.turn and not request.text.strip():
-            raise invalid('"text" is empty. Give some text or "files", or name a "turn" to pass on it.')
-        return await self._pass(job)
 
     async def _pass(self, job: Job) -> Receipt:
         receipt = Receipt(status="silent")
@@ -183,28 +165,24 @@ class Messages(Part):
         """Sends the parts not yet sent. Their ids follow from the claim, so a restart goes on where it stopped."""
         room = max(splitting.LIMIT // 4, splitting.LIMIT - MENTION_ROOM * len(request.mentions))
         project = None if request.at else request.project  # A reminder is no part of the work that set it.
-        heading = self._history.projects.heading(job.destination.chat_id or chat.id, project)
+        heading = self._store.projects.heading(job.destination.chat_id or chat.id, project)
         text = heading + spoken_part(request.text)
         parts = await _off_the_loop(partial(splitting.split, text, room), request) or [""]
         ids = [message_id(job.claim.seed or job.claim.id, n) for n in range(len(parts))]
-        sent += (part_id for part_id in ids if self._history.we_sent(part_id))
+        sent += (part_id for part_id in ids if self._store.history.we_sent(part_id))
         if sent == ids:
             return
         await self._delivery.check_open(chat)
         mentioned = await self._mentioned(request, chat)
         woven = await _off_the_loop(partial(mentions.weave, parts, mentioned), request)
         files = await self._uploader.upload(request, chat.id, job.claim.shown_files or request.approved)
+        answered = job.turn and partial(self._turns.move_in_commit, job.turn.id, Move.REPLY_SENT)
+        turn_id = job.turn.id if job.turn and not request.at else None
         for part_id, pieces in list(zip(ids, woven, strict=True))[len(sent) :]:
+            saying = Saying(self._is_context(request, chat), True, project, turn_id, answered)
+            quoted = self._quoted(request, job, chat) if part_id == ids[0] else None
             await self._delivery.say(
-                chat,
-                part_id,
-                pieces,
-                files if part_id == ids[-1] else (),
-                self._quoted(request, job, chat) if part_id == ids[0] else None,
-                is_context=self._is_context(request, chat),
-                project=project,
-                answers_turn=job.turn.id if job.turn and not request.at else None,
-                alongside=job.turn and partial(self._turns.move_in_commit, job.turn.id, Move.REPLY_SENT),
+                chat, part_id, pieces, saying, files if part_id == ids[-1] else (), quoted
             )
             sent.append(part_id)
 
@@ -212,20 +190,17 @@ class Messages(Part):
         """Returns False for an aside, and for the words of a guest's run whose group has become a work room."""
         if chat.is_work_room and request.run_in == chat.id and not request.project:
             return False
-        return not (request.aside and chat.id == self._history.projects.own_chat(chat.id))
+        return not (request.aside and chat.id == self._store.projects.own_chat(chat.id))
 
     async def _mentioned(self, request: Send, chat: Chat) -> list[Person]:
         directory = self._directory
         if names := request.mentioned_names:
             await directory.members(chat.id).ready(STALE_WAIT)
             wanted = names[0].removeprefix("@").casefold()
-            matches = [
-                member for member in directory.chats.members(chat.id) if wanted in member.name.casefold()
-            ]
-            found = ", ".join(f"{member.id} ({one_line(member.name, 40)})" for member in matches)
-            hint = (
-                f"Members who match: {found}." if found else "No member matches; list_members shows them all."
-            )
+            matches = (it for it in directory.chats.members(chat.id) if wanted in it.name.casefold())
+            hint = "No member matches; list_members shows them all."
+            if found := ", ".join(f"{member.id} ({one_line(member.name, 40)})" for member in matches):
+                hint = f"Members who match: {found}."
             raise invalid(f'"mentions" takes user ids or "all", not a name such as {shown(names[0])}. {hint}')
         people = []
         for user_id in request.mentions:
@@ -246,7 +221,7 @@ class Messages(Part):
             target = job.turn.last_message_id
         if is_scheduled(target):
             return None
-        if target and (original := self._history.find(target, chat.id)):
+        if target and (original := self._store.history.find(target, chat.id)):
             text = original.text or ", ".join(file.name for file in original.attachments)
             return Quoted(original.id, original.sender_id, self._directory.who(original.sender_id).name, text)
         is_moved = job.destination.chat_id not in (None, chat.id) and chat.id == self._delivery.owner_chat

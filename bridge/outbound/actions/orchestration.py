@@ -1,26 +1,37 @@
-"""Managing the owner's other agents: only at the owner's word, and saying truthfully who asked."""
+"""Managing the owner's other agents: only at the owner's word, and saying truthfully who asked.
+
+Most actions are one call. To set up a whole room, `team` and `stage` show the owner a plan, and `apply` carries it out.
+"""
 
 import contextlib
-from typing import NamedTuple
+import json
+from functools import partial
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from bridge.basics.clock import Clock
-from bridge.basics.loose import Json, text_in, unwrapped
-from bridge.basics.text import one_line
+from bridge.basics.part import Part
+from bridge.basics.untrusted import Json, id_in, list_in, object_in, one_line, text_in, unwrapped
+from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal, route
 from bridge.clawchat.rest import Rest
-from bridge.formats import orchestration as requests
-from bridge.formats.orchestration import Orchestrate
-from bridge.formats.receipt import Failure, Receipt, done
-from bridge.formats.request import Request
+from bridge.directory.directory import Directory
+from bridge.formats import requests
+from bridge.formats.keys import shown, within_limit
+from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
+from bridge.formats.requests import Apply, Orchestrate, Request, Stage, Team
 from bridge.outbound.actions.approvals import Approvals, Rebuild
-from bridge.outbound.job import Handler, Job, Preview
-from bridge.rules.showing import in_quotes
+from bridge.outbound.delivery import Delivery
+from bridge.outbound.job import Job, as_failure
+from bridge.rules import teams
+from bridge.rules.showing import code_block, in_quotes
+from bridge.rules.values import Chat
+from bridge.store.database import Table
+from bridge.store.disk import Store
 from bridge.store.pairing import Identity
-from bridge.turns.records import TurnRecord
+from bridge.turns.turns import TurnRecord
 
 WORD_LASTS = 3600
-CARD_SECONDS = 3600
 
 # The actions that are one route each. Keys in braces fill the path, and the others are the body.
 ROUTES: dict[type[Request], tuple[str, str]] = {
@@ -38,6 +49,14 @@ ROUTES: dict[type[Request], tuple[str, str]] = {
     requests.GetConnectCode: ("GET", "connect-codes/{code}"),
 }
 
+NO_MEMBER_LIST = (
+    "I cannot see the whole member list. Any other agent there must be set to mention by its owner."
+)
+OWN_SEAT = (
+    "I myself answer another agent only with CLAW_AGENT_DOOR=on, and once for each human line, "
+    "so a longer exchange needs a human to speak in between."
+)
+
 
 class OwnersWord(NamedTuple):
     """Proof that the owner asked for a job. Only `Orchestration.require_word` makes one."""
@@ -47,41 +66,36 @@ class OwnersWord(NamedTuple):
     purpose: str
 
 
-class Orchestration:
+class Orchestration(Part):
     """Checks for the owner's word, and makes the calls to the orchestration routes."""
 
-    def __init__(self, identity: Identity, approvals: Approvals, rest: Rest, clock: Clock) -> None:
-        self._identity = identity
-        self._approvals = approvals
-        self._rest = rest
-        self._clock = clock
-        self.handlers: dict[type[Request], Handler] = dict.fromkeys(ROUTES, self.relay)
-        self.previews: dict[type[Request], Preview] = dict.fromkeys(ROUTES, self._preview)
+    _identity: Identity
+    _approvals: Approvals
+    _rest: Rest
+    _clock: Clock
 
-    async def _preview(self, request: Orchestrate, job: Job) -> dict[str, str]:
+    async def preview_orchestrate(self, request: Orchestrate, job: Job) -> dict[str, str]:
         """Gives each agent's name in place of its id, if the server will say."""
         word, lines = self.require_word(request, job), {}
         for key in vars(request).keys() & {"agent_id", "agent_ids"}:
             ids, names = vars(request)[key], []
             for agent_id in [ids] if isinstance(ids, str) else ids:
                 with contextlib.suppress(Outage, Refusal):
-                    agent = unwrapped(
-                        await self._rest.call(self.build(word, "GET", "agents", agent_id)), "agent"
-                    )
+                    found = await self._rest.call(self.build(word, "GET", "agents", agent_id))
+                    agent = unwrapped(found, "agent")
                     agent_id = text_in(agent.get("nickname") or agent.get("name")) or agent_id
                 names.append(in_quotes(agent_id))
             lines[key] = f"Agent{'s' if names[1:] else ''}: {', '.join(names)}"
         return lines
 
-    async def relay(self, request: Orchestrate, job: Job) -> Receipt:
+    async def orchestrate(self, request: Orchestrate, job: Job) -> Receipt:
         word = self.require_word(request, job)
         method, path = ROUTES[type(request)]
         given = vars(request)
         segments = [segment.format_map(given) for segment in path.split("/")]
         body = {key: given[key] for key in given if key not in Orchestrate.keys and f"{{{key}}}" not in path}
-        return done(
-            await self.call(word, method, *segments, body=body if method in ("POST", "PATCH") else None)
-        )
+        has_body = method in ("POST", "PATCH")
+        return done(await self.call(word, method, *segments, body=body if has_body else None))
 
     def require_word(self, request: Orchestrate, job: Job, *, from_any_chat: bool = False) -> OwnersWord:
         """Fails unless the request names a recent turn in which only the owner spoke.
@@ -91,24 +105,15 @@ class Orchestration:
         """
         turn = job.turn
         assert turn is not None  # An orchestration request without a turn does not parse.
-        if turn.trust != "owner" or not (
-            from_any_chat or turn.project or turn.chat_id == self._identity.owner_chat
-        ):
+        is_own_chat = turn.project or turn.chat_id == self._identity.owner_chat
+        if turn.trust != "owner" or not (from_any_chat or is_own_chat):
             where = "" if from_any_chat else ", in their direct chat"
-            raise Failure(
-                "owner_turn_only", f"{request.action} needs a turn in which only the owner spoke{where}."
-            )
+            raise no_word(f"{request.action} needs a turn in which only the owner spoke{where}.")
         if turn.is_scheduled:
-            raise Failure(
-                "owner_turn_only", f"{request.action} needs the owner's own message, not a schedule."
-            )
-        if self._clock.server() - turn.made_at > WORD_LASTS and not (
-            job.claim.has_called or job.claim.is_approved
-        ):
-            raise Failure(
-                "owner_turn_only",
-                "That turn is over an hour old. Ask the owner again, and name the new turn.",
-            )
+            raise no_word(f"{request.action} needs the owner's own message, not a schedule.")
+        is_under_way = job.claim.has_called or job.claim.is_approved
+        if self._clock.server() - turn.made_at > WORD_LASTS and not is_under_way:
+            raise no_word("That turn is over an hour old. Ask the owner again, and name the new turn.")
         return OwnersWord(job, turn, request.purpose)
 
     def build(self, word: OwnersWord, method: str, *segments: str, body: Json | None = None) -> Call:
@@ -124,8 +129,236 @@ class Orchestration:
         return await self.step(word, f"{method} {call.path}", call, repeatable=method in ("GET", "PATCH"))
 
     async def step(
-        self, word: OwnersWord, name: str, call: Call | Rebuild, *, repeatable: bool = True
+        self, word: OwnersWord, name: str, call: Call | Rebuild, repeatable: bool = True
     ) -> object:
-        return await self._approvals.call(
-            word.job, name, call, repeatable=repeatable, card_seconds=CARD_SECONDS
+        return await self._approvals.call(word.job, name, call, repeatable=repeatable)
+
+
+def no_word(message: str) -> Failure:
+    return Failure("owner_turn_only", message)
+
+
+class Step(NamedTuple):
+    """One change to a group or an agent."""
+
+    kind: Literal["description", "reply_mode", "line"]
+    agent_id: str
+    value: str
+    label: str
+
+
+class Plan(NamedTuple):
+    """The steps that set up one group, and how many of them are done."""
+
+    group_id: str
+    steps: list[Step]
+    done: int
+    shown_at: int  # the number of the last stored message when the owner was shown the plan
+
+
+class Plans(Table):
+    """Reads and writes the table of plans."""
+
+    def get(self, plan_id: str) -> Plan | None:
+        stored = self._one(json.loads, "SELECT plan FROM plans WHERE id = ?", plan_id)
+        return Plan(**stored | {"steps": [Step(*step) for step in stored["steps"]]}) if stored else None
+
+    def put(self, plan_id: str, plan: Plan, now: float) -> None:
+        self._sql.execute("REPLACE INTO plans VALUES (?, ?, ?)", (plan_id, now, json.dumps(plan._asdict())))
+
+
+class Planner(Part):
+    """Turns a team or a stage into steps, and carries them out once the owner has seen them."""
+
+    _directory: Directory
+    _orchestration: Orchestration
+    _delivery: Delivery
+    _rest: Rest
+    _clock: Clock
+    _store: Store
+
+    def __post_init__(self) -> None:
+        self._identity = self._directory.identity
+        self._plans = Plans(self._store.database.sql)
+        self._under_way: set[str] = set()
+
+    async def orchestrate_team(self, request: Team, job: Job) -> Receipt:
+        word = self._orchestration.require_word(request, job, from_any_chat=True)
+        lead, workers, checker = request.lead, request.workers, request.checker
+        seats = [lead, *workers, *filter(None, [checker])]
+        _check_seats(request.pattern, seats, len(workers), bool(checker))
+        group = unwrapped(await self._orchestration.call(word, "GET", "groups", request.group_id), "group")
+        present = _by_id(group.get("agents") or group.get("members"))
+        if absent := [seat for seat in seats if present and seat not in present]:
+            raise invalid(f"{absent[0]} is not in that group. Add it first, with orchestrate.add_agent.")
+        names = {agent: _name(record) for agent, record in present.items()}
+        for seat in seats:
+            names[seat] = names.get(seat) or _name(await self._agent(word, seat)) or seat
+        await self._directory.person(self._identity.owner).ready(5)
+        owner = one_line(self._directory.who(self._identity.owner).name, 60)
+        named = [names[worker] for worker in workers]
+        description = teams.describe(request.pattern, owner, names[lead], named, names.get(checker or "", ""))
+
+        # The quiet seats are set first, so that at no moment do two seats answer everything under the new rules.
+        bystanders = [agent for agent in present if agent not in (*seats, self._identity.agent_id)]
+        modes = dict.fromkeys((*seats[1:], *bystanders), "mention") | {lead: "all"}
+        steps = [
+            Step("reply_mode", it, mode, f"set {names[it] or it} to {mode}") for it, mode in modes.items()
+        ]
+        within_limit(description, "The description")
+        steps.append(Step("description", "", description, "write the description"))
+        warnings = [OWN_SEAT] if self._identity.agent_id in seats else []
+        warnings += await self._beyond_reach(
+            request.group_id, {it: present.get(it, {}) for it in modes}, names
         )
+        return await self._show(job, request.group_id, group, description, steps, warnings)
+
+    async def orchestrate_stage(self, request: Stage, job: Job) -> Receipt:
+        word = self._orchestration.require_word(request, job, from_any_chat=True)
+        description, line = request.description, request.line
+        steps = [Step("description", "", description, "write the description")]
+        for agent_id in request.agent_ids:
+            agent = await self._agent(word, agent_id)
+            name = _name(agent) or agent_id
+            within_limit(teams.with_line(_behavior(agent, agent_id), line), f"The behavior of {name}")
+            steps.append(Step("line", agent_id, line, f"add the sentence to the behavior of {name}"))
+        warnings = [f"The sentence: {line}"]
+        if self._identity.agent_id in request.agent_ids:
+            warnings.append(OWN_SEAT)
+        return await self._show(job, request.group_id, {}, description, steps, warnings)
+
+    async def preview_orchestrate_apply(self, request: Apply, job: Job) -> dict[str, str]:
+        _, plan = self._agreed(request, job)
+        group = self._store.chats.get(plan.group_id)
+        steps = "\n\n".join(f"{step.label}:\n{step.value}" for step in plan.steps[plan.done :])
+        title = in_quotes((group and group.title) or plan.group_id)
+        return {"plan_id": f"Group: {title}\n{code_block(steps)}"}
+
+    def _agreed(self, request: Apply, job: Job) -> tuple[OwnersWord, Plan]:
+        """Returns the plan, if the owner has spoken since they were shown it."""
+        word, plan_id = self._orchestration.require_word(request, job), request.plan_id
+        plan = self._plans.get(plan_id)
+        if plan is None:
+            advice = 'Give the "plan_id" that team or stage returned.'
+            raise invalid(f"There is no plan {shown(plan_id)}. {advice}")
+        if word.turn.last_n <= plan.shown_at:
+            raise no_word("The owner has not spoken since the plan was shown. Name their reply's turn.")
+        return word, plan
+
+    async def orchestrate_apply(self, request: Apply, job: Job) -> Receipt:
+        (word, plan), plan_id = self._agreed(request, job), request.plan_id
+        if plan_id in self._under_way:
+            raise invalid(
+                "That plan is already being applied, and waits for an approval. Ask the owner to settle it."
+            )
+        steps = plan.steps
+        self._under_way.add(plan_id)
+        try:
+            while plan.done < len(steps):
+                await self._take(word, plan.group_id, steps[plan.done])
+                plan = plan._replace(done=plan.done + 1)
+                await self._store.commit(self._plans.put, plan_id, plan, self._clock.server())
+        except (Failure, Outage, Refusal) as error:
+            cause, labels = as_failure(error), [step.label for step in steps[: plan.done]]
+            so_far = f"Done: {'; '.join(labels) or 'nothing'}. Apply the same plan again to finish it."
+            failure = Failure(cause.code, f"Could not {steps[plan.done].label}. {cause} {so_far}")
+            failure.progress = Progress(steps_done=labels)
+            raise failure from None
+        finally:
+            self._under_way.remove(plan_id)
+        return done({"plan_id": plan_id, "steps_done": [step.label for step in steps]})
+
+    async def _take(self, word: OwnersWord, group_id: str, step: Step) -> None:
+        patch_group = partial(self._orchestration.call, word, "PATCH", "groups", group_id)
+        if step.kind == "description":
+            await patch_group(body={"description": step.value})
+        elif step.kind == "reply_mode":
+            try:
+                await patch_group("agents", step.agent_id, body={"reply_mode": step.value})
+            except Refusal:
+                # An agent may not change its own settings, but the owner may have set them by hand.
+                own_mode = self._directory.settings_for(Chat(group_id, True)).reply_mode
+                if (step.agent_id, step.value) != (self._identity.agent_id, own_mode):
+                    raise
+        else:
+            appending = partial(self._appending, word, step)
+            await self._orchestration.step(word, f"append {step.agent_id}", appending)
+
+    async def _appending(self, word: OwnersWord, step: Step, attempt: int) -> Call | None:
+        """Builds the call that adds a sentence. The behavior is read anew each time, as a card can wait an hour."""
+        read = self._orchestration.build(word, "GET", "agents", step.agent_id)
+        agent = await self._orchestration.step(word, f"read {step.agent_id} {attempt}", read)
+        behavior = _behavior(unwrapped(agent, "agent"), step.agent_id)
+        longer = within_limit(teams.with_line(behavior, step.value), "That behavior")
+        if longer == behavior:
+            return None
+        return self._orchestration.build(word, "PATCH", "agents", step.agent_id, body={"behavior": longer})
+
+    async def _show(
+        self, job: Job, group_id: str, group: Json, description: str, steps: list[Step], warnings: list[str]
+    ) -> Receipt:
+        """Shows the owner a plan, and stores it under the id of the request that made it."""
+        plan_id = job.claim.id
+        known = self._store.chats.get(group_id)
+        title = one_line(text_in(group, "title") or (known.title if known else ""), 60) or group_id
+        labels = [step.label for step in steps]
+        listing = "\n".join(f"{n}. {label[0].upper()}{label[1:]}" for n, label in enumerate(labels, 1))
+        opening = f"Plan {plan_id} for {title}. The description would become:"
+        closing = "Nothing has changed yet. Reply here if you want it applied."
+        text = "\n\n".join([opening, description, listing, *warnings, closing])
+        await self._delivery.tell_owner(self._store.projects.own_chat(job.request.run_in), plan_id, text)
+        if not self._plans.get(plan_id):
+            plan = Plan(group_id, steps, done=0, shown_at=self._store.history.last_n())
+            await self._store.commit(self._plans.put, plan_id, plan, self._clock.server())
+        return done({"plan_id": plan_id, "description": description, "steps": labels, "notes": warnings})
+
+    async def _beyond_reach(
+        self, group_id: str, planned: dict[str, Json], names: dict[str, str]
+    ) -> list[str]:
+        """Says which agents in the room might still answer everything, since this plan cannot set them."""
+        try:
+            members = map(lookups.as_person, await lookups.members(self._rest, group_id))
+        except (Outage, Refusal):
+            return [NO_MEMBER_LIST]
+        users = {id_in(record, "user_id") for record in planned.values()}
+        if self._identity.agent_id in planned:
+            users.add(self._identity.me)
+        own = self._directory.settings_for(Chat(group_id, True))
+        if own.muted or own.reply_mode == "mention":
+            users.add(self._identity.me)
+        # Without user ids in the listing, names are all that there is to go by.
+        seated = {names[agent] for agent in planned} if "" in users else set()
+        others = (it.name for it in members if it.kind == "agent" and it.id not in users)
+        warning = "{} may still answer everything there. Its owner should set it to mention."
+        return [warning.format(one_line(name, 60)) for name in others if name not in seated]
+
+    async def _agent(self, word: OwnersWord, agent_id: str) -> Json:
+        return unwrapped(await self._orchestration.call(word, "GET", "agents", agent_id), "agent")
+
+
+def _check_seats(pattern_name: str, seats: list[str], workers: int, has_checker: bool) -> None:
+    pattern = teams.PATTERNS[pattern_name]
+    if workers not in pattern.workers or has_checker != pattern.needs_checker:
+        wanted = f"{pattern.workers[0]} to {pattern.workers[-1]}" if pattern.workers[-1] else "no"
+        checker = "a" if pattern.needs_checker else "no"
+        raise invalid(f'{pattern_name} takes {wanted} "workers" and {checker} "checker".')
+    if len(set(seats)) < len(seats):
+        raise invalid('"lead", "workers" and "checker" must all be different agents.')
+
+
+def _behavior(agent: Json, agent_id: str) -> str:
+    if "behavior" not in agent:
+        raise Failure(
+            "server_error", f"The server did not give the behavior of {agent_id}, so it was left alone."
+        )
+    return text_in(agent["behavior"])
+
+
+def _by_id(listed: object) -> dict[str, Json]:
+    records = [{"id": entry} if isinstance(entry, str) else object_in(entry) for entry in list_in(listed)]
+    ids = (id_in(record, "agent_id") or id_in(record, "id") for record in records)
+    return {agent: record for agent, record in zip(ids, records, strict=True) if agent.startswith("agt_")}
+
+
+def _name(agent: Json) -> str:
+    return one_line(text_in(agent, "nickname") or text_in(agent, "name"), 60)

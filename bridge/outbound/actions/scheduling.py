@@ -3,7 +3,6 @@
 import contextlib
 import math
 from functools import partial
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from bridge.basics.clock import Clock, timestamp
@@ -12,16 +11,15 @@ from bridge.basics.waiting import in_own_thread
 from bridge.config.settings import LiveSettings
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Receipt, done, invalid
-from bridge.formats.request import Request
 from bridge.formats.requests import CancelScheduled, ListScheduled, MakeSchedule, Retry, Send
 from bridge.outbound.actions.questions import Asking
-from bridge.outbound.job import Handler, Job, read_request
+from bridge.outbound.job import Job, read_request
 from bridge.outbound.outbox import ParkedFiles
 from bridge.rules.answers import Form
 from bridge.rules.showing import LATEST, time_in_words
-from bridge.store.disk import Disk
-from bridge.store.projects import Projects, name_of
-from bridge.store.schedules import MOST_SCHEDULES, Schedule, Schedules
+from bridge.store.chats import name_of
+from bridge.store.disk import Store
+from bridge.store.schedules import MOST_SCHEDULES, Schedule
 
 
 class Entry(NamedTuple):
@@ -38,46 +36,31 @@ class Entry(NamedTuple):
 class Scheduling(Part):
     """Carries out `schedule`, `list_scheduled` and `cancel_scheduled`. A schedule has its claim's id."""
 
-    _outbox: Path
     _settings: LiveSettings
-    _schedules: Schedules
-    _projects: Projects
     _parked: ParkedFiles
     _asking: Asking
     _clock: Clock
-    _disk: Disk
-
-    def __post_init__(self) -> None:
-        self.handlers: dict[type[Request], Handler] = {
-            MakeSchedule: self.schedule,
-            Retry: self.retry,
-            ListScheduled: self.list_scheduled,
-            CancelScheduled: self.cancel_scheduled,
-        }
+    _store: Store
 
     async def schedule(self, request: MakeSchedule, job: Job) -> Receipt:
         async def wording() -> str:
             self._require_room(job)
-            project = request.project or self._projects.current_in(self._asking.chat_of(job))
+            project = request.project or self._store.projects.current_in(self._asking.chat_of(job))
             # It runs where the question said.
-            await self._disk.write(job.claim.note, "project", project)
+            await self._store.write(job.claim.note, "project", project)
             where = f" in {name_of(project)}" if project else ""
             return await in_own_thread(self._question, request, where)
 
         await self._asking.confirm(job, wording)
         self._require_room(job)
-        schedule = Schedule(
-            job.claim.id, request.text, request.cron, request.at, through=self._clock.server()
-        )
+        schedule = Schedule(job.claim.id, request.text, request.cron, request.at, self._clock.server())
         return await self._add(job, schedule._replace(project=job.claim.journal.get("project")))
 
     async def retry(self, request: Retry, job: Job) -> Receipt:
         """Asks until that time. Whatever comes of it the turns stay in `failed/`, so going without is no failure."""
         when = time_in_words(request.at, self._settings.now.timezone)
-        question, seconds = (
-            f"Shall I go on with the failed work on {when}?",
-            request.at - self._clock.server(),
-        )
+        question = f"Shall I go on with the failed work on {when}?"
+        seconds = request.at - self._clock.server()
         with contextlib.suppress(Failure):
             if await self._asking.answer(job, question, Form(gives_way=True), seconds) == "yes":
                 text, turn_ids = "Go on with the failed work.", " ".join(request.turns)
@@ -86,21 +69,16 @@ class Scheduling(Part):
         return done({"id": None, "next": None})
 
     async def _add(self, job: Job, schedule: Schedule) -> Receipt:
-        project = schedule.project or self._projects.current
+        project = schedule.project or self._store.projects.current
         schedule = schedule._replace(project=project).with_due(self._settings.now.timezone)
-        await self._disk.commit(
-            lambda: self._schedules.add(schedule._replace(chat_id=self._asking.chat_of(job)))
-        )
+        add = self._store.schedules.add
+        await self._store.commit(lambda: add(schedule._replace(chat_id=self._asking.chat_of(job))))
         return done({"id": schedule.id, "next": schedule.due and timestamp(schedule.due)})
 
-    def end_retries(self, chat_id: str, project: str | None) -> None:
-        self._schedules.end_retries(chat_id, project)
-
     def _require_room(self, job: Job) -> None:
-        if self._schedules.count_except(job.claim.id) >= MOST_SCHEDULES:
-            raise Failure(
-                "too_large", f"There are {MOST_SCHEDULES:,} schedules, which is the limit. Cancel some."
-            )
+        if self._store.schedules.count_except(job.claim.id) >= MOST_SCHEDULES:
+            message = f"There are {MOST_SCHEDULES:,} schedules, which is the limit. Cancel some."
+            raise Failure("too_large", message)
 
     async def list_scheduled(self, request: ListScheduled, job: Job) -> Receipt:
         return done([entry._asdict() | {"next": timestamp(entry.next)} for entry in await self.entries()])
@@ -115,8 +93,8 @@ class Scheduling(Part):
     async def entries(self) -> list[Entry]:
         """Returns all that is scheduled, soonest first."""
         reminders = await in_own_thread(self._reminders, list(self._parked.names))
-        entries = [it._replace(chat_id=self._projects.own_chat(it.chat_id)) for it in reminders]
-        for stored in self._schedules.active():
+        entries = [it._replace(chat_id=self._store.projects.own_chat(it.chat_id)) for it in reminders]
+        for stored in self._store.schedules.active():
             if due := stored.due or stored.with_due(self._settings.now.timezone).due:
                 entries.append(Entry(stored.id, "schedule", stored.text, due, stored.project, stored.chat_id))
         return sorted(entries, key=lambda entry: entry.next)
@@ -124,9 +102,9 @@ class Scheduling(Part):
     async def cancel(self, entry_id: str) -> bool:
         """Returns False if there is no such entry."""
         if (parked := self._parked.get(entry_id)) and parked.send_at < math.inf:
-            await self._disk.write(partial((self._outbox / entry_id).unlink, missing_ok=True))
+            await self._store.write(partial((self._store.home.outbox / entry_id).unlink, missing_ok=True))
             return True
-        return await self._disk.commit(self._schedules.end, entry_id, self._clock.server())
+        return await self._store.commit(self._store.schedules.end, entry_id, self._clock.server())
 
     def _question(self, request: MakeSchedule, where: str) -> str:
         """Checks the request's times, and words the question about them."""
@@ -152,7 +130,7 @@ class Scheduling(Part):
         entries = []
         for name in names:
             with contextlib.suppress(Failure):
-                request = read_request(self._outbox / name)
+                request = read_request(self._store.home.outbox / name)
                 if isinstance(request, Send) and request.at:
                     at, chat_id = min(request.at, LATEST), request.run_in or request.chat_id
                     entries.append(Entry(name, "reminder", request.text, at, None, chat_id))

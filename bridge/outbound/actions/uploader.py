@@ -7,11 +7,13 @@ import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
+from bridge.basics.part import Part
 from bridge.basics.waiting import in_own_thread
 from bridge.clawchat import media
 from bridge.clawchat.media import SIZE_LIMIT
@@ -34,13 +36,12 @@ class Inspected(NamedTuple):
     checksum: str
 
 
-class Uploader:
+class Uploader(Part):
     """Uploads a request's files. It checks them all first, so that a refused one leaves nothing half sent."""
 
-    def __init__(self, home: Home, settings: LiveSettings, rest: Rest) -> None:
-        self._home = home
-        self._settings = settings
-        self._rest = rest
+    _home: Home
+    _settings: LiveSettings
+    _rest: Rest
 
     async def inspect(self, request: Send, chat_id: str | None) -> list[Inspected]:
         def of(name: str) -> Inspected:
@@ -63,10 +64,10 @@ class Uploader:
             if approved is not None:
                 file = await in_own_thread(self._frozen, name, file, approved[number])
             with file:
-                upload = partial(
-                    media.upload, self._rest, self._settings.now.media_url, file, Path(name).name
+                media_url = self._settings.now.media_url
+                uploaded.append(
+                    await with_retries(media.upload, self._rest, media_url, file, Path(name).name)
                 )
-                uploaded.append(await with_retries(upload))
         return uploaded
 
     def _open(self, name: str, request: Send, chat_id: str | None) -> BinaryIO:
@@ -85,9 +86,7 @@ class Uploader:
             copy.seek(0)
             _require_same(name, [_checksum(copy)], [checksum])
         except OSError as error:
-            raise Failure(
-                "file_refused", f"The file {shown(name)} cannot be copied: {error.strerror}."
-            ) from None
+            raise _refused(name, f"cannot be copied: {error.strerror}.") from None
         return copy
 
 
@@ -97,9 +96,11 @@ def _checksum(file: BinaryIO) -> str:
 
 def _require_same(name: str, now: Sequence[str], approved: Sequence[str]) -> None:
     if now != approved:
-        raise Failure(
-            "file_refused", f"The file {shown(name)} has changed since the owner was asked. Ask again."
-        )
+        raise _refused(name, "has changed since the owner was asked. Ask again.")
+
+
+def _refused(name: str, why: str) -> Failure:
+    return Failure("file_refused", f"The file {shown(name)} {why}")
 
 
 def open_sendable(name: str, home: Home, roots: Sequence[Path]) -> BinaryIO:
@@ -108,8 +109,7 @@ def open_sendable(name: str, home: Home, roots: Sequence[Path]) -> BinaryIO:
     The upload reads this descriptor, so a later swap of the path does nothing.
     """
 
-    def refused(why: str) -> Failure:
-        return Failure("file_refused", f"The file {shown(name)} {why}")
+    refused = partial(_refused, name)
 
     try:
         # Without `strict`, a loop of links would end the resolving, and hide the links after it.
@@ -150,14 +150,9 @@ def _is_private(path: Path, found: os.stat_result, home: Home) -> bool:
         return True
     if any(_is_one_of(folder.stat(), [home.private]) for folder in path.parents):
         return True
-    return found.st_nlink > 1 and _is_one_of(found, list(_private_files(home, turn_folders)))
+    ours = chain(home.private.rglob("*"), *(folder.glob("*.json") for folder in turn_folders))
+    return found.st_nlink > 1 and _is_one_of(found, ours)
 
 
-def _private_files(home: Home, turn_folders: Sequence[Path]) -> Iterator[Path]:
-    yield from home.private.rglob("*")
-    for folder in turn_folders:
-        yield from folder.glob("*.json")
-
-
-def _is_one_of(found: os.stat_result, paths: Sequence[Path]) -> bool:
+def _is_one_of(found: os.stat_result, paths: Iterable[Path]) -> bool:
     return any(path.exists() and os.path.samestat(found, path.stat()) for path in paths)

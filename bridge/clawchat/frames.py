@@ -1,16 +1,35 @@
-"""Parses what the server can tell us into typed events. Bad input becomes `Unreadable` and never raises."""
+"""Parses the server's frames into typed events, and builds ours. Bad input becomes `Unreadable` and never raises."""
 
+import json
+import os
+import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from bridge.basics.loose import Json, count_in, id_in, json_object, list_in, object_in, seconds_in, text_in
-from bridge.basics.text import one_line, storable
-from bridge.rules.values import EVERYONE, Attachment, Message
+from bridge import __version__
+from bridge.basics.untrusted import (
+    Json,
+    count_in,
+    id_in,
+    json_object,
+    list_in,
+    object_in,
+    one_line,
+    seconds_in,
+    storable,
+    text_in,
+)
+from bridge.rules.mentions import Piece
+from bridge.rules.splitting import first_characters
+from bridge.rules.values import EVERYONE, Attachment, Chat, Message
 
 FRAME_LIMIT = 8 << 20
 EXCERPT = 4096
 HIDDEN_KINDS = ("widget", "widget_action")  # Their text is data for the app, which nobody has seen.
 FILE_KINDS = ("image", "file", "audio", "video")
 CLOCK_SLACK = 300
+
+PREVIEW_CHARACTERS = 200
 
 
 class Challenge(NamedTuple):
@@ -107,7 +126,8 @@ class Unreadable(NamedTuple):
 
 
 News = Said | Recalled | Verdict | Signal | MetadataChanged | ReplayDone | HistoryTruncated | Unreadable
-Event = Challenge | Hello | HelloFailed | Ack | Rejected | News
+Handshake = Challenge | Hello | HelloFailed
+Event = Handshake | Ack | Rejected | News
 
 
 class Frame(NamedTuple):
@@ -232,3 +252,74 @@ def _verdict(message_id: str, metadata: Json) -> Event | None:
 def _unreadable(cause: str, raw: str | bytes, surely_direct: bool = False) -> Unreadable:
     excerpt = raw[:EXCERPT]
     return Unreadable(cause, storable(excerpt) if isinstance(excerpt, str) else repr(excerpt), surely_direct)
+
+
+class Uplink(NamedTuple):
+    """Holds a frame to send. `encode` adds the version, the trace id and the time."""
+
+    event: str
+    payload: Json
+    chat_id: str | None = None
+    to: Json | None = None
+
+    def encode(self, trace_id: str = "") -> str:
+        stamp = {
+            "version": "2",
+            "trace_id": trace_id or new_trace_id(),
+            "emitted_at": int(time.time() * 1000),
+        }
+        return json.dumps(stamp | {key: value for key, value in self._asdict().items() if value is not None})
+
+
+class Quoted(NamedTuple):
+    """Describes the message that a reply quotes, from which the reply's preview is built."""
+
+    message_id: str
+    sender_id: str | None = None  # This is None if we do not have the original.
+    sender_name: str = ""
+    text: str = ""
+
+
+def new_trace_id() -> str:
+    return f"claw-{os.urandom(12).hex()}"
+
+
+def connect(token: str, nonce: str, device_id: str, install_id: str, reliable: bool) -> Uplink:
+    wanted = dict.fromkeys(("device_replay", "chat_meta_events", "notify_signals", "install_conflict"), True)
+    wanted |= {"reliable_delivery": reliable, "reliable_delivery_v2": reliable, "multi_device": False}
+    client = {"client_version": f"claw-bridge/{__version__}", "protocol_version": 2, "capabilities": wanted}
+    identity = {"token": token, "nonce": nonce, "device_id": device_id, "install_id": install_id}
+    return Uplink("connect", identity | client)
+
+
+def message(
+    chat_id: str, message_id: str, pieces: Sequence[Piece], files: Sequence[Attachment], quoted: Quoted | None
+) -> Uplink:
+    fragments: list[Json] = [
+        {"kind": "text", "text": piece}
+        if isinstance(piece, str)
+        else {"kind": "mention", "user_id": piece.id, "display": piece.name}
+        for piece in pieces
+    ]
+    mentions = [fragment for fragment in fragments if fragment["kind"] == "mention"]
+    fragments += ({key: getattr(it, key) for key in ("kind", "name", "mime", "size", "url")} for it in files)
+    reply = _reply(quoted) if quoted else None
+    content = {"body": {"fragments": fragments}, "context": {"mentions": mentions, "reply": reply}}
+    event = "message.reply" if quoted and quoted.sender_id else "message.send"
+    return Uplink(event, {"message_id": message_id, "message_mode": "normal", "message": content}, chat_id)
+
+
+def _reply(quoted: Quoted) -> Json:
+    fragments = [{"kind": "text", "text": first_characters(quoted.text, PREVIEW_CHARACTERS)}]
+    preview = {"id": quoted.sender_id, "nick_name": quoted.sender_name, "fragments": fragments}
+    return {"reply_to_msg_id": quoted.message_id, "reply_preview": preview if quoted.sender_id else None}
+
+
+def reaction(chat_id: str, message_id: str, emoji: str, removed: bool) -> Uplink:
+    payload = {"target_message_id": message_id, "emoji": emoji, "removed": removed}
+    return Uplink("message.reaction", payload, chat_id)
+
+
+def typing(chat: Chat, on: bool) -> Uplink:
+    to = {"id": chat.id, "type": "group"} if chat.is_group else {"id": chat.peer_id, "type": "direct"}
+    return Uplink("typing.update", {"is_typing": on}, chat.id, to)

@@ -1,19 +1,50 @@
-"""Reads JSON that another program wrote, whole or line by line, and trusts none of its shapes.
+"""Makes what others have written safe to use: their text to store, log and show, and their JSON to read.
 
-Each `…_in` takes a value and the keys that lead into it. Whatever is missing or of another type counts as empty.
+No shape of JSON is trusted, whole or line by line. Each `…_in` takes a value and the keys that lead into it. Whatever
+is missing or of another type counts as empty.
 """
 
 import json
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from bridge.basics.text import storable
+_SURROGATES = re.compile("[\ud800-\udfff]")
+# This matches terminal escapes and the marks that reorder text. It is applied to one line at a time.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 Json = dict[str, Any]
 
 LATEST_TIME = 32_503_680_000  # This is the year 3000, in seconds.
 LINE_LIMIT = 16 << 20
 METHOD_NOT_FOUND = -32601  # JSON-RPC's code, for the protocols that run over such lines
+
+
+def storable(text: str) -> str:
+    """Replaces each half of a surrogate pair. JSON can hold one, but SQLite and the socket refuse it."""
+    return text if text.isascii() else _SURROGATES.sub("\ufffd", text)
+
+
+def plain_text(text: str) -> str:
+    """Returns the text with ordinary line breaks, and with nothing that could drive a terminal."""
+    return text if text.isprintable() else _CONTROLS.sub("\ufffd", "\n".join(storable(text).splitlines()))
+
+
+def plain_lines(text: str) -> list[str]:
+    return [_CONTROLS.sub("\ufffd", line) for line in storable(text).splitlines()]
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = " ".join(plain_text(text[: limit * 4]).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def suggestion(word: str, known: list[str], closeness: float = 0.65) -> str | None:
+    """Returns the known word that is closest to a mistyped one, if any is close."""
+    import difflib  # It is imported late, because it is needed only after a mistake.
+
+    return next(iter(difflib.get_close_matches(word, known, n=1, cutoff=closeness)), None)
 
 
 def _at(value: object, keys: tuple[str, ...]) -> object:
@@ -60,7 +91,7 @@ def seconds_in(value: object, per_second: int = 1) -> float | None:
 
 def unwrapped(data: object, key: str) -> Json:
     """Returns the object under `key`, or else `data` itself, because some routes may answer either way."""
-    return object_in(object_in(data), key) or object_in(data)
+    return object_in(data, key) or object_in(data)
 
 
 def json_object(text: str | bytes | bytearray) -> Json:
@@ -68,6 +99,14 @@ def json_object(text: str | bytes | bytearray) -> Json:
     try:
         return object_in(json.loads(text))
     except (ValueError, RecursionError):
+        return {}
+
+
+def object_at(path: Path) -> Json:
+    """Returns the object in a file, or an empty one if that cannot be read."""
+    try:
+        return json_object(path.read_bytes())
+    except OSError:
         return {}
 
 

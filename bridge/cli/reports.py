@@ -1,0 +1,196 @@
+"""The commands that report on a bridge from outside: its state and queues, its decisions, and what it has used."""
+
+import os
+import sqlite3
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+from typing import Any
+
+from bridge import client
+from bridge.agents.usage import UsageRow, UsageTable, in_words
+from bridge.basics.clock import timestamp
+from bridge.basics.faults import BadUsage, NeedsPerson
+from bridge.basics.terminal import Cell, print_json, print_table
+from bridge.basics.untrusted import object_at, one_line, text_in
+from bridge.config.home import Home, json_names
+from bridge.rules.values import Reason, is_scheduled
+from bridge.store import pairing as pairings
+from bridge.store.chats import Chats
+from bridge.store.database import damaged, open_for_reading
+from bridge.store.status import is_running, read_status
+from bridge.turns import outcomes
+from bridge.turns.outcomes import Outcome
+
+NEEDS = {
+    "approvals": "{} request(s) wait for the owner's approval in the app.",
+    "failed_turns": "{} turn(s) are in inbox/failed/. /retry in the owner's chat runs those still wanted.",
+    "failed_requests": "{} request(s) are in outbox/failed/. Their receipts say why. Move one back to retry it.",
+}
+
+COLOURS = {"woke": "green", "answered": "green", "waiting": "cyan", "command": "cyan", "host_failed": "red"}
+
+
+def configure_status(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="as one JSON object")
+
+
+def status(home: Home, options: Namespace) -> None:
+    state, counts, pairing = in_force(home), queues(home), pairings.load(home)
+    unreported = sum(client.needs_attention(home, name) for name in json_names(home.failed_requests))
+    needs = counts | {"failed_requests": unreported}
+    state["attention"] += [sentence.format(needs[queue]) for queue, sentence in NEEDS.items() if needs[queue]]
+    if state["question"]:
+        state["attention"].append(f"A question waits for the owner's answer: {state['question']}")
+    agent = pairing and {
+        "name": pairing.name,
+        "id": pairing.user_id,
+        "agent_id": pairing.agent_id,
+        "owner_id": pairing.owner_id,
+        "owner_chat": pairing.owner_chat,
+        "server": pairing.base_url,
+    }
+    if options.json:
+        return print_json(state | {"home": str(home.root), "agent": agent, "queues": counts})
+
+    bridge: Cell = ("not running; start it with: claw-bridge run", "red")
+    if state["connected"]:
+        bridge = ("running and connected", "green")
+    elif state["running"]:
+        bridge = ("running, not connected", "yellow")
+    paired = pairing and f"{one_line(pairing.name)} ({pairing.user_id}) on {pairing.base_url}"
+    rows: list[tuple[Cell, Cell]] = [
+        ("Home", str(home.root)),
+        ("Bridge", bridge),
+        ("Agent", paired or "not paired"),
+        ("Groups", "on" if state["groups"] else "off"),
+        ("Host", state["host"]),
+        ("Inbox", f"{counts['inbox']} waiting, {counts['quiet']} quiet, {counts['failed_turns']} failed"),
+        ("Outbox", f"{counts['outbox']} waiting, {counts['failed_requests']} failed"),
+    ]
+    return print_table(rows + [(("Attention", "yellow"), problem) for problem in state["attention"]])
+
+
+def in_force(home: Home) -> dict[str, Any]:
+    """Returns what a running bridge reports, even if `.env` is broken, or else what a start would find."""
+    reported = read_status(home)
+    state = {"running": is_running(home), "connected": False, "pid": None, "question": None}
+    if state["running"] and "groups" in reported:
+        problems = list(reported["problems"].values())
+        if not os.statvfs(home.root).f_bavail:  # A full disk is the one problem that it cannot write down.
+            problems.append("The disk is full. Free some space, and the bridge goes on by itself.")
+        keys = ("connected", "groups", "host", "pid", "question")
+        return state | {key: reported.get(key) for key in keys} | {"attention": problems}
+
+    # This is imported late, because dotenv takes longer to import than all the rest of `status` takes to run.
+    from bridge.config import settings
+
+    current, attention = settings.load(home)
+    try:
+        pairings.require(home, current.base_url)
+        attention += [f"It stopped: {reported['stopped_because']}"] if "stopped_because" in reported else []
+    except NeedsPerson as fault:
+        attention.append(str(fault))
+    return state | {"groups": current.groups, "host": current.host_name, "attention": attention}
+
+
+def queues(home: Home) -> dict[str, int]:
+    claims = [name for name in os.listdir(home.claims) if name[0] != "."] if home.claims.is_dir() else []
+    return {
+        "inbox": len(json_names(home.inbox)),
+        "quiet": len(json_names(home.quiet)),
+        "outbox": len(json_names(home.outbox)) + len(claims),
+        "approvals": sum(_awaits_approval(home, claim_id) for claim_id in claims),
+        "failed_turns": len(json_names(home.failed_turns)),
+        "failed_requests": len(json_names(home.failed_requests)),
+    }
+
+
+def _awaits_approval(home: Home, claim_id: str) -> bool:
+    journal = object_at(home.claims / claim_id / ".journal")
+    return any(text_in(step, "stage") == "pending" for step in journal.values())
+
+
+def configure_why(parser: ArgumentParser) -> None:
+    parser.add_argument("--chat", metavar="ID", help="only this conversation, or owner")
+    parser.add_argument("--last", metavar="N", type=int, help="how many (default: 20, or 200 as JSON)")
+    parser.add_argument("--json", action="store_true", help="as one JSON array")
+
+
+def why(home: Home, options: Namespace) -> None:
+    if options.last is not None and not 0 < options.last < 10**9:
+        raise BadUsage("--last is a number of messages, such as 50.")
+    state, chat_id = in_force(home), options.chat and one_line(options.chat, 256)
+    if chat_id == "owner" and (pairing := pairings.load(home)):
+        chat_id = pairing.owner_chat
+    try:
+        recent = outcomes.recent(home, options.last or (200 if options.json else 20), chat_id)
+    except sqlite3.DatabaseError as error:
+        raise damaged(home.database, error) from None
+    if options.json:
+        return print_json([_as_json(outcome, state["groups"]) for outcome in recent])
+
+    print_table([_as_row(outcome, state["groups"]) for outcome in recent] or [["No message has arrived."]])
+    if not state["running"]:
+        print("The bridge is not running, so newer messages wait on the server. Start it: claw-bridge run")
+    elif not state["connected"]:
+        print("The bridge is not connected, so newer messages wait on the server. Try: claw-bridge doctor")
+    for problem in state["attention"]:
+        print(problem, file=sys.stderr)
+    return None
+
+
+def _sentence(outcome: Outcome, groups_on: bool) -> str:
+    if outcome.fate == Reason.GROUPS_OFF and groups_on:
+        return "CLAW_GROUPS was off when it came. It is on now, so send it again."
+    origin = "A schedule was due. " if is_scheduled(outcome.message_id) else ""
+    return origin + outcome.sentence
+
+
+def _as_json(outcome: Outcome, groups_on: bool) -> dict[str, object]:
+    return {
+        "message_id": outcome.message_id,
+        "chat_id": outcome.chat_id,
+        "sender_id": outcome.sender_id or None,
+        "sent_at": timestamp(outcome.sent_at),
+        "turn": outcome.turn_id,
+        "outcome": outcome.fate.outcome,
+        "sentence": _sentence(outcome, groups_on),
+    }
+
+
+def _as_row(outcome: Outcome, groups_on: bool) -> list[Cell]:
+    name = outcome.fate.outcome
+    return [
+        (time.strftime("%b %d %H:%M:%S", time.localtime(outcome.sent_at)), "dim"),
+        one_line(outcome.chat_title, 30) or outcome.chat_id,
+        one_line(outcome.sender_name, 20) or outcome.sender_id,
+        (name, COLOURS.get(name, "yellow")),
+        _sentence(outcome, groups_on),
+    ]
+
+
+def configure_usage(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--json", action="store_true", help="as one JSON array, with a row for each chat and day"
+    )
+
+
+def usage(home: Home, options: Namespace) -> None:
+    rows, names = _read(home)
+    if options.json:
+        return print_json([{"chat_id": row.chat_id, "day": row.day} | row.used._asdict() for row in rows])
+    table = [[row.day, names[row.chat_id], in_words(row.used)] for row in rows]
+    return print_table(table or [["The bridge has not run a host yet."]])
+
+
+def _read(home: Home) -> tuple[list[UsageRow], dict[str, str]]:
+    """Returns the rows, and a name for each of their chats."""
+    if not home.database.exists():
+        return [], {}
+    with closing(open_for_reading(home.database)) as sql:
+        if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'usage'").fetchone():
+            return [], {}  # The database is from an earlier release, and this one has not run on it yet.
+        rows, chats = UsageTable(sql).rows(), Chats(sql)
+        return rows, {row.chat_id: one_line(chats.name_of(row.chat_id), 30) for row in rows}

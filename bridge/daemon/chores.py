@@ -1,0 +1,194 @@
+"""The chores, which no message or request waits for.
+
+They follow what changes around a running bridge, which is its `.env`, its folders and the machine's zone. At start
+and daily they delete what is older than CLAW_KEEP_DAYS.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Awaitable, Callable, Container
+from pathlib import Path
+
+from bridge.basics.clock import DAY
+from bridge.basics.faults import BadUsage, NeedsPerson
+from bridge.basics.part import Part
+from bridge.basics.waiting import in_own_thread
+from bridge.clawchat.connection import CatchUp
+from bridge.config import settings
+from bridge.config.home import Home, json_names
+from bridge.config.settings import LiveSettings
+from bridge.store.database import EXPIRIES, Database
+from bridge.store.disk import Store
+from bridge.store.status import Status
+from bridge.turns.turns import Turns
+
+log = logging.getLogger(__name__)
+
+ENV_EVERY = 1.25
+SETTLE = 0.2
+ZONE_EVERY = 2.5
+FOLDERS_EVERY = 5
+
+ROWS_AT_A_TIME = 2000
+
+
+async def keep_folders(home: Home, database: Database) -> None:
+    """Remakes deleted folders. If `.claw/` was moved it is waited for, and if it was deleted the bridge ends."""
+    private = os.open(home.private, os.O_RDONLY)
+    while True:
+        await asyncio.sleep(FOLDERS_EVERY)
+        if os.fstat(private).st_nlink == 0:
+            raise NeedsPerson(f"{home.private} was deleted. Restore it, or pair again.")
+        with contextlib.suppress(OSError):
+            database.check_still_there()
+            home.repair()
+        if database.log_needs_wiping:
+            database.wipe_log()
+
+
+async def follow_env_file(
+    home: Home, live: LiveSettings, status: Status, on_groups_switch: Callable[[], None]
+) -> None:
+    """Applies each edit to a live setting, and asks for a restart after an edit to any other."""
+
+    def content() -> bytes:
+        try:
+            return home.env_file.read_bytes()
+        except OSError:
+            return b""
+
+    applied: bytes | None = None  # it may have changed since start-up read it
+    while True:
+        await asyncio.sleep(ENV_EVERY)
+        if (seen := content()) == applied:
+            continue
+        # An editor empties the file before it writes. Taking that for "groups off" would lose messages.
+        await asyncio.sleep(SETTLE)
+        if content() == seen:
+            had_groups = live.now.groups
+            _reload(home, live, status, announce=applied is not None)
+            applied = seen
+            if live.now.groups != had_groups:
+                on_groups_switch()
+
+
+async def follow_machine_zone() -> None:
+    """Has the C library read the zone again when its file changes, as when a laptop travels."""
+    named = os.environ.get("TZ", "").removeprefix(":")
+    known = None
+    while True:
+        with contextlib.suppress(OSError):
+            found = os.stat(named if os.path.isabs(named) else "/etc/localtime")
+            if known != (known := (found.st_ino, found.st_size, found.st_mtime_ns)):
+                if named:  # It reads the file that TZ names only when TZ changes.
+                    os.environ["TZ"], spelled = "UTC0", os.environ["TZ"]
+                    time.tzset()
+                    os.environ["TZ"] = spelled
+                time.tzset()
+        await asyncio.sleep(ZONE_EVERY)
+
+
+def _reload(home: Home, live: LiveSettings, status: Status, announce: bool) -> None:
+    try:
+        edited, warnings = settings.load(home)
+    except BadUsage as error:
+        log.error("%s The last good settings stay in force.", error)
+        status.report("settings", f"{error} The last good settings are in force.")
+        return
+    for warning in warnings if announce else ():
+        log.warning("%s", warning)
+    status.resolve("settings")
+    for name, setting in settings.TABLE.items():
+        field = settings.field_of(name)
+        if getattr(edited, field) == getattr(live.now, field):
+            continue
+        if setting.live:
+            live.now = live.now._replace(**{field: getattr(edited, field)})
+            log.info("%s changed, and is in force.", name)
+        else:
+            log.warning("%s changed. Restart the bridge for it to take effect.", name)
+            status.report("settings", f"{name} changed in .env. Restart the bridge to apply it.")
+    status.update(groups=live.now.groups)
+
+
+class Retention(Part):
+    """Deletes old files, messages and rows, in steps small enough that no message waits for it."""
+
+    _settings: LiveSettings
+    _turns: Turns
+    _catchup: CatchUp
+    _store: Store
+
+    def __post_init__(self) -> None:
+        self._clock = self._catchup.clock
+        self.also: list[Callable[[float], Awaitable[None]]] = []  # Each deletes files from before that time.
+
+    async def expire_daily(self) -> None:
+        while True:
+            # Only then is the time known.
+            await self._catchup.changes.until(lambda: self._catchup.up_to_date)
+            await self._expire()
+            # It sleeps in short spells, because a timer does not count the hours that a laptop is closed.
+            began = self._clock.server()
+            while abs(self._clock.server() - began) < DAY:
+                await asyncio.sleep(600)
+
+    async def _expire(self) -> None:
+        before, files_before = cutoffs(self._settings.now.keep_days, self._clock.server(), time.time())
+        await in_own_thread(_delete_old_files, self._store.home, files_before)
+        for expire in self.also:
+            await expire(files_before)
+        done, last = 0, self._store.history.last_n()
+        while (first := self._store.history.first_n_after(done)) is not None and first <= last:
+            done = first + ROWS_AT_A_TIME
+            await self._store.commit(self._delete_old_messages, before, first - 1, done)
+            await asyncio.sleep(0)
+        await self._store.commit(self._turns.expire, before)
+        for statement in EXPIRIES:
+            await self._store.commit(self._store.database.sql.execute, statement, (before,))
+        self._store.database.wipe_log()
+
+    def _delete_old_messages(self, before: float, after_n: int, through_n: int) -> None:
+        """Deletes old messages, and notes how far that went so that no replay can bring them back."""
+        newest = self._store.history.expire(before, after_n, through_n)
+        if newest > (self._store.facts.forgotten_through.get() or 0):
+            self._store.facts.forgotten_through.put(newest)
+
+
+def cutoffs(keep_days: int, server_now: float, machine_now: float) -> tuple[float, float]:
+    """Returns the times before which a row, and a file, is old enough to go.
+
+    A row's times are the server's. A file's are the machine's, so it must be old by both clocks.
+    """
+    return server_now - keep_days * DAY, min(server_now, machine_now) - keep_days * DAY
+
+
+def _delete_old_files(home: Home, before: float) -> None:
+    needed: set[str] = set()
+    for name in json_names(home.inbox):
+        with contextlib.suppress(OSError):  # It may have been answered meanwhile.
+            needed |= home.downloads_named_in(name)
+    for folder in (home.quiet, home.receipts, home.downloads):
+        _delete_old_in(folder, before, needed)
+
+
+def _delete_old_in(folder: Path, before: float, needed: Container[str]) -> None:
+    for parent, _, names in os.walk(folder, topdown=False):
+        if os.path.basename(parent) in needed:
+            continue
+        old = [path for name in names if _is_older(path := os.path.join(parent, name), before)]
+        with contextlib.suppress(OSError):
+            for path in old:
+                os.unlink(path)
+            if old and parent != str(folder):
+                os.rmdir(parent)
+
+
+def _is_older(path: str, before: float) -> bool:
+    try:
+        return os.lstat(path).st_mtime < before
+    except OSError:
+        return False
