@@ -6,6 +6,7 @@ import logging
 import random
 import time
 from collections.abc import Callable
+from importlib import import_module
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
@@ -14,7 +15,7 @@ from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
 from bridge.basics.part import Part
 from bridge.basics.untrusted import json_object, one_line, seconds_in
-from bridge.basics.waiting import Backoff, Changes
+from bridge.basics.waiting import Backoff, Changes, in_own_thread
 from bridge.clawchat import frames
 from bridge.clawchat.frames import Challenge, Hello, HelloFailed
 from bridge.clawchat.http import socket_options
@@ -28,6 +29,7 @@ LONGEST_WAIT = 10
 log = logging.getLogger(__name__)
 
 HANDSHAKE_SECONDS = 15
+LOADING_SECONDS = 0.025  # A longer wait would speed up the replay, and delay the connect by as much.
 PING_SECONDS = 20  # a socket that goes silent is noticed within twice this
 # Above the parser's limit, so that an oversized frame can be stepped over instead of replayed for ever.
 SOCKET_LIMIT = 4 * frames.FRAME_LIMIT
@@ -160,9 +162,12 @@ class Connection(Part):
     async def run(self, receiver: Receiver, on_change: Callable[[bool], None]) -> None:
         """Dials again after every close. `on_change` is told each time we go online or offline."""
         redial = Redial()
+        # The replay needs REST at once, so this loads while we dial. Only a very near server is reached first.
+        loading = in_own_thread(import_module, "requests")
         while True:
             code, reason, began = None, "", None
             socket = await self._dial()
+            await asyncio.wait([loading], timeout=LOADING_SECONDS)
             if socket:
                 try:
                     async with self._handshake:

@@ -190,7 +190,7 @@ def _other(frame: Json, payload: Json) -> Event | None:
 
 
 def _message(frame: Json, payload: Json, message_id: str, sent_at: float, raw: str | bytes) -> Event | None:
-    sender = id_in(frame, "sender", "id")
+    sender = id_in(object_in(frame.get("sender")).get("id"))
     chat_id, chat_type = id_in(frame.get("chat_id")), frame.get("chat_type")
     if sender == "system":  # Anyone can put metadata in a frame, but only the server can use this id.
         return _verdict(message_id, object_in(payload, "metadata"))
@@ -200,8 +200,8 @@ def _message(frame: Json, payload: Json, message_id: str, sent_at: float, raw: s
         return _unreadable("a message without its id, sender or chat", raw, chat_type == "direct")
 
     content = object_in(payload.get("message"))
-    context = object_in(content.get("context"))
-    text, words, mentions, attachments = _body(list_in(content, "body", "fragments"))
+    body, context = object_in(content.get("body")), object_in(content.get("context"))
+    text, words, mentions, attachments = _body(list_in(body.get("fragments")))
     if not (attachments or text.strip()):
         return None
     if listed := context.get("mentions"):

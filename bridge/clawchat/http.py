@@ -70,9 +70,11 @@ def proxy_for(url: str) -> str | None:
     if kind is None:
         return None
 
-    from requests.utils import should_bypass_proxies  # Only with a proxy does connecting wait for this.
+    # Only with a proxy does dialling wait for this. Naming a submodule could deadlock with the thread that loads it.
+    import requests
 
-    if should_bypass_proxies(target._replace(scheme="http" if is_plain else "https").geturl(), None):
+    as_http = target._replace(scheme="http" if is_plain else "https").geturl()
+    if requests.utils.should_bypass_proxies(as_http, None):
         return None
     return _tidy(known[kind].strip(), is_socks=kind == "socks")
 
@@ -182,8 +184,8 @@ def bearer(token: str | None) -> Callable[["PreparedRequest"], "PreparedRequest"
 def exchange(base_url: str, call: Call, device_id: str, token: str | None = None) -> Any:
     """Makes the call and returns the `data` of its answer.
 
-    Each call has its own requests Session, because a Session is not thread-safe. The first call imports
-    requests, so that the socket does not wait for that when the bridge starts.
+    Each call has its own requests Session, because a Session is not thread-safe. requests is imported late, so
+    that dialling does not wait for it.
     """
     import requests
     from urllib3.exceptions import MaxRetryError

@@ -23,7 +23,7 @@ ACK_DELAY = 0.02
 ACK_AGAIN_SECONDS = 30
 REPLAY_SILENCE = 5
 WATCH_SECONDS = 5
-BURST_FRAMES = 1200  # This is well under the 3,500 unacknowledged frames at which a replay pauses.
+BURST_FRAMES = 1700  # Two bursts fit in the 3,500 unacknowledged frames at which a replay pauses.
 BURST_BYTES = 1 << 20
 # A replay's frames are gathered for this long before a commit. Each commit writes a database page for
 # every chat in it, so a few large commits cost less than many small ones.
@@ -113,8 +113,8 @@ class Link(Part):
         reconnects and passes that key as `known_gap`. If the same gap comes back, it is stepped over.
         """
         try:
-            async for raw in self._socket:
-                frame = frames.parse(raw, self._clock.server())
+            while True:
+                frame = frames.parse(raw := await self._socket.recv(), self._clock.server())
                 if self._acks.is_gap(frame):
                     if frame.key != known_gap:
                         return frame.key
@@ -125,12 +125,11 @@ class Link(Part):
                 if len(self._burst) >= BURST_FRAMES or self._burst_bytes >= BURST_BYTES:
                     await self.saved()
         except ConnectionClosed:
-            pass
+            return None
         finally:
             for answer in self._answers.values():
                 if not answer.done():
                     answer.set_result(None)
-        return None
 
     def _take(self, frame: Frame) -> None:
         self._acks.count(frame)

@@ -33,12 +33,12 @@ class Multipart:
     """
 
     def __init__(self, file: BinaryIO, name: str, mime: str) -> None:
-        from urllib3.fields import RequestField  # Connecting must not wait for this import.
+        import urllib3  # Connecting must not wait for this import.
 
         self._file = file
         self.size = os.fstat(file.fileno()).st_size
         boundary = os.urandom(16).hex()
-        field = RequestField("file", b"", name)
+        field = urllib3.fields.RequestField("file", b"", name)
         field.make_multipart(content_type=mime)
         self._head = f"--{boundary}\r\n{field.render_headers()}".encode()
         self._tail = f"\r\n--{boundary}--\r\n".encode()

@@ -37,7 +37,7 @@ def configure_run(parser: ArgumentParser) -> None:
 
 
 def run(home: Home, options: Namespace) -> None:
-    gc.disable()  # Most of what is loaded now stays for good, so the collector looks through it only once.
+    gc.disable()  # Most of what is loaded now stays for good, so the collector never looks through it.
     for number in (signal.SIGINT, signal.SIGTERM):  # until the event loop takes them over
         signal.signal(number, lambda *_: sys.exit(0))
     for number in (signal.SIGTTIN, signal.SIGTTOU):  # inherited, so a host that prompts fails, not freezes
@@ -64,8 +64,8 @@ def run(home: Home, options: Namespace) -> None:
 
     from bridge.daemon import lifetime
 
-    gc.collect()  # The libraries that are loaded later reuse what this frees.
     gc.freeze()
+    gc.set_threshold(20_000)  # A burst of frames makes many objects and no garbage.
     gc.enable()
     try:
         lifetime.run(home, current, pairing, status)

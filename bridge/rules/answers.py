@@ -131,8 +131,8 @@ def _any_of(phrases: Sequence[str]) -> str:
     return "|".join(rf"(?<![a-z0-9']){it}(?![a-z0-9'])" if it.isascii() else it for it in longest_first)
 
 
-_COURTESY = re.compile(_any_of(COURTESIES))
-_PHRASE = re.compile(_any_of([phrase for row in PHRASES.values() for phrase in row]))
+# These are compiled at the first answer, as that would add a fiftieth to every start.
+_COURTESY, _PHRASE = _any_of(COURTESIES), _any_of([phrase for row in PHRASES.values() for phrase in row])
 _ROW_OF = {phrase: answer for answer, row in PHRASES.items() for phrase in row}
 
 
@@ -140,10 +140,10 @@ def _verdict(text: str, is_permission: bool) -> str | None:
     """Returns the row that all the phrases are from, if there is nothing else in the text."""
     pieces = _APOSTROPHE.split(_folded(text))
     spaced = "'".join("".join(" " if is_filler(it) else it for it in piece) for piece in pieces)
-    left = " ".join(_COURTESY.sub(" ", spaced).split())
-    if _PHRASE.sub("", left).strip():
+    left = " ".join(re.sub(_COURTESY, " ", spaced).split())
+    if re.sub(_PHRASE, "", left).strip():
         return None
-    rows = [_ROW_OF[phrase] for phrase in _PHRASE.findall(left)]
+    rows = [_ROW_OF[phrase] for phrase in re.findall(_PHRASE, left)]
     if is_permission and rows and rows[-1] in WIDER:
         return rows[-1] if set(dropwhile("yes".__eq__, rows)) == {rows[-1]} else None
     return rows[0] if set(rows) in ({"yes"}, {"no"}) else None
@@ -152,7 +152,7 @@ def _verdict(text: str, is_permission: bool) -> str | None:
 def _choice(text: str, choices: Sequence[str]) -> str | None:
     """A choice's own text comes before a number, since a choice can be a number. "C#" must not pass for "C"."""
     typed = _folded(text)
-    polite = _trimmed(_COURTESY.sub("", typed))
+    polite = _trimmed(re.sub(_COURTESY, "", typed))
     for tidy, wanted in ((str, typed), (_trimmed, _trimmed(typed)), (_trimmed, polite)):
         matches = [choice for choice in choices if tidy(_folded(choice)) == wanted != ""]
         if len(matches) == 1:
@@ -162,7 +162,7 @@ def _choice(text: str, choices: Sequence[str]) -> str | None:
 
 def _several(text: str, choices: Sequence[str]) -> str | None:
     """Returns the labels of a list such as "1, 3" or "1 and 3", if every part of it is a choice."""
-    parts = re.split(r"[,;&+、和]| and |(?<=\d) (?=\d)", _trimmed(_COURTESY.sub("", _folded(text))))
+    parts = re.split(r"[,;&+、和]| and |(?<=\d) (?=\d)", _trimmed(re.sub(_COURTESY, "", _folded(text))))
     named = [_choice(part, choices) for part in parts if part.strip()]
     return ", ".join(dict.fromkeys(filter(None, named))) if named and all(named) else None
 

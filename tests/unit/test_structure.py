@@ -5,7 +5,6 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import fields
 from pathlib import Path
 
 import jsonschema
@@ -78,7 +77,7 @@ def test_no_constructor_takes_more_than_nine_arguments():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.FunctionDef) and node.name == "__init__"
     ]
-    constructors += [(part.__name__, len(fields(part))) for part in Part.__subclasses__()]
+    constructors += [(part.__name__, len(part.__annotations__)) for part in Part.__subclasses__()]
     assert len(Part.__subclasses__()) > 20
     assert [it for it in constructors if it[1] > 9] == []
 
