@@ -6,7 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from bridge.sandbox.server import Sandbox
+from tests.mischief import Sandbox
 from tests.rig import Rig
 
 

@@ -14,7 +14,7 @@ from tests.rig import until
 # This runs in the bridge, and logs each time that its event loop is late by more than ever since the mark.
 STALL_METER = """
 import asyncio, os, resource, sys, time
-from bridge.daemon import parts
+from bridge.daemon import lifetime
 resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
 async def measure():
     worst = 0
@@ -23,10 +23,10 @@ async def measure():
         await asyncio.sleep(0.005)
         if (late := time.perf_counter() - began - 0.005) > worst and os.path.exists("mark"):
             print("stall", worst := late, file=sys.stderr, flush=True)
-async def start(bridge, start=parts.Bridge.start):
+async def start(bridge, start=lifetime.Bridge.start):
     bridge.tasks.spawn(measure())
     await start(bridge)
-parts.Bridge.start = start
+lifetime.Bridge.start = start
 """
 
 

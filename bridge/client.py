@@ -114,9 +114,8 @@ def await_turn(
     passed_over: set[str] = set()
     while True:
         for name in json_names(home.inbox):
-            if name not in passed_over and (
-                turn := object_at(home.inbox / name)
-            ):  # It may have been answered.
+            # It may have been answered since the listing.
+            if name not in passed_over and (turn := object_at(home.inbox / name)):
                 if is_wanted(turn):
                     return turn
                 passed_over.add(name)

@@ -8,18 +8,17 @@ its secrets masked. The types that those methods take and give are exported here
 from collections.abc import Awaitable, Callable, Iterable
 
 from bridge.basics.ids import new_id
-from bridge.basics.part import Part
+from bridge.basics.running import Part
 from bridge.basics.untrusted import Json
 from bridge.clawchat.connection import CatchUp
-from bridge.directory.directory import Directory
-from bridge.directory.rooms import WorkRooms
+from bridge.directory import Directory, WorkRooms
 from bridge.formats.turn import Errand, Line, Turn
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer, Seen
 from bridge.outbound.actions.scheduling import Entry, Scheduling
 from bridge.outbound.asker import Asker
 from bridge.outbound.delivery import TypingSignal
-from bridge.outbound.destinations import Queues
+from bridge.outbound.job import Queues
 from bridge.outbound.outbox import Outbox
 from bridge.outbound.secrets import Secrets
 from bridge.rules.values import Chat, Reason, Stored
@@ -45,22 +44,15 @@ class Voice(Part):
     _store: Store
 
     def __post_init__(self) -> None:
-        secrets, self._questions = self._secrets, self._store.questions
+        secrets, queues, self._questions = self._secrets, self._queues, self._store.questions
         # A text is masked before it is shortened, as half of a secret would no longer be recognised. The secrets are
         # noted before a run, which could otherwise quote one and then delete it.
-        self.masked, self.masked_diff, self.masked_failure = (
-            secrets.in_words,
-            secrets.in_diff,
-            secrets.in_failure,
-        )
+        self.masked, self.masked_diff = secrets.in_words, secrets.in_diff
+        self.masked_failure = secrets.in_failure
         self.note_secrets, self.keep_secrets_of = secrets.refresh, secrets.env_files.extend
         # These have files claimed now, without waiting for the watcher, so that they go before what is written next.
         self.claim_now, self.collect = self._outbox.take, self._outbox.scan
-        self.drain, self.watching, self.replies = (
-            self._queues.drain,
-            self._queues.watching,
-            self._queues.replies,
-        )
+        self.drain, self.watching, self.replies = queues.drain, queues.watching, queues.replies
         self.last_spoken = self._store.history.last_spoken
         self.clear_typing = self._typing.clear
         self.cancel_scheduled = self._scheduling.cancel
@@ -133,60 +125,38 @@ class Port(Part):
     rooms: WorkRooms
     _directory: Directory
     _composer: Composer
-    _commands: CommandQueue
-    _catchup: CatchUp
+    commands: CommandQueue
+    catchup: CatchUp
     voice: Voice
     _store: Store
 
     def __post_init__(self) -> None:
         history, composer = self._store.history, self._composer
         self.projects = self._store.projects
-        self.clock = self._catchup.clock
-        self.owner_chat = self._directory.identity.owner_chat
+        self.clock = self.catchup.clock
+        self.me, self.owner_chat = self._directory.me, self._directory.owner_chat
         self.chat, self.members = self._directory.chat, self._store.chats.members
         self.render, self.standing_text = composer.prompt_now, composer.standing_text
         self.new_messages = composer.new_messages
         self.last_message_number, self.number_of = history.last_n, history.number_of
-        self.next_command = self._commands.oldest
+        self.who, self.owner = self._directory.who, self._directory.owner
         self.problems = self._store.status.problems.values()
-
-    # The connection
-
-    @property
-    def is_connected(self) -> bool:
-        return self._catchup.connected
-
-    async def connected(self) -> None:
-        await self._catchup.changes.until(lambda: self._catchup.connected)
 
     async def caught_up(self) -> None:
         """Waits for the end of any replay and for the commands before it, since a recall or a /stop may be there."""
-        await self._catchup.wait()
-        await self._commands.emptied()
+        await self.catchup.wait()
+        await self.commands.emptied()
 
     # Chats
-
-    @property
-    def own_name(self) -> str:
-        return self._directory.agent.name
-
-    @property
-    def owner_name(self) -> str:
-        return self._directory.who(self._directory.identity.owner).name
 
     def name_of(self, chat_id: str, here: str | None = None) -> str:
         """Names a chat for a sentence to the owner, which they read `here`, or else in their direct chat."""
         chat = self._store.chats.get(chat_id)
         return self._directory.place(chat, here) if chat else "an unknown chat"
 
-    def is_us(self, user_id: str) -> bool:
-        return user_id == self._directory.agent.id
-
     def has_guest_spoken(self, chat_id: str, after: int) -> bool:
-        identity = self._directory.identity
-        return bool(
-            self._store.history.first_lines_since(chat_id, after).keys() - {identity.owner, identity.me}
-        )
+        speakers = self._store.history.first_lines_since(chat_id, after)
+        return bool(speakers.keys() - {self._directory.owner, self._directory.me})
 
     def closed_to_us(self, chat_id: str) -> Reason | None:
         return self._directory.closed_to_us(self.chat(chat_id))
@@ -208,12 +178,8 @@ class Port(Part):
 
     # Commands
 
-    def take_commands(self, is_live: Callable[[str], bool], halt: Callable[[str], None]) -> None:
-        """Says how to learn that a chat has a live run, and how to end its work if `/stop` cannot be stored."""
-        self._commands.is_live, self._commands.halt = is_live, halt
-
     async def conclude(self, command: Stored, reply: str) -> None:
-        await self._commands.conclude(command, self.voice.masked(reply))
+        await self.commands.conclude(command, self.voice.masked(reply))
 
     def has_batch(self, chat_id: str, before: int) -> bool:
         """Returns whether a message from before that one has yet to become a turn."""
@@ -222,7 +188,6 @@ class Port(Part):
     async def drop_batch(self, chat_id: str, before: int) -> int:
         """Discards the messages from before that one which have yet to become a turn, and counts them."""
         drop = self._store.history.drop_batch
-        log_decisions(
-            dropped := await self._store.commit(drop, chat_id, Reason.STOPPED, lambda it: it.n < before)
-        )
+        dropped = await self._store.commit(drop, chat_id, Reason.STOPPED, lambda it: it.n < before)
+        log_decisions(dropped)
         return len(dropped)

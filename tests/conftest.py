@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from bridge.sandbox.server import Sandbox
+from tests.mischief import Sandbox
 from tests.rig import Rig
 
 settings.register_profile(

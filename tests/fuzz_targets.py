@@ -5,14 +5,14 @@ import sqlite3
 
 from bridge.basics.clock import timestamp
 from bridge.clawchat import frames
-from bridge.formats.parsing import parse
 from bridge.formats.receipt import Failure
+from bridge.formats.requests import parse
 from bridge.rules import mentions, splitting
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import Person, Waiting
 from bridge.store.database import MIGRATIONS
 from bridge.store.history import History
-from bridge.store.verdicts import Verdicts
+from bridge.store.questions import Verdicts
 
 TURN = "01KDB3Q7R2M8X4T6V9W1Y5Z0AC"
 MENTION = {"kind": "mention", "user_id": "usr_2", "display": "@Bo"}

@@ -2,13 +2,14 @@
 
 import re
 import sqlite3
+from types import SimpleNamespace
 
 from bridge.rules.values import Chat, Message, Person, Reason, Waiting
 from bridge.store.chats import Chats
 from bridge.store.database import MIGRATIONS
 from bridge.store.history import History
-from bridge.turns.states import State
-from bridge.turns.turns import TurnRecord, TurnRecords
+from bridge.turns.states import Move
+from bridge.turns.turns import Turns
 
 PARTIAL_INDEXES = ("held", "batched", "commands", "running")  # they hold only what is waiting
 
@@ -16,8 +17,13 @@ PARTIAL_INDEXES = ("held", "batched", "commands", "running")  # they hold only w
 def of_a_busy_bridge():
     sql, statements = sqlite3.connect(":memory:"), []
     sql.executescript(";".join(MIGRATIONS))
+    sql.execute("INSERT INTO turns VALUES ('0', 'c', 0, 'owner', 1, 1, 'm', 'woke', 0, NULL, NULL)")
     sql.set_trace_callback(statements.append)
-    history, chats, turns = History(sql), Chats(sql), TurnRecords(sql)
+    history, chats, turns = (
+        History(sql),
+        Chats(sql),
+        Turns(SimpleNamespace(database=SimpleNamespace(sql=sql), home=None), None),
+    )
     message = Message("m", "c", "u", 0, "hi")
     for query, *arguments in (
         (history.add, message, Waiting.BATCHED, 0),
@@ -48,12 +54,11 @@ def of_a_busy_bridge():
         (chats.person, "u"),
         (chats.is_member, "c", "u"),
         (chats.members, "c"),
-        (turns.add, TurnRecord("t", "c", 0, "owner", 1, 1, "m")),
-        (turns.get, "t"),
-        (turns.last_id,),
+        (turns.get, "0"),
+        (turns.next_id,),
         (turns.running,),
-        (turns.state, "t"),
-        (turns.set_state, "t", State.ANSWERED),
+        (turns.state, "0"),
+        (turns.move_in_commit, "0", Move.REPLY_SENT),
     ):
         query(*arguments)
     sql.set_trace_callback(None)

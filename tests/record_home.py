@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from bridge.rules.values import Waiting
-from bridge.sandbox.server import Sandbox
+from tests.mischief import Sandbox
 from tests.process.fake_claude import Claude
 from tests.rig import PROGRAM, Rig, until
 

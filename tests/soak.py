@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from bridge.sandbox.server import Sandbox
+from tests.mischief import Sandbox
 from tests.rig import Rig, until
 
 

@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 from bridge import client
 from bridge.outbound.asker import STILL_OPEN
-from bridge.sandbox.server import Sandbox
 from bridge.turns import outcomes
+from tests.mischief import Sandbox
 from tests.rig import Rig, text_of, until
 from tests.soak import strike
 
@@ -49,11 +49,11 @@ PLANTS = {
     "lost": "Triage.store = lambda self, said, burst: said.message.text[-1:] == '7' or store(self, said, burst)",
     "repeated": """
 async def settle(port, failures):
-    await port.turns.move([record.id for record in port.turns.running()], runner.Move.RUN_HANDS_BACK)
+    await port.turns.move([it.id for run in port.turns.running().values() for it in run], runner.Move.RUN_HANDS_BACK)
 starting.fail_cut_off_runs = settle""",
     "shown_twice": """
 async def show_twice(self, asked):
-    await self._delivery.tell_owner(asked.question.chat_id, new_id(), asked.question.text)
+    await self._delivery.tell_owner(asked.question.chat_id, new_id(), asked.question.text, asker.Saying())
     await show(self, asked)
 asker.Asker._show = show_twice""",
     "wrongly_settled": """

@@ -22,9 +22,9 @@ import psutil
 
 from bridge import client
 from bridge.rules.values import Reason, Waiting
-from bridge.sandbox.server import Sandbox
 from bridge.turns.states import State
 from tests import soak_hosted
+from tests.mischief import Sandbox
 from tests.process import test_acp
 from tests.process.test_hosts import fake_cli
 from tests.process.test_questions import NO_PAUSE, reply
@@ -88,7 +88,7 @@ while line := waiting.pop(0) if waiting else json.loads(sys.stdin.readline() or 
 WRAP = """
 from bridge.agents import conversation, permissions, runner, starting
 from bridge.agents.checkpoints.keeper import Checkpoints
-from bridge.directory.rooms import WorkRooms
+from bridge.directory import WorkRooms
 from bridge.programs import process
 async def yes(*arguments):
     return True

@@ -166,5 +166,5 @@ class Answers:
         if splitting.is_lone_emoji(text.strip()):
             return {"action": "react", "emoji": text.strip()}
         members = self._port.members(self._chat.id) if "@" in text or "＠" in text else []
-        named = [person.id for person in mentions.named_in(text, members) if not self._port.is_us(person.id)]
+        named = [person.id for person in mentions.named_in(text, members) if person.id != self._port.me]
         return {"text": text, "mentions": [user_id for user_id in named if user_id.startswith("usr_")]}

@@ -10,14 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from bridge.agents.conversation import Conversation, Conversations, mandate_of
+from bridge.agents.conversation import Conversation, Conversations, access_of
 from bridge.agents.errands import ErrandDesk
-from bridge.agents.memory import ChatMemory, Memory, StoredSession
+from bridge.agents.memory import ChatMemory, Listed, Memory, StoredSession
 from bridge.agents.permissions import grant_in_words
 from bridge.agents.prompts import UNREADABLE
 from bridge.agents.runner import Runner
 from bridge.agents.usage import in_words
-from bridge.basics.part import Part
+from bridge.basics.running import Part
 from bridge.basics.untrusted import one_line
 from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
@@ -60,13 +60,6 @@ class Given(NamedTuple):
         return int(digits) if digits.isdecimal() and len(digits) < 6 else 0
 
 
-class Failed(NamedTuple):
-    """How a failed turn begins, and the schedule that made it."""
-
-    first_words: str
-    schedule: str | None
-
-
 def to_retry(
     failed: Sequence[TurnRecord], schedules: Mapping[str, str | None], project: str | None
 ) -> tuple[list[TurnRecord], list[str]]:
@@ -97,10 +90,10 @@ class Commands(Part):
     async def keep_obeying(self) -> None:
         known = WITH_PRESET if self._settings.now.preset else COMMANDS
         while True:
-            stored = await self._port.next_command()
+            stored = await self._port.commands.oldest()
             line, reply = stored.message.text, CHANGED
             # Release 1.0.0 stored the line with its mention, before or after the command.
-            without_mention = line.replace(f"@{self._port.own_name}", "").removeprefix("@all")
+            without_mention = line.replace(f"@{self._port.who(self._port.me).name}", "").removeprefix("@all")
             first_try = without_mention if line[:1] == "@" else line
             if command := parse(first_try, known) or parse(without_mention, known):
                 reply = await self._obey(command, stored)
@@ -130,10 +123,11 @@ class Commands(Part):
         place, run = self._name(given.chat_id, given), self._conversations.runs.get(given.chat_id)
         was_running = run and not run.is_concluded
         stopped = await self._runner.stop(given.chat_id, given.n)
-        stopped |= await self._runner.stop_turns(
-            self._port.owner_chat,
-            lambda it: it.first_n < given.n and self._errands.chat_of(it) == given.chat_id,
-        )
+
+        def is_its_errand(record: TurnRecord) -> bool:
+            return record.first_n < given.n and self._errands.chat_of(record) == given.chat_id
+
+        stopped |= await self._runner.stop_turns(self._port.owner_chat, is_its_errand)
         retryable = self._port.turns.retryable()
         failed = [it.id for it in retryable if it.chat_id == given.chat_id and it.first_n < given.n]
         await self._port.turns.move(failed, Move.ABANDON, partial(self._cancel_retries, given.chat_id))
@@ -160,16 +154,16 @@ class Commands(Part):
         turns, projects = self._port.turns, self._port.projects
         current = projects.current_in(given.own_chat)
         failed = [it for it in turns.retryable() if projects.own_chat(it.chat_id) == given.own_chat]
-        if not (failed := [it for it in failed if mandate_of(it, self._port)]):
+        if not (failed := [it for it in failed if access_of(it, self._port)]):
             return "Nothing has failed that could be tried again."
-        read = {record.id: self._failed_turn(record.id) for record in failed}
+        quotes = {it.id: f"- {self._first_words(it.id)}" for it in failed if it.project}
         is_open = [it for it in failed if not self._port.closed_to_us(it.chat_id)]
-        again, outdated = to_retry(is_open, {turn_id: it.schedule for turn_id, it in read.items()}, current)
+        again, outdated = to_retry(is_open, {it.id: turns.schedule_of(it.id) for it in failed}, current)
         await turns.move(outdated, Move.ABANDON, partial(self._cancel_retries, given.own_chat, current))
         await turns.move([record.id for record in again], Move.RETRY)
         running = f"Running {len(again)} failed message{'s' * (len(again) != 1)} again."
         lines = [running if again else "Nothing here is waiting to run again."]
-        lines += [f"- {read[it.id].first_words}" for it in again if it.project][:MOST_QUOTED]
+        lines += [quotes[it.id] for it in again if it.project][:MOST_QUOTED]
         others = {self._home.portable(it) for it in self._conversations.projects} - {current}
         if elsewhere := sorted({name_of(it.project) for it in failed if it.project and it.project in others}):
             advice = "Send /project NAME first to run that."
@@ -178,12 +172,11 @@ class Commands(Part):
             lines.append(f"{kept} stay in inbox/failed/, as their groups are off, muted or left.")
         return "\n".join(lines)
 
-    def _failed_turn(self, turn_id: str) -> Failed:
+    def _first_words(self, turn_id: str) -> str:
         with contextlib.suppress(*UNREADABLE):
-            turn = self._port.turns.read(turn_id, failed=True)
-            words = one_line(self._port.voice.masked(turn["messages"][0]["text"]), 60)
-            return Failed(words or "(a file)", turn["schedule"]["id"] if "schedule" in turn else None)
-        return Failed("(a message that cannot be read)", None)
+            text = self._port.turns.read(turn_id, failed=True)["messages"][0]["text"]
+            return one_line(self._port.voice.masked(text), 60) or "(a file)"
+        return "(a message that cannot be read)"
 
     # The project, the session and the model
 
@@ -262,13 +255,10 @@ class Commands(Part):
         await self._memory.commit(self._remembered(given).listed_sessions.put, listed or None)
         if not listed:
             return f"There are no sessions in {place.folder.name} yet."
-        current = own.session_now.stored
-        rows = [
-            (it.title or "no title") + " (current)" * bool(current and current.id == it.id) for it in listed
-        ]
-        return _numbered(
-            f"Sessions in {place.folder.name}, newest first:", rows, 0, "Send /resume N to go on."
-        )
+        current = own.session_now.stored and own.session_now.stored.id
+        rows = [(it.title or "no title") + " (current)" * (it.id == current) for it in listed]
+        heading = f"Sessions in {place.folder.name}, newest first:"
+        return _numbered(heading, rows, 0, "Send /resume N to go on.")
 
     async def resume(self, given: Given) -> str:
         if await self._is_busy(given):
@@ -278,7 +268,7 @@ class Commands(Part):
             return await self.sessions(given)
         if not 0 < given.number <= len(listed):
             return f"Send /resume and a number from 1 to {len(listed)}. /sessions lists them."
-        chosen, own = listed[given.number - 1], self._conversation(given)
+        chosen, own = Listed(*listed[given.number - 1]), self._conversation(given)
         if own.cli.is_open_in_terminal(chosen.id):
             return "That session is open in a terminal. Quit it there, and then send /resume again."
         for chat_id in {self._port.owner_chat, *self._port.projects.work_rooms()} - {given.own_chat}:
@@ -415,9 +405,8 @@ class Commands(Part):
         for conversation in self._conversations.of_chat(given.own_chat):
             for subagent in conversation.host.subagents:
                 allowed = ", with all allowed" * subagent.owner.allows_all
-                lines.append(
-                    f"A subagent is at work{allowed}: {one_line(port.voice.masked(subagent.task), 80)}"
-                )
+                task = one_line(port.voice.masked(subagent.task), 80)
+                lines.append(f"A subagent is at work{allowed}: {task}")
         count, first = port.voice.open_questions(given.own_chat)
         if count:
             behind = f" ({count - 1} more behind it)" if count > 1 else ""

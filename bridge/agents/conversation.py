@@ -20,27 +20,27 @@ from bridge.agents.memory import Memory, Session, StoredSession
 from bridge.agents.permissions import NOBODY, Owner, OwnerForGuest, OwnerInChat
 from bridge.agents.run import Run
 from bridge.agents.usage import Used
-from bridge.agents.workplace import Workplace, guests_folder, last_used
+from bridge.agents.workplace import Workplace, guests_folder
 from bridge.basics.ids import folder_name
-from bridge.basics.part import Part
-from bridge.basics.waiting import T, in_own_thread
+from bridge.basics.running import Part, T, in_own_thread
 from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
 from bridge.port import Port, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.silence import answer_text
-from bridge.rules.trust import ERRAND, GUEST, OWNER, Access, Mandate, Origin, mandate_for
+from bridge.rules.trust import ERRAND, GUEST, OWNER, Access, Origin, access_for
+from bridge.store import files
 
 PROSE_WAIT = 10
 SAME_LIMIT = 120  # A CLI may give the end of one limit a little differently each time.
 
 
-def mandate_of(record: TurnRecord, port: Port) -> Mandate | None:
+def access_of(record: TurnRecord, port: Port) -> Access | None:
     """Gathers the facts by which `rules/trust.py` judges a turn."""
     origin = Origin("other", record.trust == "owner", record.project is not None, record.errand is not None)
     if record.chat_id == port.projects.own_chat(record.chat_id):
         origin = origin._replace(chat="direct" if record.chat_id == port.owner_chat else "work room")
-    return mandate_for(origin)
+    return access_for(origin)
 
 
 class Conversation(Part, Events):
@@ -95,8 +95,7 @@ class Conversation(Part, Events):
     def accepts(self, records: Sequence[TurnRecord]) -> bool:
         """Returns whether these turns may be added to its run."""
         is_here = not self.access.has_tools or all(it.project in (None, self._project_key) for it in records)
-        mandates = (mandate_of(record, self.port) for record in records)
-        return is_here and all(mandate and mandate.access == self.access for mandate in mandates)
+        return is_here and all(access_of(record, self.port) == self.access for record in records)
 
     def begin(self, records: list[TurnRecord]) -> Run:
         """Makes a run of the oldest of these turns: as many as belong here and fit in one prompt."""
@@ -125,11 +124,10 @@ class Conversation(Part, Events):
         """Returns whom the CLI may ask. Each is new, since `all` lasts for one run."""
         if not self._place.is_live:
             return Owner(self.refused)
+        asking = (self._place, self.port.voice, self.memory)
         if not self.access.is_owners:
-            return (
-                OwnerForGuest(self._place, self.port.voice, self.memory, None, run.files()) if run else NOBODY
-            )
-        return OwnerInChat(self._place, self.port.voice, self.memory, run.pass_on if run else None)
+            return OwnerForGuest(*asking, None, run.files()) if run else NOBODY
+        return OwnerInChat(*asking, run.pass_on if run else None)
 
     def limited_until(self, ends_at: float) -> dict[str, str]:
         """Returns the turns that wait for that limit to end, to be added to. A schedule has one, under its id."""
@@ -175,10 +173,6 @@ class Conversation(Part, Events):
         return self.run if self.run and self.run.is_listening else None
 
     @property
-    def _session(self) -> Session:
-        return self._listening.session if self._listening else self.session_now
-
-    @property
     def owner(self) -> Owner:
         return self._listening.owner if self._listening else self._late_owner
 
@@ -187,10 +181,10 @@ class Conversation(Part, Events):
 
     def session_named(self, session_id: str) -> None:
         if self._listening:
-            self._session.named(session_id, self.model)
+            self._listening.session.named(session_id, self.model)
 
     def compacted(self) -> None:
-        self._session.compacted()
+        (self._listening.session if self._listening else self.session_now).compacted()
 
     def used(self, used: Used) -> None:
         today = datetime.now(self.settings.now.timezone).date().isoformat()
@@ -387,7 +381,7 @@ class Conversations(Part):
         gone = set()
         for root in roots:
             folders = [root, *self._cli.sessions_kept_elsewhere(root / "empty")]
-            is_old = await in_own_thread(last_used, folders) < before
+            is_old = await in_own_thread(_last_used, folders) < before
             if is_old and root.name not in map(folder_name, self.runs):  # Nothing is awaited from here on.
                 for folder in folders:
                     shutil.rmtree(folder, ignore_errors=True)
@@ -395,6 +389,10 @@ class Conversations(Part):
                     lock.unlink(missing_ok=True)
                 gone.add(root.name)
         forget = self._memory.forget_sessions
-        await self._memory.commit(
-            forget, lambda chat, in_project: not in_project and folder_name(chat) in gone
-        )
+        await self._memory.commit(forget, lambda chat, project: not project and folder_name(chat) in gone)
+
+
+def _last_used(folders: list[Path]) -> float:
+    """Returns when anything in these folders was last written."""
+    entries = (found for folder in folders for _, found in files.under(folder, with_folders=True))
+    return max((found.st_mtime for found in entries), default=0)

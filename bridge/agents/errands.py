@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.ids import new_id
-from bridge.basics.part import Part
-from bridge.basics.waiting import Tasks
+from bridge.basics.running import Part, Tasks
 from bridge.formats.turn import File, Line
 from bridge.port import Port, TurnRecord
 from bridge.rules import trust
@@ -84,11 +83,12 @@ class ErrandDesk(Part):
         for errand in self._table.at(Step.ASKING, Step.DUE):
             self._tasks.spawn(self._follow(errand))
 
-    async def carry(self, chat_id: str, message_id: str) -> None:
-        """Makes an errand of a message, unless it has been one."""
-        errand = await self._disk.commit(self._add, chat_id, message_id)
-        if errand and errand.step in (Step.DUE, Step.ASKING):
-            self._tasks.spawn(self._follow(errand))
+    async def carry(self, chat_id: str, lines: list[Line]) -> None:
+        """Makes an errand of each message, unless it has been one."""
+        for line in lines:
+            errand = await self._disk.commit(self._add, chat_id, line["id"])
+            if errand and errand.step in (Step.DUE, Step.ASKING):
+                self._tasks.spawn(self._follow(errand))
 
     def _add(self, chat_id: str, message_id: str) -> Errand | None:
         if self._table.has(message_id) or not (line := self._port.message(message_id)):

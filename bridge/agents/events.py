@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from bridge.agents.media import Picture
 from bridge.agents.permissions import NOBODY, Owner
 from bridge.agents.usage import Used
-from bridge.basics.waiting import T
+from bridge.basics.running import T
 from bridge.formats.turn import Trust
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
@@ -86,18 +86,6 @@ class SessionTooLong(HostFailed):
 
     def __init__(self, detail: str = "") -> None:
         super().__init__("its session has outgrown the model, so the next message starts a new one", detail)
-
-
-class ProviderRefused(HostFailed):
-    """The provider is overloaded, or refuses the account. Neither the prompt nor the session is to blame."""
-
-
-class UsageLimit(ProviderRefused):
-    """The account has used up its allowance until a known time."""
-
-    def __init__(self, ends_at: float, detail: str = "") -> None:
-        super().__init__("its usage limit is reached", detail)
-        self.ends_at = ends_at
 
 
 class Events:

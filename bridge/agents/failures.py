@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from bridge.agents.events import SessionTooLong, UsageLimit
-from bridge.agents.memory import Memory, ToldRefusals
+from bridge.agents.events import SessionTooLong
+from bridge.agents.memory import Memory
 from bridge.basics.ids import folder_name
-from bridge.basics.untrusted import one_line, plain_lines
+from bridge.basics.untrusted import one_line, plain_text
 from bridge.config.settings import PRESETS, LiveSettings
 from bridge.port import Move, Port, TurnRecord
-from bridge.programs.process import HostFailed
+from bridge.programs.process import HostFailed, UsageLimit
 from bridge.rules.showing import time_in_words
 from bridge.store.chats import name_of
 from bridge.store.facts import Fact
@@ -93,9 +93,9 @@ class Failures:
             text = f"{cause}, which ended the agent's background work in {name_of(project)}."
             self._notice(f"{text} No word of it will come.", chat_id)
 
-    def report_new_session(self, chat_id: str, cause: str) -> None:
-        place = self._port.name_of(chat_id, chat_id)
-        self._notice(f"The session in {place} {cause}, so I started a new one. It remembers less.", chat_id)
+    async def report_new_session(self, chat_id: str, cause: str) -> None:
+        text = f"The session in {self._port.name_of(chat_id, chat_id)} {cause}, so I started a new one."
+        await self._memory.commit(self._notice, f"{text} It remembers less.", chat_id)
 
     def report_empty_answer(self, chat_id: str, *, was_refused: bool) -> None:
         if was_refused:  # Some agents end their turn there.
@@ -108,13 +108,13 @@ class Failures:
         """Tells the owner how to allow each refused tool: once, and again if they change what is allowed."""
         settings = self._settings
         allowed = [settings.preset, settings.preset_access, *settings.preset_args]
-        earlier = self._memory.told_refusals.get()
-        told = earlier.tools if earlier and earlier.settings == allowed else []
+        then_allowed, tools_told = self._memory.told_refusals.get() or ([], [])
+        told = tools_told if then_allowed == allowed else []
         if news := sorted({one_line(tool, 40) for tool in tools} - set(told)):
             text = f"This was refused: {', '.join(news)}. "
             if settings.preset_access == "read":
                 text += "CLAW_PRESET_ACCESS=edit allows edits. "
-            self._memory.told_refusals.put(ToldRefusals(allowed, told + news))
+            self._memory.told_refusals.put([allowed, told + news])
             text += f"To allow more, {how_to_allow}, then restart the bridge."
             self._notice(text, chat_id, is_context=True)
 
@@ -139,4 +139,4 @@ class Failures:
     def _detail(self, failure: HostFailed) -> list[str]:
         """Returns the end of what the host printed. Secrets are masked before the cut, or half of one would stay."""
         text = self._port.voice.masked_failure(_COLOURS.sub("", failure.detail).strip())
-        return plain_lines(text[-DETAIL_LIMIT:].replace("```", "'''"))
+        return plain_text(text[-DETAIL_LIMIT:].replace("```", "'''")).splitlines()

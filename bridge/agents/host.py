@@ -2,20 +2,16 @@
 
 import asyncio
 import contextlib
-import logging
 import time
 from collections.abc import Coroutine
 from typing import Any
 
-from bridge.agents.clis.base import Cli, is_too_long
-from bridge.agents.clis.channel import Channel, Subagent
+from bridge.agents.clis.base import Channel, Cli, Subagent, is_too_long
 from bridge.agents.events import Events, Prompt, SessionTooLong, StaleSession
 from bridge.agents.workplace import Workplace
-from bridge.basics.waiting import first_of
+from bridge.basics.running import first_of, log
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
-
-log = logging.getLogger(__name__)
 
 INTERRUPT_SECONDS = 2
 ASK_SECONDS = 5

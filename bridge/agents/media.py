@@ -4,9 +4,8 @@ import base64
 import contextlib
 import json
 import re
-import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
@@ -16,7 +15,7 @@ from bridge.formats.prompt import Document
 from bridge.formats.turn import File, Line
 from bridge.programs import process
 from bridge.programs.process import HostFailed
-from bridge.rules.sizes import NEWEST_MEDIA, equal_share
+from bridge.rules.batch import NEWEST_MEDIA, equal_share
 
 if TYPE_CHECKING:
     from bridge.agents.workplace import Workplace
@@ -72,19 +71,6 @@ def newest_pictures(messages: Sequence[Line], downloads: Path) -> list[Picture]:
         if len(pictures) < NEWEST_MEDIA and (picture := _read(file["path"] or "")):
             pictures.insert(0, picture)
     return pictures
-
-
-@contextlib.contextmanager
-def as_files(pictures: Sequence[Picture], folder: Path) -> Iterator[list[Path]]:
-    """Copies pictures into a folder for one run. A CLI shows the model their paths, and goes by their endings."""
-    paths = [folder / f"{number}.{picture.format}" for number, picture in enumerate(pictures, 1)]
-    try:
-        for path, picture in zip(paths, pictures, strict=True):
-            folder.mkdir(exist_ok=True)
-            path.write_bytes(picture.content)
-        yield paths
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def shown_in(text: str, project: Path) -> tuple[str, list[str]]:

@@ -1,23 +1,16 @@
 """What the agents keep across restarts: sessions, the owner's choices and grants, and what they have been told."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from bridge.agents.usage import UsageTable
-from bridge.basics.waiting import Args, Tasks
+from bridge.basics.running import Args, Tasks
 from bridge.port import Seen
 from bridge.store.disk import Disk
 from bridge.store.facts import Fact
 
 TITLES_KEPT = 100
-
-
-class ToldRefusals(NamedTuple):
-    """The refused tools that the owner has heard of, and the settings under which they were refused."""
-
-    settings: list[str]
-    tools: list[str]
 
 
 class StoredSession(NamedTuple):
@@ -56,9 +49,7 @@ class ChatMemory:
         # The last lists that the owner was shown, so that a number means what it did then.
         self.listed_schedules = Fact[list[str]](sql, f"listed_schedules{ending}", list)
         self.listed_grants = Fact[list[list[str]]](sql, f"listed_grants{ending}", list)
-        self.listed_sessions = Fact(
-            sql, f"listed_sessions {preset}{ending}", lambda rows: [Listed(*it) for it in rows]
-        )
+        self.listed_sessions = Fact[Sequence[Any]](sql, f"listed_sessions {preset}{ending}", list)
         # The projects in which a run has worked since the last failure, and those whose CLI has background work.
         self.succeeded_in = ProjectSet(sql, f"succeeded_in{ending}", list)
         self.background_in = ProjectSet(sql, f"background_in{ending}", list)
@@ -83,7 +74,8 @@ class Memory:
         self.told_failures = Fact[list[str]](sql, "told_failures", list)
         self.told_guests_refused = Fact[list[str]](sql, "told_guests_refused", list)
         self.told_no_checkpoint = ProjectSet(sql, "told_no_checkpoint", list)
-        self.told_refusals = Fact(sql, "told_refusals", ToldRefusals._make)
+        # The settings under which tools were refused, and those of them that the owner has heard of.
+        self.told_refusals = Fact[list[list[str]]](sql, "told_refusals", list)
 
     def commit_soon(self, change: Callable[[*Args], object], *arguments: *Args) -> None:
         """Commits what a CLI reports, without holding it up. That survives a kill, if not a power cut."""

@@ -59,7 +59,7 @@ class Pace:
             elif (spoken := voice.last_spoken(chat.id)) and quiet_since < spoken.arrived_at <= now():
                 quiet_since = spoken.arrived_at
             else:
-                if self._port.is_connected:  # A note that had to wait would be out of date.
+                if self._port.catchup.connected:  # A note that had to wait would be out of date.
                     await memory.commit(lambda: voice.notice(f"Still working: {self}", chat.id))
                 gap, quiet_since = max(gap, min(2 * gap, LONGEST_GAP)), now()
 

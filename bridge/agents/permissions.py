@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from bridge.agents import edits
 from bridge.agents.edits import Edit
 from bridge.basics.ids import new_id
-from bridge.basics.part import Part
+from bridge.basics.running import Part, in_own_thread
 from bridge.basics.untrusted import one_line
-from bridge.basics.waiting import in_own_thread
 from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes, visible
 from bridge.store.questions import Asked, Question, Stage
@@ -60,10 +59,6 @@ class Permission(NamedTuple):
     def key(self) -> str:
         """What `always` remembers. A request is the same one only if all of it is the same."""
         return json.dumps(self[:5])
-
-    @property
-    def step(self) -> str:
-        return f"{self.tool}: {self.subject}"
 
 
 def kind_key(kind: str) -> str:
@@ -173,7 +168,8 @@ class OwnerInChat(Part, Owner):
                 return True
             diff, left_out = await self._diff_of(permission)
             if sum(map(len, (*permission[:5], diff))) > MOST_CHARACTERS:
-                await self.tell(TOO_LONG.format(one_line(self._voice.masked(permission.step), 200)))
+                step = self._voice.masked(f"{permission.tool}: {permission.subject}")
+                await self.tell(TOO_LONG.format(one_line(step, 200)))
                 return False
             to_learn = kinds.to_learn if kinds else {}
             new = {kind: does for kind, does in to_learn.items() if not self._has(kind_key(kind))}

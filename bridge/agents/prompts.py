@@ -4,7 +4,7 @@ import bisect
 import contextlib
 import zlib
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ from bridge.agents.clis.base import Cli
 from bridge.agents.media import Picture, newest_pictures
 from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import one_line
-from bridge.config.settings import Settings
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader
 from bridge.formats.turn import Errand, Line, Turn
@@ -81,7 +80,7 @@ class Prompts:
     """Builds a run's prompt as the run starts, so that it covers every turn and what we have said since."""
 
     def __init__(
-        self, place: Workplace, cli: Cli, settings: Settings, port: Port, takes_errands: bool
+        self, place: Workplace, cli: Cli, zone: tzinfo | None, port: Port, takes_errands: bool
     ) -> None:
         self._chat = chat = port.chat(place.chat_id)
         self._place = place
@@ -89,17 +88,17 @@ class Prompts:
         self._port = port
         self._is_preset = bool(place.settings.preset)
         self._is_session = self._is_preset and place.is_owners
-        self.with_pictures = cli.takes_pictures(place)
+        self.with_pictures = cli.takes_extras(place)
         rules = [GROUP_ANSWER_RULES] if chat.is_shared else []
-        if self._is_session and cli.takes_typed_tools(place):
+        if self._is_session and cli.takes_extras(place):
             rules.append(TOOL_RULES)
         if self._is_preset and place.has_tools:
             rules.append(LIVE_RULES if place.is_live else SINGLE_RUN_RULES)
         elif self._is_preset:
             whose = "a message" if takes_errands else "a message from your owner"
-            owner = in_quotes(port.owner_name)
+            owner = in_quotes(port.who(port.owner).name)
             rules.append(NO_TOOLS_RULES.format(owner=owner, whose=whose, marker=ERRAND_MARKER))
-        self._reader = Reader(settings.timezone, " ".join(rules), place.has_tools or not self._is_preset)
+        self._reader = Reader(zone, " ".join(rules), place.has_tools or not self._is_preset)
 
     def that_fit(self, records: list[TurnRecord]) -> list[TurnRecord]:
         """Returns the oldest turns whose messages all fit in one prompt uncut, or else the oldest alone."""
@@ -170,11 +169,6 @@ class Prompts:
             with contextlib.suppress(*UNREADABLE):
                 [line] = self._port.turns.read(record.id)["messages"]
                 return None if line["attachments"] else for_cli(line["text"])
-        return None
-
-    def schedule_of(self, record: TurnRecord) -> str | None:
-        with contextlib.suppress(*UNREADABLE):
-            return self._port.turns.read(record.id)["schedule"]["id"]
         return None
 
     def _read_some(self, records: list[TurnRecord]) -> list[Turn]:

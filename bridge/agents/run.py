@@ -9,14 +9,7 @@ from typing import TYPE_CHECKING
 
 from bridge.agents.answers import Answers, Result
 from bridge.agents.clis.base import is_providers
-from bridge.agents.events import (
-    ANSWER_LIMIT,
-    Prompt,
-    ProviderRefused,
-    SessionTooLong,
-    StaleSession,
-    UsageLimit,
-)
+from bridge.agents.events import ANSWER_LIMIT, Prompt, SessionTooLong, StaleSession
 from bridge.agents.failures import GuestsRefused
 from bridge.agents.media import files_in
 from bridge.agents.memory import StoredSession
@@ -24,18 +17,17 @@ from bridge.agents.pace import Pace
 from bridge.agents.permissions import NOBODY
 from bridge.agents.prompts import Prompts, RunPrompt
 from bridge.agents.usage import Used
+from bridge.basics.running import Changes, log
 from bridge.basics.untrusted import one_line
-from bridge.basics.waiting import Changes
-from bridge.formats.turn import Line, Trust
+from bridge.formats.turn import Trust
 from bridge.port import Move, TurnRecord
-from bridge.programs.process import HostFailed, TimedOut
+from bridge.programs.process import HostFailed, ProviderRefused, TimedOut, UsageLimit
 from bridge.rules.silence import answer_text, is_marker, marks_errand
 from bridge.rules.trust import may_be_errand
 
 if TYPE_CHECKING:
     from bridge.agents.conversation import Conversation
 
-log = logging.getLogger(__name__)
 
 SYNC_DELAY = 0.02
 PASS_ON_SECONDS = 5
@@ -61,9 +53,9 @@ class Run:
         self._memory, self._failures = conversation.memory, conversation.failures
         self._settings = conversation.settings.now
         self.chat = port.chat(conversation.chat_id)
-        takes_errands = conversation.errands.takes_guests
+        place, takes_errands = conversation.place, conversation.errands.takes_guests
         self._prompts = prompts = Prompts(
-            conversation.place, conversation.cli, self._settings, port, takes_errands
+            place, conversation.cli, self._settings.timezone, port, takes_errands
         )
         self._records = prompts.that_fit(records)
         self.first_turn = first = self._records[0]
@@ -146,7 +138,7 @@ class Run:
         except GuestsRefused as refusal:  # No model can mark the owner's errands, so each is taken for one.
             owners = [line for line in self._calls if line["sender"]["is_owner"]]
             failure = None if owners else refusal
-            await self._carry_errands(owners)
+            await self._conversation.errands.carry(self.chat.id, owners)
         except (OSError, UnicodeError) as error:
             failure = HostFailed(f"its files could not be prepared: {error}")
         except HostFailed as error:
@@ -190,9 +182,7 @@ class Run:
             await self._memory.commit(self.session.put, None)
             if not had_session or self._has_acted:
                 raise
-            await self._memory.commit(
-                self._failures.report_new_session, self.chat.id, "had outgrown the model"
-            )
+            await self._failures.report_new_session(self.chat.id, "had outgrown the model")
             await self._prompt()
 
     async def _prompt(self) -> None:
@@ -251,9 +241,7 @@ class Run:
                 await self._memory.commit(self.session.put, old)
             raise
         if old:
-            await self._memory.commit(
-                self._failures.report_new_session, self.chat.id, "held a picture that the model refuses"
-            )
+            await self._failures.report_new_session(self.chat.id, "held a picture that the model refuses")
 
     def _may_repeat(self, failure: HostFailed) -> bool:
         is_beyond_us = isinstance(failure, TimedOut | ProviderRefused) or is_providers(failure.detail)
@@ -307,17 +295,14 @@ class Run:
                 return []
             may_pass_on = self._settings.preset and not self._is_private
             if may_pass_on and any(marks_errand(it.text) for it in answers):
-                await self._carry_errands(self._calls[-1:])  # This comes first, as the answer may promise it.
+                # This comes first, as the answer may promise it.
+                await self._conversation.errands.carry(self.chat.id, self._calls[-1:])
             self._chose_silence |= any(is_marker(it.text) for it in answers)
             is_sent = any(self.answers.is_on_its_way(answer_text(it.text)) for it in answers)
             self._has_spoken |= bool(requests) or is_sent
             # A reply would mark a later turn as answered, though that may yet fail.
             turn_id = self.turn_ids[-1 if is_last else self._answered - 1]
             return await self.answers.write(turn_id, requests, is_last)
-
-    async def _carry_errands(self, lines: list[Line]) -> None:
-        for line in lines:
-            await self._conversation.errands.carry(self.chat.id, line["id"])
 
     # What the owner can do meanwhile
 
@@ -429,7 +414,7 @@ class Run:
         ends_at = failure.ends_at if isinstance(failure, UsageLimit) else 0
         if self._conversation.access.is_owners and ends_at > self._port.clock.server():
             waiting = self._conversation.limited_until(ends_at)
-            schedule = self._prompts.schedule_of(self._records[0])
+            schedule = self._port.turns.schedule_of(self.first_turn.id)
             # Each time of a schedule would otherwise be told, asked about and run.
             is_told = schedule not in waiting
             waiting |= {schedule or turn_id: turn_id for turn_id in turn_ids if is_told}

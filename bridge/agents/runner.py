@@ -2,22 +2,18 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import Callable
 from functools import partial
 
-from bridge.agents.conversation import Conversations, mandate_of
+from bridge.agents.conversation import Conversations, access_of
 from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory
 from bridge.agents.run import Run
-from bridge.basics.part import Part
-from bridge.basics.waiting import Changes
+from bridge.basics.running import Changes, Part, log
 from bridge.port import Move, Port, State, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.values import Reason
 from bridge.store.chats import name_of
-
-log = logging.getLogger(__name__)
 
 GUESTS_AT_ONCE = 3
 PROJECTS_AT_ONCE = 4
@@ -34,10 +30,7 @@ SKIPPED = {
 
 async def fail_cut_off_runs(port: Port, failures: Failures) -> None:
     """Fails the runs that a stop or a crash cut off. One may have done half its work, so none is repeated."""
-    cut_off: dict[str, list[TurnRecord]] = {}
-    for record in port.turns.running():
-        cut_off.setdefault(record.chat_id, []).append(record)
-    for chat_id, records in cut_off.items():
+    for chat_id, records in port.turns.running().items():
         port.voice.clear_typing(port.chat(chat_id))
         failure = HostFailed("the bridge stopped during the run, which may have been partly done")
         await failures.fail(records, partial(failures.report, records[0], failure))
@@ -60,7 +53,7 @@ class Runner(Part):
         self._changes = Changes()  # A turn has landed or gone, or a run has ended.
 
     def start(self) -> None:
-        self._port.take_commands(self._is_live, self._halt)
+        self._port.commands.is_live, self._port.commands.halt = self._is_live, self._halt
         self._turns.on_landing.append(self._take_up)
         self._spawn(self._keep_listing())
         self._spawn(self._port.rooms.closings.on_each(lambda: self._spawn(self.clear_changed_rooms())))
@@ -86,7 +79,8 @@ class Runner(Part):
     async def _serve(self, chat_id: str) -> None:
         port, waiting = self._port, self._waiting[chat_id]
         while waiting:
-            await port.connected()  # While we are offline, the host would most likely fail too.
+            # While we are offline, the host would most likely fail too.
+            await port.catchup.changes.until(lambda: port.catchup.connected)
             # The last answer enters our history once it is sent, and the next prompt should have it.
             await port.voice.drain(port.chat(chat_id), LAST_ANSWER_WAIT)
             async with contextlib.nullcontext() if port.projects.current_in(chat_id) else self._guest_slots:
@@ -123,7 +117,7 @@ class Runner(Part):
     async def _run(self, chat_id: str, records: list[TurnRecord]) -> None:
         waiting = self._waiting[chat_id]
         self._told_to_wait -= waiting.keys()
-        if not (mandate := mandate_of(records[0], self._port)):
+        if not (access := access_of(records[0], self._port)):
             await self.clear_changed_rooms()
             return
         # An answer that cannot be sent is not worth paying for.
@@ -133,7 +127,7 @@ class Runner(Part):
             log.info("Turn %s: %s", ", ".join(record.id for record in records), closed)
             return
 
-        conversation = self._conversations.for_turn(records[0], mandate.access)
+        conversation = self._conversations.for_turn(records[0], access)
         run = conversation.begin(records)
         for turn_id in run.turn_ids:  # The others wait for the next run.
             del waiting[turn_id]
@@ -174,7 +168,7 @@ class Runner(Part):
         """Stops and abandons whatever was meant for a group before it became a work room, or ceased to be one."""
 
         def is_stale(record: TurnRecord) -> bool:
-            return not mandate_of(record, self._port)
+            return not access_of(record, self._port)
 
         stale = list(filter(is_stale, self._turns.retryable()))
         for waiting in self._waiting.values():

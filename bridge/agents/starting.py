@@ -1,7 +1,5 @@
 """Putting the agents' parts together, on the port that the core hands them."""
 
-from collections.abc import Awaitable, Callable
-
 from bridge.agents import clis
 from bridge.agents.commands import Commands
 from bridge.agents.conversation import Conversations
@@ -9,20 +7,17 @@ from bridge.agents.errands import ErrandDesk
 from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory
 from bridge.agents.runner import Runner, fail_cut_off_runs
-from bridge.basics.waiting import Tasks
-from bridge.config.home import Home
+from bridge.basics.running import Tasks
 from bridge.config.settings import PRESETS, LiveSettings
 from bridge.port import Port
 from bridge.store.disk import Disk
 
 
-async def start(
-    home: Home, settings: LiveSettings, port: Port, disk: Disk, tasks: Tasks
-) -> Callable[[float], Awaitable[None]]:
-    """Ends what the last bridge left running, and begins to answer. Returns what deletes the agents' old files."""
+async def start(settings: LiveSettings, port: Port, disk: Disk, tasks: Tasks) -> Conversations:
+    """Ends what the last bridge left running, and begins to answer. Returns the conversations, for retention."""
     # An answer command may be any of the CLIs, so all their keys count as secrets.
     port.voice.keep_secrets_of(path for name in PRESETS for path in clis.named(name).env_files())
-    now, cli = settings.now, clis.named(settings.now.preset)
+    home, now, cli = disk.home, settings.now, clis.named(settings.now.preset)
     memory = Memory(now.preset, port.owner_chat, disk, tasks)
     failures = Failures(settings, port, memory)
     errands = ErrandDesk(cli.keeps_errands_apart and cli.can_be_live(now), port, disk, tasks)
@@ -44,4 +39,4 @@ async def start(
     if now.preset:
         errands.take_up()
     tasks.spawn(Commands(home, settings, runner, conversations, errands, port, memory).keep_obeying())
-    return conversations.expire_guests
+    return conversations

@@ -21,17 +21,7 @@ class Used(NamedTuple):
         return cls(0, tokens[0], tokens[1], dollars)
 
 
-class UsageRow(NamedTuple):
-    """One chat's use on one day of the owner's calendar."""
-
-    chat_id: str
-    day: str
-    used: Used
-
-
-_ADDED = ", ".join(
-    f"{name} = coalesce({name} + excluded.{name}, {name}, excluded.{name})" for name in Used._fields
-)
+_ADDED = ", ".join(f"{it} = coalesce({it} + excluded.{it}, {it}, excluded.{it})" for it in Used._fields)
 
 
 class UsageTable(Table):
@@ -41,9 +31,10 @@ class UsageTable(Table):
         query = f"INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET {_ADDED}"
         self._sql.execute(query, (day, chat_id, *used))
 
-    def rows(self) -> list[UsageRow]:
+    def rows(self) -> list[tuple[str, str, Used]]:
+        """Returns each chat's use on each day of the owner's calendar, after that day and the chat's id."""
         rows = self._sql.execute("SELECT * FROM usage ORDER BY day, chat_id")
-        return [UsageRow(chat_id, day, Used(*used)) for day, chat_id, *used in rows]
+        return [(day, chat_id, Used(*used)) for day, chat_id, *used in rows]
 
     def totals(self, since: str) -> dict[str, Used]:
         """Returns each chat's use from that day on, the busiest first."""

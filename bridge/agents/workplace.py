@@ -1,6 +1,5 @@
 """Where a conversation's CLI runs: its folders, its environment, and the files that it must not touch unasked."""
 
-import contextlib
 import os
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -152,16 +151,6 @@ class Workplace(NamedTuple):
 
 def guests_folder(home: Home) -> Path:
     return xdg_folder("XDG_STATE_HOME", ".local/state") / "claw-bridge" / folder_name(str(home.root))
-
-
-def last_used(folders: Iterable[Path]) -> float:
-    """Returns when anything in these folders was last written."""
-    newest = 0.0
-    for parent, _, names in (entry for folder in folders for entry in os.walk(folder)):
-        for name in ("", *names):
-            with contextlib.suppress(OSError):
-                newest = max(newest, os.lstat(os.path.join(parent, name)).st_mtime)
-    return newest
 
 
 def _write_launcher(path: Path) -> None:

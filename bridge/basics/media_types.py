@@ -9,22 +9,16 @@ import mimetypes
 import os
 
 _OURS = {
-    ".aac": "audio/aac",
     ".amr": "audio/amr",
     ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
     ".flac": "audio/flac",
-    ".heic": "image/heic",
-    ".jpg": "image/jpeg",
     ".m4a": "audio/mp4",
     ".md": "text/markdown",
     ".mkv": "video/x-matroska",
-    ".mp3": "audio/mpeg",
-    ".mp4": "video/mp4",
     ".ogg": "audio/ogg",
     ".oga": "audio/ogg",
     ".opus": "audio/ogg",
     ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
-    ".txt": "text/plain",
     ".wav": "audio/wav",
     ".webp": "image/webp",
     ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",

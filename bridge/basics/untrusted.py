@@ -31,10 +31,6 @@ def plain_text(text: str) -> str:
     return text if text.isprintable() else _CONTROLS.sub("\ufffd", "\n".join(storable(text).splitlines()))
 
 
-def plain_lines(text: str) -> list[str]:
-    return [_CONTROLS.sub("\ufffd", line) for line in storable(text).splitlines()]
-
-
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(plain_text(text[: limit * 4]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"

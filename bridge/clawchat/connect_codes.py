@@ -6,19 +6,16 @@ import time
 from bridge import __version__
 from bridge.basics.faults import BadUsage, Fault
 from bridge.basics.ids import new_id
-from bridge.basics.untrusted import Json, id_in, object_in, text_in
+from bridge.basics.untrusted import Json, id_in, object_in, seconds_in, text_in
 from bridge.clawchat.http import TOO_MANY_ATTEMPTS, Call, Outage, Refusal, exchange
-from bridge.clawchat.rest import payload_of
+from bridge.clawchat.rest import claims_of
 from bridge.store.pairing import Device, Pairing
 
 PLATFORM = "claw-bridge"
 
 # These are the error codes of the two pairing routes.
 UNKNOWN_USER = 16001  # The agent to pair again does not exist, so the call is repeated without its id.
-INVALID_CODE = 16008
-OWNER_MISMATCH = 16014
-EXPIRED_CODE = 16023
-REDEEMED_ELSEWHERE = 16024
+STATUS_OF_CODE = {16008: "invalid", 16014: "owner_mismatch", 16023: "expired", 16024: "paired"}
 
 # An old server has no check route, and may answer with a page of HTML under one of these HTTP statuses.
 NO_CHECK_ROUTE = (200, 404, 405, 501)
@@ -29,12 +26,6 @@ COMPLAINTS = {
     "expired": f"That code has expired: a code lasts 45 minutes. {NEW_CODE}",
     "paired": f"That code has been used. {NEW_CODE}",
     "owner_mismatch": "That code is from another owner than this home's agent. Use --new-agent.",
-}
-STATUS_OF_CODE = {
-    INVALID_CODE: "invalid",
-    EXPIRED_CODE: "expired",
-    REDEEMED_ELSEWHERE: "paired",
-    OWNER_MISMATCH: "owner_mismatch",
 }
 
 
@@ -51,7 +42,7 @@ def check(base_url: str, device: Device, code: str, user_id: str | None, is_retr
     Returns the code as the server spells it, which may be in capitals. `is_new` says that it is for a new agent.
     """
     try:
-        data = _post(base_url, device, "/v1/agents/connect/check", _body(code, user_id))
+        data = _post(base_url, device, "/v1/agents/connect/check", code, user_id)
     except Refusal as refusal:
         if refusal.code in STATUS_OF_CODE or refusal.code == TOO_MANY_ATTEMPTS:
             raise _fault(refusal) from None
@@ -83,11 +74,11 @@ def is_spent(base_url: str, device: Device, code: str) -> bool:
     """Returns whether the server says that the code has been used. In any doubt it has not."""
     for spelling in dict.fromkeys([code, code.upper()]):
         try:
-            answer = _post(base_url, device, "/v1/agents/connect/check", _body(spelling, None))
+            answer = _post(base_url, device, "/v1/agents/connect/check", spelling, None)
             if answer.get("status") == "paired":
                 return True
         except Refusal as refusal:
-            if refusal.code == REDEEMED_ELSEWHERE:
+            if STATUS_OF_CODE.get(refusal.code) == "paired":
                 return True
         except Outage:
             break
@@ -96,30 +87,29 @@ def is_spent(base_url: str, device: Device, code: str) -> bool:
 
 def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pairing:
     """Spends the code and returns the pairing. With a `user_id`, it pairs that existing agent again."""
-    body = _body(code, user_id) | {"type": "clawbot", "plugin_version": __version__}
+    client = {"type": "clawbot", "plugin_version": __version__}
     try:
-        data = _post(base_url, device, "/v1/agents/connect", body)
+        data = _post(base_url, device, "/v1/agents/connect", code, user_id, **client)
     except Refusal as refusal:
         if refusal.code == UNKNOWN_USER and user_id:
             return redeem(base_url, device, code, None)
         raise _fault(refusal) from None
     except Outage as outage:
-        state = (
-            "may have been spent, but can work again from this home" if outage.maybe_done else "is unspent"
-        )
-        raise Fault(f"No answer from {base_url}: {outage}. The code {state}; try again.") from None
+        doubt = "may have been spent, but can work again from this home"
+        advice = f"The code {doubt if outage.maybe_done else 'is unspent'}; try again."
+        raise Fault(f"No answer from {base_url}: {outage}. {advice}") from None
     agent, token = object_in(data, "agent"), text_in(data, "access_token")
-    payload = payload_of(token)
+    claims = claims_of(token)
     pairing = Pairing(
         id=new_id(),
         base_url=base_url,
         agent_id=id_in(agent, "id"),
-        user_id=id_in(agent, "user_id") or payload.user_id,
-        owner_id=id_in(agent, "owner_id") or payload.owner_id,
+        user_id=id_in(agent, "user_id") or id_in(claims, "sub"),
+        owner_id=id_in(agent, "owner_id") or id_in(claims, "oid"),
         owner_chat=id_in(data, "conversation", "id"),
         name=text_in(agent, "nickname"),
         behavior=text_in(agent, "behavior"),
-        first_paired_at=payload.issued_at or int(time.time()),
+        first_paired_at=seconds_in(claims.get("iat")) or int(time.time()),
         access_token=token,
         refresh_token=text_in(data, "refresh_token"),
         socket_device_id=device.device_id,
@@ -130,11 +120,8 @@ def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pai
     return pairing
 
 
-def _body(code: str, user_id: str | None) -> Json:
-    return {"code": code, "platform": PLATFORM} | ({"user_id": user_id} if user_id else {})
-
-
-def _post(base_url: str, device: Device, path: str, body: Json) -> Json:
+def _post(base_url: str, device: Device, path: str, code: str, user_id: str | None, **more: str) -> Json:
+    body = {"code": code, "platform": PLATFORM, **more} | ({"user_id": user_id} if user_id else {})
     return object_in(exchange(base_url, Call("POST", path, body), device.device_id))
 
 

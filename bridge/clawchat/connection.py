@@ -1,32 +1,55 @@
-"""Staying connected: dial, shake hands, serve the link until we have heard all that the server has, and dial again."""
+"""The socket. `Connection` dials, shakes hands and dials again, and a `Link` serves each connection that is accepted.
+
+A link reads frames, has them committed, and only then acknowledges them.
+"""
 
 import asyncio
 import contextlib
-import logging
 import random
 import time
 from collections.abc import Callable
 from importlib import import_module
+from typing import Any, Protocol
 
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import WebSocketException
+from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
-from bridge.basics.part import Part
+from bridge.basics.running import Backoff, Changes, Part, in_own_thread, log, until
 from bridge.basics.untrusted import json_object, one_line, seconds_in
-from bridge.basics.waiting import Backoff, Changes, in_own_thread
 from bridge.clawchat import frames
-from bridge.clawchat.frames import Challenge, Hello, HelloFailed
+from bridge.clawchat.frames import (
+    Ack,
+    Challenge,
+    Frame,
+    Handshake,
+    Hello,
+    HelloFailed,
+    News,
+    Rejected,
+    ReplayDone,
+    Said,
+    Uplink,
+)
 from bridge.clawchat.http import socket_options
-from bridge.clawchat.link import Acknowledgements, Link, Receiver
 from bridge.clawchat.rest import Tokens
 from bridge.config.settings import Settings
 
+ANSWER_SECONDS = 15
+# An acknowledgement waits this long, so that the turn is written first and more frames can share it.
+ACK_DELAY = 0.02
+ACK_AGAIN_SECONDS = 30
+REPLAY_SILENCE = 5
+WATCH_SECONDS = 5
+BURST_FRAMES = 1700  # Two bursts fit in the 3,500 unacknowledged frames at which a replay pauses.
+BURST_BYTES = 1 << 20
+# A replay's frames are gathered for this long before a commit. Each commit writes a database page for
+# every chat in it, so a few large commits cost less than many small ones.
+REPLAY_GATHERING = 0.1
 OFFLINE_SECONDS = 5
 LONGEST_WAIT = 10
 
-log = logging.getLogger(__name__)
 
 HANDSHAKE_SECONDS = 15
 LOADING_SECONDS = 0.025  # A longer wait would speed up the replay, and delay the connect by as much.
@@ -39,6 +62,206 @@ REFUSED = 4002
 TAKEN_OVER = 4010
 
 HEALTHY_SECONDS = 60
+
+
+class Acknowledgements:
+    """Holds the highest frame number that was received, and the highest that was committed.
+
+    The server gives an epoch only in dseq mode. Without one, frames are counted by `seq`, if they have it.
+    """
+
+    def __init__(self, epoch: Any) -> None:
+        self._epoch = epoch
+        self.received = 0
+        self.committed = 0  # Only this number is acknowledged, so a crash loses no frame.
+
+    def is_gap(self, frame: Frame) -> bool:
+        """Says whether a frame is missing before this one.
+
+        Only `dseq` can show that, because `seq` skips numbers even when nothing is lost.
+        """
+        return self._epoch is not None and frame.dseq is not None and frame.dseq > self.received + 1
+
+    def count(self, frame: Frame) -> None:
+        number = frame.seq if self._epoch is None else frame.dseq
+        if number is not None and number > self.received:
+            self.received = number
+
+    def acknowledgement(self) -> Uplink | None:
+        """Returns the frame that acknowledges all that is committed, if anything is.
+
+        In legacy mode it is always None, because frames carry no number.
+        """
+        if not self.committed:
+            return None
+        if self._epoch is None:
+            return Uplink("message.cursor_ack", {"seq": self.committed})
+        return Uplink("message.sync_ack", {"dseq": self.committed, "epoch": self._epoch})
+
+
+class Receiver(Protocol):
+    """Stores what a link reads.
+
+    `glimpse` sees each message as it is read. `receive` commits a burst of events, and `make_durable` syncs them
+    to disk before they are acknowledged.
+    """
+
+    def glimpse(self, said: Said) -> None: ...
+
+    async def receive(self, news: list[News]) -> None: ...
+
+    async def make_durable(self) -> None: ...
+
+
+class Link(Part):
+    """Reads and writes the frames of one connection, from the end of its handshake until it closes.
+
+    `read` gathers events into a burst, `keep_saving` commits each burst, `keep_acknowledging` tells the
+    server what is committed, and `keep_watch` looks for stalls. The four run as separate tasks, so that
+    reading goes on during a commit.
+    """
+
+    _socket: ClientConnection
+    _acks: Acknowledgements
+    _clock: Clock
+    _receiver: Receiver
+
+    def __post_init__(self) -> None:
+        self._answers: dict[str, asyncio.Future[Ack | Rejected | None]] = {}
+
+        self._burst: list[News] = []
+        self._burst_bytes = 0
+        self._unsaved = asyncio.Event()
+        self._burst_is_due = asyncio.Event()
+        self._saved = asyncio.Event()
+        self._saved.set()
+        self._ack_is_due = asyncio.Event()
+
+        self._connected_at = self._clock.server()
+        self._last_replayed: float | None = time.monotonic()  # It is None once the replay has ended.
+
+    async def read(self, known_gap: str | None) -> str | None:
+        """Reads frames until the connection ends, and then returns None.
+
+        If a frame is missing, it stops early and returns the key of the frame after the gap. The caller
+        reconnects and passes that key as `known_gap`. If the same gap comes back, it is stepped over.
+        """
+        try:
+            while True:
+                frame = frames.parse(raw := await self._socket.recv(), self._clock.server())
+                if self._acks.is_gap(frame):
+                    if frame.key != known_gap:
+                        return frame.key
+                    log.warning("The same gap came back: stepping over a frame that cannot be read.")
+                    known_gap = None
+                self._take(frame)
+                self._burst_bytes += len(raw)
+                if len(self._burst) >= BURST_FRAMES or self._burst_bytes >= BURST_BYTES:
+                    await self.saved()
+        except ConnectionClosed:
+            return None
+        finally:
+            for answer in self._answers.values():
+                if not answer.done():
+                    answer.set_result(None)
+
+    def _take(self, frame: Frame) -> None:
+        self._acks.count(frame)
+        event = frame.event
+        if isinstance(event, Said):  # This is by far the most common, so it is tested first.
+            self._burst.append(event)
+            self._receiver.glimpse(event)
+        elif isinstance(event, Ack | Rejected):
+            if (answer := self._answers.get(event.trace_id)) and not answer.done():
+                answer.set_result(event)
+        elif event is not None and not isinstance(event, Handshake):
+            self._burst.append(event)
+        if isinstance(event, ReplayDone):
+            self._last_replayed = None
+        # Only old frames prolong a replay, or a busy room would keep one open for ever.
+        elif self._last_replayed and (frame.emitted_at or 0) <= self._connected_at:
+            self._last_replayed = time.monotonic()
+        if self._burst or self._acks.received > self._acks.committed:
+            self._saved.clear()
+            self._unsaved.set()
+            if self._last_replayed is None:
+                self._burst_is_due.set()
+
+    async def saved(self) -> None:
+        """Asks for a commit now, and waits until every frame that was read is committed."""
+        self._burst_is_due.set()
+        await self._saved.wait()
+
+    async def keep_saving(self) -> None:
+        """Commits the frames as they arrive. Those that arrive during one commit share the next."""
+        while True:
+            await self._unsaved.wait()
+            await until(self._burst_is_due, REPLAY_GATHERING)
+            self._unsaved.clear()
+            self._burst_is_due.clear()
+            burst, received = self._burst, self._acks.received
+            self._burst, self._burst_bytes = [], 0
+            if burst:
+                await self._receiver.receive(burst)
+            self._acks.committed = received
+            self._ack_is_due.set()
+            if not self._unsaved.is_set():
+                self._saved.set()
+
+    async def keep_acknowledging(self) -> None:
+        """Acknowledges after each commit, and again whenever 30 s pass without one."""
+        while True:
+            if await until(self._ack_is_due, ACK_AGAIN_SECONDS) and self._last_replayed is None:
+                await asyncio.sleep(ACK_DELAY)
+            self._ack_is_due.clear()
+            await self.acknowledge()
+
+    async def keep_watch(self) -> None:
+        """Ends a replay that has gone silent, and closes the socket if the clock jumps.
+
+        The server may never send `replay.done`, and a socket seldom survives the machine's sleep.
+        """
+        while not self._clock.jumped():
+            await asyncio.sleep(0.5 if self._last_replayed else WATCH_SECONDS)
+            if self._last_replayed and time.monotonic() - self._last_replayed > REPLAY_SILENCE:
+                self._take(Frame(ReplayDone()))
+        log.info("The machine slept, or its clock was set. Connecting afresh.")
+        await self._socket.close()
+
+    async def close(self) -> None:
+        await self.saved()
+        await self.acknowledge()
+        await self._socket.close()
+
+    async def acknowledge(self) -> None:
+        acknowledgement = self._acks.acknowledgement()
+        await self._receiver.make_durable()
+        if acknowledgement:
+            await self.tell(acknowledgement)
+
+    async def tell(self, uplink: Uplink) -> None:
+        """Sends a frame that needs no answer. If the connection has closed, the frame is dropped."""
+        with contextlib.suppress(ConnectionClosed):
+            await self._socket.send(uplink.encode())
+
+    async def ask(self, uplink: Uplink, trace_id: str) -> Ack | Rejected | None:
+        """Sends a frame and returns the server's answer.
+
+        Returns None if no answer came, in which case the frame may or may not have arrived.
+        """
+        answer: asyncio.Future[Ack | Rejected | None] = asyncio.Future()
+        self._answers[trace_id] = answer
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                await self._socket.send(uplink.encode(trace_id))
+                return await answer
+        except ConnectionClosed:
+            await asyncio.sleep(0.1)  # This lets `Connection` notice the close before the caller retries.
+            return None
+        except TimeoutError:
+            return None
+        finally:
+            del self._answers[trace_id]
 
 
 class CatchUp:

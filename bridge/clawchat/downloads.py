@@ -22,12 +22,11 @@ MOST_ADDRESSES = 4
 PRODUCTION_FILES = "https://media.clawling.chat"
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
+Write = Callable[[bytes], object]
 OnSize = Callable[[int], object]
 
 
-def fetch(
-    url: str, media_url: str, write: Callable[[bytes], object], deadline: float, expect: OnSize = int
-) -> None:
+def fetch(url: str, media_url: str, write: Write, deadline: float, expect: OnSize = int) -> None:
     """Downloads in pieces to `write`. `expect` is first told the size, if the server gives one."""
     try:
         url = urljoin(f"{media_url}/", url)
@@ -102,9 +101,7 @@ class _Pinned(HTTPAdapter):
         return {**host, "host": self._address}, {**pool, "server_hostname": host["host"]}
 
 
-def _copy(
-    response: requests.Response, write: Callable[[bytes], object], expect: OnSize, deadline: float
-) -> None:
+def _copy(response: requests.Response, write: Write, expect: OnSize, deadline: float) -> None:
     if response.status_code != 200:
         may_pass = response.status_code in (408, 429) or response.status_code >= 500
         raise (Unavailable if may_pass else NotFetched)(f"the server answered HTTP {response.status_code}")

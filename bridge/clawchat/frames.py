@@ -7,18 +7,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from bridge import __version__
-from bridge.basics.untrusted import (
-    Json,
-    count_in,
-    id_in,
-    json_object,
-    list_in,
-    object_in,
-    one_line,
-    seconds_in,
-    storable,
-    text_in,
-)
+from bridge.basics import untrusted
+from bridge.basics.untrusted import Json, count_in, id_in, list_in, object_in, seconds_in, text_in
 from bridge.rules.mentions import Piece
 from bridge.rules.splitting import first_characters
 from bridge.rules.values import EVERYONE, Attachment, Chat, Message
@@ -144,7 +134,7 @@ def parse(raw: str | bytes, now: float) -> Frame:
     """Parses one frame. A replay has thousands, so a message is read by `get`, which is quicker than a path."""
     if len(raw) > FRAME_LIMIT:
         return Frame(_unreadable("over 8 MiB", raw))
-    if not (frame := json_object(raw)):
+    if not (frame := untrusted.json_object(raw)):
         return Frame(_unreadable("not a JSON object, or an empty one", raw))
     name, payload = frame.get("event"), object_in(frame.get("payload"))
     emitted_at = seconds_in(frame.get("emitted_at"), 1000)
@@ -168,7 +158,7 @@ def _other(frame: Json, payload: Json) -> Event | None:
             epoch = payload.get("ack_epoch", "") if payload.get("ack_mode") == "dseq" else None
             return Hello(id_in(payload, "device_id"), epoch)
         case "hello-fail":
-            return HelloFailed(one_line(text_in(payload, "reason")))
+            return HelloFailed(untrusted.one_line(text_in(payload, "reason")))
         case "message.ack":
             return Ack(trace_id, seconds_in(frame.get("emitted_at"), 1000))
         case "message.error":
@@ -250,8 +240,8 @@ def _verdict(message_id: str, metadata: Json) -> Event | None:
 
 
 def _unreadable(cause: str, raw: str | bytes, surely_direct: bool = False) -> Unreadable:
-    excerpt = raw[:EXCERPT]
-    return Unreadable(cause, storable(excerpt) if isinstance(excerpt, str) else repr(excerpt), surely_direct)
+    excerpt = untrusted.storable(raw[:EXCERPT]) if isinstance(raw, str) else repr(raw[:EXCERPT])
+    return Unreadable(cause, excerpt, surely_direct)
 
 
 class Uplink(NamedTuple):
@@ -263,11 +253,8 @@ class Uplink(NamedTuple):
     to: Json | None = None
 
     def encode(self, trace_id: str = "") -> str:
-        stamp = {
-            "version": "2",
-            "trace_id": trace_id or new_trace_id(),
-            "emitted_at": int(time.time() * 1000),
-        }
+        now = int(time.time() * 1000)
+        stamp = {"version": "2", "trace_id": trace_id or new_trace_id(), "emitted_at": now}
         return json.dumps(stamp | {key: value for key, value in self._asdict().items() if value is not None})
 
 

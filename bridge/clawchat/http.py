@@ -99,10 +99,6 @@ def _tidy(proxy: str, *, is_socks: bool) -> str:
     return f"{scheme}://{login}{f'[{parts.hostname}]' if ':' in parts.hostname else parts.hostname}:{port}"
 
 
-def without_login(proxy: str) -> str:
-    return f"{proxy.partition('://')[0]}://{urlsplit(proxy).netloc.rpartition('@')[2]}"
-
-
 def request_options(url: str) -> dict[str, Any]:
     proxies = dict.fromkeys(("http", "https", "all"), proxy_for(url))  # None overrides the environment too.
     return {"verify": ca_bundle(), "proxies": proxies, "allow_redirects": False}

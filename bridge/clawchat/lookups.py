@@ -3,16 +3,8 @@
 import asyncio
 from urllib.parse import urlencode
 
-from bridge.basics.untrusted import (
-    Json,
-    id_in,
-    list_in,
-    object_in,
-    objects_in,
-    seconds_in,
-    text_in,
-    unwrapped,
-)
+from bridge.basics import untrusted
+from bridge.basics.untrusted import Json, id_in, list_in, object_in, objects_in, text_in, unwrapped
 from bridge.clawchat.http import Outage, Refusal, route
 from bridge.clawchat.rest import Rest
 from bridge.rules.values import Chat, GroupSettings, Person, ReplyMode, SenderKind
@@ -21,7 +13,7 @@ KINDS: dict[str, SenderKind] = {"user": "human", "agent": "agent"}
 MOST_PAGES = 1000
 PAGE_SIZE = 100  # This is the most that the server allows.
 DEFAULT_BATCH_DELAY = 10
-LONGEST_BATCH_DELAY = 3600
+MOST_DELAY = 3600
 
 
 async def group_settings(rest: Rest) -> dict[str, GroupSettings]:
@@ -32,8 +24,10 @@ async def group_settings(rest: Rest) -> dict[str, GroupSettings]:
     found = {}
     for row in objects_in(data, "settings"):
         mode: ReplyMode = "mention" if row.get("reply_mode") == "mention" else "all"
-        delay = min(LONGEST_BATCH_DELAY, seconds_in(row.get("batch_delay_seconds")) or DEFAULT_BATCH_DELAY)
-        found[id_in(row, "conversation_id")] = GroupSettings(bool(row.get("muted")), mode, delay)
+        delay = untrusted.seconds_in(row.get("batch_delay_seconds")) or DEFAULT_BATCH_DELAY
+        found[id_in(row, "conversation_id")] = GroupSettings(
+            bool(row.get("muted")), mode, min(delay, MOST_DELAY)
+        )
     return found
 
 

@@ -6,21 +6,19 @@ A refresh token works once, so each step of a refresh is on disk before the next
 import asyncio
 import base64
 import contextlib
-import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
-from bridge.basics.part import Part
-from bridge.basics.untrusted import id_in, json_object, object_in, seconds_in, text_in
-from bridge.basics.waiting import Args, T, ThreadLimit, in_own_thread, result_within, until
+from bridge.basics.running import Args, Part, T, ThreadLimit, in_own_thread, log, result_within, until
+from bridge.basics.untrusted import Json, json_object, object_in, seconds_in, text_in
 from bridge.clawchat.http import TIMEOUT, UNAUTHORIZED, Call, Outage, Refusal, TokenRejected, exchange
-from bridge.store.pairing import Device, Pairing
-
-log = logging.getLogger(__name__)
+from bridge.store import pairing as pairings
+from bridge.store.disk import Disk
+from bridge.store.pairing import Pairing
 
 EARLY = 7200  # A token is refreshed this many seconds before it expires.
 # The server wants at least 30 s between failed refreshes. If the answer to a refresh was lost, the old
@@ -45,27 +43,17 @@ SLOW_AT_ONCE = 56  # Each call holds a file descriptor, and macOS allows a proce
 SLOW_SECONDS = 0.25
 
 
-class TokenPayload(NamedTuple):
-    """Holds what an access token says of itself: whose it is, and when it is valid."""
-
-    user_id: str
-    owner_id: str
-    issued_at: float | None
-    expires_at: float | None
-
-
-def payload_of(token: str) -> TokenPayload:
+def claims_of(token: str) -> Json:
+    """Returns what an access token says of itself: whose it is, and when it is valid."""
     try:
-        payload = json_object(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        return json_object(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
     except (IndexError, ValueError):
-        payload = {}
-    times = seconds_in(payload.get("iat")), seconds_in(payload.get("exp"))
-    return TokenPayload(id_in(payload, "sub"), id_in(payload, "oid"), *times)
+        return {}
 
 
 def refresh_due_at(token: str) -> float:
     """Returns when to refresh: two hours before expiry, or a quarter of the token's life if that is less."""
-    _, _, issued_at, expires_at = payload_of(token)
+    issued_at, expires_at = (seconds_in(claims_of(token).get(key)) for key in ("iat", "exp"))
     if expires_at is None:
         return float("inf")
     return expires_at - min(EARLY, (expires_at - (issued_at or 0)) / 4)
@@ -78,11 +66,11 @@ class Tokens(Part):
     """
 
     pairing: Pairing
-    device: Device
     _clock: Clock
-    _save: Callable[[Pairing], Awaitable[None]]
+    _disk: Disk
 
     def __post_init__(self) -> None:
+        self.device = pairings.device(self._disk.home)
         self._saving = asyncio.Lock()
         self._look_again = asyncio.Event()
         self._rejected = False
@@ -170,7 +158,7 @@ class Tokens(Part):
         """Saves the changed pairing before using it, so that a crash cannot lose a token that is in use."""
         async with self._saving:
             changed = self.pairing._replace(**fields)
-            await self._save(changed)
+            await self._disk.write(pairings.save, self._disk.home, changed)
             self.pairing = changed
 
 

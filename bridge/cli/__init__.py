@@ -2,7 +2,7 @@
 
 Each command is a function of its name, with a `configure_NAME` if it takes arguments. A module is imported only when
 one of its commands runs, because agents call some of them in loops. One that finds the home in its own way has a
-`locate`.
+`locate_NAME`.
 """
 
 import contextlib
@@ -11,59 +11,52 @@ import os
 import sys
 from argparse import PARSER, SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter
 from importlib import import_module
-from typing import NamedTuple
 
 from bridge import __version__
 from bridge.basics.faults import Fault
 from bridge.config.home import find_home
 
-
-class Command(NamedTuple):
-    module: str
-    summary: str
-    example: str
-
-
+# Each has its module, its summary and an example.
 COMMANDS = {
-    "init": Command("init", "Set up an agent: choose a CLI and a project, pair, and check", "init K3XW9PQ2"),
-    "demo": Command(
-        "trial", "Try it all with no account: a local server, a bridge and a scripted agent", "demo --tour"
+    "init": ("setup", "Set up an agent: choose a CLI and a project, pair, and check", "init K3XW9PQ2"),
+    "demo": (
+        "trial",
+        "Try it all with no account: a local server, a bridge and a scripted agent",
+        "demo --tour",
     ),
-    "sandbox": Command("trial", "Run the local server alone, to try your own host against it", "sandbox"),
-    "pair": Command("pair", "Redeem a connect code from the ClawChat app", "pair K3XW9PQ2"),
-    "run": Command("run", "Run the bridge in the foreground", "run --home ~/agents/scout"),
-    "stop": Command("managing", "Stop this home's bridge, and wait until it has ended", "stop"),
-    "send": Command("folders", "Send a message and print its receipt", 'send "Deployed." --file report.pdf'),
-    "do": Command(
-        "folders", "Do any action and print its receipt", """do list_members '{"chat_id": "owner"}'"""
-    ),
-    "ask": Command("folders", "Ask the owner, and wait for the answer", 'ask "Deploy?" && make deploy'),
-    "wait": Command("folders", "Wait for a turn and print it", "wait --timeout 600 --owner-only"),
-    "mcp": Command(
+    "sandbox": ("trial", "Run the local server alone, to try your own host against it", "sandbox"),
+    "pair": ("setup", "Redeem a connect code from the ClawChat app", "pair K3XW9PQ2"),
+    "run": ("run", "Run the bridge in the foreground", "run --home ~/agents/scout"),
+    "stop": ("managing", "Stop this home's bridge, and wait until it has ended", "stop"),
+    "send": ("folders", "Send a message and print its receipt", 'send "Deployed." --file report.pdf'),
+    "do": ("folders", "Do any action and print its receipt", """do list_members '{"chat_id": "owner"}'"""),
+    "ask": ("folders", "Ask the owner, and wait for the answer", 'ask "Deploy?" && make deploy'),
+    "wait": ("folders", "Wait for a turn and print it", "wait --timeout 600 --owner-only"),
+    "mcp": (
         "helpers",
         "Serve MCP tools on stdio, for an agent that is already running",
-        "mcp --home ~/agents/scout",
+        "mcp --home ~/scout",
     ),
-    "guide": Command(
-        "folders", "Print instructions for an agent that works the folders itself", "guide >> AGENTS.md"
+    "guide": (
+        "folders",
+        "Print instructions for an agent that works the folders itself",
+        "guide >> AGENTS.md",
     ),
-    "schema": Command("folders", "Print the JSON Schema of a file format", "schema request"),
-    "status": Command(
-        "reports", "Show whether it runs, its queues, and what needs a person", "status --json"
+    "schema": ("folders", "Print the JSON Schema of a file format", "schema request"),
+    "status": ("reports", "Show whether it runs, its queues, and what needs a person", "status --json"),
+    "why": ("reports", "Explain what became of recent messages", "why --chat owner"),
+    "usage": ("reports", "Show the host's runs, tokens and cost for each chat and day", "usage --json"),
+    "transcribe": (
+        "helpers",
+        "Print the words of a voice note; needs the voice extra",
+        "transcribe note.m4a",
     ),
-    "why": Command("reports", "Explain what became of recent messages", "why --chat owner"),
-    "usage": Command(
-        "reports", "Show the host's runs, tokens and cost for each chat and day", "usage --json"
-    ),
-    "transcribe": Command(
-        "helpers", "Print the words of a voice note; needs the voice extra", "transcribe note.m4a"
-    ),
-    "desk": Command(
-        "helpers", "Have prompts that wait in a Claude Code terminal come to the phone", "desk on"
-    ),
-    "doctor": Command("doctor", "Check the settings, folders, pairing, server and host", "doctor"),
-    "service": Command(
-        "managing", "Print, install or remove a systemd unit or a launchd plist", "service --install"
+    "desk": ("helpers", "Have prompts that wait in a Claude Code terminal come to the phone", "desk on"),
+    "doctor": ("doctor", "Check the settings, folders, pairing, server and host", "doctor"),
+    "service": (
+        "managing",
+        "Print, install or remove a systemd unit or a launchd plist",
+        "service --install",
     ),
 }
 
@@ -78,15 +71,16 @@ def main(argv: list[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     chosen = _top_parser().parse_args(argv)
     name, *arguments = chosen.words
-    command = COMMANDS[name]
-    module = import_module(f"bridge.cli.{command.module}")
-    parser = _parser(f"claw-bridge {name}", f"{command.summary}.", "", command.example)
+    module_name, summary, example = COMMANDS[name]
+    module = import_module(f"bridge.cli.{module_name}")
+    parser = _parser(f"claw-bridge {name}", f"{summary}.", "", example)
     parser.set_defaults(home=chosen.home)
     if configure := getattr(module, f"configure_{name}", None):
         configure(parser)
     options = parser.parse_args(arguments) if "--" in arguments else parser.parse_intermixed_args(arguments)
     try:
-        home = module.locate(options) if hasattr(module, "locate") else find_home(options.home)
+        locate = getattr(module, f"locate_{name}", None)
+        home = locate(options) if locate else find_home(options.home)
         status = getattr(module, name)(home, options) or 0
         sys.stdout.flush()
     except Fault as fault:
@@ -120,7 +114,7 @@ def _flush_stderr() -> None:
 
 
 def _top_parser() -> ArgumentParser:
-    listing = "\n".join(f"  {name:12}{command.summary}" for name, command in COMMANDS.items())
+    listing = "\n".join(f"  {name:12}{summary}" for name, (_, summary, _) in COMMANDS.items())
     description = f"Talk to a CLI agent from ClawChat.\n\ncommands:\n{listing}"
     parser = _parser("claw-bridge", description, f"{STATUSES}\n\n", "init K3XW9PQ2 && claw-bridge run")
     parser.usage = "%(prog)s [--home DIR] COMMAND ..."

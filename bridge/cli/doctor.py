@@ -102,7 +102,8 @@ def _check_proxy(proxy: str | ValueError | None, base_url: str) -> str:
     """Connects to the proxy alone, so that a dead one is not taken for a dead server."""
     if not isinstance(proxy, str):
         raise Fault(f"In HTTPS_PROXY or ALL_PROXY, {proxy}.")
-    address, name = urlsplit(proxy), http.without_login(proxy)
+    address = urlsplit(proxy)
+    name = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"  # This leaves out any login.
     try:
         socket.create_connection((address.hostname, address.port or 0), timeout=10).close()
     except OSError as error:

@@ -1,7 +1,6 @@
 """The commands for a host that works the folders. Most drop a request in `outbox/`, and wait for its receipt."""
 
 import json
-import math
 import os
 import shlex
 import signal
@@ -72,9 +71,7 @@ def configure_send(parser: ArgumentParser) -> None:
     parser.add_argument("--reply-to", metavar="ID", help="quote this message")
     parser.add_argument("--file", metavar="PATH", action="append", help="attach a file; may be repeated")
     parser.add_argument("--at", metavar="TIME", help="send it later, as in 2030-01-31T09:00+01:00")
-    parser.add_argument(
-        "--ask-first", action="store_true", help="show it to the owner, and send it on their yes"
-    )
+    parser.add_argument("--ask-first", action="store_true", help="show it to the owner, who must say yes")
     add_wait_option(parser)
 
 
@@ -157,9 +154,7 @@ def _hold_up(home: Home, name: str, request: dict[str, Any]) -> str:
 
 def configure_do(parser: ArgumentParser) -> None:
     parser.add_argument("action", metavar="ACTION", help="one of those below")
-    parser.add_argument(
-        "keys", metavar="JSON", nargs="?", default="{}", help="its keys, or - for standard input"
-    )
+    parser.add_argument("keys", metavar="JSON", nargs="?", default="{}", help="its keys, or - for stdin")
     add_wait_option(parser)
     # The table of actions takes time to import, so only --help pays for it.
     plain_help = parser.format_help
@@ -172,9 +167,7 @@ def do(home: Home, options: Namespace) -> None:
     except (ValueError, RecursionError) as error:
         raise BadUsage(f"The keys are not valid JSON: {error}. Put the object in single quotes.") from None
     if not isinstance(keys, dict) or keys.get("action", options.action) != options.action:
-        raise BadUsage(
-            """The keys must be one JSON object for that action, such as '{"chat_id": "owner"}'."""
-        )
+        raise BadUsage("""The keys must be one JSON object for that action, as in '{"chat_id": "owner"}'.""")
     submit(home, keys | {"action": options.action}, options.wait)
 
 
@@ -186,9 +179,7 @@ def _listing() -> str:
         lines.append(f"  {name:33}{action.summary()}")
         if keys := signature(action):
             lines.append(f"      {keys}")
-    closing = (
-        'With "ask_first": true, the owner is asked. `claw-bridge schema request` gives each key\'s type.'
-    )
+    closing = '"ask_first": true has the owner asked. `claw-bridge schema request` gives each key\'s type.'
     return "\n".join([*lines, "", closing, ""])
 
 
@@ -198,9 +189,7 @@ def configure_ask(parser: ArgumentParser) -> None:
     parser.add_argument("--free-text", action="store_true", help="take any text as the answer")
     parser.add_argument("--chat", metavar="ID", help="a work room (default: the owner's direct chat)")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="until it lapses (default: 3600)")
-    parser.description = (
-        f"{parser.description} The exit status is 0 for an answer, 1 for a no, and 4 for none."
-    )
+    parser.description = f"{parser.description} It exits with 0 for an answer, 1 for a no, and 4 for none."
 
 
 def ask(home: Home, options: Namespace) -> int:
@@ -227,16 +216,13 @@ def ask(home: Home, options: Namespace) -> int:
 
 
 def configure_wait(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--timeout", type=seconds, default=math.inf, metavar="SECONDS", help="then exit with 4"
-    )
+    parser.add_argument("--timeout", type=seconds, default="inf", metavar="SECONDS", help="then exit with 4")
     parser.add_argument("--owner-only", action="store_true", help="only turns in which just the owner spoke")
 
 
 def wait(home: Home, options: Namespace) -> None:
-    turn = client.await_turn(
-        home, lambda it: it.get("trust") == "owner" or not options.owner_only, options.timeout
-    )
+    trusted = ("owner",) if options.owner_only else ("owner", "guest")
+    turn = client.await_turn(home, lambda it: it.get("trust") in trusted, options.timeout)
     if turn is None:
         absent = "" if is_running(home) else f" No bridge is running in {home.root}."
         raise StillPending(f"No turn came in {options.timeout:g} s.{absent}")

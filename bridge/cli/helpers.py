@@ -25,9 +25,7 @@ def mcp(home: Home, options: Namespace) -> None:
 
 
 def configure_desk(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "step", type=str.lower, choices=("on", "off", "hook"), help="only Claude Code runs hook"
-    )
+    parser.add_argument("step", type=str.lower, choices=("on", "off", "hook"), help="hook is for Claude Code")
 
 
 def desk(home: Home, options: Namespace) -> None:

@@ -27,11 +27,9 @@ def stop(home: Home, options: Namespace) -> None:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
         if time.monotonic() > deadline:
-            if pid:
-                raise Fault(
-                    f"The bridge has not stopped after {PATIENCE} s. It is safe to run: kill -9 {pid}"
-                )
-            raise Fault(f"The bridge in {home.root} belongs to another user or container. Stop it there.")
+            stuck = f"The bridge has not stopped after {PATIENCE} s. It is safe to run: kill -9 {pid}"
+            foreign = f"The bridge in {home.root} belongs to another user or container. Stop it there."
+            raise Fault(stuck if pid else foreign)
         time.sleep(0.02)
     print("Stopped." if pid else f"No bridge is running in {home.root}.")
 
@@ -48,10 +46,8 @@ def _holder(home: Home) -> int | None:
 
 def configure_service(parser: ArgumentParser) -> None:
     kind = parser.add_mutually_exclusive_group()
-    kind.add_argument(
-        "--systemd", action="store_false", dest="launchd", help="a user unit (the default on Linux)"
-    )
-    kind.add_argument("--launchd", action="store_true", help="a plist (the default on macOS)")
+    kind.add_argument("--systemd", action="store_false", dest="launchd", help="a user unit (Linux's default)")
+    kind.add_argument("--launchd", action="store_true", help="a plist (macOS's default)")
     parser.set_defaults(launchd=sys.platform == "darwin")
     step = parser.add_mutually_exclusive_group()
     step.add_argument("--install", action="store_true", help="write it and start it; again, to restart it")

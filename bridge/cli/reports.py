@@ -5,11 +5,10 @@ import sqlite3
 import sys
 import time
 from argparse import ArgumentParser, Namespace
-from contextlib import closing
 from typing import Any
 
 from bridge import client
-from bridge.agents.usage import UsageRow, UsageTable, in_words
+from bridge.agents.usage import UsageTable, in_words
 from bridge.basics.clock import timestamp
 from bridge.basics.faults import BadUsage, NeedsPerson
 from bridge.basics.terminal import Cell, print_json, print_table
@@ -18,7 +17,7 @@ from bridge.config.home import Home, json_names
 from bridge.rules.values import Reason, is_scheduled
 from bridge.store import pairing as pairings
 from bridge.store.chats import Chats
-from bridge.store.database import damaged, open_for_reading
+from bridge.store.database import damaged, read_only
 from bridge.store.status import is_running, read_status
 from bridge.turns import outcomes
 from bridge.turns.outcomes import Outcome
@@ -97,19 +96,15 @@ def in_force(home: Home) -> dict[str, Any]:
 
 def queues(home: Home) -> dict[str, int]:
     claims = [name for name in os.listdir(home.claims) if name[0] != "."] if home.claims.is_dir() else []
+    journals = [object_at(home.claims / claim_id / ".journal").values() for claim_id in claims]
     return {
         "inbox": len(json_names(home.inbox)),
         "quiet": len(json_names(home.quiet)),
         "outbox": len(json_names(home.outbox)) + len(claims),
-        "approvals": sum(_awaits_approval(home, claim_id) for claim_id in claims),
+        "approvals": sum(any(text_in(step, "stage") == "pending" for step in it) for it in journals),
         "failed_turns": len(json_names(home.failed_turns)),
         "failed_requests": len(json_names(home.failed_requests)),
     }
-
-
-def _awaits_approval(home: Home, claim_id: str) -> bool:
-    journal = object_at(home.claims / claim_id / ".journal")
-    return any(text_in(step, "stage") == "pending" for step in journal.values())
 
 
 def configure_why(parser: ArgumentParser) -> None:
@@ -172,25 +167,13 @@ def _as_row(outcome: Outcome, groups_on: bool) -> list[Cell]:
 
 
 def configure_usage(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--json", action="store_true", help="as one JSON array, with a row for each chat and day"
-    )
+    parser.add_argument("--json", action="store_true", help="as a JSON array, by chat and day")
 
 
 def usage(home: Home, options: Namespace) -> None:
-    rows, names = _read(home)
-    if options.json:
-        return print_json([{"chat_id": row.chat_id, "day": row.day} | row.used._asdict() for row in rows])
-    table = [[row.day, names[row.chat_id], in_words(row.used)] for row in rows]
-    return print_table(table or [["The bridge has not run a host yet."]])
-
-
-def _read(home: Home) -> tuple[list[UsageRow], dict[str, str]]:
-    """Returns the rows, and a name for each of their chats."""
-    if not home.database.exists():
-        return [], {}
-    with closing(open_for_reading(home.database)) as sql:
-        if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'usage'").fetchone():
-            return [], {}  # The database is from an earlier release, and this one has not run on it yet.
+    with read_only(home.database, "usage") as sql:
         rows, chats = UsageTable(sql).rows(), Chats(sql)
-        return rows, {row.chat_id: one_line(chats.name_of(row.chat_id), 30) for row in rows}
+        table = [[day, one_line(chats.name_of(chat), 30), in_words(used)] for day, chat, used in rows]
+    if options.json:
+        return print_json([{"chat_id": chat, "day": day} | used._asdict() for day, chat, used in rows])
+    return print_table(table or [["The bridge has not run a host yet."]])

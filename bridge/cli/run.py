@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 
 from bridge import __version__
 from bridge.basics.faults import Fault
+from bridge.basics.running import log
 from bridge.basics.terminal import paint
 from bridge.config import settings
 from bridge.config.home import Home
@@ -15,8 +16,6 @@ from bridge.store import files
 from bridge.store import pairing as pairings
 from bridge.store.database import is_disk_fault
 from bridge.store.status import Status, hold_lock
-
-log = logging.getLogger(__name__)
 
 
 class LineFormatter(logging.Formatter):
@@ -31,9 +30,7 @@ class LineFormatter(logging.Formatter):
 
 
 def configure_run(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--service", action="store_true", help="take the variables that `service --install` kept"
-    )
+    parser.add_argument("--service", action="store_true", help="take the variables that the service keeps")
 
 
 def run(home: Home, options: Namespace) -> None:
@@ -58,9 +55,8 @@ def run(home: Home, options: Namespace) -> None:
     pairing = pairings.require(home, current.base_url)  # a bridge that just left may have refreshed it
     status = Status(home)
     status.update(groups=current.groups, host=current.host_name)
-    log.info(
-        "claw-bridge %s in %s. Groups are %s.", __version__, home.root, "on" if current.groups else "off"
-    )
+    groups = "on" if current.groups else "off"
+    log.info("claw-bridge %s in %s. Groups are %s.", __version__, home.root, groups)
 
     from bridge.daemon import lifetime
 
@@ -72,9 +68,7 @@ def run(home: Home, options: Namespace) -> None:
     except sqlite3.OperationalError as error:
         if not is_disk_fault(error):
             raise
-        raise Fault(
-            f"Cannot open {home.database}: {error}. Check its permissions and the free space."
-        ) from None
+        raise Fault(f"Cannot open {home.database}: {error}. Check its permissions and the disk.") from None
     except Fault as fault:
         status.update(stopped_because=str(fault))
         raise

@@ -48,18 +48,14 @@ def demo(home: Home, options: Namespace) -> None:
         with running_bridge(sandbox, throwaway, preset or scripted_agent(throwaway)):
             if not preset:
                 tour.show_the_agent()
-                print(
-                    "\nNow it is your turn. `claw-bridge demo --tour` also shows the files behind all this."
-                )
+                print("\nNow it is your turn. `claw-bridge demo --tour` also shows the files behind this.")
             Console(sandbox, throwaway).run()
 
 
 def _preset_settings(home: Home, named: str) -> dict[str, str]:
     own, _ = settings.load(home)
     if not (named or own.preset):
-        raise BadUsage(
-            f"CLAW_PRESET is not set in {home.root}. Name one, as in: claw-bridge demo --preset claude"
-        )
+        raise BadUsage(f"CLAW_PRESET is not set in {home.root}. Name one: claw-bridge demo --preset claude")
     if named and named != own.preset:
         return {"CLAW_PRESET": named}
     return {

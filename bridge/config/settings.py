@@ -179,9 +179,8 @@ class Settings(NamedTuple):
         return "the folders, with CLAW_WAKE_CMD" if self.wake_cmd else "whatever reads inbox/"
 
 
-TABLE: dict[str, Setting] = {
-    f"CLAW_{field.upper()}": hint.__metadata__[0] for field, hint in Settings.__annotations__.items()
-}
+_HINTS = Settings.__annotations__
+TABLE: dict[str, Setting] = {f"CLAW_{name.upper()}": hint.__metadata__[0] for name, hint in _HINTS.items()}
 
 
 class LiveSettings:

@@ -1,4 +1,1 @@
-"""The running bridge. `parts` builds and starts it, and `lifetime` ends it.
-
-No message or request waits for its chores, which are `following` what changes and the `retention` of what is old.
-"""
+"""The running bridge. `lifetime` builds, starts and ends it, and no message waits for its `chores`."""

@@ -6,26 +6,22 @@ and daily they delete what is older than CLAW_KEEP_DAYS.
 
 import asyncio
 import contextlib
-import logging
 import os
 import time
-from collections.abc import Awaitable, Callable, Container
-from pathlib import Path
+from collections.abc import Awaitable, Callable
 
 from bridge.basics.clock import DAY
 from bridge.basics.faults import BadUsage, NeedsPerson
-from bridge.basics.part import Part
-from bridge.basics.waiting import in_own_thread
+from bridge.basics.running import Part, in_own_thread, log
 from bridge.clawchat.connection import CatchUp
 from bridge.config import settings
 from bridge.config.home import Home, json_names
 from bridge.config.settings import LiveSettings
+from bridge.store import files
 from bridge.store.database import EXPIRIES, Database
 from bridge.store.disk import Store
 from bridge.store.status import Status
 from bridge.turns.turns import Turns
-
-log = logging.getLogger(__name__)
 
 ENV_EVERY = 1.25
 SETTLE = 0.2
@@ -55,10 +51,9 @@ async def follow_env_file(
     """Applies each edit to a live setting, and asks for a restart after an edit to any other."""
 
     def content() -> bytes:
-        try:
+        with contextlib.suppress(OSError):
             return home.env_file.read_bytes()
-        except OSError:
-            return b""
+        return b""
 
     applied: bytes | None = None  # it may have changed since start-up read it
     while True:
@@ -172,23 +167,7 @@ def _delete_old_files(home: Home, before: float) -> None:
         with contextlib.suppress(OSError):  # It may have been answered meanwhile.
             needed |= home.downloads_named_in(name)
     for folder in (home.quiet, home.receipts, home.downloads):
-        _delete_old_in(folder, before, needed)
-
-
-def _delete_old_in(folder: Path, before: float, needed: Container[str]) -> None:
-    for parent, _, names in os.walk(folder, topdown=False):
-        if os.path.basename(parent) in needed:
-            continue
-        old = [path for name in names if _is_older(path := os.path.join(parent, name), before)]
-        with contextlib.suppress(OSError):
-            for path in old:
-                os.unlink(path)
-            if old and parent != str(folder):
-                os.rmdir(parent)
-
-
-def _is_older(path: str, before: float) -> bool:
-    try:
-        return os.lstat(path).st_mtime < before
-    except OSError:
-        return False
+        for path, found in files.under(folder):
+            if found.st_mtime < before and path.parent.name not in needed:
+                with contextlib.suppress(OSError):
+                    files.delete(path, folder)

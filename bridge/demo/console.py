@@ -12,14 +12,14 @@ from pathlib import Path
 from bridge.basics import media_types
 from bridge.basics.faults import Fault
 from bridge.basics.terminal import paint
-from bridge.basics.untrusted import one_line, plain_lines
+from bridge.basics.untrusted import Json, one_line, plain_text
 from bridge.config.home import Home
 from bridge.demo.rig import switch_groups
 from bridge.rules.commands import WITH_PRESET
 from bridge.rules.values import Reason, Waiting
 from bridge.sandbox.routes import store_file
 from bridge.sandbox.server import Sandbox
-from bridge.sandbox.world import Json, World
+from bridge.sandbox.world import World
 from bridge.turns import outcomes
 from bridge.turns.outcomes import Fate
 from bridge.turns.states import State
@@ -53,7 +53,7 @@ def pieces_of(world: World, typed: str) -> list[str | Json]:
 def chat_line(world: World, chat_id: str, speaker: str, text: str) -> str:
     place = one_line(world.rooms[chat_id].title or "direct")
     name = paint(world.people[speaker]["nickname"], "cyan" if speaker == world.me else "bold")
-    return f"[{place}] {name}: " + "\n    ".join(plain_lines(text))
+    return f"[{place}] {name}: " + plain_text(text).replace("\n", "\n    ")
 
 
 def happening(world: World, event: Json) -> str:

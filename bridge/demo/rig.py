@@ -13,7 +13,7 @@ from functools import partial
 from dotenv import set_key
 
 from bridge.basics.faults import Fault
-from bridge.basics.waiting import T
+from bridge.basics.running import T
 from bridge.config.home import OWN_PROGRAM, Home
 from bridge.sandbox.server import Sandbox
 from bridge.store.status import read_status
@@ -63,9 +63,7 @@ def running_bridge(sandbox: Sandbox, home: Home, settings: Mapping[str, str]) ->
             start([*OWN_PROGRAM, "pair", world.code]).wait()
         bridge = start([*OWN_PROGRAM, "run"])
     try:
-        wait_for(
-            lambda: (world.connection and world.sent) or bridge.poll() is not None, "the bridge to connect"
-        )
+        wait_for(lambda: (world.connection and world.sent) or bridge.poll() is not None, "a connection")
         if bridge.returncode is not None:
             raise Fault(f"`{shlex.join(OWN_PROGRAM)} run` stopped:\n{log.read_text()}")
         yield

@@ -8,7 +8,7 @@ from pathlib import Path
 from bridge import client
 from bridge.agents import edits
 from bridge.agents.clis import base, claude
-from bridge.agents.permissions import Permission, question_for, real_paths, runs_later
+from bridge.agents.permissions import question_for, runs_later
 from bridge.basics.untrusted import Json, objects_in, one_line, text_in
 from bridge.config import settings
 from bridge.config.home import Home
@@ -69,16 +69,13 @@ class Relay:
         tool, arguments = self._event.tool, self._event.arguments
         if tool == "ExitPlanMode":
             return claude.plan_question(arguments)
-        permission = claude.permission_for(tool, arguments, partial(real_paths, Path(self._event.folder)))
+        permission = claude.permission_for(tool, arguments, Path(self._event.folder))
         if permission.does == "run" and Path(self._event.folder) != self._project:
             permission = permission._replace(folder=self._event.folder)
-        return question_for(permission, *self._diff_of(permission))
-
-    def _diff_of(self, permission: Permission) -> tuple[str, int]:
         paths = [edit.path for edit in permission.edits]
         is_whole = runs_later(paths, self._project.resolve(), self._home.own_files)
         diff = edits.diff_of(permission.edits, is_whole=is_whole)
-        return edits.shown(diff, self._secrets.in_diff, is_whole=is_whole)
+        return question_for(permission, *edits.shown(diff, self._secrets.in_diff, is_whole=is_whole))
 
     def _choose(self, question: Json, is_open: Callable[[], bool]) -> str:
         text, labels = base.question_with_options(question)

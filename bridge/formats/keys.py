@@ -25,6 +25,10 @@ def shown(value: object) -> str:
     return one_line(json.dumps(value, ensure_ascii=False), 60)
 
 
+def _of_text(accept: Callable[[str], object] = str) -> Callable[[object], Any]:
+    return lambda value: accept(storable(value)) if isinstance(value, str) else None
+
+
 class KeyType(NamedTuple):
     """What one key accepts. The check and the JSON Schema stand together, so they cannot drift apart."""
 
@@ -45,10 +49,7 @@ class KeyType(NamedTuple):
 
 
 def matching(wanted: str, pattern: str, tidy: Callable[[str], str] = str.strip) -> KeyType:
-    def accept(value: object) -> str | None:
-        text = tidy(storable(value)) if isinstance(value, str) else None
-        return text if text is not None and re.fullmatch(pattern, text) else None
-
+    accept = _of_text(lambda text: tidy(text) if re.fullmatch(pattern, tidy(text)) else None)
     return KeyType(wanted, {"type": "string", "pattern": f"^(?:{pattern})$"}, accept)
 
 
@@ -90,27 +91,10 @@ def seconds_up_to(most: int) -> KeyType:
     return KeyType(f"a number of seconds above 0 and up to {most:,}", schema, accept)
 
 
-def within_limit(text: str, what: str) -> str:
+def within_limit(text: str, what: str = "That text") -> str:
     if len(text) > STANDING_TEXT_LIMIT:
         raise Failure("too_large", f"{what} would be {len(text):,} characters. Shorten it to 3,000.")
     return text
-
-
-def _text(value: object) -> str | None:
-    return storable(value) if isinstance(value, str) else None
-
-
-def _standing_text(value: object) -> str | None:
-    return within_limit(storable(value), "That text") if isinstance(value, str) else None
-
-
-def _moment(value: object) -> float | None:
-    return parse_timestamp(value) if isinstance(value, str) else None
-
-
-def _emoji(value: object) -> str | None:
-    emoji = (_text(value) or "").strip()
-    return emoji if 0 < len(emoji.encode()) <= 64 else None
 
 
 def _choices(value: object) -> list[str] | None:
@@ -123,21 +107,22 @@ def _chat(text: str) -> str:
     return "owner" if text.strip().lower() == "owner" else text.strip()
 
 
-TEXT = KeyType("text in quotes", {"type": "string"}, _text).as_words()
-STANDING_TEXT = TEXT._replace(schema=TEXT.schema | {"maxLength": STANDING_TEXT_LIMIT}, accept=_standing_text)
+TEXT = KeyType("text in quotes", {"type": "string"}, _of_text()).as_words()
+_STANDING_SCHEMA = TEXT.schema | {"maxLength": STANDING_TEXT_LIMIT}
+STANDING_TEXT = TEXT._replace(schema=_STANDING_SCHEMA, accept=_of_text(within_limit))
 WORDS = matching("text of 1 to 3,000 characters", r"[\s\S]{1,3000}").as_words()
 TITLE = matching("a title of 1 to 60 characters", ".{1,60}").as_words()
 SWITCH = KeyType("true or false", {"type": "boolean"}, lambda it: it if isinstance(it, bool) else None)
 MOMENT = KeyType(
     "an ISO 8601 time with an offset, such as 2030-01-31T09:00:00+01:00",
     {"type": "string", "format": "date-time"},
-    _moment,
+    _of_text(parse_timestamp),
 )
+_emoji = _of_text(lambda text: text.strip() if 0 < len(text.strip().encode()) <= 64 else None)
 EMOJI = KeyType("one emoji", {"type": "string", "minLength": 1, "maxLength": 64}, _emoji).as_words()
 TURN = matching("the id of a turn", "[0-9A-Z]{26}", lambda text: text.strip().upper())
-CHAT = matching('"owner" or a conversation id (cnv_…)', "owner|cnv_[!-~]{1,200}", _chat)._replace(
-    hint='For a person, use "user_id" instead.'
-)
+CHAT = matching('"owner" or a conversation id (cnv_…)', "owner|cnv_[!-~]{1,200}", _chat)
+CHAT = CHAT._replace(hint='For a person, use "user_id" instead.')
 TOKEN = matching("an id in quotes", ".{1,256}")
 PATH = matching("a path", r"[^\x00]{1,4096}", str)
 USER = an_id("usr_", "a user id")

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from bridge.basics.untrusted import one_line, plain_text
 from bridge.formats.turn import Errand, File, Line, Quote, Room, Self, trust_of
+from bridge.rules.batch import equal_share
 from bridge.rules.silence import MARKER
-from bridge.rules.sizes import equal_share
 from bridge.rules.values import EVERYONE, is_scheduled
 
 LIMIT = 60_000

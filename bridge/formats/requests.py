@@ -1,16 +1,20 @@
-"""The table of actions, with a class for each. Parsing, `do --help` and the JSON Schema all come from it.
+"""The table of actions, with a class for each, and parsing by it. `do --help` and the JSON Schema come from it too.
 
 The bases come first, with the typed keys and the traits that the queues go by. Those that manage the owner's other
 agents come last.
 """
 
+import json
+import re
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Annotated, ClassVar, NamedTuple, dataclass_transform
 
 from bridge.basics.clock import DAY
+from bridge.basics.untrusted import Json, one_line, suggestion
 from bridge.formats import keys
-from bridge.formats.keys import KeyType, list_of, one_of
+from bridge.formats.keys import KeyType, list_of, one_of, shown
+from bridge.formats.receipt import Failure, invalid
 from bridge.rules.silence import spoken_part
 from bridge.rules.teams import PATTERNS, STAGE_LINE
 from bridge.rules.values import EVERYONE
@@ -18,6 +22,14 @@ from bridge.rules.values import EVERYONE
 AgentId = Annotated[str, keys.AGENT]
 GroupId = Annotated[str, keys.GROUP]
 AgentIds = Annotated[Sequence[str], list_of(keys.AGENT, 1, 200)]
+REQUEST_LIMIT = 2 << 20
+
+TOO_LARGE = 'A request is at most 2 MiB. Put long content in a file and name it in "files".'
+TOO_DEEP = "The JSON is nested too deeply. A request needs no more than a list in an object."
+CARD_WORDS = {"card", "cards", "send_card", "button", "buttons", "actions", "blocks", "keyboard", "fragments"}
+NO_CARDS = (
+    "ClawChat has no cards or buttons for clients: only its server makes them. Ask in plain text instead."
+)
 
 
 class Target(NamedTuple):
@@ -51,11 +63,13 @@ COMMON_KEYS = {
 class Request:
     """A request that has passed its checks.
 
-    Each action is a subclass. Its annotated fields are its keys, which are required unless they have a
-    default, and the first line of its docstring is its summary in `do --help` and in the JSON Schema.
+    Each action is a subclass, and is named after it unless it sets `action`. Its annotated fields are its keys,
+    which are required unless they have a default. The first line of its docstring is its summary in `do --help`
+    and in the JSON Schema.
     """
 
     action: ClassVar[str]
+    family: ClassVar[str] = ""  # the start of each subclass's action
     keys: ClassVar[dict[str, KeyType]] = COMMON_KEYS
     required: ClassVar[tuple[str, ...]] = ()
     at_least_one: ClassVar[tuple[str, ...]] = ()
@@ -74,6 +88,8 @@ class Request:
     approved: list[str] | None = None
 
     def __init_subclass__(cls) -> None:
+        words = re.sub(r"\B([A-Z])", r"_\1", cls.__name__).lower()
+        cls.action = vars(cls).get("action", cls.family + words)
         hints = cls.__annotations__.items()
         own = {key: hint.__metadata__[0] for key, hint in hints if hasattr(hint, "__metadata__")}
         cls.keys = cls.keys | own
@@ -108,12 +124,7 @@ class Request:
 
     @property
     def target(self) -> Target:
-        return Target()
-
-    @property
-    def send_at(self) -> float | None:
-        """The time until which it stays in `outbox/`."""
-        return None
+        return Target._make(map(vars(self).get, Target._fields))
 
     @property
     def is_reply(self) -> bool:
@@ -126,10 +137,15 @@ class Request:
         return None
 
 
-class LocalRequest(Request):
-    """A request that the bridge can take on without the server."""
+class Unnoticed(Request):
+    """A request that nobody but the owner would see or notice."""
 
     reach = Reach.NOBODY
+
+
+class LocalRequest(Unnoticed):
+    """A request that the bridge can take on without the server."""
+
     needs_connection = False
 
 
@@ -140,7 +156,8 @@ class OwnerQuestion(LocalRequest):
 
     @property
     def target(self) -> Target:
-        return Target(chat_id=self.run_in if self.run_in and self.project else "owner")
+        own_chat = self.run_in if self.run_in and self.project else "owner"
+        return Target(chat_id=super().target.chat_id or own_chat)
 
 
 class ChatRequest(Request):
@@ -152,15 +169,10 @@ class ChatRequest(Request):
     chat_id: Annotated[str | None, keys.CHAT] = None
     user_id: Annotated[str | None, keys.USER] = None
 
-    @property
-    def target(self) -> Target:
-        return Target(self.turn, self.chat_id, self.user_id)
-
 
 class Send(ChatRequest):
     """Send text or files, now or at a set time."""
 
-    action = "send"
     reach = Reach.ITS_CHAT
     proposal = "send this to {chat}"
     at_least_one = ("text", "files")
@@ -181,10 +193,6 @@ class Send(ChatRequest):
         return [who for who in self.mentions if who.lower() != EVERYONE and not who.startswith("usr_")]
 
     @property
-    def send_at(self) -> float | None:
-        return self.at
-
-    @property
     def is_reply(self) -> bool:
         return not self.mentioned_names
 
@@ -196,7 +204,6 @@ class Send(ChatRequest):
 class React(ChatRequest):
     """React to a message, or take a reaction back."""
 
-    action = "react"
     reach = Reach.ITS_CHAT
     proposal = "react in {chat}"
     at_least_one = ("turn", "message_id")
@@ -214,7 +221,6 @@ class React(ChatRequest):
 class Typing(ChatRequest):
     """Show typing until a send, or for 60 s."""
 
-    action = "typing"
     reach = Reach.ITS_CHAT
     proposal = "show typing in {chat}"
 
@@ -224,33 +230,24 @@ class Typing(ChatRequest):
 class Ask(OwnerQuestion):
     """Ask the owner: yes or no, one of some choices, or free text."""
 
-    action = "ask"
-
     text: Annotated[str, keys.QUESTION]
     choices: Annotated[Sequence[str], keys.CHOICES] = ()
     free_text: Annotated[bool, keys.SWITCH] = False
     timeout: Annotated[float, keys.seconds_up_to(7 * DAY)] = 3600
     chat_id: Annotated[str | None, keys.CHAT] = None  # a work room
 
-    @property
-    def target(self) -> Target:
-        return Target(chat_id=self.chat_id) if self.chat_id else super().target
-
 
 class Withdraw(LocalRequest):
     """Take a question back, by the name of its file."""
 
-    action = "withdraw"
-
     name: Annotated[str, keys.TOKEN]
 
 
-class SearchHistory(ChatRequest):
+class SearchHistory(ChatRequest, Unnoticed):
     """Search the stored messages of every chat, or of one. They are other people's words."""
 
     action = queue = "history"
     needs_connection = False
-    reach = Reach.NOBODY
     destination_keys = ()
 
     query: Annotated[str, keys.QUERY] = ""
@@ -273,7 +270,6 @@ class MakeSchedule(OwnerQuestion):
 class Retry(OwnerQuestion):
     """Run failed turns again at a time, as when a usage limit ends; the owner is asked."""
 
-    action = "retry"
     needs_connection = True  # Its time is judged by the server's clock.
 
     turns: Annotated[Sequence[str], list_of(keys.TURN, 1, 200)]
@@ -283,49 +279,32 @@ class Retry(OwnerQuestion):
 class ListScheduled(LocalRequest):
     """List the schedules and the waiting reminders."""
 
-    action = "list_scheduled"
-
 
 class CancelScheduled(LocalRequest):
     """Cancel a schedule or a reminder."""
 
-    action = "cancel_scheduled"
-
     id: Annotated[str, keys.TOKEN]
 
 
-class ListConversations(Request):
+class ListConversations(Unnoticed):
     """List every conversation."""
 
-    action = "list_conversations"
-    reach = Reach.NOBODY
 
-
-class ListFriends(Request):
+class ListFriends(Unnoticed):
     """List every friend."""
 
-    action = "list_friends"
-    reach = Reach.NOBODY
 
-
-class GetConversation(ChatRequest):
+class GetConversation(ChatRequest, Unnoticed):
     """Read one conversation."""
 
-    action = "get_conversation"
-    reach = Reach.NOBODY
 
-
-class ListMembers(ChatRequest):
+class ListMembers(ChatRequest, Unnoticed):
     """List a conversation's members."""
-
-    action = "list_members"
-    reach = Reach.NOBODY
 
 
 class OpenDirect(Request):
     """Find or open the direct chat with a friend."""
 
-    action = "open_direct"
     proposal = "open a direct chat with this person"
 
     user_id: Annotated[str, keys.USER]
@@ -334,7 +313,6 @@ class OpenDirect(Request):
 class CreateGroup(Request):
     """Create a group of friends; the owner is asked."""
 
-    action = "create_group"
     proposal = "create this group"
 
     title: Annotated[str, keys.WORDS]
@@ -344,7 +322,6 @@ class CreateGroup(Request):
 class AddMember(ChatRequest):
     """Add a friend to a group; the owner is asked."""
 
-    action = "add_member"
     proposal = "add this person to {chat}"
 
     member_id: Annotated[str, keys.USER]
@@ -353,7 +330,6 @@ class AddMember(ChatRequest):
 class LeaveGroup(ChatRequest):
     """Leave a group."""
 
-    action = "leave_group"
     proposal = "leave {chat}"
 
 
@@ -367,28 +343,18 @@ def signature(action: type[Request]) -> str:
 class Orchestrate(Request):
     """A request that needs the owner's word: `turn` is the turn in which they gave it."""
 
-    queue = "orchestrate"
+    queue, family = "orchestrate", "orchestrate."
 
     turn: Annotated[str, keys.TURN]
     purpose: Annotated[str, keys.WORDS]
 
-    @property
-    def target(self) -> Target:
-        return Target(turn=self.turn)
 
-
-class ListAgents(Orchestrate):
+class ListAgents(Orchestrate, Unnoticed):
     """List the owner's agents."""
 
-    action = "orchestrate.list_agents"
-    reach = Reach.NOBODY
 
-
-class GetAgent(Orchestrate):
+class GetAgent(Orchestrate, Unnoticed):
     """Read one of the owner's agents."""
-
-    action = "orchestrate.get_agent"
-    reach = Reach.NOBODY
 
     agent_id: AgentId
 
@@ -396,32 +362,22 @@ class GetAgent(Orchestrate):
 class SetBehavior(Orchestrate):
     """Replace an agent's whole behavior."""
 
-    action = "orchestrate.set_behavior"
-
     agent_id: AgentId
     behavior: Annotated[str, keys.STANDING_TEXT]
 
 
-class ListGroups(Orchestrate):
+class ListGroups(Orchestrate, Unnoticed):
     """List the owner's groups."""
 
-    action = "orchestrate.list_groups"
-    reach = Reach.NOBODY
 
-
-class GetGroup(Orchestrate):
+class GetGroup(Orchestrate, Unnoticed):
     """Read one of the owner's groups."""
-
-    action = "orchestrate.get_group"
-    reach = Reach.NOBODY
 
     group_id: GroupId
 
 
 class SetDescription(Orchestrate):
     """Replace a group's description."""
-
-    action = "orchestrate.set_description"
 
     group_id: GroupId
     description: Annotated[str, keys.STANDING_TEXT]
@@ -439,16 +395,12 @@ class CreateAgentGroup(Orchestrate):
 class AddAgent(Orchestrate):
     """Add an agent to a group."""
 
-    action = "orchestrate.add_agent"
-
     group_id: GroupId
     agent_id: AgentId
 
 
 class RemoveAgent(Orchestrate):
     """Remove an agent from a group."""
-
-    action = "orchestrate.remove_agent"
 
     group_id: GroupId
     agent_id: AgentId
@@ -457,7 +409,6 @@ class RemoveAgent(Orchestrate):
 class SetAgentSettings(Orchestrate):
     """Change an agent's settings in a group."""
 
-    action = "orchestrate.set_agent_settings"
     at_least_one = ("muted", "reply_mode", "batch_delay_seconds")
 
     group_id: GroupId
@@ -470,23 +421,15 @@ class SetAgentSettings(Orchestrate):
 class CreateConnectCode(Orchestrate):
     """Make a code for a new agent."""
 
-    action = "orchestrate.create_connect_code"
 
-
-class GetConnectCode(Orchestrate):
+class GetConnectCode(Orchestrate, Unnoticed):
     """See whether a code was used."""
-
-    action = "orchestrate.get_connect_code"
-    reach = Reach.NOBODY
 
     code: Annotated[str, keys.matching("a connect code of letters and digits", "[A-Za-z0-9]{1,64}")]
 
 
-class Team(Orchestrate):
+class Team(Orchestrate, Unnoticed):
     """Plan a working group, and show the owner."""
-
-    action = "orchestrate.team"
-    reach = Reach.NOBODY
 
     group_id: GroupId
     pattern: Annotated[str, one_of(*PATTERNS)]
@@ -495,11 +438,8 @@ class Team(Orchestrate):
     checker: Annotated[str | None, keys.AGENT] = None
 
 
-class Stage(Orchestrate):
+class Stage(Orchestrate, Unnoticed):
     """Plan a stage, and show the owner."""
-
-    action = "orchestrate.stage"
-    reach = Reach.NOBODY
 
     group_id: GroupId
     description: Annotated[str, keys.STANDING_TEXT]
@@ -510,11 +450,76 @@ class Stage(Orchestrate):
 class Apply(Orchestrate):
     """Carry out a plan that the owner has seen."""
 
-    action = "orchestrate.apply"
     proposal = "carry out this plan"
 
     plan_id: Annotated[str, keys.TOKEN]
 
 
-# Every class above that names an action is in the table.
-ACTIONS: dict[str, type[Request]] = {it.action: it for it in list(globals().values()) if "action" in dir(it)}
+# Each class that is no base is an action.
+_CLASSES = [it for it in globals().values() if isinstance(it, type) and issubclass(it, Request)]
+ACTIONS = {it.action: it for it in _CLASSES if not it.__subclasses__()}
+
+
+class NotJson(Failure):
+    """The bytes are not JSON. The file may only be half written, so it is worth reading again."""
+
+
+def parse(content: bytes) -> Request:
+    """Returns the request, or raises a Failure that says what to fix."""
+    if len(content) > REQUEST_LIMIT:
+        raise Failure("too_large", TOO_LARGE)
+    try:
+        document = json.loads(content, object_pairs_hook=_without_repeats)
+    except UnicodeDecodeError:
+        raise NotJson("invalid_request", "The file is not UTF-8 or UTF-16. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise NotJson("invalid_request", f"The file is not valid JSON: {one_line(str(error))}.") from None
+    except RecursionError:
+        raise invalid(TOO_DEEP) from None
+    if not isinstance(document, dict):
+        example = '{"turn": "…", "text": "hi"}'
+        raise invalid(f"The file holds {shown(document)}, but a request is one object, as in {example}.")
+
+    given = {key: value for key, value in document.items() if value is not None}
+    name = _action_name(given.pop("action", "send"))
+    action = ACTIONS[name]
+    keys = action.keys
+    for key in given:
+        if key.lower() in CARD_WORDS:
+            raise invalid(f"{shown(key)} cannot be sent. {NO_CARDS}")
+        if key not in keys:
+            known = [*action.own_keys(), "ask_first"]
+            nearest = suggestion(key[:60].strip().lower(), [*known, "action"])
+            advice = f'Did you mean "{nearest}"?' if nearest else f"Its keys are {', '.join(known)}."
+            raise invalid(f"{name} has no key {shown(key)}. {advice}")
+
+    values = {key: keys[key].check(key, value) for key, value in given.items()}
+    if action.destination_keys and not values.keys() & action.destination_keys:
+        raise invalid(f'{name} needs a destination: "turn", "chat_id" or "user_id".')
+    for key in action.required:
+        if key not in values:
+            raise invalid(f'{name} needs "{key}", which is {keys[key].wanted}.')
+    if action.at_least_one and not values.keys() & action.at_least_one:
+        raise invalid(f"{name} needs " + " or ".join(f'"{key}"' for key in action.at_least_one) + ".")
+    return action(**values)
+
+
+def _action_name(given: object) -> str:
+    name = given.strip().lower() if isinstance(given, str) else ""
+    if name in CARD_WORDS:
+        raise invalid(NO_CARDS)
+    if name not in ACTIONS:
+        typed, known = name[:60], list(ACTIONS)
+        nearest = suggestion(typed, known) or suggestion(f"orchestrate.{typed}", known, 0.9)
+        advice = f'Did you mean "{nearest}"?' if nearest else "`claw-bridge do --help` lists them."
+        raise invalid(f"There is no action {shown(given)}. {advice}")
+    return name
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
+    """Builds an object, refusing a repeated key. The first value would otherwise be lost in silence."""
+    found: Json = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) is not value:
+            raise invalid(f"The key {shown(key)} is there twice. Keep one.")
+    return found

@@ -13,7 +13,8 @@ _SIMPLE = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
 
 
 def schema(name: str) -> Json:
-    body = {"turn": lambda: _of_type(Turn), "request": _request, "receipt": _receipt}[name]()
+    request = {"type": "object", "oneOf": [_action(*it) for it in ACTIONS.items()]}
+    body = {"turn": _of_type(Turn), "request": request, "receipt": _receipt()}[name]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"claw-bridge {name}"} | body
 
 
@@ -29,10 +30,6 @@ def _of_type(kind: Any) -> Json:
         properties = {key: _of_type(value) for key, value in typing.get_type_hints(kind).items()}
         return {"type": "object", "properties": properties, "required": sorted(kind.__required_keys__)}
     return {} if kind is object else {"type": _SIMPLE[kind]}
-
-
-def _request() -> Json:
-    return {"type": "object", "oneOf": [_action(name, action) for name, action in ACTIONS.items()]}
 
 
 def _action(name: str, action: type[Request]) -> Json:
@@ -57,9 +54,7 @@ def _action(name: str, action: type[Request]) -> Json:
 def _receipt() -> Json:
     needs = {"sent": ["chat_id", "message_ids"], "done": ["result"], "pending_approval": ["request_id"]}
     needs |= {"failed": ["error"], "silent": [], "pending_answer": []}
-    cases = [
-        {"properties": {"status": {"const": status}}, "required": keys} for status, keys in needs.items()
-    ]
+    cases = [{"properties": {"status": {"const": it}}, "required": needs[it]} for it in needs]
     shape = _of_type(Receipt)
     shape["properties"]["format"] = {"const": 1}
     return shape | {"required": ["format", "status"], "oneOf": cases}

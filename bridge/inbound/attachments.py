@@ -5,7 +5,6 @@ Downloads stay within CLAW_DOWNLOADS_MB, and never fill the disk.
 
 import asyncio
 import contextlib
-import logging
 import os
 import re
 import shutil
@@ -15,23 +14,19 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
 
 from bridge.basics import media_types
 from bridge.basics.ids import folder_name
-from bridge.basics.part import Part
-from bridge.basics.waiting import ThreadLimit, result_within
+from bridge.basics.running import Part, ThreadLimit, log, result_within
 from bridge.clawchat.media import SIZE_LIMIT, TOO_LARGE, TOO_SLOW, NotFetched, Unavailable
 from bridge.config.home import Home, json_names
 from bridge.config.settings import Settings
 from bridge.formats.turn import File
-from bridge.rules.sizes import NEWEST_MEDIA
+from bridge.rules.batch import NEWEST_MEDIA
 from bridge.rules.values import Attachment, Message, Reason
 from bridge.store import files
 from bridge.store.disk import Store
-from bridge.store.history import Transcript, Transcripts
-
-log = logging.getLogger(__name__)
+from bridge.store.history import Transcript
 
 DOWNLOAD_SECONDS = 120
 QUEUE_SECONDS = 300
@@ -49,14 +44,6 @@ NOT_FETCHED = f"only a turn that wakes the host fetches files, and at most {TURN
 
 # Takes a file's path, and whether it is from the owner's direct chat.
 Transcribe = Callable[[str, bool], Awaitable[Transcript]]
-
-
-class _Kept(NamedTuple):
-    """One downloaded file. These sort oldest first."""
-
-    modified: float
-    size: int
-    path: Path
 
 
 class DownloadSpace:
@@ -99,31 +86,21 @@ class DownloadSpace:
 
     def _make_room(self, size: int) -> None:
         """Counts the folder afresh. It deletes nothing unless that would really make the room."""
-        files = sorted(self._files())
-        self._stored = sum(file.size for file in files)
+        by_age = sorted(files.under(self._home.downloads), key=lambda it: it[1].st_mtime)
+        self._stored = sum(found.st_size for _, found in by_age)
         shortfall = self._shortfall(self._stored, size)
         if shortfall <= 0:
             return
         needed = set(self._in_use) | self._named_in_inbox()  # In this order, a turn that lands now is in one.
-        spare = [file for file in files if file.path.parent.name not in needed]
-        if sum(file.size for file in spare) < shortfall:
+        spare = {path: found.st_size for path, found in by_age if path.parent.name not in needed}
+        if sum(spare.values()) < shortfall:
             raise NotFetched(OVER_CAP if self._stored + self._promised + size > self._cap else DISK_LOW)
-        for file in spare:
+        for path, freed in spare.items():
             if shortfall <= 0:
                 break
-            file.path.unlink(missing_ok=True)
-            shortfall -= file.size
-            self._stored -= file.size
-            if file.path.parent != self._home.downloads:
-                with contextlib.suppress(OSError):
-                    file.path.parent.rmdir()
-
-    def _files(self) -> Iterator[_Kept]:
-        for parent, _, names in os.walk(self._home.downloads):
-            for name in names:
-                with contextlib.suppress(OSError):
-                    found = os.lstat(path := Path(parent, name))
-                    yield _Kept(found.st_mtime, found.st_size, path)
+            files.delete(path, self._home.downloads)
+            shortfall -= freed
+            self._stored -= freed
 
     def _named_in_inbox(self) -> set[str]:
         known, self._named_by = self._named_by, {}
@@ -177,11 +154,21 @@ class Downloader:
     def _download(self, url: str, path: Path, deadline: float) -> None:
         from bridge.clawchat import downloads  # It loads requests, which connecting must not wait for.
 
-        draft = self._scratch / os.urandom(8).hex()
+        draft, reserved, stored = self._scratch / os.urandom(8).hex(), 0, 0
+
+        def expect(size: int) -> None:
+            nonlocal reserved
+            if size > reserved:
+                self.space.reserve(size - reserved)
+                reserved = size
+
+        def write(chunk: bytes) -> None:
+            expect(file.tell() + len(chunk))  # A server may announce no length, or a false one.
+            file.write(chunk)
+
         with draft.open("wb") as file:
-            sink, stored = _Sink(file, self.space), 0
             try:
-                downloads.fetch(url, self._media_url, sink.write, deadline, sink.expect)
+                downloads.fetch(url, self._media_url, write, deadline, expect)
                 file.flush()
                 files.sync(file.fileno())
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -189,25 +176,7 @@ class Downloader:
                 stored = file.tell()
             finally:
                 draft.unlink(missing_ok=True)
-                self.space.settle(sink.reserved, stored)
-
-
-class _Sink:
-    """Writes a download, asking for room first. A server may announce no length, or a false one."""
-
-    def __init__(self, file: BinaryIO, space: DownloadSpace) -> None:
-        self._file = file
-        self._space = space
-        self.reserved = 0
-
-    def expect(self, size: int) -> None:
-        if size > self.reserved:
-            self._space.reserve(size - self.reserved)
-            self.reserved = size
-
-    def write(self, chunk: bytes) -> None:
-        self.expect(self._file.tell() + len(chunk))
-        self._file.write(chunk)
+                self.space.settle(reserved, stored)
 
 
 class Attachments(Part):
@@ -219,13 +188,12 @@ class Attachments(Part):
 
     def __post_init__(self) -> None:
         self._folder = self._store.home.downloads
-        self._transcripts = Transcripts(self._store.database.sql)
         self._errors: dict[str, str] = {}  # by path
 
     def describe(self, message: Message) -> list[File]:
         described = []
         has_audio = any(attachment.kind == "audio" for attachment in message.attachments)
-        transcripts = self._transcripts.of(message.id) if has_audio else {}
+        transcripts = self._store.history.transcripts(message.id) if has_audio else {}
         for position, (path, attachment) in enumerate(self._places(message)):
             kind, name, mime, size, url, duration_ms = attachment
             file = File(kind=kind, name=name, mime=mime, size=size, url=url, path=path)
@@ -277,10 +245,10 @@ class Attachments(Part):
             if attachment.kind == "audio"
         }
         for (message_id, position), message in reversed(list(newest_first.items())[:NEWEST_MEDIA]):
-            earlier = self._transcripts.of(message_id).get(position)
+            earlier = self._store.history.transcripts(message_id).get(position)
             if not (earlier and earlier.is_final):
                 transcript = await self._transcript(self.describe(message)[position]["path"], for_owner)
-                await self._store.commit(self._transcripts.put, message_id, position, transcript)
+                await self._store.commit(self._store.history.put_transcript, message_id, position, transcript)
 
     async def _transcript(self, path: str | None, for_owner: bool) -> Transcript:
         if not self._transcribe:

@@ -9,10 +9,9 @@ from itertools import groupby
 from pathlib import Path
 
 from bridge.basics.clock import Clock
-from bridge.basics.part import Part
-from bridge.basics.waiting import Backoff, Changes, Tasks, until
+from bridge.basics.running import Backoff, Changes, Part, Tasks, until
 from bridge.clawchat.connection import CatchUp
-from bridge.directory.directory import STALE_WAIT, Directory, Lookup
+from bridge.directory import STALE_WAIT, Directory, Lookup
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.composer import Composer
 from bridge.inbound.waking import Waking
@@ -60,7 +59,7 @@ class TurnMaker(Part):
         originals = [quoted[message.reply_to] for message in new if message.reply_to in quoted]
         originals.sort(key=lambda original: original.sent_at)
         earlier = [stored.message for stored in reversed(context)]
-        for_owner = chat.is_work_room or chat.id == self._directory.identity.owner_chat
+        for_owner = chat.is_work_room or chat.id == self._directory.owner_chat
         async with self._files.fetched([*new, *originals], earlier, for_owner=for_owner):
             await self._files.transcribe([*originals, *new], for_owner=for_owner)
             yield
@@ -218,9 +217,8 @@ class Batches(Part):
         was_addressed = False
         while True:
             chat = self._directory.chat(chat_id)
-            with closing(
-                self._store.history.batch(chat_id)
-            ) as waiting:  # An open cursor would block a checkpoint.
+            # An open cursor would block a checkpoint.
+            with closing(self._store.history.batch(chat_id)) as waiting:
                 messages = batch.next_turn(waiting, now=clock.steady(), live_since=self._catchup.live_since)
             messages = next((list(it) for _, it in groupby(messages, self._what_it_joins)), [])
             if not messages or (was_addressed and not batch.is_addressed(messages)):
@@ -265,10 +263,8 @@ class Batches(Part):
         unlisted, members = directory.unlisted(chat, senders), directory.members(chat.id)
         if unlisted and members.fresh:
             members.outdate()
-        patience = STALE_WAIT if chat.is_group and senders != {self._directory.identity.owner} else SHORT_WAIT
-        waits = {
-            it: SHORT_WAIT if it is directory.profile else patience for it in self._optional(chat, senders)
-        }
+        patience = STALE_WAIT if chat.is_group and senders != {self._directory.owner} else SHORT_WAIT
+        waits = dict.fromkeys(self._optional(chat, senders), patience) | {directory.profile: SHORT_WAIT}
         await asyncio.gather(*(lookup.briefly(seconds) for lookup, seconds in waits.items()))
         if unlisted:
             await members.settled()

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from bridge.basics.waiting import Changes
+from bridge.basics.running import Changes
 from bridge.rules.values import Message, Reason, Stored, Waiting
 from bridge.store.disk import Store
 
@@ -15,8 +15,8 @@ class CommandQueue:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._changes = Changes()
-        # Whoever runs the host sets these two. Each takes a chat's id.
+        self.changes = Changes()
+        # Whoever runs the host sets these: whether a chat has a live run, and how to end its work at once.
         self.is_live: Callable[[str], bool] = lambda chat_id: False
         self.halt: Callable[[str], None] = lambda chat_id: None
 
@@ -29,14 +29,11 @@ class CommandQueue:
 
         asyncio.get_running_loop().call_later(STOP_SECONDS, halt_unless_done)
 
-    def arrived(self) -> None:
-        self._changes.announce()
-
     async def oldest(self) -> Stored:
         """Returns the oldest command, waiting for one if there is none."""
         while not (due := self._store.history.commands_due()):
-            self._changes.announce()  # The queue also empties when a command is recalled.
-            await self._changes.wait()
+            self.changes.announce()  # The queue also empties when a command is recalled.
+            await self.changes.wait()
         return due[0]
 
     async def conclude(self, command: Stored, reply: str) -> None:
@@ -48,4 +45,4 @@ class CommandQueue:
         await self._store.commit(record)
 
     async def emptied(self) -> None:
-        await self._changes.until(lambda: not self._store.history.commands_due())
+        await self.changes.until(lambda: not self._store.history.commands_due())

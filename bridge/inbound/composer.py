@@ -6,24 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from bridge.basics.clock import timestamp
-from bridge.basics.part import Part
+from bridge.basics.running import Part
 from bridge.config.settings import LiveSettings
-from bridge.directory.directory import Directory
+from bridge.directory import Directory
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader, Rendered
 from bridge.formats.turn import Errand, Line, Quote, Room, Self, Sender, Turn, owned_by, trust_of
 from bridge.inbound.attachments import Attachments
-from bridge.rules import sizes
+from bridge.rules.batch import LEAST_KEPT, TURN_CHARACTERS, cut, share_out, size_of
 from bridge.rules.values import EVERYONE, AddressedBy, Chat, Message, Reason, Stored
 from bridge.store.disk import Store
 from bridge.turns.turns import TurnRecord
-
-
-class Surrounding(NamedTuple):
-    """A batch's context, oldest first, and the quoted messages that we have, by id."""
-
-    context: list[Stored]
-    quoted: dict[str, Message]
 
 
 class Seen(NamedTuple):
@@ -52,11 +45,8 @@ class Composer(Part):
         messages = [self.line(batch[0])] if errand else self.lines(batch, quoted)
         context = [] if errand and trust_of(messages) == "guest" else self.lines(earlier, quoted)
         meanwhile = [] if errand else self._meanwhile(chat, batch[0].n, batch[-1].n)
-        agent, room, reader = (
-            self._agent(),
-            self._room(chat),
-            Reader(self._settings.now.timezone, errand=errand),
-        )
+        agent, room = self._agent(), self._room(chat)
+        reader = Reader(self._settings.now.timezone, errand=errand)
         turn: Turn = {
             "format": 1,
             "id": turn_id,
@@ -125,7 +115,7 @@ class Composer(Part):
 
     def _sender(self, user_id: str) -> Sender:
         _, name, kind = self._directory.who(user_id)
-        return Sender(id=user_id, name=name, kind=kind, is_owner=user_id == self._directory.identity.owner)
+        return Sender(id=user_id, name=name, kind=kind, is_owner=user_id == self._directory.owner)
 
     def _quote(self, message_id: str, original: Message | None) -> Quote:
         quote = Quote(id=message_id, text=original.text if original else None)
@@ -169,10 +159,9 @@ class Composer(Part):
     def _room(self, chat: Chat) -> Room:
         room = Room(id=chat.id, type="direct", title=None, description=None, owned_by=None, reply_mode=None)
         if chat.is_shared:
-            identity, settings = self._directory.identity, self._directory.settings_for(chat)
             room |= {"type": "group", "title": chat.title, "description": chat.description}
-            room["owned_by"] = owned_by(chat.owner_id, our_owner=identity.owner, us=identity.me)
-            room["reply_mode"] = settings.reply_mode
+            room["owned_by"] = owned_by(chat.owner_id, our_owner=self._directory.owner, us=self._directory.me)
+            room["reply_mode"] = self._directory.settings_for(chat).reply_mode
         return room
 
     # Earlier messages, cut so that the whole turn stays near its limit
@@ -196,7 +185,8 @@ class Composer(Part):
             return True
         return self._store.history.has_files_before(chat.id, batch[0].n, self._settings.now.context_messages)
 
-    def surrounding(self, chat: Chat, batch: list[Stored]) -> Surrounding:
+    def surrounding(self, chat: Chat, batch: list[Stored]) -> tuple[list[Stored], dict[str, Message]]:
+        """Returns a batch's context, oldest first, and the quoted messages that we have, by id."""
         span = (chat.id, self._fresh_from(chat.id), batch[0].n, self._settings.now.context_messages)
         quotes = Counter(stored.message.reply_to for stored in batch)  # how often each message is quoted
         places: list[tuple[int, str, AddressedBy | None, float]] = []  # the context, with ids for messages
@@ -211,10 +201,9 @@ class Composer(Part):
                 if original := self._quotable(message_id, chat.id):
                     yield original, count
 
-        spare = sizes.TURN_CHARACTERS - sum(sizes.size_of(stored.message) for stored in batch)
-        kept = sizes.share_out(read_one_by_one(), spare)
-        context = [Stored(n, kept[message_id], way, at) for n, message_id, way, at in reversed(places)]
-        return Surrounding(context, kept)
+        spare = TURN_CHARACTERS - sum(size_of(stored.message) for stored in batch)
+        kept = share_out(read_one_by_one(), spare)
+        return [Stored(n, kept[message_id], way, at) for n, message_id, way, at in reversed(places)], kept
 
     def _meanwhile(self, chat: Chat, first: int, last: int) -> list[Line]:
         """Returns what was said after a batch began and is no part of it. Only the prompt shows this."""
@@ -222,7 +211,7 @@ class Composer(Part):
             return []
         limit, after = self._settings.now.context_messages, max(first, self._fresh_from(chat.id))
         rows = self._store.history.meanwhile(chat.id, after, last, limit)
-        shortened = (stored._replace(message=sizes.cut(stored.message, sizes.LEAST_KEPT)) for stored in rows)
+        shortened = (stored._replace(message=cut(stored.message, LEAST_KEPT)) for stored in rows)
         said = sorted(shortened)[-limit:]
         found = (self._quotable(it.message.reply_to, chat.id) for it in said)
-        return self.lines(said, {it.id: sizes.cut(it, sizes.LEAST_KEPT) for it in found if it})
+        return self.lines(said, {it.id: cut(it, LEAST_KEPT) for it in found if it})

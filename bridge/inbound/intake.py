@@ -1,28 +1,14 @@
 """A burst of frames becomes one commit. Each message is stored before any gate, so that it can be context later."""
 
-import logging
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
-from typing import cast
 
 from bridge.basics.clock import DAY, Clock
-from bridge.basics.part import Part
+from bridge.basics.running import Part, log
+from bridge.clawchat import frames
 from bridge.clawchat.connection import CatchUp
-from bridge.clawchat.frames import (
-    HistoryTruncated,
-    MetadataChanged,
-    News,
-    Recalled,
-    ReplayDone,
-    Said,
-    Signal,
-    Unreadable,
-    Verdict,
-)
+from bridge.clawchat.frames import MetadataChanged, News, Recalled, ReplayDone, Said, Signal
 from bridge.config.settings import LiveSettings, Settings
-from bridge.directory.directory import Directory
-from bridge.directory.rooms import WorkRooms
+from bridge.directory import Directory, WorkRooms
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.batches import Batches
 from bridge.inbound.commands import CommandQueue
@@ -41,7 +27,6 @@ AMBIGUOUS = (
 CHATTER_AT_ONCE = 50
 NOT_KEPT = (Reason.GROUPS_OFF, Reason.LEFT_GROUP, Reason.ROOM_CLOSED, Reason.PAST_KEEPING)
 
-log = logging.getLogger(__name__)
 
 TRUNCATED = (
     "ClawChat discarded some messages before I could fetch them. If you wrote to me, please say it again."
@@ -80,9 +65,6 @@ class Triage(Part):
     _clock: Clock
     _store: Store
 
-    def __post_init__(self) -> None:
-        self._identity = self._directory.identity
-
     def new_burst(self, holding: bool) -> Burst:
         settings, now = self._settings.now, self._clock.server()
         kept_since = max(now - settings.keep_days * DAY, self._store.facts.forgotten_through.get() or 0)
@@ -91,20 +73,15 @@ class Triage(Part):
     def glimpse(self, said: Said) -> None:
         """Looks at a message before it is stored, since a `/stop` must work even if it cannot be."""
         command = self._command(said)
-        if command and command.is_stop and said.message.sent_at >= self._identity.paired_at:
+        if command and command.is_stop and said.message.sent_at >= self._directory.paired_at:
             self._commands.expect_stop(said.message)
-
-    def store_all(self, messages: Iterable[Said], burst: Burst) -> None:
-        for said in messages:
-            self.store(said, burst)
-        self._store_chatter(burst)
 
     def store(self, said: Said, burst: Burst) -> None:
         message = said.message
-        if message.sender_id == self._identity.me:
+        if message.sender_id == self._directory.me:
             return
         chat = burst.chats.get(message.chat_id) or self._chat_of(said, burst)
-        if chat.is_work_room and message.sender_id != self._identity.owner:
+        if chat.is_work_room and message.sender_id != self._directory.owner:
             self._rooms.close(chat.id, "someone else has written there", message.sent_at)
             chat = self._chat_of(said, burst)
         addressed_by: AddressedBy | None = "direct"
@@ -120,16 +97,16 @@ class Triage(Part):
         if isinstance(standing, Reason) and chat.is_shared and not (dropped or has_more or said.provisional):
             burst.chatter.append((said, standing))
             if len(burst.chatter) == CHATTER_AT_ONCE:
-                self._store_chatter(burst)
+                self.store_chatter(burst)
             return
 
-        self._store_chatter(burst)
+        self.store_chatter(burst)
         if isinstance(standing, Waiting):
             self._queue(said, chat, standing, addressed_by, burst)
         elif self._add(said, standing, addressed_by, burst, is_context=not dropped):
             burst.decisions.append((message.id, chat.id, standing))
 
-    def _store_chatter(self, burst: Burst) -> None:
+    def store_chatter(self, burst: Burst) -> None:
         """Stores the bare lines that the gate has stopped. They are most of a backlog, so many share a statement."""
         chatter, burst.chatter = burst.chatter, []
         lines = [(said.message, reason) for said, reason in chatter]
@@ -137,9 +114,7 @@ class Triage(Part):
             lines = [(it.message, reason) for it, reason in chatter if self._add(it, reason, None, burst)]
         burst.decisions += ((message.id, message.chat_id, reason) for message, reason in lines)
 
-    def _queue(
-        self, said: Said, chat: Chat, queue: Waiting, addressed_by: AddressedBy | None, burst: Burst
-    ) -> None:
+    def _queue(self, said: Said, chat: Chat, queue: Waiting, way: AddressedBy | None, burst: Burst) -> None:
         """Stores a message that nothing has stopped. It joins its queue, unless it answers the open question."""
         command, is_obeyed = self._command(said), queue is Waiting.COMMAND_DUE
         if is_obeyed:  # Our own name could hold another command's word, so only the command is stored.
@@ -150,7 +125,7 @@ class Triage(Part):
         is_answer = judgement.effect is Effect.ANSWERS
         standing = Reason.ANSWER if is_answer else queue
         is_context = not (asked and is_answer) or asked.question.form.is_context
-        if not self._add(said, standing, addressed_by, burst, is_context):
+        if not self._add(said, standing, way, burst, is_context):
             return
         if asked:
             self._apply(judgement, asked.question.id, message.id, burst.server_now)
@@ -167,26 +142,21 @@ class Triage(Part):
                 history = self._store.history
                 burst.decisions += history.drop_batch(chat.id, Reason.STOPPED, lambda it: not it.addressed_by)
         burst.queued[chat.id, standing] = None
-        if addressed_by and standing is Waiting.HELD:
+        if way and standing is Waiting.HELD:
             burst.held_mentions_in.add(chat.id)
         # A held or addressed message is about to be decided, and is logged then.
-        if standing is not Waiting.HELD and not (addressed_by and standing is Waiting.BATCHED):
+        if standing is not Waiting.HELD and not (way and standing is Waiting.BATCHED):
             burst.decisions.append((message.id, chat.id, standing))
 
     def _add(
-        self,
-        said: Said,
-        standing: Standing,
-        addressed_by: AddressedBy | None,
-        burst: Burst,
-        is_context: bool = True,
+        self, said: Said, standing: Standing, way: AddressedBy | None, burst: Burst, is_context: bool = True
     ) -> bool:
         """Returns whether the message is news: it is not stored yet, or only as a streamed copy."""
         history, message, is_copy = self._store.history, said.message, said.provisional
-        arrival = (message, standing, burst.arrived_at, addressed_by)
+        arrival = (message, standing, burst.arrived_at, way)
         is_new = history.add(*arrival, is_copy=is_copy, keep_content=is_context)
         may_replace = not is_copy and standing not in NOT_KEPT
-        return is_new or (may_replace and history.replace_copy(message, standing, addressed_by))
+        return is_new or (may_replace and history.replace_copy(message, standing, way))
 
     def recall(self, message_id: str, chat_id: str, burst: Burst) -> None:
         self._store.history.recall(message_id, chat_id, burst.server_now)
@@ -223,17 +193,16 @@ class Triage(Part):
             return Reason.GROUPS_OFF
         if chat.gone == "dissolved":
             return Reason.LEFT_GROUP
-        is_owners = said.message.sender_id == self._identity.owner and chat.is_shared
+        is_owners = said.message.sender_id == self._directory.owner and chat.is_shared
         if is_owners and said.message.sent_at < self._store.projects.room(chat.id).private_until:
             return Reason.ROOM_CLOSED
         return Reason.PAST_KEEPING if said.message.sent_at <= burst.kept_since else None
 
     def _judge(self, said: Said, chat: Chat, addressed_by: AddressedBy | None, burst: Burst) -> Standing:
-        identity, message, addressed = self._identity, said.message, addressed_by is not None
+        message, addressed = said.message, addressed_by is not None
         is_wanted = addressed or chat.is_work_room
-        if old := gate.too_old(
-            message.sent_at, is_wanted, now=burst.server_now, paired_at=identity.paired_at
-        ):
+        paired_at = self._directory.paired_at
+        if old := gate.too_old(message.sent_at, is_wanted, now=burst.server_now, paired_at=paired_at):
             return old
         if self._settings.now.runs_a_host and self._command(said):
             return Waiting.COMMAND_DUE
@@ -242,7 +211,7 @@ class Triage(Part):
         return gate.stopped_by(self._directory.settings_for(chat), addressed) or Waiting.BATCHED
 
     def _command(self, said: Said) -> Command | None:
-        if said.message.sender_id != self._identity.owner:
+        if said.message.sender_id != self._directory.owner:
             return None
         known = WITH_PRESET if self._settings.now.preset else COMMANDS
         is_live = self._commands.is_live(said.message.chat_id)
@@ -252,7 +221,7 @@ class Triage(Part):
 
     def _open_question(self, said: Said) -> Asked | None:
         """Returns the question that this message could answer. A streamed copy never can, as it lacks its quote."""
-        if said.message.sender_id != self._identity.owner or said.provisional:
+        if said.message.sender_id != self._directory.owner or said.provisional:
             return None
         asked = self._store.questions.first(said.message.chat_id)
         return asked if asked and asked.stage in UNSETTLED else None
@@ -263,13 +232,13 @@ class Triage(Part):
         return bool(asked and self._judgement(said, asked).effect is not Effect.NONE)
 
     def _judgement(self, said: Said, asked: Asked) -> Judgement:
-        message, agent, identity = said.message, self._directory.agent, self._identity
+        message, agent, owner = said.message, self._directory.agent, self._directory.owner
         if not asked.shown:
             return answers.NO_EFFECT
         words = said.words if set(message.mentions) <= {agent.id} else message.text
         words = commands.without_name(words[: commands.LONGEST + 1], agent)
         form, chat_id = asked.question.form, asked.question.chat_id
-        return answers.judge(message, words, form, asked.shown, owner=identity.owner, asked_in=chat_id)
+        return answers.judge(message, words, form, asked.shown, owner=owner, asked_in=chat_id)
 
     def _apply(self, judgement: Judgement, question_id: str, message_id: str, now: float) -> None:
         if judgement.effect is Effect.ANSWERS:
@@ -324,32 +293,33 @@ class Intake(Part):
         burst = self._triage.new_burst(self._batches.held.must_hold)
         chat_ids = {item.message.chat_id for item in news if isinstance(item, Said)}
         self._store.database.make_room_for(chats=len(chat_ids))
-        for is_said, items in groupby(news, lambda item: isinstance(item, Said)):
-            if is_said:
-                self._triage.store_all(cast(Iterator[Said], items), burst)
+        for item in news:
+            if isinstance(item, Said):
+                self._triage.store(item, burst)
             else:
-                for item in items:
-                    self._store_other(item, burst)
+                self._store_other(item, burst)
+        self._triage.store_chatter(burst)
         return burst
 
     def _store_other(self, news: News, burst: Burst) -> None:
         """Stores what is no message. Of a frame that cannot be read, that is its start."""
+        self._triage.store_chatter(burst)  # It came first, and this may recall it.
         facts, sql, now = self._store.facts, self._store.database.sql, burst.server_now
         match news:
             case Recalled(message_id, chat_id):
                 self._triage.recall(message_id, chat_id, burst)
             case Signal("conversation.dissolved", chat_id) if chat_id:
                 self._triage.dissolve(chat_id, burst)
-            case Verdict():
+            case frames.Verdict():
                 self._store.verdicts.add(*news, now)
             case ReplayDone() if self._is_first_connection:
                 facts.is_new_device.put(None)
-            case HistoryTruncated(key, may_be_new_device) if key != facts.last_truncation.get():
+            case frames.HistoryTruncated(key, may_be_new_device) if key != facts.last_truncation.get():
                 facts.last_truncation.put(key)
                 if not (may_be_new_device and self._is_first_connection):
                     log.warning("history.truncated: the server discarded messages that we never saw.")
                     self._store.notices.add(TRUNCATED, is_context=True)
-            case Unreadable(cause, excerpt, surely_direct):
+            case frames.Unreadable(cause, excerpt, surely_direct):
                 log.warning("Set aside a frame that cannot be read: %s.", cause)
                 # With groups off, no text that may be a group's is kept.
                 kept = excerpt if surely_direct or burst.settings.groups else None
@@ -361,7 +331,7 @@ class Intake(Part):
             if standing is Waiting.BATCHED:
                 self._batches.check(chat_id)
             elif standing is Waiting.COMMAND_DUE:
-                self._commands.arrived()
+                self._commands.changes.announce()
         for chat_id in burst.held_mentions_in:  # These lookups can run while the settings are being read.
             self._directory.room(chat_id).start()
             self._directory.members(chat_id).start()

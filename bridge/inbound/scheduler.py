@@ -7,10 +7,10 @@ from pathlib import Path
 
 from bridge.basics.clock import timestamp
 from bridge.basics.ids import new_id
-from bridge.basics.part import Part
+from bridge.basics.running import Part
 from bridge.clawchat.connection import CatchUp
 from bridge.config.settings import LiveSettings
-from bridge.directory.directory import Directory
+from bridge.directory import Directory
 from bridge.formats.turn import Due
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
@@ -40,7 +40,6 @@ class Scheduler(Part):
     _store: Store
 
     def __post_init__(self) -> None:
-        self._owner = self._directory.identity.owner
         self._clock = self._catchup.clock
         self._zone: object = None  # that for which the stored times were worked out
         self._looked_at = 0.0
@@ -59,16 +58,15 @@ class Scheduler(Part):
         if zone != self._zone or self._looked_at > self._clock.server() + SET_BACK_SECONDS:
             await self._store.commit(self._work_out_times)
             self._zone = zone
-        while (schedule := self._store.schedules.soonest()) and self._clock.seconds_until(
-            schedule.due or 0
-        ) <= 0:
+        until = self._clock.seconds_until
+        while (schedule := self._store.schedules.soonest()) and until(schedule.due or 0) <= 0:
             if schedule.retries:
                 await self._retry(schedule, schedule.retries.split())
             elif staged := await self._store.write(self._take_soonest):
                 await self._turns.deliver(staged)
             await asyncio.sleep(0)
         self._looked_at = self._clock.server()
-        return min(LOOK_SECONDS, self._clock.seconds_until(schedule.due or 0)) if schedule else LOOK_SECONDS
+        return min(LOOK_SECONDS, until(schedule.due or 0)) if schedule else LOOK_SECONDS
 
     async def _retry(self, schedule: Schedule, turn_ids: list[str]) -> None:
         """Runs again those of the turns that still wait in `failed/`.
@@ -94,7 +92,8 @@ class Scheduler(Part):
         if not (stored and stored.due and stored.due <= now) or stored.retries:
             return None
         schedule = stored._replace(through=now, last_due=stored.due).with_due(self._settings.now.timezone)
-        message = Message(SCHEDULED_PREFIX + new_id(), schedule.chat_id, self._owner, now, schedule.text)
+        owner = self._directory.owner
+        message = Message(SCHEDULED_PREFIX + new_id(), schedule.chat_id, owner, now, schedule.text)
         if not (schedule.last_turn and self._turns.path(schedule.last_turn).exists()):
             return self._stage(schedule, message)
         self._store.database.commit(partial(self._record, schedule, message, Reason.SCHEDULE_SKIPPED))
@@ -103,11 +102,8 @@ class Scheduler(Part):
 
     def _stage(self, schedule: Schedule, message: Message) -> Path:
         n, turn_id = self._store.history.last_n() + 1, self._turns.next_id()
-        chat, stored = (
-            self._directory.chat(schedule.chat_id),
-            Stored(n, message, "direct", self._clock.steady()),
-        )
-        turn = self._composer.turn(turn_id, chat, [stored])
+        chat = self._directory.chat(schedule.chat_id)
+        turn = self._composer.turn(turn_id, chat, [Stored(n, message, "direct", self._clock.steady())])
         turn["schedule"] = Due(id=schedule.id, due_at=timestamp(schedule.last_due))
         record = TurnRecord(turn_id, chat.id, message.sent_at, "owner", n, n, message.id, schedule.project)
 

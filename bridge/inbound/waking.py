@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 
 from bridge.basics.clock import DAY, Clock
-from bridge.basics.part import Part
+from bridge.basics.running import Part
 from bridge.basics.untrusted import Json, one_line
 from bridge.config.settings import LiveSettings
-from bridge.directory.directory import Directory
+from bridge.directory import Directory
 from bridge.rules import gate, wake
 from bridge.rules.batch import is_addressed
 from bridge.rules.values import Chat, Message, Reason, Stored
@@ -43,7 +43,6 @@ class Waking(Part):
     _store: Store
 
     def __post_init__(self) -> None:
-        self._owner = self._directory.identity.owner
         self._charges = Charges(self._store.database.sql)
         self._promised: dict[str, str] = {}  # who will pay for each chat's turn whose files are being fetched
 
@@ -108,11 +107,12 @@ class Waking(Part):
     def _allowance(self, chat: Chat, senders: Collection[str]) -> Allowance:
         settings, since = self._settings.now, self._clock.server() - DAY
         per_guest, for_all = settings.wakes_per_guest, settings.guest_wakes_per_day
-        guests = [sender for sender in senders if sender != self._owner]
+        guests = [sender for sender in senders if sender != self._directory.owner]
         promised = Counter(payer for chat_id, payer in self._promised.items() if chat_id != chat.id)
         spent = {it: self._charges.to_guest(it, since) + promised[it] for it in guests if per_guest}
         spent_by_all = self._charges.to_all(since) + promised.total() if for_all and guests else 0
-        return Allowance(self._owner, per_guest, for_all, spent, spent_by_all, bool(settings.preset))
+        has_reserve = bool(settings.preset)
+        return Allowance(self._directory.owner, per_guest, for_all, spent, spent_by_all, has_reserve)
 
     @contextlib.contextmanager
     def promising(self, chat: Chat, payer: str | None) -> Iterator[None]:

@@ -5,7 +5,6 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -20,7 +19,7 @@ from bridge.formats.receipt import Failure, invalid
 from bridge.formats.requests import ACTIONS, Reach, signature
 from bridge.mcp.server import Audience
 from bridge.store import pairing as pairings
-from bridge.store.database import open_for_reading
+from bridge.store.database import read_only
 from bridge.store.status import is_running
 
 MOST_SECONDS = 45  # Some CLIs give up on a call after 60 s.
@@ -133,19 +132,15 @@ class Tools:
     def _turn_under_way(self) -> str | None:
         """Returns the newest turn of the session's run. One server outlasts many, so it asks the database."""
         query = "SELECT max(id) FROM turns WHERE reason = 'running' AND chat_id = ?"
-        return text_in(self._look_up(query, self._audience.chat_id)) or None
+        with read_only(self._home.database, "turns") as sql:
+            return text_in(sql.execute(query, (self._audience.chat_id,)).fetchone()[0]) or None
 
     def _waits_to_be_shown(self, name: str) -> bool:
         """Returns whether the request is a question that is behind another, and so has no receipt yet."""
         claims = (path.parent.name for path in self._home.claims.glob(f"*/{glob.escape(name)}"))
-        query = "SELECT count(*) FROM questions WHERE id = ? AND NOT collected"
-        return any(self._look_up(query, claim_id) for claim_id in claims)
-
-    def _look_up(self, query: str, value: str) -> object:
-        if not self._home.database.exists():
-            return None
-        with closing(open_for_reading(self._home.database)) as sql:
-            return sql.execute(query, (value,)).fetchone()[0]
+        with read_only(self._home.database, "questions") as sql:
+            query = "SELECT 1 FROM questions WHERE id = ? AND NOT collected"
+            return any(sql.execute(query, (claim_id,)).fetchone() for claim_id in claims)
 
     def _owner_chat(self) -> str | None:
         pairing = pairings.load(self._home)

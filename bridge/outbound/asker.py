@@ -1,12 +1,10 @@
 """What the bridge itself says to the owner: its notices, and questions one at a time."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from bridge.basics.part import Part
-from bridge.basics.waiting import Changes, Tasks
+from bridge.basics.running import Changes, Part, Tasks, log
 from bridge.clawchat.connection import CatchUp
 from bridge.formats.receipt import Failure
 from bridge.outbound.delivery import Delivery, Saying
@@ -14,7 +12,6 @@ from bridge.rules.answers import Form, has_question_mark
 from bridge.store.disk import Store
 from bridge.store.questions import PAUSE_AFTER_DROP, UNSETTLED, Asked, Question, Stage
 
-log = logging.getLogger(__name__)
 GRACE = 0.5  # for an answer that was sent in time and is still on its way
 
 RUN_IS_WAITING = "The agent has a question too, which waits until you answer this one."
@@ -55,7 +52,7 @@ class Asker(Part):
 
     async def result(self, question_id: str, on_shown: Callable[[], Awaitable[None]] | None = None) -> Asked:
         """Waits until the question is settled. `on_shown` is called once the owner can see it."""
-        asked, changes = partial(self._asked, question_id), self._questions.changes_to(question_id)
+        asked, changes = partial(self._asked, question_id), self._questions.changes_to[question_id]
         await changes.until(lambda: asked().shown or asked().stage not in UNSETTLED)
         if on_shown and asked().stage in UNSETTLED:
             await on_shown()
@@ -80,11 +77,9 @@ class Asker(Part):
 
     async def bring_forward(self, chat_id: str, last_words: str) -> None:
         """Shows the open question again if a run has spoken since. If it ended by asking, a bare yes is unclear."""
-        questions = self._questions
-        await questions.changes.until(
-            lambda: not (it := questions.first(chat_id)) or it.stage is not Stage.SHOWING
-        )
-        if (asked := questions.first(chat_id)) and asked.shown and asked.shown.interrupted_at is not None:
+        questions, first = self._questions, partial(self._questions.first, chat_id)
+        await questions.changes.until(lambda: not (it := first()) or it.stage is not Stage.SHOWING)
+        if (asked := first()) and asked.shown and asked.shown.interrupted_at is not None:
             is_unclear = has_question_mark(last_words)
             because = f"{STILL_OPEN} {QUOTE_IT}" if is_unclear else STILL_OPEN
             await self._store.commit(questions.show_again, asked.question.id, because, is_unclear)
@@ -96,11 +91,11 @@ class Asker(Part):
 
     # Showing them
 
-    async def keep_sending_notices(self) -> None:
-        await self._serve_each(self._notices.chats, self._notices.changes, self._send_notices)
+    def start_notices(self) -> None:
+        self._tasks.spawn(self._serve_each(self._notices.chats, self._notices.changes, self._send_notices))
 
-    async def keep_asking(self) -> None:
-        await self._serve_each(self._questions.chats, self._questions.changes, self._ask_in)
+    def start_questions(self) -> None:
+        self._tasks.spawn(self._serve_each(self._questions.chats, self._questions.changes, self._ask_in))
 
     async def _serve_each(
         self, chats: Callable[[], list[str]], changes: Changes, serve: Callable[[str], Awaitable[None]]
@@ -127,7 +122,7 @@ class Asker(Part):
                 await self._delivery.tell_owner(chat_id, notice.id, notice.text, saying)
             except Failure as failure:
                 log.warning("A notice to the owner was refused in %s: %s", chat_id, failure.code)
-                if chat_id != self._delivery.owner_chat:
+                if chat_id != self._store.projects.owner_chat:
                     settle = partial(self._delivery.rooms.redirect_notices, chat_id)
             await self._store.commit(settle)
 

@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
-from bridge.basics.part import Part
-from bridge.basics.waiting import Backoff, Tasks, until
+from bridge.basics.running import Backoff, Part, Tasks, until
 from bridge.clawchat import frames
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.frames import Ack, Quoted, Uplink
 from bridge.config.settings import LiveSettings
-from bridge.directory.directory import STALE_WAIT, Directory
-from bridge.directory.rooms import WorkRooms
+from bridge.directory import STALE_WAIT, Directory, WorkRooms
 from bridge.formats.receipt import Failure
 from bridge.rules import gate, mentions
 from bridge.rules.mentions import Piece
@@ -42,16 +40,15 @@ REPEAT_SECONDS = 4
 
 
 class Saying(NamedTuple):
-    """What a message of ours means for later ones."""
+    """What a message of ours means for later ones, and what goes with its words."""
 
     is_context: bool = True
     interrupts: bool = True  # It makes a bare answer to the chat's open question unclear.
     project: str | None = None
     answers_turn: str | None = None
     alongside: Callable[[], object] | None = None  # a change to commit together with its record
-
-
-ORDINARY = Saying()
+    files: Sequence[Attachment] = ()
+    quoted: Quoted | None = None
 
 
 class Delivery(Part):
@@ -63,10 +60,6 @@ class Delivery(Part):
     _connection: Connection
     _clock: Clock
     _store: Store
-
-    def __post_init__(self) -> None:
-        self._identity = self._directory.identity
-        self.owner_chat = self._directory.identity.owner_chat
 
     async def check_open(self, chat: Chat) -> None:
         """Fails if we may not speak in the chat now. It first waits briefly for any news of that."""
@@ -90,23 +83,16 @@ class Delivery(Part):
             if self._store.chats.known(chat_id).gone:
                 raise Failure(*CLOSED[Reason.LEFT_GROUP])
 
-    async def say(
-        self,
-        chat: Chat,
-        message_id: str,
-        pieces: Sequence[Piece],
-        saying: Saying,
-        files: Sequence[Attachment] = (),
-        quoted: Quoted | None = None,
-    ) -> None:
+    async def say(self, chat: Chat, message_id: str, pieces: Sequence[Piece], saying: Saying) -> None:
         """Sends a message, then stores it as ours."""
         if chat.is_shared:
             await self._keep_pace(chat)
+        files, quoted = saying.files, saying.quoted
         frame = frames.message(chat.id, message_id, pieces, files, quoted)
         ack = await self.deliver(chat, frame, saying.interrupts)
         mentioned = tuple(piece.id for piece in pieces if isinstance(piece, Person))
         content = (mentions.as_text(pieces), mentioned, quoted.message_id if quoted else None, tuple(files))
-        message = Message(message_id, chat.id, self._identity.me, ack.at or self._clock.server(), *content)
+        message = Message(message_id, chat.id, self._directory.me, ack.at or self._clock.server(), *content)
 
         def remember() -> None:
             # If the group has changed its kind while this was on its way, it belongs behind the wall.
@@ -120,14 +106,12 @@ class Delivery(Part):
 
         await self._store.commit(remember)
 
-    async def tell_owner(
-        self, chat_id: str, seed: str, text: str, saying: Saying = ORDINARY
-    ) -> tuple[list[str], float]:
+    async def tell_owner(self, chat_id: str, seed: str, text: str, saying: Saying) -> tuple[list[str], float]:
         """Sends the bridge's own words to one of the owner's own chats. The same seed sends nothing twice.
 
         Returns the ids of the parts, and when the server took the last.
         """
-        chat = self._store.chats.known(chat_id)._replace(is_work_room=chat_id != self.owner_chat)
+        chat = self._store.chats.known(chat_id)._replace(is_work_room=chat_id != self._directory.owner_chat)
         parts = split(self._store.projects.heading(chat.id, saying.project) + without_markers(text))
         part_ids = [message_id(seed, n) for n in range(len(parts))]
         for part_id, part in zip(part_ids, parts, strict=True):
@@ -141,9 +125,8 @@ class Delivery(Part):
         while True:
             link = await self._connection.connected()
             await self._check_open_for_frame(chat)
-            if interrupts and self._store.questions.first(
-                chat.id
-            ):  # This is noted first, in case the ack is lost.
+            # This is noted first, in case the ack is lost.
+            if interrupts and self._store.questions.first(chat.id):
                 await self._store.commit(self._store.questions.interrupt, chat.id, self._clock.server())
             answer = await link.ask(frame, trace_id)
             if isinstance(answer, Ack):

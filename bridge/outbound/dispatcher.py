@@ -1,22 +1,16 @@
 """Carrying out claimed requests, and writing their receipts."""
 
-import logging
 from collections.abc import Mapping
 
-from bridge.basics.part import Part
-from bridge.basics.waiting import Tasks
+from bridge.basics.running import Part, Tasks, log
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.http import Outage, Refusal
 from bridge.formats.receipt import Failure
-from bridge.formats.requests import Request
 from bridge.outbound.actions.questions import Consent
-from bridge.outbound.destinations import Destinations
-from bridge.outbound.job import Handler, Job, Parsed, as_failure, read_request
+from bridge.outbound.job import Destinations, Handler, Job, Parsed, as_failure, read_request
 from bridge.outbound.secrets import Secrets
 from bridge.store.claims import Claim
 from bridge.store.disk import Store
-
-log = logging.getLogger(__name__)
 
 KEPT_REQUESTS = 256
 KEPT_BYTES = 64 << 10
@@ -38,31 +32,23 @@ class Dispatcher(Part):
     _store: Store
 
     def __post_init__(self) -> None:
-        self._queues = self._destinations.queues
+        self._queues, self.resolve = self._destinations.queues, self._destinations.resolve
         self._kept: dict[str, Parsed | Failure] = {}
-
-    def with_destination(self, request: Request) -> Parsed:
-        return Parsed(request, self._destinations.resolve(request.target))
-
-    def resume(self, claims: list[Claim]) -> None:
-        """Queues the claims that the last run left unfinished."""
-        for claim in claims:
-            self.enqueue(claim, self.read(claim))
 
     def read(self, claim: Claim) -> Parsed | Failure:
         try:
-            return self.with_destination(read_request(claim.path))
+            return self.resolve(read_request(claim.path))
         except Failure as failure:
             return failure
 
     def enqueue(self, claim: Claim, parsed: Parsed | Failure, size: int = KEPT_BYTES) -> None:
         name = "invalid"
         if isinstance(parsed, Parsed):
-            request, destination = parsed
-            names = (destination.chat_id, destination.user_id) if any(request.target) else (request.action,)
+            request = parsed.request
+            names = (parsed.chat_id, parsed.user_id) if any(request.target) else (request.action,)
             name = request.queue or self._queues.name_among(*names)
             if claim.is_approved or not parsed.asks_first:
-                self._queues.note_reply(claim, request, destination.chat_id)
+                self._queues.note_reply(claim, request, parsed.chat_id)
         if size < KEPT_BYTES and len(self._kept) < KEPT_REQUESTS:
             self._kept[claim.id] = parsed
         if self._queues.append(name, claim):
@@ -93,9 +79,11 @@ class Dispatcher(Part):
             if must_ask:
                 await self._consent.obtain(request, job, self._handlers[request.action])
                 self.enqueue(claim, parsed)  # It has left its queue, and takes a new place at the end.
-            elif claim.is_approved and request.send_at:
+            elif claim.is_approved and parsed.send_at:
                 self._queues.forget_reply(claim)
-                await self._consent.make_reminder(claim)
+                # It waits for its time in `outbox/` again, with the checksums of what was shown.
+                more = {"approved": claim.shown_files or []}
+                await self._store.write(self._store.claims.hand_back, claim, more)
             else:
                 receipt = await self._handlers[request.action].carry_out(request, job)
                 await self._store.write(self._store.claims.finish, claim, receipt)

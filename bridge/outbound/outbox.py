@@ -2,32 +2,28 @@
 
 import asyncio
 import contextlib
-import logging
 import math
 import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, KeysView
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import id_at
-from bridge.basics.part import Part
+from bridge.basics.running import Part, Tasks, log, until
 from bridge.basics.untrusted import Json, one_line
-from bridge.basics.waiting import Tasks, until
 from bridge.config.home import is_json_name
-from bridge.formats.parsing import NotJson
 from bridge.formats.receipt import Failure
+from bridge.formats.requests import NotJson
 from bridge.outbound.dispatcher import Dispatcher
 from bridge.outbound.job import Parsed, read_request
 from bridge.store import files
 from bridge.store.disk import Store
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
-
-log = logging.getLogger(__name__)
 
 LATENCY = 0.08  # Each look costs about 0.1 ms of CPU, all day.
 CHECK_MS = 2000
@@ -84,9 +80,8 @@ class Watcher:
             self._has_begun = True
             self._loop.call_soon_threadsafe(self._on_change, set())
         self._pauses = not self._pauses
-        if self._pauses and self._wake.wait(
-            min(LATENCY, max((time.monotonic() - self._hurried_at) / 20, 0.001))
-        ):
+        pause = min(LATENCY, max((time.monotonic() - self._hurried_at) / 20, 0.001))
+        if self._pauses and self._wake.wait(pause):
             self._wake.clear()
         return self._stop.is_set()
 
@@ -125,10 +120,8 @@ class Watcher:
             yield_on_timeout=True,
         ):
             self._pauses = False
-            if changes:
-                self._loop.call_soon_threadsafe(
-                    self._on_change, {os.path.basename(path) for _, path in changes}
-                )
+            if names := {os.path.basename(path) for _, path in changes}:
+                self._loop.call_soon_threadsafe(self._on_change, names)
             # A watch on a deleted folder goes silent, and its successor may well have the same inode.
             deleted = (watchfiles.Change.deleted, str(self._folder)) in changes
             if deleted or not os.path.samestat(watched, self._folder.stat()):
@@ -136,9 +129,10 @@ class Watcher:
 
 
 class Signature(NamedTuple):
-    """Enough about a file to tell that it has changed. A rename or a chmod is no change."""
+    """Enough about a file to tell that it has changed."""
 
     mtime_ns: int
+    ctime_ns: int
     size: int
     inode: int
     is_plain_file: bool
@@ -152,21 +146,20 @@ class Parked(NamedTuple):
     send_at: float = math.inf  # for a reminder, by the server's clock
 
 
-class ParkedFiles:
+class ParkedFiles(dict[str, Parked]):
     """Remembers the parked files by name. It knows the nearest deadline, so thousands cost no more than one."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._by_name: dict[str, Parked] = {}
         self._nearest = (math.inf, math.inf)  # Either may be too early, but neither is too late.
-
-    @property
-    def names(self) -> KeysView[str]:
-        return self._by_name.keys()
 
     @property
     def seconds_left(self) -> float:
         return min(self._nearest[0] - time.monotonic(), self._clock.seconds_until(self._nearest[1]))
+
+    @property
+    def is_crowded(self) -> bool:
+        return len(self) > CROWDED
 
     def is_due(self, send_at: float) -> bool:
         return self._clock.seconds_until(send_at) <= 0
@@ -174,23 +167,17 @@ class ParkedFiles:
     def is_ready(self, parked: Parked) -> bool:
         return parked.until_steady <= time.monotonic() or self.is_due(parked.send_at)
 
-    def get(self, name: str) -> Parked | None:
-        return self._by_name.get(name)
-
     def put(self, name: str, parked: Parked) -> None:
-        self._by_name[name] = parked
+        self[name] = parked
         self._nearest = (min(self._nearest[0], parked.until_steady), min(self._nearest[1], parked.send_at))
-
-    def pop(self, name: str) -> Parked | None:
-        return self._by_name.pop(name, None)
 
     def due(self) -> set[str]:
         if self.seconds_left > 0:
             return set()
-        steady_at = min((parked.until_steady for parked in self._by_name.values()), default=math.inf)
-        send_at = min((parked.send_at for parked in self._by_name.values()), default=math.inf)
+        steady_at = min((parked.until_steady for parked in self.values()), default=math.inf)
+        send_at = min((parked.send_at for parked in self.values()), default=math.inf)
         self._nearest = steady_at, send_at
-        return {name for name, parked in self._by_name.items() if self.is_ready(parked)}
+        return {name for name, parked in self.items() if self.is_ready(parked)}
 
 
 class Outbox(Part):
@@ -217,11 +204,11 @@ class Outbox(Part):
             while True:
                 self._changed.clear()
                 names, self._changed_names = self._changed_names, set()
-                if names and self._is_crowded and time.monotonic() < rescan_at:
+                if names and self._parked.is_crowded and time.monotonic() < rescan_at:
                     await self.take(names | self._parked.due())
                 else:
                     rescans, rescan_at = rescans + 1, time.monotonic() + RESCAN_SECONDS
-                    await self.scan(self._parked.names if rescans % RESCANS_PER_FULL_LOOK == 0 else names)
+                    await self.scan(self._parked.keys() if rescans % RESCANS_PER_FULL_LOOK == 0 else names)
                 next_due = min(rescan_at - time.monotonic(), self._parked.seconds_left)
                 await until(self._changed, max(next_due, LATENCY))
 
@@ -235,7 +222,7 @@ class Outbox(Part):
         The watcher is usually slower than that, because looking so closely all day would cost 3% of a core.
         """
         self._expecting_since = time.monotonic()
-        if self._is_crowded:
+        if self._parked.is_crowded:
             self._watcher.hurry()
         elif not self._looking_closely:
             self._looking_closely = True
@@ -245,14 +232,14 @@ class Outbox(Part):
         """Lists the folder and claims what is ready. `changed` names parked files that may have been edited."""
         async with self._scanning:
             first = self._list()
-            for name in self._parked.names - first:
-                self._parked.pop(name)
-            again = {*(changed if self._is_crowded else self._parked.names), *self._parked.due()}
-            if not again and first <= self._parked.names:
+            for name in self._parked.keys() - first:
+                self._parked.pop(name, None)
+            again = {*(changed if self._parked.is_crowded else self._parked.keys()), *self._parked.due()}
+            if not again and first <= self._parked.keys():
                 return
             # A listing can miss a file that lands during it and still catch a later one. A second cannot.
-            second = self._list() if len(first) > len(self._parked.names) else first
-            ready = self._ready((second - self._parked.names) | again)
+            second = self._list() if len(first) > len(self._parked) else first
+            ready = self._ready((second - self._parked.keys()) | again)
             while ready and ready[-1][1] not in first:
                 self._on_change({ready.pop()[1]})
             await self._consider_all(ready)
@@ -275,10 +262,6 @@ class Outbox(Part):
         """Returns whether a request of that name has been written, and has no receipt yet."""
         return (self._folder / name).exists() or bool(self._store.claims.named(name))
 
-    @property
-    def _is_crowded(self) -> bool:
-        return len(self._parked.names) > CROWDED
-
     def _on_change(self, names: set[str]) -> None:
         self._changed_names |= names
         self._changed.set()
@@ -288,7 +271,7 @@ class Outbox(Part):
             if pause <= LEAST_PAUSE:
                 time.sleep(NAP)
             await asyncio.sleep(pause if pause > LEAST_PAUSE else 0)
-            if not self._list() <= self._parked.names:
+            if not self._list() <= self._parked.keys():
                 await self.scan()
                 await asyncio.sleep(LEAST_PAUSE)  # What was found goes out before we look again.
         self._looking_closely = False
@@ -298,7 +281,7 @@ class Outbox(Part):
             names = set(os.listdir(self._folder))
         except OSError:
             return set()
-        return names - {name for name in names.difference(self._parked.names) if not is_json_name(name)}
+        return names - {name for name in names.difference(self._parked.keys()) if not is_json_name(name)}
 
     def _ready(self, names: Iterable[str]) -> list[tuple[Signature, str]]:
         """Returns the files that are new, changed or due, in the order in which they were written."""
@@ -306,7 +289,7 @@ class Outbox(Part):
         for name in filter(is_json_name, names):
             signature, parked = _signature(f"{self._folder}/{name}"), self._parked.get(name)
             if signature is None:
-                self._parked.pop(name)
+                self._parked.pop(name, None)
             elif not signature.is_plain_file:
                 if parked is None:
                     log.warning("outbox/%s is not a plain file, so it is left alone.", one_line(name))
@@ -324,12 +307,12 @@ class Outbox(Part):
                 rested = time.monotonic()
 
     async def _consider(self, name: str, signature: Signature) -> None:
-        parked = self._parked.pop(name)
+        parked = self._parked.pop(name, None)
         parsed: Parsed | Failure
         try:
-            parsed = self._dispatcher.with_destination(read_request(f"{self._folder}/{name}"))
+            parsed = self._dispatcher.resolve(read_request(f"{self._folder}/{name}"))
             await self._finish_turn(parsed, written_at=signature.mtime_ns / 1e9)
-            send_at = parsed.request.send_at
+            send_at = parsed.send_at
             if send_at and not (parsed.asks_first or self._parked.is_due(send_at)):
                 self._parked.put(name, Parked(signature, send_at=send_at))
                 return
@@ -340,31 +323,25 @@ class Outbox(Part):
                 return
             parsed = failure
         is_plain = isinstance(parsed, Parsed) and parsed.is_plain_send
-        seed = _seed(f"{self._folder}/{name}", signature) if is_plain else ""
+        seed = id_at(signature.ctime_ns, (name, *signature)) if is_plain else ""
         if claim := await self._store.write(self._store.claims.take, name, seed):
-            if _signature(claim.path) != signature:
+            moved = _signature(claim.path)  # The rename has changed its ctime.
+            if not moved or moved._replace(ctime_ns=signature.ctime_ns) != signature:
                 await self._store.write(claim.sync)  # The host replaced the file after we read it.
                 parsed = self._dispatcher.read(claim)
             self._dispatcher.enqueue(claim, parsed, signature.size)
 
     async def _finish_turn(self, parsed: Parsed, written_at: float) -> None:
-        request, turn = parsed.request, parsed.destination.turn
+        request, turn = parsed.request, parsed.turn
         if turn and request.is_reply and not parsed.asks_first:
             await self._turns.move_each({turn.id: Move.REPLY_SEEN}, asked_at=written_at)
-        if turn and request.send_at:
-            await self._turns.keep_until(turn.id, request.send_at)
+        if turn and parsed.send_at:
+            await self._turns.keep_until(turn.id, parsed.send_at)
 
 
 def _signature(path: str) -> Signature | None:
     with contextlib.suppress(OSError):
         found = os.lstat(path)
-        return Signature(found.st_mtime_ns, found.st_size, found.st_ino, stat.S_ISREG(found.st_mode))
+        is_plain_file = stat.S_ISREG(found.st_mode)
+        return Signature(found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino, is_plain_file)
     return None
-
-
-def _seed(path: str, signature: Signature) -> str:
-    """Returns an id for this very file. Its ctime tells it from an earlier one that was moved back or copied."""
-    with contextlib.suppress(OSError):
-        changed = os.lstat(path).st_ctime_ns
-        return id_at(changed, (os.path.basename(path), changed, *signature))
-    return ""

@@ -1,9 +1,9 @@
 """CLAW_WAKE_CMD."""
 
 import asyncio
-import logging
 import os
 
+from bridge.basics.running import log
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.outbound.outbox import Outbox
@@ -11,8 +11,6 @@ from bridge.programs import process
 from bridge.programs.process import HostFailed
 from bridge.store.status import Status
 from bridge.turns.turns import Turns
-
-log = logging.getLogger(__name__)
 
 
 async def keep_ringing(home: Home, settings: Settings, turns: Turns, outbox: Outbox, status: Status) -> None:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from bridge.basics.waiting import until
+from bridge.basics.running import until
 from bridge.programs import MARK
 from bridge.store.status import try_lock
 
@@ -50,6 +50,18 @@ class TimedOut(HostFailed):
     def __init__(self, seconds: float, detail: str = "", *, of_silence: bool = False) -> None:
         cause = f"it timed out after {seconds:.0f} s{' of silence' * of_silence} (CLAW_HOST_TIMEOUT)"
         super().__init__(cause, detail)
+
+
+class ProviderRefused(HostFailed):
+    """The provider is overloaded, or refuses the account. Neither the prompt nor the session is to blame."""
+
+
+class UsageLimit(ProviderRefused):
+    """The account has used up its allowance until a known time."""
+
+    def __init__(self, ends_at: float, detail: str = "") -> None:
+        super().__init__("its usage limit is reached", detail)
+        self.ends_at = ends_at
 
 
 class Command(NamedTuple):
@@ -96,17 +108,14 @@ class Program(asyncio.SubprocessProtocol):
 
     def write(self, text: str) -> None:
         """Writes to its input. That is buffered, so a program that never reads blocks nothing."""
-        if not self._stdin.is_closing():
-            self._stdin.write(text.encode(errors="replace"))
-
-    def close_input(self) -> None:
-        self._stdin.close()
+        if not self.stdin.is_closing():
+            self.stdin.write(text.encode(errors="replace"))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.SubprocessTransport)
         stdin = transport.get_pipe_transport(0)
         assert isinstance(stdin, asyncio.WriteTransport)
-        self.transport, self._stdin = transport, stdin
+        self.transport, self.stdin = transport, stdin
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
@@ -130,7 +139,7 @@ async def run(command: Command, stdin: str, on_output: OnOutput | None, seconds:
     """Runs a program to its end, and raises HostFailed if it cannot start, is objected to or times out."""
     async with started(command, on_output) as program:
         program.write(stdin)
-        program.close_input()
+        program.stdin.close()
         in_time = await until(program.over, seconds)
     if objection := program.objection:
         objection.detail = objection.detail or program.ended.stderr
@@ -205,7 +214,7 @@ async def _end(program: Program, group: int, leaves_nothing: bool, spare_childre
         others = descendants.of(group, program.mark)
         try:
             if program.leaves_when_input_closes:
-                program.close_input()
+                program.stdin.close()
                 await until(program.exited, LEAVE_SECONDS)
             _signal(group, signal.SIGTERM)
             descendants.send(others, signal.SIGTERM)

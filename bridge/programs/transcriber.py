@@ -1,17 +1,15 @@
 """Running CLAW_TRANSCRIBE_CMD."""
 
 import asyncio
-import logging
 import os
 from collections.abc import Sequence
 
+from bridge.basics.running import log
 from bridge.basics.untrusted import one_line, storable
 from bridge.config.home import OWN_PROGRAM, Home
 from bridge.programs import process
 from bridge.programs.process import HostFailed, TimedOut
 from bridge.store.history import Transcript
-
-log = logging.getLogger(__name__)
 
 SECONDS = 120
 OUTPUT_LIMIT = 64 << 10

@@ -37,7 +37,7 @@ def find(text: str, names: Iterable[str]) -> Iterator[tuple[int, int, str]]:
     """
     if "@" not in text and "＠" not in text:
         return
-    lowered = _lower(text).replace("＠", "@")
+    lowered = key(text)
     present = {name for name in map(key, names) if name and f"@{name}" in lowered}
     if not present:
         return
@@ -52,11 +52,6 @@ def find(text: str, names: Iterable[str]) -> Iterator[tuple[int, int, str]]:
                 break
 
 
-def key(name: str) -> str:
-    """Returns the form of a name that `find` yields."""
-    return _lower(name).replace("＠", "@")
-
-
 @lru_cache  # It is asked of our own name at each message.
 def as_typed(name: str) -> tuple[str, str]:
     """Returns the ways in which people type a name: whole, and without its emoji."""
@@ -64,10 +59,11 @@ def as_typed(name: str) -> tuple[str, str]:
     return name, " ".join(plain.split())
 
 
-def _lower(text: str) -> str:
+def key(text: str) -> str:
+    """Returns the form of a name that `find` yields. It is as long as the name."""
     # The dotted capital I is the one letter whose lower case is longer, which would shift every position.
     # The Greek final sigma becomes the ordinary one, since its form depends on what follows the name.
-    return text.replace("İ", "i").lower().replace("\u03c2", "\u03c3")
+    return text.replace("İ", "i").lower().replace("\u03c2", "\u03c3").replace("＠", "@")
 
 
 def _ends_a_name(text: str, end: int) -> bool:

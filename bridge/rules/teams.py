@@ -19,11 +19,7 @@ class Pattern(NamedTuple):
     template: str
 
 
-PATTERNS = {
-    "hub": Pattern(
-        range(1, 4),
-        True,
-        """\
+HUB = """\
 Members:
 - {lead} leads: divides the job, hands out the pieces, passes each result to {checker}, reports to {owner}.
 - {workers}: do the piece you were handed and return it to {lead}.
@@ -31,30 +27,28 @@ Members:
 No repairs, no "on it".
 Flow: {owner} → {lead} → {workers} → {lead} → {checker} → {lead} → {owner}. {hand_offs}
 Stop: when every piece has passed, {lead} reports to {owner}. A piece that has failed twice is reported \
-as it is.""",
-    ),
-    "review": Pattern(
-        range(1),
-        True,
-        """\
+as it is."""
+
+REVIEW = """\
 Members:
 - {lead} writes the draft, revises it and gives {owner} the final text.
 - {checker} compares each draft with the brief and gives only the verdict: "pass" or up to five \
 numbered notes. No rewrite, no "on it".
 Flow: {owner} → {lead} → {checker} → {lead}, for two rounds of notes at most. {hand_offs}
-Stop: after "pass" or the second round, {lead} gives {owner} the final text with any notes still open.""",
-    ),
-    "research": Pattern(
-        range(2, 5),
-        False,
-        """\
+Stop: after "pass" or the second round, {lead} gives {owner} the final text with any notes still open."""
+
+RESEARCH = """\
 Members:
 - {lead} hands each researcher one angle, waits for all of them and writes one summary for {owner}.
 - {workers}: answer your own angle, once, with sources. Never answer another researcher.
 Flow: {owner} → {lead} → each of {workers} → {lead} → {owner}. {hand_offs}
 Stop: the run ends with the summary, after one answer from each researcher. Only {owner} or {lead} can \
-ask for another pass.""",
-    ),
+ask for another pass."""
+
+PATTERNS = {
+    "hub": Pattern(range(1, 4), True, HUB),
+    "review": Pattern(range(1), True, REVIEW),
+    "research": Pattern(range(2, 5), False, RESEARCH),
 }
 
 

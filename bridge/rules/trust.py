@@ -40,27 +40,18 @@ class Origin(NamedTuple):
     is_errand: bool = False
 
 
-class Mandate(NamedTuple):
-    """What a turn's run may do, and whether its answer is for another chat, once the owner has seen it."""
-
-    access: Access
-    answers_elsewhere: bool = False
-
-
-def mandate_for(origin: Origin) -> Mandate | None:
-    """Returns None for a turn that must not run at all, since its chat has become another kind."""
-    if origin.chat == "direct" and origin.is_errand:
-        return Mandate(OWNER if origin.is_by_owner else ERRAND, answers_elsewhere=True)
+def access_for(origin: Origin) -> Access | None:
+    """Returns what a turn's run may do, or None if it must not run at all, since its chat has become another kind."""
     if origin.chat == "direct":
-        return Mandate(OWNER if origin.is_by_owner else STRAY)
+        return OWNER if origin.is_by_owner else ERRAND if origin.is_errand else STRAY
     if origin.is_errand or origin.came_to_own_chat != (origin.chat == "work room"):
         return None
     if origin.chat == "other":
-        return Mandate(GUEST)
-    return Mandate(OWNER) if origin.is_by_owner else None
+        return GUEST
+    return OWNER if origin.is_by_owner else None
 
 
-def is_for_owner_alone(*, own_run_has_tools: bool | None, written_at: float, closed_at: float) -> bool:
+def is_for_owner_alone(own_run_has_tools: bool | None, *, written_at: float, closed_at: float) -> bool:
     """Returns whether a request for a group that is no work room was written for the work room that it was.
 
     `own_run_has_tools` is None unless that group's own run wrote it, or it answers one of its turns.

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from bridge.basics.ids import new_id
-from bridge.sandbox.world import DEFAULT_SETTINGS, Card, ErrorAnswer, Json, World
+from bridge.basics.untrusted import Json
+from bridge.sandbox.world import DEFAULT_SETTINGS, Card, ErrorAnswer, World
 
 # These error codes go in the envelope, which is sent with HTTP status 200.
 BAD_REQUEST = 400
@@ -153,9 +154,8 @@ def _if_approved(world: World, request: Request, operation: str, perform: Callab
 
 def _orchestrate(world: World, request: Request, path: list[str]) -> Any:
     body, agents = request.body, world.agents
-    groups = [
-        it for it, room in world.rooms.items() if room.kind == "group" and room.members[0] == world.owner
-    ]
+    owners = {it: room.members[0] for it, room in world.rooms.items() if room.kind == "group"}
+    groups = [it for it in owners if owners[it] == world.owner]
     match request.method, path:
         case "GET", ["agents"]:
             return {"agents": list(agents.values())}

@@ -11,7 +11,6 @@ import re
 import secrets
 import socket
 import socketserver
-import ssl
 import sys
 import threading
 from collections.abc import Iterator
@@ -25,8 +24,9 @@ from websockets.http11 import Request as Upgrade
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
+from bridge.basics.untrusted import Json
 from bridge.sandbox import routes
-from bridge.sandbox.world import ErrorAnswer, Json, World, frame
+from bridge.sandbox.world import ErrorAnswer, World, frame
 
 REPLAY_WINDOW = 3500
 FRAME_CAP = 1_000_000
@@ -41,19 +41,20 @@ class ServerConnection:
     point that the device has acknowledged.
     """
 
+    _encode = staticmethod(json.dumps)
+
     def __init__(self, world: World, peer: socket.socket) -> None:
         self._world = world
         self._peer = peer
         self._protocol = ServerProtocol(state=State.OPEN, max_size=8 << 20)
         self._writing = threading.Lock()
-        self._device = self._mode = ""
+        self._device, self._mode = "", "legacy"
         self._epoch = secrets.token_hex(8)
         self._positions: list[int] = []  # For each dseq, this holds the position in the log.
         self._acknowledged = 0
 
     def serve(self) -> None:
         world, nonce = self._world, secrets.token_hex(8)
-        world.dials += 1
         uplinks = self._uplinks()
         try:
             self._send(frame("connect.challenge", {"nonce": nonce}))
@@ -75,19 +76,15 @@ class ServerConnection:
 
     def _welcome(self, hello: Json, nonce: str) -> bool:
         world, wants = self._world, hello.get("capabilities", {})
-        failure = world.mischief.hello_failure or ("" if hello.get("nonce") == nonce else "bad nonce")
-        if failure or not world.accepts(hello.get("token")):
-            self._send(frame("hello-fail", {"reason": failure or "authentication failed"}))
+        if hello.get("nonce") != nonce or not world.accepts(hello.get("token")):
+            reason = "authentication failed" if hello.get("nonce") == nonce else "bad nonce"
+            self._send(frame("hello-fail", {"reason": reason}))
             return False
-        self._device, self._mode = hello["device_id"], world.mischief.ack_mode
-        if not wants.get("reliable_delivery"):
-            self._mode = "legacy"
-        elif self._mode == "dseq" and not wants.get("reliable_delivery_v2"):
-            self._mode = "seq"
+        self._device = hello["device_id"]
+        if wants.get("reliable_delivery"):
+            self._mode = "dseq" if wants.get("reliable_delivery_v2") else "seq"
         counting = {"ack_mode": "dseq", "ack_epoch": self._epoch} if self._mode == "dseq" else {}
         self._send(frame("hello-ok", {"device_id": self._device} | counting))
-        if world.mischief.drops_after_hello:
-            return False
         with world.changed:
             world.connection, world.close_with, world.live = self, None, []
             world.cursors.setdefault(self._device, 0)
@@ -96,7 +93,7 @@ class ServerConnection:
 
     def _deliver(self) -> None:
         world = self._world
-        position, replaying = world.cursors[self._device], not world.mischief.omits_replay_done
+        position, replaying = world.cursors[self._device], True
         with contextlib.suppress(OSError):
             while True:
                 with world.changed:
@@ -104,7 +101,7 @@ class ServerConnection:
                         break
                     room = min(200, REPLAY_WINDOW - len(self._positions) + self._acknowledged)
                     due = world.log[position : position + max(room, 0)]
-                    frames: list[Json | str | None] = [*world.live]
+                    frames = [*world.live]
                     frames += (self._numbered(entry, position + n) for n, entry in enumerate(due, 1))
                     position, world.live = position + len(due), []
                     if replaying and position == len(world.log):
@@ -112,32 +109,24 @@ class ServerConnection:
                         frames.append(self._numbered(frame("replay.done", {}), position))
                     if not frames:
                         world.changed.wait()
-                if self._send(*filter(None, frames)) and self._mode == "legacy":
+                if self._send(*frames) and self._mode == "legacy":
                     self._advance(position)  # In legacy delivery, a frame counts once it is written.
             with self._writing:
                 if self._protocol.state is State.OPEN:
                     self._protocol.send_close(*closing)
                     self._flush()
 
-    def _numbered(self, entry: Json | str, position: int) -> Json | str | None:
-        """Returns the entry with its `dseq` or `seq` added, or None if it is to be skipped.
-
-        A string in the log stands for a frame that is too broken to show its number, so it is sent as it
-        is.
-        """
-        if self._mode == "legacy" or (isinstance(entry, dict) and entry.get("event") == "message.recall"):
+    def _numbered(self, entry: Json, position: int) -> Json:
+        """Returns the entry with its `dseq` or `seq` added. A recall has neither."""
+        if self._mode == "legacy" or entry.get("event") == "message.recall":
             return entry
-        if self._mode == "dseq":
-            self._positions.append(position)
-        if self._world.mischief.skips_frames:
-            self._world.mischief.skips_frames -= 1
-            return None
-        number = {"dseq": len(self._positions)} if self._mode == "dseq" else {"seq": position * SEQ_STRIDE}
-        return entry if isinstance(entry, str) else entry | number
+        if self._mode == "seq":
+            return entry | {"seq": position * SEQ_STRIDE}
+        self._positions.append(position)
+        return entry | {"dseq": len(self._positions)}
 
     def _receive(self, uplink: Json) -> Json | None:
-        world, payload = self._world, uplink["payload"]
-        world.uplinks.append(uplink)
+        payload = uplink["payload"]
         match uplink["event"]:
             case "message.sync_ack" if payload["epoch"] == self._epoch and payload["dseq"]:
                 self._acknowledged = max(self._acknowledged, payload["dseq"])
@@ -161,14 +150,11 @@ class ServerConnection:
             if uplink["event"] != "message.reaction":
                 world.sent[message_id] = uplink
             world.announce(uplink)
-        ack = frame("message.ack", {"message_id": message_id}, **echo)
-        return None if world.mischief.withholds_acks else ack
+        return frame("message.ack", {"message_id": message_id}, **echo)
 
     def _send_error(self, uplink: Json) -> Json | None:
         world, chat_id = self._world, uplink["chat_id"]
         well_named = re.fullmatch(r"msg-[0-9A-HJKMNP-TV-Z]{26}", uplink["payload"].get("message_id", ""))
-        if world.mischief.send_errors:
-            return world.mischief.send_errors.pop(0)
         if not chat_id.startswith("cnv_") or not (well_named or uplink["event"] == "message.reaction"):
             return {"code": "bad_request"}
         if not world.has_us_in(chat_id):
@@ -177,8 +163,6 @@ class ServerConnection:
 
     def _uplinks(self) -> Iterator[Json]:
         while data := self._peer.recv(1 << 16):
-            if self._world.mischief.deaf:
-                continue
             with self._writing:
                 self._protocol.receive_data(data)
                 received = [event for event in self._protocol.events_received() if isinstance(event, Frame)]
@@ -187,13 +171,12 @@ class ServerConnection:
             if self._protocol.close_rcvd:
                 return
 
-    def _send(self, *frames: Json | str) -> bool:
+    def _send(self, *frames: Json) -> bool:
         """Writes the frames, and returns False if the socket had already closed."""
         with self._writing:
-            if self._protocol.state is State.OPEN and not self._world.mischief.deaf:
+            if self._protocol.state is State.OPEN:
                 for entry in frames:
-                    text = entry if isinstance(entry, str) else json.dumps(entry)
-                    self._protocol.send_text(text.encode())
+                    self._protocol.send_text(self._encode(entry).encode())
                 self._flush()
             return self._protocol.state is State.OPEN
 
@@ -211,12 +194,10 @@ class Sandbox(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, port: int = 0, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, port: int = 0) -> None:
         super().__init__(("127.0.0.1", port), Handler)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.world = World()
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_address[1]}"
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -236,43 +217,38 @@ class Handler(BaseHTTPRequestHandler):
     """Handles one HTTP request, which is a REST call, a download or an upgrade to a WebSocket."""
 
     server: Sandbox
+    connection_class = ServerConnection
     disable_nagle_algorithm = True
 
     def handle_any(self) -> None:
-        world, url = self.server.world, urlsplit(self.path)
-        if url.path == "/ws":
+        if (url := urlsplit(self.path)).path == "/ws":
             return self._upgrade()
         headers = {name.lower(): value for name, value in self.headers.items()}
-        call = {"method": self.command, "path": url.path, "headers": headers}
-        if self.command == "GET" and url.path.startswith("/media/"):
-            world.calls.append(call)
-            self._stall(url.path)
-            content = world.media.get(url.path.removeprefix("/media/"))
-            return self._reply(404 if content is None else 200, content or b"")
-        body = self._body() or dict(parse_qsl(url.query))
-        world.calls.append(call | {"body": body})
-        if any(map(url.path.endswith, tuple(world.mischief.rest_down))):
-            return self._reply(502, b"<html>Bad Gateway</html>")
         segments = [unquote(part) for part in url.path.split("/")[1:]]
-        request = routes.Request(self.command, segments, headers, body)
-        with world.changed:
-            envelope = json.dumps(self._envelope(request)).encode()
-            lost = set(filter(url.path.endswith, world.mischief.loses_answers))
-            world.mischief.loses_answers -= lost
-        # The stall comes after the answer is made, so that a slow answer is also out of date.
-        self._stall(url.path)
-        return None if lost else self._reply(200, envelope)
+        request = routes.Request(self.command, segments, headers, self._body() or dict(parse_qsl(url.query)))
+        status, content = self._answer(url.path, request)
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+        return None
 
     do_GET = do_POST = do_PATCH = do_DELETE = handle_any
 
-    def _envelope(self, request: routes.Request) -> Json:
-        try:
-            data = routes.answer(self.server.world, request, self.server.url)
-            return {"code": 0, "msg": "ok", "data": data}
-        except ErrorAnswer as error:
-            return {"code": error.code, "msg": str(error), "data": error.data}
-        except (KeyError, TypeError, ValueError):
-            return {"code": routes.BAD_REQUEST, "msg": "bad request", "data": None}
+    def _answer(self, path: str, request: routes.Request) -> tuple[int, bytes]:
+        """Returns the HTTP status and the content."""
+        world = self.server.world
+        if request.method == "GET" and path.startswith("/media/"):
+            content = world.media.get(path.removeprefix("/media/"))
+            return 404 if content is None else 200, content or b""
+        with world.changed:
+            try:
+                envelope = {"code": 0, "msg": "ok", "data": routes.answer(world, request, self.server.url)}
+            except ErrorAnswer as error:
+                envelope = {"code": error.code, "msg": str(error), "data": error.data}
+            except (KeyError, TypeError, ValueError):
+                envelope = {"code": routes.BAD_REQUEST, "msg": "bad request", "data": None}
+            return 200, json.dumps(envelope).encode()
 
     def _body(self) -> Json:
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -285,22 +261,11 @@ class Handler(BaseHTTPRequestHandler):
             return dict(json.loads(content))
         return {}
 
-    def _stall(self, path: str) -> None:
-        for ending, release in tuple(self.server.world.mischief.rest_stalls.items()):
-            if path.endswith(ending):
-                release.wait(120)
-
-    def _reply(self, status: int, content: bytes) -> None:
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        self.wfile.write(content)
-
     def _upgrade(self) -> None:
         response = ServerProtocol().accept(Upgrade(self.path, Headers(self.headers.items())))
         self.wfile.write(response.serialize())
         if response.status_code == 101:
-            ServerConnection(self.server.world, self.connection).serve()
+            self.connection_class(self.server.world, self.connection).serve()
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

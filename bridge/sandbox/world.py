@@ -6,12 +6,11 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from bridge.basics.ids import new_id
-
-Json = dict[str, Any]
+from bridge.basics.untrusted import Json
 
 SERVICE_RESTART = 1012  # This is the standard WebSocket close code.
 DEFAULT_SETTINGS = {"muted": False, "reply_mode": "all", "batch_delay_seconds": 10}
@@ -37,24 +36,6 @@ class Room:
 
 
 @dataclass
-class Mischief:
-    """Lists the faults that a test can switch on. With the defaults, the server behaves well."""
-
-    ack_mode: str = "dseq"  # This is the best mode that the server offers: dseq, seq or legacy.
-    hello_failure: str = ""
-    drops_after_hello: bool = False
-    omits_replay_done: bool = False
-    withholds_acks: bool = False
-    deaf: bool = False  # The socket stays open and answers nothing, not even a ping.
-    skips_frames: int = 0  # This many of the next frames get a number but are not sent.
-    send_errors: list[Json] = field(default_factory=list)
-    # The next three apply to each REST call whose path ends with one of their strings.
-    rest_down: set[str] = field(default_factory=set)
-    rest_stalls: dict[str, threading.Event] = field(default_factory=dict)
-    loses_answers: set[str] = field(default_factory=set)  # The next such call is done but not answered.
-
-
-@dataclass
 class Card:
     """Holds a call that waits for the owner's approval, and the function that carries it out."""
 
@@ -72,12 +53,11 @@ class World:
     """Holds all the server's state, and lets a test act as the people in it.
 
     It starts with an owner, a friend, two agents, the owner's direct chat and one group. `me` is the user
-    id of the agent that pairs. What the client does is recorded in `uplinks`, `sent` and `calls`.
+    id of the agent that pairs.
     """
 
     def __init__(self) -> None:
         self.changed = threading.Condition()  # It guards all this state, and wakes the sockets' threads.
-        self.mischief = Mischief()
         self.people: dict[str, Json] = {}
         self.agents: dict[str, Json] = {}  # These are the owner's agents, by agent id.
         self.rooms: dict[str, Room] = {}
@@ -101,19 +81,15 @@ class World:
 
         self.asks_approval = True
         self.card_seconds = 300.0
-        self.cards: dict[str, Card] = {}
         self.allowed_once: set[str] = set()
+        self.cards: dict[str, Card] = {}
 
-        self.log: list[Json | str] = []  # This holds every frame for the agent that can be replayed.
+        self.log: list[Json] = []  # This holds every frame for the agent that can be replayed.
         self.cursors: dict[str, int] = {}
         self.live: list[Json] = []  # These frames are sent once and never replayed.
         self.connection: object | None = None
         self.close_with: tuple[int, str] | None = None
-        self.dials = 0
-
-        self.uplinks: list[Json] = []
         self.sent: dict[str, Json] = {}  # This holds the agent's messages, one for each id.
-        self.calls: list[Json] = []
         self.announce: Callable[[Json], None] = lambda happening: None
 
     # These methods set the world up.
@@ -184,7 +160,7 @@ class World:
             self.push(message)
         return str(message["payload"]["message_id"])
 
-    def push(self, *frames: Json | str) -> None:
+    def push(self, *frames: Json) -> None:
         with self.changed:
             self.log += frames
             self.changed.notify_all()

@@ -90,9 +90,7 @@ class Service(ABC):
 
     def _command(self) -> list[str]:
         if not str(self.home.root).isprintable():
-            raise BadUsage(
-                "The home's path has a control character, which a service file cannot hold. Rename it."
-            )
+            raise BadUsage("The home's path has a control character, which no service file holds. Rename it.")
         return [*OWN_PROGRAM, "run", "--service", "--home", str(self.home.root)]
 
     @abstractmethod
@@ -225,11 +223,10 @@ class Launchd(Service):
             self._call(*bootstrap)
         advice = f"It runs while you are logged in. Its log is {self.home.service_log}."
         used, user = (self.home.root, settings.workdir, *settings.projects), Path.home().resolve()
-        if protected := [
-            f"~/{it}" for it in PROTECTED_ON_MACOS if any(path.is_relative_to(user / it) for path in used)
-        ]:
+        protected = (it for it in PROTECTED_ON_MACOS if any(path.is_relative_to(user / it) for path in used))
+        if named := " and ".join(f"~/{it}" for it in protected):
             advice += (
-                f"\nmacOS keeps a service out of {' and '.join(protected)}. Move the folder that is there, or give "
+                f"\nmacOS keeps a service out of {named}. Move the folder that is there, or give "
                 "/bin/sh Full Disk Access under Privacy & Security in System Settings."
             )
         return advice

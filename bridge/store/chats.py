@@ -113,17 +113,17 @@ class Projects(Table):
 
     def __init__(self, sql: sqlite3.Connection, owner_chat: str) -> None:
         super().__init__(sql)
-        self._owner_chat = owner_chat
+        self.owner_chat = owner_chat
         self._remembered: dict[str, Room] | None = None
         self.current: str | None = None  # in the direct chat
 
     def current_in(self, chat_id: str) -> str | None:
         """Returns the project that a chat works in. Any but the owner's own has none."""
-        return self.current and (self.current if chat_id == self._owner_chat else self.room(chat_id).project)
+        return self.current and (self.current if chat_id == self.owner_chat else self.room(chat_id).project)
 
     def own_chat(self, chat_id: str | None) -> str:
         """Returns where the owner is told or asked about a chat: in it if it is a work room, or else directly."""
-        return chat_id if chat_id and self.is_work_room(chat_id) else self._owner_chat
+        return chat_id if chat_id and self.is_work_room(chat_id) else self.owner_chat
 
     def of_message(self, message_id: str) -> str | None:
         return self._one(str, "SELECT project FROM messages WHERE id = ?", message_id)
@@ -144,7 +144,7 @@ class Projects(Table):
         self._sql.execute("UPDATE schedules SET project = ? WHERE project IS NULL", (project,))
         for table, rows in (("turns", "1"), ("messages", "text IS NOT NULL")):
             query = f"UPDATE {table} SET project = ? WHERE chat_id = ? AND project IS NULL AND {rows}"
-            self._sql.execute(query, (project, self._owner_chat))
+            self._sql.execute(query, (project, self.owner_chat))
         self.current = project
 
     def move_to(self, chat_id: str, project: str, after: int) -> None:
@@ -157,7 +157,7 @@ class Projects(Table):
                    AND reason IN ('held', 'batched', 'woke', 'command_due')"""
         self._sql.execute(query, values)
         self._sql.execute("UPDATE turns SET project = ? WHERE chat_id = ? AND first_n > ?", values)
-        if chat_id == self._owner_chat:
+        if chat_id == self.owner_chat:
             self.current = project
         else:
             room = self.room(chat_id)
@@ -176,7 +176,7 @@ class Projects(Table):
         return self._rooms().get(chat_id) or Room()
 
     def is_work_room(self, chat_id: str) -> bool:
-        return chat_id != self._owner_chat and self.room(chat_id).project is not None
+        return chat_id != self.owner_chat and self.room(chat_id).project is not None
 
     def work_rooms(self) -> list[str]:
         return [chat_id for chat_id, room in self._rooms().items() if room.project is not None]
@@ -189,7 +189,7 @@ class Projects(Table):
         """Hands a chat's notices, questions and schedules to the direct chat."""
         for table in ("notices", "questions", "schedules"):
             query = f"UPDATE {table} SET chat_id = ? WHERE chat_id = ?"
-            self._sql.execute(query, (self._owner_chat, chat_id))
+            self._sql.execute(query, (self.owner_chat, chat_id))
 
 
 def name_of(project: str) -> str:

@@ -67,12 +67,6 @@ class Claim:
         """The checksums of the request's files as they were when the owner was asked."""
         return self.journal.get("shown_files")
 
-    def call_note(self, step: str) -> CallNote:
-        return CallNote(**self.journal.get(f"call {step}", {}))
-
-    def note_call(self, step: str, note: CallNote) -> None:
-        self.note(f"call {step}", note._asdict())
-
     def note(self, key: str, value: object) -> None:
         journal = self.journal | {"name": self.name, key: value}
         files.publish(Path(self.folder, JOURNAL), json.dumps(journal).encode(), self._home.scratch)

@@ -4,7 +4,7 @@ import itertools
 import os
 import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -194,15 +194,8 @@ _PRAGMAS = """
     PRAGMA fullfsync=ON;  -- only this reaches the drive on macOS
     PRAGMA secure_delete=ON;  -- recalled text leaves the file too
 """
-_DISK_CODES = (
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_PERM,
-    sqlite3.SQLITE_PROTOCOL,
-    sqlite3.SQLITE_READONLY,
-)
+_DISK_FAULTS = ("BUSY", "CANTOPEN", "FULL", "IOERR", "PERM", "PROTOCOL", "READONLY")
+_DISK_CODES = {getattr(sqlite3, f"SQLITE_{name}") for name in _DISK_FAULTS}
 # The event loop waits this long for another program's lock. After that, `Disk` tries again later.
 BUSY_MS = 40
 FEWEST_PAGES, MOST_PAGES, PAGES_A_CHAT = 250, 1250, 3
@@ -257,6 +250,16 @@ def open_for_reading(path: Path, *, thorough: bool = False) -> sqlite3.Connectio
     except sqlite3.DatabaseError as error:
         raise damaged(path, error) from None
     return connection
+
+
+def read_only(path: Path, table: str) -> closing[sqlite3.Connection]:
+    """Opens the database from outside the bridge. Until a bridge has made that table, this gives empty ones."""
+    if path.exists():
+        sql = open_for_reading(path)
+        if sql.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchone():
+            return closing(sql)
+        sql.close()
+    return closing(sqlite3.connect(":memory:").executescript("".join(MIGRATIONS)).connection)
 
 
 def _version(connection: sqlite3.Connection) -> int:

@@ -2,11 +2,11 @@
 
 import asyncio
 import contextlib
-import logging
 import sqlite3
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
+from bridge.basics.running import log
 from bridge.basics.untrusted import one_line
 from bridge.config.home import Home
 from bridge.store.chats import Chats
@@ -14,14 +14,12 @@ from bridge.store.claims import Claims
 from bridge.store.database import Database, is_disk_fault
 from bridge.store.facts import Facts
 from bridge.store.history import History
-from bridge.store.questions import Notices, Questions
+from bridge.store.questions import Notices, Questions, Verdicts
 from bridge.store.schedules import Schedules
 from bridge.store.status import Status
-from bridge.store.verdicts import Verdicts
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
-log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1
 

@@ -5,6 +5,7 @@ import errno
 import fcntl
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from bridge.basics.faults import NeedsPerson
@@ -56,6 +57,22 @@ def publish(path: Path, content: bytes, scratch: Path, mode: int = 0o666) -> Non
     except OSError:
         draft.unlink(missing_ok=True)
         raise
+
+
+def under(folder: Path, *, with_folders: bool = False) -> Iterator[tuple[Path, os.stat_result]]:
+    """Yields each file below a folder, without following links. One that goes meanwhile is left out."""
+    for parent, _, names in os.walk(folder):
+        for name in ["", *names] if with_folders else names:
+            with contextlib.suppress(OSError):
+                yield (path := Path(parent, name)), path.lstat()
+
+
+def delete(path: Path, top: Path) -> None:
+    """Deletes a file, and its folder too if that is then empty and is not `top`."""
+    path.unlink(missing_ok=True)
+    if path.parent != top:
+        with contextlib.suppress(OSError):
+            path.parent.rmdir()
 
 
 def require_one_file_system(home: Home) -> None:

@@ -20,16 +20,6 @@ class Device(NamedTuple):
     install_id: str
 
 
-class Identity(NamedTuple):
-    """Who the agent and its owner are. Unlike the tokens, this never changes while the bridge runs."""
-
-    me: str  # our user id
-    agent_id: str
-    owner: str  # the owner's user id
-    owner_chat: str  # the owner's direct chat with us
-    paired_at: float
-
-
 class Pairing(NamedTuple):
     """What a connect code gave us, as it is stored in `pairing.json`."""
 
@@ -46,10 +36,6 @@ class Pairing(NamedTuple):
     refresh_token: str
     socket_device_id: str
     refresh_sent_at: float | None = None  # set while the answer to a refresh is not on disk
-
-    @property
-    def identity(self) -> Identity:
-        return Identity(self.user_id, self.agent_id, self.owner_id, self.owner_chat, self.first_paired_at)
 
 
 Record = TypeVar("Record", Device, Pairing)

@@ -1,4 +1,4 @@
-"""What waits to be said to the owner: the bridge's own notices, and the questions, from being asked to being settled.
+"""What waits on the owner: the bridge's own notices, questions until they are settled, and ClawChat's approval cards.
 
 A notice is the greeting, a failure or the reply to a command.
 """
@@ -12,8 +12,8 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from bridge.basics.ids import derived_id, message_id, new_id
+from bridge.basics.running import Changes
 from bridge.basics.untrusted import one_line
-from bridge.basics.waiting import Changes
 from bridge.rules.answers import Form, Shown
 from bridge.store.chats import Projects
 from bridge.store.database import Table
@@ -56,7 +56,7 @@ class Notices(Table):
 
     def redirect(self, chat_id: str, heading: str) -> None:
         query = "UPDATE notices SET chat_id = ?, text = ? || text WHERE chat_id = ?"
-        self._sql.execute(query, (self._projects.own_chat(None), heading, chat_id))
+        self._sql.execute(query, (self._projects.owner_chat, heading, chat_id))
         self.changes.announce()
 
     def remove(self, notice_id: str) -> None:
@@ -132,7 +132,7 @@ class Questions(Table):
         super().__init__(sql)
         self._notices = notices
         self.changes = Changes()
-        self._changes_to: defaultdict[str, Changes] = defaultdict(Changes)
+        self.changes_to: defaultdict[str, Changes] = defaultdict(Changes)
 
     # Looking
 
@@ -172,9 +172,6 @@ class Questions(Table):
         """Returns the time before which no new question is shown."""
         query = "SELECT max(quiet_until) FROM questions WHERE chat_id = ? AND quiet_until IS NOT NULL"
         return self._one(float, query, chat_id) or 0
-
-    def changes_to(self, question_id: str) -> Changes:
-        return self._changes_to[question_id]
 
     # Asking and showing
 
@@ -248,7 +245,7 @@ class Questions(Table):
     def collect(self, question_id: str) -> None:
         """Notes that the asker has the result, which makes it final and lets the next question be shown."""
         self._update(question_id, "collected = 1")
-        self._changes_to.pop(question_id, None)
+        self.changes_to.pop(question_id, None)
 
     def abandon(self, question_id: str, now: float) -> None:
         """Withdraws a question whose asker has gone."""
@@ -269,8 +266,8 @@ class Questions(Table):
         query = f"UPDATE questions SET {change} WHERE {condition} AND id = ?"
         if self._sql.execute(query, (*values, question_id)).rowcount:
             self.changes.announce()
-            if question_id in self._changes_to:
-                self._changes_to[question_id].announce()
+            if question_id in self.changes_to:
+                self.changes_to[question_id].announce()
 
 
 def _asked(*row: Any) -> Asked:
@@ -288,3 +285,32 @@ def _asked(*row: Any) -> Asked:
         ids += [message_id(asked.seed, part) for part in range(len(ids) + 1)]
     shown = Shown(frozenset(ids), at, at + timeout, bare_from or math.inf, interrupted_at)
     return asked._replace(shown=shown)
+
+
+class StoredVerdict(NamedTuple):
+    """One answer to a card. `n` counts verdicts in the order they came."""
+
+    n: int
+    outcome: str
+    result: object
+
+
+class Verdicts(Table):
+    """Keeps each verdict from the moment that its frame arrives, so a restart cannot lose one."""
+
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        super().__init__(sql)
+        self.changes = Changes()
+
+    def add(self, message_id: str, request_id: str, outcome: str, result: object, at: float) -> None:
+        query = "INSERT OR IGNORE INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?)"
+        self._sql.execute(query, (message_id, request_id, outcome, json.dumps(result), at))
+        self.changes.announce()
+
+    def first(self, request_id: str, after: int) -> StoredVerdict | None:
+        query = "SELECT n, outcome, result FROM verdicts WHERE n > ? AND request_id = ? ORDER BY n LIMIT 1"
+        found = self._one(StoredVerdict, query, after, request_id)
+        return found and found._replace(result=json.loads(str(found.result)))
+
+    def last_n(self) -> int:
+        return self._number("SELECT max(n) FROM verdicts")

@@ -4,7 +4,7 @@ import sqlite3
 from datetime import tzinfo
 from typing import NamedTuple
 
-from bridge.basics.waiting import Changes
+from bridge.basics.running import Changes
 from bridge.store.database import Table
 
 MOST_SCHEDULES = 1000

@@ -12,7 +12,7 @@ from typing import Any
 
 from bridge import __version__
 from bridge.basics.faults import NeedsPerson
-from bridge.basics.untrusted import object_at
+from bridge.basics.untrusted import Json, object_at
 from bridge.config.home import Home
 from bridge.store.files import encode
 
@@ -58,19 +58,14 @@ class Status:
     def __init__(self, home: Home) -> None:
         self._home = home
         self.problems: dict[str, str] = {}
-        self._facts = {
-            "pid": os.getpid(),
-            "version": __version__,
-            "connected": False,
-            "problems": self.problems,
-        }
+        self._facts: Json = {"pid": os.getpid(), "version": __version__, "connected": False}
 
     def update(self, **facts: object) -> None:
         self._facts |= facts
         # A failed write is not repeated, because the log has the same news.
         with contextlib.suppress(OSError):
             draft = self._home.scratch / "status"
-            draft.write_bytes(encode(self._facts))
+            draft.write_bytes(encode(self._facts | {"problems": self.problems}))
             draft.rename(self._home.status)
 
     def report(self, topic: str, problem: str) -> None:

@@ -2,14 +2,13 @@
 
 import sqlite3
 import time
-from contextlib import closing
 from typing import NamedTuple
 
 from bridge.config.home import Home
 from bridge.rules import trust
 from bridge.rules.trust import Step
 from bridge.rules.values import STANDINGS, Reason, Standing
-from bridge.store.database import open_for_reading
+from bridge.store.database import read_only
 from bridge.turns.states import State
 
 # A message that woke the host shares the fate of its turn, once that turn is no longer open.
@@ -45,11 +44,7 @@ class Outcome(NamedTuple):
 
 def recent(home: Home, limit: int, chat_id: str | None = None, except_chat: str = "") -> list[Outcome]:
     """Returns the outcomes of the latest messages that others sent, oldest first."""
-    if not home.database.exists():
-        return []
-    with closing(open_for_reading(home.database)) as sql:
-        if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'messages'").fetchone():
-            return []  # The first run is creating the tables at this instant.
+    with read_only(home.database, "messages") as sql:
         query = """SELECT m.id, m.chat_id, CASE c.is_group WHEN 0 THEN 'direct' ELSE coalesce(c.title, '') END,
                           m.sender_id, coalesce(p.name, ''), m.sent_at, m.turn_id, m.reason, t.reason
                    FROM messages m LEFT JOIN turns t ON t.id = m.turn_id
@@ -58,8 +53,7 @@ def recent(home: Home, limit: int, chat_id: str | None = None, except_chat: str 
                    ORDER BY m.n DESC LIMIT ?2"""
         rows = sql.execute(query, (chat_id, limit, except_chat)).fetchall()
         found = [Outcome._make((*row[:-2], fate_of(*row[-2:]), "")) for row in reversed(rows)]
-        if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'errands'").fetchone():
-            return found  # No bridge of this release has run here yet.
+    with read_only(home.database, "errands") as sql:
         return [it._replace(errand=_as_errand(sql, it)) for it in found]
 
 
@@ -81,6 +75,5 @@ def _as_errand(sql: sqlite3.Connection, outcome: Outcome) -> str:
 
 
 def fate_of(of_message: str, of_turn: str | None) -> Fate:
-    if of_message == Reason.WOKE and of_turn and of_turn != State.OPEN:
-        return State(of_turn)
-    return STANDINGS[of_message]
+    is_settled = of_message == Reason.WOKE and of_turn != State.OPEN
+    return State(of_turn) if of_turn and is_settled else STANDINGS[of_message]

@@ -15,6 +15,8 @@ from enum import Enum, auto, unique
 
 from bridge.rules.values import Explained, Reason
 
+_MOVED_ON = "The work has moved on, or its work room has closed, so /retry skips it."
+
 
 class State(Explained):
     """Where a turn is in its life. The values are stored, so they never change."""
@@ -24,13 +26,7 @@ class State(Explained):
     RUNNING = "running", "The agent was started on it and has not finished.", "woke"
     # The files of the next two are in `inbox/failed/`.
     FAILED = "host_failed", "The agent failed. Fix that, then send /retry from the owner's chat."
-    ABANDONED = (
-        "abandoned",
-        (
-            "The work has moved on, or its work room has closed, so /retry skips it. Send it again if you want it."
-        ),
-        "host_failed",
-    )
+    ABANDONED = "abandoned", f"{_MOVED_ON} Send it again if you want it.", "host_failed"
     ANSWERED = "answered", "The agent answered."
     SILENT = "silent", "The agent chose to stay silent."
     STOPPED = "stopped", Reason.STOPPED.sentence, "silent"
@@ -76,7 +72,7 @@ class Move(Enum):
     RUN_LEAVES_REPLY =   IN_A_RUN,     State.OPEN,       File.DELETED,   "agents/run"
     RUN_ANSWERED =       IN_A_RUN,     State.ANSWERED,   File.DELETED,   "agents/run turns/turns"
     RUN_SILENT =         IN_A_RUN,     State.SILENT,     File.DELETED,   "agents/run turns/turns"
-    RUN_FAILS =          IN_A_RUN,     State.FAILED,     File.TO_FAILED, "agents/failures daemon/parts"
+    RUN_FAILS =          IN_A_RUN,     State.FAILED,     File.TO_FAILED, "agents/failures daemon/lifetime"
     SKIPPED_MUTED =      NOT_IN_A_RUN, State.MUTED,      File.DELETED,   "agents/runner"
     SKIPPED_GROUPS_OFF = NOT_IN_A_RUN, State.GROUPS_OFF, File.DELETED,   "agents/runner"
     SKIPPED_LEFT_GROUP = NOT_IN_A_RUN, State.LEFT_GROUP, File.DELETED,   "agents/runner"

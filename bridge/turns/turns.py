@@ -5,14 +5,13 @@ import contextlib
 import json
 import math
 import os
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, cast
 
 from bridge.basics.ids import new_id
-from bridge.basics.part import Part
-from bridge.basics.untrusted import list_in, text_in
-from bridge.basics.waiting import Tasks
+from bridge.basics.running import Tasks
+from bridge.basics.untrusted import list_in, object_at, text_in
 from bridge.config.home import json_names
 from bridge.formats.turn import Trust, Turn
 from bridge.rules.values import is_scheduled
@@ -61,54 +60,34 @@ def last_answer_name(turn_id: str) -> str:
 _COLUMNS = ", ".join(TurnRecord._fields)
 
 
-class TurnRecords(Table):
-    """Reads and writes the table of turns, whose column `reason` holds the state."""
+class Turns(Table):
+    """Makes turns and moves them, keeping each one's row and file in step. Every step is safe to repeat.
 
-    def add(self, turn: TurnRecord) -> None:
-        self._insert("INSERT INTO turns", turn)
+    The column `reason` holds a turn's state.
+    """
 
-    def get(self, turn_id: str) -> TurnRecord | None:
-        """Returns None for an id that is not one of our turns, such as the name of a stray file."""
-        query = f"SELECT {_COLUMNS} FROM turns WHERE id = ?"
-        return self._one(TurnRecord, query, turn_id) if turn_id.isascii() else None
-
-    def last_id(self) -> str:
-        return self._one(str, "SELECT max(id) FROM turns") or ""
-
-    def running(self) -> list[TurnRecord]:
-        return self._all(TurnRecord, f"SELECT {_COLUMNS} FROM turns WHERE reason = 'running' ORDER BY id")
-
-    def state(self, turn_id: str) -> State | None:
-        return self._one(State, "SELECT reason FROM turns WHERE id = ?", turn_id)
-
-    def set_state(self, turn_id: str, state: State) -> None:
-        self._sql.execute("UPDATE turns SET reason = ? WHERE id = ?", (state.value, turn_id))
-
-    def keep_until(self, turn_id: str, moment: float) -> None:
-        query = "UPDATE turns SET needed_until = ?1 WHERE id = ?2 AND needed_until < ?1"
-        self._sql.execute(query, (moment, turn_id))
-
-    def expire(self, before: float, keep: Container[str]) -> None:
-        old = self._all(str, "SELECT id FROM turns WHERE max(made_at, needed_until) < ?", before)
-        self._sql.executemany("DELETE FROM turns WHERE id = ?", ((it,) for it in old if it not in keep))
-
-
-class Turns(Part):
-    """Makes turns and moves them, keeping each one's row and file in step. Every step is safe to repeat."""
-
-    _disk: Disk
-    _tasks: Tasks
-
-    def __post_init__(self) -> None:
-        self._home = self._disk.home
-        self._records = records = TurnRecords(self._disk.database.sql)
-        self.get, self.state, self.running = records.get, records.state, records.running
+    def __init__(self, disk: Disk, tasks: Tasks) -> None:
+        super().__init__(disk.database.sql)
+        self._disk, self._home, self._tasks = disk, disk.home, tasks
         # Each gets the id of a turn as it lands in `inbox/`, so a `/stop` in the same burst already finds the turn.
         self.on_landing: list[Callable[[str], object]] = []
         self._unrecorded: dict[str, str] = {}  # the turns in `inbox/` that have no row, by their messages
         self._sync_is_due = False
 
     # Looking
+
+    def get(self, turn_id: str) -> TurnRecord | None:
+        """Returns None for an id that is not one of our turns, such as the name of a stray file."""
+        query = f"SELECT {_COLUMNS} FROM turns WHERE id = ?"
+        return self._one(TurnRecord, query, turn_id) if turn_id.isascii() else None
+
+    def state(self, turn_id: str) -> State | None:
+        return self._one(State, "SELECT reason FROM turns WHERE id = ?", turn_id)
+
+    def running(self) -> dict[str, list[TurnRecord]]:
+        """Returns the turns of each chat's run."""
+        turns = self._all(TurnRecord, f"SELECT {_COLUMNS} FROM turns WHERE reason = 'running' ORDER BY id")
+        return {it.chat_id: [turn for turn in turns if turn.chat_id == it.chat_id] for it in turns}
 
     def in_inbox(self) -> list[str]:
         return [name[:-5] for name in json_names(self._home.inbox)]
@@ -120,9 +99,6 @@ class Turns(Part):
         """Returns where the turn's file is while it is in `inbox/`, or in `inbox/failed/`."""
         return (self._home.failed_turns if failed else self._home.inbox) / f"{turn_id}.json"
 
-    def has_file(self, turn_id: str) -> bool:
-        return self.path(turn_id).exists() or self.path(turn_id, failed=True).exists()
-
     def retryable(self) -> list[TurnRecord]:
         """Returns the failed turns that have not been abandoned, oldest first. A guest's errand runs only once."""
         failed = filter(None, map(self.get, self.in_failed()))
@@ -131,16 +107,21 @@ class Turns(Part):
     def read(self, turn_id: str, *, failed: bool = False) -> Turn:
         return cast(Turn, json.loads(self.path(turn_id, failed=failed).read_bytes()))
 
+    def schedule_of(self, turn_id: str) -> str | None:
+        """Returns the schedule that made a turn which is in `inbox/` or has failed."""
+        turn = object_at(self.path(turn_id)) or object_at(self.path(turn_id, failed=True))
+        return text_in(turn, "schedule", "id") or None
+
     # Making: write the file aside, commit the row, then rename the file into place.
 
     def next_id(self) -> str:
-        return new_id(after=self._records.last_id())
+        return new_id(after=self._one(str, "SELECT max(id) FROM turns") or "")
 
     def stage(self, turn: Turn, record: TurnRecord, alongside: Alongside) -> Path:
         """Writes the file where no host looks, and commits the row. It does not await, so earlier checks still hold."""
 
         def add() -> None:
-            self._records.add(record)
+            self._insert("INSERT INTO turns", record)
             alongside()
 
         for line in turn["messages"]:
@@ -180,13 +161,11 @@ class Turns(Part):
 
     async def end_finished_runs(self, is_unfinished: Callable[[str], bool]) -> None:
         """Settles the turns of each run that a crash cut off after its end. It asks about the answer's request."""
-        by_chat: dict[str, list[str]] = {}
-        for record in self.running():
-            by_chat.setdefault(record.chat_id, []).append(record.id)
-        for turn_ids in by_chat.values():
+        for records in self.running().values():
+            turn_ids = [record.id for record in records]
             if is_unfinished(last_answer_name(turn_ids[-1])):
                 await self.move(turn_ids, Move.RUN_ANSWERED)
-            elif not self.has_file(turn_ids[0]):  # It was deleting its files.
+            elif turn_ids[0] not in (*self.in_inbox(), *self.in_failed()):  # It was deleting its files.
                 await self.move(turn_ids, Move.RUN_SILENT)
 
     async def _sync_soon(self) -> None:
@@ -237,7 +216,7 @@ class Turns(Part):
         for turn_id, move in moves.items():
             # The state is checked again, since another move may have come first while the disk was full.
             if move.target and self.state(turn_id) in move.sources:
-                self._records.set_state(turn_id, move.target)
+                self._sql.execute("UPDATE turns SET reason = ? WHERE id = ?", (move.target.value, turn_id))
         if alongside:
             alongside()
 
@@ -258,10 +237,14 @@ class Turns(Part):
 
     async def keep_until(self, turn_id: str, moment: float) -> None:
         """Keeps the row for a reminder that names the turn, and is due after the row would have expired."""
-        await self._disk.commit(self._records.keep_until, turn_id, moment)
+        query = "UPDATE turns SET needed_until = ?1 WHERE id = ?2 AND needed_until < ?1"
+        await self._disk.commit(self._sql.execute, query, (moment, turn_id))
 
     def expire(self, before: float) -> None:
-        self._records.expire(before, keep={*self.in_inbox(), *self.in_failed()})
+        old = set(self._all(str, "SELECT id FROM turns WHERE max(made_at, needed_until) < ?", before))
+        self._sql.executemany(
+            "DELETE FROM turns WHERE id = ?", zip(old - {*self.in_inbox(), *self.in_failed()})
+        )
 
 
 def _move_file(source: Path, target: Path) -> None:

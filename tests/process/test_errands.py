@@ -161,6 +161,16 @@ def test_the_owners_errand_that_quotes_us_is_asked_about_across_a_restart(
     assert len(claude.noted("prompt")) == runs
 
 
+def test_an_errands_question_blocks_no_other_after_a_restart_without_the_preset(rig, world, claude, started):
+    rig.expect(rig.call_out(world.friend, "guest:planted-words"), State.ANSWERED)
+    wish(rig, "do:say,Done.", world.owner, reply_to=rig.frames()[-1]["payload"]["message_id"])
+    until(lambda: open_question(rig))
+    rig.stop()
+    rig.start(groups="on")
+    hear(rig, world.direct, "is withdrawn")
+    assert rig.query("SELECT stage, collected FROM questions") == [("withdrawn", 1)]
+
+
 def test_an_answer_that_its_group_cannot_take_stays_with_the_owner(rig, world, claude, started):
     wish(rig, "do:wait,go", world.owner)
     until(lambda: claude.noted("prompt") and rig.said(world.group))

@@ -9,22 +9,22 @@ SHORT_DEADLINES = (
 )
 IGNORES_CANCELLATION = """
 import asyncio, contextlib
-from bridge.daemon import parts
+from bridge.daemon import lifetime
 async def stubborn(*_):
     while True:
         with contextlib.suppress(asyncio.CancelledError):
             await asyncio.sleep(600)
-parts.keep_folders = stubborn
+lifetime.keep_folders = stubborn
 """
 BLOCKS_THE_LOOP = """
 import asyncio, time
-from bridge.daemon import parts
+from bridge.daemon import lifetime
 async def blocking(*_):
     try:
         await asyncio.sleep(600)
     finally:
         time.sleep(600)
-parts.keep_folders = blocking
+lifetime.keep_folders = blocking
 """
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bridge.rules.sizes import TURN_CHARACTERS
+from bridge.rules.batch import TURN_CHARACTERS
 from tests.rig import until
 
 

@@ -10,7 +10,7 @@ import trustme
 
 from bridge.clawchat.http import proxy_for
 from bridge.sandbox.routes import store_file
-from bridge.sandbox.server import Sandbox
+from tests.mischief import Sandbox
 from tests.rig import Rig, until
 
 PASSWORD = "s3cret-word"

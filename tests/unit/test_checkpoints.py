@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bridge.agents.checkpoints import keeper, restoring, snapshots
+from bridge.agents.checkpoints import keeper, snapshots
 from bridge.agents.checkpoints import ledger as ledgers
 from bridge.agents.checkpoints.ledger import HasChanged, Ledger
 from bridge.agents.checkpoints.snapshots import NoCheckpoint
@@ -138,7 +138,7 @@ def test_a_step_that_is_cut_short_anywhere_is_finished_and_goes_no_further(proje
     before = tree(root)
     project.run(lambda: (stir(root, chance, 12, with_ignores=False), (root / "last").touch()))
     for name in ("rename", "unlink", "rmdir", "mkdir"):
-        monkeypatch.setattr(restoring.os, name, counted(getattr(os, name)))
+        monkeypatch.setattr(os, name, counted(getattr(os, name)))
     for step in range(1, 100, 3):
         taken[:], cut_at = [], step
         with contextlib.suppress(SystemExit):
@@ -156,7 +156,7 @@ def test_later_work_is_never_overwritten(project):
     project.put({"b": "typed at the desk"})
     with pytest.raises(HasChanged) as refusal:
         project.go()
-    assert refusal.value.names == ["b"] and sorted(tree(project.root)) == ["a", "b"]
+    assert refusal.value.args == ("b",) and sorted(tree(project.root)) == ["a", "b"]
 
 
 def test_a_file_that_was_there_is_never_deleted(project, monkeypatch):
@@ -239,7 +239,7 @@ def test_an_undo_that_the_disk_cut_short_can_be_finished_after_later_runs(projec
     project.put({"a": "mine"})
     project.run("echo 1 > a; touch b")
     with monkeypatch.context() as full, pytest.raises(OSError):
-        full.setattr(restoring, "write_synced", lambda *arguments: open("/", "w"))  # noqa: SIM115
+        full.setattr("bridge.agents.checkpoints.ledger.write_synced", lambda *arguments: open("/", "w"))  # noqa: SIM115
         project.go()
     project.run("touch c")
     assert project.go() and project.go() and tree(project.root).keys() == {"a"}

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.clawchat import frames
-from bridge.formats.parsing import parse
 from bridge.formats.receipt import Failure
+from bridge.formats.requests import parse
 from tests import fuzz_targets
 
 NOW = 1_800_000_000

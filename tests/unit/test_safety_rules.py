@@ -13,8 +13,7 @@ from bridge.agents.commands import to_retry
 from bridge.agents.permissions import RUNS_LATER, is_free_to_edit
 from bridge.basics.clock import DAY
 from bridge.daemon.chores import cutoffs
-from bridge.formats.parsing import parse
-from bridge.formats.requests import ACTIONS, Request
+from bridge.formats.requests import ACTIONS, Request, parse
 from bridge.mcp.server import Audience
 from bridge.mcp.tools import for_session
 from bridge.rules import masking

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 import pytest
 from freezegun import freeze_time
 
-from bridge.basics.waiting import Tasks
+from bridge.basics.running import Tasks
 from bridge.config import settings
-from bridge.daemon.parts import Bridge
+from bridge.daemon.lifetime import Bridge
 from bridge.rules import cron
 from bridge.rules.values import Chat
 from bridge.store import pairing

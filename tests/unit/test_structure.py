@@ -11,12 +11,11 @@ import jsonschema
 import pytest
 
 import bridge.agents.starting
-import bridge.daemon.parts  # noqa: F401
+import bridge.daemon.lifetime  # noqa: F401
 from bridge import cli
-from bridge.basics.part import Part
+from bridge.basics.running import Part
 from bridge.config import settings
-from bridge.formats.parsing import parse
-from bridge.formats.requests import ACTIONS
+from bridge.formats.requests import ACTIONS, parse
 from bridge.formats.schemas import schema
 from bridge.rules.values import Reason, Waiting
 from bridge.turns.states import Move, State
@@ -149,7 +148,7 @@ def test_the_rules_do_no_io():
 
 @pytest.mark.parametrize("command", ["send", "do", "wait", "status", "why"])
 def test_commands_that_run_in_loops_import_nothing_heavy(command):
-    probe = f"import sys, bridge.cli.{cli.COMMANDS[command].module}; print(*sys.modules)"
+    probe = f"import sys, bridge.cli.{cli.COMMANDS[command][0]}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", probe], capture_output=True, text=True, check=True
     ).stdout.split()

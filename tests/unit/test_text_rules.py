@@ -9,7 +9,8 @@ from bridge.agents.events import Prompt
 from bridge.agents.workplace import Workplace
 from bridge.basics import ids
 from bridge.inbound.attachments import safe_name
-from bridge.rules import masking, mentions, sizes, splitting, teams
+from bridge.rules import masking, mentions, splitting, teams
+from bridge.rules.batch import share_out
 from bridge.rules.silence import answer_text, is_marker, spoken_part, without_markers
 from bridge.rules.values import Message, Person
 
@@ -228,7 +229,7 @@ def test_quotes_and_context_share_what_is_left_and_keep_their_least(entries, spa
     messages = [
         (Message(str(n), "c", "u", 0, "x" * size), copies) for n, (size, copies) in enumerate(entries)
     ]
-    kept = sizes.share_out(messages, spare)
+    kept = share_out(messages, spare)
     for whole, _ in messages:
         assert len(kept[whole.id].text) >= min(len(whole.text), 2000)
         assert kept[whole.id].truncated == (kept[whole.id].text != whole.text)

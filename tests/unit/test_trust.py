@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bridge.rules import trust
 from bridge.rules.silence import answer_text, marks_errand
-from bridge.rules.trust import Origin, Step, mandate_for
+from bridge.rules.trust import Origin, Step, access_for
 from bridge.rules.values import Reason
 from bridge.rules.wake import Allowance, charge
 
@@ -16,22 +16,22 @@ guests = st.sampled_from(["ada", "bob"])
 
 @given(origins)
 def test_no_guests_word_gets_the_owners_set_up_and_only_their_errand_gets_tools(origin):
-    if (mandate := mandate_for(origin)) and not origin.is_by_owner:
-        assert not mandate.access.is_owners
-        assert mandate.access.has_tools == origin.is_errand
-        assert not (mandate.access.has_tools and mandate.access.keeps_session)
+    if (access := access_for(origin)) and not origin.is_by_owner:
+        assert not access.is_owners
+        assert access.has_tools == origin.is_errand
+        assert not (access.has_tools and access.keeps_session)
 
 
 @given(origins)
 def test_a_run_with_tools_speaks_only_where_the_owner_alone_reads_or_sees_it_first(origin):
-    if (mandate := mandate_for(origin)) and mandate.access.has_tools:
-        assert origin.chat != "other" and mandate.answers_elsewhere == origin.is_errand
+    if (access := access_for(origin)) and access.has_tools:
+        assert origin.chat != "other"
 
 
 @given(origins)
 def test_a_turn_never_runs_on_the_other_side_of_a_wall(origin):
     if origin.chat != "direct" and origin.came_to_own_chat != (origin.chat == "work room"):
-        assert mandate_for(origin) is None
+        assert access_for(origin) is None
 
 
 @given(st.floats(0, 9), st.floats(0, 9))

@@ -17,8 +17,8 @@ from bridge.agents.checkpoints.ledger import KEPT, Checkpoint, HasChanged, Ledge
 from bridge.agents.checkpoints.snapshots import NoCheckpoint, Snapshot
 from bridge.agents.memory import Memory
 from bridge.basics.ids import folder_name
+from bridge.basics.running import T, in_own_thread
 from bridge.basics.untrusted import one_line
-from bridge.basics.waiting import T, in_own_thread
 from bridge.config.home import Home
 from bridge.port import Port
 from bridge.rules import masking
@@ -71,7 +71,7 @@ class Checkpoints:
     def take_up(self) -> None:
         """Finishes the step, or ends the record of the run, that a crash has cut off."""
         self._do(self._ledger.finish_step)
-        if self._ledger.has_unended_run:
+        if self._ledger.started.exists():
             self._memory.spawn(self._tell(self._do(partial(self._ledger.end_run, was_cut_off=True)), None))
 
     async def before_run(self, chat_id: str) -> None:
@@ -155,7 +155,7 @@ class Checkpoints:
             return STILL_RECORDING
         name, result = "/undo" if is_undo else "/redo", await self._do(work)
         if isinstance(result, HasChanged):
-            return f"I touched nothing, as that would lose later changes to {names(result.names)}."
+            return f"I touched nothing, as that would lose later changes to {names(result.args)}."
         if isinstance(result, NoCheckpoint):
             return f"{name} could not finish, since {result}. Mend that, and send it again."
         if not result:

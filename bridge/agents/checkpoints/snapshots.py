@@ -221,7 +221,10 @@ class Recorder:
         self._last_began.touch()
         os.utime(self._last_began, (began, began))
         identities = {name: self._identity(name) for name in left_out}
-        return Snapshot(tree, modes, identities, self._commit() if top else "", began)
+        commit = ""
+        with contextlib.suppress(NoCheckpoint):  # A repository may have no commit yet.
+            commit = git(self._project, "rev-parse", "HEAD")[0].strip() if top else ""
+        return Snapshot(tree, modes, identities, commit, began)
 
     def _looked_at(
         self, names: Iterable[str], folders: Container[str]
@@ -315,11 +318,6 @@ class Recorder:
             found = os.lstat(self._project / name)
             return [found.st_ino, found.st_size]
         return [0, 0]
-
-    def _commit(self) -> str:
-        with contextlib.suppress(NoCheckpoint):
-            return git(self._project, "rev-parse", "HEAD")[0].strip()
-        return ""
 
     def changes(self, before: Snapshot, after: Snapshot, ended: float) -> tuple[dict[str, Change], list[str]]:
         """Returns what a run that ended then has changed, and the changed files that must be left as they are."""

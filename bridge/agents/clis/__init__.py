@@ -1,8 +1,8 @@
 """The CLIs that the bridge can drive: one module for each name in the table `PRESETS` of the settings.
 
 Each module has a `CLI`, whose class in `base` lists all that a CLI can say about itself. Most of a module is its
-`channel`, which speaks that CLI's protocol. Those that use the Agent Client Protocol share `acp`, which also drives
-any other such agent. `command` is CLAW_ANSWER_CMD.
+`Channel`, which speaks that CLI's protocol. Those that use the Agent Client Protocol share `acp`, which also drives
+any other such agent. With no preset, `AnswerCommand` takes a CLI's place.
 
 A conversation without tools gets a recipe with no tools and nothing of the owner's. A CLI that rejects a recipe
 fails the turn: there is never a second try with fewer flags.
@@ -11,8 +11,27 @@ fails the turn: there is never a second try with fewer flags.
 from importlib import import_module
 
 from bridge.agents.clis.base import Cli
+from bridge.agents.events import ANSWER_LIMIT, Events, Prompt
+from bridge.agents.workplace import Workplace
+from bridge.config.settings import Settings
+
+
+class AnswerCommand(Cli):
+    """Starts CLAW_ANSWER_CMD for each prompt, and takes its output as the answer. It has no session or pictures."""
+
+    def can_be_live(self, settings: Settings) -> bool:
+        return False
+
+    def takes_extras(self, place: Workplace) -> bool:
+        return False
+
+    async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
+        ended = await place.run(place.settings.answer_cmd, stdin=prompt.text, limit=ANSWER_LIMIT)
+        if ended.status:
+            raise ended.failure("" if ended.stderr.strip() else ended.stdout)
+        events.answer(ended.stdout)
 
 
 def named(preset: str) -> Cli:
-    cli: Cli = import_module(f"{__name__}.{preset or 'command'}").CLI
+    cli: Cli = import_module(f"{__name__}.{preset}").CLI if preset else AnswerCommand()
     return cli

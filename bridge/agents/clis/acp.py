@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from bridge.agents.clis import base
-from bridge.agents.clis.base import Cli
-from bridge.agents.clis.channel import Launch, RpcChannel, RpcError
+from bridge.agents.clis.base import Cli, Launch, RpcChannel, RpcError
 from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt, StaleSession
 from bridge.agents.memory import Listed
@@ -121,7 +120,7 @@ class AcpChannel(RpcChannel):
         if call.files and call.kind == "edit":
             return self.to_write(call.kind, call.files, call.edits)
         if call.files and call.kind == "read":
-            return Permission("read", call.kind, self.real_paths(call.files))
+            return self.to_read(call.kind, call.files)
 
         details = [*call.files, *([base.as_json(call.arguments)] if call.arguments else call.texts)]
         if call.kind == "execute" and not call.arguments:

@@ -1,25 +1,40 @@
-"""What a CLI says about itself, and the helps that all their modules share."""
+"""What each CLI's module builds on: a `Channel` to one running process, a `Cli` that describes it, and some helps."""
 
+import asyncio
+import itertools
 import json
+import os
 import re
 import shutil
 import subprocess
-from collections.abc import Container, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Coroutine, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from bridge.agents.clis.channel import Channel
-from bridge.agents.events import Events, Prompt, SessionTooLong
-from bridge.agents.media import as_files
+from bridge.agents.edits import Edit
+from bridge.agents.events import Events, Prompt, SessionTooLong, Words
 from bridge.agents.memory import Listed
-from bridge.agents.permissions import Owner
+from bridge.agents.permissions import Owner, Permission, real_paths, runs_later
 from bridge.agents.workplace import Workplace
 from bridge.basics.faults import Fault
-from bridge.basics.untrusted import Json, list_in, one_line, text_in
+from bridge.basics.running import Changes, T, first_of
+from bridge.basics.untrusted import METHOD_NOT_FOUND, Json, JsonLines, list_in, object_in, one_line, text_in
 from bridge.config.settings import Settings
+from bridge.programs import process
 from bridge.programs.process import Ended, HostFailed
+from bridge.rules.commands import Command
 
+Launch = tuple[Sequence[str], Mapping[str, str]]  # the arguments, and more variables
 MODEL_FLAGS = ("--model", "-m")
 # The bridge's own MCP server has a name that no owner is told to use, since some CLIs merge namesakes.
 SERVER = "clawchat"
@@ -39,6 +54,267 @@ _PROVIDERS = re.compile(
 )
 _WORD_WITH_AT = re.compile(r"@[^ \n]*")
 _NOT_A_NAME = re.compile(r"@(?=[^\w\x80-\U0010ffff]|$)|@(?=[\u00a0\u1680\u2000-\u206f\u3000\ufeff])")
+
+
+class Subagent(NamedTuple):
+    """A helper that the model has started. It asks the owner as the run that started it would."""
+
+    task: str
+    owner: Owner
+
+
+class Channel(ABC):
+    """Holds one process, and speaks its CLI's protocol. `holder` is the task that keeps the process."""
+
+    remembers_interrupted_turn = True  # If not, `/stop` only closes the CLI, so that its session is kept.
+    can_resume = True  # If not, its session ends with it.
+    holder: asyncio.Task[HostFailed]
+
+    def __init__(self, place: Workplace, events: Events) -> None:
+        self.place = place
+        self.events = events
+        self.words = Words(events)
+        self.changes = Changes()
+        self.in_order = asyncio.Lock()  # A CLI that takes one prompt at a time holds this.
+        self.limit_ends_at: float | None = None  # if the CLI has said that the account's usage is used up
+        self.session: str | None = None
+        self.model = ""
+        self.last_heard = time.monotonic()
+        self.is_open = False
+        self.subagents: dict[str, Subagent] = {}  # those at work, by id
+        self.listed_commands: list[str] | None = None  # without their slashes, once the CLI has listed them
+        self._program: process.Program | None = None
+        self._unwritten: list[str] = []
+        self._requests: dict[Hashable, asyncio.Task[None]] = {}
+
+    # What each CLI fills in
+
+    @abstractmethod
+    async def launch(self, prompt: Prompt) -> Launch:
+        """Returns how to start the CLI."""
+
+    @abstractmethod
+    async def open_session(self, prompt: Prompt) -> None:
+        """Shakes hands, and begins the prompt's session or a new one."""
+
+    @abstractmethod
+    async def send(self, prompt: Prompt) -> None:
+        """Gives the model a message, and returns when it has been dealt with. During another, it is steering."""
+
+    @abstractmethod
+    def read(self, message: Json) -> None:
+        """Takes one line that the CLI has printed. An event that it does not know is ignored."""
+
+    @abstractmethod
+    async def interrupt(self) -> None:
+        """Asks the CLI to end its turn, so that it saves the session in good order."""
+
+    async def commands(self) -> list[str]:
+        """Returns the names of the CLI's own commands."""
+        return self.listed_commands or []
+
+    async def obey(self, command: Command) -> None:
+        """Gives the CLI one of those commands, and returns when it has been dealt with."""
+        await self.send(Prompt(str(command)))
+
+    async def list_sessions(self) -> list[Listed]:
+        """Returns the project's sessions, if the CLI gives them over its channel."""
+        return []
+
+    async def has_background_work(self) -> bool:
+        return False
+
+    def failure(self, ended: Ended) -> HostFailed:
+        """Describes the end of a CLI that was still wanted."""
+        return ended.failure()
+
+    def fits(self, prompt: Prompt) -> bool:
+        """Returns whether it can take this prompt as it stands."""
+        return bool(prompt.session) and (prompt.session, prompt.model) == (self.session, self.model)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it would guard more if it were started again."""
+        return False
+
+    # Its process
+
+    async def start(self, prompt: Prompt) -> None:
+        self.model = prompt.model
+        place = self.place._replace(lock_name=self.place.lock_name or "-channel")
+        self.holder = self.events.spawn(self._hold(place.command(*await self.launch(prompt))))
+
+    async def open(self, prompt: Prompt) -> None:
+        await self.open_session(prompt)
+        self.is_open = True
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it can take a prompt. `holder` outlasts the process, while that is being cleared up."""
+        has_exited = self._program and self._program.over.is_set()
+        return self.is_open and not (self.holder.done() or self.holder.cancelling() or has_exited)
+
+    def has_left_commands(self) -> bool:
+        """Returns whether a command that it has let go of, as with `&`, is still running. That would end with it."""
+        from bridge.programs import descendants
+
+        program = self._program
+        return bool(program and descendants.orphans(program.transport.get_pid(), program.mark))
+
+    async def close(self, *, gently: bool) -> None:
+        if self._program:
+            self._program.leaves_when_input_closes = gently
+        if not hasattr(self, "holder"):  # It was never started.
+            return
+        if not self.holder.cancelling():
+            self.holder.cancel()
+        await asyncio.wait([self.holder])
+
+    async def inquire(self, question: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Starts the CLI only to ask it something, such as its sessions, and closes it again."""
+        await self.start(Prompt())
+        asking = asyncio.ensure_future(question())
+        try:
+            await first_of(asking, self.holder)
+            if not asking.done():
+                raise self.holder.result()
+            return asking.result()
+        finally:
+            asking.cancel()
+            await self.close(gently=False)
+
+    def write(self, message: Mapping[str, object]) -> None:
+        write = self._program.write if self._program else self._unwritten.append
+        write(json.dumps(message) + "\n")
+
+    async def _hold(self, command: process.Command) -> HostFailed:
+        def read(message: Json) -> None:
+            self.last_heard = time.monotonic()
+            self.read(message)
+
+        try:
+            async with process.started(command, JsonLines(read).feed) as program:
+                self._program = program
+                program.write("".join(self._unwritten))
+                try:
+                    await program.over.wait()
+                finally:
+                    self.drop_requests()
+        except HostFailed as failure:
+            return failure
+        return program.objection or self.failure(program.ended)
+
+    # Helps for its events
+
+    def begin_session(self, session: str | None) -> None:
+        if not session:
+            raise HostFailed("it named no session")
+        self.session = session
+        self.events.session_named(session)
+
+    def take_commands(self, listed: Iterable[object]) -> None:
+        self.listed_commands = [text_in(it, "name") for it in listed]
+        self.changes.announce()
+
+    def owner_for(self, subagent_id: object) -> Owner:
+        """Returns whom a request goes to. A run's `all` covers its subagents to their end, and no later run."""
+        subagent = self.subagents.get(text_in(subagent_id))
+        return subagent.owner if subagent else self.events.owner
+
+    def folder_unless_project(self, folder: str) -> str:
+        real = os.path.realpath(self.place.folder / folder) if "\0" not in folder else folder
+        return "" if real == str(self.place.folder) else real
+
+    def to_write(self, tool: str, paths: Sequence[str], edits: Sequence[Edit], note: str = "") -> Permission:
+        """Describes a request to change these files."""
+        folder = self.place.folder
+        whole = [it._replace(path=os.path.join(folder, it.path)) for it in edits]
+        is_later, real = runs_later(paths, folder, self.place.guarded()), real_paths(folder, paths)
+        return Permission("write", tool, real, note=note, edits=whole, runs_later=is_later)
+
+    def to_read(self, tool: str, paths: Sequence[str]) -> Permission:
+        return Permission("read", tool, real_paths(self.place.folder, paths))
+
+    # The CLI's own requests, most of which wait for the owner
+
+    @property
+    def is_asking(self) -> bool:
+        return bool(self._requests)
+
+    def serve(self, request_id: Hashable, answering: Coroutine[Any, Any, None]) -> None:
+        task = self._requests[request_id] = self.events.spawn(answering)
+        task.add_done_callback(lambda _: self._requests.pop(request_id, None))
+
+    def drop_request(self, request_id: Hashable) -> None:
+        """Stops serving a request, which withdraws its question and grants nothing."""
+        if task := self._requests.get(request_id):
+            task.cancel()
+
+    def drop_requests(self) -> None:
+        for task in self._requests.values():
+            task.cancel()
+
+
+class RpcError(HostFailed):
+    """The CLI answered a call with an error. `detail` has the error's words."""
+
+    def __init__(self, error: Json) -> None:
+        data = json.dumps(error["data"], ensure_ascii=False) if error.get("data") else ""
+        super().__init__("it reported an error", f"{text_in(error, 'message')} {data}".strip())
+        self.code = error.get("code")
+
+
+class RpcChannel(Channel):
+    """A channel on which each side can call the other."""
+
+    def __init__(self, place: Workplace, events: Events) -> None:
+        super().__init__(place, events)
+        self._ids = itertools.count(1)
+        self._calls: dict[int, asyncio.Future[Json]] = {}
+
+    @abstractmethod
+    def on_notification(self, method: str, params: Json) -> None: ...
+
+    @abstractmethod
+    async def on_request(self, method: str, params: Json) -> Json | None:
+        """Returns the result for a request of the CLI's, or None if we do not know the method."""
+
+    def on_request_dropped(self, request_id: str | int) -> None:
+        """Lets a subclass tell the CLI that a request will get no answer."""
+
+    async def call(self, method: str, params: Mapping[str, object]) -> Json:
+        call_id = next(self._ids)
+        self._calls[call_id] = asyncio.get_running_loop().create_future()
+        self.write({"jsonrpc": "2.0", "id": call_id, "method": method, "params": params})
+        try:
+            response = await self._calls[call_id]
+        finally:
+            del self._calls[call_id]
+        if "error" in response:
+            raise RpcError(object_in(response["error"]))
+        return object_in(response, "result")
+
+    def notify(self, method: str, params: Mapping[str, object]) -> None:
+        self.write({"jsonrpc": "2.0", "method": method, "params": params})
+
+    def read(self, message: Json) -> None:
+        method, params = text_in(message, "method"), object_in(message, "params")
+        message_id = message.get("id")
+        if method and isinstance(message_id, str | int):
+            self.serve(message_id, self._respond(message_id, method, params))
+        elif method:
+            self.on_notification(method, params)
+        elif isinstance(message_id, int) and (call := self._calls.get(message_id)) and not call.done():
+            call.set_result(message)
+
+    async def _respond(self, request_id: str | int, method: str, params: Json) -> None:
+        try:
+            result = await self.on_request(method, params)
+        except asyncio.CancelledError:
+            self.on_request_dropped(request_id)
+            raise
+        unknown = {"error": {"code": METHOD_NOT_FOUND, "message": f"{method} is not supported"}}
+        self.write({"jsonrpc": "2.0", "id": request_id} | (unknown if result is None else {"result": result}))
 
 
 class Cli:
@@ -73,10 +349,8 @@ class Cli:
         """Starts a program on one prompt, and reads what it prints."""
         raise NotImplementedError
 
-    def takes_pictures(self, place: Workplace) -> bool:
-        return True
-
-    def takes_typed_tools(self, place: Workplace) -> bool:
+    def takes_extras(self, place: Workplace) -> bool:
+        """Returns whether it can be handed pictures and the bridge's typed tools."""
         return True
 
     # Its files
@@ -146,10 +420,8 @@ def value_of(arguments: Sequence[str], *flags: str) -> str | None:
 
 def without(arguments: Sequence[str], *flags: str) -> tuple[str, ...]:
     """Returns the arguments without those flags and their values."""
-    pairs = pairwise(["", *arguments])
-    return tuple(
-        word for before, word in pairs if before not in flags and word.partition("=")[0] not in flags
-    )
+    rest = (word for before, word in pairwise(["", *arguments]) if before not in flags)
+    return tuple(word for word in rest if word.partition("=")[0] not in flags)
 
 
 def option(flag: str, value: str | None) -> list[str]:
@@ -248,8 +520,18 @@ def guest_system_prompt(prompt: Prompt) -> str:
     return f"You take part in a chat. You have no tools.\n\n{prompt.rules}"
 
 
-def pictures_as_files(place: Workplace, prompt: Prompt) -> AbstractContextManager[list[Path]]:
-    return as_files(prompt.pictures, (place.private if place.has_tools else place.folder) / "pictures")
+@contextmanager
+def pictures_as_files(place: Workplace, prompt: Prompt) -> Iterator[list[Path]]:
+    """Copies pictures into a folder for one run. A CLI shows the model their paths, and goes by their endings."""
+    folder = (place.private if place.has_tools else place.folder) / "pictures"
+    paths = [folder / f"{number}.{picture.format}" for number, picture in enumerate(prompt.pictures, 1)]
+    try:
+        for path, picture in zip(paths, prompt.pictures, strict=True):
+            folder.mkdir(exist_ok=True)
+            path.write_bytes(picture.content)
+        yield paths
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def inert_prompt(place: Workplace, prompt: Prompt) -> str:
@@ -279,12 +561,10 @@ def share_login(owners: Path, guests: Path) -> None:
 
 def output_of(*argv: str, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
     """Runs a CLI's own quick command. One that hangs counts as having failed without a word."""
-    try:
-        return subprocess.run(
-            argv, cwd=cwd, input="", capture_output=True, errors="replace", timeout=PATIENCE
-        )
-    except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(argv, 1, "", "")
+    run = partial(subprocess.run, cwd=cwd, input="", capture_output=True, errors="replace")
+    with suppress(subprocess.TimeoutExpired):
+        return run(argv, timeout=PATIENCE)
+    return subprocess.CompletedProcess(argv, 1, "", "")
 
 
 def text_of(path: Path) -> str:

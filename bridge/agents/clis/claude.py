@@ -6,33 +6,23 @@ import json
 import re
 import unicodedata
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from bridge.agents import forms
 from bridge.agents.clis import base
-from bridge.agents.clis.base import Cli
-from bridge.agents.clis.channel import Channel, Launch, Subagent
+from bridge.agents.clis.base import Channel, Cli, Launch, Subagent
 from bridge.agents.edits import Edit
-from bridge.agents.events import Events, Prompt, ProviderRefused, StaleSession, UsageLimit
+from bridge.agents.events import Events, Prompt, StaleSession
 from bridge.agents.memory import Listed
-from bridge.agents.permissions import RUNS_LATER, Permission
+from bridge.agents.permissions import RUNS_LATER, Permission, real_paths
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.untrusted import (
-    Json,
-    count_in,
-    json_object,
-    list_in,
-    object_at,
-    object_in,
-    objects_in,
-    seconds_in,
-    text_in,
-)
-from bridge.basics.waiting import in_own_thread
+from bridge.basics import untrusted
+from bridge.basics.running import in_own_thread
+from bridge.basics.untrusted import Json, count_in, json_object, list_in, object_in, objects_in, text_in
 from bridge.config.claude_files import config_folder, terminal_state
-from bridge.programs.process import Ended, HostFailed
+from bridge.programs.process import Ended, HostFailed, ProviderRefused, UsageLimit
 
 # Plain `json` output changes its shape with the owner's `verbose` setting.
 PROGRAM = ("claude", "-p", "--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
@@ -70,6 +60,9 @@ LOGIN_TRIES = 3  # It may renew a token on the first. Left alone, it would go on
 STARTING_SECONDS = 30
 LINES_READ = 400
 LONGEST_FOLDER_NAME = 200
+_OF_ONE_SESSION = (
+    "CODE_(?:ENTRYPOINT|SESSION|SSE_PORT|CHILD)|PROJECT_DIR|PID"  # A service must not keep these.
+)
 
 
 class ClaudeChannel(Channel):
@@ -160,7 +153,7 @@ class ClaudeChannel(Channel):
             case "rate_limit_event", _:
                 limit = object_in(message, "rate_limit_info")
                 is_reached = limit.get("status") == "rejected"
-                self.limit_ends_at = seconds_in(limit.get("resetsAt")) if is_reached else None
+                self.limit_ends_at = untrusted.seconds_in(limit.get("resetsAt")) if is_reached else None
             case "system", "model_refusal_fallback":
                 self.words.withdraw(_ids(message.get("retracted_message_uuids")))
             case ("user", _) | ("system", "task_progress" | "thinking_tokens"):
@@ -181,7 +174,7 @@ class ClaudeChannel(Channel):
 
     def _retrying(self, event: Json) -> None:
         attempt = count_in(event, "attempt") or 0
-        delay = seconds_in(event.get("retry_delay_ms"), 1000) or 0
+        delay = untrusted.seconds_in(event.get("retry_delay_ms"), 1000) or 0
         is_patient = attempt < LOGIN_TRIES and delay < 10
         if event.get("error") == "authentication_failed" and not is_patient:
             raise ProviderRefused(NO_LOGIN)
@@ -310,25 +303,25 @@ class ClaudeChannel(Channel):
 
     def _permission(self, tool: str, arguments: Json) -> Permission:
         if tool in ("Glob", "Grep") and not self.place.is_owners and not _looks_further(tool, arguments):
-            path = text_in(arguments, "path") or str(self.place.folder)
-            return Permission("read", tool, self.real_paths([path]))
-        permission = permission_for(tool, arguments, self.real_paths)
+            return self.to_read(tool, [text_in(arguments, "path") or str(self.place.folder)])
+        permission = permission_for(tool, arguments, self.place.folder)
         edited = [edit.path for edit in permission.edits]
         return self.to_write(tool, edited, permission.edits, permission.note) if edited else permission
 
 
-def permission_for(tool: str, arguments: Json, real_paths: Callable[[Sequence[str]], str]) -> Permission:
+def permission_for(tool: str, arguments: Json, folder: Path) -> Permission:
     """Describes a call of one of its tools, as a channel or a terminal's hook gives it."""
     path = text_in(arguments.get("file_path") or arguments.get("notebook_path"))
+    real = real_paths(folder, [path])
     if tool == "Bash" and (command := text_in(arguments, "command")):
         unboxed = "running outside the sandbox" if arguments.get("dangerouslyDisableSandbox") else ""
         return Permission("run", tool, command, note=unboxed)
     if path and tool == "Read":
-        return Permission("read", tool, real_paths([path]))
+        return Permission("read", tool, real)
     if path and tool in WRITES:
         cell = f"{arguments.get('edit_mode', 'replace')} the cell {arguments.get('cell_id', '')}"
         note = cell.strip() if tool == "NotebookEdit" else ""
-        return Permission("write", tool, real_paths([path]), note=note, edits=[_edit_in(path, arguments)])
+        return Permission("write", tool, real, note=note, edits=[_edit_in(path, arguments)])
     return Permission("use", tool, base.as_json(arguments))
 
 
@@ -346,11 +339,7 @@ class ClaudeCode(Cli):
     resume_command = "claude --resume {}"
     how_to_allow = "put a rule in .env, as in CLAW_PRESET_ARGS=--allowedTools 'Bash(git *)'"
     channel = ClaudeChannel
-    variables = (
-        "ANTHROPIC_.*",
-        "CLAUDE_(?!CODE_(?:ENTRYPOINT|SESSION|SSE_PORT|CHILD)|PROJECT_DIR|PID).*",
-        "API_TIMEOUT_MS",
-    )
+    variables = ("ANTHROPIC_.*", f"CLAUDE_(?!{_OF_ONE_SESSION}).*", "API_TIMEOUT_MS")
     keeps_errands_apart = True
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
@@ -458,7 +447,7 @@ def _own_settings(place: Workplace) -> list[Json]:
     """Returns the owner's files of settings, the strongest first."""
     project = place.folder / ".claude"
     paths = (project / "settings.local.json", project / "settings.json", config_folder() / "settings.json")
-    return [object_at(path) for path in paths]
+    return [untrusted.object_at(path) for path in paths]
 
 
 def _default_model(place: Workplace) -> str:

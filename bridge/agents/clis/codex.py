@@ -17,31 +17,19 @@ from pathlib import Path
 from bridge import __version__
 from bridge.agents import forms
 from bridge.agents.clis import base
-from bridge.agents.clis.base import Cli
-from bridge.agents.clis.channel import Launch, RpcChannel, RpcError, Subagent
+from bridge.agents.clis.base import Cli, Launch, RpcChannel, RpcError, Subagent
 from bridge.agents.edits import Edit
-from bridge.agents.events import Events, Prompt, ProviderRefused, StaleSession, UsageLimit, Words
+from bridge.agents.events import Events, Prompt, StaleSession, Words
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import RUNS_LATER, Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
-from bridge.basics.untrusted import (
-    Json,
-    count_in,
-    json_object,
-    list_in,
-    object_in,
-    objects_in,
-    seconds_in,
-    text_in,
-)
-from bridge.programs.process import HostFailed
+from bridge.basics import untrusted
+from bridge.basics.untrusted import Json, count_in, json_object, list_in, object_in, objects_in, text_in
+from bridge.programs.process import HostFailed, ProviderRefused, UsageLimit
 from bridge.rules.commands import Command
 
-HELLO = {
-    "clientInfo": {"name": "claw-bridge", "version": __version__},
-    "capabilities": {"experimentalApi": True},
-}
+CLIENT = {"name": "claw-bridge", "version": __version__}
 NOT_TOOLS = ("agentMessage", "userMessage", "reasoning", "plan", "contextCompaction", "hookPrompt")
 PROVIDERS_FAULTS = ("usageLimitExceeded", "rateLimitExceeded", "serverOverloaded", "unauthorized")
 NO_LOGIN = "the provider refuses its login. Run `codex login` on the computer"
@@ -98,7 +86,7 @@ class CodexChannel(RpcChannel):
         return not set(_guarded(self.place)) <= set(self._guarded)  # as after `git init`
 
     async def shake_hands(self) -> None:
-        await self.call("initialize", HELLO)
+        await self.call("initialize", {"clientInfo": CLIENT, "capabilities": {"experimentalApi": True}})
         self.notify("initialized", {})
 
     async def list_sessions(self) -> list[Listed]:
@@ -305,7 +293,7 @@ class CodexChannel(RpcChannel):
         """Asks the owner. Only `accept` and `decline` are ever sent, since the others change Codex's own rules."""
         if params.get("threadId") == self.session:
             self.words.tool_call()
-        owner = self.owner_for(params.get("threadId"))
+        owner, server = self.owner_for(params.get("threadId")), text_in(params, "serverName")
         folder = self.folder_unless_project(text_in(params, "cwd"))
         match method:
             case "item/commandExecution/requestApproval":
@@ -320,20 +308,17 @@ class CodexChannel(RpcChannel):
                 permission = self.to_write("patch", paths, edits, _spelled(params, "grantRoot"))
                 return {"decision": "accept" if paths and await owner.permits(permission) else "decline"}
             case "item/permissions/requestApproval":
-                wanted = Permission(
-                    "use", "a wider sandbox for this run", _spelled(params, "permissions"), folder
-                )
+                more = _spelled(params, "permissions")
+                wanted = Permission("use", "a wider sandbox for this run", more, folder)
                 granted = params.get("permissions") if await owner.permits(wanted) else {}
                 return {"permissions": granted, "scope": "turn"}
             case "mcpServer/elicitation/request" if not _is_approval(params):
-                server, message = text_in(params, "serverName"), text_in(params, "message")
-                return await forms.verdict(owner, server, message, params.get("requestedSchema"))
-            case "mcpServer/elicitation/request":
-                tool, subject = (
-                    f"MCP server {text_in(params, 'serverName')}",
-                    _spelled(params, "message", "_meta"),
+                return await forms.verdict(
+                    owner, server, text_in(params, "message"), params.get("requestedSchema")
                 )
-                is_allowed = await owner.permits(Permission("use", tool, subject))
+            case "mcpServer/elicitation/request":
+                wanted = Permission("use", f"MCP server {server}", _spelled(params, "message", "_meta"))
+                is_allowed = await owner.permits(wanted)
                 return {"action": "accept", "content": {}} if is_allowed else {"action": "decline"}
             case "item/tool/requestUserInput":
                 answers = await base.ask_each(self.events.owner, objects_in(params, "questions"), "id")
@@ -341,15 +326,12 @@ class CodexChannel(RpcChannel):
         return None
 
 
-class _Stream:
+class _Stream(Words):
     """Reads the events of `codex exec`."""
 
-    def __init__(self, events: Events) -> None:
-        self._events = events
-        self.words = Words(events)
-        self.session: str | None = None
-        self.has_events = False
-        self.error: str | None = None
+    session: str | None = None
+    has_events = False
+    error: str | None = None
 
     def read(self, event: Json) -> None:
         item, self.has_events = object_in(event, "item"), True
@@ -358,10 +340,10 @@ class _Stream:
                 self.session = session
                 self._events.session_named(session)
             case "item.completed" if item.get("type") == "agent_message":
-                self.words.tool_call()  # Codex prints no event for some calls, so any earlier message was not final.
-                self.words.add(text_in(item, "text"))
+                self.tool_call()  # Codex prints no event for some calls, so any earlier message was not final.
+                self.add(text_in(item, "text"))
             case "item.started" | "item.completed" if item.get("type") not in EXEC_NOT_TOOLS:
-                self.words.tool_call()
+                self.tool_call()
                 self._events.tool(base.step(text_in(item, "type"), item))
             case "turn.started":
                 self._events.accepted()
@@ -416,7 +398,7 @@ class Codex(Cli):
             raise base.failure(ended, stream.error or "")
         if any(map(_SANDBOXED.search, outputs)):
             events.refused("a write outside the Codex sandbox")
-        events.answer(stream.words.take())
+        events.answer(stream.take())
 
     def variables_it_names(self) -> list[str]:
         config = base.text_of(_owners_folder() / "config.toml")
@@ -580,8 +562,8 @@ def _toml(value: object) -> str:
 def _limit_end(limits: object, used: str, resets: str) -> float | None:
     """Returns when the last of the windows that are used up ends. The events and the transcript spell it apart."""
     windows = (object_in(limits, name) for name in ("primary", "secondary"))
-    ends = (seconds_in(it.get(resets)) for it in windows if (seconds_in(it.get(used)) or 0) >= 100)
-    return max(filter(None, ends), default=None)
+    ends = (it.get(resets) for it in windows if (untrusted.seconds_in(it.get(used)) or 0) >= 100)
+    return max(filter(None, map(untrusted.seconds_in, ends)), default=None)
 
 
 def _edit_in(change: Json) -> Edit:

@@ -13,25 +13,16 @@ from dotenv import dotenv_values
 
 from bridge.agents.clis import base
 from bridge.agents.clis.acp import AcpChannel, ToolCall
-from bridge.agents.clis.base import Cli
-from bridge.agents.clis.channel import Launch, RpcError
-from bridge.agents.events import (
-    Events,
-    Prompt,
-    ProviderRefused,
-    SessionTooLong,
-    StaleSession,
-    UsageLimit,
-    Words,
-)
+from bridge.agents.clis.base import Cli, Launch, RpcError
+from bridge.agents.events import Events, Prompt, SessionTooLong, StaleSession, Words
 from bridge.agents.media import Picture
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import Json, list_in, object_in, objects_in, text_in
-from bridge.programs.process import HostFailed
-from bridge.rules.sizes import NEWEST_MEDIA
+from bridge.programs.process import HostFailed, ProviderRefused, UsageLimit
+from bridge.rules.batch import NEWEST_MEDIA
 
 NOT_LIVE = (
     *("-o", "--output-format", "-p", "--prompt", "-i", "--prompt-interactive"),
@@ -164,7 +155,7 @@ class GeminiChannel(AcpChannel):
         if call.paths and call.kind == "edit":
             return self.to_write(call.kind, call.paths, call.edits)
         if call.paths and call.kind == "read":
-            return Permission("read", call.kind, self.real_paths(call.paths))
+            return self.to_read(call.kind, call.paths)
         return Permission("use", call.kind, "\n".join([call.title, *call.paths, *call.texts]))
 
     async def owner_asks_about(self, line: str) -> bool:
@@ -186,13 +177,12 @@ class GeminiChannel(AcpChannel):
         return call.kind == "edit" and self.place.is_free_to_edit(call.paths, folders)
 
 
-class _Stream:
+class _Stream(Words):
     """Reads the events of Gemini CLI's `stream-json` output."""
 
     def __init__(self, events: Events) -> None:
-        self._events = events
+        super().__init__(events)
         self._tools: dict[str, str] = {}
-        self.words = Words(events)
         self.result: Json = {}
         self.broken_off = ""
 
@@ -201,14 +191,14 @@ class _Stream:
             case "init" if session := base.session_id(event.get("session_id")):
                 self._events.session_named(session)
             case "message" if event.get("role") == "assistant":
-                self.words.add(text_in(event, "content"))
+                self.add(text_in(event, "content"))
             case "error":  # Its result will still say "success".
                 words = text_in(event, "message")
                 if event.get("severity") == "error" or "Loop detected" in words:
                     self.broken_off = words
             case "tool_use":
                 self._tools[text_in(event, "tool_id")] = name = text_in(event, "tool_name")
-                self.words.tool_call()
+                self.tool_call()
                 self._events.tool(base.step(name, object_in(event, "parameters")))
             case "tool_result":
                 name = self._tools.pop(text_in(event, "tool_id"), "")
@@ -240,7 +230,7 @@ class GeminiCli(Cli):
     def uses_channel(self, place: Workplace) -> bool:
         return not self.cannot_honour(place.settings.preset_args)
 
-    takes_pictures = takes_typed_tools = uses_channel
+    takes_extras = uses_channel
 
     async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
         flags, env = _for_owner(place)
@@ -251,7 +241,7 @@ class GeminiCli(Cli):
             raise StaleSession
         if ended.status or stream.broken_off or stream.result.get("status") != "success":
             raise base.failure(ended, text_in(stream.result, "error", "message") or stream.broken_off)
-        events.answer(stream.words.take())
+        events.answer(stream.take())
 
     async def sessions(self, place: Workplace) -> list[Listed]:
         ended = await place.run(["gemini", "--skip-trust", "--list-sessions"], _for_owner(place)[1])
@@ -292,9 +282,7 @@ def _policy_asks_about(line: str, policy: str) -> bool:
     except tomllib.TOMLDecodeError:
         return False  # The CLI ignores it too.
     for rule in rules:
-        tools, prefixes = (
-            list_in(rule, key) or [rule.get(key) or ""] for key in ("toolName", "commandPrefix")
-        )
+        tools, prefixes = (list_in(rule, it) or [rule.get(it) or ""] for it in ("toolName", "commandPrefix"))
         is_for_shell = not rule.get("mcpName") and any(it in ("", "*", "run_shell_command") for it in tools)
         asks = is_for_shell and rule.get("decision") == "ask_user"
         if asks and any(base.has_command(line, text_in(it)) for it in prefixes):

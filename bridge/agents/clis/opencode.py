@@ -9,8 +9,7 @@ from pathlib import Path
 
 from bridge.agents.clis import base
 from bridge.agents.clis.acp import AcpChannel, ToolCall
-from bridge.agents.clis.base import Cli
-from bridge.agents.clis.channel import Launch, RpcError
+from bridge.agents.clis.base import Cli, Launch, RpcError
 from bridge.agents.events import Events, Prompt, StaleSession, Words
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
@@ -101,7 +100,7 @@ class OpencodeChannel(AcpChannel):
         if call.has_started and call.kind == "edit" and path:
             return self.to_write(call.name, [path], call.edits)
         if call.has_started and call.kind == "read" and path:
-            return Permission("read", call.name, self.real_paths([path]))
+            return self.to_read(call.name, [path])
         return Permission("use", call.name, base.as_json(arguments))
 
     async def owner_asks_about(self, line: str) -> bool:
@@ -143,27 +142,24 @@ class OpencodeChannel(AcpChannel):
         return is_free or await super().is_allowed(call, permission)
 
 
-class _Stream:
+class _Stream(Words):
     """Reads the events of `opencode run`. A step is one call to the model."""
 
-    def __init__(self, events: Events) -> None:
-        self._events = events
-        self.words = Words(events)
-        self.finish = ""  # why the last step ended
-        self.error = ""
+    finish = ""  # why the last step ended
+    error = ""
 
     def read(self, event: Json) -> None:
         part = object_in(event, "part")
         match event.get("type"):
             case "step_start":
                 if self.finish != "length":
-                    self.words.tool_call()
+                    self.tool_call()
                 self.finish = ""
                 self._events.accepted()
                 if session := base.session_id(event.get("sessionID")):
                     self._events.session_named(session)
             case "text":
-                self.words.add_block(text_in(part, "text"), "\n")
+                self.add_block(text_in(part, "text"), "\n")
             case "tool_use":
                 arguments = object_in(part, "state", "input")
                 self._events.tool(base.step(text_in(part, "tool"), arguments))
@@ -217,7 +213,7 @@ class Opencode(Cli):
             raise StaleSession
         if ended.status or stream.finish not in ("stop", "length"):
             raise base.failure(ended, stream.error)
-        events.answer(stream.words.take())
+        events.answer(stream.take())
 
     async def sessions(self, place: Workplace) -> list[Listed]:
         ended = await place.run(["opencode", "session", "list", "--format", "json"])
@@ -259,9 +255,8 @@ async def _for_owner(place: Workplace, *, can_ask: bool) -> tuple[str, dict[str,
         "mcp": {base.SERVER: {"type": "local", "command": place.tool_server, "enabled": True}},
         "experimental": {"continue_loop_on_deny": True},
     }
-    config |= {key: object_in(config, key) | ours for key, ours in additions.items()} | {
-        "default_agent": AGENT
-    }
+    config |= {key: object_in(config, key) | ours for key, ours in additions.items()}
+    config["default_agent"] = AGENT
     if own := base.value_of(place.settings.preset_args, "--agent"):
         # For an agent that it does not know it falls back to the default, which runs any command unasked.
         env = {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}

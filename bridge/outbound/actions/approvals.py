@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bridge.basics.clock import parse_timestamp
-from bridge.basics.part import Part
+from bridge.basics.running import Part
 from bridge.basics.untrusted import count_in, id_in, object_in, one_line, seconds_in, text_in
 from bridge.clawchat.connection import CatchUp
 from bridge.clawchat.http import Call, Outage, Refusal
@@ -15,7 +15,7 @@ from bridge.formats.requests import Orchestrate
 from bridge.outbound.job import Job
 from bridge.store.claims import CallNote
 from bridge.store.disk import Store
-from bridge.store.verdicts import StoredVerdict
+from bridge.store.questions import StoredVerdict
 
 OWNER_WAS_ASKED = 21001  # The call must not be repeated. Its verdict comes as a frame.
 CARD_SECONDS, ORCHESTRATION_CARD_SECONDS = 300, 3600  # These hold if the server gives no expiry.
@@ -38,9 +38,9 @@ class Approvals(Part):
     _catchup: CatchUp
     _store: Store
 
-    async def call(self, job: Job, step: str, call: Call | Rebuild, *, repeatable: bool) -> object:
+    async def call(self, job: Job, step: str, call: Call | Rebuild, *, repeatable: bool = True) -> object:
         """Returns the server's data. `step` names this call among the job's others."""
-        note = job.claim.call_note(step)
+        note = CallNote(**job.claim.journal.get(f"call {step}", {}))
         if note.stage == "calling" and not repeatable:
             raise Failure("server_error", LOST)
         while note.stage != "done":
@@ -54,7 +54,7 @@ class Approvals(Part):
         return note.result
 
     async def note(self, job: Job, step: str, note: CallNote) -> None:
-        await self._store.write(job.claim.note_call, step, note)
+        await self._store.write(job.claim.note, f"call {step}", note._asdict())
 
     async def _attempt(self, job: Job, step: str, call: Call, repeatable: bool) -> CallNote:
         # Read first, as the verdict can overtake the answer that announces it.

@@ -3,27 +3,25 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from bridge.basics.part import Part
+from bridge.basics.running import Part, in_own_thread
 from bridge.basics.untrusted import id_in, text_in, unwrapped
-from bridge.basics.waiting import in_own_thread
 from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal, route
 from bridge.clawchat.rest import Rest, with_retries
 from bridge.config.settings import LiveSettings
-from bridge.directory.directory import Directory
+from bridge.directory import Directory
 from bridge.formats import requests
 from bridge.formats.receipt import Failure, Receipt, done, invalid
 from bridge.formats.requests import Request, SearchHistory
 from bridge.formats.turn import Line
 from bridge.outbound.actions.approvals import Approvals
 from bridge.outbound.delivery import CLOSED, Delivery
-from bridge.outbound.destinations import Destinations
-from bridge.outbound.job import Job
-from bridge.rules import sizes
+from bridge.outbound.job import Destinations, Job
+from bridge.rules.batch import LEAST_KEPT, TURN_CHARACTERS, cut, share_out
 from bridge.rules.values import Message, Reason, Stored
 from bridge.store.claims import CallNote
 from bridge.store.disk import Store
-from bridge.store.search import Search, numbers_of_matches
+from bridge.store.history import Search, numbers_of_matches
 
 NOTHING_TO_LEAVE = "The agent is not in that group, so there is nothing to leave."
 
@@ -101,17 +99,17 @@ class Conversations(Part):
         return done(result, chat_id)
 
     async def _read(self, job: Job, *below: str) -> Receipt:
-        chat_id = await self._destinations.chat_id(job.destination)
+        chat_id = await self._destinations.chat_id(job)
         await self._delivery.check_member(chat_id)
         return done(await with_retries(self._rest.get, route("conversations", chat_id, *below)), chat_id)
 
     async def _group_id(self, request: Request, job: Job) -> str:
         """Returns the id of the job's chat, after checking that it is a group that we are in."""
-        chat = self._directory.chats.get(job.destination.chat_id or "")
+        chat = self._directory.chats.get(job.chat_id or "")
         if request.target.user_id or (chat and not chat.is_group):
             advice = 'Give the group\'s "chat_id".'
             raise invalid(f"{request.action} needs a group, and that is a direct chat. {advice}")
-        chat_id = await self._destinations.chat_id(job.destination)
+        chat_id = await self._destinations.chat_id(job)
         if not job.claim.has_called:
             await self._delivery.check_member(chat_id)
         return chat_id
@@ -129,12 +127,8 @@ class Searching(Part):
     _store: Store
 
     async def history(self, request: SearchHistory, job: Job) -> Receipt:
-        chat_id = job.destination.chat_id
-        before = (
-            self._store.history.number_of(request.before)
-            if request.before
-            else self._store.history.last_n() + 1
-        )
+        chat_id, history = job.chat_id, self._store.history
+        before = history.number_of(request.before) if request.before else history.last_n() + 1
         if not before:
             advice = 'Give the "id" of the oldest one in the last result.'
             raise invalid(f'"before" is not a stored message. {advice}')
@@ -155,14 +149,12 @@ class Searching(Part):
                     found.append(stored._replace(message=message._replace(text="")))
                     yield message, 1
 
-        kept = sizes.share_out(read_one_by_one(), sizes.TURN_CHARACTERS)
+        kept = share_out(read_one_by_one(), TURN_CHARACTERS)
         result = []
         for stored in found:
             message = kept[stored.message.id]
-            original = (
-                self._store.history.find(message.reply_to, message.chat_id) if message.reply_to else None
-            )
-            quoted = {original.id: sizes.cut(original, sizes.LEAST_KEPT)} if original else {}
+            original = self._store.history.find(message.reply_to or "", message.chat_id)
+            quoted = {original.id: cut(original, LEAST_KEPT)} if original else {}
             [line] = self._as_lines([stored._replace(message=message)], quoted)
             title = self._store.chats.name_of(message.chat_id)
             result.append({"chat_id": message.chat_id, "chat_title": title, **line})

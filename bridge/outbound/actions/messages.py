@@ -1,33 +1,45 @@
-"""The actions that speak: send, react and typing."""
+"""The actions that speak, which are send, react and typing, and the files that a `send` may take with it."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
+import hashlib
+import io
+import os
+import re
+import shutil
+import stat
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, cast
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
-from bridge.basics.part import Part
+from bridge.basics.running import Part, T, in_own_thread
 from bridge.basics.untrusted import one_line
-from bridge.basics.waiting import T, in_own_thread
-from bridge.clawchat import frames
+from bridge.clawchat import frames, media
 from bridge.clawchat.frames import Quoted
 from bridge.clawchat.http import Outage, Refusal
-from bridge.directory.directory import STALE_WAIT, Directory
+from bridge.clawchat.media import SIZE_LIMIT
+from bridge.clawchat.rest import Rest, with_retries
+from bridge.config.home import Home
+from bridge.config.settings import LiveSettings
+from bridge.directory import STALE_WAIT, Directory
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
 from bridge.formats.requests import React, Send, Typing
-from bridge.outbound.actions.uploader import Uploader
 from bridge.outbound.delivery import Delivery, Saying, TypingSignal
-from bridge.outbound.destinations import Destinations
-from bridge.outbound.job import Job, as_failure
+from bridge.outbound.job import Destinations, Job, as_failure
 from bridge.rules import mentions, splitting
 from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.silence import spoken_part
-from bridge.rules.values import EVERYONE, Chat, Person, is_scheduled
+from bridge.rules.values import EVERYONE, Attachment, Chat, Person, is_scheduled
 from bridge.store.disk import Store
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
 
+_ENV_FILE = re.compile(r"(?i)\.env(\..+)?(?<!example)(?<!sample)(?<!template)(?<!dist)")
 LONG_TEXT = 50_000
 LATE_ANSWER = 600  # An answer this long after its turn quotes the turn's last message.
 TYPING_SECONDS = 60
@@ -41,6 +53,134 @@ FAILED_REPLY = {
 }
 
 UNREACHABLE = (*FAILED_REPLY, "agent_muted", "chat_not_found")
+
+
+class Inspected(NamedTuple):
+    """A file as it is now: where it really is, its size and its SHA-256."""
+
+    path: str
+    size: int
+    checksum: str
+
+
+class Uploader(Part):
+    """Uploads a request's files. It checks them all first, so that a refused one leaves nothing half sent."""
+
+    _home: Home
+    _settings: LiveSettings
+    _rest: Rest
+
+    async def inspect(self, request: Send, chat_id: str | None) -> list[Inspected]:
+        def of(name: str) -> Inspected:
+            with self._open(name, request, chat_id) as file:
+                path = os.path.realpath(self._home.root / os.path.expanduser(name))
+                return Inspected(path, os.fstat(file.fileno()).st_size, _checksum(file))
+
+        return await in_own_thread(lambda: list(map(of, request.files))) if request.files else []
+
+    async def upload(self, request: Send, chat_id: str, approved: Sequence[str] | None) -> list[Attachment]:
+        """Uploads the files. If the owner has approved them, each must have the checksum that it had then."""
+        for name in request.files:
+            self._open(name, request, chat_id).close()
+        if approved is not None:
+            for number, found in enumerate(await self.inspect(request, chat_id)):
+                _require_same(request.files[number], [found.checksum], approved[number : number + 1])
+        uploaded = []
+        for number, name in enumerate(request.files):  # One is open at a time, to spare file descriptors.
+            file = self._open(name, request, chat_id)
+            if approved is not None:
+                file = await in_own_thread(self._frozen, name, file, approved[number])
+            with file:
+                place = (self._rest, self._settings.now.media_url)
+                uploaded.append(await with_retries(media.upload, *place, file, Path(name).name))
+        return uploaded
+
+    def _open(self, name: str, request: Send, chat_id: str | None) -> BinaryIO:
+        """Opens a file. A model often leaves its work in the temporary folder, and may show that to its own chat."""
+        roots = self._settings.now.file_roots
+        if request.by_model and request.run_in == chat_id:
+            roots += tuple(Path(folder).resolve() for folder in (tempfile.gettempdir(), "/tmp"))
+        return open_sendable(name, self._home, roots)
+
+    def _frozen(self, name: str, file: BinaryIO, checksum: str) -> BinaryIO:
+        """Returns a checked copy of the file, since the agent could still write to it during the upload."""
+        try:
+            with file:
+                copy = tempfile.TemporaryFile(dir=self._home.scratch)  # noqa: SIM115
+                shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            _require_same(name, [_checksum(copy)], [checksum])
+        except OSError as error:
+            raise _refused(name, f"cannot be copied: {error.strerror}.") from None
+        return copy
+
+
+def _checksum(file: BinaryIO) -> str:
+    return hashlib.file_digest(cast(io.BufferedReader, file), "sha256").hexdigest()
+
+
+def _require_same(name: str, now: Sequence[str], approved: Sequence[str]) -> None:
+    if now != approved:
+        raise _refused(name, "has changed since the owner was asked. Ask again.")
+
+
+def _refused(name: str, why: str) -> Failure:
+    return Failure("file_refused", f"The file {shown(name)} {why}")
+
+
+def open_sendable(name: str, home: Home, roots: Sequence[Path]) -> BinaryIO:
+    """Checks a file by where it really is, whatever links lead there, and opens it.
+
+    The upload reads this descriptor, so a later swap of the path does nothing.
+    """
+
+    refused = partial(_refused, name)
+
+    try:
+        # Without `strict`, a loop of links would end the resolving, and hide the links after it.
+        path = Path(os.path.realpath(home.root / os.path.expanduser(name), strict=True))
+        within = [path.relative_to(root) for root in roots if path.is_relative_to(root)]
+        if not within:
+            raise refused(
+                f"is outside CLAW_FILE_ROOTS. Copy it into {roots[0]}, or set that to every folder that may be sent."
+            )
+        found = path.lstat()
+        if not stat.S_ISREG(found.st_mode):
+            raise refused("is not a plain file. Send a folder as an archive.")
+        if all(map(_is_named_private, within)) or _is_private(path, found, home):
+            raise refused("is private: .env files, .claw/ and turn files are never sent.")
+        if found.st_size > SIZE_LIMIT:
+            raise Failure("too_large", f"The file {shown(name)} is over 100 MiB. Split or compress it.")
+        if not found.st_size:
+            raise refused("is empty, and the server refuses an empty file.")
+        file = open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")  # noqa: SIM115
+    except UnicodeError:
+        raise refused("has a name that this locale cannot spell. Run the bridge in a UTF-8 locale.") from None
+    except OSError as error:
+        raise refused(f"cannot be read: {error.strerror}. A relative path starts at the home.") from None
+    if not os.path.samestat(found, os.fstat(file.fileno())):
+        file.close()
+        raise refused("changed while it was being checked. Send it again.")
+    return file
+
+
+def _is_named_private(path: Path) -> bool:
+    """Judges by name alone, which covers another agent's home too."""
+    return bool(_ENV_FILE.fullmatch(path.name)) or ".claw" in (part.lower() for part in path.parts)
+
+
+def _is_private(path: Path, found: os.stat_result, home: Home) -> bool:
+    turn_folders = (home.inbox, home.quiet, home.failed_turns)
+    if _is_one_of(found, [home.env_file]) or _is_one_of(path.parent.stat(), turn_folders):
+        return True
+    if any(_is_one_of(folder.stat(), [home.private]) for folder in path.parents):
+        return True
+    ours = chain(home.private.rglob("*"), *(folder.glob("*.json") for folder in turn_folders))
+    return found.st_nlink > 1 and _is_one_of(found, ours)
+
+
+def _is_one_of(found: os.stat_result, paths: Iterable[Path]) -> bool:
+    return any(path.exists() and os.path.samestat(found, path.stat()) for path in paths)
 
 
 class Messages(Part):
@@ -68,8 +208,8 @@ class Messages(Part):
 
     async def preview_send(self, request: Send, job: Job) -> dict[str, str]:
         """Notes each file's checksum too, so that a yes covers these bytes and no others."""
-        chat_id = job.destination.chat_id
-        if chat_id and not job.destination.named.user_id:
+        chat_id = job.chat_id
+        if chat_id and not job.request.target.user_id:
             await self._delivery.check_open(chat := await self._destinations.identify(chat_id))
             await self._mentioned(request, chat)
         found = await self._uploader.inspect(request, chat_id)
@@ -85,7 +225,7 @@ class Messages(Part):
 
     async def preview_react(self, request: React, job: Job) -> dict[str, str]:
         target = request.message_id or (job.turn.last_message_id if job.turn else "")
-        about = self._about("Taken back from" if request.removed else "To", target, job.destination.chat_id)
+        about = self._about("Taken back from" if request.removed else "To", target, job.chat_id)
         return {"emoji": f"{code_block(request.emoji)}\n{about}", "message_id": "", "removed": ""}
 
     def _about(self, label: str, message_id: str | None, chat_id: str | None) -> str:
@@ -120,7 +260,7 @@ class Messages(Part):
                 raise
             await self._delivery.rooms.owner_is_told()
             sent.clear()
-            direct = self._directory.chat(self._delivery.owner_chat)
+            direct = self._directory.chat(self._directory.owner_chat)
             await self._send_parts(request, job, direct, sent)
             return direct
         return chat
@@ -154,7 +294,7 @@ class Messages(Part):
 
     async def _pass(self, job: Job) -> Receipt:
         receipt = Receipt(status="silent")
-        if chat_id := job.destination.chat_id:
+        if chat_id := job.chat_id:
             self._typing.stop(chat_id, "request")
             receipt["chat_id"] = chat_id
         if job.turn:
@@ -165,7 +305,7 @@ class Messages(Part):
         """Sends the parts not yet sent. Their ids follow from the claim, so a restart goes on where it stopped."""
         room = max(splitting.LIMIT // 4, splitting.LIMIT - MENTION_ROOM * len(request.mentions))
         project = None if request.at else request.project  # A reminder is no part of the work that set it.
-        heading = self._store.projects.heading(job.destination.chat_id or chat.id, project)
+        heading = self._store.projects.heading(job.chat_id or chat.id, project)
         text = heading + spoken_part(request.text)
         parts = await _off_the_loop(partial(splitting.split, text, room), request) or [""]
         ids = [message_id(job.claim.seed or job.claim.id, n) for n in range(len(parts))]
@@ -179,11 +319,12 @@ class Messages(Part):
         answered = job.turn and partial(self._turns.move_in_commit, job.turn.id, Move.REPLY_SENT)
         turn_id = job.turn.id if job.turn and not request.at else None
         for part_id, pieces in list(zip(ids, woven, strict=True))[len(sent) :]:
-            saying = Saying(self._is_context(request, chat), True, project, turn_id, answered)
             quoted = self._quoted(request, job, chat) if part_id == ids[0] else None
-            await self._delivery.say(
-                chat, part_id, pieces, saying, files if part_id == ids[-1] else (), quoted
+            attached = files if part_id == ids[-1] else ()
+            saying = Saying(
+                self._is_context(request, chat), True, project, turn_id, answered, attached, quoted
             )
+            await self._delivery.say(chat, part_id, pieces, saying)
             sent.append(part_id)
 
     def _is_context(self, request: Send, chat: Chat) -> bool:
@@ -224,7 +365,7 @@ class Messages(Part):
         if target and (original := self._store.history.find(target, chat.id)):
             text = original.text or ", ".join(file.name for file in original.attachments)
             return Quoted(original.id, original.sender_id, self._directory.who(original.sender_id).name, text)
-        is_moved = job.destination.chat_id not in (None, chat.id) and chat.id == self._delivery.owner_chat
+        is_moved = job.chat_id not in (None, chat.id) and chat.id == self._directory.owner_chat
         return Quoted(request.reply_to) if request.reply_to and not is_moved else None
 
 

@@ -10,25 +10,23 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from bridge.basics.clock import Clock
-from bridge.basics.part import Part
+from bridge.basics.running import Part
 from bridge.basics.untrusted import Json, id_in, list_in, object_in, one_line, text_in, unwrapped
 from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal, route
 from bridge.clawchat.rest import Rest
-from bridge.directory.directory import Directory
+from bridge.directory import Directory
 from bridge.formats import requests
 from bridge.formats.keys import shown, within_limit
 from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
 from bridge.formats.requests import Apply, Orchestrate, Request, Stage, Team
-from bridge.outbound.actions.approvals import Approvals, Rebuild
-from bridge.outbound.delivery import Delivery
+from bridge.outbound.actions.approvals import Approvals
+from bridge.outbound.delivery import Delivery, Saying
 from bridge.outbound.job import Job, as_failure
 from bridge.rules import teams
 from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.values import Chat
-from bridge.store.database import Table
 from bridge.store.disk import Store
-from bridge.store.pairing import Identity
 from bridge.turns.turns import TurnRecord
 
 WORD_LASTS = 3600
@@ -69,8 +67,8 @@ class OwnersWord(NamedTuple):
 class Orchestration(Part):
     """Checks for the owner's word, and makes the calls to the orchestration routes."""
 
-    _identity: Identity
-    _approvals: Approvals
+    _directory: Directory
+    approvals: Approvals
     _rest: Rest
     _clock: Clock
 
@@ -105,7 +103,7 @@ class Orchestration(Part):
         """
         turn = job.turn
         assert turn is not None  # An orchestration request without a turn does not parse.
-        is_own_chat = turn.project or turn.chat_id == self._identity.owner_chat
+        is_own_chat = turn.project or turn.chat_id == self._directory.owner_chat
         if turn.trust != "owner" or not (from_any_chat or is_own_chat):
             where = "" if from_any_chat else ", in their direct chat"
             raise no_word(f"{request.action} needs a turn in which only the owner spoke{where}.")
@@ -118,7 +116,7 @@ class Orchestration(Part):
 
     def build(self, word: OwnersWord, method: str, *segments: str, body: Json | None = None) -> Call:
         headers = {
-            "X-Clawchat-Origin-Initiator": self._identity.owner,  # Without it, the server skips its own check.
+            "X-Clawchat-Origin-Initiator": self._directory.owner,  # Without it, the server skips its own check.
             "X-Clawchat-Origin-Conversation": word.turn.chat_id,
             "X-Clawchat-Purpose": quote(one_line(word.purpose), safe=""),
         }
@@ -126,12 +124,8 @@ class Orchestration(Part):
 
     async def call(self, word: OwnersWord, method: str, *segments: str, body: Json | None = None) -> object:
         call = self.build(word, method, *segments, body=body)
-        return await self.step(word, f"{method} {call.path}", call, repeatable=method in ("GET", "PATCH"))
-
-    async def step(
-        self, word: OwnersWord, name: str, call: Call | Rebuild, repeatable: bool = True
-    ) -> object:
-        return await self._approvals.call(word.job, name, call, repeatable=repeatable)
+        name, repeatable = f"{method} {call.path}", method in ("GET", "PATCH")
+        return await self.approvals.call(word.job, name, call, repeatable=repeatable)
 
 
 def no_word(message: str) -> Failure:
@@ -156,17 +150,6 @@ class Plan(NamedTuple):
     shown_at: int  # the number of the last stored message when the owner was shown the plan
 
 
-class Plans(Table):
-    """Reads and writes the table of plans."""
-
-    def get(self, plan_id: str) -> Plan | None:
-        stored = self._one(json.loads, "SELECT plan FROM plans WHERE id = ?", plan_id)
-        return Plan(**stored | {"steps": [Step(*step) for step in stored["steps"]]}) if stored else None
-
-    def put(self, plan_id: str, plan: Plan, now: float) -> None:
-        self._sql.execute("REPLACE INTO plans VALUES (?, ?, ?)", (plan_id, now, json.dumps(plan._asdict())))
-
-
 class Planner(Part):
     """Turns a team or a stage into steps, and carries them out once the owner has seen them."""
 
@@ -178,9 +161,17 @@ class Planner(Part):
     _store: Store
 
     def __post_init__(self) -> None:
-        self._identity = self._directory.identity
-        self._plans = Plans(self._store.database.sql)
+        self._sql = self._store.database.sql
         self._under_way: set[str] = set()
+
+    def _stored(self, plan_id: str) -> Plan | None:
+        row = self._sql.execute("SELECT plan FROM plans WHERE id = ?", (plan_id,)).fetchone()
+        plan = row and Plan(**json.loads(row[0]))
+        return plan._replace(steps=[Step(*step) for step in plan.steps]) if plan else None
+
+    async def _save(self, plan_id: str, plan: Plan) -> None:
+        row = (plan_id, self._clock.server(), json.dumps(plan._asdict()))
+        await self._store.commit(self._sql.execute, "REPLACE INTO plans VALUES (?, ?, ?)", row)
 
     async def orchestrate_team(self, request: Team, job: Job) -> Receipt:
         word = self._orchestration.require_word(request, job, from_any_chat=True)
@@ -194,23 +185,20 @@ class Planner(Part):
         names = {agent: _name(record) for agent, record in present.items()}
         for seat in seats:
             names[seat] = names.get(seat) or _name(await self._agent(word, seat)) or seat
-        await self._directory.person(self._identity.owner).ready(5)
-        owner = one_line(self._directory.who(self._identity.owner).name, 60)
+        await self._directory.person(self._directory.owner).ready(5)
+        owner = one_line(self._directory.who(self._directory.owner).name, 60)
         named = [names[worker] for worker in workers]
         description = teams.describe(request.pattern, owner, names[lead], named, names.get(checker or "", ""))
 
         # The quiet seats are set first, so that at no moment do two seats answer everything under the new rules.
-        bystanders = [agent for agent in present if agent not in (*seats, self._identity.agent_id)]
+        bystanders = [agent for agent in present if agent not in (*seats, self._directory.agent_id)]
         modes = dict.fromkeys((*seats[1:], *bystanders), "mention") | {lead: "all"}
-        steps = [
-            Step("reply_mode", it, mode, f"set {names[it] or it} to {mode}") for it, mode in modes.items()
-        ]
+        steps = [Step("reply_mode", it, to, f"set {names[it] or it} to {to}") for it, to in modes.items()]
         within_limit(description, "The description")
         steps.append(Step("description", "", description, "write the description"))
-        warnings = [OWN_SEAT] if self._identity.agent_id in seats else []
-        warnings += await self._beyond_reach(
-            request.group_id, {it: present.get(it, {}) for it in modes}, names
-        )
+        warnings = [OWN_SEAT] if self._directory.agent_id in seats else []
+        planned = {it: present.get(it, {}) for it in modes}
+        warnings += await self._beyond_reach(request.group_id, planned, names)
         return await self._show(job, request.group_id, group, description, steps, warnings)
 
     async def orchestrate_stage(self, request: Stage, job: Job) -> Receipt:
@@ -223,7 +211,7 @@ class Planner(Part):
             within_limit(teams.with_line(_behavior(agent, agent_id), line), f"The behavior of {name}")
             steps.append(Step("line", agent_id, line, f"add the sentence to the behavior of {name}"))
         warnings = [f"The sentence: {line}"]
-        if self._identity.agent_id in request.agent_ids:
+        if self._directory.agent_id in request.agent_ids:
             warnings.append(OWN_SEAT)
         return await self._show(job, request.group_id, {}, description, steps, warnings)
 
@@ -237,7 +225,7 @@ class Planner(Part):
     def _agreed(self, request: Apply, job: Job) -> tuple[OwnersWord, Plan]:
         """Returns the plan, if the owner has spoken since they were shown it."""
         word, plan_id = self._orchestration.require_word(request, job), request.plan_id
-        plan = self._plans.get(plan_id)
+        plan = self._stored(plan_id)
         if plan is None:
             advice = 'Give the "plan_id" that team or stage returned.'
             raise invalid(f"There is no plan {shown(plan_id)}. {advice}")
@@ -257,7 +245,7 @@ class Planner(Part):
             while plan.done < len(steps):
                 await self._take(word, plan.group_id, steps[plan.done])
                 plan = plan._replace(done=plan.done + 1)
-                await self._store.commit(self._plans.put, plan_id, plan, self._clock.server())
+                await self._save(plan_id, plan)
         except (Failure, Outage, Refusal) as error:
             cause, labels = as_failure(error), [step.label for step in steps[: plan.done]]
             so_far = f"Done: {'; '.join(labels) or 'nothing'}. Apply the same plan again to finish it."
@@ -278,16 +266,16 @@ class Planner(Part):
             except Refusal:
                 # An agent may not change its own settings, but the owner may have set them by hand.
                 own_mode = self._directory.settings_for(Chat(group_id, True)).reply_mode
-                if (step.agent_id, step.value) != (self._identity.agent_id, own_mode):
+                if (step.agent_id, step.value) != (self._directory.agent_id, own_mode):
                     raise
         else:
             appending = partial(self._appending, word, step)
-            await self._orchestration.step(word, f"append {step.agent_id}", appending)
+            await self._orchestration.approvals.call(word.job, f"append {step.agent_id}", appending)
 
     async def _appending(self, word: OwnersWord, step: Step, attempt: int) -> Call | None:
         """Builds the call that adds a sentence. The behavior is read anew each time, as a card can wait an hour."""
         read = self._orchestration.build(word, "GET", "agents", step.agent_id)
-        agent = await self._orchestration.step(word, f"read {step.agent_id} {attempt}", read)
+        agent = await self._orchestration.approvals.call(word.job, f"read {step.agent_id} {attempt}", read)
         behavior = _behavior(unwrapped(agent, "agent"), step.agent_id)
         longer = within_limit(teams.with_line(behavior, step.value), "That behavior")
         if longer == behavior:
@@ -306,26 +294,25 @@ class Planner(Part):
         opening = f"Plan {plan_id} for {title}. The description would become:"
         closing = "Nothing has changed yet. Reply here if you want it applied."
         text = "\n\n".join([opening, description, listing, *warnings, closing])
-        await self._delivery.tell_owner(self._store.projects.own_chat(job.request.run_in), plan_id, text)
-        if not self._plans.get(plan_id):
-            plan = Plan(group_id, steps, done=0, shown_at=self._store.history.last_n())
-            await self._store.commit(self._plans.put, plan_id, plan, self._clock.server())
+        await self._delivery.tell_owner(
+            self._store.projects.own_chat(job.request.run_in), plan_id, text, Saying()
+        )
+        if not self._stored(plan_id):
+            await self._save(plan_id, Plan(group_id, steps, done=0, shown_at=self._store.history.last_n()))
         return done({"plan_id": plan_id, "description": description, "steps": labels, "notes": warnings})
 
-    async def _beyond_reach(
-        self, group_id: str, planned: dict[str, Json], names: dict[str, str]
-    ) -> list[str]:
+    async def _beyond_reach(self, group_id: str, planned: Json, names: dict[str, str]) -> list[str]:
         """Says which agents in the room might still answer everything, since this plan cannot set them."""
         try:
             members = map(lookups.as_person, await lookups.members(self._rest, group_id))
         except (Outage, Refusal):
             return [NO_MEMBER_LIST]
         users = {id_in(record, "user_id") for record in planned.values()}
-        if self._identity.agent_id in planned:
-            users.add(self._identity.me)
+        if self._directory.agent_id in planned:
+            users.add(self._directory.me)
         own = self._directory.settings_for(Chat(group_id, True))
         if own.muted or own.reply_mode == "mention":
-            users.add(self._identity.me)
+            users.add(self._directory.me)
         # Without user ids in the listing, names are all that there is to go by.
         seated = {names[agent] for agent in planned} if "" in users else set()
         others = (it.name for it in members if it.kind == "agent" and it.id not in users)
@@ -348,9 +335,7 @@ def _check_seats(pattern_name: str, seats: list[str], workers: int, has_checker:
 
 def _behavior(agent: Json, agent_id: str) -> str:
     if "behavior" not in agent:
-        raise Failure(
-            "server_error", f"The server did not give the behavior of {agent_id}, so it was left alone."
-        )
+        raise Failure("server_error", f"The server gave no behavior for {agent_id}, so it was left alone.")
     return text_in(agent["behavior"])
 
 

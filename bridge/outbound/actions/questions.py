@@ -9,15 +9,14 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from bridge.basics.part import Part
+from bridge.basics.running import Part
 from bridge.config.settings import LiveSettings
-from bridge.directory.directory import STALE_WAIT, Directory
+from bridge.directory import STALE_WAIT, Directory
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Receipt, done, invalid
 from bridge.formats.requests import Ask, Request, Withdraw
 from bridge.outbound.asker import Asker
-from bridge.outbound.destinations import Destinations
-from bridge.outbound.job import Handler, Job, read_request
+from bridge.outbound.job import Destinations, Handler, Job, read_request
 from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes, time_in_words, visible
 from bridge.store.claims import Claim
@@ -44,7 +43,7 @@ class Asking(Part):
     _store: Store
 
     async def ask(self, request: Ask, job: Job) -> Receipt:
-        chat_id = job.destination.chat_id
+        chat_id = job.chat_id
         is_elsewhere = request.chat_id and chat_id != self._store.projects.own_chat(chat_id)
         if is_elsewhere and not self._store.questions.get(job.claim.id):
             advice = "Leave it out to ask in the direct chat."
@@ -67,7 +66,7 @@ class Asking(Part):
 
     def chat_of(self, job: Job) -> str:
         """Returns where a request's question is shown: the work room that it names or comes from, if any."""
-        named = job.destination.chat_id if job.request.asks_owner else job.request.run_in
+        named = job.chat_id if job.request.asks_owner else job.request.run_in
         return self._store.projects.own_chat(named)
 
     async def answer(self, job: Job, text: str, form: Form, timeout: float) -> str:
@@ -94,9 +93,7 @@ class Asking(Part):
         claim = self._store.claims.named(request.name)
         if claim and self._store.questions.get(claim.id) is None and _asks(claim):
             # It still waits in the chat's queue, and will find itself withdrawn.
-            await self._asker.add(
-                Question(claim.id, self._store.projects.own_chat(None), "", Form(), timeout=0)
-            )
+            await self._asker.add(Question(claim.id, self._store.projects.owner_chat, "", Form(), timeout=0))
         asked = self._store.questions.get(claim.id) if claim else None
         if asked:
             await self._asker.withdraw(asked.question.id)
@@ -137,11 +134,6 @@ class Consent(Part):
             await self._turns.move_each({job.turn.id: Move.REPLY_SEEN}, asked_at=written_at)
         await self._store.write(job.claim.note, "approved", True)
 
-    async def make_reminder(self, claim: Claim) -> None:
-        """Puts an approved request back in `outbox/` to wait for its time, with the checksums of what was shown."""
-
-        await self._store.write(self._store.claims.hand_back, claim, {"approved": claim.shown_files or []})
-
     async def _question(self, request: Request, job: Job, handler: Handler) -> str:
         said = await handler.preview(request, job) if handler.preview else {}
         proposal = request.proposal or request.summary()[0].lower() + request.summary()[1:]
@@ -178,9 +170,9 @@ class Consent(Part):
         """Names the chat. A friend's is not opened for that, since they could notice it."""
         if not request.destination_keys or not any(request.target):
             return "any chat"
-        if not job.destination.chat_id and job.destination.user_id:
-            return await self._name(job.destination.user_id)
-        chat, directory = await self._destinations.identify(job.destination.chat_id or ""), self._directory
+        if not job.chat_id and job.user_id:
+            return await self._name(job.user_id)
+        chat, directory = await self._destinations.identify(job.chat_id or ""), self._directory
         if not chat.is_group:
             return await self._name(chat.peer_id or chat.id)
         members = directory.members(chat.id)

@@ -6,8 +6,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from bridge.basics.clock import Clock, timestamp
-from bridge.basics.part import Part
-from bridge.basics.waiting import in_own_thread
+from bridge.basics.running import Part, in_own_thread
 from bridge.config.settings import LiveSettings
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Receipt, done, invalid
@@ -92,7 +91,7 @@ class Scheduling(Part):
 
     async def entries(self) -> list[Entry]:
         """Returns all that is scheduled, soonest first."""
-        reminders = await in_own_thread(self._reminders, list(self._parked.names))
+        reminders = await in_own_thread(self._reminders, list(self._parked))
         entries = [it._replace(chat_id=self._store.projects.own_chat(it.chat_id)) for it in reminders]
         for stored in self._store.schedules.active():
             if due := stored.due or stored.with_due(self._settings.now.timezone).due:

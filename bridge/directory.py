@@ -1,16 +1,19 @@
-"""Group settings, rooms, members and people: when each is read again, and how long anyone waits for it."""
+"""Who is who and what each room is like: read from the server when needed, and kept in the store.
+
+`Directory` answers from what is stored, and decides what to read again. Each thing that it can read is one `Lookup`,
+which knows whether our copy is fresh. `WorkRooms` trusts no copy, and closes a room that is not private.
+"""
 
 import asyncio
-import logging
 import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from bridge.basics.part import Part
+from bridge.basics.clock import Clock
+from bridge.basics.running import Backoff, Changes, Part, Tasks, log
 from bridge.basics.untrusted import one_line
-from bridge.basics.waiting import Backoff, Changes, Tasks
 from bridge.clawchat import lookups
 from bridge.clawchat.frames import MetadataChanged, Signal
 from bridge.clawchat.http import Outage, Refusal
@@ -18,16 +21,18 @@ from bridge.clawchat.rest import Rest, with_retries
 from bridge.config.settings import LiveSettings
 from bridge.rules.gate import closed_to_us
 from bridge.rules.values import Agent, Chat, GroupSettings, Person, Reason
+from bridge.store.chats import Room
 from bridge.store.disk import Store
 from bridge.store.history import Decided, log_decisions
 from bridge.store.pairing import Pairing
-
-log = logging.getLogger(__name__)
 
 FRESH_SECONDS = 3600  # After this a copy is read again, in case we missed the signal that it changed.
 
 STALE_WAIT = 5  # how long to wait for a read before going on with what we last knew
 DEFAULTS = GroupSettings()
+PATIENCE = 30  # The owner hears of a longer wait for the members.
+NOT_ALONE = "we are no longer the only two in it"
+AFTER_CLOSING = "What I had yet to send there comes here, and so do its schedules and reminders."
 
 
 class Lookup:
@@ -53,15 +58,14 @@ class Lookup:
 
     def outdate(self) -> None:
         """Marks our copy as stale. A read in flight starts again, so an old answer never replaces a newer."""
-        self._fresh_until = 0
-        if self._attempt:
-            self._attempt.cancel()
-            self._attempt = None
+        was_in_flight = self.in_flight
+        self.confirm(seconds=0)
+        if was_in_flight:
             self.start()
 
-    def confirm(self) -> None:
+    def confirm(self, seconds: float = FRESH_SECONDS) -> None:
         """Marks our copy as fresh after we changed the thing ourselves, and drops any read in flight."""
-        self._fresh_until = time.monotonic() + FRESH_SECONDS
+        self._fresh_until = time.monotonic() + seconds
         if self._attempt:
             self._attempt.cancel()
             self._attempt = None
@@ -129,11 +133,12 @@ class Directory(Part):
     _store: Store
 
     def __post_init__(self) -> None:
-        self.identity = self._pairing.identity
+        pairing = self._pairing
+        self.me, self.agent_id, self.paired_at = pairing.user_id, pairing.agent_id, pairing.first_paired_at
+        self.owner, self.owner_chat = pairing.owner_id, pairing.owner_chat
         self.chats = self._store.chats
         self._guests_rest = Rest(self._rest.tokens)  # for the lookups that anyone can cause by the hundred
-        paired_as = (self._pairing.name, self._pairing.behavior)
-        self.agent = Agent(self.identity.me, *self._store.facts.profile.get() or paired_as)
+        self.agent = Agent(self.me, *self._store.facts.profile.get() or (pairing.name, pairing.behavior))
         self._by_group = self._store.facts.group_settings.get() or {}
         self.group_settings = Lookup(self._tasks, "the group settings", self._read_group_settings)
         self.profile = Lookup(self._tasks, "the agent's profile", self._read_profile)
@@ -153,7 +158,7 @@ class Directory(Part):
         """Returns the senders that a group's cached member list lacks."""
         if not chat.is_group:
             return set()
-        guests = senders - {self.identity.owner} - self._not_listed.get(chat.id, set())
+        guests = senders - {self.owner} - self._not_listed.get(chat.id, set())
         return {guest for guest in guests if not self.chats.is_member(chat.id, guest)}
 
     def settings_for(self, chat: Chat) -> GroupSettings:
@@ -167,7 +172,7 @@ class Directory(Part):
         if user_id == self.agent.id:
             return Person(user_id, self.agent.name, "self")
         _, name, kind = self.chats.person(user_id) or Person(user_id, "", "unknown")
-        if user_id == self.identity.owner:
+        if user_id == self.owner:
             return Person(user_id, name or "Owner", "human")
         return Person(user_id, name or user_id, kind)
 
@@ -177,7 +182,7 @@ class Directory(Part):
             return "this chat"
         if chat.is_group:
             return f'the group "{one_line(chat.title, 60) or chat.id}"'
-        if chat.id == self.identity.owner_chat:
+        if chat.id == self.owner_chat:
             return "our direct chat"
         peer = self.chats.person(chat.peer_id or "")
         return f'the chat with "{one_line(peer.name if peer else chat.id, 60)}"'
@@ -190,7 +195,7 @@ class Directory(Part):
         for lookup in self._lookups.values():
             lookup.outdate()
         self.profile.renew()
-        self.person(self.identity.owner).start()
+        self.person(self.owner).start()
         self._renew_group_settings()
 
     def _renew_group_settings(self) -> None:
@@ -285,7 +290,7 @@ class Directory(Part):
 
     async def _read_profile(self) -> None:
         try:
-            name, behavior = await lookups.profile(self._rest, self.identity.agent_id)
+            name, behavior = await lookups.profile(self._rest, self.agent_id)
         except Refusal:
             return
         agent = Agent(self.agent.id, name or self.agent.name, behavior)
@@ -314,7 +319,100 @@ class Directory(Part):
             await self._store.commit(self.chats.put_members, chat_id, people)
 
     async def _read_person(self, user_id: str) -> None:
-        rest = self._rest if user_id == self.identity.owner else self._guests_rest
+        rest = self._rest if user_id == self.owner else self._guests_rest
         person = lookups.as_person(await lookups.user(rest, user_id))
         if person != self.chats.person(user_id):
             await self._store.commit(self.chats.put_people, [person])
+
+
+class WorkRooms(Part):
+    """Closes a work room in one commit. All that follows from that is decided from what this commit stores."""
+
+    _settings: LiveSettings
+    _directory: Directory
+    _clock: Clock
+    _tasks: Tasks
+    _store: Store
+
+    def __post_init__(self) -> None:
+        self._told_of_wait: set[str] = set()
+        self._reviews: dict[str, asyncio.Task[bool]] = {}
+        self.closings = Changes()
+
+    async def are_we_alone(self, chat_id: str) -> bool | None:
+        """Returns whether the server now lists exactly the owner and us, or None if it does not say."""
+        (directory := self._directory).room(chat_id).start()  # for its title
+        try:
+            return await directory.member_ids_now(chat_id) == {directory.owner, directory.me}
+        except Refusal:
+            self._directory.check_membership(chat_id)
+        except Outage:
+            pass
+        return None
+
+    async def confirm(self, chat_id: str) -> bool:
+        """Returns whether it is still a work room, by a fresh read of its members. While that fails, it waits."""
+        backoff, began = Backoff(1, 10), time.monotonic()
+        while self._store.projects.is_work_room(chat_id):
+            is_alone = False if self._directory.chat(chat_id).gone else await self.are_we_alone(chat_id)
+            if is_alone:
+                self._told_of_wait.discard(chat_id)
+                return self._store.projects.is_work_room(chat_id)
+            if is_alone is False:
+                await self._store.commit(self.close, chat_id, NOT_ALONE)
+                break
+            if time.monotonic() - began > PATIENCE and chat_id not in self._told_of_wait:
+                self._told_of_wait.add(chat_id)
+                text = f"I cannot read who is in {self._place(chat_id)}, so its work and my replies wait until I can."
+                await self._store.commit(self._store.notices.add, text)
+            await self.closings.wait(backoff.take())
+        return False
+
+    def review(self, only: str | None = None) -> None:
+        """Has the members of one room read again now, or of all, since they may have changed."""
+        for chat_id in self._store.projects.work_rooms():
+            if only in (None, chat_id):
+                if older := self._reviews.get(chat_id):
+                    older.cancel()
+                self._reviews[chat_id] = self._tasks.spawn(self.confirm(chat_id))
+
+    def follow_settings(self) -> None:
+        """Closes the rooms that the settings no longer allow, and withdraws the questions of those that are muted."""
+        settings = self._settings.now
+        for chat_id in self._store.projects.work_rooms():
+            if not (settings.preset and settings.groups):
+                self.close(chat_id, "a work room needs a preset and CLAW_GROUPS=on")
+            elif self._directory.settings_for(self._directory.chat(chat_id)).muted:
+                self._store.questions.withdraw_all(chat_id, self._clock.server())
+
+    def close(self, chat_id: str, because: str, at: float | None = None) -> None:
+        """Makes it an ordinary group again, from the time of the message that closes it, or else from now.
+
+        It is a part of its caller's commit. What the owner wrote there before that time may still be on its way.
+        """
+        if not self._store.projects.room(chat_id).project:
+            return
+        closed = Room(None, self._store.history.last_n(), time.time(), at or self._clock.server())
+        self._store.projects.put_room(chat_id, closed)
+        self.redirect_notices(chat_id)
+        self._store.history.drop_batch(chat_id, Reason.ROOM_CLOSED)
+        text = f"I have closed the work room in {self._place(chat_id)}, since {because}. Any work there is stopped."
+        self._store.notices.add(f"{text} {AFTER_CLOSING}", interrupts=True)
+        self._store.questions.withdraw_all(chat_id, self._clock.server())
+        self._store.projects.move_to_direct_chat(chat_id)
+        self.closings.announce()
+        log.info("The work room %s has closed, since %s.", chat_id, because)
+
+    def opened(self) -> None:
+        self._directory.settings_changes.announce()  # Its batch delay is gone.
+
+    def redirect_notices(self, chat_id: str) -> None:
+        """Hands the notices that a room cannot take to the direct chat, where "this chat" would mislead."""
+        self._store.notices.redirect(chat_id, f"In {self._place(chat_id)}:\n")
+
+    async def owner_is_told(self) -> None:
+        """Waits until the news of a closing has gone, as it explains what follows."""
+        await self._store.notices.sent(self._directory.owner_chat)
+
+    def _place(self, chat_id: str) -> str:
+        return self._directory.place(self._directory.chat(chat_id))
