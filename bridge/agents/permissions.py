@@ -29,7 +29,7 @@ TIMEOUT = 3600
 TOO_LONG = "I refused a tool, since what it asked for is too long to show you: {}"
 
 # A hook, a plugin or a server that is named in one of these runs later, with nobody asked.
-_FOLDERS = (".git", ".claude", ".codex", ".gemini", ".opencode")
+_FOLDERS = (".git", ".husky", ".githooks", ".claude", ".codex", ".gemini", ".opencode")
 RUNS_LATER = (*_FOLDERS, "opencode.json", "opencode.jsonc", ".mcp.json")
 
 _HEADINGS = {

@@ -298,7 +298,7 @@ class Database:
         pages = min(max(chats * PAGES_A_CHAT, FEWEST_PAGES), MOST_PAGES)
         if pages != self._cache_pages:
             self.sql.execute(f"PRAGMA cache_size={pages}")
-            self.sql.execute(f"PRAGMA wal_autocheckpoint={pages * 4}")  # so that one serves several commits
+            self.sql.execute(f"PRAGMA wal_autocheckpoint={pages * 8}")  # so that `sync` mostly comes first
             self._cache_pages = pages
 
     def commit(self, change: Callable[[], T], *, synced: bool = True) -> T:

@@ -187,6 +187,11 @@ def test_an_edit_is_free_only_inside_the_project_and_away_from_what_runs_later(r
     assert is_free is (root == "/project" and is_plain)
 
 
+@pytest.mark.parametrize("hook", [".git/hooks/pre-commit", ".husky/pre-commit", "web/.githooks/pre-push"])
+def test_a_hook_is_guarded_in_its_usual_folders(hook):
+    assert not is_free_to_edit(PurePath("/project", hook), [PurePath("/project")], [])
+
+
 @given(
     st.lists(st.tuples(st.sampled_from([None, "shop", "site"]), st.sampled_from([None, "daily", "weekly"])))
 )
