@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Iterator
 
-from bridge.basics.untrusted import object_at, text_in
+from bridge.basics.untrusted import json_object, text_in
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.store import files
@@ -56,7 +56,8 @@ def save(home: Home, variables: dict[str, str]) -> None:
 
 
 def saved(home: Home) -> dict[str, str]:
-    return {name: text_in(value) for name, value in object_at(home.service_variables).items()}
+    kept = json_object(home.service_variables.read_bytes()) if home.service_variables.exists() else {}
+    return {name: text_in(value) for name, value in kept.items()}
 
 
 def take_up(home: Home) -> None:

@@ -338,6 +338,14 @@ def test_the_service_keeps_the_shells_login_in_a_private_file_alone(rig, world, 
     assert not rig.home.service_variables.exists()
 
 
+def test_a_service_that_cannot_read_its_variables_does_not_start_without_them(rig, world):
+    rig.pair()
+    rig.home.service_variables.mkdir()
+    done = rig.cli("run", "--service")
+    assert done.returncode != 0 and rig.home.service_variables.name in done.stderr
+    assert "Traceback" not in done.stderr and not world.sent
+
+
 def test_doctor_checks_the_login_that_the_service_has(rig):
     install_cli(rig, "gemini")
     rig.configure(preset="gemini")
