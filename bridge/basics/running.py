@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from inspect import get_annotations
@@ -38,6 +39,11 @@ async def until(event: asyncio.Event, seconds: float | None) -> bool:
             async with asyncio.timeout(seconds):
                 await event.wait()
     return event.is_set()
+
+
+async def next_beat(every: float) -> None:
+    """Sleeps until the clock is at a multiple of that many seconds, so that an idle bridge's chores wake together."""
+    await asyncio.sleep(every - time.monotonic() % every)
 
 
 class Changes:

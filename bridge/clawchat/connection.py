@@ -16,7 +16,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
-from bridge.basics.running import Backoff, Changes, Part, in_own_thread, log, until
+from bridge.basics.running import Backoff, Changes, Part, in_own_thread, log, next_beat, until
 from bridge.basics.untrusted import json_object, one_line, seconds_in
 from bridge.clawchat import frames
 from bridge.clawchat.frames import (
@@ -49,7 +49,6 @@ BURST_BYTES = 1 << 20
 REPLAY_GATHERING = 0.1
 OFFLINE_SECONDS = 5
 LONGEST_WAIT = 10
-
 
 HANDSHAKE_SECONDS = 15
 LOADING_SECONDS = 0.025  # A longer wait would speed up the replay, and delay the connect by as much.
@@ -222,7 +221,7 @@ class Link(Part):
         The server may never send `replay.done`, and a socket seldom survives the machine's sleep.
         """
         while not self._clock.jumped():
-            await asyncio.sleep(0.5 if self._last_replayed else WATCH_SECONDS)
+            await next_beat(0.5 if self._last_replayed else WATCH_SECONDS)
             if self._last_replayed and time.monotonic() - self._last_replayed > REPLAY_SILENCE:
                 self._take(Frame(ReplayDone()))
         log.info("The machine slept, or its clock was set. Connecting afresh.")

@@ -18,7 +18,6 @@ EXCERPT = 4096
 HIDDEN_KINDS = ("widget", "widget_action")  # Their text is data for the app, which nobody has seen.
 FILE_KINDS = ("image", "file", "audio", "video")
 CLOCK_SLACK = 300
-
 PREVIEW_CHARACTERS = 200
 
 

@@ -31,7 +31,6 @@ SECOND_CHANCE_OPENS = 3
 INVALID_REFRESH_TOKEN = 10003
 BAD_REFRESH_REQUEST = (400, 200)  # This is code 400 in the envelope, at HTTP status 200.
 
-
 REVOKED = (
     "The server no longer accepts this pairing. Get a new connect code in the app, "
     "then: claw-bridge pair CODE --same-agent"

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 
 from bridge.basics.clock import DAY
 from bridge.basics.faults import BadUsage, NeedsPerson
-from bridge.basics.running import Part, in_own_thread, log
+from bridge.basics.running import Part, in_own_thread, log, next_beat
 from bridge.clawchat.connection import CatchUp
 from bridge.config import settings
 from bridge.config.home import Home, json_names
@@ -27,7 +27,6 @@ ENV_EVERY = 1.25
 SETTLE = 0.2
 ZONE_EVERY = 2.5
 FOLDERS_EVERY = 5
-
 ROWS_AT_A_TIME = 2000
 
 
@@ -35,7 +34,7 @@ async def keep_folders(home: Home, database: Database) -> None:
     """Remakes deleted folders. If `.claw/` was moved it is waited for, and if it was deleted the bridge ends."""
     private = os.open(home.private, os.O_RDONLY)
     while True:
-        await asyncio.sleep(FOLDERS_EVERY)
+        await next_beat(FOLDERS_EVERY)
         if os.fstat(private).st_nlink == 0:
             raise NeedsPerson(f"{home.private} was deleted. Restore it, or pair again.")
         with contextlib.suppress(OSError):
@@ -57,7 +56,7 @@ async def follow_env_file(
 
     applied: bytes | None = None  # it may have changed since start-up read it
     while True:
-        await asyncio.sleep(ENV_EVERY)
+        await next_beat(ENV_EVERY)
         if (seen := content()) == applied:
             continue
         # An editor empties the file before it writes. Taking that for "groups off" would lose messages.
@@ -83,7 +82,7 @@ async def follow_machine_zone() -> None:
                     time.tzset()
                     os.environ["TZ"] = spelled
                 time.tzset()
-        await asyncio.sleep(ZONE_EVERY)
+        await next_beat(ZONE_EVERY)
 
 
 def _reload(home: Home, live: LiveSettings, status: Status, announce: bool) -> None:

@@ -48,7 +48,6 @@ from bridge.turns.turns import Turns
 
 GREETING = "Hello! I am connected. Write to me here."
 WIND_DOWN_SECONDS = 4
-
 CANCEL_SECONDS = 4
 EXIT_SECONDS = 15
 

@@ -27,11 +27,10 @@ AMBIGUOUS = (
 CHATTER_AT_ONCE = 50
 NOT_KEPT = (Reason.GROUPS_OFF, Reason.LEFT_GROUP, Reason.ROOM_CLOSED, Reason.PAST_KEEPING)
 
-
 TRUNCATED = (
     "ClawChat discarded some messages before I could fetch them. If you wrote to me, please say it again."
 )
-KEPT = 100
+KEPT_FRAMES = 100  # of those that cannot be read
 
 # A message that is held for the group settings is written twice, so a large burst waits a moment for them.
 LARGE_BURST = 1000
@@ -324,7 +323,7 @@ class Intake(Part):
                 # With groups off, no text that may be a group's is kept.
                 kept = excerpt if surely_direct or burst.settings.groups else None
                 added = sql.execute("INSERT INTO unreadable VALUES (NULL, ?, ?, ?)", (now, cause, kept))
-                sql.execute("DELETE FROM unreadable WHERE n <= ? - ?", (added.lastrowid, KEPT))
+                sql.execute("DELETE FROM unreadable WHERE n <= ? - ?", (added.lastrowid, KEPT_FRAMES))
 
     def _tell_queues(self, burst: Burst) -> None:
         for chat_id, standing in burst.queued:
