@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# A side environment borrows the main one's pip. It imports little of what it installs, so nothing is compiled ahead.
+SIDE_PIP = $(BIN)/python -m pip --python $(@D)/bin/python install --quiet --disable-pip-version-check --no-compile
 HOSTS := tests/real_hosts
 
 # Each of the tests' workers would otherwise compile every test, and Hypothesis too.
@@ -55,14 +57,14 @@ bench: .venv/.test $(HOSTS)/node_modules/.installed
 	@touch $@
 
 .venv/lowest/.installed: .venv/.base
-	$(PYTHON) -m venv .venv/lowest
+	$(PYTHON) -m venv --without-pip .venv/lowest
 	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv/lowest/pins.txt
-	.venv/lowest/bin/python -m pip install --quiet --disable-pip-version-check -c .venv/lowest/pins.txt --editable '.[test]'
+	$(SIDE_PIP) -c .venv/lowest/pins.txt --editable '.[test]'
 	@touch $@
 
 .venv/voice/.installed: .venv/.base
-	$(PYTHON) -m venv .venv/voice
-	.venv/voice/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[test,voice,test-voice]'
+	$(PYTHON) -m venv --without-pip .venv/voice
+	$(SIDE_PIP) --editable '.[test,voice,test-voice]'
 	@touch $@
 
 .venv/voice/whisper-tiny/model.bin: .venv/voice/.installed
