@@ -49,7 +49,7 @@ class Voice(Part):
         # noted before a run, which could otherwise quote one and then delete it.
         self.masked, self.masked_diff = secrets.in_words, secrets.in_diff
         self.masked_failure = secrets.in_failure
-        self.note_secrets, self.keep_secrets_of = secrets.refresh, secrets.env_files.extend
+        self.note_secrets, self.keep_secrets_of = secrets.look_in, secrets.watch
         # These have files claimed now, without waiting for the watcher, so that they go before what is written next.
         self.claim_now, self.collect = self._outbox.take, self._outbox.scan
         self.drain, self.watching, self.replies = queues.drain, queues.watching, queues.replies
@@ -91,10 +91,8 @@ class Voice(Part):
         """Stores a notice about a chat for the owner. Called during a commit, it becomes part of that commit."""
         self._store.notices.add(self.masked(text), about, **traits)
 
-    async def ask(self, question: Question) -> Asked:
-        def masked(text: str) -> str:
-            return self._secrets.in_words(text, in_question=True)
-
+    async def ask(self, question: Question, *, shows_command: bool = False) -> Asked:
+        masked = self._secrets.in_command if shows_command else self._secrets.in_question
         form = question.form._replace(choices=tuple(map(masked, question.form.choices)))
         return await self._asker.ask(question._replace(text=masked(question.text), form=form))
 

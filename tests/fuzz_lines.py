@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 from bridge import client
-from bridge.agents import clis, permissions
+from bridge.agents import clis, owner, permissions
 from bridge.agents.clis import codex, gemini, opencode
 from bridge.agents.events import Events
 from bridge.agents.workplace import Workplace
@@ -104,7 +104,7 @@ MCP_LINES = [
 ANSWERS = [{"text": text, "choices": ["staging", "2"]} for text in ("Yes!", "always", "2.", "👍🏽", "可以。")]
 
 
-class Checked(Events, permissions.Owner):
+class Checked(Events, owner.Owner):
     """Refuses every request, after checking that it could have been put to the owner and stored."""
 
     owner = property(lambda self: self)
@@ -201,7 +201,7 @@ def check_command_line(content):
     text = content.decode(errors="replace")
     with contextlib.suppress(ValueError, RecursionError, TypeError, KeyError):
         text = str(json.loads(content)["line"])
-    project = everyday.Project("/project", ["/project/.env"], os.path.normpath, lambda path: False)
+    project = everyday.Project("/project", ["/project/.env"], os.path.normpath, lambda path: False, bool)
     if (kinds := everyday.kinds_in(text, "/project", project)) and not kinds.to_learn:
         lookers = {"ls", "pwd", "cat", "head", "tail", "wc", "grep", "echo", "cd", "git"}
         line = shell.read(text)

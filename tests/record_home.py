@@ -2,6 +2,7 @@
 
 The first is killed with work in every state: a turn in the inbox, a waiting batch, a schedule, a pending approval
 and a send that was never acknowledged. The second has a preset's session, an answer of `always` and an open question.
+A project is kept too, with its checkpoints.
 Their tokens were only ever good for the sandbox that made them. A home that is already kept is left alone.
 """
 
@@ -9,13 +10,14 @@ import json
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
 
 from bridge.rules.values import Waiting
 from tests.mischief import Sandbox
-from tests.process.fake_claude import Claude
+from tests.process.fake_claude import Claude, command
 from tests.rig import PROGRAM, Rig, until
 
 
@@ -51,6 +53,37 @@ def record_session(rig, world):
     return {"session": f"session-{claude.noted('start')[0]['pid']}", "asked_at": time.time()}
 
 
+def record_checkpoints(rig, world):
+    """Leaves two runs that stand, one that was undone, and one that a kill has cut off."""
+    claude = Claude(rig)
+    rig.program = PROGRAM
+    rig.start(preset="claude")
+    for count, script in enumerate(("echo first > page", "echo second > page", "touch undone"), 1):
+        claude.cue("sh", script)
+        rig.tell("do:sh,done")
+        until(lambda count=count: sum(text.startswith("Changed") for text in rig.said()) == count)
+    if "/undo all" in command(rig, "/undo"):
+        command(rig, "/undo all")
+    claude.cue("sh", "touch cut-off; sleep 100")
+    rig.tell("do:sh,done")
+    until((rig.home.work / "cut-off").exists)
+
+
+def keep_checkpoints(release):
+    with tempfile.TemporaryDirectory() as folder, Sandbox() as sandbox:
+        rig = Rig(Path(folder), sandbox)
+        rig.env["PYTHONPATH"] = release
+        target = (
+            Path(__file__).parent / f"fixtures/checkpoints-{rig.cli('--version').stdout.split()[1]}.tar.gz"
+        )
+        if not target.exists():
+            record_checkpoints(rig, sandbox.world)
+            rig.kill()
+            with tarfile.open(target, "w:gz") as archive:
+                archive.add(rig.home.work, "shop")
+                archive.add(next(rig.home.private.glob("checkpoints/*")), "store")
+
+
 def keep(kind, record, release):
     with tempfile.TemporaryDirectory() as folder, Sandbox() as sandbox:
         rig, world = Rig(Path(folder), sandbox), sandbox.world
@@ -76,6 +109,7 @@ def main(commit="HEAD"):
         )
         keep("home", record_home, release)
         keep("session", record_session, release)
+        keep_checkpoints(release)
 
 
 if __name__ == "__main__":

@@ -28,11 +28,11 @@ from tests.mischief import Sandbox
 from tests.process import test_acp
 from tests.process.test_hosts import fake_cli
 from tests.process.test_questions import NO_PAUSE, reply
+from tests.projects import tree
 from tests.real_hosts.agent import Agent
 from tests.real_hosts.model import Model, Tool
 from tests.rig import Rig, text_of
 from tests.soak import strike
-from tests.unit.test_checkpoints import tree
 
 UNDER_WAY = (None, *Waiting, Reason.WOKE, State.RUNNING)
 LABEL = r"(?:order|errand|job)-\d+"
@@ -72,6 +72,7 @@ if '-p' not in sys.argv:
     sys.exit()
 is_live, waiting = '--permission-prompt-tool' in sys.argv, []
 def permits(command):
+    emit('assistant', message={'content': [{'type': 'tool_use', 'name': 'Bash', 'input': {'command': command}}]})
     request = {'subtype': 'can_use_tool', 'tool_name': 'Bash', 'input': {'command': command}}
     emit('control_request', request_id='r', request=request)
     while (verdict := json.loads(input()))['type'] == 'user':
@@ -86,20 +87,21 @@ while line := waiting.pop(0) if waiting else json.loads(sys.stdin.readline() or 
 """
 
 WRAP = """
-from bridge.agents import conversation, permissions, runner, starting
+from bridge.agents import conversation, owner, runner, starting
 from bridge.agents.checkpoints.keeper import Checkpoints
 from bridge.directory import WorkRooms
 from bridge.programs import process
+from bridge.rules.undoing import wish_in
 async def yes(*arguments):
     return True
 """
 PLANTS = {
-    "unasked": "permissions.OwnerInChat.permits = yes",
+    "unasked": "owner.OwnerInChat.permits = yes",
     "twice": soak_hosted.PLANTS["repeated"],
     "wrong_project": """
 conversation.Workplace.folder = property(lambda self: self.home.work if self.project else self.guest_root / "empty")""",
     "leaked": "WorkRooms.confirm = yes",
-    "bytes_lost": "go = Checkpoints.go\nCheckpoints.go = lambda *arguments, is_undo: go(*arguments, is_undo=True)",
+    "bytes_lost": "Checkpoints.redo = lambda *arguments: Checkpoints.undo(*arguments, wish_in('all'))",
     "left_running": "process.WATCHDOG = ('/bin/sh', '-c', 'read _; kill -KILL 0')",
     "lost": """
 from bridge.outbound.actions.messages import Messages
@@ -221,8 +223,11 @@ class Soak:
             with (project / "notes").open("a") as notes:
                 notes.write("the owner's own line\n")
         before, start = tree(project), len(self.heard)
-        outcomes = "Put back|Redid|touched nothing|is nothing to|could not finish|still recording"
-        if (yield from self.command(self.world.direct, "/undo", outcomes))[0] == "Put back":
+        outcomes = (
+            "Put back|Redid|nothing back|touched nothing|is nothing to|could not finish|still recording"
+        )
+        form = self.random.choice(["/undo", "/undo all", "/undo all", "/undo notes"])
+        if (yield from self.command(self.world.direct, form, outcomes))[0] == "Put back":
             self.counts["undone"] += 1
             yield from self.command(self.world.direct, "/redo", outcomes)
         after = tree(project)

@@ -4,14 +4,16 @@ import asyncio
 import contextlib
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from bridge.agents.checkpoints.keeper import Checkpoints
 from bridge.agents.conversation import Conversation, Conversations, access_of
 from bridge.agents.errands import ErrandDesk
+from bridge.agents.holds import Hold
 from bridge.agents.memory import ChatMemory, Listed, Memory, StoredSession
 from bridge.agents.permissions import grant_in_words
 from bridge.agents.prompts import UNREADABLE
@@ -25,6 +27,7 @@ from bridge.port import Move, Port, State, TurnRecord, outcomes
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, parse
 from bridge.rules.showing import time_in_words
+from bridge.rules.undoing import wish_in
 from bridge.rules.values import Stored
 from bridge.store.chats import name_of
 
@@ -60,6 +63,13 @@ class Given(NamedTuple):
         return int(digits) if digits.isdecimal() and len(digits) < 6 else 0
 
 
+class FileWork(NamedTuple):
+    """What is left to do of a command that calls git. That can take long, so it must not hold up the others."""
+
+    project: Path
+    reply: Callable[[], Awaitable[str]]
+
+
 def to_retry(
     failed: Sequence[TurnRecord], schedules: Mapping[str, str | None], project: str | None
 ) -> tuple[list[TurnRecord], list[str]]:
@@ -91,21 +101,32 @@ class Commands(Part):
         known = WITH_PRESET if self._settings.now.preset else COMMANDS
         while True:
             stored = await self._port.commands.oldest()
-            line, reply = stored.message.text, CHANGED
+            line = stored.message.text
+            reply: str | FileWork = CHANGED
             # Release 1.0.0 stored the line with its mention, before or after the command.
             without_mention = line.replace(f"@{self._port.who(self._port.me).name}", "").removeprefix("@all")
             first_try = without_mention if line[:1] == "@" else line
             if command := parse(first_try, known) or parse(without_mention, known):
                 reply = await self._obey(command, stored)
-            await self._port.conclude(stored, reply)
+            if isinstance(reply, FileWork):
+                self._port.commands.set_aside(stored)
+                self._memory.spawn(self._work_on_files(stored, reply, self._runner.holds.take(reply.project)))
+            else:
+                await self._port.conclude(stored, reply)
 
-    async def _obey(self, command: Command, stored: Stored) -> str:
+    async def _work_on_files(self, stored: Stored, work: FileWork, hold: Hold) -> None:
+        """Keeps the project until the command is concluded, as the ledger would know only the last after a crash."""
+        await self._runner.holds.its_turn(hold)
+        await self._port.conclude(stored, await work.reply())
+        self._runner.holds.release(hold)
+
+    async def _obey(self, command: Command, stored: Stored) -> str | FileWork:
         projects, chat_id, message_id = self._port.projects, stored.message.chat_id, stored.message.id
         if projects.of_message(message_id) and not projects.current_in(chat_id):
             return f"I did not carry out {command.name}, since its work room had closed. Send it again if you want it."
         sent_at, own_chat = stored.message.sent_at, projects.own_chat(chat_id)
         given = Given(chat_id, stored.n, command.argument, message_id, sent_at, own_chat)
-        reply: str = await getattr(self, command.name[1:])(given)
+        reply: str | FileWork = await getattr(self, command.name[1:])(given)
         return reply
 
     def _conversation(self, given: Given) -> Conversation:
@@ -308,26 +329,51 @@ class Commands(Part):
 
     # Changes and permissions
 
-    async def diff(self, given: Given) -> str:
-        await self._runner.let_end(given.own_chat)
-        checkpoints = self._conversation(given).checkpoints
-        return await checkpoints.diff(given.own_chat) if checkpoints else NO_CHECKPOINTS
+    async def diff(self, given: Given) -> str | FileWork:
+        async def show(checkpoints: Checkpoints, project: Path) -> str:
+            await self._runner.let_end(given.own_chat)
+            return await checkpoints.diff(given.own_chat, wish_in(given.argument))
 
-    async def undo(self, given: Given, *, is_undo: bool = True) -> str:
-        if not (checkpoints := self._conversation(given).checkpoints):
-            return NO_CHECKPOINTS
-        if await self._is_busy(given):
-            return BUSY
-        project = self._port.projects.current_in(given.own_chat)
-        runs = self._conversations.runs
-        for chat_id in [it for it in runs if runs[it].project == project]:
-            await self._runner.let_end(chat_id)
-            if chat_id in self._conversations.runs:
-                return f"The agent is at work in this project from {self._name(chat_id, given)}. Try again after that."
-        return await checkpoints.go(given.own_chat, given.message_id, is_undo=is_undo)
+        return self._with_checkpoints(given, show)
 
-    async def redo(self, given: Given) -> str:
-        return await self.undo(given, is_undo=False)
+    async def undo(self, given: Given) -> str | FileWork:
+        async def put_back(checkpoints: Checkpoints, project: Path) -> str:
+            refusal = await self._why_not_now(given, project)
+            return refusal or await checkpoints.undo(
+                given.own_chat, given.message_id, wish_in(given.argument)
+            )
+
+        return self._with_checkpoints(given, put_back)
+
+    async def redo(self, given: Given) -> str | FileWork:
+        async def do_again(checkpoints: Checkpoints, project: Path) -> str:
+            return await self._why_not_now(given, project) or await checkpoints.redo(
+                given.own_chat, given.message_id
+            )
+
+        return self._with_checkpoints(given, do_again)
+
+    def _with_checkpoints(
+        self, given: Given, work: Callable[[Checkpoints, Path], Awaitable[str]]
+    ) -> str | FileWork:
+        """Goes by the project in which the command was given. After a crash, a later `/project` may have run."""
+        named = self._port.projects.of_message(given.message_id)
+        project = (
+            self._conversations.folder_of(named) if named else self._conversations.project_of(given.own_chat)
+        )
+        if checkpoints := self._conversations.checkpoints.get(project):
+            return FileWork(project, partial(work, checkpoints, project))
+        return CHANGED if self._conversations.checkpoints else NO_CHECKPOINTS
+
+    async def _why_not_now(self, given: Given, project: Path) -> str:
+        """Returns the refusal if a run is at work on the project's files, or if an earlier message waits for one."""
+        for run in self._runner.runs_in(project):
+            await self._runner.let_end(run.chat.id)
+        for run in self._runner.runs_in(project):
+            if run.chat.id == given.own_chat:
+                return BUSY
+            return f"The agent is at work on these files from {self._name(run.chat.id, given)}. Try again after that."
+        return BUSY if self._runner.has_waiting(given.own_chat, given.n) else ""
 
     async def allowed(self, given: Given) -> str:
         project = self._conversation(given).place.project_key

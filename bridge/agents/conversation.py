@@ -9,22 +9,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bridge.agents import clis
 from bridge.agents.answers import Answers, Result
 from bridge.agents.checkpoints.keeper import Checkpoints
 from bridge.agents.clis.base import MODEL_FLAGS, Cli, value_of, without
+from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.errands import ErrandDesk
 from bridge.agents.events import ANSWER_LIMIT, Events, Prompt
 from bridge.agents.failures import Failures, GuestsRefused
 from bridge.agents.host import Host
 from bridge.agents.memory import Memory, Session, StoredSession
-from bridge.agents.permissions import NOBODY, Owner, OwnerForGuest, OwnerInChat
+from bridge.agents.new_guarded import NewGuardedFiles
+from bridge.agents.owner import NOBODY, Owner, OwnerForGuest, OwnerInChat
 from bridge.agents.run import Run
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace, guests_folder
 from bridge.basics.ids import folder_name
 from bridge.basics.running import Part, T, in_own_thread
 from bridge.config.home import Home
-from bridge.config.settings import LiveSettings
+from bridge.config.settings import PRESETS, LiveSettings
 from bridge.port import Port, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.silence import answer_text
@@ -67,6 +70,15 @@ class Conversation(Part, Events):
         self.session_now = Session(memory, self._fact, is_listed=self.access.is_owners)
         self.host = Host(self.cli, self)
         self.run: Run | None = None
+        self.new_guarded = None
+        if place.project and not self.cli.guards_missing_files:
+            self.new_guarded = NewGuardedFiles(
+                project=place.project,
+                project_key=place.project_key,
+                chat_id=self.chat_id,
+                voice=port.voice,
+                memory=memory,
+            )
         self._late = Answers(port.chat(self.chat_id), place, port)
         self._late_owner = self.new_owner(None)
         self._has_background = self._is_told = False
@@ -124,10 +136,14 @@ class Conversation(Part, Events):
         """Returns whom the CLI may ask. Each is new, since `all` lasts for one run."""
         if not self._place.is_live:
             return Owner(self.refused)
-        asking = (self._place, self.port.voice, self.memory)
-        if not self.access.is_owners:
-            return OwnerForGuest(*asking, None, run.files()) if run else NOBODY
-        return OwnerInChat(*asking, run.pass_on if run else None)
+        place, voice, memory = self._place, self.port.voice, self.memory
+        if self.access.is_owners:
+            return OwnerInChat(place=place, voice=voice, memory=memory, pass_on=run.pass_on if run else None)
+        return (
+            OwnerForGuest(place=place, voice=voice, memory=memory, brought_files=run.files())
+            if run
+            else NOBODY
+        )
 
     def limited_until(self, ends_at: float) -> dict[str, str]:
         """Returns the turns that wait for that limit to end, to be added to. A schedule has one, under its id."""
@@ -212,6 +228,18 @@ class Conversation(Part, Events):
         elif self._late.has_code_block and self.access.is_owners:
             self.spawn(self._late.send_late(self._late.take_prose(only_code=True)))
 
+    def tool_used(self, call: ToolUse) -> None:
+        if self._listening:
+            self._listening.deeds.note(call)
+
+    def tool_ended(self, call_id: str, ending: Ending) -> None:
+        if self._listening:
+            self._listening.deeds.note_end(call_id, ending)
+
+    def unreported(self, *, is_certain: bool) -> None:
+        if self._listening:
+            self._listening.deeds.note_unreported(is_certain=is_certain)
+
     def refused(self, tool: str) -> None:
         if self._listening:
             self._listening.refused_tools.append(tool)
@@ -282,7 +310,22 @@ class Conversations(Part):
         self.projects = list(dict.fromkeys([now.workdir, *now.projects]))
         # All the chats that work in a project share its checkpoints.
         recorded = self.projects if now.preset and now.checkpoints else []
-        self.checkpoints = {it: Checkpoints(self._home, it, self._port, self._memory) for it in recorded}
+        clis_own = (path for name in PRESETS for path in clis.named(name).own_files())
+        foreign = [it.resolve() for it in (*clis_own, guests_folder(self._home).parent)] if recorded else []
+        self.checkpoints = {
+            project: Checkpoints(
+                home=self._home,
+                project=project,
+                not_the_projects=[*self._home.own_files, *foreign],
+                port=self._port,
+                memory=self._memory,
+            )
+            for project in recorded
+        }
+
+    def folder_of(self, project: str) -> Path:
+        """Returns the folder of a project, given the name under which it is stored."""
+        return self._home.root / project
 
     def project_of(self, chat_id: str) -> Path:
         """Returns the current project of one of the owner's own chats."""
@@ -374,6 +417,20 @@ class Conversations(Part):
         if session := unplaced.get():
             self._memory.session(owner_chat, home.portable(workdir)).put(session)
             unplaced.put(None)
+
+    async def end_cut_off_work(self) -> None:
+        """Does in each project what the end of a run would have done, had the bridge not stopped."""
+        for project in self.projects:
+            new_guarded = NewGuardedFiles(
+                project=project,
+                project_key=self._home.portable(project),
+                chat_id=self._port.owner_chat,
+                voice=self._port.voice,
+                memory=self._memory,
+            )
+            await new_guarded.after_run(NOBODY.has_agreed_to, may_ask=False)
+            if checkpoints := self.checkpoints.get(project):
+                checkpoints.take_up()
 
     async def expire_guests(self, before: float) -> None:
         """Deletes the folder and the CLI's session of each guest chat that has not been used since then."""

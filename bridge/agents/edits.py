@@ -5,7 +5,11 @@ import difflib
 import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
+
+from bridge.agents.guarding import leads_outside, runs_later
 
 MOST_LINES = 40
 LONGEST_LINE = 300
@@ -23,8 +27,23 @@ class Edit(NamedTuple):
     hunks: str = ""  # a diff that the CLI has made
 
 
-def diff_of(edits: Sequence[Edit], *, is_whole: bool) -> str:
-    """Returns the changes as a diff. If `is_whole`, that has every line of each file, where they are known."""
+class Extent(Enum):
+    """How much of an edit its question shows."""
+
+    START = auto()  # A checkpoint covers it.
+    EVERY_CHANGE = auto()  # It is outside the project.
+    WHOLE_FILE = auto()  # It runs later.
+
+
+def extent_for(paths: Sequence[str], project: Path, guarded: Sequence[Path]) -> Extent:
+    if runs_later(paths, project, guarded):
+        return Extent.WHOLE_FILE
+    return Extent.EVERY_CHANGE if leads_outside(paths, project) else Extent.START
+
+
+def diff_of(edits: Sequence[Edit], extent: Extent) -> str:
+    """Returns the changes as a diff. For a whole file that has every line, where they are known."""
+    is_whole = extent is Extent.WHOLE_FILE
     lines: list[str] = []
     for edit in edits:
         lines += [f"+++ {edit.path}"] * (len(edits) > 1)
@@ -35,12 +54,14 @@ def diff_of(edits: Sequence[Edit], *, is_whole: bool) -> str:
     return "\n".join(lines)
 
 
-def shown(diff: str, masked: Callable[[str], str], *, is_whole: bool) -> tuple[str, int]:
+def shown(diff: str, masked: Callable[[str], str], extent: Extent) -> tuple[str, int]:
     """Returns what to show of a diff, and how many lines that leaves out.
 
     What is added to a file that runs later stays as it is, so that no mask can hide a command.
     """
-    if is_whole:
+    if extent is Extent.EVERY_CHANGE:
+        return masked(diff), 0
+    if extent is Extent.WHOLE_FILE:
         runs = itertools.groupby(_lines(diff), lambda line: line.startswith("+"))
         return "\n".join((str if is_added else masked)("\n".join(lines)) for is_added, lines in runs), 0
     lines = _lines(masked(diff))

@@ -5,8 +5,9 @@ from collections.abc import Collection, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.media import Picture
-from bridge.agents.permissions import NOBODY, Owner
+from bridge.agents.owner import NOBODY, Owner
 from bridge.agents.usage import Used
 from bridge.basics.running import T
 from bridge.formats.turn import Trust
@@ -107,6 +108,15 @@ class Events:
 
     def tool(self, step: str) -> None:
         """Says that the model has called a tool. `step` names it with its command or path, if that is known."""
+
+    def tool_used(self, call: ToolUse) -> None:
+        """Says what a call may do to the project. A later report with the same id replaces this one."""
+
+    def tool_ended(self, call_id: str, ending: Ending) -> None:
+        """Says what came of that call."""
+
+    def unreported(self, *, is_certain: bool) -> None:
+        """Says that the model has, or may have, called a tool that the CLI has not reported."""
 
     def commanded(self) -> None:
         """Says that the CLI is given the prompt's command, and not its text."""

@@ -4,7 +4,7 @@ import contextlib
 import math
 from typing import NamedTuple
 
-from bridge.agents.permissions import Owner
+from bridge.agents.owner import Owner
 from bridge.basics.untrusted import Json, list_in, object_in, objects_in, one_line, text_in
 from bridge.rules.answers import Form, answer_in
 from bridge.rules.showing import code_block, in_quotes

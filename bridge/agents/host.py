@@ -34,7 +34,7 @@ class Host:
         if self._idle_watch:
             self._idle_watch.cancel()
         place.prepare()
-        place = place if place.is_live else place.during(prompt)
+        place = place if place.is_live else place.during(prompt.turn_file, prompt.trust)
         if not self._cli.uses_channel(place):
             if prompt.command and prompt.command.is_compact:
                 self._lacks_compact(" outside a live session")

@@ -7,18 +7,16 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
+from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import json_object, text_in
 from bridge.formats.prompt import Document
 from bridge.formats.turn import File, Line
 from bridge.programs import process
 from bridge.programs.process import HostFailed
 from bridge.rules.batch import NEWEST_MEDIA, equal_share
-
-if TYPE_CHECKING:
-    from bridge.agents.workplace import Workplace
 
 MOST_BYTES = 5 << 20
 MOST_SHOWN = 10
@@ -101,7 +99,7 @@ def _read(path: str) -> Picture | None:
     return None
 
 
-async def newest_documents(messages: Sequence[Line], place: "Workplace") -> dict[str, Document]:
+async def newest_documents(messages: Sequence[Line], place: Workplace) -> dict[str, Document]:
     """Returns the newest documents of these messages and of those that they quote, by path and oldest first."""
     found: dict[str, Document] = {}
     for file in [it for it in reversed(files_in(messages, place.home.downloads)) if it["kind"] == "file"]:
@@ -112,7 +110,7 @@ async def newest_documents(messages: Sequence[Line], place: "Workplace") -> dict
     return {path: _cut(document, share) for path, document in reversed(found.items())}
 
 
-async def _document(file: File, path: Path, place: "Workplace") -> Document | None:
+async def _document(file: File, path: Path, place: Workplace) -> Document | None:
     """Returns None for a file that is no document. A sender can give a file any type, so its bytes count first."""
     try:
         with path.open("rb") as opened:
@@ -129,7 +127,7 @@ async def _document(file: File, path: Path, place: "Workplace") -> Document | No
     return Document(text.replace("\r\n", "\n"), remark)
 
 
-async def _read_pdf(path: Path, place: "Workplace") -> Document:
+async def _read_pdf(path: Path, place: Workplace) -> Document:
     argv = [sys.executable, "-P", "-m", "bridge.programs.pdf", str(path), str(MOST_CHARACTERS)]
     command = place.command(argv)._replace(cwd=Path("/"), env={})
     try:

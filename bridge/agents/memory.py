@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from bridge.agents.permissions import as_spelled_now
 from bridge.agents.usage import UsageTable
 from bridge.basics.running import Args, Tasks
 from bridge.port import Seen
@@ -92,6 +93,10 @@ class Memory:
         """Returns what the agent has yet to hear of each `/undo` and `/redo`, by the id of the owner's message."""
         return Fact(self._sql, f"untold_steps {chat_id} {project}", dict)
 
+    def missing_guarded(self, project: str) -> Fact[list[str]]:
+        """Returns the guarded files that a project lacked when its run began. It is kept only until that run's end."""
+        return Fact(self._sql, f"missing_guarded {project}", list)
+
     def forget_sessions(self, is_gone: Callable[[str, bool], bool]) -> None:
         """Forgets sessions, with any preset. `is_gone` takes a chat's id, and whether the session has a project."""
         for (name,) in self._sql.execute("SELECT name FROM facts WHERE name GLOB 'session * *'").fetchall():
@@ -105,15 +110,19 @@ class Memory:
         self._sql.executemany("INSERT OR IGNORE INTO grants VALUES (?, ?)", [(project, key) for key in keys])
 
     def grants(self, project: str) -> list[str]:
-        query = "SELECT key FROM grants WHERE project = ? ORDER BY key"
-        return [key for (key,) in self._sql.execute(query, (project,))]
+        return sorted({as_spelled_now(key) for key in self._stored_grants(project)})
 
     def revoke(self, project: str, key: str) -> bool:
+        spellings = [it for it in self._stored_grants(project) if as_spelled_now(it) == as_spelled_now(key)]
         query = "DELETE FROM grants WHERE project = ? AND key = ?"
-        return bool(self._sql.execute(query, (project, key)).rowcount)
+        self._sql.executemany(query, [(project, it) for it in spellings])
+        return bool(spellings)
 
     def revoke_all(self) -> int:
         return self._sql.execute("DELETE FROM grants WHERE 1").rowcount
+
+    def _stored_grants(self, project: str) -> list[str]:
+        return [key for (key,) in self._sql.execute("SELECT key FROM grants WHERE project = ?", (project,))]
 
 
 class Session:

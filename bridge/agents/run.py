@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from bridge.agents.answers import Answers, Result
 from bridge.agents.clis.base import is_providers
+from bridge.agents.deeds import Deeds
 from bridge.agents.events import ANSWER_LIMIT, Prompt, SessionTooLong, StaleSession
 from bridge.agents.failures import GuestsRefused
 from bridge.agents.media import files_in
 from bridge.agents.memory import StoredSession
+from bridge.agents.owner import NOBODY
 from bridge.agents.pace import Pace
-from bridge.agents.permissions import NOBODY
 from bridge.agents.prompts import Prompts, RunPrompt
 from bridge.agents.usage import Used
 from bridge.basics.running import Changes, log
@@ -66,6 +67,8 @@ class Run:
         self.is_live = conversation.place.is_live
         self.session = conversation.session_now
         self.owner = conversation.new_owner(self)
+        self._has_agreed_to = self.owner.has_agreed_to
+        self.deeds = Deeds(place.folder)
         self.answers = Answers(self.chat, conversation.place, port, prompts.errand_in(first))
         self.pace = Pace(self.chat, port, self.answers)
         # These messages could be an errand. They are noted now, so that a recall cannot make an older one the last.
@@ -85,7 +88,7 @@ class Run:
         self._answered, self._has_new_answer = 0, False  # how many of its turns are done with
         self._is_deaf = False  # It was cut short, so whatever the CLI says as it winds up is dropped.
         self.is_concluded = False  # Its turns have their fate, which a `/stop` must not change.
-        self._was_command = self._ended_in_silence = False
+        self._was_command = False
         self._has_spoken = self._chose_silence = self._is_stopped = self._is_ending = False
 
     @property
@@ -103,7 +106,6 @@ class Run:
 
     async def carry_out(self) -> None:
         voice, spawn = self._port.voice, self._conversation.spawn
-        voice.note_secrets()
         await self._port.turns.move_each(dict.fromkeys(self.turn_ids, Move.RUN_STARTS), synced=False)
         is_watched = self._is_private and self._settings.preset and not self._is_scheduled
         gap = self._settings.progress_seconds if is_watched else 0
@@ -126,9 +128,16 @@ class Run:
         if self.is_listening:  # It was stopped.
             await self._conversation.host.cancel()
             await self._memory.commit(self._note_seen)
+            self._note_early_end()
         await self._conversation.leave_nothing_unless_kept()
+        if self._conversation.new_guarded:
+            await self._conversation.new_guarded.after_run(self._has_agreed_to, may_ask=not self._is_stopped)
         if self._conversation.checkpoints:
-            await self._conversation.checkpoints.after_run(self.chat.id, is_silent=self._ended_in_silence)
+            await self._conversation.checkpoints.after_run(self.chat.id, self.deeds)
+
+    def _note_early_end(self) -> None:
+        if not self._conversation.cli.reports_every_call:
+            self.deeds.note_unreported(is_certain=False)
 
     async def _work_to_the_end(self) -> None:
         began = time.monotonic()
@@ -145,6 +154,9 @@ class Run:
             failure = error
         async with self._steering:
             self.is_listening = False
+        if failure:
+            self._note_early_end()
+            await self._port.voice.note_secrets(self.project)
         outcome = await self._fail(failure) if failure else await self._finish()
         summary = f"Turn {', '.join(self.turn_ids)} in {self.chat.id}, after {time.monotonic() - began:.1f} s"
         log.log(logging.WARNING if failure else logging.INFO, "%s: %s", summary, outcome)
@@ -153,6 +165,7 @@ class Run:
 
     async def _attempt(self) -> None:
         had_session = self.session.stored is not None
+        await self._port.voice.note_secrets(self.project)  # The run could quote one, and then delete it.
         await self._conversation.leave_nothing_unless_kept()  # A crash may have left the last one's files.
         if self._settings.preset_guests:
             await self._prompts.read_documents(self._records)
@@ -194,6 +207,8 @@ class Run:
         if conversation.checkpoints and not self.is_listening:
             conversation.place.prepare()
             await conversation.checkpoints.before_run(self.chat.id)
+        if conversation.new_guarded and not self.is_listening:
+            await conversation.new_guarded.before_run()
         checkpoints = conversation.checkpoints if conversation.access.is_owners else None
         news = checkpoints.news(self.chat.id) if checkpoints else ""
         is_awaited = (shown.addressed or self._is_private) and not self._is_scheduled
@@ -250,6 +265,7 @@ class Run:
     # What the CLI reports meanwhile
 
     def commanded(self) -> None:
+        self.deeds.note_unreported(is_certain=False)  # A command's own shell lines are no tool calls.
         self._was_command, self._shown = True, self._shown._replace(seen=self.session.seen)
 
     def tool(self, step: str) -> None:
@@ -397,7 +413,6 @@ class Run:
                 else:
                     self._failures.report_empty_answer(self.chat.id, was_refused=self.owner.has_said_no)
 
-        self._ended_in_silence = not answered and bool(own_sends or self._chose_silence)
         self._is_ending = self.is_concluded = True  # From here on, `/stop` must not cut the steps short.
         # This commit is synced by the record of the send, or by the next run.
         await self._port.turns.move_each(moves, record, synced=False)

@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from bridge.agents.conversation import Conversations, access_of
 from bridge.agents.failures import Failures
+from bridge.agents.holds import Holds, overlap
 from bridge.agents.memory import Memory
 from bridge.agents.run import Run
 from bridge.basics.running import Changes, Part, log
@@ -51,6 +53,7 @@ class Runner(Part):
         self._halted: set[str] = set()  # the chats whose work has been ended ahead of their `/stop`
         self._told_to_wait: set[str] = set()  # by turn id
         self._changes = Changes()  # A turn has landed or gone, or a run has ended.
+        self.holds = Holds(self._changes)
 
     def start(self) -> None:
         self._port.commands.is_live, self._port.commands.halt = self._is_live, self._halt
@@ -89,15 +92,16 @@ class Runner(Part):
                 if waiting and port.projects.is_work_room(chat_id):
                     await port.rooms.confirm(chat_id)
                     await port.caught_up()
-                if records := [it for it in self._still_there(waiting) if not self._hold_up(it)]:
+                if records := [it for it in self._still_there(waiting) if not self._must_wait(it)]:
                     await self._run(chat_id, records)
         del self._waiting[chat_id]
 
     async def _wait_for_project(self, chat_id: str) -> None:
         """Waits until one of the chat's turns may have its project, and says why unless only schedules wait."""
         waiting = self._waiting[chat_id]
-        while (records := self._still_there(waiting)) and all(map(self._hold_up, records)):
-            if untold := [it for it in records if not it.is_scheduled and it.id not in self._told_to_wait]:
+        while (records := self._still_there(waiting)) and all(map(self._must_wait, records)):
+            held_up = (it for it in records if self._hold_up(it) and not it.is_scheduled)
+            if untold := [it for it in held_up if it.id not in self._told_to_wait]:
                 self._told_to_wait.update(it.id for it in untold)
                 text = f"That has to wait, since {self._hold_up(untold[0])}. It will start by itself."
                 await self._memory.commit(self._port.voice.notice, text, chat_id)
@@ -105,14 +109,25 @@ class Runner(Part):
                 await self._changes.wait()
             await self._port.caught_up()
 
+    def _must_wait(self, record: TurnRecord) -> bool:
+        """Returns whether a turn waits for another run, or for an `/undo`. That is soon over, and needs no notice."""
+        is_held = record.project and self.holds.covers(self._conversations.folder_of(record.project))
+        return bool(is_held or self._hold_up(record))
+
     def _hold_up(self, record: TurnRecord) -> str:
-        """Returns why a turn cannot have its project now, or nothing."""
-        at_work = {run.project: chat_id for chat_id, run in self._conversations.runs.items() if run.project}
-        if record.project and record.project in at_work:
-            place = self._port.name_of(at_work[record.project], record.chat_id)
-            return f"{name_of(record.project)} is being worked on from {place}"
-        is_full = record.project and len(at_work) >= PROJECTS_AT_ONCE
+        """Returns why other runs keep a turn from its project, or nothing."""
+        if not record.project:
+            return ""
+        for run in self.runs_in(self._conversations.folder_of(record.project)):
+            place = self._port.name_of(run.chat.id, record.chat_id)
+            return f"{name_of(run.project or '')} is being worked on from {place}"
+        is_full = sum(bool(run.project) for run in self._conversations.runs.values()) >= PROJECTS_AT_ONCE
         return f"{PROJECTS_AT_ONCE} projects are being worked on, which is the limit" if is_full else ""
+
+    def runs_in(self, project: Path) -> list[Run]:
+        """Returns the runs in a project, in one inside it, or in one around it."""
+        runs, folder_of = self._conversations.runs.values(), self._conversations.folder_of
+        return [run for run in runs if run.project and overlap(folder_of(run.project), project)]
 
     async def _run(self, chat_id: str, records: list[TurnRecord]) -> None:
         waiting = self._waiting[chat_id]
@@ -204,9 +219,12 @@ class Runner(Part):
         that it was not meant for. A run that is ending is let end.
         """
         await self.let_end(chat_id)
+        return chat_id in self._conversations.runs or self.has_waiting(chat_id, before)
+
+    def has_waiting(self, chat_id: str, before: int) -> bool:
         waiting = self._waiting.get(chat_id, {}).values()
         has_turn = any(it.first_n < before and not it.is_scheduled for it in waiting)
-        return chat_id in self._conversations.runs or has_turn or self._port.has_batch(chat_id, before)
+        return has_turn or self._port.has_batch(chat_id, before)
 
     async def stop(self, chat_id: str, before: int) -> bool:
         """Ends the chat's run, and drops all that waits from before that message. Returns whether there was any."""

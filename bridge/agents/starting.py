@@ -31,8 +31,7 @@ async def start(settings: LiveSettings, port: Port, disk: Disk, tasks: Tasks) ->
     port.voice.before_each_question(conversations.send_prose)
     await fail_cut_off_runs(port, failures)
     await runner.clear_changed_rooms()
-    for checkpoints in conversations.checkpoints.values():
-        checkpoints.take_up()
+    await conversations.end_cut_off_work()
     # A reply that waits in `outbox/` finishes its turn, which must then not be run.
     await port.voice.collect()
     runner.start()

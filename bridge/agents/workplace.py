@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bridge.agents.events import Prompt
-from bridge.agents.permissions import RUNS_LATER, is_free_to_edit, spellings
+from bridge.agents.guarding import RUNS_LATER, is_free_to_edit, spellings
 from bridge.basics.ids import folder_name
 from bridge.basics.untrusted import Json, JsonLines
 from bridge.config.home import OWN_PROGRAM, Home, xdg_folder
@@ -108,9 +107,9 @@ class Workplace(NamedTuple):
         meets_ours = any(real.is_relative_to(it) or it.is_relative_to(real) for it in ours)
         return real.is_relative_to(root) and not meets_ours
 
-    def during(self, prompt: Prompt) -> "Workplace":
+    def during(self, turn_file: Path, trust: str) -> "Workplace":
         """Returns this workplace with the variables that tell a program about its turn."""
-        return self._replace(turn_env={"CLAW_TURN": str(prompt.turn_file), "CLAW_TRUST": prompt.trust})
+        return self._replace(turn_env={"CLAW_TURN": str(turn_file), "CLAW_TRUST": trust})
 
     def prepare(self) -> None:
         """Makes the folders. A missing project is not made, since its disk may only be unplugged."""

@@ -143,6 +143,8 @@ class Retention(Part):
         await self._store.commit(self._turns.expire, before)
         for statement in EXPIRIES:
             await self._store.commit(self._store.database.sql.execute, statement, (before,))
+        while self._store.database.give_back_space():
+            await asyncio.sleep(0)
         self._store.database.wipe_log()
 
     def _delete_old_messages(self, before: float, after_n: int, through_n: int) -> None:

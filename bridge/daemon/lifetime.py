@@ -28,7 +28,7 @@ from bridge.inbound.scheduler import Scheduler
 from bridge.inbound.waking import Waking
 from bridge.outbound.actions.approvals import Approvals
 from bridge.outbound.actions.conversations import Conversations, Searching
-from bridge.outbound.actions.messages import Messages, Uploader
+from bridge.outbound.actions.messages import Messages
 from bridge.outbound.actions.orchestration import Orchestration, Planner
 from bridge.outbound.actions.questions import Asking, Consent
 from bridge.outbound.actions.scheduling import Scheduling
@@ -38,6 +38,7 @@ from bridge.outbound.dispatcher import Dispatcher
 from bridge.outbound.job import Destinations, Queues, handlers_in
 from bridge.outbound.outbox import Outbox, ParkedFiles
 from bridge.outbound.secrets import Secrets
+from bridge.outbound.uploads import Uploader
 from bridge.rules.values import Chat
 from bridge.store.database import Database, damaged
 from bridge.store.disk import Store
@@ -109,7 +110,7 @@ class Bridge(Part):
 
         asking = Asking(self.asker, store)
         self.scheduling = Scheduling(settings, parked, asking, clock, store)
-        uploader = Uploader(self.home, settings, rest)
+        uploader = Uploader(self.home, settings, rest, secrets)
         messages = Messages(turns, directory, destinations, delivery, self.typing, uploader, clock, store)
         chats = Conversations(settings, directory, destinations, delivery, approvals, rest)
         orchestration = Orchestration(directory, approvals, rest, clock)
@@ -118,7 +119,9 @@ class Bridge(Part):
         handlers = handlers_in(messages, chats, orchestration, planner, asking, self.scheduling, searching)
 
         consent = Consent(settings, directory, destinations, asking, turns, store)
-        self.dispatcher = Dispatcher(handlers, consent, secrets, destinations, self.connection, tasks, store)
+        self.dispatcher = Dispatcher(
+            handlers, consent, secrets, uploader, destinations, self.connection, tasks, store
+        )
         self.outbox = Outbox(parked, self.dispatcher, turns, tasks, store)
 
     def _transcriber(self) -> Transcribe | None:

@@ -26,6 +26,14 @@ def is_allowed(command: str) -> bool:
     return bool(line["response"]["response"]["behavior"] == "allow")
 
 
+def write_list(items: list[str]) -> None:
+    """Writes the list, and reports that as Claude Code reports an edit."""
+    call = {"type": "tool_use", "id": "edit", "name": "Write", "input": {"file_path": str(LIST)}}
+    emit("assistant", message={"content": [call]})
+    LIST.write_text("".join(f"{item}\n" for item in items))
+    emit("user", message={"content": [{"type": "tool_result", "tool_use_id": "edit"}]})
+
+
 def answer(said: str, has_tools: bool) -> str:
     adding = re.search(r"(?i)\badd (.+?)(?: to the .*)?[.!]?$", said)
     if not (adding or "list" in said.lower()):
@@ -35,7 +43,7 @@ def answer(said: str, has_tools: bool) -> str:
     items = LIST.read_text().splitlines() if LIST.exists() else []
     if not adding:
         return f"The list has: {', '.join(items) or 'nothing'}."
-    LIST.write_text("".join(f"{item}\n" for item in [*items, adding[1]]))
+    write_list([*items, adding[1]])
     if not is_allowed(" ".join(SORTING)):
         return f"Added {adding[1]}, and left the list unsorted."
     subprocess.run(SORTING, check=True)

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from bridge import client
 from bridge.agents import edits
 from bridge.agents.clis import base, claude
-from bridge.agents.permissions import question_for, runs_later
+from bridge.agents.permissions import diff_to_show, question_for
 from bridge.basics.untrusted import Json, objects_in, one_line, text_in
 from bridge.config import settings
 from bridge.config.home import Home
@@ -20,6 +19,7 @@ from bridge.rules.silence import without_markers
 from bridge.store import pairing as pairings
 
 LONGEST = 19_000  # This leaves room for a heading in the longest text that `ask` takes.
+QUESTION_ROOM = 500  # for the words around a diff
 # Naming the chat that it comes from has the bridge mask the secrets that only it knows.
 ORIGIN = {"aside": True, "run_in": "owner"}
 
@@ -39,7 +39,8 @@ class Relay:
         current = settings.load(home)[0]
         current = current._replace(projects=(*current.projects, self._project, Path(event.folder)))
         self._secrets = Secrets(home, current, lambda: pairings.load(home))
-        self._secrets.env_files += claude.CLI.env_files()
+        self._secrets.watch(claude.CLI.env_files())
+        self._secrets.watch_every_project()
 
     def tell_last_words(self) -> None:
         words = without_markers(self._secrets.in_words(self._event.last_words)).strip()
@@ -68,29 +69,31 @@ class Relay:
     def _wording(self) -> str:
         tool, arguments = self._event.tool, self._event.arguments
         if tool == "ExitPlanMode":
-            return claude.plan_question(arguments)
+            return self._secrets.in_question(claude.plan_question(arguments))
         permission = claude.permission_for(tool, arguments, Path(self._event.folder))
         if permission.does == "run" and Path(self._event.folder) != self._project:
             permission = permission._replace(folder=self._event.folder)
         paths = [edit.path for edit in permission.edits]
-        is_whole = runs_later(paths, self._project.resolve(), self._home.own_files)
-        diff = edits.diff_of(permission.edits, is_whole=is_whole)
-        return question_for(permission, *edits.shown(diff, self._secrets.in_diff, is_whole=is_whole))
+        extent = edits.extent_for(paths, self._project.resolve(), self._home.own_files)
+        permission = permission._replace(extent=extent)
+        diff = edits.diff_of(permission.edits, extent)
+        shown = diff_to_show(permission, diff, self._secrets.in_diff, room=LONGEST - QUESTION_ROOM)
+        mask = self._secrets.in_command if permission.shows_code else self._secrets.in_question
+        return mask(question_for(permission, *shown))
 
     def _choose(self, question: Json, is_open: Callable[[], bool]) -> str:
         text, labels = base.question_with_options(question)
-        masked = partial(self._secrets.in_words, in_question=True)
+        masked = self._secrets.in_question
         shown = {one_line(masked(label)): label for label in labels if label.strip()}
         choices = list(shown) if 2 <= len(shown) <= 9 else []
         several = " You may choose several, as in 1, 2." * bool(question.get("multiSelect"))
         text += f"\n\nYour next message goes to the terminal as its answer.{several}"
-        answer = self._ask(text, {"choices": choices or None, "free_text": True}, is_open)
+        answer = self._ask(masked(text), {"choices": choices or None, "free_text": True}, is_open)
         if question.get("multiSelect"):
             answer = answer_in(answer, Form(tuple(choices), several=True)) or answer
         return shown.get(answer, answer)
 
     def _ask(self, text: str, keys: Json, is_open: Callable[[], bool]) -> str:
-        text = self._secrets.in_words(text, in_question=True)
         if len(text) > LONGEST:
             self._tell("A prompt waits there, and is too long to show you.")
             raise NoAnswer

@@ -16,6 +16,7 @@ class CommandQueue:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.changes = Changes()
+        self._set_aside: set[int] = set()  # by the number of its message
         # Whoever runs the host sets these: whether a chat has a live run, and how to end its work at once.
         self.is_live: Callable[[str], bool] = lambda chat_id: False
         self.halt: Callable[[str], None] = lambda chat_id: None
@@ -31,10 +32,17 @@ class CommandQueue:
 
     async def oldest(self) -> Stored:
         """Returns the oldest command, waiting for one if there is none."""
-        while not (due := self._store.history.commands_due()):
+        while not (due := self._due()):
             self.changes.announce()  # The queue also empties when a command is recalled.
             await self.changes.wait()
         return due[0]
+
+    def set_aside(self, command: Stored) -> None:
+        """Lets all else go past a slow command. It stays due until it is concluded, so a crash repeats it."""
+        self._set_aside.add(command.n)
+
+    def _due(self) -> list[Stored]:
+        return [it for it in self._store.history.commands_due() if it.n not in self._set_aside]
 
     async def conclude(self, command: Stored, reply: str) -> None:
         def record() -> None:
@@ -43,6 +51,7 @@ class CommandQueue:
                 self._store.notices.add(reply, command.message.chat_id)
 
         await self._store.commit(record)
+        self._set_aside.discard(command.n)
 
     async def emptied(self) -> None:
-        await self.changes.until(lambda: not self._store.history.commands_due())
+        await self.changes.until(lambda: not self._due())

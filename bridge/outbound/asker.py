@@ -190,7 +190,7 @@ class Asker(Part):
 
 def _how_to_answer(form: Form) -> str:
     if form.is_permission and form.is_brief:
-        return f"Reply yes, always{f' ({form.covers})' if form.covers else ''}, all or no."
+        return f"Reply yes, always ({form.covers or 'exactly this'}), all or no."
     if form.is_permission:
         return (
             f"Reply yes (this once), always (in this project, {form.covers or 'exactly this'}), all (everything until "

@@ -6,9 +6,11 @@ from bridge.basics.running import Part, Tasks, log
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.http import Outage, Refusal
 from bridge.formats.receipt import Failure
+from bridge.formats.requests import Request, Send
 from bridge.outbound.actions.questions import Consent
 from bridge.outbound.job import Destinations, Handler, Job, Parsed, as_failure, read_request
 from bridge.outbound.secrets import Secrets
+from bridge.outbound.uploads import Uploader
 from bridge.store.claims import Claim
 from bridge.store.disk import Store
 
@@ -26,6 +28,7 @@ class Dispatcher(Part):
     _handlers: Mapping[str, Handler]
     _consent: Consent
     _secrets: Secrets
+    _uploader: Uploader
     _destinations: Destinations
     _connection: Connection
     _tasks: Tasks
@@ -67,9 +70,9 @@ class Dispatcher(Part):
             await self._carry_out(parsed, Job(claim, parsed, start_next))
 
     async def _carry_out(self, parsed: Parsed, job: Job) -> None:
-        claim, request = job.claim, self._secrets.in_request(parsed.request)
-        must_ask = parsed.asks_first and not claim.is_approved
+        claim, request = job.claim, await self._masked(parsed.request)
         try:
+            must_ask = await self._must_ask(parsed, claim)
             if must_ask or (request.needs_connection and not request.is_silent):
                 await self._connection.connected()
                 if claim.seed:  # The sync then runs while the server's answer is awaited.
@@ -77,6 +80,7 @@ class Dispatcher(Part):
                 else:
                     await self._store.write(claim.sync)
             if must_ask:
+                self._queues.forget_reply(claim)
                 await self._consent.obtain(request, job, self._handlers[request.action])
                 self.enqueue(claim, parsed)  # It has left its queue, and takes a new place at the end.
             elif claim.is_approved and parsed.send_at:
@@ -91,6 +95,24 @@ class Dispatcher(Part):
         except (Failure, Outage, Refusal) as error:
             await self._fail(claim, as_failure(error))
         job.leave_queue()
+
+    async def _masked(self, request: Request) -> Request:
+        """Masks a run's words, by what its project's `.env` files hold now."""
+        if not self._secrets.is_from_a_run(request):
+            return request
+        await self._secrets.look_in(request.project)
+        return self._secrets.in_request(request)
+
+    async def _must_ask(self, parsed: Parsed, claim: Claim) -> bool:
+        """Returns whether the owner's yes is still needed. Once asked, they stay asked, whatever a file holds now."""
+        request = parsed.request
+        if claim.is_approved or request.approved is not None:
+            return False
+        if parsed.asks_first or claim.shown_files is not None:
+            return True
+        return isinstance(request, Send) and bool(
+            await self._uploader.reasons_to_ask(request, parsed.chat_id)
+        )
 
     async def _fail(self, claim: Claim, failure: Failure) -> None:
         self._queues.forget_reply(claim)

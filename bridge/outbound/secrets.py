@@ -1,20 +1,27 @@
-"""The one place where secrets are taken out of a run's words."""
+"""The one place where secrets are taken out of a run's words, and looked for in its files."""
 
 import contextlib
 import copy
 import os
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import BinaryIO
 
 from dotenv import dotenv_values
 
+from bridge.basics.running import in_own_thread
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.formats.requests import Request
+from bridge.outbound.env_files import EnvFiles
 from bridge.rules import masking
+from bridge.rules.masking import Secret
 from bridge.store.pairing import Pairing
 
 LARGEST_FILE = 1 << 20
+CHUNK = 1 << 20
+OVERLAP = 16 << 10  # A secret or the start of a key may lie across two chunks.
 
 
 class Secrets:
@@ -24,55 +31,117 @@ class Secrets:
     """
 
     def __init__(self, home: Home, settings: Settings, pairing: Callable[[], Pairing | None]) -> None:
+        self._home = home
         self._pairing = pairing
         self._runs_a_host = settings.runs_a_host
         self._projects = (settings.workdir, *settings.projects)
-        self._names = masking.secrets_in(os.environ)  # by value
-        self._read_as: dict[Path, object] = {}
-        self.env_files = [home.env_file]
-        self.env_files += (it / name for it in self._projects for name in (".env", ".env.local"))
+        self._unvisited = set(self._projects)
+        self._finder = EnvFiles()
+        self._known = masking.secrets_in(os.environ)
+        self._versions: dict[Path, object] = {home.env_file: None}  # of each file, when it was last read
 
-    def in_words(self, text: str, *, in_question: bool = False) -> str:
-        """Masks the secrets in a text. One that is also a path stays, or a mask could hide what is touched."""
-        found = {value: name for value, name in self.refresh().items() if value in text}
-        secrets = {value: name for value, name in found.items() if not self._is_path(value)}
-        return masking.masked(text, secrets, in_question=in_question)
+    # Gathering
 
-    def in_diff(self, diff: str) -> str:
-        """Masks a diff. That puts a sign before each line, so a secret of several lines is masked line by line."""
-        long = ((value, name) for value, name in self.refresh().items() if "\n" in value)
-        lines = {line.strip(): name for value, name in long for line in value.split("\n")}
-        return masking.masked(self.in_words(diff), lines)
+    def watch(self, env_files: Iterable[Path]) -> None:
+        """Has these files read from now on, whenever they change."""
+        for path in env_files:
+            self._versions.setdefault(path, None)
 
-    def in_failure(self, text: str) -> str:
-        return masking.masked_failure(text, self.refresh())
+    def watch_every_project(self) -> None:
+        """Finds all the projects' `.env` files at once, for a program that has no event loop."""
+        self.watch(self._files_of(self._projects))
 
-    def in_request(self, request: Request) -> Request:
-        """Returns a run's request with all its words masked. A script's is left as it is."""
-        if not (request.run_in or (request.target.turn and self._runs_a_host)):
-            return request
-        request = copy.copy(request)
-        for key, value in vars(request).items():
-            if request.keys[key].is_words:
-                texts = [value] if isinstance(value, str) else value
-                texts = [self.in_words(text, in_question=request.asks_owner) for text in texts]
-                setattr(request, key, texts[0] if isinstance(value, str) else texts)
-        return request
+    async def look_in(self, project: str | None) -> None:
+        """Reads a project's `.env` files, new ones too. The first call covers every project."""
+        named = self._home.root / project if project else self._projects[0]
+        folders = self._unvisited | ({named} & set(self._projects))
+        self.watch(await in_own_thread(self._files_of, folders))
+        self._unvisited = set()
+        self._refresh()
 
-    def refresh(self) -> dict[str, str]:
-        """Reads the files that have changed, and returns the name of every secret by its value."""
-        for path in self.env_files:
+    def _files_of(self, projects: Iterable[Path]) -> list[Path]:
+        return [path for project in projects for path in self._finder.of(project)]
+
+    def _refresh(self) -> dict[str, Secret]:
+        """Reads the files that have changed, and returns every secret by its value."""
+        for path, last_read in self._versions.items():
             with contextlib.suppress(OSError):
                 found = path.stat()
                 version = (found.st_ino, found.st_size, found.st_ctime_ns)
-                if path.is_file() and found.st_size <= LARGEST_FILE and self._read_as.get(path) != version:
+                if version != last_read and path.is_file() and found.st_size <= LARGEST_FILE:
                     with path.open(encoding="utf-8-sig", errors="replace") as file:
-                        self._names |= masking.secrets_in(dotenv_values(stream=file, interpolate=False))
-                    self._read_as[path] = version
+                        variables = dotenv_values(stream=file, interpolate=False)
+                    masking.add(self._known, masking.secrets_in(variables))
+                    self._versions[path] = version
         if pairing := self._pairing():
-            self._names |= dict.fromkeys(filter(None, (pairing.access_token, pairing.refresh_token)), "TOKEN")
-        return self._names
+            tokens = filter(None, (pairing.access_token, pairing.refresh_token))
+            self._known |= dict.fromkeys(tokens, Secret("TOKEN"))
+        return self._known
 
-    def _is_path(self, value: str) -> bool:
-        paths = (os.path.join(it, os.path.expanduser(value)) for it in self._projects)
-        return "\0" not in value and any(map(os.path.lexists, paths))
+    def _found_in(self, text: str) -> dict[str, Secret]:
+        found = ((value, secret) for value, secret in self._refresh().items() if value in text)
+        return {value: secret for value, secret in found if not self._is_path_or_program(value)}
+
+    def _is_path_or_program(self, value: str) -> bool:
+        """Returns whether a value is no secret after all. A mask on it could hide what is touched or run."""
+        if "\0" in value:
+            return False
+        paths = (os.path.join(project, os.path.expanduser(value)) for project in self._projects)
+        return any(map(os.path.lexists, paths)) or bool(shutil.which(value))
+
+    # Masking
+
+    def in_words(self, text: str) -> str:
+        return masking.without_keys(masking.masked(text, self._found_in(text)))
+
+    def in_question(self, text: str) -> str:
+        return masking.without_keys(self.in_command(text))
+
+    def in_command(self, text: str) -> str:
+        """Masks a question about something that will run. A private key stays, as no mask may hide a command."""
+        return masking.masked(text, self._found_in(text), in_question=True)
+
+    def in_diff(self, diff: str) -> str:
+        """Masks a diff. That puts a sign before each line, so a secret of several lines is masked line by line."""
+        long = ((value, secret) for value, secret in self._refresh().items() if "\n" in value)
+        lines = {line.strip(): secret for value, secret in long for line in value.split("\n")}
+        wanted = {line: secret for line, secret in lines.items() if len(line) >= masking.LONG}
+        return masking.masked(self.in_words(diff), wanted)
+
+    def in_failure(self, text: str) -> str:
+        values = [value for value in self._refresh() if not self._is_path_or_program(value)]
+        return masking.without_keys(masking.masked_failure(text, values))
+
+    def is_from_a_run(self, request: Request) -> bool:
+        """Returns whether a request is a model's. A script's is neither masked nor looked through."""
+        return bool(request.run_in or (request.target.turn and self._runs_a_host))
+
+    def in_request(self, request: Request) -> Request:
+        """Returns the request with all its words masked. A terminal's question may be about a command."""
+        mask = self.in_words
+        if request.asks_owner:
+            mask = self.in_command if request.aside else self.in_question
+        request = copy.copy(request)
+        for key, value in vars(request).items():
+            if request.keys[key].is_words:
+                setattr(request, key, mask(value) if isinstance(value, str) else [*map(mask, value)])
+        return request
+
+    # Files
+
+    def file_checker(self) -> Callable[[BinaryIO], str]:
+        """Returns a function that names a secret or a private key in a file, and is safe to call on a thread."""
+        secrets = {value: secret for value, secret in self._refresh().items() if secret.is_distinctive}
+
+        def secret_in(file: BinaryIO) -> str:
+            window = b""
+            while chunk := file.read(CHUNK):
+                window = window[-OVERLAP:] + chunk.replace(b"\0", b"")  # That finds them in UTF-16 too.
+                for value, secret in secrets.items():
+                    if value.encode(errors="replace") in window and not self._is_path_or_program(value):
+                        return f"the secret ${secret.name}"
+                if masking.has_key(window.decode("latin-1")):
+                    return "a private key"
+            return ""
+
+        return secret_in

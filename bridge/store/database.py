@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -190,6 +191,7 @@ EXPIRIES = (
 )
 
 _PRAGMAS = """
+    PRAGMA auto_vacuum=INCREMENTAL;  -- It takes effect in a new file, and in an older one once that is rewritten.
     PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=8388608;
     PRAGMA fullfsync=ON;  -- only this reaches the drive on macOS
     PRAGMA secure_delete=ON;  -- recalled text leaves the file too
@@ -200,6 +202,7 @@ _DISK_CODES = {getattr(sqlite3, f"SQLITE_{name}") for name in _DISK_FAULTS}
 BUSY_MS = 40
 FEWEST_PAGES, MOST_PAGES, PAGES_A_CHAT = 250, 1250, 3
 SYNCS_A_LOG = 12
+PAGES_GIVEN_BACK = 500  # at a time
 
 
 class Table:
@@ -343,6 +346,23 @@ class Database:
             is_ours = False
         if not is_ours:
             raise Fault(f"{self._path} was deleted or replaced while the bridge ran. Start the bridge again.")
+
+    def give_back_space(self) -> bool:
+        """Shortens the file by some of its free pages, and returns whether more are left.
+
+        A file from before release 1.3.0 cannot be shortened. It is rewritten once, when most of it is free.
+        """
+        free, pages, is_incremental = (
+            self.sql.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("freelist_count", "page_count", "auto_vacuum")
+        )
+        with suppress(sqlite3.OperationalError):  # The next day's retention tries again.
+            if is_incremental and free:
+                self.sql.executescript(f"PRAGMA incremental_vacuum({PAGES_GIVEN_BACK})")
+                return bool(free > PAGES_GIVEN_BACK)
+            if free > pages / 2 and shutil.disk_usage(self._path).free > 2 * self._path.stat().st_size:
+                self.sql.execute("VACUUM")
+        return False
 
     def wipe_log(self) -> None:
         """Empties the write-ahead log, which still holds deleted text.

@@ -96,7 +96,13 @@ while True:
         time.sleep(200)
     elif verb == 'late':
         while prompts.empty(): time.sleep(0.01)
-    elif verb == 'sh':
+    elif verb == 'edit':
+        call = {'type': 'tool_use', 'id': 'e', 'name': 'Write', 'input': {'file_path': words[0]}}
+        emit('assistant', message={'content': [call]})
+        pathlib.Path(words[0]).write_text(words[1])
+        emit('user', message={'content': [{'type': 'tool_result', 'tool_use_id': 'e'}]})
+    if verb == 'sh' or (verb == 'edit' and words[2:]):
+        emit('assistant', message={'content': [{'type': 'tool_use', 'name': 'Bash', 'input': {'command': './script'}}]})
         subprocess.run(open(DIARY + '.sh').read(), shell=True)
     elif verb == 'ask':
         result['result'] = ' '.join(decided(tool, **keys)['behavior'] for tool, keys in json.load(open(DIARY + '.ask')))

@@ -19,8 +19,8 @@ from tests.process.test_errands import offered
 from tests.process.test_questions import NO_PAUSE, heard, open_question, reply
 from tests.process.test_rooms import open_room, slip_in
 from tests.process.test_schedules import Clock, agree, hour, listed
+from tests.projects import tree
 from tests.rig import until
-from tests.unit.test_checkpoints import tree
 
 # A step is anything that changes what the next start, or the server, would see. A sync alone does not.
 # The file `fuse` says how many more are allowed.
@@ -383,31 +383,40 @@ def test_a_run_that_a_kill_cuts_off_can_be_undone(rig, claude, at_every_step):
         preset="claude",
     )
     for made in sorted(rig.home.work.iterdir(), key=lambda path: -int(path.name[4:])):
-        rig.tell("/undo")
+        rig.tell("/undo all")
         heard(rig, f"Put back {made.name}.")
     assert not os.listdir(rig.home.work)
 
 
-@pytest.mark.parametrize("line", ["/undo", "/redo"])
-def test_an_undo_or_a_redo_is_finished_and_goes_one_run_only(rig, claude, at_every_step, line):
+@pytest.mark.parametrize(
+    ("line", "way_back"),
+    [("/undo all", "/redo"), ("/undo edits", "/redo"), ("/undo old", "/redo"), ("/redo", "/undo all")],
+)
+def test_an_undo_or_a_redo_is_finished_and_goes_one_run_only(rig, claude, at_every_step, line, way_back):
     work, states = rig.home.work, []
+
+    def play(script):
+        claude.cue("sh", script)
+        before = len(rig.said())
+        rig.tell(f"do:edit,page,{len(script)},and-a-command")
+        until(lambda: any("Changed" in text for text in rig.said()[before:]))
 
     def prepare():
         if not states:
-            for script in (
-                "mkdir old; echo 1 > old/a; echo 1 > b",
-                "rm -r old; echo 2 > old; echo 2 > b; ln -s b c",
-            ):
-                claude.cue("sh", script)
-                claude.turn("do:sh,done")
-                until(lambda: sum("Changed" in text for text in rig.said()) > len(states))
-                states.append(tree(work))
-        if tree(work) == states[line == "/redo"]:
-            command(rig, "/undo" if line == "/redo" else "/redo")
+            play("mkdir old; echo 1 > old/a; echo 1 > b")
+            play("rm -r old; echo 2 > old; echo 2 > b; ln -s b c")
+            if line == "/redo":
+                command(rig, way_back)
+            states.append(tree(work))
+            command(rig, line)
+            states.append(tree(work))
+            assert states[0] != states[1]
+        command(rig, way_back)
+        assert tree(work) == states[0]
 
     def is_over(message_id):
         if is_done := rig.reason(message_id) is Reason.COMMAND and len(rig.said()) > said[-1]:
-            assert tree(work) == states[line == "/redo"]
+            assert tree(work) == states[1]
         return is_done
 
     def begin(n):
@@ -415,7 +424,7 @@ def test_an_undo_or_a_redo_is_finished_and_goes_one_run_only(rig, claude, at_eve
         return rig.tell(line)
 
     said = []
-    assert at_every_step(begin, is_over, prepare, preset="claude") > 10
+    assert at_every_step(begin, is_over, prepare, preset="claude") > 8
 
 
 def test_a_room_that_closes_leaks_nothing_and_loses_nothing(rig, world, claude, at_every_step):

@@ -253,3 +253,27 @@ def test_chatter_leaves_a_fifth_for_mentions_and_one_too_many_gets_a_reaction_on
     rig.ask(chat_id=world.group, text="That is all.")
     reactions = [it["payload"] for it in world.uplinks if it["event"] == "message.reaction"]
     assert [(it["target_message_id"], it["emoji"]) for it in reactions] == [(late[0], "💤")]
+
+
+def test_an_errand_asks_before_it_sees_a_private_file_or_anything_outside(rig, world, claude, started):
+    (rig.home.work / "deploy").mkdir(parents=True)
+    for name in ("cart.py", "deploy/tls.key"):
+        (rig.home.work / name).touch()
+    free = [
+        ["Read", {"file_path": "cart.py"}],
+        ["Grep", {"pattern": "x"}],
+        ["Bash", {"command": "ls deploy"}],
+    ]
+    asking = {
+        "deploy/tls.key, a private file": ["Read", {"file_path": "deploy/tls.key"}],
+        "grep -r x deploy": ["Bash", {"command": "grep -r x deploy"}],
+        "/etc/hostname": ["Read", {"file_path": "/etc/hostname"}],
+    }
+    claude.cue("ask", json.dumps([*free, *asking.values()]))
+    wish(rig, "their-wish do:ask")
+    rig.tell(offered(rig, "their-wish"))
+    for words in asking:
+        hear(rig, world.direct, words)
+        until(lambda: open_question(rig))
+        reply(rig, "no")
+    hear(rig, world.direct, "allow allow allow deny deny deny")

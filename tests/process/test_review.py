@@ -26,6 +26,16 @@ keeper.Ledger.record = lambda self: time.sleep(200)
 """
 
 
+SLOW_UNDO = """
+import os, time
+from bridge.agents.checkpoints.restoring import Restoring
+def check_store(self):
+    while not os.path.exists({gate!r}):
+        time.sleep(0.01)
+Restoring.check_store = check_store
+"""
+
+
 def ask_to(rig, claude, *requests, answers=()):
     """Has the stand-in ask for each tool, or command line, and returns its verdicts and the questions."""
     claude.cue(
@@ -80,7 +90,7 @@ def test_looking_is_free_and_always_learns_each_kind_in_a_line(rig, claude, shop
     assert questions[1].endswith(
         "Reply yes, always (any make test, which runs the project's code), all or no."
     )
-    assert questions[2].endswith("Reply yes, always, all or no.")
+    assert questions[2].endswith("Reply yes, always (exactly this), all or no.")
     assert command(rig, "/allowed").splitlines()[1:-1] == [
         "1. any git add",
         "2. any git commit",
@@ -131,8 +141,9 @@ def test_a_run_can_be_seen_undone_and_redone_and_the_agent_hears_of_it(rig, clau
     assert "-first" in command(rig, "/diff")
     rig.stop()
     rig.start()
-    assert command(rig, "/undo").startswith("Put back cart.py, new.py.")
-    command(rig, "/undo")
+    assert "/undo all" in command(rig, "/undo")
+    assert command(rig, "/undo all").startswith("Put back cart.py, new.py.")
+    command(rig, "/undo all")
     assert ((shop / "cart.py").read_text(), "nothing to undo" in command(rig, "/undo")) == ("mine\n", True)
     command(rig, "/redo")
     assert (shop / "cart.py").read_text() == "first\n"
@@ -147,19 +158,54 @@ def test_a_run_can_be_seen_undone_and_redone_and_the_agent_hears_of_it(rig, clau
 
 def test_undo_is_refused_during_a_run_and_covers_one_that_was_stopped(rig, claude, shop):
     rig.start(preset="claude")
-    rig.tell("do:work,make")
+    rig.tell("do:work,paint")
     until(lambda: claude.noted("child"))
     (shop / "half").touch()
     assert "at work" in command(rig, "/undo")
-    rig.world.push(*(rig.world.message(rig.world.direct, rig.world.owner, it) for it in ("/stop", "/undo")))
+    rig.world.push(
+        *(rig.world.message(rig.world.direct, rig.world.owner, it) for it in ("/stop", "/undo all"))
+    )
     assert heard(rig, "Put back half") and not (shop / "half").exists()
 
 
-def test_a_run_that_chose_silence_names_nothing_but_can_be_undone(rig, claude, shop):
+def test_a_run_that_chose_silence_names_its_changes(rig, claude, shop):
     rig.start(preset="claude")
-    claude.cue("sh", "touch made")
-    rig.expect(rig.tell("do:sh,NO_REPLY"), State.SILENT)
-    assert command(rig, "/undo").startswith("Put back made") and len(rig.said()) == 1
+    assert change(rig, claude, "touch made", words="NO_REPLY") == "Changed 1 file: made (new)."
+
+
+def test_an_edit_is_undone_by_one_message_though_a_later_run_only_talked(rig, claude, shop):
+    rig.start(preset="claude")
+    rig.tell("do:edit,page,new")
+    heard(rig, "Changed")
+    claude.turn("do:say,Hello.")
+    assert command(rig, "/undo") == "Put back page. /redo takes that back."
+
+
+def test_a_slow_undo_holds_up_only_its_own_project(rig, claude, shop):
+    (site := rig.folder / "site").mkdir()
+    rig.patch(SLOW_UNDO.format(gate=str(rig.folder / "gate")))
+    rig.start(preset="claude", projects=site)
+    rig.tell("do:edit,page,new")
+    heard(rig, "Changed")
+    rig.tell("/undo")
+    assert "Nothing was running" in command(rig, "/stop")
+    command(rig, "/project site")
+    assert claude.turn("do:say,Elsewhere.") == "Elsewhere."
+    command(rig, "/project work")
+    waiting = rig.tell("do:say,Here.")
+    rig.turn_with(waiting)
+    assert "Waiting: 1" in command(rig, "/status")
+    (rig.folder / "gate").touch()
+    rig.expect(waiting, State.ANSWERED)
+    assert not (shop / "page").exists()
+
+
+def test_an_edit_outside_the_project_shows_every_changed_line(rig, claude, shop):
+    lines = [*(f"alias a{number}=ls" for number in range(50)), "x" * 400]
+    edit = ["Write", {"file_path": str(rig.folder / "aliases"), "content": "\n".join(lines)}]
+    rig.start(preset="claude")
+    _, [question] = ask_to(rig, claude, edit, answers=["no"])
+    assert [line for line in lines if line not in question] == []
 
 
 def test_secrets_are_masked_in_a_diff_and_in_its_file(rig, claude, shop, tmp_path):
@@ -170,7 +216,7 @@ def test_secrets_are_masked_in_a_diff_and_in_its_file(rig, claude, shop, tmp_pat
     change(rig, claude, f"echo API_KEY={new} > .env")
     rig.stop()
     rig.start()
-    assert "-API_KEY=<$API_KEY>\n+API_KEY=<$API_KEY>" in command(rig, "/diff")
+    assert command(rig, "/diff") == "Changed 1 file: .env (+1 -1).\nPrivate, and so not shown: .env."
     change(rig, claude, f"seq 5000 > numbers; echo {new} >> numbers")
     rig.tell("/diff")
     [file] = until(lambda: [it for frame in rig.frames() for it in fragments(frame) if "url" in it])
@@ -184,7 +230,7 @@ def test_without_a_checkpoint_the_owner_is_told_once_and_the_work_goes_on(rig, c
     if "git" in cause:
         rig.env["PATH"] = rig.env["PATH"].split(os.pathsep)[0]
     else:
-        rig.patch("from bridge.agents.checkpoints import snapshots\nsnapshots.SPARE_BYTES = 1 << 60")
+        rig.patch("from bridge.agents.checkpoints import store\nstore.SPARE_BYTES = 1 << 60")
     rig.start(preset="claude")
     for word in ("one", "two"):
         claude.turn(f"do:say,{word}")

@@ -137,13 +137,28 @@ def test_four_projects_run_at_once_and_each_has_one_run(rig, world, claude):
         rig.expect(message_id, State.ANSWERED)
 
 
+def test_a_project_inside_another_waits_for_it_and_so_does_its_undo(rig, world, claude):
+    (inner := rig.home.work / "web").mkdir(parents=True)
+    rig.start(preset="claude", groups="on", projects=inner)
+    room = open_room(rig, "web")
+    rig.tell("do:wait,go")
+    until(lambda: claude.noted("prompt"))
+    say(rig, room, "/undo")
+    hear(rig, room, "at work on these files")
+    waiting = say(rig, room, "do:say,Done.")
+    hear(rig, room, "has to wait")
+    assert len(claude.noted("prompt")) == 1
+    claude.cue("go")
+    rig.expect(waiting, State.ANSWERED)
+
+
 def test_diff_and_undo_cover_only_this_chats_runs(rig, world, claude, room):
     other = open_room(rig)
     for chat, name in ((room, "first"), (other, "second")):
         claude.cue("sh", f"echo 1 > {name}")
         say(rig, chat, "do:sh,done")
         hear(rig, chat, f"file: {name}")
-    say(rig, room, "/undo")
+    say(rig, room, "/undo all")
     hear(rig, room, "Put back first")
     assert [path.name for path in (rig.folder / "site").iterdir()] == ["second"]
 

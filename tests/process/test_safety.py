@@ -1,8 +1,10 @@
 """Secrets, stopping and deleting, with a stand-in for Claude Code or an answer command."""
 
+import contextlib
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import time
 
@@ -195,3 +197,28 @@ def test_the_owners_own_mcp_server_is_no_way_round_inside_a_session(rig, world):
         [*PROGRAM, "mcp"], env=env, input=json.dumps(call), text=True, capture_output=True, timeout=PATIENCE
     )
     assert heard(rig, "Shall I send this to the group") and rig.said(world.group) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("id_rsa", "is a private file"), ("debug.log", "holds the secret $SMTP_PASS")]
+)
+def test_a_run_asks_before_it_sends_what_is_private_even_to_its_own_chat(rig, world, name, reason):
+    (rig.home.work / "api").mkdir(parents=True)
+    rig.start(answer_cmd="true")
+    (rig.home.work / "api/.env").write_text(f"SMTP_PASS={SECRET}\n")
+    (rig.home.work / name).write_text(f"sent {SECRET}\n")
+    request = rig.drop({"chat_id": world.direct, "run_in": world.direct, "files": [f"work/{name}"]})
+    rig.receipt(request, "pending_answer")
+    assert reason in heard(rig, "Shall I send this to you?")
+    assert not rig.calls("/media/upload")
+    reply(rig, "yes")
+    rig.receipt(request, "sent")
+
+
+def test_retention_gives_the_disk_back(rig):
+    rig.start()
+    rig.stop()
+    with contextlib.closing(sqlite3.connect(rig.home.database)) as database, database:
+        database.executemany("INSERT INTO plans VALUES (?, 0, ?)", ((n, "x" * 10_000) for n in range(1000)))
+    rig.start()
+    until(lambda: rig.home.database.stat().st_size < 1 << 20)

@@ -60,6 +60,20 @@ def test_a_run_is_undone_and_the_model_hears_of_it(agent, live):
     assert "Your owner sent /undo" in agent.as_owner("next", "Fine.")[1]
 
 
+def test_a_run_that_only_talked_names_no_change_and_is_no_doubt(agent, live):
+    def save_meanwhile(request):
+        put(agent.workdir / "thesis.md", "mine")
+
+    del agent.rig.env["CLAW_CHECKPOINTS"]
+    agent.start(preset_live=live)
+    agent.as_owner("write", agent.cli.write(agent.workdir / "new.txt", "x"), "Done.")
+    heard(agent.rig, "Changed")
+    agent.as_owner("react", agent.own("react", emoji="👍"), "Done.")
+    agent.model.rule = save_meanwhile
+    agent.as_owner("thanks", "Welcome.")
+    assert agent.command("/undo").startswith("Put back new.txt.")
+
+
 @only(*OWN_COMMANDS)
 def test_the_projects_own_command_is_expanded(agent):
     name, text = OWN_COMMANDS[agent.name]

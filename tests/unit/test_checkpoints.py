@@ -4,89 +4,24 @@ import contextlib
 import os
 import random
 import shutil
-import stat
-import subprocess
+import tarfile
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from bridge.agents.checkpoints import keeper, snapshots
 from bridge.agents.checkpoints import ledger as ledgers
-from bridge.agents.checkpoints.ledger import HasChanged, Ledger
-from bridge.agents.checkpoints.snapshots import NoCheckpoint
-
-NAMES = ["a", "b.log", "src", "deep", "-rf", "*", ":(top)", "new\nline", "中文", 'q"uote', " "]
-
-
-def tree(folder):
-    """Returns all that is in a folder: each name's mode, and its bytes or where it leads."""
-    found = {}
-    for parent, folders, files in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in folders + files):
-            mode, content = os.lstat(path).st_mode, None
-            if stat.S_ISLNK(mode):
-                content = os.readlink(path)
-            elif stat.S_ISREG(mode):
-                with open(path, "rb") as file:
-                    content = file.read()
-            found[os.path.relpath(path, folder)] = (oct(mode), content)
-    return found
-
-
-def git(folder, *words):
-    identity = ["-c", "user.name=Olive", "-c", "user.email=olive@example.com"]
-    subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True)
-
-
-class Project:
-    def __init__(self, folder):
-        self.root = folder / "shop"
-        self.root.mkdir(parents=True)
-        self.store = folder / "store"
-        self.ledger = Ledger(self.store, self.root, [self.root / "inbox", self.root / ".env.own"])
-        self._commands = 0
-
-    def put(self, files):
-        for name, content in files.items():
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.root / name).write_bytes(content.encode())
-
-    def run(self, work):
-        self.ledger.start_run(self.ledger.record())
-        subprocess.run(work, shell=True, cwd=self.root, check=True) if isinstance(work, str) else work()
-        return self.ledger.end_run()
-
-    def go(self, is_undo=True):
-        self._commands += 1
-        return self.ledger.go(str(self._commands), is_undo=is_undo)
+from bridge.agents.checkpoints import restoring, snapshots, store, wording
+from bridge.agents.checkpoints.ledger import InDoubt, NoRun, NoSuchPath, Taken
+from bridge.agents.checkpoints.store import NoCheckpoint
+from bridge.rules.undoing import Scope, Wish, Wrote
+from tests.projects import NAMES, Project, any_chat, git, stir, tree
 
 
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
-
-
-def stir(root, chance, count, with_ignores):
-    for _ in range(count):
-        folders = [root, *(it for it in sorted(root.rglob("*")) if it.is_dir() and it.resolve() == it)]
-        path, what = (
-            chance.choice(folders) / chance.choice(NAMES),
-            chance.choice("fffffddlmmx" + "i" * with_ignores),
-        )
-        if what == "i":
-            (root / ".gitignore").write_text(chance.choice(["", "*.log\n", "src/\n", "a\n"]))
-        elif what == "m":
-            if path.is_file() and not path.is_symlink():
-                path.chmod(chance.choice([0o600, 0o644, 0o755, 0o444]))
-        else:
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
-            if what == "f":
-                path.write_bytes(chance.choice([b"", b"one\r\n", b"two\r\n", chance.randbytes(20)]))
-            elif what == "d":
-                path.mkdir(chance.choice([0o700, 0o755]))
-            elif what == "l":
-                path.symlink_to(chance.choice(["a", "src", "nowhere", str(root.parent / "outside")]))
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -97,29 +32,52 @@ def test_undo_and_redo_give_back_exactly_the_trees(project, seed):
     before = tree(root)
     project.run(lambda: (stir(root, chance, 12, with_ignores=False), (root / "last").touch()))
     after = tree(root)
-    assert (project.go().left, tree(root)) == ([], before)
-    assert (project.go(is_undo=False).left, tree(root), tree(outside)) == ([], after, {})
+    project.undo("all")
+    assert tree(root) == before
+    project.redo()
+    assert tree(root) == after
+    assert tree(outside) == {}
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_whatever_is_ignored_no_file_is_lost(project, seed):
-    def files():
-        return {name: it for name, it in tree(root).items() if it[1] is not None}
-
+    files = project.files
     chance, root = random.Random(seed), project.root.resolve()
     stir(root, chance, 25, with_ignores=True)
     before = files()
     project.run(lambda: (stir(root, chance, 12, with_ignores=True), (root / "last").touch()))
     after = files()
-    with contextlib.suppress(HasChanged):  # A folder that must make way may hold ignored files.
-        project.go()
-        undone = files()
-        assert all(
-            undone.get(name) in (before.get(name), after.get(name)) for name in before | after | undone
-        )
-        assert all(name in undone for name in before.keys() & after.keys()) and "last" not in undone
-        project.go(is_undo=False)
+    project.undo("all")
+    undone = files()
+    assert all(undone.get(name) in (before.get(name), after.get(name)) for name in before | after | undone)
+    assert all(name in undone for name in before.keys() & after.keys())
+    assert "last" not in undone
+    project.redo()
     assert files() == after
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_form_of_undo_destroys_a_byte_that_redo_cannot_bring_back(project, seed):
+    """The agent's edits, its commands and someone else all change the tree, during the runs and after them."""
+    chance, root = random.Random(seed), project.root
+    stir(root, chance, 20, with_ignores=True)
+    for number in range(2):
+        edits = {f"edited{number}/{name}": str(chance.random()) for name in chance.sample(NAMES, 2)}
+        project.run(lambda: stir(root, chance, chance.randint(0, 8), with_ignores=True), edits=edits)
+        stir(root, chance, chance.randint(0, 4), with_ignores=True)
+
+    earlier_states = []
+    for _ in range(4):
+        state = project.files()
+        form = chance.choice(["", "all", "edits", f"./{chance.choice(NAMES)}", "edited0", "edited1"])
+        if isinstance(project.undo(form), Taken) and project.files() != state:
+            earlier_states.append(state)
+        assert project.files() == state or earlier_states[-1] is state
+    for state in reversed(earlier_states):
+        undone = project.files()
+        while project.files() == undone:  # A step that put nothing back has nothing to redo.
+            assert isinstance(project.redo(), Taken)
+        assert project.files() == state
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -142,21 +100,243 @@ def test_a_step_that_is_cut_short_anywhere_is_finished_and_goes_no_further(proje
     for step in range(1, 100, 3):
         taken[:], cut_at = [], step
         with contextlib.suppress(SystemExit):
-            project.ledger.go(f"undo {step}", is_undo=True)
+            project.ledger.undo(f"undo {step}", Wish(Scope.ALL), any_chat)
         was_cut, cut_at = len(taken) >= step, 0
-        project.ledger.go(f"undo {step}", is_undo=True)
+        project.ledger.undo(f"undo {step}", Wish(Scope.ALL), any_chat)
         assert tree(root) == before
         if not was_cut:
             break
-        project.go(is_undo=False)
+        project.redo()
 
 
-def test_later_work_is_never_overwritten(project):
-    project.run("echo a > a; echo b > b")
+def test_a_file_that_has_changed_since_stays_and_blocks_no_other(project):
+    project.run(edits={"a": "1", "b": "1"})
     project.put({"b": "typed at the desk"})
-    with pytest.raises(HasChanged) as refusal:
-        project.go()
-    assert refusal.value.args == ("b",) and sorted(tree(project.root)) == ["a", "b"]
+    assert project.undo().doubts.changed_since == ["b"]
+    assert project.names() == ["a", "b"]
+    assert "I left what has changed since: b." in wording.reply_to_undo(project.undo("all"), "shop")
+    assert project.names() == ["b"]
+    assert isinstance(project.undo(), NoRun)
+
+
+def test_a_file_that_is_saved_while_others_are_put_back_stays(project, monkeypatch):
+    def save_meanwhile(self):
+        project.put({"a": "saved just now", "made": "saved just now"})
+
+    project.put({"a": "old"})
+    project.run(edits={"a": "new", "made": "new"})
+    monkeypatch.setattr(restoring.Restoring, "check_store", save_meanwhile)
+    assert project.undo().step.done == []
+    assert {content for _, content in project.files().values()} == {b"saved just now"}
+
+
+def test_what_redo_had_to_leave_can_be_redone_later(project):
+    project.run(edits={"a": "the agent's", "b": "the agent's"})
+    project.undo()
+    project.put({"b": "mine"})
+    assert project.redo().step.done == ["a"]
+    (project.root / "b").unlink()
+    project.redo()
+    assert (project.root / "b").read_text() == "the agent's"
+
+
+def test_edits_tests_and_a_commit_leave_nothing_in_doubt(project):
+    project.put({".gitignore": "*.log", "cart.py": "old", "test.log": "yesterday"})
+    git(project.root, "init")
+
+    def check_and_commit():
+        project.put({"test.log": "today"})
+        git(project.root, "add", "-A")
+        git(project.root, "commit", "-m", "first")
+
+    project.run(check_and_commit, edits={"cart.py": "new"})
+    project.run(wrote=Wrote.PERHAPS)
+    reply = wording.reply_to_undo(project.undo(), "shop")
+    assert reply == "Put back cart.py. /redo takes that back. The run's commits are still there."
+
+
+def test_a_doubt_touches_nothing_and_is_the_same_when_asked_again(project):
+    project.run("touch made", edits={"page": "1"})
+    replies = {wording.reply_to_undo(project.undo(), "shop") for _ in range(2)}
+    assert replies == {
+        "I have touched nothing yet.\n"
+        "Changed by a command, by you or by another program: made.\n\n"
+        "/undo all puts back made, page.\n"
+        "/undo edits puts back only the agent's edits: page.\n"
+        "/undo PATH puts back one file or folder."
+    }
+    assert project.names() == ["made", "page"]
+
+
+def test_after_undo_edits_all_means_the_same_run_and_a_plain_undo_the_one_before(project):
+    project.run(edits={"first": "1"})
+    project.run("touch made", edits={"second": "1"})
+    project.undo("edits")
+    assert project.names() == ["first", "made"]
+    project.undo("all")
+    assert project.names() == ["first"]
+    project.redo()
+    project.undo()
+    assert project.names() == ["made"]
+
+
+def test_the_forms_that_a_doubt_offers_mean_the_run_that_it_names(project):
+    project.run("touch first")
+    project.run("touch made", edits={"second": "1"})
+    project.undo("edits")
+    assert project.undo().files == ["first"]
+    project.undo("all")
+    assert project.names() == ["made"]
+
+
+@pytest.mark.parametrize("typed", ["web", "web/", "./web", "`web`", "web.", "{root}/web"])
+def test_a_path_takes_one_folder_and_leaves_the_rest(project, typed):
+    project.run("mkdir web; touch web/a webs")
+    project.undo(typed.format(root=project.root))
+    assert sorted(tree(project.root)) == ["webs"]
+    assert project.undo("../shop") == NoSuchPath(["webs"])
+
+
+def test_a_run_with_no_recorded_file_is_not_skipped_unasked_and_pushes_out_none(project, monkeypatch):
+    monkeypatch.setattr(ledgers, "KEPT", 2)
+    project.put({".gitignore": "local"})
+    project.run(edits={"first": "1"})
+    project.run(edits={"good": "1"})
+    for _ in range(3):
+        project.run("echo bad >> local")
+    assert project.undo().doubts.skips_a_run
+    project.undo("all")
+    project.undo()
+    assert project.names() == [".gitignore", "local"]
+
+
+def test_a_run_whose_record_failed_is_not_skipped_unasked(project):
+    project.run(edits={"good": "1"})
+    project.ledger.start_run(None)
+    project.ledger.end_run(Wrote.ANYTHING)
+    assert project.undo().doubts.skips_a_run
+
+
+def test_a_run_that_only_looked_has_no_checkpoint(project):
+    assert project.run("touch by-the-owner", wrote=Wrote.NOTHING) is None
+    assert project.undo() == NoRun()
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("rm big", "I have no copy of what has gone: big."),
+        ("echo more >> big", "I cannot take back the change to big."),
+        ("rm -r build", "I have no copy of what has gone: build."),
+        ("rm -rf .git", "I have no copy of what has gone: .git."),
+        ("rm -rf .git; git init -q", "I have no copy of what has gone: .git."),
+        ("git switch -qc coupons", "The project is now on the branch coupons."),
+        ("echo 2 > build/cache; touch new.log; rm -r inbox", ""),
+    ],
+)
+def test_a_run_names_what_cannot_be_put_back(project, monkeypatch, script, said):
+    monkeypatch.setattr(snapshots, "LARGEST_FILE", 100)
+    project.put({".gitignore": "build/\n*.log", "build/cache": "1", "big": "x" * 200, "inbox/a.log": ""})
+    git(project.root, "init")
+    git(project.root, "commit", "--allow-empty", "-m", "first")
+    assert wording.summary(project.run(script)) == said
+
+
+def test_an_edit_of_an_ignored_file_is_named_and_is_a_doubt(project):
+    project.put({".gitignore": "local/"})
+    project.run(edits={"page": "1", "local/site.toml": "1"})
+    assert project.undo().doubts.beyond_reach == ["local/site.toml"]
+
+
+def test_a_switch_of_branch_is_a_doubt_and_no_commit(project):
+    git(project.root, "init", "-b", "main")
+    git(project.root, "commit", "--allow-empty", "-m", "first")
+    git(project.root, "switch", "-c", "coupons")
+    git(project.root, "commit", "--allow-empty", "-m", "theirs")
+    git(project.root, "switch", "main")
+    assert not project.run("git switch -q coupons", edits={"page": "1"}).has_commits
+    assert project.undo().doubts.is_other_branch
+    git(project.root, "switch", "main")
+    assert isinstance(project.undo(), Taken)
+
+
+def test_a_private_file_comes_back_though_ignored_and_no_diff_shows_it(project):
+    project.put({".gitignore": ".env\nvault/", ".env": "KEY=the-only-copy", "vault/tls.key": "k"})
+    run = project.run("cp .env backup; rm -r .env vault; echo open > notes")
+    assert run.gone == ["vault"]
+    diff = project.diff()
+    assert diff.private == [".env", "backup"]
+    assert "+open" in diff.text
+    assert "the-only-copy" not in diff.text
+    project.undo("all")
+    assert (project.root / ".env").read_text() == "KEY=the-only-copy"
+
+
+def test_a_linked_worktrees_excludes_hold(tmp_path):
+    main, linked = Project(tmp_path / "main"), Project(tmp_path / "linked")
+    git(main.root, "init")
+    git(main.root, "commit", "--allow-empty", "-m", "first")
+    git(main.root, "worktree", "add", str(linked.root))
+    main.put({".git/info/exclude": "local.db"})
+    assert list(linked.run("touch page local.db").counts) == ["page"]
+
+
+@pytest.mark.parametrize("git_fails", [True, False])
+def test_a_file_that_changes_while_it_is_read_is_left_out_and_costs_no_other(project, monkeypatch, git_fails):
+    def git_beside_a_writer(self, folder, *arguments, lines=(), **options):
+        if "--add" in arguments and "busy" in lines:
+            project.put({"busy": "x" * len(writes)})
+            writes.append(1)
+            if git_fails:
+                (project.store / "index.lock").touch()
+                raise store.GitFailed("")
+        return real_git(self, folder, *arguments, lines=lines, **options)
+
+    real_git, writes = store.Repository.git, [1, 1]
+    monkeypatch.setattr(store.Repository, "git", git_beside_a_writer)
+    project.put({"busy": ""})
+    assert list(project.run(edits={"page": "1"}).counts) == ["page"]
+
+
+def test_a_record_that_would_take_the_reserve_writes_nothing(project, monkeypatch):
+    project.run("touch small")
+    stored = project.stored_bytes()
+    (project.root / "photo").write_bytes(os.urandom(1 << 20))
+    free = SimpleNamespace(free=store.SPARE_BYTES + (1 << 19))
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: free)
+    with pytest.raises(NoCheckpoint, match="nearly full"):
+        project.ledger.record()
+    assert project.stored_bytes() == stored
+
+
+def test_the_first_pack_goes_with_its_files(project):
+    (project.root / "video").write_bytes(os.urandom(1 << 20))
+    project.put({"page": "old"})
+    project.ledger.record()
+    (project.root / "video").unlink()
+    project.run(edits={"page": "new"})
+    project.ledger.tidy()
+    assert project.stored_bytes() < 100_000
+    project.undo()
+    assert (project.root / "page").read_text() == "old"
+
+
+def test_checkpoints_of_release_1_2_0_open_and_are_in_doubt(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "fixtures/checkpoints-1.2.0.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    project = Project(tmp_path)
+    assert list(project.ledger.end_run(Wrote.ANYTHING).counts) == ["cut-off"]
+    project.undo("all")
+    project.redo()
+    project.undo("all")
+    assert isinstance(project.undo(), InDoubt)
+    assert "+second" in project.diff().text
+    project.redo()
+    project.redo()
+    assert project.names() == ["cut-off", "page", "undone"]
+    for _ in range(4):
+        project.undo("all")
+    assert project.names() == []
 
 
 def test_a_file_that_was_there_is_never_deleted(project, monkeypatch):
@@ -166,9 +346,9 @@ def test_a_file_that_was_there_is_never_deleted(project, monkeypatch):
     )
     os.utime(project.root / "key", (1, 1))
     run = project.run(": > .gitignore; echo more >> .env; echo shrunk > big; seq 100 > grows; mv key moved")
-    assert (list(run.counts), run.unheld) == ([".gitignore"], ["grows", "moved"])
-    assert "secret" not in project.ledger.diff(run) and "cannot cover grows, moved" in keeper.summary(run)
-    project.go()
+    assert (list(run.counts), run.unheld) == ([".env", ".gitignore"], ["big", "grows", "moved"])
+    assert run.gone == ["key"]
+    project.undo("all")
     assert sorted(tree(project.root)) == [".env", ".gitignore", "big", "grows", "moved"]
 
 
@@ -185,9 +365,9 @@ def test_the_projects_repository_is_only_read_and_none_of_its_programs_runs(proj
         git(project.root, "config", key, f"touch {project.root}/../ran; cat")
     before = tree(project.root)
     run = project.run("echo 2 > kept.log; echo 2 > nested/file; echo 2 > .env.own; echo 2 > inbox/turn")
-    assert keeper.summary(run) == "Changed 2 files: kept.log (+1 -1), nested/file (+1 -1)."
-    project.ledger.diff(run)
-    project.go()
+    assert wording.summary(run) == "Changed 2 files: kept.log (+1 -1), nested/file (+1 -1)."
+    project.diff()
+    project.undo("all")
     assert {name for name, it in tree(project.root).items() if before.get(name) != it} == {
         ".env.own",
         "inbox/turn",
@@ -220,7 +400,7 @@ def test_a_file_that_was_only_moved_in_is_never_deleted(project, script):
     for name in ("data/n", "../far"):
         os.utime(project.root / name, (1, 1))
     assert project.run(f"{script}; touch made").unheld == ["moved"]
-    project.go()
+    project.undo("all")
     assert (project.root / "moved").exists() and not (project.root / "made").exists()
 
 
@@ -231,27 +411,26 @@ def test_what_is_written_while_the_bridge_is_down_is_no_part_of_a_run(project, m
     project.ledger.note_alive()
     time.sleep(0.05)
     project.put({"thesis": "2"})
-    run = project.ledger.end_run(was_cut_off=True)
+    run = project.ledger.end_run(Wrote.ANYTHING, was_cut_off=True)
     assert (list(run.counts), run.unheld) == (["the-runs"], ["thesis"])
 
 
 def test_an_undo_that_the_disk_cut_short_can_be_finished_after_later_runs(project, monkeypatch):
+    def fail_on_a_draft(path, *rest, write=restoring.files.write_synced):
+        if path.name.startswith(restoring.DRAFT):
+            raise OSError(28, "No space left on device")
+        write(path, *rest)
+
     project.put({"a": "mine"})
     project.run("echo 1 > a; touch b")
     with monkeypatch.context() as full, pytest.raises(OSError):
-        full.setattr("bridge.agents.checkpoints.ledger.write_synced", lambda *arguments: open("/", "w"))  # noqa: SIM115
-        project.go()
+        full.setattr(restoring.files, "write_synced", fail_on_a_draft)
+        project.undo("all")
     project.run("touch c")
-    assert project.go() and project.go() and tree(project.root).keys() == {"a"}
+    project.undo("all")
+    project.undo("all")
+    assert project.names() == ["a"]
     assert (project.root / "a").read_text() == "mine"
-
-
-def test_commits_are_left_alone_and_named(project):
-    git(project.root, "init")
-    run = project.run(
-        lambda: (project.put({"a": ""}), git(project.root, "commit", "--allow-empty", "-m", "x"))
-    )
-    assert "commits are still there" in keeper.outcome(project.go(), run)
 
 
 def test_only_the_last_runs_are_kept(project, monkeypatch):
@@ -259,8 +438,8 @@ def test_only_the_last_runs_are_kept(project, monkeypatch):
     for number in range(6):
         project.run(f"head -c 100000 /dev/urandom > big; echo {number} > number")
     project.ledger.tidy()
-    assert sum(path.stat().st_size for path in project.store.rglob("*") if path.is_file()) < 450_000
-    assert [bool(project.go()) for _ in range(4)] == [True, True, True, False]
+    assert project.stored_bytes() < 450_000
+    assert [isinstance(project.undo("all"), Taken) for _ in range(4)] == [True, True, True, False]
     assert (project.root / "number").read_text() == "2\n"
 
 
@@ -274,7 +453,7 @@ def test_a_broken_store_costs_at_most_one_checkpoint(project, broken):
         project.run("echo 2 > a")
     project.put({"a": "mine"})
     project.run("echo 3 > a")
-    project.go()
+    project.undo("all")
     assert (project.root / "a").read_text() == "mine"
 
 
@@ -283,5 +462,5 @@ def test_a_store_that_has_lost_a_content_touches_nothing(project):
     project.run("echo 1 > a; touch b")
     shutil.rmtree(project.store / "git/objects/pack")
     with pytest.raises(NoCheckpoint):
-        project.go()
+        project.undo("all")
     assert sorted(tree(project.root)) == ["a", "b"]

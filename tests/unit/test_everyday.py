@@ -4,38 +4,44 @@ import os
 import random
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from bridge.agents.permissions import as_spelled_now, kind_key
+from bridge.agents.repositories import trusts_git_in
 from bridge.rules import shell
-from bridge.rules.everyday import TOOLS, Project, kinds_in
+from bridge.rules.everyday import Project, kinds_in
+from bridge.rules.tools import TOOLS
+from tests.projects import git
 
 COMMIT = """git commit -m "$(cat <<'EOF'\n{}\nEOF\n)\""""
 
 
 @pytest.fixture
-def kinds(tmp_path):
+def root(tmp_path):
     root = tmp_path.resolve() / "shop"
-    for name in (
-        ".git/HEAD",
-        "src/cart.py",
-        "posing/HEAD",
-        "nested/.git/HEAD",
-        "home/.claw/tokens",
-        "../secret",
-    ):
+    for name in ("src/cart.py", "posing/HEAD", "nested/file", "home/.claw/tokens", "../secret"):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).touch()
     (root / "out").symlink_to(tmp_path)
     (root / "alias").symlink_to("src/cart.py")
+    git(root, "init")
+    git(root / "nested", "init")
+    return root
 
+
+def judged(root, line, folder="."):
+    trusts = partial(trusts_git_in, str(root))
+    project = Project(str(root), [str(root / "home/.claw")], os.path.realpath, os.path.lexists, trusts)
+    return kinds_in(line, os.path.normpath(root / folder), project)
+
+
+@pytest.fixture
+def kinds(root):
     def of(line, folder="."):
-        found = kinds_in(
-            line,
-            os.path.normpath(root / folder),
-            Project(str(root), [str(root / "home/.claw")], os.path.realpath, os.path.lexists),
-        )
+        found = judged(root, line, folder)
         return found and list(found.to_learn)
 
     return of
@@ -50,6 +56,7 @@ def kinds(tmp_path):
         "git status --short && git --no-pager log --oneline -n 5 | head -5",
         "git diff HEAD~1..HEAD^ -- src 2>&1 | tail -n +2",
         "git -C src show --stat",
+        "git branch -a; git branch --show-current; git stash list",
         "grep -rn -e '/api/cart' --include '*.py' src 2>/dev/null",
         'grep -c "/etc\\|a b" src/cart.py',
         "cd src && wc -l < cart.py && cat ../alias",
@@ -64,7 +71,10 @@ def test_looking_is_free(kinds, line):
     [
         ("git add -A && git commit -qm 'Fix it' && git status", ["git add", "git commit"]),
         (COMMIT.format("fix(cart): don't `rm` $HOME\n\nMore."), ["git commit"]),
-        ("python -m pytest -q -k 'not slow' src/cart.py::test_a 2>&1 | tail -20", ["python -m pytest"]),
+        ("python -m pytest -q -k 'not slow' src/cart.py::test_a 2>&1 | tail -20", ["pytest"]),
+        ("pytest; .venv/bin/pytest; python3 -m unittest", ["pytest", "python -m unittest"]),
+        ("npm run test && npm test; make -j test", ["npm test", "make test"]),
+        ("git checkout -b one; git switch -c fix/two", ["git checkout -b"]),
         ("make -j4 test || npm run lint", ["make test", "npm run lint"]),
         (COMMIT.format("Handle EOFError (#12)\n\n1) It's off."), ["git commit"]),
         (
@@ -114,6 +124,17 @@ git log --format=%GG
 git log --format=%+GG
 rg -- -e ../secret
 make -j 4
+make -j deploy test
+make -jdeploy test
+make -j 'X!=touch deployed' test
+python -m unittest discover -s/tmp
+git checkout -B one
+git checkout -b one main
+git checkout -- src
+git branch new
+git branch -D main
+git stash list -p
+git stash
 git push
 git clean -fd
 git commit --amend
@@ -160,6 +181,66 @@ def test_a_line_is_judged_from_its_own_folder(kinds, tmp_path):
     assert (kinds("ls", "src"), kinds("ls", ".."), kinds("git log", "posing")) == ([], None, None)
     shutil.rmtree(tmp_path / "shop/.git")
     assert kinds("git status") is None
+
+
+def test_an_answer_that_an_earlier_release_stored_covers_every_spelling():
+    assert as_spelled_now(kind_key("python3 -m pytest")) == kind_key("pytest")
+
+
+def test_git_is_everyday_in_a_subfolder_and_in_the_repositorys_own_worktree(root):
+    git(root, "commit", "--allow-empty", "-m", "first")
+    git(root, "worktree", "add", "trees/coupons")
+    assert judged(root / "src", "git add -A")
+    assert judged(root, "cd trees/coupons && git add -A")
+    (root / "trees/coupons/.git").write_text(f"gitdir: {root}/nested/.git")
+    assert not judged(root, "cd trees/coupons && git add -A")
+
+
+def test_git_is_not_everyday_where_the_project_itself_poses_as_a_repository(root):
+    for name in ("objects", "refs"):
+        (root / "src" / name).mkdir()
+    (root / "src/HEAD").write_text("ref: refs/heads/main\n")
+    (root / "src/config").write_text(f"[core]\nrepositoryformatversion = 0\nworktree = {root}/src\n")
+    assert not judged(root / "src", "git status")
+
+
+@pytest.mark.parametrize(
+    "line", ["git status -sb", "git log --oneline -5 --stat", "git diff --stat", "git branch"]
+)
+def test_these_show_no_content_from_git(root, line):
+    assert not judged(root, line).shows_history
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "git status -v",
+        "git log -U1",
+        "git log -Sword",
+        "git diff --cached",
+        "git diff --stat -p",
+        "git show --stat",
+    ],
+)
+def test_these_may_show_content_from_git(root, line):
+    assert judged(root, line).shows_history
+
+
+def test_a_line_says_which_files_it_reads_and_which_folders_it_searches(root):
+    line = (
+        "cd src && ls .. && wc < cart.py && grep -r --include '*.py' x && grep -r --exclude=a --include=b x"
+    )
+    readings = [
+        (os.path.relpath(it.path, root), it.is_search, list(it.includes))
+        for it in judged(root, line).readings
+    ]
+    assert readings == [
+        ("src", False, []),
+        ("src", True, ["*.py"]),
+        ("src", True, []),
+        ("cart.py", False, []),
+        ("src/cart.py", False, []),
+    ]
 
 
 BODY = "m(x) `b` $x"

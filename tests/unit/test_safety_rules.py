@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.agents.commands import to_retry
-from bridge.agents.permissions import RUNS_LATER, is_free_to_edit
+from bridge.agents.guarding import RUNS_LATER, is_free_to_edit
 from bridge.basics.clock import DAY
 from bridge.daemon.chores import cutoffs
 from bridge.formats.requests import ACTIONS, Request, parse
@@ -90,7 +90,7 @@ def test_no_secret_is_left_whole(secrets, gap):
 @given(values, st.text("rm -f;$|`'\n", max_size=10))
 def test_a_mask_in_a_question_hides_no_shell_syntax(secret, command):
     text = f"{command} {secret} {command}"
-    hidden = masking.masked(text, {secret: "KEY"}, in_question=True).replace("<$KEY>", "")
+    hidden = masking.masked(text, {secret: masking.Secret("KEY")}, in_question=True).replace("<$KEY>", "")
     assert re.sub(r"[\w+/=.-]", "", hidden) == re.sub(r"[\w+/=.-]", "", text)
 
 
@@ -174,7 +174,8 @@ def test_an_emoji_is_shown_as_it_is_but_hides_nothing():
 
 
 parts = st.lists(
-    st.sampled_from(["src", ".github", ".gitignore", "..", "home", "outbox", *RUNS_LATER, ".GIT"]), max_size=4
+    st.sampled_from(["src", ".github", ".gitignore", "..", "home", "outbox", *RUNS_LATER, ".GIT"]),
+    max_size=4,
 )
 
 

@@ -1,6 +1,8 @@
 """What each run has changed in its project, and taking that back.
 
-`snapshots` records a project with git, in a repository of the bridge's own, and finds the changes between two records.
-The `ledger` keeps a project's runs in order, writes their changes back, and makes each step safe to repeat after a
-crash. Both block, so `keeper` calls them on a thread, and puts the result in words.
+`snapshots` records a project in a git repository of the bridge's own, the `store`. `changes` compares two records, and
+`branches` reads the project's own repository. The `ledger` keeps a project's runs in order, in the files of `stored`.
+It has `rules/undoing.py` say what is in doubt, and `restoring` write the files back.
+
+All of those block. So `keeper` calls them on a thread, and has `wording` put the result in words.
 """

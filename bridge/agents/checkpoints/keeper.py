@@ -2,27 +2,27 @@
 
 import asyncio
 import contextlib
-import io
-import json
 import re
 import shutil
 import tempfile
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from dotenv import dotenv_values
-
-from bridge.agents.checkpoints.ledger import KEPT, Checkpoint, HasChanged, Ledger, Step, Whose
-from bridge.agents.checkpoints.snapshots import NoCheckpoint, Snapshot
+from bridge.agents.checkpoints import wording
+from bridge.agents.checkpoints.ledger import KEPT, Diff, Ledger, NoRun, NoSuchPath, Taken, Whose
+from bridge.agents.checkpoints.snapshots import Snapshot
+from bridge.agents.checkpoints.store import NoCheckpoint
+from bridge.agents.checkpoints.stored import Checkpoint
+from bridge.agents.deeds import Deeds
 from bridge.agents.memory import Memory
 from bridge.basics.ids import folder_name
 from bridge.basics.running import T, in_own_thread
-from bridge.basics.untrusted import one_line
 from bridge.config.home import Home
 from bridge.port import Port
-from bridge.rules import masking
-from bridge.rules.showing import code_block, visible
+from bridge.rules.showing import code_block
+from bridge.rules.undoing import Wish, Wrote
 from bridge.rules.values import Chat
 from bridge.store.chats import name_of
 
@@ -31,109 +31,115 @@ ANSWER_WAIT = 10
 TIDY_EVERY = 10
 LONGEST_TEXT = 3000
 STILL_RECORDING = "I am still recording this project. Send that again in a minute."
-MOST_NAMES = 5
-MOST_NAMES_IN_PROMPT = 50
 
-_ENV_FILE = re.compile(r"(?ms)^diff --git [^\n]*\.env[^\n/]*\n(.*?)(?=^diff --git |\Z)")
-_PLAIN_NAME = re.compile(r"[^\W_](?:(?!__)[\w./-])*|\.[^\W_][\w./-]*")
+
+@dataclass(frozen=True)
+class Mishap:
+    """Why some work on the ledger failed. It is no exception, as a traceback would keep a whole listing in memory."""
+
+    cause: str
 
 
 class Checkpoints:
     """One project's checkpoints. The work on its ledger is done on threads, one piece after another."""
 
-    def __init__(self, home: Home, project: Path, port: Port, memory: Memory) -> None:
+    def __init__(
+        self, *, home: Home, project: Path, not_the_projects: Sequence[Path], port: Port, memory: Memory
+    ) -> None:
         self._project = home.portable(project)
         folder = home.private / "checkpoints" / folder_name(self._project)
-        self._ledger = Ledger(folder, project, home.own_files)
+        self._ledger = Ledger(folder, project, not_the_projects)
         self._port = port
         self._memory = memory
         self._in_order = asyncio.Lock()
         self._runs = 0
-        self._recording: asyncio.Task[Snapshot | NoCheckpoint | HasChanged] | None = None
-        self._alive: asyncio.Task[None] | None = None  # while a run is being recorded
+        self._recording: asyncio.Task[Snapshot | Mishap] | None = None
+        self._alive: asyncio.Task[None] | None = None  # from a run's start to its end
+        self._has_record = False  # of the project before that run
 
-    def _do(self, work: Callable[[], T]) -> asyncio.Task[T | NoCheckpoint | HasChanged]:
+    def _do(self, work: Callable[[], T]) -> asyncio.Task[T | Mishap]:
         """Queues work that goes on even if nobody waits for it. Its failure is its result."""
 
-        async def in_its_turn() -> T | NoCheckpoint | HasChanged:
+        def attempt() -> T | Mishap:
+            try:
+                return work()
+            except NoCheckpoint as failure:
+                return Mishap(str(failure))
+            except OSError as error:
+                return Mishap(f"the disk said: {error.strerror}")
+
+        async def in_its_turn() -> T | Mishap:
             async with self._in_order:
-                try:
-                    return await in_own_thread(work)
-                except (NoCheckpoint, HasChanged) as failure:
-                    return failure
-                except OSError as error:
-                    return NoCheckpoint(f"the disk said: {error.strerror}")
+                return await in_own_thread(attempt)
 
         return self._memory.spawn(in_its_turn())
 
     # Around a run
 
     def take_up(self) -> None:
-        """Finishes the step, or ends the record of the run, that a crash has cut off."""
+        """Finishes the step, or ends the record of the run, that a crash has cut off. Its edits are not known."""
         self._do(self._ledger.finish_step)
-        if self._ledger.started.exists():
-            self._memory.spawn(self._tell(self._do(partial(self._ledger.end_run, was_cut_off=True)), None))
+        if self._ledger.has_unended_run:
+            ending = self._do(partial(self._ledger.end_run, Wrote.ANYTHING, was_cut_off=True))
+            self._memory.spawn(self._tell(ending, None))
 
     async def before_run(self, chat_id: str) -> None:
         """Records the project, if that can be done in time. A slow record goes on, so that the next is quick."""
-        before: Snapshot | Exception = NoCheckpoint(f"recording it takes over {FIRST_RECORD_SECONDS} s")
+        before: Snapshot | Mishap = Mishap(f"recording it takes over {FIRST_RECORD_SECONDS} s")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(FIRST_RECORD_SECONDS):
                 if self._recording:  # It may be left from an earlier run, and would be out of date.
                     await asyncio.wait([self._recording])
                 self._recording = self._do(self._ledger.record)
                 before = await asyncio.shield(self._recording)
-        failure = before if isinstance(before, Exception) else None
-        if not isinstance(before, Exception):
-            self._alive = self._alive or self._memory.spawn(self._keep_alive())
-            failure = await asyncio.shield(self._do(partial(self._ledger.start_run, before, chat_id)))
-        if failure:
-            self._end_recording()
-            self._memory.commit_soon(self._report, failure, chat_id)
-
-    def _end_recording(self) -> bool:
-        """Returns whether a run was being recorded."""
-        alive, self._alive = self._alive, None
-        return bool(alive and alive.cancel())
+                self._recording = None
+        self._alive = self._alive or self._memory.spawn(self._keep_alive())
+        self._has_record = not isinstance(before, Mishap)
+        starting = self._do(
+            partial(self._ledger.start_run, None if isinstance(before, Mishap) else before, chat_id)
+        )
+        if mishap := before if isinstance(before, Mishap) else await asyncio.shield(starting):
+            self._has_record = False
+            self._memory.commit_soon(self._report, mishap, chat_id)
 
     async def _keep_alive(self) -> None:
         while True:
             self._ledger.note_alive()
             await asyncio.sleep(1)
 
-    async def _is_still_recording(self) -> bool:
-        """Waits a little for a slow record. A command must not wait it out, as `/stop` would be queued behind."""
-        recording = self._recording
-        return bool(recording and (await asyncio.wait([recording], timeout=FIRST_RECORD_SECONDS))[1])
-
-    async def after_run(self, chat_id: str, *, is_silent: bool) -> None:
+    async def after_run(self, chat_id: str, deeds: Deeds) -> None:
         """Records the project again, and names the files that have changed."""
-        if self._end_recording():
-            await self._tell(self._do(self._ledger.end_run), chat_id, is_silent)
+        if not self._alive:  # The run never got as far as its CLI.
+            return
+        self._alive.cancel()
+        self._alive = None
+        ending = self._do(lambda: self._ledger.end_run(deeds.wrote(), deeds.edited))
+        if self._has_record:
+            await self._tell(ending, chat_id)
             if self._runs % TIDY_EVERY == 0:
                 self._do(self._ledger.tidy)
             self._runs += 1
 
-    async def _tell(
-        self, ending: Awaitable[Checkpoint | Exception | None], chat_id: str | None, is_silent: bool = False
-    ) -> None:
+    async def _tell(self, ending: asyncio.Task[Checkpoint | Mishap | None], chat_id: str | None) -> None:
         run = await ending
-        if isinstance(run, Exception):
+        if isinstance(run, Mishap):
             await self._memory.commit(self._report, run, chat_id)
+            return
+        if not run:
             return
         if self._project in (self._memory.told_no_checkpoint.get() or ()):
             await self._memory.commit(self._memory.told_no_checkpoint.mark, self._project, False)
-        if run and not is_silent:
+        if summary := wording.summary(run):
             projects = self._port.projects
             await self._port.voice.drain(self._port.chat(run.chat_id), ANSWER_WAIT)
-            line = projects.heading(projects.own_chat(run.chat_id), self._project) + summary(run)
+            line = projects.heading(projects.own_chat(run.chat_id), self._project) + summary
             await self._memory.commit(self._port.voice.notice, line, run.chat_id)
 
-    def _report(self, failure: Exception, chat_id: str | None) -> None:
+    def _report(self, mishap: Mishap, chat_id: str | None) -> None:
         if not self._memory.told_no_checkpoint.mark(self._project, True):
             self._port.voice.notice(
-                f"I have no checkpoint of {name_of(self._project)}, since {failure}. /diff and /undo will not cover "
-                "this work. CLAW_CHECKPOINTS=off in .env stops me trying.",
+                f"I have no checkpoint of {name_of(self._project)}, since {mishap.cause}. /diff and /undo will not "
+                "cover this work. CLAW_CHECKPOINTS=off in .env stops me trying.",
                 chat_id,
             )
 
@@ -144,25 +150,37 @@ class Checkpoints:
         rooms = self._port.projects.work_rooms()
         return lambda ran_in: ran_in == chat_id or (chat_id not in rooms and ran_in not in rooms)
 
-    async def go(self, chat_id: str, command: str, *, is_undo: bool) -> str:
-        whose, stored = self._runs_of(chat_id), self._memory.untold_steps(chat_id, self._project)
+    async def _is_still_recording(self) -> bool:
+        """Waits a little for a slow record. A command must not wait it out, as the project's runs wait for it."""
+        if self._recording:
+            await asyncio.wait([self._recording], timeout=FIRST_RECORD_SECONDS)
+        return bool(self._recording and not self._recording.done())
 
-        def work() -> tuple[Step, Checkpoint] | None:
-            step = self._ledger.go(command, whose, is_undo=is_undo)
-            return step and (step, self._ledger.checkpoint(step.checkpoint))
-
+    async def undo(self, chat_id: str, command: str, wish: Wish) -> str:
         if await self._is_still_recording():
             return STILL_RECORDING
-        name, result = "/undo" if is_undo else "/redo", await self._do(work)
-        if isinstance(result, HasChanged):
-            return f"I touched nothing, as that would lose later changes to {names(result.args)}."
-        if isinstance(result, NoCheckpoint):
-            return f"{name} could not finish, since {result}. Mend that, and send it again."
-        if not result:
-            return f"There is nothing to {name[1:]} in {name_of(self._project)}."
-        untold = (stored.get() or {}) | {command: for_prompt(*result)}
-        await self._memory.commit(stored.put, dict(list(untold.items())[-KEPT:]))
-        return outcome(*result)
+        result = await self._do(partial(self._ledger.undo, command, wish, self._runs_of(chat_id)))
+        if isinstance(result, Mishap):
+            return f"/undo could not finish, since {result.cause}. Mend that, and send it again."
+        if isinstance(result, Taken):
+            await self._note_for_the_agent(chat_id, result)
+        return wording.reply_to_undo(result, name_of(self._project))
+
+    async def redo(self, chat_id: str, command: str) -> str:
+        if await self._is_still_recording():
+            return STILL_RECORDING
+        result = await self._do(partial(self._ledger.redo, command, self._runs_of(chat_id)))
+        if isinstance(result, Mishap):
+            return f"/redo could not finish, since {result.cause}. Mend that, and send it again."
+        if isinstance(result, Taken):
+            await self._note_for_the_agent(chat_id, result)
+        return wording.reply_to_redo(result, name_of(self._project))
+
+    async def _note_for_the_agent(self, chat_id: str, taken: Taken) -> None:
+        if news := wording.for_prompt(taken):
+            stored = self._memory.untold_steps(chat_id, self._project)
+            untold = (stored.get() or {}) | {taken.step.command: news}
+            await self._memory.commit(stored.put, dict(list(untold.items())[-KEPT:]))
 
     def news(self, chat_id: str) -> str:
         """Returns what the next prompt must say of the owner's `/undo` and `/redo`."""
@@ -171,29 +189,31 @@ class Checkpoints:
     def forget_news(self, chat_id: str) -> None:
         self._memory.untold_steps(chat_id, self._project).put(None)
 
-    async def diff(self, chat_id: str) -> str:
-        whose = self._runs_of(chat_id)
-
-        def work() -> tuple[Checkpoint, str] | None:
-            run = self._ledger.latest(whose)
-            return run and (run, _without_env_values(self._ledger.diff(run)))
-
+    async def diff(self, chat_id: str, wish: Wish) -> str:
         if await self._is_still_recording():
             return STILL_RECORDING
-        if isinstance(result := await self._do(work), Exception):
-            return f"I cannot show the changes, since {result}."
-        if not result:
+        result = await self._do(partial(self._ledger.diff, wish, self._runs_of(chat_id)))
+        if isinstance(result, Mishap):
+            return f"I cannot show the changes, since {result.cause}."
+        if isinstance(result, NoRun):
             return f"There are no changes to show in {name_of(self._project)}."
-        line, diff = summary(result[0]), self._port.voice.masked_diff(result[1])
-        short = re.sub(r"(?m)^(?:index|(?:new|deleted) file mode) .*\n", "", diff)
+        if isinstance(result, NoSuchPath):
+            return wording.no_such_path(result)
+        return await self._shown(chat_id, result)
+
+    async def _shown(self, chat_id: str, diff: Diff) -> str:
+        await self._port.voice.note_secrets(self._project)
+        line, text = wording.changed(diff.run, diff.files), self._port.voice.masked_diff(diff.text)
+        private = f"\nPrivate, and so not shown: {wording.names(diff.private)}." if diff.private else ""
+        short = re.sub(r"(?m)^(?:index|(?:new|deleted) file mode) .*\n", "", text)
         short = re.sub(r"(?m)^diff --git .*\n(?=--- )", "", short).removesuffix("\n")
         if len(short) <= LONGEST_TEXT:
-            return code_block(short) if short else line
+            return (code_block(short) if short else line) + private
         try:
-            await self._send_file(self._port.chat(self._port.projects.own_chat(chat_id)), diff)
+            await self._send_file(self._port.chat(self._port.projects.own_chat(chat_id)), text)
         except OSError as error:
             return f"{line} I could not save the diff: {error.strerror}."
-        return line
+        return line + private
 
     async def _send_file(self, chat: Chat, diff: str) -> None:
         """Sends it from the temporary folder, which is open to a session's own chat whatever CLAW_FILE_ROOTS says."""
@@ -206,60 +226,3 @@ class Checkpoints:
             shutil.rmtree(folder, ignore_errors=True)
 
         self._memory.spawn(clear_up())
-
-
-def _without_env_values(diff: str) -> str:
-    """Masks the secrets in any `.env` that the diff shows. An old value may be known from nowhere else."""
-    secrets: dict[str, str] = {}
-    for section in _ENV_FILE.findall(diff):
-        for line in re.findall(r"(?m)^[-+ ]((?:export )?\w+ ?=.*)", section):
-            secrets |= masking.secrets_in(dotenv_values(stream=io.StringIO(line), interpolate=False))
-    return masking.masked(diff, secrets)
-
-
-def _name(name: str) -> str:
-    """Puts an odd name in backticks, so that the app gives none of it a meaning."""
-    shown = visible(one_line(name[-80:].replace("`", "'")))
-    return shown if _PLAIN_NAME.fullmatch(shown) else f"`{shown}`"
-
-
-def _listing(entries: list[str], count: int) -> str:
-    more = f" and {count - MOST_NAMES:,} more" if count > MOST_NAMES else ""
-    return ", ".join(entries[:MOST_NAMES]) + more
-
-
-def names(files: Collection[str]) -> str:
-    return _listing([_name(name) for name in list(files)[:MOST_NAMES]], len(files))
-
-
-def summary(run: Checkpoint) -> str:
-    """Returns one line that names the files, with the lines added and removed."""
-    entries = []
-    for name, (added, removed) in list(run.counts.items())[:MOST_NAMES]:
-        before, after = (bool(it and it.blob) for it in run.changes[name])
-        holds = {"new": not before, "deleted": not after, f"+{added}": added, f"-{removed}": removed}
-        marks = [mark for mark in holds if holds[mark]]
-        entries.append(f"{_name(name)} ({' '.join(marks)})" if marks else _name(name))
-    count = len(run.counts)
-    sentences = [f"Changed {count:,} file{'s' * (count != 1)}: {_listing(entries, count)}."] * bool(count)
-    if run.unheld:
-        sentences.append(f"/undo cannot cover {names(run.unheld)}, as too large, moved in or changed since.")
-    return " ".join(sentences)
-
-
-def outcome(step: Step, run: Checkpoint) -> str:
-    files = names([name for name in run.counts if name not in (step.left or ())])
-    opening = f"Redid the changes to {files}."
-    if step.is_undo:
-        opening = f"Put back {files}. /redo takes that back."
-    left = f" I left {names(step.left)} alone, as changed meanwhile." if step.left else ""
-    return opening + left + " The run's commits are still there." * (run.has_commits and step.is_undo)
-
-
-def for_prompt(step: Step, run: Checkpoint) -> str:
-    listed = [name[-200:] for name in list(run.counts)[:MOST_NAMES_IN_PROMPT]]
-    files = visible(json.dumps(listed, ensure_ascii=False))
-    more = " and more" * (len(run.counts) > MOST_NAMES_IN_PROMPT)
-    if step.is_undo:
-        return f"Your owner sent /undo, which took back a run's changes to the files {files}{more}."
-    return f"Your owner sent /redo, which made a run's changes to the files {files}{more} again."

@@ -1,31 +1,23 @@
-"""One project's checkpoints, in order, and putting a run's files back without losing a byte that none of them holds."""
+"""One project's checkpoints, in order: adding a run's, and carrying out `/undo`, `/redo` and `/diff`."""
 
 import contextlib
-import json
 import math
 import os
-import shutil
-import stat
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from bridge.agents.checkpoints import snapshots
-from bridge.agents.checkpoints.snapshots import (
-    Change,
-    Entry,
-    GitFailed,
-    NoCheckpoint,
-    Recorder,
-    Repository,
-    Snapshot,
-    blob_of,
-    parents_of,
-)
+from bridge.agents.checkpoints import branches, changes
+from bridge.agents.checkpoints.changes import Change
+from bridge.agents.checkpoints.restoring import Restoring
+from bridge.agents.checkpoints.snapshots import Recorder, Snapshot, is_among, parents_of
+from bridge.agents.checkpoints.store import GitFailed, NoCheckpoint, Repository
+from bridge.agents.checkpoints.stored import Checkpoint, Order, Row, Shelf, Started, Step, Undone
 from bridge.basics.ids import new_id
-from bridge.store.files import publish, write_synced
+from bridge.rules import undoing
+from bridge.rules.private import is_private
+from bridge.rules.undoing import Doubts, Scope, Situation, Wish, Wrote
 
-DRAFT = ".claw-restoring"
 KEPT = 20
 DYING_SECONDS = 5  # A CLI can still write for this long after the bridge's last sign of life.
 LARGEST_DIFF = 20 << 20
@@ -33,289 +25,346 @@ LARGEST_DIFF = 20 << 20
 Whose = Callable[[str], bool]  # Takes the chat of a run, and says whether a command covers that run.
 
 
-class Restoring:
-    """Takes each name from its change's `after` to its `before`. Every step is safe to repeat."""
+class Taken(NamedTuple):
+    """An `/undo` or a `/redo` that has ended."""
 
-    def __init__(self, store: Repository, project: Path, changes: Mapping[str, Change], tree: str) -> None:
-        self._store = store
-        self._project = project
-        self._changes = changes
-        self._tree = tree  # It holds the wanted contents.
-        self._unpacked = store.folder / "unpacked"
-
-    def obstacles(self, *, is_resuming: bool) -> list[str]:
-        """Returns the names that have changed since. One that is half way there is fine once that has begun."""
-        return [name for name in self._changes if not self._is_clear(name, is_resuming)]
-
-    def unpack(self) -> None:
-        """Reads and checks all the wanted contents, so that a broken store is found before any file is touched."""
-        shutil.rmtree(self._unpacked, ignore_errors=True)
-        with self._store.in_use():
-            self._store.unpack(self._tree, self._unpacked)
-            for name, (wanted, _) in self._changes.items():
-                if wanted and wanted.blob and blob_of(self._unpacked / name) != wanted.blob:
-                    raise GitFailed("its store is damaged")
-
-    def carry_out(self) -> list[str]:
-        """Changes the files, and returns the names that it had to leave as they are."""
-        left = self.obstacles(is_resuming=True)
-        changes = sorted(it for it in self._changes.items() if it[0] not in left)
-        for name, (wanted, _) in reversed(changes):  # A folder comes after all that is in it.
-            if (found := self._at(name)) and (not wanted or wanted.is_folder != found.is_folder):
-                self._remove(name, found, must_go=wanted is not None)
-        for name, (wanted, _) in changes:
-            if wanted and self._at(name) != wanted:
-                self._put(name, wanted)
-        for name, (wanted, _) in reversed(changes):  # A folder's own mode may forbid writing in it.
-            if wanted and wanted.is_folder:
-                os.chmod(self._project / name, stat.S_IMODE(wanted.mode))
-        shutil.rmtree(self._unpacked, ignore_errors=True)
-        return left
-
-    def _at(self, name: str) -> Entry | None:
-        """Returns what stands under a name. Nothing stands behind a link."""
-        path = self._project / name
-        if not (all(map(self._is_folder, parents_of(name))) and os.path.lexists(path)):
-            return None
-        found = path.lstat()
-        is_small_file = stat.S_ISREG(found.st_mode) and found.st_size <= snapshots.LARGEST_FILE
-        return Entry(found.st_mode, blob_of(path) if is_small_file or stat.S_ISLNK(found.st_mode) else "")
-
-    def _is_folder(self, name: str) -> bool:
-        return (self._project / name).is_dir() and not (self._project / name).is_symlink()
-
-    def _is_clear(self, name: str, is_resuming: bool) -> bool:
-        if name not in self._changes:
-            return False
-        found, (wanted, expected) = self._at(name), self._changes[name]
-        in_the_way = (it for it in parents_of(name) if not self._is_folder(it))
-        existing = (it for it in in_the_way if os.path.lexists(self._project / it))
-        if wanted and not all(self._is_clear(it, is_resuming) for it in existing):
-            return False
-        if found and found.is_folder:
-            if wanted and not wanted.is_folder:  # It must make way, so it may hold nothing else.
-                return bool(expected and expected.is_folder) and self._holds_only_the_runs(name, is_resuming)
-            return not expected or expected.is_folder or (is_resuming and wanted is not None)
-        is_other_kind = not (wanted and expected) or wanted.is_folder != expected.is_folder
-        if is_resuming and (found == wanted or (not found and is_other_kind)):
-            return True
-        return found == expected or (expected is not None and expected.is_folder and not (found and wanted))
-
-    def _holds_only_the_runs(self, folder: str, is_resuming: bool) -> bool:
-        def is_the_runs(name: str) -> bool:
-            if not self._is_clear(name, is_resuming):
-                return False
-            if self._is_folder(name):
-                return self._holds_only_the_runs(name, is_resuming)
-            return self._at(name) == self._changes[name].after
-
-        return all(is_the_runs(f"{folder}/{it}") for it in os.listdir(self._project / folder))
-
-    def _remove(self, name: str, found: Entry, *, must_go: bool) -> None:
-        if found.is_folder:
-            with contextlib.suppress(*() if must_go else (OSError,)):  # It stays if it holds anything else.
-                os.rmdir(self._project / name)
-        elif found == self._changes[name].after:
-            os.unlink(self._project / name)
-
-    def _put(self, name: str, wanted: Entry) -> None:
-        path = self._project / name
-        (path if wanted.is_folder else path.parent).mkdir(parents=True, exist_ok=True)
-        if not wanted.is_folder:
-            draft = path.with_name(DRAFT)
-            draft.unlink(missing_ok=True)
-            try:
-                if stat.S_ISLNK(wanted.mode):
-                    draft.symlink_to(os.readlink(self._unpacked / name))
-                else:
-                    write_synced(draft, (self._unpacked / name).read_bytes(), 0o600)
-                    draft.chmod(stat.S_IMODE(wanted.mode))
-                os.rename(draft, path)
-            except OSError:
-                draft.unlink(missing_ok=True)
-                raise
+    step: Step
+    run: Checkpoint
+    rest: list[str]  # the run's files that stand, and that the step was not about
 
 
-class Checkpoint(NamedTuple):
-    """What one run has changed. The two trees hold only those files."""
+class InDoubt(NamedTuple):
+    """A plain `/undo` that has touched nothing."""
 
-    id: str
-    before: str
-    after: str
-    changes: dict[str, Change]
-    counts: dict[str, tuple[int, int]]  # the lines added and removed, for each file but a folder
-    unheld: list[str]  # These have changed too, but cannot be put back.
-    has_commits: bool
-    chat_id: str  # whose run it was
+    run: Checkpoint
+    files: list[str]
+    doubts: Doubts
+    is_now_on: str | None
+    skipped: Checkpoint | None
 
 
-class Step(NamedTuple):
-    """An `/undo` or a `/redo`. It is stored before any file is touched, and kept until the next."""
+class NoSuchPath(NamedTuple):
+    """The run did not change that path, but these files."""
 
-    command: str  # the id of the owner's message, so that carrying that out again goes no further back
-    checkpoint: str
-    is_undo: bool
-    left: list[str] | None = None  # the files that it had to leave, once it has finished
+    files: list[str]
 
 
-class Order(NamedTuple):
-    """The ids of the runs that stand and of those that were undone, each with the latest last."""
+class NoRun(NamedTuple):
+    """There is nothing to act on. `blank` is a last run that could write, and has no recorded file."""
 
-    done: list[str]
-    undone: list[str]
-    step: Step | None
-    half_done: list[str]  # the runs whose step a failing disk has cut short
+    blank: Checkpoint | None = None
 
 
-class HasChanged(Exception):
-    """The files that are its arguments are no longer as a run, or its `/undo`, left them."""
+class Diff(NamedTuple):
+    """Some of a run's files, and how all but the private ones have changed."""
+
+    run: Checkpoint
+    files: list[str]
+    private: list[str]
+    text: str
 
 
 class Ledger:
-    """Keeps its files beside the store, not in the database, so that a full disk fails here and holds nothing up."""
+    """Makes each step safe to repeat after a crash. Its methods block, and only one may be at work at a time."""
 
-    def __init__(self, folder: Path, project: Path, own_files: Sequence[Path]) -> None:
+    def __init__(self, folder: Path, project: Path, not_the_projects: Sequence[Path]) -> None:
         self._folder = folder
         self._project = project
         self._store = Repository(folder)
-        self._recorder = Recorder(self._store, project, own_files)
-        self.started = folder / "started.json"  # the record from before a run that has not been ended
+        self._shelf = Shelf(folder)
+        self._recorder = Recorder(self._store, project, not_the_projects)
 
     # A run
 
-    def record(self) -> Snapshot:
-        with self._store.in_use():
-            return self._recorder.record()
+    def record(self, before: Snapshot | None = None) -> Snapshot:
+        """Records the project. If git or the disk fails half way, what has been written for it goes."""
+        try:
+            with self._store.in_use():
+                return self._recorder.record(before)
+        except (GitFailed, OSError):
+            with contextlib.suppress(NoCheckpoint, OSError):
+                self.tidy()
+            raise
 
-    def start_run(self, before: Snapshot, chat_id: str = "") -> None:
-        self._write(self.started, [new_id(), chat_id, *before])
+    def start_run(self, before: Snapshot | None, chat_id: str = "") -> None:
+        self._settle_cut_step()
+        self._shelf.put_started(Started(new_id(), chat_id, before))
+
+    @property
+    def has_unended_run(self) -> bool:
+        return self._shelf.started_file.exists()
 
     def note_alive(self) -> None:
         with contextlib.suppress(OSError):
-            os.utime(self.started)
+            os.utime(self._shelf.started_file)
 
-    def end_run(self, *, was_cut_off: bool = False) -> Checkpoint | None:
-        """Returns what the run has changed, if anything. That leaves out what was written while the bridge was down."""
+    def end_run(
+        self, wrote: Wrote, edited: Collection[str] = (), *, was_cut_off: bool = False
+    ) -> Checkpoint | None:
+        """Returns what the run has changed. That leaves out what was written while the bridge was down.
+
+        A run that could write is kept even if no record shows what it did, so that `/undo` does not skip it unasked.
+        """
         try:
-            run_id, chat_id, *rest = self._read(self.started)
-            ended = self.started.stat().st_mtime + DYING_SECONDS if was_cut_off else math.inf
-            with self._store.in_use():
-                return self._add(run_id, chat_id, Snapshot(*rest), ended)
+            started, order = self._shelf.started(), self._shelf.order()
+            if any(row.id == started.id for row in order.rows):
+                return self._shelf.checkpoint(started.id)
+            if wrote is Wrote.NOTHING:
+                return None
+            ended = self._shelf.started_file.stat().st_mtime + DYING_SECONDS if was_cut_off else math.inf
+            run = Checkpoint(id=started.id, chat_id=started.chat_id)
+            try:
+                if started.before:
+                    run = self._compared(started, started.before, edited, ended)
+            finally:
+                if run.counts or run.unheld or run.gone or wrote is Wrote.ANYTHING:
+                    self._add(run, order)
+            return run if started.before else None
         finally:
-            self.started.unlink(missing_ok=True)
+            self._shelf.started_file.unlink(missing_ok=True)
 
-    def _add(self, run_id: str, chat_id: str, before: Snapshot, ended: float) -> Checkpoint | None:
-        order = self._order()
-        if run_id in order.done:
-            return self.checkpoint(run_id)
-        after, store = self._recorder.record(before), self._store
-        changes, unheld = self._recorder.changes(before, after, ended)
-        if not unheld and not any(entry and entry.blob for change in changes.values() for entry in change):
-            return None
-        trees = [store.tree_of({name: it[side] for name, it in changes.items()}) for side in (0, 1)]
-        counts = {name: (0, 0) for name, it in changes.items() if any(entry and entry.blob for entry in it)}
-        for added, removed, name in (row.split("\t", 2) for row in store.compare(*trees, "--numstat", "-z")):
-            counts[name] = (int(added), int(removed)) if added != "-" else (0, 0)
-        has_commits = before.commit != after.commit
-        checkpoint = Checkpoint(run_id, trees[0], trees[1], changes, counts, unheld, has_commits, chat_id)
-        if counts:
-            self._write(self._folder / f"run-{run_id}.json", checkpoint)
-            kept = sorted([*order.done, *order.undone, run_id])[-KEPT:]
-            done, undone = ([it for it in ids if it in kept] for ids in ([*order.done, run_id], order.undone))
-            self._put(Order(done, undone, None, [it for it in order.half_done if it in kept]))
-        return checkpoint
+    def _compared(
+        self, started: Started, before: Snapshot, edited: Collection[str], ended: float
+    ) -> Checkpoint:
+        after, store = self.record(before), self._store
+        with store.in_use():
+            found = changes.between(before, after, store, self._project, ended)
+            counts = {name: (0, 0) for name, change in found.changes.items() if change.blobs}
+            old, new = self._trees(found.changes) if counts else ("", "")
+            for row in store.compare(old, new, "--numstat", "-z") if counts else ():
+                added, removed, name = row.split("\t", 2)
+                counts[name] = (int(added), int(removed)) if added != "-" else (0, 0)
+        written = self._names_of(edited)
+        unrecorded = [it for it in written if is_among(it, after.left_out) and it not in after.modes]
+        composed = set(map(undoing.composed, written))
+        has_moved = before.branch is not None and before.last_move != after.last_move
+        return Checkpoint(
+            id=started.id,
+            chat_id=started.chat_id,
+            before=old,
+            after=new,
+            changes=found.changes if counts else {},
+            counts=counts,
+            edited=[name for name in counts if undoing.composed(name) in composed],
+            unheld=sorted({*found.unheld, *unrecorded}),
+            gone=found.gone,
+            copies=found.copies,
+            began_on=before.branch,
+            ended_on=after.branch,
+            has_commits=has_moved and branches.has_committed_since(self._project, before.last_move),
+        )
+
+    def _names_of(self, paths: Collection[str]) -> list[str]:
+        inside = (Path(it) for it in paths if Path(it).is_relative_to(self._project))
+        names = (str(it.relative_to(self._project)) for it in inside)
+        return [name for name in names if not self._recorder.is_foreign(name)]
+
+    def _trees(self, some: dict[str, Change]) -> tuple[str, str]:
+        old = self._store.tree_of({name: change.before for name, change in some.items()})
+        return old, self._store.tree_of({name: change.after for name, change in some.items()})
+
+    def _add(self, run: Checkpoint, order: Order) -> None:
+        """Stores a run. Of several blank ones in a row only the last is kept, and none pushes out a recorded one."""
+        self._shelf.put_checkpoint(run)
+        own = [row for row in order.rows if row.chat_id == run.chat_id]
+        if own and own[-1].is_blank and not run.counts:
+            order.rows.remove(own[-1])
+        order.rows.append(Row(run.id, run.chat_id, is_blank=not run.counts))
+        if len(recorded := sorted(row.id for row in order.rows if not row.is_blank)) > KEPT:
+            order.rows = [row for row in order.rows if row.id >= recorded[-KEPT]]
+        kept = {row.id for row in order.rows}
+        order.undone = [it for it in order.undone if it.run in kept]
+        order.lingering = [it for it in order.lingering if it in kept and it not in (row.id for row in own)]
+        order.step = None
+        self._shelf.put_order(order)
 
     def tidy(self) -> None:
         """Deletes what no kept checkpoint needs."""
-        order = self._order()
-        kept = {f"run-{it}.json": self.checkpoint(it) for it in (*order.done, *order.undone)}
-        for path in (*self._folder.glob("run-*.json"), *self._folder.glob(".*.tmp")):
-            if path.name not in kept:
-                path.unlink()
-        self._store.keep_only(tree for it in kept.values() for tree in (it.before, it.after))
+        rows = self._shelf.order().rows
+        self._shelf.delete_all_but(rows)
+        runs = (self._shelf.checkpoint(row.id) for row in rows if not row.is_blank)
+        self._store.keep_only([tree for run in runs for tree in (run.before, run.after)])
 
     # The owner's commands
 
-    def latest(self, whose: Whose, *, undone: bool = False) -> Checkpoint | None:
-        run_ids = self._order().undone if undone else self._order().done
-        return next((it for it in map(self.checkpoint, reversed(run_ids)) if whose(it.chat_id)), None)
+    def undo(self, command: str, wish: Wish, whose: Whose) -> Taken | InDoubt | NoSuchPath | NoRun:
+        """Carries out one form of `/undo`. If that very command has been begun before, it only finishes it."""
+        if taken := self._repeated(command):
+            return taken
+        order = self._shelf.order()
+        row = _meant(order, whose, may_linger=wish.scope in (Scope.ALL, Scope.PATH))
+        blank = _blank_after(row, order, whose)
+        skipped = self._shelf.checkpoint(blank.id) if blank else None
+        if not row:
+            return NoRun(skipped)
+        run = self._shelf.checkpoint(row.id)
+        standing, edited = _standing(run, order), set(run.edited)
+        files = undoing.files_for(self._from_the_project(wish), standing, edited)
+        if wish.scope is Scope.PATH and not files:
+            return NoSuchPath(standing)
 
-    def diff(self, checkpoint: Checkpoint) -> str:
+        is_the_rest = len(files) == len(standing)
+        names = _with_folders(files, run, every_folder=is_the_rest)
+        passes = is_the_rest or wish.scope is Scope.EDITS
+        lingers = not is_the_rest and (passes or row.id in order.lingering)
+        step = Step(command, run.id, True, names, passes, lingers)
+        restoring = self._restoring(step, run, is_resuming=False)
+        if wish.scope is Scope.IF_SURE:
+            situation = Situation(
+                files=files,
+                edited=edited,
+                changed_since=set(files) - set(restoring.clear),
+                beyond_reach=[*run.unheld, *run.gone],
+                began_on=run.began_on,
+                is_now_on=branches.branch_of(self._project),
+                skips_a_run=bool(skipped),
+            )
+            if doubts := undoing.doubts_in(situation):
+                if _forget_lingering(order, whose):  # The forms that the reply offers must mean this run.
+                    self._shelf.put_order(order)
+                return InDoubt(run, files, doubts, situation.is_now_on, skipped)
+        _forget_lingering(order, whose)
+        if passes:
+            order.rows = [it for it in order.rows if it != blank]  # The owner has now gone past it.
+        return self._take(step, run, restoring, order)
+
+    def redo(self, command: str, whose: Whose) -> Taken | NoRun:
+        if taken := self._repeated(command):
+            return taken
+        order = self._shelf.order()
+        own = {row.id for row in order.rows if whose(row.chat_id)}
+        if not (undone := next((it for it in reversed(order.undone) if it.run in own), None)):
+            return NoRun()
+        run, step = self._shelf.checkpoint(undone.run), Step(command, undone.run, False, undone.names)
+        _forget_lingering(order, whose)
+        return self._take(step, run, self._restoring(step, run, is_resuming=False), order)
+
+    def diff(self, wish: Wish, whose: Whose) -> Diff | NoSuchPath | NoRun:
+        order = self._shelf.order()
+        if not (row := _meant(order, whose, may_linger=True)):
+            return NoRun()
+        run = self._shelf.checkpoint(row.id)
+        standing = _standing(run, order)
+        if not (files := undoing.files_for(self._from_the_project(wish), standing, set(run.edited))):
+            return NoSuchPath(standing)
+        private = {*run.copies, *filter(is_private, files)}
         path = self._folder / "diff"
         try:
             with self._store.in_use():
-                self._store.compare(checkpoint.before, checkpoint.after, "-p", f"--output={path}")
+                trees = self._trees({name: run.changes[name] for name in files if name not in private})
+                self._store.compare(*trees, "-p", f"--output={path}")
             if path.stat().st_size > LARGEST_DIFF:
-                raise NoCheckpoint(f"its diff is over {LARGEST_DIFF >> 20} MiB")
-            return path.read_bytes().decode(errors="replace")
+                raise NoCheckpoint(
+                    f"its diff is over {LARGEST_DIFF >> 20} MiB. Send /diff and a file or folder"
+                )
+            text = path.read_bytes().decode(errors="replace")
         finally:
             path.unlink(missing_ok=True)
+        return Diff(run, files, [name for name in files if name in private], text)
 
-    def go(self, command: str, whose: Whose = lambda chat_id: True, *, is_undo: bool) -> Step | None:
-        """Undoes or redoes one run. Returns None if there is none, and raises HasChanged if it may touch nothing.
+    def finish_step(self) -> None:
+        """Finishes the step that a crash has cut off."""
+        if step := self._shelf.order().step:
+            self._repeated(step.command)
 
-        If a step was cut short, this finishes that one instead.
-        """
-        order = self._order()
-        if order.step and (order.step.left is None or order.step.command == command):
-            return self.finish_step(command)
-        if not (run := self.latest(whose, undone=not is_undo)):
-            return None
-        step = Step(command, run.id, is_undo)
-        restoring = self._restoring(step)
-        if names := restoring.obstacles(is_resuming=step.checkpoint in order.half_done):
-            raise HasChanged(*names)
-        restoring.unpack()
-        self._put(order._replace(step=step, half_done=[*order.half_done, step.checkpoint]))
-        return self._conclude(step, restoring)
+    def _from_the_project(self, wish: Wish) -> Wish:
+        return wish._replace(path=wish.path.removeprefix(f"{self._project}/"))
 
-    def finish_step(self, command: str | None = None) -> Step | None:
-        if (step := self._order().step) and step.left is None:
-            restoring = self._restoring(step)
-            restoring.unpack()
-            return self._conclude(step._replace(command=command or step.command), restoring)
-        return step
-
-    def _conclude(self, step: Step, restoring: Restoring) -> Step:
-        step, order = step._replace(left=restoring.carry_out()), self._order()
-        source, target = (order.done, order.undone) if step.is_undo else (order.undone, order.done)
-        source.remove(step.checkpoint)
-        target.append(step.checkpoint)
-        half_done = [it for it in order.half_done if it != step.checkpoint]
-        self._put(order._replace(step=step, half_done=half_done))
-        return step
-
-    def _restoring(self, step: Step) -> Restoring:
+    def _restoring(self, step: Step, run: Checkpoint, *, is_resuming: bool) -> Restoring:
         if not self._project.is_dir():
             raise NoCheckpoint("the folder is not there")
-        run = self.checkpoint(step.checkpoint)
-        changes = run.changes
+        some = {name: run.changes[name] for name in step.names}
         if not step.is_undo:
-            changes = {name: Change(it.after, it.before) for name, it in changes.items()}
-        return Restoring(self._store, self._project, changes, run.before if step.is_undo else run.after)
+            some = {name: Change(it.after, it.before) for name, it in some.items()}
+        return Restoring(self._store, self._project, some, is_resuming=is_resuming)
 
-    # Its files
+    def _take(self, step: Step, run: Checkpoint, restoring: Restoring, order: Order) -> Taken:
+        restoring.check_store()
+        order.step = step
+        self._shelf.put_order(order)
+        return self._conclude(step._replace(done=restoring.carry_out()), run, order)
 
-    def checkpoint(self, run_id: str) -> Checkpoint:
-        stored = Checkpoint(*self._read(self._folder / f"run-{run_id}.json"))
-        changes = {name: Change(*(it and Entry(*it) for it in pair)) for name, pair in stored.changes.items()}
-        return stored._replace(changes=changes)
+    def _repeated(self, command: str) -> Taken | None:
+        """Returns what that command has done if it is the last, after finishing it. Any other step is settled."""
+        order = self._shelf.order()
+        if not (step := order.step) or step.command != command:
+            self._settle_cut_step()
+            return None
+        run = self._shelf.checkpoint(step.run)
+        if step.done is not None:
+            return _taken(step, run, order)
+        done = self._restoring(step, run, is_resuming=True).carry_out()
+        return self._conclude(step._replace(done=done), run, order)
 
-    def _order(self) -> Order:
-        # A damaged list must not cost later checkpoints.
-        with contextlib.suppress(FileNotFoundError, NoCheckpoint):
-            done, undone, step, half_done = self._read(self._folder / "order.json")
-            return Order(done, undone, step and Step(*step), half_done)
-        return Order([], [], None, [])
+    def _settle_cut_step(self) -> None:
+        """Ends a step that a failing disk has cut short where it stands, so that `/redo` covers what it did."""
+        order = self._shelf.order()
+        if (step := order.step) and step.done is None:
+            run = self._shelf.checkpoint(step.run)
+            begun = self._restoring(step, run, is_resuming=True).begun()
+            self._conclude(step._replace(done=begun, passes=False), run, order, was_cut_short=True)
 
-    def _put(self, order: Order) -> None:
-        self._write(self._folder / "order.json", order)
+    def _conclude(self, step: Step, run: Checkpoint, order: Order, *, was_cut_short: bool = False) -> Taken:
+        done = step.done or []
+        if not step.is_undo:
+            _note_redo(step, run, order, was_cut_short)
+        elif done or step.passes:
+            order.undone.append(Undone(run.id, done, step.passes))
+        is_passed_in_part = not step.is_undo and _is_passed(run.id, order)
+        if step.lingers or is_passed_in_part:
+            order.lingering.append(run.id)
+        order.step = step
+        self._shelf.put_order(order)
+        return _taken(step, run, order)
 
-    def _read(self, path: Path) -> Any:
-        try:
-            return json.loads(path.read_bytes())
-        except ValueError:
-            raise NoCheckpoint("its store is damaged") from None
 
-    def _write(self, path: Path, document: Sequence[object]) -> None:
-        publish(path, json.dumps(document, check_circular=False).encode(), self._folder)
+def _note_redo(step: Step, run: Checkpoint, order: Order, was_cut_short: bool) -> None:
+    """Takes an `/undo` off the list. What could not be redone stays, behind all else, in case it later can be."""
+    place = max(number for number, it in enumerate(order.undone) if it.run == run.id)
+    del order.undone[place]
+    done = set(step.done or ())
+    if left := [name for name in step.names if name in run.counts and name not in done]:
+        rest = Undone(run.id, _with_folders(left, run, every_folder=False), passes=False)
+        order.undone.insert(place if was_cut_short else 0, rest)
+    order.rows.sort(key=lambda row: row.id == run.id and bool(done))  # It is now what `/undo` comes to first.
+
+
+def _is_passed(run_id: str, order: Order) -> bool:
+    return any(it.run == run_id and it.passes for it in order.undone)
+
+
+def _meant(order: Order, whose: Whose, *, may_linger: bool) -> Row | None:
+    """Returns the run that a command means: the latest that has not been passed, or one that lingers."""
+    rows = [row for row in reversed(order.rows) if whose(row.chat_id) and not row.is_blank]
+    lingering = [row for row in rows if may_linger and row.id in order.lingering]
+    return next(iter(lingering or [row for row in rows if not _is_passed(row.id, order)]), None)
+
+
+def _blank_after(row: Row | None, order: Order, whose: Whose) -> Row | None:
+    later = order.rows[order.rows.index(row) :] if row else order.rows
+    return next((it for it in reversed(later) if it.is_blank and whose(it.chat_id)), None)
+
+
+def _forget_lingering(order: Order, whose: Whose) -> bool:
+    """Returns whether any run of those chats was lingering."""
+    own = {row.id for row in order.rows if whose(row.chat_id)}.intersection(order.lingering)
+    order.lingering = [it for it in order.lingering if it not in own]
+    return bool(own)
+
+
+def _standing(run: Checkpoint, order: Order) -> list[str]:
+    """Returns the run's files that have not been put back."""
+    undone = {name for it in order.undone if it.run == run.id for name in it.names}
+    return [name for name in run.counts if name not in undone]
+
+
+def _with_folders(files: list[str], run: Checkpoint, *, every_folder: bool) -> list[str]:
+    """Returns the files, and the changed folders that they are in. One that still holds anything is never removed."""
+    parents = {parent for name in files for parent in parents_of(name)}
+    folders = (name for name in run.changes if name not in run.counts and (every_folder or name in parents))
+    return sorted([*files, *folders])
+
+
+def _taken(step: Step, run: Checkpoint, order: Order) -> Taken:
+    names = set(step.names)
+    return Taken(step, run, [name for name in _standing(run, order) if name not in names])

@@ -12,6 +12,7 @@ from typing import Literal
 
 from bridge.agents.clis import base
 from bridge.agents.clis.base import Cli, Launch, RpcChannel, RpcError
+from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt, StaleSession
 from bridge.agents.memory import Listed
@@ -47,6 +48,7 @@ NO_LOGIN = "the agent wants a login. Run it once in a terminal, and sign in ther
 class ToolCall:
     """What the CLI has said so far about one call of a tool. Later updates fill it in."""
 
+    id: str
     name: str  # its first title
     kind: str
     tool: str = ""  # its real name, which some agents add
@@ -110,6 +112,14 @@ class AcpChannel(RpcChannel):
     def step_of(self, call: ToolCall) -> str:
         subject = call.command or ", ".join(call.files) or call.title
         return f"{'shell' if call.kind == 'execute' else call.kind or 'tool'}: {subject}"
+
+    def use_of(self, call: ToolCall) -> ToolUse:
+        """Says what a call may do to the project. The kind `think` is no promise, as a subagent can have it."""
+        if call.kind in ("edit", "delete", "move"):
+            return ToolUse(call.id, "edits", paths=call.files)
+        if call.kind == "execute":
+            return ToolUse(call.id, "runs", call.command)
+        return ToolUse(call.id, "looks" if call.kind in ("read", "search", "fetch") else "other")
 
     async def permission_for(self, call: ToolCall, request: Json) -> Permission:
         """Shows the command or the paths. A title may be only the model's own description, so it comes last."""
@@ -236,8 +246,13 @@ class AcpChannel(RpcChannel):
                 call = self._call(update)
                 call.update(update)
                 self.words.tool_call()
+                self.events.tool_used(self.use_of(call))
                 if update.get("status") in ("completed", "failed"):
                     self.events.active()
+                    ending = Ending.WORKED if update["status"] == "completed" else Ending.FAILED
+                    self.events.tool_ended(
+                        call.id, Ending.REFUSED if call.permission == "refused" else ending
+                    )
                     self.on_call_ended(self.calls.pop(text_in(update, "toolCallId")))
                 else:
                     self._report(call)
@@ -271,12 +286,14 @@ class AcpChannel(RpcChannel):
         if permission.does == "run" and await self.owner_asks_about(permission.subject):
             permission = permission._replace(meets_owners_rule=True)
         self._report(call)
+        self.events.tool_used(self.use_of(call))
         is_repeat = earlier == "allowed" and permission == call.shown
         call.shown = permission
         is_allowed = is_repeat or await self.is_allowed(call, permission)
         call.permission = "allowed" if is_allowed else "refused"
         self._has_refused = not is_allowed
         if not is_allowed:
+            self.events.tool_ended(call.id, Ending.REFUSED)
             self.on_call_refused(call)
         self.changes.announce()
         for option in objects_in(params, "options"):
@@ -285,8 +302,8 @@ class AcpChannel(RpcChannel):
         return CANCELLED
 
     def _call(self, news: Json) -> ToolCall:
-        fresh = ToolCall(text_in(news, "title"), text_in(news, "kind"))
         call_id = text_in(news, "toolCallId")
+        fresh = ToolCall(call_id, text_in(news, "title"), text_in(news, "kind"))
         is_request_without_id = not call_id and "sessionUpdate" not in news
         return fresh if is_request_without_id else self.calls.setdefault(call_id, fresh)
 
@@ -325,6 +342,7 @@ class AnyAgentChannel(AcpChannel):
         if prompt.pictures and not offers.get("image"):
             note = "The pictures could not be handed to you. Open their files if you can, and do not guess at them."
             prompt = prompt._replace(text=f"{prompt.text}\n\n{note}", pictures=())
+        self.events.unreported(is_certain=False)  # The protocol leaves it to the agent which calls to report.
         async with self.in_order:
             await self.run_prompt(prompt)
 
@@ -350,6 +368,7 @@ class AnyAgent(Cli):
 
     channel = AnyAgentChannel
     takes_model = False
+    reports_every_call = False
 
     def check(self, settings: Settings) -> str:
         """Makes the handshake and opens a session, in a scratch folder. No model is called."""

@@ -21,10 +21,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bridge.agents.edits import Edit
+from bridge.agents.edits import Edit, extent_for
 from bridge.agents.events import Events, Prompt, SessionTooLong, Words
+from bridge.agents.guarding import real_paths
 from bridge.agents.memory import Listed
-from bridge.agents.permissions import Owner, Permission, real_paths, runs_later
+from bridge.agents.owner import Owner
+from bridge.agents.permissions import Permission
 from bridge.agents.workplace import Workplace
 from bridge.basics.faults import Fault
 from bridge.basics.running import Changes, T, first_of
@@ -229,8 +231,8 @@ class Channel(ABC):
         """Describes a request to change these files."""
         folder = self.place.folder
         whole = [it._replace(path=os.path.join(folder, it.path)) for it in edits]
-        is_later, real = runs_later(paths, folder, self.place.guarded()), real_paths(folder, paths)
-        return Permission("write", tool, real, note=note, edits=whole, runs_later=is_later)
+        extent = extent_for(paths, folder, self.place.guarded())
+        return Permission("write", tool, real_paths(folder, paths), note=note, edits=whole, extent=extent)
 
     def to_read(self, tool: str, paths: Sequence[str]) -> Permission:
         return Permission("read", tool, real_paths(self.place.folder, paths))
@@ -331,6 +333,8 @@ class Cli:
     takes_model = True
     keeps_errands_apart = False  # It can work in a project with none of the owner's set-up, asking first.
     forgets_unanswered_prompt = False  # A prompt that got an empty reply is left out of its session.
+    reports_every_call = True  # If not, a run that ends early may have called any tool.
+    guards_missing_files = True  # If not, it can make a guarded file that was not there, with nobody asked.
 
     # Running it
 
@@ -366,6 +370,10 @@ class Cli:
 
     def env_files(self) -> list[Path]:
         """Returns the files in which it looks for keys."""
+        return []
+
+    def own_files(self) -> list[Path]:
+        """Returns what it writes for itself in the user's home, which is no part of any project."""
         return []
 
     def variables_it_names(self) -> list[str]:

@@ -3,25 +3,29 @@
 import asyncio
 import contextlib
 import json
+import os
 import re
 import unicodedata
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from bridge.agents import forms
+from bridge.agents import forms, privacy
 from bridge.agents.clis import base
 from bridge.agents.clis.base import Channel, Cli, Launch, Subagent
+from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt, StaleSession
+from bridge.agents.guarding import RUNS_LATER, real_paths
 from bridge.agents.memory import Listed
-from bridge.agents.permissions import RUNS_LATER, Permission, real_paths
+from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics import untrusted
 from bridge.basics.running import in_own_thread
 from bridge.basics.untrusted import Json, count_in, json_object, list_in, object_in, objects_in, text_in
 from bridge.config.claude_files import config_folder, terminal_state
+from bridge.config.home import xdg_folder
 from bridge.programs.process import Ended, HostFailed, ProviderRefused, UsageLimit
 
 # Plain `json` output changes its shape with the owner's `verbose` setting.
@@ -47,6 +51,23 @@ NOT_LIVE = (
     *("--no-session-persistence", "--resume", "-r", "--continue", "-c", "--session-id", "--fork-session"),
 )
 WRITES = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+# These only read, search or talk. Any tool that is not listed is taken to write.
+LOOKS = (
+    *(
+        "Read",
+        "Glob",
+        "Grep",
+        "LSP",
+        "WebFetch",
+        "WebSearch",
+        "ToolSearch",
+        "AskUserQuestion",
+        "EnterPlanMode",
+    ),
+    *("ExitPlanMode", "TodoWrite", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "TaskOutput"),
+    *(f"mcp__{base.SERVER}__{tool}" for tool in base.TYPED_TOOLS),
+)
+MOST_EXCLUSIONS = 500
 TELLING_REASONS = ("safetyCheck", "classifier", "hook")  # These say more than that it has to ask.
 REFUSED = "The owner did not allow this. Do not try another way to do the same."
 OVERTAKEN = "This was not run, because the owner has written to you since. Read their message first."
@@ -156,7 +177,13 @@ class ClaudeChannel(Channel):
                 self.limit_ends_at = untrusted.seconds_in(limit.get("resetsAt")) if is_reached else None
             case "system", "model_refusal_fallback":
                 self.words.withdraw(_ids(message.get("retracted_message_uuids")))
-            case ("user", _) | ("system", "task_progress" | "thinking_tokens"):
+            case "user", _:
+                self.events.active()
+                for block in objects_in(message, "message", "content"):
+                    if block.get("type") == "tool_result":
+                        ending = Ending.FAILED if block.get("is_error") else Ending.WORKED
+                        self.events.tool_ended(text_in(block, "tool_use_id"), ending)
+            case "system", "task_progress" | "thinking_tokens":
                 self.events.active()
             case "system", "compact_boundary":
                 self.events.compacted()
@@ -203,6 +230,7 @@ class ClaudeChannel(Channel):
                 if is_ours:
                     self.words.tool_call()
                 self.events.tool(base.step(text_in(block, "name"), object_in(block, "input")))
+                self.events.tool_used(_tool_use(block))
             elif block.get("type") == "text" and is_ours and message.get("model") != "<synthetic>":
                 # A new message with no tool call before it goes on from where the output limit cut the last.
                 goes_on = text_in(message, "id") != self._message_id
@@ -259,12 +287,14 @@ class ClaudeChannel(Channel):
 
     async def _decide_unless_overtaken(self, request: Json) -> Json:
         """Lets a refusal in the owner's own words cover the rest of that step, which the model planned without them."""
-        if text_in(request, "tool_use_id") in self._overtaken:
-            return {"behavior": "deny", "message": OVERTAKEN}
-        heard = set(self._unanswered)
-        decision = await self._decide(request)
-        if decision["behavior"] == "deny" and self._unanswered.keys() - heard:
-            self._overtaken |= self._calls
+        call_id, heard = text_in(request, "tool_use_id"), set(self._unanswered)
+        decision = {"behavior": "deny", "message": OVERTAKEN}
+        if call_id not in self._overtaken:
+            decision = await self._decide(request)
+        if decision["behavior"] == "deny":
+            self.events.tool_ended(call_id, Ending.REFUSED)
+            if self._unanswered.keys() - heard:
+                self._overtaken |= self._calls
         return decision
 
     async def _decide(self, request: Json) -> Json:
@@ -277,6 +307,9 @@ class ClaudeChannel(Channel):
             is_allowed, refusal = bool(answers), "The owner did not answer."
         elif tool == "ExitPlanMode":
             is_allowed = self._plan_is_approved = await owner.approves(plan_question(arguments))
+        elif tool == "Grep" and not self.place.is_owners:
+            arguments, permission = await self._errands_search(arguments)
+            is_allowed = await owner.permits(permission)
         elif self._is_planned_edit(request):
             is_allowed = True
         else:
@@ -284,6 +317,26 @@ class ClaudeChannel(Channel):
         if is_allowed:
             return {"behavior": "allow", "updatedInput": arguments}
         return {"behavior": "deny", "message": refusal}
+
+    async def _errands_search(self, arguments: Json) -> tuple[Json, Permission]:
+        """Has a search pass over the private files. Where it cannot, its permission says that it is a search."""
+        permission = self._permission("Grep", arguments)
+        path = os.path.join(self.place.folder, os.path.expanduser(text_in(arguments, "path")))
+        if not os.path.isdir(path):
+            return arguments, permission
+        reached = await in_own_thread(privacy.reached_by_reading, path, ())
+        # The CLI splits its patterns at spaces and commas.
+        names = {
+            re.sub(r"[][\s,{}*?\\]", "*", os.path.basename(it)) for it in reached.paths if not _is_gits(it)
+        }
+        if not reached.is_complete or len(names) > MOST_EXCLUSIONS:
+            return arguments, self.to_read("Grep", [path])._replace(searches=())
+        patterns = [text_in(arguments, "glob"), *(f"!{name}" for name in sorted(names)), "!.[gG][iI][tT]"]
+        if _is_gits(
+            os.path.realpath(path) + "/"
+        ):  # A pattern does not see the folder in which a search begins.
+            permission = self.to_read("Grep", [path])._replace(searches=())
+        return arguments | {"glob": " ".join(filter(None, patterns))}, permission
 
     def _is_planned_edit(self, request: Json) -> bool:
         """Allows an ordinary edit once the plan is approved. A session that begins with a plan has no rule for that."""
@@ -374,6 +427,19 @@ class ClaudeCode(Cli):
     def env_files(self) -> list[Path]:
         return [config_folder() / ".env"]
 
+    def own_files(self) -> list[Path]:
+        caches = (xdg_folder("XDG_CACHE_HOME", ".cache"), Path.home() / "Library/Caches")
+        installed = (
+            xdg_folder("XDG_DATA_HOME", ".local/share"),
+            xdg_folder("XDG_STATE_HOME", ".local/state"),
+        )
+        return [
+            config_folder(),
+            Path.home() / ".claude.json",
+            *(it / "claude-cli-nodejs" for it in caches),
+            *(it / "claude" for it in (*caches, *installed)),
+        ]
+
     def how_to_log_in(self, project: Path) -> str | None:
         status = base.output_of("claude", "auth", "status", cwd=project if project.is_dir() else None)
         return "Run `claude auth login`." if json_object(status.stdout).get("loggedIn") is False else None
@@ -460,6 +526,19 @@ def _begins_with_a_plan(place: Workplace) -> bool:
     modes = [base.value_of(place.settings.preset_args, "--permission-mode")]
     modes += (object_in(it, "permissions").get("defaultMode") for it in files)
     return next(filter(None, modes), "") == "plan"
+
+
+def _tool_use(block: Json) -> ToolUse:
+    call_id, tool, arguments = text_in(block, "id"), text_in(block, "name"), object_in(block, "input")
+    if tool in WRITES:
+        return ToolUse(call_id, "edits", paths=[base.first_text(arguments, base.PATH_KEYS)])
+    if tool == "Bash":
+        return ToolUse(call_id, "runs", text_in(arguments, "command"))
+    return ToolUse(call_id, "looks" if tool in LOOKS else "other")
+
+
+def _is_gits(path: str) -> bool:
+    return "/.git/" in path.casefold()
 
 
 def _edit_in(path: str, arguments: Json) -> Edit:

@@ -10,6 +10,7 @@ import os
 import re
 import shlex
 import tomllib
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -18,10 +19,12 @@ from bridge import __version__
 from bridge.agents import forms
 from bridge.agents.clis import base
 from bridge.agents.clis.base import Cli, Launch, RpcChannel, RpcError, Subagent
+from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt, StaleSession, Words
+from bridge.agents.guarding import RUNS_LATER
 from bridge.agents.memory import Listed
-from bridge.agents.permissions import RUNS_LATER, Permission
+from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics import untrusted
@@ -31,6 +34,8 @@ from bridge.rules.commands import Command
 
 CLIENT = {"name": "claw-bridge", "version": __version__}
 NOT_TOOLS = ("agentMessage", "userMessage", "reasoning", "plan", "contextCompaction", "hookPrompt")
+LOOKS = ("webSearch", "web_search", "imageView")
+ENDINGS = {"completed": Ending.WORKED, "declined": Ending.REFUSED}
 PROVIDERS_FAULTS = ("usageLimitExceeded", "rateLimitExceeded", "serverOverloaded", "unauthorized")
 NO_LOGIN = "the provider refuses its login. Run `codex login` on the computer"
 LOGIN_TRIES = 3
@@ -74,6 +79,7 @@ class CodexChannel(RpcChannel):
         self._counted: object = None
         self._awaited: set[str] = set()  # the turns that a prompt waits for
         self._login_refusals = 0
+        self._tally: Counter[str] = Counter()  # this turn's calls to the model, messages and reported tools
 
     async def launch(self, prompt: Prompt) -> Launch:
         options = self._options
@@ -206,6 +212,8 @@ class CodexChannel(RpcChannel):
             self.limit_ends_at = _limit_end(params.get("rateLimits"), "usedPercent", "resetsAt")
         elif method == "item/started" and item.get("type") not in NOT_TOOLS:
             self._tool_started(item, is_ours=thread == self.session)
+        elif method == "item/completed" and item.get("type") not in NOT_TOOLS:
+            _report_end(item, self.events)
         elif thread == self.session:
             self._on_own_thread(method, params, item)
         elif method == "turn/started":
@@ -220,12 +228,14 @@ class CodexChannel(RpcChannel):
             case "item/completed", "contextCompaction":
                 self.events.compacted()
             case "item/completed", "userMessage":
+                self._tally["messages"] += 1
                 self.events.accepted()
             case "error", _ if params.get("willRetry"):
                 self._retrying(object_in(params, "error"))
             case "thread/tokenUsage/updated", _ if self._turn:
                 usage = object_in(params, "tokenUsage")
                 if usage.get("total") != self._counted:
+                    self._tally["model"] += 1
                     self._counted, last = usage.get("total"), object_in(usage, "last")
                     self.events.used(Used.reported(last.get("inputTokens"), last.get("outputTokens")))
             case "turn/started", _:
@@ -233,12 +243,19 @@ class CodexChannel(RpcChannel):
             case "turn/completed", _:
                 self._turn, self._ended, answer = None, object_in(params, "turn"), self.words.take()
                 self._patches.clear()
+                self._report_unreported()
                 if not (failure := self._failure()):
                     self.events.answer(answer)
                 elif not self.in_order.locked() and text_in(self._ended, "id") not in self._awaited:
                     self.events.failed(failure)
                 self._awaited.clear()
                 self.changes.announce()
+
+    def _report_unreported(self) -> None:
+        """Codex reports no item for some calls, so only a turn with one call to the model surely had none."""
+        tally, self._tally = self._tally, Counter()
+        if tally["model"] != 1:
+            self.events.unreported(is_certain=tally["model"] > tally["messages"] + tally["tools"])
 
     def _retrying(self, error: Json) -> None:
         info = error.get("codexErrorInfo")
@@ -250,11 +267,10 @@ class CodexChannel(RpcChannel):
         self.events.retrying(base.trouble(status, words))
 
     def _tool_started(self, item: Json, is_ours: bool) -> None:
-        changes = objects_in(item, "changes")
-        moved_to = [object_in(change, "kind").get("move_path") for change in changes]
-        paths = [text_in(path) for path in (*(change.get("path") for change in changes), *moved_to) if path]
-        if paths:
-            self._patches[text_in(item, "id")] = paths, [*map(_edit_in, changes)]
+        self._tally["tools"] += 1
+        self.events.tool_used(_tool_use(item))
+        if paths := _patched_files(item):
+            self._patches[text_in(item, "id")] = paths, [*map(_edit_in, objects_in(item, "changes"))]
         if is_ours:
             self.words.tool_call()
         subject = _unwrapped(text_in(item, "command")) or ", ".join(paths)
@@ -331,6 +347,7 @@ class _Stream(Words):
 
     session: str | None = None
     has_events = False
+    reported_calls = 0
     error: str | None = None
 
     def read(self, event: Json) -> None:
@@ -345,6 +362,10 @@ class _Stream(Words):
             case "item.started" | "item.completed" if item.get("type") not in EXEC_NOT_TOOLS:
                 self.tool_call()
                 self._events.tool(base.step(text_in(item, "type"), item))
+                self._events.tool_used(_tool_use(item))
+                if event["type"] == "item.completed":
+                    self.reported_calls += 1
+                    _report_end(item, self._events)
             case "turn.started":
                 self._events.accepted()
             case "error":  # This alone may be only a retry.
@@ -364,6 +385,8 @@ class Codex(Cli):
     resume_command = "codex resume {} -c sandbox_mode=workspace-write"
     how_to_allow = "widen its sandbox in .env, as in CLAW_PRESET_ARGS=--add-dir /some/folder"
     channel = CodexChannel
+    reports_every_call = False
+    guards_missing_files = False  # A command would see each that its sandbox guards as an empty file.
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         options, others = _parse(arguments)
@@ -391,6 +414,8 @@ class Codex(Cli):
         outputs = [line for line in transcript if place.has_tools and b"call_output" in line]
         if outputs:
             events.tool("")
+        if outputs or not transcript:
+            events.unreported(is_certain=len(outputs) > stream.reported_calls)
         ends_at = counts and _limit_end(counts[-1].get("rate_limits"), "used_percent", "resets_at")
         if stream.error and "usage limit" in stream.error and ends_at:
             raise UsageLimit(ends_at, stream.error)
@@ -406,6 +431,9 @@ class Codex(Cli):
 
     def env_files(self) -> list[Path]:
         return [_owners_folder() / ".env"]
+
+    def own_files(self) -> list[Path]:
+        return [_owners_folder()]
 
     def how_to_log_in(self, project: Path) -> str | None:
         own = _owners_folder()
@@ -564,6 +592,28 @@ def _limit_end(limits: object, used: str, resets: str) -> float | None:
     windows = (object_in(limits, name) for name in ("primary", "secondary"))
     ends = (it.get(resets) for it in windows if (untrusted.seconds_in(it.get(used)) or 0) >= 100)
     return max(filter(None, map(untrusted.seconds_in, ends)), default=None)
+
+
+def _tool_use(item: Json) -> ToolUse:
+    """Says what an item may do to the project. The server and `codex exec` spell its type differently."""
+    call_id = text_in(item, "id")
+    if paths := _patched_files(item):
+        return ToolUse(call_id, "edits", paths=paths)
+    if command := text_in(item, "command"):
+        return ToolUse(call_id, "runs", _unwrapped(command))
+    only_looks = item.get("type") in LOOKS or item.get("server") == base.SERVER
+    return ToolUse(call_id, "looks" if only_looks else "other")
+
+
+def _report_end(item: Json, events: Events) -> None:
+    events.tool_used(_tool_use(item))
+    events.tool_ended(text_in(item, "id"), ENDINGS.get(text_in(item, "status"), Ending.FAILED))
+
+
+def _patched_files(item: Json) -> list[str]:
+    changes = objects_in(item, "changes")
+    moved_to = [text_in(change, "kind", "move_path") for change in changes]
+    return list(filter(None, [*(text_in(change, "path") for change in changes), *moved_to]))
 
 
 def _edit_in(change: Json) -> Edit:

@@ -14,6 +14,7 @@ from dotenv import dotenv_values
 from bridge.agents.clis import base
 from bridge.agents.clis.acp import AcpChannel, ToolCall
 from bridge.agents.clis.base import Cli, Launch, RpcError
+from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.events import Events, Prompt, SessionTooLong, StaleSession, Words
 from bridge.agents.media import Picture
 from bridge.agents.memory import Listed
@@ -44,10 +45,18 @@ EDITS = 'toolName = ["write_file", "replace"]\nmodes = ["default", "autoEdit", "
 ALLOW = 'decision = "allow"\npriority = 100'
 ASK = 'decision = "ask_user"\npriority = 101'  # In a single run, this refuses.
 DENY_ALL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
-ASK_ALL = '[[rule]]\ntoolName = "*"\ndecision = "ask_user"\npriority = 998\n'
-READING_TOOLS = ("read_file", "list_directory", "glob", "grep_search")  # It keeps these inside the project.
-ALLOW_READING = f'[[rule]]\ntoolName = {json.dumps(READING_TOOLS)}\ndecision = "allow"\npriority = 999\n'
-ERRAND_TOOLS = (*READING_TOOLS, "run_shell_command", "write_file", "replace")
+# Without a pattern, the CLI would turn this into an allow for the commands that it thinks safe, such as `cat`.
+ASK_ALL = '[[rule]]\ntoolName = "*"\nargsPattern = "."\ndecision = "ask_user"\npriority = 998\n'
+LISTING_TOOLS = ("list_directory", "glob")  # It keeps these inside the project.
+ALLOW_LISTING = f'[[rule]]\ntoolName = {json.dumps(LISTING_TOOLS)}\ndecision = "allow"\npriority = 999\n'
+EDITING_TOOLS = ("write_file", "replace")
+# An errand has no `grep_search`, which cannot be kept from private files. The shell has `grep`.
+ERRAND_TOOLS = (*LISTING_TOOLS, "read_file", "run_shell_command", *EDITING_TOOLS)
+# These only read, search or talk.
+LOOKS = (
+    *(*LISTING_TOOLS, "read_file", "read_many_files", "grep_search", "web_fetch", "google_web_search"),
+    *("ask_user", "write_todos", "update_topic", *(f"mcp_{base.SERVER}_{tool}" for tool in base.TYPED_TOOLS)),
+)
 
 # The policy alone would still bring GEMINI.md, skills, extensions, hooks and MCP instructions.
 GUEST_SETTINGS = {
@@ -144,6 +153,12 @@ class GeminiChannel(AcpChannel):
         tool = "shell" if call.kind == "execute" else call.kind
         return f"{tool}: {call.paths[0] if call.paths else call.title}"
 
+    def use_of(self, call: ToolCall) -> ToolUse:
+        """Finds a command in its title, and a tool's name at the start of its id."""
+        if call.kind == "execute":
+            return ToolUse(call.id, "runs", call.title)
+        return ToolUse(call.id, "looks") if call.id.partition("__")[0] in LOOKS else super().use_of(call)
+
     async def permission_for(self, call: ToolCall, request: Json) -> Permission:
         call.update(request)
         if call.kind == "execute":
@@ -200,8 +215,11 @@ class _Stream(Words):
                 self._tools[text_in(event, "tool_id")] = name = text_in(event, "tool_name")
                 self.tool_call()
                 self._events.tool(base.step(name, object_in(event, "parameters")))
+                self._events.tool_used(_tool_use(event))
             case "tool_result":
                 name = self._tools.pop(text_in(event, "tool_id"), "")
+                ending = Ending.WORKED if event.get("status") == "success" else Ending.FAILED
+                self._events.tool_ended(text_in(event, "tool_id"), ending)
                 if object_in(event, "error").get("type") in ("tool_not_registered", "policy_violation"):
                     self._events.refused(name)
             case "result":
@@ -253,6 +271,9 @@ class GeminiCli(Cli):
     def env_files(self) -> list[Path]:
         return [_owners_folder() / ".env", Path.home() / ".env"]
 
+    def own_files(self) -> list[Path]:
+        return [_owners_folder()]
+
     def how_to_log_in(self, project: Path) -> str | None:
         env_files = (*self.env_files(), project / ".env", project / ".gemini/.env")
         set_names = [name for name, value in os.environ.items() if value]
@@ -269,6 +290,19 @@ CLI = GeminiCli()
 
 def _owners_folder() -> Path:
     return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
+
+
+def _tool_use(event: Json) -> ToolUse:
+    call_id, tool, arguments = (
+        text_in(event, "tool_id"),
+        text_in(event, "tool_name"),
+        object_in(event, "parameters"),
+    )
+    if tool in EDITING_TOOLS:
+        return ToolUse(call_id, "edits", paths=[text_in(arguments, "file_path")])
+    if tool == "run_shell_command":
+        return ToolUse(call_id, "runs", text_in(arguments, "command"))
+    return ToolUse(call_id, "looks" if tool in LOOKS else "other")
 
 
 def _values_of(place: Workplace, flag: str) -> list[str]:
@@ -326,7 +360,7 @@ def _for_guest(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, s
 def _for_errand(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, str]]:
     """Gives our settings the system's rank, which beats the project's own. No server or file has the name "none"."""
     context = {"memoryBoundaryMarkers": [], "fileName": "none", "includeDirectories": []}
-    policy = ASK_ALL + ALLOW_READING * place.is_in_project(".")  # Not if the bridge's home is in there too.
+    policy = ASK_ALL + ALLOW_LISTING * place.is_in_project(".")  # Not if the bridge's home is in there too.
     flags, env = _apart(place, policy, {"tools": {"core": ERRAND_TOOLS}, "context": context})
     flags += ["--allowed-mcp-server-names", "none", "--approval-mode", "default"]
     for folder in place.home.downloads_named_in(prompt.turn_file.name):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import secrets
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 from bridge.agents.clis import base
 from bridge.agents.clis.acp import AcpChannel, ToolCall
 from bridge.agents.clis.base import Cli, Launch, RpcError
+from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.events import Events, Prompt, StaleSession, Words
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
@@ -27,6 +29,12 @@ DETAILS_SECONDS = 2
 # Reading is asked about too, since the CLI's own check does not follow a link. The bridge then allows most of it.
 ERRAND_RULES = {"*": "ask", "glob": "allow", "todowrite": "allow"}
 ERRAND_RULES |= {"task": "deny", "question": "deny", "skill": "deny"}
+EDITING_TOOLS = ("edit", "write", "apply_patch")
+# These only read, search or talk.
+LOOKS = (
+    *("read", "glob", "grep", "list", "lsp", "webfetch", "websearch", "todowrite", "skill", "invalid"),
+    *(f"{base.SERVER}_{tool}" for tool in base.TYPED_TOOLS),
+)
 
 _PATCHED_FILE = re.compile(r"(?m)^\s*\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)")
 
@@ -48,8 +56,7 @@ class OpencodeChannel(AcpChannel):
         if self.place.is_owners:
             self._agent, env = await _for_owner(self.place, can_ask=True)
         else:
-            searching = "allow" if self.place.is_in_project(".") else "ask"
-            rules = ERRAND_RULES | {"grep": searching, "external_directory": "ask"}
+            rules = ERRAND_RULES | {"external_directory": "ask"}
             env = await _apart(self.place, rules, {"experimental": {"continue_loop_on_deny": True}})
         # It listens on a local port, which any program could otherwise use.
         env["OPENCODE_SERVER_PASSWORD"] = secrets.token_urlsafe(32)
@@ -89,6 +96,9 @@ class OpencodeChannel(AcpChannel):
     def step_of(self, call: ToolCall) -> str:
         return base.step(call.name, call.arguments)
 
+    def use_of(self, call: ToolCall) -> ToolUse:
+        return _tool_use(call.id, call.name, call.arguments)
+
     async def permission_for(self, call: ToolCall, request: Json) -> Permission:
         """Describes the call by its own arguments. The request omits a command's folder, and can come first."""
         await self.changes.until(lambda: call.has_started, DETAILS_SECONDS)
@@ -101,7 +111,16 @@ class OpencodeChannel(AcpChannel):
             return self.to_write(call.name, [path], call.edits)
         if call.has_started and call.kind == "read" and path:
             return self.to_read(call.name, [path])
+        if call.has_started and call.name == "grep" and not self.place.is_owners:
+            return self._search(arguments)
         return Permission("use", call.name, base.as_json(arguments))
+
+    def _search(self, arguments: Json) -> Permission:
+        """Describes a search. Given a file, it searches all of that file's folder."""
+        path = os.path.join(self.place.folder, text_in(arguments, "path"))
+        folder = path if os.path.isdir(path) else os.path.dirname(path)
+        includes = [include] if (include := text_in(arguments, "include")) else []
+        return self.to_read("grep", [folder.rstrip("/") or "/"])._replace(searches=includes)
 
     async def owner_asks_about(self, line: str) -> bool:
         """Goes by the owner's `permission` for the shell, which our agent's rules would otherwise hide."""
@@ -136,9 +155,9 @@ class OpencodeChannel(AcpChannel):
 
     async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
         """Allows our agent's ordinary edits. They are checked here, since its own patterns cannot follow a link."""
-        patched = [path.strip() for path in _PATCHED_FILE.findall(text_in(call.arguments, "patchText"))]
-        is_edit = call.has_started and call.name in ("edit", "write", "apply_patch")
-        is_free = self._agent == AGENT and is_edit and self.place.is_free_to_edit([*call.files, *patched])
+        is_edit = call.has_started and call.name in EDITING_TOOLS
+        paths = [*call.files, *_patched_files(call.arguments)]
+        is_free = self._agent == AGENT and is_edit and self.place.is_free_to_edit(paths)
         return is_free or await super().is_allowed(call, permission)
 
 
@@ -163,6 +182,9 @@ class _Stream(Words):
             case "tool_use":
                 arguments = object_in(part, "state", "input")
                 self._events.tool(base.step(text_in(part, "tool"), arguments))
+                call_id, has_worked = text_in(part, "callID"), text_in(part, "state", "status") == "completed"
+                self._events.tool_used(_tool_use(call_id, text_in(part, "tool"), arguments))
+                self._events.tool_ended(call_id, Ending.WORKED if has_worked else Ending.FAILED)
                 if refused := _refused_tool(part):
                     self._events.refused(refused)
             case "step_finish":
@@ -223,12 +245,30 @@ class Opencode(Cli):
         here = (it for it in rows if it.get("directory") == str(place.folder))
         return base.listed((it.get("id"), text_in(it, "title")) for it in here)
 
+    def own_files(self) -> list[Path]:
+        folders = {"CACHE": ".cache", "CONFIG": ".config", "DATA": ".local/share", "STATE": ".local/state"}
+        kept = [xdg_folder(f"XDG_{kind}_HOME", default) / "opencode" for kind, default in folders.items()]
+        return [*kept, Path.home() / ".opencode"]
+
     def variables_it_names(self) -> list[str]:
         configs = (xdg_folder("XDG_CONFIG_HOME", ".config") / "opencode").glob("*.json*")
         return re.findall(r"\{env:(\w+)\}", " ".join(map(base.text_of, configs)))
 
 
 CLI = Opencode()
+
+
+def _tool_use(call_id: str, tool: str, arguments: Json) -> ToolUse:
+    if tool in EDITING_TOOLS:
+        paths = filter(None, [text_in(arguments, "filePath"), *_patched_files(arguments)])
+        return ToolUse(call_id, "edits", paths=list(paths))
+    if tool == "bash":
+        return ToolUse(call_id, "runs", text_in(arguments, "command"))
+    return ToolUse(call_id, "looks" if tool in LOOKS else "other")
+
+
+def _patched_files(arguments: Json) -> list[str]:
+    return [path.strip() for path in _PATCHED_FILE.findall(text_in(arguments, "patchText"))]
 
 
 async def _owners_config(place: Workplace) -> Json:

@@ -173,6 +173,8 @@ class Consent(Part):
         if not job.chat_id and job.user_id:
             return await self._name(job.user_id)
         chat, directory = await self._destinations.identify(job.chat_id or ""), self._directory
+        if chat.id == directory.owner_chat:
+            return "you"
         if not chat.is_group:
             return await self._name(chat.peer_id or chat.id)
         members = directory.members(chat.id)

@@ -1,0 +1,137 @@
+"""Guarded files that a CLI has made unasked, because its sandbox can guard only those that exist.
+
+When the run ends, each is renamed so that nothing runs it. The owner is shown it, and a yes puts it back.
+"""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bridge.agents.guarding import RUNS_LATER
+from bridge.agents.memory import Memory
+from bridge.basics.ids import new_id
+from bridge.basics.running import in_own_thread
+from bridge.basics.untrusted import one_line
+from bridge.port import Voice
+from bridge.rules.answers import Form
+from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes
+from bridge.store import files
+from bridge.store.questions import Question
+
+ASK_SECONDS = 3600
+MOST_FILES = 50
+ROOM = MOST_CHARACTERS - 1000  # for the content, in a question
+
+
+@dataclass(frozen=True)
+class Renamed:
+    """A file or folder that has been set aside. Both names start at the project."""
+
+    name: str
+    new_name: str
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class NewGuardedFiles:
+    """Watches the top of one project during each run. It stores what is missing, in case of a crash."""
+
+    project: Path
+    project_key: str
+    chat_id: str
+    voice: Voice
+    memory: Memory
+
+    async def before_run(self) -> None:
+        missing = [name for name in RUNS_LATER if name != ".git" and not os.path.lexists(self.project / name)]
+        await self.memory.commit(self.memory.missing_guarded(self.project_key).put, missing, synced=False)
+
+    async def after_run(self, has_agreed_to: Callable[[str], bool], *, may_ask: bool) -> None:
+        """Renames each that is new, unless the owner has agreed to a request that named all of its files."""
+        stored = self.memory.missing_guarded(self.project_key)
+        if (missing := stored.get()) is None:
+            return
+        renamed = await in_own_thread(self._rename_new, missing, has_agreed_to)
+        shown = [await in_own_thread(self._shown, it.new_name) if may_ask else "" for it in renamed]
+
+        def record() -> None:
+            stored.put(None)
+            for it, content in zip(renamed, shown, strict=True):
+                if not content:
+                    self._tell(f"{_news_of(it)} Read it on the computer, and rename it back if you want it.")
+
+        await self.memory.commit(record, synced=bool(renamed))
+        for it, content in zip(renamed, shown, strict=True):
+            if content:
+                await self._offer(it, content)
+
+    def _rename_new(self, missing: list[str], has_agreed_to: Callable[[str], bool]) -> list[Renamed]:
+        renamed = []
+        for name in missing:
+            if not all(map(has_agreed_to, self._files_in(name))):
+                candidates = (f"{name}.held{number or ''}" for number in itertools.count())
+                new_name = next(it for it in candidates if not os.path.lexists(self.project / it))
+                with contextlib.suppress(FileNotFoundError):
+                    os.rename(self.project / name, self.project / new_name)
+                    renamed.append(Renamed(name, new_name))
+        return renamed
+
+    def _files_in(self, name: str) -> Iterable[str]:
+        """Returns the files and links under a name. The sandbox can leave an empty file, which runs nothing."""
+        path = self.project / name
+        if path.is_symlink() or not path.is_dir():
+            return [name] if path.is_symlink() or (path.exists() and path.stat().st_size) else []
+        inside = (it for it in path.rglob("*") if it.is_symlink() or not it.is_dir())
+        return (str(it.relative_to(self.project)) for it in inside)
+
+    def _shown(self, name: str) -> str:
+        """Returns all of a file's or a folder's content, or nothing if that cannot be shown on a phone."""
+        parts: list[str] = []
+        with contextlib.suppress(OSError, UnicodeDecodeError):
+            for file in sorted(itertools.islice(self._files_in(name), MOST_FILES + 1)):
+                path = self.project / file
+                if (
+                    len(parts) == MOST_FILES
+                    or path.is_symlink()
+                    or not path.is_file()
+                    or path.stat().st_size > ROOM
+                ):
+                    return ""
+                heading = "" if file == name else f"{in_quotes(file.removeprefix(f'{name}/'), 200)}:\n"
+                parts.append(heading + code_block(path.read_text("utf-8").removesuffix("\n")))
+            return "\n".join(parts) if sum(map(len, parts)) <= ROOM else ""
+        return ""
+
+    async def _offer(self, renamed: Renamed, content: str) -> None:
+        text = f"{_news_of(renamed)} Shall I put it back?\n{content}"
+        question = Question(
+            new_id(), self.chat_id, text, Form(is_plan=True), ASK_SECONDS, True, self.project_key
+        )
+        asked = await self.voice.ask(question, shows_command=True)
+        if asked.answer == "yes":
+            outcome = await in_own_thread(self._put_back, renamed, content)
+        elif not asked.showings:  # It was withdrawn before they could see it.
+            outcome = _news_of(renamed)
+        else:
+            return
+        if outcome:
+            await self.memory.commit(self._tell, outcome)
+
+    def _put_back(self, renamed: Renamed, content: str) -> str:
+        """Returns what the owner must be told if it cannot. The line about the run's changes says that it has."""
+        if os.path.lexists(self.project / renamed.name) or self._shown(renamed.new_name) != content:
+            return f"`{renamed.name}` has changed since I showed it, so `{renamed.new_name}` stays as it is."
+        try:
+            files.move(self.project / renamed.new_name, self.project / renamed.name)
+        except OSError as error:
+            return f"I could not put `{renamed.name}` back: {one_line(str(error.strerror))}."
+        return ""
+
+    def _tell(self, text: str) -> None:
+        self.voice.notice(text, self.chat_id)
+
+
+def _news_of(renamed: Renamed) -> str:
+    return f"`{renamed.name}` is new, and could run later with nobody asked, so I renamed it to `{renamed.new_name}`."
