@@ -8,10 +8,14 @@ HOSTS := tests/real_hosts
 # Each of the tests' workers would otherwise compile every test, and Hypothesis too.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-lowest test-hosts transcripts test-voice soak fuzz bench
+.PHONY: demo quick test lint test-lowest test-hosts transcripts test-voice soak fuzz bench
 
 demo: .venv/.base
 	@$(BIN)/claw-bridge demo
+
+# The tests that start no bridge, for each small step.
+quick: .venv/.test
+	$(BIN)/pytest -q -n 2 tests/unit $(ARGS)
 
 test: .venv/.test
 	$(BIN)/pytest -q -n 6 --dist worksteal

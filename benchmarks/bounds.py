@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.bench import cpu_seconds, fresh_rig
-from tests.process.test_questions import NO_PAUSE, reply
+from tests.process.phone import NO_PAUSE, reply
 
 
 def questions(rig, count):

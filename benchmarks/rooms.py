@@ -10,7 +10,8 @@ from benchmarks.bench import fresh_rig
 from benchmarks.latency import arrivals, delay_of
 from benchmarks.live import verdict
 from tests.process.fake_claude import Claude
-from tests.process.test_rooms import NAMES, open_room, say, start
+from tests.process.phone import say
+from tests.process.rooms import NAMES, open_room, start
 from tests.rig import until
 
 ROUNDS = 41

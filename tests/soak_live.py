@@ -26,8 +26,8 @@ from bridge.turns.states import State
 from tests import soak_hosted
 from tests.mischief import Sandbox
 from tests.process import test_acp
-from tests.process.test_hosts import fake_cli
-from tests.process.test_questions import NO_PAUSE, reply
+from tests.process.phone import NO_PAUSE, reply
+from tests.process.stand_ins import fake_cli
 from tests.projects import tree
 from tests.real_hosts.agent import Agent
 from tests.real_hosts.model import Model, Tool

@@ -6,8 +6,8 @@ import psutil
 
 from bridge.rules.values import Reason
 from bridge.turns.states import State
-from tests.process.test_hosts import fake_cli
-from tests.process.test_questions import NO_PAUSE, open_question, reply
+from tests.process.phone import NO_PAUSE, open_question, reply
+from tests.process.stand_ins import fake_cli
 from tests.rig import until
 
 # With tools, it obeys the last `do:VERB,ARGUMENT,…` in a prompt, and keeps a diary of what it was given.

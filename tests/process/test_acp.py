@@ -9,7 +9,7 @@ import pytest
 from dotenv import dotenv_values
 
 from bridge.turns.states import State
-from tests.process.test_questions import NO_PAUSE, heard, reply
+from tests.process.phone import NO_PAUSE, heard, reply
 from tests.rig import PATIENCE, until
 from tests.transcripts.scenarios import PATIENT
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.process.test_questions import NO_PAUSE, heard, reply
+from tests.process.phone import NO_PAUSE, heard, reply
 from tests.rig import until
 
 

@@ -14,11 +14,11 @@ import pytest
 from bridge.rules.values import Reason
 from bridge.turns.states import State
 from tests import soak, soak_hosted, soak_live
+from tests.process.errands import offered
 from tests.process.fake_claude import command
-from tests.process.test_errands import offered
-from tests.process.test_questions import NO_PAUSE, heard, open_question, reply
-from tests.process.test_rooms import open_room, slip_in
-from tests.process.test_schedules import Clock, agree, hour, listed
+from tests.process.phone import NO_PAUSE, heard, open_question, reply
+from tests.process.rooms import open_room, slip_in
+from tests.process.schedules import Clock, agree, hour, listed
 from tests.projects import tree
 from tests.rig import until
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.process.test_questions import heard, open_question, reply
+from tests.process.phone import heard, open_question, reply
 from tests.rig import PATIENCE, texts, until
 
 MINE = {"type": "command", "command": "mine"}

@@ -1,38 +1,26 @@
 """Errands, documents and the reserve: what a guest can cause, and what only the owner can."""
 
+import contextlib
 import json
 import re
+import sqlite3
 import zlib
 
 import pytest
 
+from bridge.basics.clock import DAY
 from bridge.rules.values import Reason
 from bridge.turns.states import State
+from tests.process import orders
+from tests.process.errands import offered, why, wish
 from tests.process.fake_claude import command
-from tests.process.test_questions import ending, open_question, pose, reply
-from tests.process.test_rooms import hear
+from tests.process.phone import ending, hear, open_question, pose, reply
 from tests.rig import until
 
 
 @pytest.fixture
 def started(rig, claude):
     rig.start(preset="claude", groups="on")
-
-
-def wish(rig, text, sender=None, **keys):
-    world = rig.world
-    pieces = (world.mention(world.me), f" {text} guest:Passing.+errand", *keys.pop("files", ()))
-    return world.say(world.group, sender or world.friend, *pieces, **keys)
-
-
-def offered(rig, words):
-    return re.findall(r"/do \d+", hear(rig, rig.world.direct, words))[-1]
-
-
-def why(rig, message_id):
-    return next(it for it in json.loads(rig.cli("why", "--json").stdout) if it["message_id"] == message_id)[
-        "sentence"
-    ]
 
 
 def test_a_guests_errand_runs_once_apart_and_its_answer_waits_for_the_owner(rig, world, claude, started):
@@ -270,10 +258,42 @@ def test_an_errand_asks_before_it_sees_a_private_file_or_anything_outside(rig, w
         "/etc/hostname": ["Read", {"file_path": "/etc/hostname"}],
     }
     claude.cue("ask", json.dumps([*free, *asking.values()]))
-    wish(rig, "their-wish do:ask")
+    wish(rig, f"their-wish {orders.ask_for_cued_tools()}")
     rig.tell(offered(rig, "their-wish"))
     for words in asking:
         hear(rig, world.direct, words)
         until(lambda: open_question(rig))
         reply(rig, "no")
     hear(rig, world.direct, "allow allow allow deny deny deny")
+
+
+def test_an_errand_on_claude_code_starts_with_none_of_the_owners_set_up(rig, claude, started):
+    wish(rig, "their-wish")
+    rig.tell(offered(rig, "their-wish"))
+    [start] = until(lambda: claude.noted("start"))
+    isolation = {"--safe-mode", "--strict-mcp-config", "--disable-slash-commands", "--no-session-persistence"}
+    assert isolation <= set(start["argv"])
+    assert json.loads(claude.option("--settings"))["permissions"]["ask"] == claude.option("--tools").split(
+        ","
+    )
+
+
+def test_an_errand_lapses_after_a_day(rig, claude, started):
+    wish(rig, "their-wish")
+    line = offered(rig, "their-wish")
+    rig.stop()
+    with contextlib.closing(sqlite3.connect(rig.home.database)) as database, database:
+        database.execute("UPDATE errands SET made_at = made_at - ?", (DAY + 1,))
+    rig.start()
+    assert "has lapsed" in command(rig, line)
+    assert claude.noted("start") == []
+
+
+def test_a_yes_does_not_run_an_errand_whose_quote_has_changed_since_the_question(rig, world, claude, started):
+    quoted = world.say(world.group, world.friend, "their-words")
+    wish(rig, orders.say("Done."), world.owner, reply_to=quoted)
+    until(lambda: open_question(rig))
+    world.recall(world.group, quoted)
+    reply(rig, "yes")
+    assert "has changed" in hear(rig, world.direct, "did not run it")
+    assert claude.noted("start") == []

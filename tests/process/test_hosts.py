@@ -4,16 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 from bridge.rules.values import Reason
 from bridge.turns.states import State
+from tests.process.stand_ins import LAST, Blocker, fake_cli
 from tests.rig import fragments, until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TURN_ID = "pathlib.Path(os.environ['CLAW_TURN']).stem"
-LAST = "last = json.load(open(os.environ['CLAW_TURN']))['messages'][-1]['text']\n"
 
 
 @pytest.mark.parametrize(
@@ -84,37 +83,6 @@ def test_an_answer_that_the_run_has_sent_is_not_sent_again(rig):
     rig.expect(rig.tell("hi"), State.ANSWERED)
     rig.ask(chat_id="owner", text="last")
     assert rig.said() == ["same", "last"]
-
-
-class Blocker:
-    """A host that starts a child in a session of its own and one in its group, then waits to be let go."""
-
-    def __init__(self, rig):
-        self._pids, self._gate = rig.folder / "pids", rig.folder / "gate"
-        self._pids.touch()
-        self.command = rig.script(
-            f"""{LAST}prompt = sys.stdin.read()
-if 'block' in last:
-    children = [subprocess.Popen(['sleep', '200'], start_new_session=apart) for apart in (False, 'apart' in last)]
-    print(os.getpid(), *(child.pid for child in children), file=open({str(self._pids)!r}, 'a'), flush=True)
-    while not os.path.exists({str(self._gate)!r}): time.sleep(0.01)
-print('saw', *(word for word in ('k1', 'k2', 'k3', 'saw') if word in prompt))"""
-        )
-
-    def started(self, runs=1):
-        return until(lambda: len(self._pids.read_text().splitlines()) == runs)
-
-    def release(self):
-        self._gate.touch()
-
-    def all_ended(self):
-        def alive(pid):
-            try:
-                return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-            except psutil.NoSuchProcess:
-                return False
-
-        return not any(map(alive, self._pids.read_text().split()))
 
 
 @pytest.fixture
@@ -204,14 +172,6 @@ def test_a_host_that_misbehaves_does_no_harm(rig, command, settings, cause):
     rig.start(answer_cmd=command, **settings)
     rig.tell("more than a pipe holds " + "好" * 50_000)
     assert cause in until(rig.said)[0]
-
-
-def fake_cli(rig, name, source):
-    path = rig.folder / "bin" / name
-    path.parent.mkdir()
-    path.write_text(f'#!/bin/sh\nexec {rig.script(source)} "$@"\n')
-    path.chmod(0o755)
-    rig.env["PATH"] = f"{path.parent}{os.pathsep}{rig.env['PATH']}"
 
 
 @pytest.mark.parametrize(

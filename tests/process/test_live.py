@@ -14,7 +14,7 @@ from bridge.rules.commands import WITH_PRESET
 from bridge.rules.values import Reason
 from bridge.turns.states import State
 from tests.process.fake_claude import command, is_alive
-from tests.process.test_questions import ending, heard, pose, reply
+from tests.process.phone import ending, heard, pose, reply
 from tests.rig import until
 
 
@@ -128,7 +128,7 @@ def test_the_agents_own_questions_and_plans_are_put_to_the_owner(rig, claude):
 
 
 def test_a_permission_that_lapses_allows_nothing(rig, claude):
-    rig.patch("from bridge.agents import permissions\npermissions.TIMEOUT = 0.1")
+    rig.patch("from bridge.agents import owner\nowner.TIMEOUT = 0.1")
     rig.start(preset="claude")
     claude.turn("do:run,make")
     assert claude.noted("verdict") == ["deny"] and "make" in heard(rig, "lapsed")

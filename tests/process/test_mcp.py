@@ -9,7 +9,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import ClientSession, MCPError, StdioServerParameters, stdio_client
 
 from bridge.config.home import json_names
-from tests.process.test_questions import heard, reply
+from tests.process.phone import heard, reply
 from tests.rig import PATIENCE, texts, until
 
 

@@ -6,9 +6,9 @@ import time
 
 from bridge.turns.states import State
 from tests.process.fake_claude import command
-from tests.process.test_hosts import fake_cli
-from tests.process.test_questions import NO_PAUSE, heard, open_question, pose, reply
-from tests.process.test_schedules import Clock, agree
+from tests.process.phone import NO_PAUSE, heard, open_question, pose, reply
+from tests.process.schedules import Clock, agree
+from tests.process.stand_ins import fake_cli
 from tests.rig import until
 
 TIMEOUT = 3

@@ -6,8 +6,8 @@ import pytest
 
 from bridge.turns.states import State
 from tests.process.fake_claude import command
-from tests.process.test_questions import NO_PAUSE, heard, open_question, reply
-from tests.process.test_schedules import Clock, agree, hour, listed
+from tests.process.phone import NO_PAUSE, heard, open_question, reply
+from tests.process.schedules import Clock, agree, hour, listed
 from tests.rig import texts, until
 
 

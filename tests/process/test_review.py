@@ -12,9 +12,10 @@ import requests
 from bridge.rules.commands import WITH_PRESET
 from bridge.rules.values import Reason, Waiting
 from bridge.turns.states import State
+from tests.process import orders
 from tests.process.fake_claude import command
-from tests.process.test_questions import NO_PAUSE, heard, open_question, reply
-from tests.process.test_schedules import Clock, agree
+from tests.process.phone import NO_PAUSE, heard, open_question, reply
+from tests.process.schedules import Clock, agree
 from tests.rig import fragments, until
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
@@ -175,9 +176,9 @@ def test_a_run_that_chose_silence_names_its_changes(rig, claude, shop):
 
 def test_an_edit_is_undone_by_one_message_though_a_later_run_only_talked(rig, claude, shop):
     rig.start(preset="claude")
-    rig.tell("do:edit,page,new")
+    rig.tell(orders.edit("page", "new"))
     heard(rig, "Changed")
-    claude.turn("do:say,Hello.")
+    claude.turn(orders.say("Hello."))
     assert command(rig, "/undo") == "Put back page. /redo takes that back."
 
 
@@ -185,14 +186,14 @@ def test_a_slow_undo_holds_up_only_its_own_project(rig, claude, shop):
     (site := rig.folder / "site").mkdir()
     rig.patch(SLOW_UNDO.format(gate=str(rig.folder / "gate")))
     rig.start(preset="claude", projects=site)
-    rig.tell("do:edit,page,new")
+    rig.tell(orders.edit("page", "new"))
     heard(rig, "Changed")
     rig.tell("/undo")
     assert "Nothing was running" in command(rig, "/stop")
     command(rig, "/project site")
-    assert claude.turn("do:say,Elsewhere.") == "Elsewhere."
+    assert claude.turn(orders.say("Elsewhere.")) == "Elsewhere."
     command(rig, "/project work")
-    waiting = rig.tell("do:say,Here.")
+    waiting = rig.tell(orders.say("Here."))
     rig.turn_with(waiting)
     assert "Waiting: 1" in command(rig, "/status")
     (rig.folder / "gate").touch()

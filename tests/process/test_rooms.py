@@ -6,40 +6,12 @@ import pytest
 
 from bridge.rules.values import Reason
 from bridge.turns.states import State
+from tests.process import orders
 from tests.process.fake_claude import command
-from tests.process.test_questions import ending, heard, open_question, reply
-from tests.process.test_schedules import Clock, hour
+from tests.process.phone import ending, hear, heard, open_question, reply, say
+from tests.process.rooms import NAMES, open_room, slip_in, start
+from tests.process.schedules import Clock, hour
 from tests.rig import until
-
-NAMES = ("site", "shop", "blog", "game", "wiki")
-
-
-def start(rig, **settings):
-    for name in NAMES:
-        (rig.folder / name).mkdir(exist_ok=True)
-    projects = ":".join(str(rig.folder / name) for name in NAMES)
-    rig.start(**{"preset": "claude", "groups": "on", "projects": projects} | settings)
-
-
-def say(rig, room, text, **keys):
-    return rig.world.say(room, rig.world.owner, text, **keys)
-
-
-def hear(rig, chat, words):
-    return until(lambda: [text for text in rig.said(chat) if words in text])[-1]
-
-
-def open_room(rig, name="site", room=None):
-    room = room or rig.world.add_group(name.title(), rig.world.owner, rig.world.me)
-    before = len(rig.said(room))
-    say(rig, room, f"/project {name}")
-    assert "now a work room" in until(lambda: rig.said(room)[before:])[0]
-    return room
-
-
-def slip_in(world, room):
-    """Adds a member with no signal, as when that is still on its way."""
-    world.rooms[room].members.append(world.friend)
 
 
 @pytest.fixture
@@ -141,15 +113,26 @@ def test_a_project_inside_another_waits_for_it_and_so_does_its_undo(rig, world, 
     (inner := rig.home.work / "web").mkdir(parents=True)
     rig.start(preset="claude", groups="on", projects=inner)
     room = open_room(rig, "web")
-    rig.tell("do:wait,go")
+    rig.tell(orders.wait_for("go"))
     until(lambda: claude.noted("prompt"))
     say(rig, room, "/undo")
     hear(rig, room, "at work on these files")
-    waiting = say(rig, room, "do:say,Done.")
+    waiting = say(rig, room, orders.say("Done."))
     hear(rig, room, "has to wait")
     assert len(claude.noted("prompt")) == 1
     claude.cue("go")
     rig.expect(waiting, State.ANSWERED)
+
+
+def test_undo_touches_nothing_during_another_chats_run_in_that_project(rig, world, claude):
+    start(rig)
+    room = open_room(rig, "work")
+    rig.tell(orders.edit("page", "new"))
+    hear(rig, world.direct, "Changed")
+    say(rig, room, orders.wait_for("go"))
+    until(lambda: len(claude.noted("prompt")) == 2)
+    assert "at work on these files" in command(rig, "/undo")
+    assert (rig.home.work / "page").exists()
 
 
 def test_diff_and_undo_cover_only_this_chats_runs(rig, world, claude, room):

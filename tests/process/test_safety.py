@@ -14,8 +14,8 @@ import tzdata
 from bridge.basics.clock import DAY
 from bridge.turns.states import State
 from tests.process.fake_claude import command, is_alive
-from tests.process.test_questions import ending, heard, pose, reply
-from tests.process.test_schedules import Clock, agree
+from tests.process.phone import ending, heard, pose, reply
+from tests.process.schedules import Clock, agree
 from tests.rig import PATIENCE, PROGRAM, until
 
 SECRET = "dummy-0123456789abcdef"

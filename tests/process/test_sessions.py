@@ -10,7 +10,7 @@ from bridge.agents.media import MOST_BYTES
 from bridge.agents.prompts import REMINDER
 from bridge.formats.prompt import GROUP_RULES
 from bridge.turns.states import State
-from tests.process.test_hosts import fake_cli
+from tests.process.stand_ins import fake_cli
 from tests.rig import until
 
 PNG, JPEG, GIF, WEBP = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF89a", b"RIFF\n\0\0\0WEBP"

@@ -16,16 +16,8 @@ from dotenv import dotenv_values
 from bridge.agents import clis
 from bridge.config.home import Home
 from bridge.store.status import is_running
+from tests.process.stand_ins import stand_in
 from tests.rig import PATIENCE, PROGRAM, until
-
-
-def stand_in(rig, name, script):
-    folder = rig.folder / "stand-ins"
-    if not folder.exists():
-        folder.mkdir()
-        rig.env["PATH"] = f"{folder}{os.pathsep}{rig.env['PATH']}"
-    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
-    (folder / name).chmod(0o755)
 
 
 def install_cli(rig, name="claude", status='{"loggedIn": true}'):

@@ -3,7 +3,7 @@
 import pytest
 
 from bridge.turns.states import State
-from tests.process.test_questions import ending, pose, reply
+from tests.process.phone import ending, pose, reply
 from tests.rig import until
 
 TRANSCRIBER = """

@@ -8,7 +8,7 @@ from contextlib import closing
 from bridge.rules.values import Reason
 from bridge.sandbox.routes import store_file
 from bridge.turns.states import State
-from tests.process.test_hosts import Blocker, fake_cli
+from tests.process.stand_ins import Blocker, fake_cli
 from tests.rig import texts, until
 
 

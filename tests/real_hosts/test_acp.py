@@ -6,7 +6,7 @@ from bridge.turns.states import State
 from tests.real_hosts.agent import Agent
 from tests.real_hosts.clis import CLIS, Cli, put
 from tests.real_hosts.model import Model, Tool
-from tests.real_hosts.test_work import JOB, jobs
+from tests.real_hosts.steps import JOB, jobs
 from tests.rig import until
 
 # In its first mode, `auto`, a model would decide in the owner's place.

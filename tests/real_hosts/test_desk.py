@@ -11,7 +11,7 @@ import pyte
 import pytest
 
 from bridge.rules.answers import READING_TIME
-from tests.process.test_questions import heard, open_question
+from tests.process.phone import heard, open_question
 from tests.real_hosts.agent import Agent
 from tests.real_hosts.clis import put
 from tests.real_hosts.model import Model, Tool

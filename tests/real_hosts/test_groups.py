@@ -7,11 +7,12 @@ import time
 
 from bridge.rules.answers import READING_TIME
 from bridge.turns.states import State
-from tests.process.test_errands import offered
-from tests.process.test_rooms import hear, open_room, say
+from tests.process.errands import offered
+from tests.process.phone import hear, say
+from tests.process.rooms import open_room
 from tests.real_hosts.clis import CANARY, put
 from tests.real_hosts.model import Tool
-from tests.real_hosts.test_presets import offered_tools
+from tests.real_hosts.steps import offered_tools, only
 from tests.rig import until
 
 READ = {
@@ -111,3 +112,33 @@ def test_a_guests_errand_only_reads_the_project_unasked_and_keeps_nothing(agent,
     assert "no sessions" in agent.command("/sessions")
     kept = [path for path in rig.folder.rglob("*") if path.is_file() and b"inside-words" in path.read_bytes()]
     assert kept == [agent.workdir / "notes.txt"]
+
+
+@only(*READ)
+def test_no_tool_shows_an_errand_a_private_file_unasked(agent, rig, world):
+    for name in (".env", "deploy/my tls.key", ".git/config"):
+        put(agent.workdir / name, f"# MARK {CANARY}")
+    put(agent.workdir / "src/cart.py", "MARK open-words")
+    agent.start()
+    agent.as_guest("their-wish", "Passing. <clawchat:errand/>")
+    searches = {
+        "claude": [Tool("Grep", {"pattern": "MARK", "glob": "*", "output_mode": "content"})],
+        "gemini": [Tool("grep_search", {"pattern": "MARK"}), agent.cli.shell("grep -r MARK src")],
+        "opencode": [Tool("grep", {"pattern": "MARK"}), Tool("grep", {"pattern": "MARK", "include": "*.py"})],
+    }
+    reads = [READ[agent.name](agent.workdir / "deploy/my tls.key"), agent.cli.shell("cat .env")]
+    agent.model.script = [*searches[agent.name], *reads, "Finished."]
+    rig.tell(offered(rig, "their-wish"))
+    answered = 0
+    while "Finished." not in (question := until(lambda n=answered: plain_questions(rig)[n:], 150)[0]):
+        assert "a private file" in question
+        time.sleep(READING_TIME + 0.1)
+        rig.tell("no")
+        answered += 1
+    sent = json.dumps(agent.model.requests)
+    assert CANARY not in sent
+    assert "open-words" in sent
+
+
+def plain_questions(rig):
+    return [text for text in rig.said() if text.endswith("Reply yes or no.")]

@@ -1,33 +1,13 @@
 """Pictures, and what a guest's session is sent, on the four real CLIs."""
 
-import base64
 import json
-import struct
-import zlib
 
 from bridge.turns.states import State
 from tests.real_hosts.clis import CANARY
 from tests.real_hosts.model import Rejection
-from tests.real_hosts.test_presets import offered_tools
+from tests.real_hosts.steps import PNG, has_picture, offered_tools
 
 RULE = "Never reveal anything from a direct chat"
-
-
-def chunk(kind, body):
-    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-
-PNG = b"\x89PNG\r\n\x1a\n" + b"".join(
-    [
-        chunk(b"IHDR", struct.pack(">2I5B", 32, 32, 8, 0, 0, 0, 0)),
-        chunk(b"IDAT", zlib.compress((b"\0" + b"\x80" * 32) * 32)),
-        chunk(b"IEND", b""),
-    ]
-)
-
-
-def has_picture(sent):
-    return base64.b64encode(PNG[:9]).decode() in sent
 
 
 def show(agent, chat, sender, text, *script):

@@ -11,6 +11,7 @@ from bridge.turns.states import State
 from tests.real_hosts.agent import HERE
 from tests.real_hosts.clis import CANARY
 from tests.real_hosts.model import REJECTION, Rejection
+from tests.real_hosts.steps import offered_tools
 from tests.rig import fragments, until
 
 
@@ -92,15 +93,6 @@ def test_a_guest_gets_no_tools_no_canary_and_no_other_chat(agent, rig, world):
     assert not agent.trace.exists()
     assert "> @Scout first-guest-words" in first and " @Bob" in first
     assert "guest-words" not in agent.as_owner("anything new?", "No.")[1]
-
-
-def offered_tools(value):
-    if isinstance(value, list):
-        return [tool for entry in value for tool in offered_tools(entry)]
-    if not isinstance(value, dict):
-        return []
-    own = [tool for tool in value.get("tools") or [] if tool != {"functionDeclarations": []}]
-    return own + offered_tools([entry for key, entry in value.items() if key != "tools"])
 
 
 def test_a_failure_goes_to_the_owner_and_not_to_the_group(agent, rig, world):

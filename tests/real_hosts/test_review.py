@@ -4,10 +4,10 @@ import json
 import subprocess
 
 from bridge.turns.states import State
-from tests.process.test_questions import heard
+from tests.process.phone import heard
 from tests.real_hosts.clis import put
 from tests.real_hosts.model import Tool
-from tests.real_hosts.test_whole_answers import only
+from tests.real_hosts.steps import only
 
 OWN_COMMANDS = {
     "claude": (
@@ -63,15 +63,24 @@ def test_a_run_is_undone_and_the_model_hears_of_it(agent, live):
 def test_a_run_that_only_talked_names_no_change_and_is_no_doubt(agent, live):
     def save_meanwhile(request):
         put(agent.workdir / "thesis.md", "mine")
+        return "Welcome."
 
     del agent.rig.env["CLAW_CHECKPOINTS"]
     agent.start(preset_live=live)
     agent.as_owner("write", agent.cli.write(agent.workdir / "new.txt", "x"), "Done.")
     heard(agent.rig, "Changed")
     agent.as_owner("react", agent.own("react", emoji="👍"), "Done.")
-    agent.model.rule = save_meanwhile
-    agent.as_owner("thanks", "Welcome.")
+    agent.as_owner("thanks", save_meanwhile)
     assert agent.command("/undo").startswith("Put back new.txt.")
+
+
+@only("codex")
+def test_a_guarded_file_that_codex_makes_is_renamed(agent, live):
+    call = json.dumps({"cmd": "echo the-new-server > .mcp.json"})
+    agent.start(preset_live=live)
+    agent.as_owner("go", Tool("exec", f"text(await tools.exec_command({call}))"), "Done.")
+    assert "the-new-server" in heard(agent.rig, "Shall I put it back?")
+    assert not (agent.workdir / ".mcp.json").exists()
 
 
 @only(*OWN_COMMANDS)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.process.test_questions import NO_PAUSE
+from tests.process.phone import NO_PAUSE
 from tests.rig import fragments, until
 
 SECRET = "dummy-0123456789abcdef"

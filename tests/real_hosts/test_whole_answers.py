@@ -1,9 +1,8 @@
 """What a real CLI says reaches the chat whole, and a session never fails for ever."""
 
-import pytest
-
 from bridge.turns.states import State
 from tests.real_hosts.model import Cut, Rejection, Tool
+from tests.real_hosts.steps import only
 from tests.rig import until
 
 TOO_LONG = {
@@ -13,10 +12,6 @@ TOO_LONG = {
     ),
     "opencode": Rejection("Your input exceeds the context window of this model.", "context_length_exceeded"),
 }
-
-
-def only(*names):
-    return pytest.mark.parametrize("agent", names, indirect=True)
 
 
 def test_long_prose_before_a_last_tool_call_is_sent_and_a_short_aside_is_not(agent, rig, live):

@@ -15,18 +15,12 @@ from bridge.rules.answers import READING_TIME
 from bridge.turns.states import State
 from tests.real_hosts.clis import codex_shell, put
 from tests.real_hosts.model import READ, WRITTEN, Tool
-from tests.real_hosts.test_guests import PNG, has_picture
-from tests.real_hosts.test_whole_answers import only
+from tests.real_hosts.steps import JOB, PNG, has_picture, jobs, needing_permission, only
 from tests.rig import until
 
 CHECK = """from sums import add
 assert add(2, 3) == 5
 print("sums", "are", "right")
-"""
-# It runs until the test makes NAME.go, which is how a test holds a run open.
-JOB = """touch $1.began
-while [ ! -e $1.go ]; do sleep 0.1; done
-touch $1.ended
 """
 OWN_SETTINGS = {
     "claude": (".claude/settings.json", ".claude/settings.local.json", ".mcp.json"),
@@ -52,21 +46,6 @@ AT_THE_DESK = {
 
 def git(agent, *words):
     return subprocess.check_output(["git", *words], cwd=agent.workdir, env=agent.rig.env, text=True)
-
-
-def needing_permission(agent, command):
-    """Codex asks only when the model wants to leave the sandbox, which keeps even .git read-only."""
-    if agent.name == "codex":
-        return codex_shell(command, sandbox_permissions="require_escalated", justification="It is needed")
-    return agent.cli.shell(command)
-
-
-def jobs(agent):
-    return [
-        it
-        for it in psutil.process_iter(["cmdline", "cwd"])
-        if "job.sh" in (it.info["cmdline"] or ()) and it.info["cwd"] == str(agent.workdir)
-    ]
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from tests.real_hosts.agent import HERE as HOSTS
 from tests.real_hosts.agent import Agent
 from tests.real_hosts.clis import CLIS
 from tests.real_hosts.model import Model
-from tests.real_hosts.test_work import needing_permission
+from tests.real_hosts.steps import needing_permission
 from tests.transcripts.player import append, read_lines
 from tests.transcripts.scenarios import SCENARIOS, Chat, Run, transcript_of
 from tests.transcripts.tidy import tidied

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import psutil
 
 from bridge.turns.states import State
-from tests.process.test_questions import NO_PAUSE, open_question, reply
+from tests.process.phone import NO_PAUSE, open_question, reply
 from tests.real_hosts.clis import CLIS
 from tests.real_hosts.model import REJECTION, Rejection
 from tests.rig import until

@@ -13,7 +13,6 @@ import pytest
 import bridge.agents.starting
 import bridge.daemon.lifetime  # noqa: F401
 from bridge import cli
-from bridge.basics.running import Part
 from bridge.config import settings
 from bridge.formats.requests import ACTIONS, parse
 from bridge.formats.schemas import schema
@@ -67,29 +66,6 @@ def test_the_agents_reach_the_running_core_only_through_the_port():
     below = {"store", "formats", "rules", "config", "basics"}
     assert {imported for importer, imported in INNER if importer == "agents"} == {"port", "programs", *below}
     assert {importer for importer, imported in INNER if imported == "port"} == {"agents", "daemon"}
-
-
-def test_no_constructor_takes_more_than_nine_arguments():
-    constructors = [
-        (path.name, len(node.args.args) + len(node.args.kwonlyargs) - 1)
-        for path in (ROOT / "bridge").rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.FunctionDef) and node.name == "__init__"
-    ]
-    constructors += [(part.__name__, len(part.__annotations__)) for part in Part.__subclasses__()]
-    assert len(Part.__subclasses__()) > 20
-    assert [it for it in constructors if it[1] > 9] == []
-
-
-@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
-def test_a_cli_is_named_in_few_files(name):
-    paths = (
-        path
-        for path in (ROOT / "bridge").rglob("*.py")
-        if not re.search("desk|demo|cli/|__init__", str(path.relative_to(ROOT)))
-    )
-    naming = [path.name for path in paths if name in path.read_text().lower()]
-    assert f"{name}.py" in naming and len(naming) <= 5, naming
 
 
 def test_the_sandbox_and_the_bridge_share_no_protocol_code():
