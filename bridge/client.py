@@ -52,7 +52,9 @@ def ask(home: Home, keys: Json, is_wanted: Callable[[], bool] = lambda: True) ->
 
     A question that is no longer wanted, or whose caller is interrupted, is taken back.
     """
-    name, receipt, seen_at = _new_name(), None, time.monotonic()
+    name = _new_name()
+    receipt = None
+    seen_at = time.monotonic()
     try:
         drop(home, {"action": "ask"} | keys, name)
         while not is_final(receipt) and is_wanted() and time.monotonic() < seen_at + RESTART_SECONDS:
@@ -100,7 +102,8 @@ def await_receipt(home: Home, name: str, seconds: float, give_up: Callable[[], b
     """Waits for a final receipt, and returns the latest one. `give_up` can end the wait after the first 2 s."""
     began = time.monotonic()
     while True:
-        receipt, waited = read_receipt(home, name), time.monotonic() - began
+        receipt = read_receipt(home, name)
+        waited = time.monotonic() - began
         if is_final(receipt) or waited >= seconds or (waited > GRACE and give_up()):
             return receipt
         time.sleep(0.003 if waited < 1 else 0.05)

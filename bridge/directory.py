@@ -134,8 +134,11 @@ class Directory(Part):
 
     def __post_init__(self) -> None:
         pairing = self._pairing
-        self.me, self.agent_id, self.paired_at = pairing.user_id, pairing.agent_id, pairing.first_paired_at
-        self.owner, self.owner_chat = pairing.owner_id, pairing.owner_chat
+        self.me = pairing.user_id
+        self.agent_id = pairing.agent_id
+        self.paired_at = pairing.first_paired_at
+        self.owner = pairing.owner_id
+        self.owner_chat = pairing.owner_chat
         self.chats = self._store.chats
         self._guests_rest = Rest(self._rest.tokens)  # for the lookups that anyone can cause by the hundred
         self.agent = Agent(self.me, *self._store.facts.profile.get() or (pairing.name, pairing.behavior))
@@ -352,7 +355,8 @@ class WorkRooms(Part):
 
     async def confirm(self, chat_id: str) -> bool:
         """Returns whether it is still a work room, by a fresh read of its members. While that fails, it waits."""
-        backoff, began = Backoff(1, 10), time.monotonic()
+        backoff = Backoff(1, 10)
+        began = time.monotonic()
         while self._store.projects.is_work_room(chat_id):
             is_alone = False if self._directory.chat(chat_id).gone else await self.are_we_alone(chat_id)
             if is_alone:

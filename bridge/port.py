@@ -44,20 +44,28 @@ class Voice(Part):
     _store: Store
 
     def __post_init__(self) -> None:
-        secrets, queues, self._questions = self._secrets, self._queues, self._store.questions
+        secrets = self._secrets
+        queues = self._queues
+        self._questions = self._store.questions
         # A text is masked before it is shortened, as half of a secret would no longer be recognised. The secrets are
         # noted before a run, which could otherwise quote one and then delete it.
-        self.masked, self.masked_diff = secrets.in_words, secrets.in_diff
+        self.masked = secrets.in_words
+        self.masked_diff = secrets.in_diff
         self.masked_failure = secrets.in_failure
-        self.note_secrets, self.keep_secrets_of = secrets.look_in, secrets.watch
+        self.note_secrets = secrets.look_in
+        self.keep_secrets_of = secrets.watch
         # These have files claimed now, without waiting for the watcher, so that they go before what is written next.
-        self.claim_now, self.collect = self._outbox.take, self._outbox.scan
-        self.drain, self.watching, self.replies = queues.drain, queues.watching, queues.replies
+        self.claim_now = self._outbox.take
+        self.collect = self._outbox.scan
+        self.drain = queues.drain
+        self.watching = queues.watching
+        self.replies = queues.replies
         self.last_spoken = self._store.history.last_spoken
         self.clear_typing = self._typing.clear
         self.cancel_scheduled = self._scheduling.cancel
         self.question_changes = self._questions.changes
-        self.has_refused, self.is_run_asking = self._questions.was_refused_by, self._questions.is_run_waiting
+        self.has_refused = self._questions.was_refused_by
+        self.is_run_asking = self._questions.is_run_waiting
 
     # Requests
 
@@ -129,15 +137,21 @@ class Port(Part):
     _store: Store
 
     def __post_init__(self) -> None:
-        history, composer = self._store.history, self._composer
+        history = self._store.history
+        composer = self._composer
         self.projects = self._store.projects
         self.clock = self.catchup.clock
-        self.me, self.owner_chat = self._directory.me, self._directory.owner_chat
-        self.chat, self.members = self._directory.chat, self._store.chats.members
-        self.render, self.standing_text = composer.prompt_now, composer.standing_text
+        self.me = self._directory.me
+        self.owner_chat = self._directory.owner_chat
+        self.chat = self._directory.chat
+        self.members = self._store.chats.members
+        self.render = composer.prompt_now
+        self.standing_text = composer.standing_text
         self.new_messages = composer.new_messages
-        self.last_message_number, self.number_of = history.last_n, history.number_of
-        self.who, self.owner = self._directory.who, self._directory.owner
+        self.last_message_number = history.last_n
+        self.number_of = history.number_of
+        self.who = self._directory.who
+        self.owner = self._directory.owner
         self.problems = self._store.status.problems.values()
 
     async def caught_up(self) -> None:
@@ -171,7 +185,8 @@ class Port(Part):
 
     def errand_turn(self, errand: Errand, n: int) -> Turn | None:
         stored = self._store.history.whole(errand["message_id"])
-        turn_id, chat = self.turns.next_id(), self.chat(self.owner_chat)
+        turn_id = self.turns.next_id()
+        chat = self.chat(self.owner_chat)
         return stored and self._composer.turn(turn_id, chat, [stored._replace(n=n)], errand)
 
     # Commands

@@ -22,7 +22,8 @@ FORMATS = "aac,aiff,amr,caf,flac,matroska,mov,mp3,ogg,wav"
 def read_audio(path: Path) -> NDArray[numpy.float32]:
     """Decodes a file, and stops at the limit. A header's own word on the length cannot be trusted."""
     resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
-    pieces, samples = [], 0
+    pieces = []
+    samples = 0
     path.open("rb").close()  # A file that is missing or locked gets the usual error.
     try:
         with av.open(f"file:{path}", "r", options={"format_whitelist": FORMATS}) as container:

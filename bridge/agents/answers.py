@@ -66,7 +66,8 @@ class Answers:
     def withdraw(self, message_ids: Collection[str]) -> None:
         kept = [it for it in self._prose if set(it.message_ids).isdisjoint(message_ids)]
         if len(kept) < len(self._prose):
-            self._prose, self.latest_prose = deque(kept, PROSE_KEPT), kept[-1].text if kept else ""
+            self._prose = deque(kept, PROSE_KEPT)
+            self.latest_prose = kept[-1].text if kept else ""
 
     @property
     def has_code_block(self) -> bool:
@@ -96,13 +97,15 @@ class Answers:
         await self._voice.collect()
         requests = []
         for answer in answers:
-            final, prose = answer_text(answer.text), answer_text(answer.before_tools)
+            final = answer_text(answer.text)
+            prose = answer_text(answer.before_tools)
             errand = self._errand if answer.is_final else None
             if is_marker(answer.text) or (not errand and await self._is_sent(final)):
                 continue
             # A model may give its real answer, make a last tool call, and then only say "Noted."
             texts = [prose] if len(prose) > len(final) and not await self._is_sent(prose) else []
-            texts += [final] * bool(final)
+            if final:
+                texts.append(final)
             if errand and texts:
                 requests.append(self._for_asker(errand, "\n\n".join(texts)))
             else:

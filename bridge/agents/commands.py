@@ -121,10 +121,13 @@ class Commands(Part):
         self._runner.holds.release(hold)
 
     async def _obey(self, command: Command, stored: Stored) -> str | FileWork:
-        projects, chat_id, message_id = self._port.projects, stored.message.chat_id, stored.message.id
+        projects = self._port.projects
+        chat_id = stored.message.chat_id
+        message_id = stored.message.id
         if projects.of_message(message_id) and not projects.current_in(chat_id):
             return f"I did not carry out {command.name}, since its work room had closed. Send it again if you want it."
-        sent_at, own_chat = stored.message.sent_at, projects.own_chat(chat_id)
+        sent_at = stored.message.sent_at
+        own_chat = projects.own_chat(chat_id)
         given = Given(chat_id, stored.n, command.argument, message_id, sent_at, own_chat)
         reply: str | FileWork = await getattr(self, command.name[1:])(given)
         return reply
@@ -141,7 +144,8 @@ class Commands(Part):
     # Work
 
     async def stop(self, given: Given) -> str:
-        place, run = self._name(given.chat_id, given), self._conversations.runs.get(given.chat_id)
+        place = self._name(given.chat_id, given)
+        run = self._conversations.runs.get(given.chat_id)
         was_running = run and not run.is_concluded
         stopped = await self._runner.stop(given.chat_id, given.n)
 
@@ -172,7 +176,8 @@ class Commands(Part):
         return f"The next message in {self._name(given.chat_id, given)} starts a new session.{warning}"
 
     async def retry(self, given: Given) -> str:
-        turns, projects = self._port.turns, self._port.projects
+        turns = self._port.turns
+        projects = self._port.projects
         current = projects.current_in(given.own_chat)
         failed = [it for it in turns.retryable() if projects.own_chat(it.chat_id) == given.own_chat]
         if not (failed := [it for it in failed if access_of(it, self._port)]):
@@ -182,7 +187,7 @@ class Commands(Part):
         again, outdated = to_retry(is_open, {it.id: turns.schedule_of(it.id) for it in failed}, current)
         await turns.move(outdated, Move.ABANDON, partial(self._cancel_retries, given.own_chat, current))
         await turns.move([record.id for record in again], Move.RETRY)
-        running = f"Running {len(again)} failed message{'s' * (len(again) != 1)} again."
+        running = f"Running {len(again)} failed {'message' if len(again) == 1 else 'messages'} again."
         lines = [running if again else "Nothing here is waiting to run again."]
         lines += [quotes[it.id] for it in again if it.project][:MOST_QUOTED]
         others = {self._home.portable(it) for it in self._conversations.projects} - {current}
@@ -202,7 +207,8 @@ class Commands(Part):
     # The project, the session and the model
 
     async def project(self, given: Given) -> str:
-        projects, wanted = self._conversations.projects, given.argument
+        projects = self._conversations.projects
+        wanted = given.argument
         current = self._conversations.project_of(given.own_chat)
         matches = [it for it in projects if wanted in (it.name, str(it))]
         matches = matches or [it for it in projects if wanted.casefold() == it.name.casefold()]
@@ -227,7 +233,8 @@ class Commands(Part):
 
     async def _open_room(self, given: Given, folder: Path) -> str:
         """Makes the group a work room, and returns the reply. Returns nothing if others are in it."""
-        port, is_alone = self._port, None
+        port = self._port
+        is_alone = None
         chat = port.chat(given.chat_id)
         if not chat.is_group:
             return ""
@@ -260,7 +267,8 @@ class Commands(Part):
         return await self._errands.do(given.number, given.n) if given.number else self._errands.listing()
 
     async def sessions(self, given: Given) -> str:
-        own, titles = self._conversation(given), self._memory.titles.get() or {}
+        own = self._conversation(given)
+        titles = self._memory.titles.get() or {}
         place = own.place._replace(lock_name="-listing")
         try:
             place.prepare()
@@ -277,7 +285,7 @@ class Commands(Part):
         if not listed:
             return f"There are no sessions in {place.folder.name} yet."
         current = own.session_now.stored and own.session_now.stored.id
-        rows = [(it.title or "no title") + " (current)" * (it.id == current) for it in listed]
+        rows = [(it.title or "no title") + (" (current)" if it.id == current else "") for it in listed]
         heading = f"Sessions in {place.folder.name}, newest first:"
         return _numbered(heading, rows, 0, "Send /resume N to go on.")
 
@@ -289,7 +297,8 @@ class Commands(Part):
             return await self.sessions(given)
         if not 0 < given.number <= len(listed):
             return f"Send /resume and a number from 1 to {len(listed)}. /sessions lists them."
-        chosen, own = Listed(*listed[given.number - 1]), self._conversation(given)
+        chosen = Listed(*listed[given.number - 1])
+        own = self._conversation(given)
         if own.cli.is_open_in_terminal(chosen.id):
             return "That session is open in a terminal. Quit it there, and then send /resume again."
         for chat_id in {self._port.owner_chat, *self._port.projects.work_rooms()} - {given.own_chat}:
@@ -314,7 +323,8 @@ class Commands(Part):
         return f"To go on in a terminal:\n```\n{command}\n```\n{closing}"
 
     async def model(self, given: Given) -> str:
-        name, own = given.argument, self._conversation(given)
+        name = given.argument
+        own = self._conversation(given)
         if not own.cli.takes_model:
             return "This agent's own command or settings choose its model."
         if name and await self._is_busy(given):
@@ -408,7 +418,8 @@ class Commands(Part):
     # Schedules
 
     async def schedules(self, given: Given) -> str:
-        entries, zone = await self._port.voice.scheduled(given.own_chat), self._settings.now.timezone
+        entries = await self._port.voice.scheduled(given.own_chat)
+        zone = self._settings.now.timezone
         shown = entries[:MOST_SCHEDULES]
         await self._memory.commit(self._remembered(given).listed_schedules.put, [entry.id for entry in shown])
         if not entries:
@@ -432,7 +443,9 @@ class Commands(Part):
     # Reports
 
     async def status(self, given: Given) -> str:
-        settings, port, runs = self._settings.now, self._port, self._conversations.runs
+        settings = self._settings.now
+        port = self._port
+        runs = self._conversations.runs
         waiting = sum(port.turns.state(turn_id) is not State.RUNNING for turn_id in port.turns.in_inbox())
         lines = [
             f"Connected, with {settings.host_name}. Groups are {'on' if settings.groups else 'off'}.",
@@ -445,12 +458,12 @@ class Commands(Part):
                 where = _where(run.project if run.project != own.place.project_key else None)
                 lines.append(f"Running in {self._name(chat_id, given)}{where}: {run.pace}")
             for chat_id in port.projects.work_rooms():
-                asks = ", with a question for you" * bool(port.voice.open_questions(chat_id)[0])
+                asks = ", with a question for you" if port.voice.open_questions(chat_id)[0] else ""
                 where = _where(port.projects.current_in(chat_id))
                 lines.append(f"Work room: {self._name(chat_id, given)}{where}{asks}.")
         for conversation in self._conversations.of_chat(given.own_chat):
             for subagent in conversation.host.subagents:
-                allowed = ", with all allowed" * subagent.owner.allows_all
+                allowed = ", with all allowed" if subagent.owner.allows_all else ""
                 task = one_line(port.voice.masked(subagent.task), 80)
                 lines.append(f"A subagent is at work{allowed}: {task}")
         count, first = port.voice.open_questions(given.own_chat)
@@ -464,7 +477,8 @@ class Commands(Part):
         return "\n".join(["Write to the agent as usual, even while it works. These go to the bridge:", *rows])
 
     async def usage(self, given: Given) -> str:
-        lines, today = [], datetime.now(self._settings.now.timezone).date()
+        lines = []
+        today = datetime.now(self._settings.now.timezone).date()
         for heading, first_day in (("Today:", today), ("In 30 days:", today - timedelta(days=29))):
             totals = list(self._memory.usage.totals(first_day.isoformat()).items())
             rows = [f"- {self._name(chat, given)}: {in_words(used)}" for chat, used in totals[:MOST_ROWS]]
@@ -478,7 +492,8 @@ class Commands(Part):
         for outcome in outcomes.recent(self._home, MOST_ROWS, except_chat=self._port.owner_chat):
             sent = datetime.fromtimestamp(outcome.sent_at, self._settings.now.timezone)
             who = one_line(outcome.sender_name, 30) or "someone"
-            name, sentence = outcome.fate.outcome, outcome.sentence
+            name = outcome.fate.outcome
+            sentence = outcome.sentence
             place = self._name(outcome.chat_id, given)
             rows.append(f"- {sent:%b %d %H:%M}, {who} in {place}: {PLAINER.get(name, name)}. {sentence}")
         heading = "The latest messages in other chats:" if rows else "No other chat has had a message."

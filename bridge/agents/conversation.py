@@ -63,8 +63,12 @@ class Conversation(Part, Events):
     errands: ErrandDesk
 
     def __post_init__(self) -> None:
-        place, port, memory = self._place, self.port, self.memory
-        self.chat_id, self.access, self.project = place.chat_id, place.access, place.project
+        place = self._place
+        port = self.port
+        memory = self.memory
+        self.chat_id = place.chat_id
+        self.access = place.access
+        self.project = place.project
         self._project_key = place.project_key
         self._fact = memory.session(self.chat_id, self._project_key) if self.access.keeps_session else None
         self.session_now = Session(memory, self._fact, is_listed=self.access.is_owners)
@@ -136,7 +140,9 @@ class Conversation(Part, Events):
         """Returns whom the CLI may ask. Each is new, since `all` lasts for one run."""
         if not self._place.is_live:
             return Owner(self.refused)
-        place, voice, memory = self._place, self.port.voice, self.memory
+        place = self._place
+        voice = self.port.voice
+        memory = self.memory
         if self.access.is_owners:
             return OwnerInChat(place=place, voice=voice, memory=memory, pass_on=run.pass_on if run else None)
         return (
@@ -377,7 +383,8 @@ class Conversations(Part):
 
         Returns False if someone else has spoken in that group meanwhile.
         """
-        port, name = self._port, self._home.portable(project)
+        port = self._port
+        name = self._home.portable(project)
 
         def record() -> bool:
             if chat_id == port.owner_chat:
@@ -409,7 +416,9 @@ class Conversations(Part):
 
     def take_up(self) -> None:
         """Begins in the project that the owner chose, if it is still listed. Release 1.0.0 stored no project."""
-        home, owner_chat, workdir = self._home, self._port.owner_chat, self._settings.workdir
+        home = self._home
+        owner_chat = self._port.owner_chat
+        workdir = self._settings.workdir
         chosen = self._memory.project.get() if self._settings.preset else None
         listed = [home.portable(it) for it in self.projects]
         self._port.projects.begin_in(chosen if chosen and chosen in listed else home.portable(workdir))

@@ -46,7 +46,8 @@ def diff_of(edits: Sequence[Edit], extent: Extent) -> str:
     is_whole = extent is Extent.WHOLE_FILE
     lines: list[str] = []
     for edit in edits:
-        lines += [f"+++ {edit.path}"] * (len(edits) > 1)
+        if len(edits) > 1:
+            lines.append(f"+++ {edit.path}")
         lines += _lines(edit.hunks) if edit.hunks else _compared(*_texts(edit), is_whole)
         if edit.hunks and is_whole:
             lines.append("@@ the whole file, before this change")
@@ -99,11 +100,13 @@ def _read(path: str) -> str:
 
 
 def _compared(old_text: str, new_text: str, is_whole: bool) -> Iterable[str]:
-    old, new = _lines(old_text), _lines(new_text)
+    old = _lines(old_text)
+    new = _lines(new_text)
     if not is_whole:  # Most of a long file is the same at both ends.
         start = max(0, _same_at_start(old, new) - 2)
         end = max(0, _same_at_start(old[start:][::-1], new[start:][::-1]) - 2)
-        old, new = old[start : len(old) - end], new[start : len(new) - end]
+        old = old[start : len(old) - end]
+        new = new[start : len(new) - end]
     if len(old) + len(new) > MOST_COMPARED:
         return [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
     lines = list(difflib.unified_diff(old, new, n=MOST_COMPARED if is_whole else 2, lineterm=""))[3:]

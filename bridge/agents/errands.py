@@ -93,7 +93,8 @@ class ErrandDesk(Part):
     def _add(self, chat_id: str, message_id: str) -> Errand | None:
         if self._table.has(message_id) or not (line := self._port.message(message_id)):
             return None
-        now, shown = self._port.clock.server(), self._shown(chat_id, line)
+        now = self._port.clock.server()
+        shown = self._shown(chat_id, line)
         guest = None if line["sender"]["is_owner"] else line["sender"]["id"]
         quoted = self._quoted(line)
         step = trust.first_step(
@@ -121,7 +122,8 @@ class ErrandDesk(Part):
 
     def _shown(self, chat_id: str, line: Line) -> str:
         """Returns all that would run. Each part stands in a block, so that none can pass for our words."""
-        sender, chat = line["sender"], self._port.chat(chat_id)
+        sender = line["sender"]
+        chat = self._port.chat(chat_id)
         place = f"the group {in_quotes(chat.title or chat.id)}" if chat.is_group else "a direct chat with me"
         who = "You ask" if sender["is_owner"] else f"{in_quotes(sender['name'])} asks"
         parts = [f"{who} this in {place}:", *_content(line["text"], line["attachments"])]
@@ -204,14 +206,16 @@ class ErrandDesk(Part):
             await self._end(errand, Step.LAPSED)
 
     def _stage(self, errand: Errand, n: int) -> Path | None:
-        port, chat = self._port, self._port.chat(errand.chat_id)
+        port = self._port
+        chat = self._port.chat(errand.chat_id)
         # A guest can write a title, and only the notice of a guest's errand shows it.
         title = f" {in_quotes(chat.title)}" if errand.guest else " that it came from"
         readers = f"everyone in the group{title}" if chat.is_group else "its author"
         made = port.errand_turn({"chat_id": chat.id, "message_id": errand.message_id, "readers": readers}, n)
         if made is None or not self._shown_now(errand):
             return None
-        now, project = port.clock.server(), port.projects.current
+        now = port.clock.server()
+        project = port.projects.current
         record = TurnRecord(made["id"], port.owner_chat, now, made["trust"], n, n, "", project, errand.number)
         started = errand._replace(step=Step.STARTED, turn_id=record.id)
         return port.turns.stage(made, record, partial(self._table.put, started))

@@ -71,7 +71,9 @@ class Words:
             self._events.prose(text, message_ids)
 
     def take(self) -> str:
-        pieces, self._pieces, self._size = self._pieces, [], 0
+        pieces = self._pieces
+        self._pieces = []
+        self._size = 0
         return "".join(piece for piece, _ in pieces)
 
 

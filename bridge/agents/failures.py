@@ -45,7 +45,8 @@ class Failures:
 
     async def fail(self, records: Sequence[TurnRecord], report: Callable[[], None]) -> None:
         """Moves a run's turns to `failed/`. Earlier failures are abandoned if that work has moved on since."""
-        turns, chat_id = self._port.turns, records[0].chat_id
+        turns = self._port.turns
+        chat_id = records[0].chat_id
         project = records[0].project if records[0].trust == "owner" else None
         earlier = [it.id for it in turns.retryable() if (it.chat_id, it.project) == (chat_id, project)]
 
@@ -68,7 +69,8 @@ class Failures:
         """Tells of a failure. That can quote a guest, so it never becomes context in the chat that has tools."""
         if turn.errand is None and not self.is_news(failure, has_acted=has_acted and bool(turn.project)):
             return
-        (fact, cause), lines = self._cause(failure), self._detail(failure)
+        (fact, cause) = self._cause(failure)
+        lines = self._detail(failure)
         fact.put([*(known for known in fact.get() or [] if known != cause), cause])
         until = self._until(failure)
         heading = self._port.projects.heading(turn.chat_id, turn.project)

@@ -79,7 +79,8 @@ async def _filled_in(owner: Owner, server: str, message: str, schema: object) ->
     for number, field in enumerate(fields):
         preface = "" if number else f"{opening}\n"
         for _ in range(TRIES):
-            text, several = preface + field.question, field.kind == "array"
+            text = preface + field.question
+            several = field.kind == "array"
             answer = await owner.chooses(text, list(field.choices), several=several)
             if answer is None:
                 return None
@@ -110,7 +111,8 @@ def _fields(schema: object) -> list[Field] | None:
 def _choices(schema: Json) -> dict[str, object]:
     """Reads the three ways in which MCP lists a field's choices."""
     listed = object_in(schema, "items") if schema.get("type") == "array" else schema
-    values, names = list_in(listed, "enum"), list_in(listed, "enumNames")
+    values = list_in(listed, "enum")
+    names = list_in(listed, "enumNames")
     pairs = list(zip(names if len(names) == len(values) else values, values, strict=True))
     for option in objects_in(listed.get("oneOf") or listed.get("anyOf")):
         pairs.append((option.get("title") or option.get("const"), option.get("const")))

@@ -181,7 +181,9 @@ class Host:
 
     async def _close_when_idle(self, channel: Channel) -> None:
         """Closes it after the idle time. Meanwhile it reports on background work, which a restart would end."""
-        quiet_since, looked_at, is_busy = time.monotonic(), 0.0, False
+        quiet_since = time.monotonic()
+        looked_at = 0.0
+        is_busy = False
         while not channel.holder.done():
             if is_busy or channel.last_heard > looked_at:
                 is_busy = await self.is_busy()

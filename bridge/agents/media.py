@@ -137,7 +137,8 @@ async def _read_pdf(path: Path, place: Workplace) -> Document:
     said = json_object(ended.stdout)
     if ended.status or not said:
         return Document("", UNREADABLE.format("it takes too much time or memory to read"))
-    text, remark = text_in(said, "text"), text_in(said, "remark")
+    text = text_in(said, "text")
+    remark = text_in(said, "remark")
     return Document(text, remark) if text else Document("", UNREADABLE.format(remark))
 
 

@@ -63,7 +63,9 @@ class Memory:
         self._preset = preset
         self._owner_chat = owner_chat
         self._sql = sql = disk.database.sql
-        self.commit, self.sync, self.spawn = disk.commit, disk.sync, tasks.spawn
+        self.commit = disk.commit
+        self.sync = disk.sync
+        self.spawn = tasks.spawn
         self.usage = UsageTable(sql)
         # What the owner has chosen with `/project` in their direct chat.
         self.project = Fact[str](sql, "project", str)
@@ -153,7 +155,9 @@ class Session:
         self._fact = None
 
     def prompted(self, first_words: str, with_pictures: bool) -> None:
-        self._first_words, self._gets_pictures, self._was_compacted = first_words, False, False
+        self._first_words = first_words
+        self._gets_pictures = False
+        self._was_compacted = False
         self.shown(with_pictures)
 
     def shown(self, pictures: bool) -> None:
@@ -173,7 +177,8 @@ class Session:
             self._change(self.stored._replace(seen=Seen()))
 
     def put(self, session: StoredSession | None) -> None:
-        self.stored, self._first_words = session, ""
+        self.stored = session
+        self._first_words = ""
         self.store()
 
     def put_seen(self, seen: Seen) -> None:

@@ -98,7 +98,8 @@ class OwnerInChat(Owner):
     async def _ask_about(self, permission: Permission, form: Form) -> str:
         """Shows a request, and returns the answer. Whatever is no answer counts as no."""
         await self.voice.note_secrets(self._project)
-        diff, left_out = "", 0
+        diff = ""
+        left_out = 0
         if permission.edits:
             whole = await in_own_thread(edits.diff_of, permission.edits, permission.extent)
             diff, left_out = diff_to_show(permission, whole, self.voice.masked_diff)

@@ -36,7 +36,9 @@ class Pace:
         self.trouble = ""  # why the CLI is trying again
 
     def heard(self) -> None:
-        self._heard_at, self.has_heard, self.trouble = time.monotonic(), True, ""
+        self._heard_at = time.monotonic()
+        self.has_heard = True
+        self.trouble = ""
 
     def __str__(self) -> str:
         minutes, seconds = divmod(round(time.monotonic() - self._began), 60)
@@ -50,8 +52,11 @@ class Pace:
 
     async def report_progress(self, gap: int, memory: Memory) -> None:
         """Sends a note after each long silence, and doubles the gap each time, until it is cancelled."""
-        voice, chat, now = self._voice, self._chat, self._port.clock.steady
-        needs_attention, quiet_since = partial(voice.needs_attention, chat.id), now()
+        voice = self._voice
+        chat = self._chat
+        now = self._port.clock.steady
+        needs_attention = partial(voice.needs_attention, chat.id)
+        quiet_since = now()
         while gap:
             if await voice.question_changes.until(needs_attention, quiet_since + gap - now()):
                 await voice.question_changes.until(lambda: not needs_attention())
@@ -61,7 +66,8 @@ class Pace:
             else:
                 if self._port.catchup.connected:  # A note that had to wait would be out of date.
                     await memory.commit(lambda: voice.notice(f"Still working: {self}", chat.id))
-                gap, quiet_since = max(gap, min(2 * gap, LONGEST_GAP)), now()
+                gap = max(gap, min(2 * gap, LONGEST_GAP))
+                quiet_since = now()
 
     @contextlib.asynccontextmanager
     async def time_limit(self, *, silence: float = math.inf, in_all: float = math.inf) -> AsyncIterator[None]:
@@ -84,7 +90,8 @@ class Pace:
             raise timed_out or error from None
 
     async def _watch(self, silence: float, in_all: float) -> TimedOut:
-        changes, now = self._voice.question_changes, time.monotonic
+        changes = self._voice.question_changes
+        now = time.monotonic
         began = self._heard_at = now()
         has_looked = False
         while True:
@@ -93,7 +100,8 @@ class Pace:
                 asked_at = now()
                 await changes.until(lambda: not self._is_asking())
                 waited = now() - asked_at
-                began, self._heard_at = began + waited, min(now(), self._heard_at + waited)
+                began = began + waited
+                self._heard_at = min(now(), self._heard_at + waited)
             elif left <= 0 and has_looked:
                 return TimedOut(in_all) if began + in_all <= now() else TimedOut(silence, of_silence=True)
             else:

@@ -84,7 +84,9 @@ def question_for(permission: Permission, diff: str = "", lines_left_out: int = 0
     tool = visible(" ".join(permission.tool[:100].replace("`", "'").split()))
     lines = [f"{_HEADINGS[permission.does]} ({tool})", code_block(permission.subject)]
     if diff:
-        lines += [code_block(diff), *[f"{lines_left_out:,} more lines are left out."] * bool(lines_left_out)]
+        lines.append(code_block(diff))
+    if lines_left_out:
+        lines.append(f"{lines_left_out:,} more lines are left out.")
     if permission.folder:
         lines += ["In this folder:", code_block(permission.folder)]
     if permission.note:

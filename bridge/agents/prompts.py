@@ -138,7 +138,8 @@ class Prompts:
 
     def build(self, records: list[TurnRecord], seen: Seen, *, is_steering: bool = False) -> RunPrompt:
         """Returns the prompt for a session that has been sent `seen`."""
-        port, reader = self._port, self._reader._replace(is_steering=is_steering)
+        port = self._port
+        reader = self._reader._replace(is_steering=is_steering)
         standing = zlib.crc32(port.standing_text(self._chat, reader.host_rules).encode(errors="replace"))
         if remembers := seen.standing == standing and seen.prompts < PROMPTS_TO_REMEMBER:
             reader = reader._replace(reminder=REMINDER)

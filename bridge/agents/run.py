@@ -51,10 +51,12 @@ class Run:
     def __init__(self, conversation: "Conversation", records: list[TurnRecord]) -> None:
         self._conversation = conversation
         self._port = port = conversation.port
-        self._memory, self._failures = conversation.memory, conversation.failures
+        self._memory = conversation.memory
+        self._failures = conversation.failures
         self._settings = conversation.settings.now
         self.chat = port.chat(conversation.chat_id)
-        place, takes_errands = conversation.place, conversation.errands.takes_guests
+        place = conversation.place
+        takes_errands = conversation.errands.takes_guests
         self._prompts = prompts = Prompts(
             place, conversation.cli, self._settings.timezone, port, takes_errands
         )
@@ -82,10 +84,12 @@ class Run:
         self._unsent: list[Result] = []
         self._shown = RunPrompt("", False, [], "")
         self._work: asyncio.Task[None] | None = None
-        self._steering, self._writing = asyncio.Lock(), asyncio.Lock()
+        self._steering = asyncio.Lock()
+        self._writing = asyncio.Lock()
         self._changes = Changes()
         self._has_acted = False  # It has called a tool or given an answer, so it must not be repeated.
-        self._answered, self._has_new_answer = 0, False  # how many of its turns are done with
+        self._answered = 0
+        self._has_new_answer = False  # how many of its turns are done with
         self._is_deaf = False  # It was cut short, so whatever the CLI says as it winds up is dropped.
         self.is_concluded = False  # Its turns have their fate, which a `/stop` must not change.
         self._was_command = False
@@ -105,7 +109,8 @@ class Run:
         return [file["path"] or "" for file in files]
 
     async def carry_out(self) -> None:
-        voice, spawn = self._port.voice, self._conversation.spawn
+        voice = self._port.voice
+        spawn = self._conversation.spawn
         await self._port.turns.move_each(dict.fromkeys(self.turn_ids, Move.RUN_STARTS), synced=False)
         is_watched = self._is_private and self._settings.preset and not self._is_scheduled
         gap = self._settings.progress_seconds if is_watched else 0
@@ -174,7 +179,8 @@ class Run:
         except GuestsRefused:
             raise
         except HostFailed as failure:
-            had_pictures, self._prompts.with_pictures = bool(self._shown.pictures), False
+            had_pictures = bool(self._shown.pictures)
+            self._prompts.with_pictures = False
             blames_earlier_ones = self.session.has_pictures and _ABOUT_PICTURES.search(failure.detail)
             if not ((had_pictures or blames_earlier_ones) and self._may_repeat(failure)):
                 raise
@@ -199,7 +205,8 @@ class Run:
             await self._prompt()
 
     async def _prompt(self) -> None:
-        conversation, turn_file = self._conversation, self._port.turns.path(self.turn_ids[-1])
+        conversation = self._conversation
+        turn_file = self._port.turns.path(self.turn_ids[-1])
         shown = self._shown = self._prompts.build(self._records, self.session.seen)
         if not shown.text or self._is_stopped:
             return
@@ -225,15 +232,18 @@ class Run:
 
         seconds = self._settings.host_timeout
         # A program that is started for one prompt has its own limit, which can quote what it printed.
-        silence, in_all = math.inf, seconds if conversation.cli.uses_channel(conversation.place) else math.inf
+        silence = math.inf
+        in_all = seconds if conversation.cli.uses_channel(conversation.place) else math.inf
         if self.is_live:
-            silence, in_all = seconds, SCHEDULED_TIMEOUTS * seconds if self._is_scheduled else math.inf
+            silence = seconds
+            in_all = SCHEDULED_TIMEOUTS * seconds if self._is_scheduled else math.inf
         try:
             async with self.pace.time_limit(silence=silence, in_all=in_all):
                 await conversation.prompt(prompt, self.session)
         except TimedOut as timed_out:
             timed_out.detail = timed_out.detail or self.pace.trouble
-            self.owner, self._is_deaf = NOBODY, True
+            self.owner = NOBODY
+            self._is_deaf = True
             await conversation.host.cancel()
             raise
 
@@ -266,7 +276,8 @@ class Run:
 
     def commanded(self) -> None:
         self.deeds.note_unreported(is_certain=False)  # A command's own shell lines are no tool calls.
-        self._was_command, self._shown = True, self._shown._replace(seen=self.session.seen)
+        self._was_command = True
+        self._shown = self._shown._replace(seen=self.session.seen)
 
     def tool(self, step: str) -> None:
         self._has_acted = True
@@ -294,7 +305,8 @@ class Run:
     def dealt_with(self, turn_id: str) -> None:
         """Notes that the turns up to that one have their answer, so that a later failure does not repeat them."""
         if self._has_new_answer and turn_id in self.turn_ids:
-            self._answered, self._has_new_answer = self.turn_ids.index(turn_id) + 1, False
+            self._answered = self.turn_ids.index(turn_id) + 1
+            self._has_new_answer = False
 
     async def send_unsent(self, delay: float = 0) -> None:
         await asyncio.sleep(delay)
@@ -304,7 +316,8 @@ class Run:
     async def _write_answers(self, *, is_last: bool = False) -> list[str]:
         """Writes the answers so far in `outbox/`, and returns the names of their files."""
         async with self._writing:
-            answers, self._unsent = self._unsent, []
+            answers = self._unsent
+            self._unsent = []
             requests = await self.answers.new_requests(answers)
             if self._is_stopped or self._port.all_recalled(self._shown.message_ids):
                 self._chose_silence = True
@@ -324,8 +337,10 @@ class Run:
 
     def stop(self) -> None:
         """Ends the run without an answer. The caller moves its turns."""
-        was_stopped, self._is_stopped = self._is_stopped, True
-        self.owner, self._is_deaf = NOBODY, True
+        was_stopped = self._is_stopped
+        self._is_stopped = True
+        self.owner = NOBODY
+        self._is_deaf = True
         if self._work and not (self._is_ending or was_stopped):
             self._work.cancel()
 
@@ -391,7 +406,8 @@ class Run:
         return [reply.speech for reply in replies if reply.from_run or reply.turn_id in self.turn_ids]
 
     async def _finish(self) -> str:
-        written, own_sends = await self._write_answers(is_last=True), self._own_sends()
+        written = await self._write_answers(is_last=True)
+        own_sends = self._own_sends()
         answered = self._has_spoken or any(speech is not None for speech in own_sends)
         moves = dict.fromkeys(self.turn_ids, Move.RUN_ANSWERED if answered else Move.RUN_SILENT)
         if written and not self.first_turn.errand:  # An errand's answer is for another chat.
@@ -423,7 +439,8 @@ class Run:
         # A result that the CLI gave before it failed is still a result.
         await self._port.voice.claim_now(await self._write_answers())
         done = self.turn_ids[: min(self._answered, len(self._records) - 1)]
-        turn_ids, is_told = self.turn_ids[len(done) :], True
+        turn_ids = self.turn_ids[len(done) :]
+        is_told = True
         is_news = self._failures.is_news(failure, has_acted=self._has_acted)
         waiting = None
         ends_at = failure.ends_at if isinstance(failure, UsageLimit) else 0

@@ -47,7 +47,8 @@ class Runner(Part):
     _memory: Memory
 
     def __post_init__(self) -> None:
-        self._turns, self._spawn = self._port.turns, self._memory.spawn
+        self._turns = self._port.turns
+        self._spawn = self._memory.spawn
         self._guest_slots = asyncio.Semaphore(GUESTS_AT_ONCE)
         self._waiting: dict[str, dict[str, TurnRecord]] = {}  # by chat, and then by turn id
         self._halted: set[str] = set()  # the chats whose work has been ended ahead of their `/stop`
@@ -56,7 +57,8 @@ class Runner(Part):
         self.holds = Holds(self._changes)
 
     def start(self) -> None:
-        self._port.commands.is_live, self._port.commands.halt = self._is_live, self._halt
+        self._port.commands.is_live = self._is_live
+        self._port.commands.halt = self._halt
         self._turns.on_landing.append(self._take_up)
         self._spawn(self._keep_listing())
         self._spawn(self._port.rooms.closings.on_each(lambda: self._spawn(self.clear_changed_rooms())))
@@ -80,7 +82,8 @@ class Runner(Part):
         self._changes.announce()
 
     async def _serve(self, chat_id: str) -> None:
-        port, waiting = self._port, self._waiting[chat_id]
+        port = self._port
+        waiting = self._waiting[chat_id]
         while waiting:
             # While we are offline, the host would most likely fail too.
             await port.catchup.changes.until(lambda: port.catchup.connected)
@@ -126,7 +129,8 @@ class Runner(Part):
 
     def runs_in(self, project: Path) -> list[Run]:
         """Returns the runs in a project, in one inside it, or in one around it."""
-        runs, folder_of = self._conversations.runs.values(), self._conversations.folder_of
+        runs = self._conversations.runs.values()
+        folder_of = self._conversations.folder_of
         return [run for run in runs if run.project and overlap(folder_of(run.project), project)]
 
     async def _run(self, chat_id: str, records: list[TurnRecord]) -> None:
@@ -232,7 +236,8 @@ class Runner(Part):
         run = self._conversations.runs.get(chat_id)
         running = run.turn_ids if run else []
         stopped = await self.stop_turns(chat_id, lambda it: it.first_n < before or it.id in running)
-        was_halted, self._halted = chat_id in self._halted, self._halted - {chat_id}
+        was_halted = chat_id in self._halted
+        self._halted = self._halted - {chat_id}
         return bool(stopped or dropped or was_halted)
 
     async def stop_turns(self, chat_id: str, is_meant: Callable[[TurnRecord], bool]) -> bool:

@@ -17,7 +17,9 @@ async def start(settings: LiveSettings, port: Port, disk: Disk, tasks: Tasks) ->
     """Ends what the last bridge left running, and begins to answer. Returns the conversations, for retention."""
     # An answer command may be any of the CLIs, so all their keys count as secrets.
     port.voice.keep_secrets_of(path for name in PRESETS for path in clis.named(name).env_files())
-    home, now, cli = disk.home, settings.now, clis.named(settings.now.preset)
+    home = disk.home
+    now = settings.now
+    cli = clis.named(settings.now.preset)
     memory = Memory(now.preset, port.owner_chat, disk, tasks)
     failures = Failures(settings, port, memory)
     errands = ErrandDesk(cli.keeps_errands_apart and cli.can_be_live(now), port, disk, tasks)

@@ -95,7 +95,8 @@ class Workplace(NamedTuple):
         """Returns whether an edit of these files needs no question, as they are named and as they really are."""
         if not (self.may_edit and paths) or any("\0" in path or path.startswith("~") for path in paths):
             return False
-        folders, guarded = [self.folder, *more_folders], self.guarded()
+        folders = [self.folder, *more_folders]
+        guarded = self.guarded()
         return all(is_free_to_edit(it, folders, guarded) for it in spellings(self.folder, paths))
 
     def is_in_project(self, path: str) -> bool:

@@ -51,5 +51,6 @@ class Clock:
 
     def jumped(self) -> bool:
         """Returns whether the machine slept, or its clock was set, since the last call."""
-        before, self._last_origin = self._last_origin, time.time() - time.monotonic()
+        before = self._last_origin
+        self._last_origin = time.time() - time.monotonic()
         return abs(self._last_origin - before) > JUMP_SECONDS

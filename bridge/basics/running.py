@@ -56,7 +56,8 @@ class Changes:
         self._next = asyncio.Event()
 
     def announce(self) -> None:
-        event, self._next = self._next, asyncio.Event()
+        event = self._next
+        self._next = asyncio.Event()
         event.set()
 
     async def wait(self, seconds: float | None = None) -> bool:
@@ -140,7 +141,8 @@ class Backoff:
         self._longest = longest
 
     def take(self) -> float:
-        pause, self._next = self._next, min(self._next * 2, self._longest)
+        pause = self._next
+        self._next = min(self._next * 2, self._longest)
         return pause
 
     def __iter__(self) -> Iterator[float]:

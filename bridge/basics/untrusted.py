@@ -125,12 +125,15 @@ class JsonLines:
             self.end_line()
         self._line += rest
         if len(self._line) > LINE_LIMIT:
-            self._line, self._is_too_long = bytearray(), True
+            self._line = bytearray()
+            self._is_too_long = True
 
     def end_line(self) -> None:
         """Ends the current line. The caller does so at the end of a stream that lacks its last line break."""
-        line, self._line = self._line, bytearray()
-        was_too_long, self._is_too_long = self._is_too_long, False
+        line = self._line
+        self._line = bytearray()
+        was_too_long = self._is_too_long
+        self._is_too_long = False
         was_too_long |= len(line) > LINE_LIMIT
         if b"{" in line[:16] and not was_too_long and (found := json_object(line)):
             self._on_object(found)

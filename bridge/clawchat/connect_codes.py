@@ -51,7 +51,8 @@ def check(base_url: str, device: Device, code: str, user_id: str | None, is_retr
         if outage.http_status in NO_CHECK_ROUTE:
             return code
         raise Fault(f"Cannot reach {base_url}: {outage}. The code is unspent; try again.") from None
-    status, agent_status = text_in(data, "status"), data.get("user_id_status")
+    status = text_in(data, "status")
+    agent_status = data.get("user_id_status")
     if status == "invalid" and code != code.upper():
         return check(base_url, device, code.upper(), user_id, is_retry, is_new)
     if agent_status == "owner_mismatch":
@@ -98,7 +99,8 @@ def redeem(base_url: str, device: Device, code: str, user_id: str | None) -> Pai
         doubt = "may have been spent, but can work again from this home"
         advice = f"The code {doubt if outage.maybe_done else 'is unspent'}; try again."
         raise Fault(f"No answer from {base_url}: {outage}. {advice}") from None
-    agent, token = object_in(data, "agent"), text_in(data, "access_token")
+    agent = object_in(data, "agent")
+    token = text_in(data, "access_token")
     claims = claims_of(token)
     pairing = Pairing(
         id=new_id(),

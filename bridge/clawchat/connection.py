@@ -198,8 +198,10 @@ class Link(Part):
             await until(self._burst_is_due, REPLAY_GATHERING)
             self._unsaved.clear()
             self._burst_is_due.clear()
-            burst, received = self._burst, self._acks.received
-            self._burst, self._burst_bytes = [], 0
+            burst = self._burst
+            received = self._acks.received
+            self._burst = []
+            self._burst_bytes = 0
             if burst:
                 await self._receiver.receive(burst)
             self._acks.committed = received
@@ -289,7 +291,8 @@ class CatchUp:
         self.changes.announce()
 
     def replay_ended(self) -> None:
-        self.done, self.live_since = True, self.clock.steady()
+        self.done = True
+        self.live_since = self.clock.steady()
         self.changes.announce()
 
     async def wait(self) -> None:
@@ -358,7 +361,8 @@ class Connection(Part):
     _catchup: CatchUp
 
     def __post_init__(self) -> None:
-        self._url, self._clock = self._settings.ws_url, self._catchup.clock
+        self._url = self._settings.ws_url
+        self._clock = self._catchup.clock
         self._gap: str | None = None
         self._closing = False
         self._handshake = asyncio.Lock()
@@ -387,7 +391,9 @@ class Connection(Part):
         # The replay needs REST at once, so this loads while we dial. Only a very near server is reached first.
         loading = in_own_thread(import_module, "requests")
         while True:
-            code, reason, began = None, "", None
+            code = None
+            reason = ""
+            began = None
             socket = await self._dial()
             await asyncio.wait([loading], timeout=LOADING_SECONDS)
             if socket:
@@ -399,7 +405,8 @@ class Connection(Part):
                         await self._serve(Link(socket, acks, self._clock, receiver), on_change)
                 finally:
                     await socket.close()
-                code, reason = socket.close_code, socket.close_reason or ""
+                code = socket.close_code
+                reason = socket.close_reason or ""
             if self._closing:
                 return
             pause = redial.pause_after(code, reason, time.monotonic() - began if began else 0)
@@ -421,7 +428,8 @@ class Connection(Part):
             return None
 
     async def _shake_hands(self, socket: ClientConnection) -> Acknowledgements | None:
-        pairing, reliable = self._tokens.pairing, self._settings.reliable
+        pairing = self._tokens.pairing
+        reliable = self._settings.reliable
         event = None
         try:
             async with asyncio.timeout(HANDSHAKE_SECONDS):

@@ -62,7 +62,8 @@ def _open(session: requests.Session, url: str, media_url: str) -> requests.Respo
     request = requests.Request("GET", url, headers, auth=bearer(None)).prepare()
     target = urlsplit(request.url or "")
     ours = request_options(target.geturl())
-    proxies, verify = ours["proxies"], ours["verify"]
+    proxies = ours["proxies"]
+    verify = ours["verify"]
     options: Any = session.merge_environment_settings(request.url, proxies, True, verify, None)
     if _origin(target) in (_origin(urlsplit(media_url)), _origin(urlsplit(PRODUCTION_FILES))):
         return session.get_adapter(target.geturl()).send(request, timeout=TIMEOUT, **options)

@@ -135,7 +135,8 @@ def parse(raw: str | bytes, now: float) -> Frame:
         return Frame(_unreadable("over 8 MiB", raw))
     if not (frame := untrusted.json_object(raw)):
         return Frame(_unreadable("not a JSON object, or an empty one", raw))
-    name, payload = frame.get("event"), object_in(frame.get("payload"))
+    name = frame.get("event")
+    payload = object_in(frame.get("payload"))
     emitted_at = seconds_in(frame.get("emitted_at"), 1000)
     key = id_in(payload.get("message_id"))
     if name == "message.send" or name == "message.reply":
@@ -144,12 +145,14 @@ def parse(raw: str | bytes, now: float) -> Frame:
         event = _message(frame, payload, key, sent_at, raw)
     else:
         event = _other(frame, payload)
-    dseq, seq = count_in(frame.get("dseq")), count_in(frame.get("seq"))
+    dseq = count_in(frame.get("dseq"))
+    seq = count_in(frame.get("seq"))
     return Frame(event, dseq, seq, emitted_at, key or id_in(name))
 
 
 def _other(frame: Json, payload: Json) -> Event | None:
-    chat_id, trace_id = id_in(frame, "chat_id"), id_in(frame, "trace_id")
+    chat_id = id_in(frame, "chat_id")
+    trace_id = id_in(frame, "trace_id")
     match frame.get("event"):
         case "connect.challenge":
             return Challenge(text_in(payload, "nonce"))
@@ -180,7 +183,8 @@ def _other(frame: Json, payload: Json) -> Event | None:
 
 def _message(frame: Json, payload: Json, message_id: str, sent_at: float, raw: str | bytes) -> Event | None:
     sender = id_in(object_in(frame.get("sender")).get("id"))
-    chat_id, chat_type = id_in(frame.get("chat_id")), frame.get("chat_type")
+    chat_id = id_in(frame.get("chat_id"))
+    chat_type = frame.get("chat_type")
     if sender == "system":  # Anyone can put metadata in a frame, but only the server can use this id.
         return _verdict(message_id, object_in(payload, "metadata"))
     if payload.get("message_mode") not in (None, "", "normal"):
@@ -189,7 +193,8 @@ def _message(frame: Json, payload: Json, message_id: str, sent_at: float, raw: s
         return _unreadable("a message without its id, sender or chat", raw, chat_type == "direct")
 
     content = object_in(payload.get("message"))
-    body, context = object_in(content.get("body")), object_in(content.get("context"))
+    body = object_in(content.get("body"))
+    context = object_in(content.get("context"))
     text, words, mentions, attachments = _body(list_in(body.get("fragments")))
     if not (attachments or text.strip()):
         return None
@@ -207,7 +212,10 @@ def _body(fragments: list[object]) -> tuple[str, str, list[str], tuple[Attachmen
     if len(fragments) == 1 and (only := object_in(fragments[0])).get("kind") == "text":  # the usual case
         plain = text_in(only.get("text"))
         return plain, plain, [], ()
-    text, words, mentions, attachments = [], [], [], []
+    text = []
+    words = []
+    mentions = []
+    attachments = []
     for fragment in map(object_in, fragments):
         kind = fragment.get("kind")
         if kind == "mention":
@@ -232,7 +240,8 @@ def _mentioned_id(mention: object) -> str:
 
 
 def _verdict(message_id: str, metadata: Json) -> Event | None:
-    request_id, outcome = id_in(metadata, "request_id"), id_in(metadata, "outcome")
+    request_id = id_in(metadata, "request_id")
+    outcome = id_in(metadata, "outcome")
     if metadata.get("kind") != "permission_result" or not request_id:
         return None
     return Verdict(message_id or f"{request_id}/{outcome}", request_id, outcome, metadata.get("result"))

@@ -66,7 +66,8 @@ def proxy_for(url: str) -> str | None:
     from urllib.request import getproxies
 
     known = getproxies()  # These are the environment's, or else the system's.
-    kind = next((it for it in (*["http"] * is_plain, "https", "all", "socks") if known.get(it)), None)
+    kinds = ("http", "https", "all", "socks") if is_plain else ("https", "all", "socks")
+    kind = next((it for it in kinds if known.get(it)), None)
     if kind is None:
         return None
 
@@ -216,7 +217,8 @@ def _content(response: "Response") -> bytes:
 
 def _data(status: int, content: bytes) -> Any:
     envelope = json_object(content)
-    code, msg = envelope.get("code"), one_line(text_in(envelope.get("msg")))
+    code = envelope.get("code")
+    msg = one_line(text_in(envelope.get("msg")))
     if type(code) is not int:
         if status in TOKEN_REJECTED_STATUSES:
             raise TokenRejected(UNAUTHORIZED, f"HTTP {status}", {}, status)

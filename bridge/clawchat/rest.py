@@ -145,7 +145,8 @@ class Tokens(Part):
                 raise NeedsPerson(REVOKED) from None
             log.warning("The token could not be refreshed (%s). Trying again in %d s.", error, RETRY_SECONDS)
             return False
-        access, refresh = text_in(data, "access_token"), text_in(data, "refresh_token")
+        access = text_in(data, "access_token")
+        refresh = text_in(data, "refresh_token")
         if not (access and refresh):
             log.warning("The answer to a refresh had no tokens. Trying again in %d s.", RETRY_SECONDS)
             return False
@@ -205,7 +206,8 @@ class Rest:
         return await self.call(Call("GET", path))
 
     async def _exchange(self, call: Call, base_url: str, token: str) -> Any:
-        url, device_id = base_url or self.tokens.pairing.base_url, self.tokens.device.device_id
+        url = base_url or self.tokens.pairing.base_url
+        device_id = self.tokens.device.device_id
         # The slots keep a burst of calls small. A slow call gives its slot up, and only holds its thread.
         async with self._slots:
             answer = await self._threads.start(lambda: exchange(url, call, device_id, token))

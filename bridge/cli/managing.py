@@ -20,7 +20,8 @@ PATIENCE = 30
 
 
 def stop(home: Home, options: Namespace) -> None:
-    deadline, pid = time.monotonic() + PATIENCE, None
+    deadline = time.monotonic() + PATIENCE
+    pid = None
     # Once it has been told, a bridge that a script starts in its place is not ours to stop.
     while is_running(home) and pid in (None, read_status(home).get("pid")):
         if pid is None and (pid := _holder(home)):

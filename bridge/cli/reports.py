@@ -36,7 +36,9 @@ def configure_status(parser: ArgumentParser) -> None:
 
 
 def status(home: Home, options: Namespace) -> None:
-    state, counts, pairing = in_force(home), queues(home), pairings.load(home)
+    state = in_force(home)
+    counts = queues(home)
+    pairing = pairings.load(home)
     unreported = sum(client.needs_attention(home, name) for name in json_names(home.failed_requests))
     needs = counts | {"failed_requests": unreported}
     state["attention"] += [sentence.format(needs[queue]) for queue, sentence in NEEDS.items() if needs[queue]]
@@ -116,7 +118,8 @@ def configure_why(parser: ArgumentParser) -> None:
 def why(home: Home, options: Namespace) -> None:
     if options.last is not None and not 0 < options.last < 10**9:
         raise BadUsage("--last is a number of messages, such as 50.")
-    state, chat_id = in_force(home), options.chat and one_line(options.chat, 256)
+    state = in_force(home)
+    chat_id = options.chat and one_line(options.chat, 256)
     if chat_id == "owner" and (pairing := pairings.load(home)):
         chat_id = pairing.owner_chat
     try:
@@ -172,7 +175,8 @@ def configure_usage(parser: ArgumentParser) -> None:
 
 def usage(home: Home, options: Namespace) -> None:
     with read_only(home.database, "usage") as sql:
-        rows, chats = UsageTable(sql).rows(), Chats(sql)
+        rows = UsageTable(sql).rows()
+        chats = Chats(sql)
         table = [[day, one_line(chats.name_of(chat), 30), in_words(used)] for day, chat, used in rows]
     if options.json:
         return print_json([{"chat_id": chat, "day": day} | used._asdict() for day, chat, used in rows])

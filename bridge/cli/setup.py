@@ -94,7 +94,8 @@ def redeem(
     hold_lock(home)
     files.require_one_file_system(home)
 
-    device, user_id = pairings.device(home), current.user_id if current and same_agent else None
+    device = pairings.device(home)
+    user_id = current.user_id if current and same_agent else None
     attempt = home.private / f"redeeming-{folder_name(code)}"
     code = connect_codes.check(base_url, device, code, user_id, attempt.exists(), new_agent)
     attempt.write_text(base_url)  # also proves that the tokens can be saved, before the code is spent
@@ -175,7 +176,8 @@ def _settings_so_far(home: Home, options: Namespace) -> Settings:
 
 def _require_spent(home: Home, earlier: Pairing, current: Settings, code: str) -> None:
     """Lets the first `init` be repeated. A fresh code is meant for another agent, as are the flags beside it."""
-    code, device = connect_codes.tidy_code(code), pairings.device(home)
+    code = connect_codes.tidy_code(code)
+    device = pairings.device(home)
     if earlier.base_url != current.base_url or not connect_codes.is_spent(current.base_url, device, code):
         raise BadUsage(
             f"{home.root} is already paired as {one_line(earlier.name)}, so nothing was changed and the code was "
@@ -242,7 +244,8 @@ def _ask_preset(home: Home, current: Settings) -> str:
 
 def _ask_folder(home: Home, current: Settings) -> Path:
     """Offers the working directory, unless the agent could then edit the whole account or the bridge itself."""
-    default, cwd = current.workdir, Path.cwd()
+    default = current.workdir
+    cwd = Path.cwd()
     is_too_wide = any(path.resolve().is_relative_to(cwd) for path in (Path.home(), home.root))
     is_our_clone = (cwd / "bridge/cli/setup.py").exists()
     has_chosen = current.preset and home.pairing.exists()

@@ -135,7 +135,8 @@ class Retention(Part):
         await in_own_thread(_delete_old_files, self._store.home, files_before)
         for expire in self.also:
             await expire(files_before)
-        done, last = 0, self._store.history.last_n()
+        done = 0
+        last = self._store.history.last_n()
         while (first := self._store.history.first_n_after(done)) is not None and first <= last:
             done = first + ROWS_AT_A_TIME
             await self._store.commit(self._delete_old_messages, before, first - 1, done)

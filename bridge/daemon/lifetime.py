@@ -73,7 +73,9 @@ class Bridge(Part):
         self._build_outbound()
 
     def _build_service(self) -> None:
-        settings, store, clock = self.settings, self.store, self.clock
+        settings = self.settings
+        store = self.store
+        clock = self.clock
         self.tokens = Tokens(self.pairing, clock, store)
         self.catchup = CatchUp(clock)
         self.connection = Connection(settings.now, self.tokens, self.catchup)
@@ -83,8 +85,11 @@ class Bridge(Part):
         self.retention = Retention(settings, self.turns, self.catchup, store)
 
     def _build_inbound(self) -> None:
-        settings, store, clock = self.settings, self.store, self.clock
-        directory, catchup = self.directory, self.catchup
+        settings = self.settings
+        store = self.store
+        clock = self.clock
+        directory = self.directory
+        catchup = self.catchup
         files = Attachments(Downloader(self.home, settings.now), self._transcriber(), store)
         waking = Waking(settings, directory, clock, self._submit, store)
         self.composer = composer = Composer(settings, directory, files, store)
@@ -97,8 +102,13 @@ class Bridge(Part):
         self.intake = Intake(triage, directory, self.batches, self.commands, files, catchup, store)
 
     def _build_outbound(self) -> None:
-        settings, store, clock = self.settings, self.store, self.clock
-        directory, rest, turns, tasks = self.directory, self.rest, self.turns, self.tasks
+        settings = self.settings
+        store = self.store
+        clock = self.clock
+        directory = self.directory
+        rest = self.rest
+        turns = self.turns
+        tasks = self.tasks
         self.queues = Queues()
         self.secrets = secrets = Secrets(self.home, settings.now, lambda: self.tokens.pairing)
         self.typing = TypingSignal(directory, self.connection, tasks)
@@ -172,7 +182,8 @@ class Bridge(Part):
             from bridge.agents import starting
             from bridge.port import Port, Voice
 
-            store, inbound = self.store, (self.directory, self.composer, self.commands, self.catchup)
+            store = self.store
+            inbound = (self.directory, self.composer, self.commands, self.catchup)
             outbound = (self.outbox, self.queues, self.typing, self.asker, self.scheduling, self.secrets)
             port = Port(self.turns, self.rooms, *inbound, Voice(*outbound, store), store)
             conversations = await starting.start(self.settings, port, self.store, self.tasks)
@@ -232,7 +243,8 @@ class Bridge(Part):
 
 def run(home: Home, settings: Settings, pairing: Pairing, status: Status) -> None:
     """Returns after SIGINT or SIGTERM, or raises what ended the bridge. The caller holds the home's lock."""
-    database, tasks = Database(home.database), Tasks()
+    database = Database(home.database)
+    tasks = Tasks()
     # `asyncio.run` is not used, because at its end it waits without a limit for every task.
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
@@ -247,7 +259,8 @@ def run(home: Home, settings: Settings, pairing: Pairing, status: Status) -> Non
 
 
 async def _serve(bridge: Bridge, tasks: Tasks) -> None:
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
 
     def on_signal(*_: object) -> None:
         _exit_within(EXIT_SECONDS, tasks)  # It is set here, since the loop itself may be what is stuck.

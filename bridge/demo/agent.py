@@ -54,7 +54,7 @@ def serve(line: Json, has_tools: bool) -> None:
     if line["type"] == "control_request":  # It has no commands of its own.
         emit("control_response", response={"request_id": line["request_id"], "response": {}})
     elif line["type"] == "user":
-        emit("system", subtype="init", tools=["Bash"] * has_tools)
+        emit("system", subtype="init", tools=["Bash"] if has_tools else [])
         new = line["message"]["content"][-1]["text"].rpartition("\n# New (")[2].partition("\n# Document")[0]
         said = ["", *re.findall(r"(?m)^> (?:@\w+ )?(.*)", new)][-1]
         emit("result", result=answer(said, has_tools))

@@ -86,7 +86,8 @@ class Console:
         self._world = world = sandbox.world
         self._home = home
         self._speakers = {"owner": world.owner, "friend": world.friend, "agent": world.other_agent}
-        self._speaker, self._place = "owner", "direct"
+        self._speaker = "owner"
+        self._place = "direct"
         self._group = world.group  # the one that was last chosen
         self._last_said: tuple[str, str] | None = None
         self._decisions: dict[str, outcomes.Fate | None] = {}
@@ -122,9 +123,11 @@ class Console:
             case "/in", "direct" | "group" as place:
                 self._place = place
             case "/in", title if title in self._groups():
-                self._place, self._group = title, self._groups()[title]
+                self._place = title
+                self._group = self._groups()[title]
             case "/group", title if title and title not in ("direct", "group", *self._groups()):
-                self._place, self._group = title, world.add_group(rest.strip(), world.owner, world.me)
+                self._place = title
+                self._group = world.add_group(rest.strip(), world.owner, world.me)
             case "/join" | "/leave" as verb, "":
                 world.set_member(self._group, self._speakers[self._speaker], verb == "/join")
             case "/reply", words if words and self._last_said:
@@ -158,7 +161,8 @@ class Console:
         return {room.title.lower(): chat_id for chat_id, room in self._world.rooms.items() if room.title}
 
     def _say(self, *pieces: str | dict[str, object], reply_to: str = "") -> None:
-        world, speaker = self._world, self._speakers[self._speaker]
+        world = self._world
+        speaker = self._speakers[self._speaker]
         chat_id = world.direct_with(speaker) if self._place == "direct" else self._group
         if not world.has_us_in(chat_id):
             raise Fault("The agent is not in the group, so it hears nothing. /add brings it back.")

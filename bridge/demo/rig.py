@@ -55,7 +55,8 @@ def running_bridge(sandbox: Sandbox, home: Home, settings: Mapping[str, str]) ->
     env = {name: value for name, value in os.environ.items() if not name.startswith("CLAW_")}
     env |= {**settings, "CLAW_BASE_URL": sandbox.url, "CLAW_HOME": str(home.root)}
     env["XDG_STATE_HOME"] = str(home.root.parent / "state")
-    log, world = home.root.parent / "bridge.log", sandbox.world
+    log = home.root.parent / "bridge.log"
+    world = sandbox.world
     home.create()
     with log.open("wb") as output:
         start = partial(subprocess.Popen, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)

@@ -24,7 +24,8 @@ UNDECIDED = (Waiting.HELD, Waiting.BATCHED)
 
 
 def reply_to(turn: Json, home: Home) -> Json:
-    last, count = turn["messages"][-1], len(turn["messages"])
+    last = turn["messages"][-1]
+    count = len(turn["messages"])
     if "thank" in last["text"].lower():
         return {"action": "react", "emoji": "👍"}
     if "list" in last["text"].lower():
@@ -137,10 +138,11 @@ class Tour:
 
     def _scene(self, title: str) -> None:
         self._scenes += 1
-        print("\n" * (self._scenes > 1) + paint(f"{self._scenes}. {title}", "bold"), flush=True)
+        print(("\n" if self._scenes > 1 else "") + paint(f"{self._scenes}. {title}", "bold"), flush=True)
 
     def _ask(self, question: str, answer: str) -> None:
-        world, home = self._world, self._home
+        world = self._world
+        home = self._home
         request = {"action": "ask", "text": question}
         _show_file(f"outbox/{(name := client.drop(home, request, 'question.json'))}", request, True)
         wait_for(lambda: client.read_receipt(home, name), "the question")
@@ -151,7 +153,8 @@ class Tour:
         _show_file(f"outbox/receipts/{name}", dict(receipt or {}), True)
 
     def _say(self, chat_id: str, *lines: tuple[str, str], whole_turn: bool = False) -> None:
-        world, home = self._world, self._home
+        world = self._world
+        home = self._home
         for speaker, text in lines:
             said = world.say(chat_id, speaker, *console.pieces_of(world, text))
             print(console.chat_line(world, chat_id, speaker, text), flush=True)

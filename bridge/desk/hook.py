@@ -40,7 +40,8 @@ class Event(NamedTuple):
         keys = ("hook_event_name", "session_id", "cwd", "tool_name")
         name, session, folder, tool = (text_in(given, key) for key in keys)
         words = text_in(given, "last_assistant_message") or text_in(given, "error")
-        is_subagents, arguments = bool(given.get("agent_id")), object_in(given, "tool_input")
+        is_subagents = bool(given.get("agent_id"))
+        arguments = object_in(given, "tool_input")
         return cls(name, session, is_subagents, folder, tool, arguments, words)
 
     @property
@@ -69,7 +70,8 @@ def _handle(home: Home, event: Event) -> Json | None:
     if event.name == "PermissionRequest":
         return _relay_prompt(home, event, home.desk / f"{session}.{whose}.{event.call}.{os.getpid()}")
 
-    began, took = home.desk / f"{session}.began", -1.0
+    began = home.desk / f"{session}.began"
+    took = -1.0
     with contextlib.suppress(FileNotFoundError):
         took = time.time() - began.stat().st_mtime
     over = "*" if event.name == "SessionEnd" else "main.*"

@@ -67,7 +67,8 @@ class Relay:
         return {"behavior": "deny", "message": claude.REFUSED}
 
     def _wording(self) -> str:
-        tool, arguments = self._event.tool, self._event.arguments
+        tool = self._event.tool
+        arguments = self._event.arguments
         if tool == "ExitPlanMode":
             return self._secrets.in_question(claude.plan_question(arguments))
         permission = claude.permission_for(tool, arguments, Path(self._event.folder))
@@ -86,7 +87,7 @@ class Relay:
         masked = self._secrets.in_question
         shown = {one_line(masked(label)): label for label in labels if label.strip()}
         choices = list(shown) if 2 <= len(shown) <= 9 else []
-        several = " You may choose several, as in 1, 2." * bool(question.get("multiSelect"))
+        several = " You may choose several, as in 1, 2." if question.get("multiSelect") else ""
         text += f"\n\nYour next message goes to the terminal as its answer.{several}"
         answer = self._ask(masked(text), {"choices": choices or None, "free_text": True}, is_open)
         if question.get("multiSelect"):

@@ -249,7 +249,8 @@ class _Transcript(NamedTuple):
         return _Entry(position, self._speaker(line, latest), shown, words, unread, size)
 
     def _speaker(self, line: Line, latest: _Moment) -> str:
-        sender, sent = line["sender"], _local(line["sent_at"], self.reader.zone)
+        sender = line["sender"]
+        sent = _local(line["sent_at"], self.reader.zone)
         time = sent.time if sent.day == latest.day else f"{sent.day} {sent.time}"
         if sent.offset != latest.offset:  # The clocks have changed since.
             time += sent.offset
@@ -280,7 +281,8 @@ class _Transcript(NamedTuple):
             return f"[{named}{place}, which you cannot hear{because}: do not guess at its content]"
         if not file["path"]:
             return f"[{named} not fetched: {_name(file.get('error', ''), 200)}; do not guess at its content]"
-        path, reader = file["path"], self.reader
+        path = file["path"]
+        reader = self.reader
         if path in reader.pictures:
             return f"[{named}{place}, shown to you as picture {reader.pictures.index(path) + 1}]"
         if path in reader.documents:
@@ -319,7 +321,8 @@ def _quoted_lines(text: str) -> str:
 
 
 def _quoted_instructions(text: str) -> str:
-    shown, unread = text[:INSTRUCTIONS_LIMIT], text[INSTRUCTIONS_LIMIT:]
+    shown = text[:INSTRUCTIONS_LIMIT]
+    unread = text[INSTRUCTIONS_LIMIT:]
     return _clip(_quoted_lines(shown), INSTRUCTIONS_LIMIT, len(unread))
 
 

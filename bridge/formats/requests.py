@@ -343,7 +343,8 @@ def signature(action: type[Request]) -> str:
 class Orchestrate(Request):
     """A request that needs the owner's word: `turn` is the turn in which they gave it."""
 
-    queue, family = "orchestrate", "orchestrate."
+    queue = "orchestrate"
+    family = "orchestrate."
 
     turn: Annotated[str, keys.TURN]
     purpose: Annotated[str, keys.WORDS]
@@ -509,7 +510,8 @@ def _action_name(given: object) -> str:
     if name in CARD_WORDS:
         raise invalid(NO_CARDS)
     if name not in ACTIONS:
-        typed, known = name[:60], list(ACTIONS)
+        typed = name[:60]
+        known = list(ACTIONS)
         nearest = suggestion(typed, known) or suggestion(f"orchestrate.{typed}", known, 0.9)
         advice = f'Did you mean "{nearest}"?' if nearest else "`claw-bridge do --help` lists them."
         raise invalid(f"There is no action {shown(given)}. {advice}")

@@ -19,7 +19,8 @@ def schema(name: str) -> Json:
 
 
 def _of_type(kind: Any) -> Json:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if origin is Literal:
         return {"enum": list(arguments)}
     if origin is list:

@@ -103,7 +103,8 @@ class DownloadSpace:
             self._stored -= freed
 
     def _named_in_inbox(self) -> set[str]:
-        known, self._named_by = self._named_by, {}
+        known = self._named_by
+        self._named_by = {}
         for name in json_names(self._home.inbox):
             with contextlib.suppress(OSError):
                 self._named_by[name] = known[name] if name in known else self._home.downloads_named_in(name)
@@ -154,7 +155,9 @@ class Downloader:
     def _download(self, url: str, path: Path, deadline: float) -> None:
         from bridge.clawchat import downloads  # It loads requests, which connecting must not wait for.
 
-        draft, reserved, stored = self._scratch / os.urandom(8).hex(), 0, 0
+        draft = self._scratch / os.urandom(8).hex()
+        reserved = 0
+        stored = 0
 
         def expect(size: int) -> None:
             nonlocal reserved
@@ -198,7 +201,8 @@ class Attachments(Part):
             kind, name, mime, size, url, duration_ms = attachment
             file = File(kind=kind, name=name, mime=mime, size=size, url=url, path=path)
             if not os.path.isfile(path):
-                file["path"], file["error"] = None, self._errors.get(path, NOT_FETCHED)
+                file["path"] = None
+                file["error"] = self._errors.get(path, NOT_FETCHED)
             if kind == "audio" and duration_ms is not None:
                 file["duration_ms"] = duration_ms
             if transcript := transcripts.get(position):

@@ -187,7 +187,8 @@ class Batches(Part):
 
     async def _serve(self, chat_id: str) -> None:
         """Sleeps until the batch is due. The deadline comes from stored times, so it outlasts a restart."""
-        changed, clock = self._changed[chat_id], self._catchup.clock
+        changed = self._changed[chat_id]
+        clock = self._catchup.clock
         while True:
             await self._catchup.wait()
             changed.clear()
@@ -242,7 +243,8 @@ class Batches(Part):
 
         A command that is still to be carried out parts a batch too, since it may change the project.
         """
-        projects, message = self._store.projects, stored.message
+        projects = self._store.projects
+        message = stored.message
         if not projects.current:
             return None
         project = projects.of_message(message.id)
@@ -260,7 +262,8 @@ class Batches(Part):
     async def _learn(self, chat: Chat, senders: set[str]) -> bool:
         """Waits for the lookups. Returns False while a failing one hides a sender, or whether we are a member."""
         directory = self._directory
-        unlisted, members = directory.unlisted(chat, senders), directory.members(chat.id)
+        unlisted = directory.unlisted(chat, senders)
+        members = directory.members(chat.id)
         if unlisted and members.fresh:
             members.outdate()
         patience = STALE_WAIT if chat.is_group and senders != {self._directory.owner} else SHORT_WAIT

@@ -45,7 +45,8 @@ class Composer(Part):
         messages = [self.line(batch[0])] if errand else self.lines(batch, quoted)
         context = [] if errand and trust_of(messages) == "guest" else self.lines(earlier, quoted)
         meanwhile = [] if errand else self._meanwhile(chat, batch[0].n, batch[-1].n)
-        agent, room = self._agent(), self._room(chat)
+        agent = self._agent()
+        room = self._room(chat)
         reader = Reader(self._settings.now.timezone, errand=errand)
         turn: Turn = {
             "format": 1,
@@ -209,7 +210,8 @@ class Composer(Part):
         """Returns what was said after a batch began and is no part of it. Only the prompt shows this."""
         if first >= self._store.history.last_n():
             return []
-        limit, after = self._settings.now.context_messages, max(first, self._fresh_from(chat.id))
+        limit = self._settings.now.context_messages
+        after = max(first, self._fresh_from(chat.id))
         rows = self._store.history.meanwhile(chat.id, after, last, limit)
         shortened = (stored._replace(message=cut(stored.message, LEAST_KEPT)) for stored in rows)
         said = sorted(shortened)[-limit:]

@@ -65,7 +65,8 @@ class Triage(Part):
     _store: Store
 
     def new_burst(self, holding: bool) -> Burst:
-        settings, now = self._settings.now, self._clock.server()
+        settings = self._settings.now
+        now = self._clock.server()
         kept_since = max(now - settings.keep_days * DAY, self._store.facts.forgotten_through.get() or 0)
         return Burst(settings, self._clock.steady(), now, kept_since, holding)
 
@@ -85,7 +86,8 @@ class Triage(Part):
             chat = self._chat_of(said, burst)
         addressed_by: AddressedBy | None = "direct"
         if chat.is_group:
-            ways, we_sent = burst.settings.addressed_by, self._store.history.we_sent
+            ways = burst.settings.addressed_by
+            we_sent = self._store.history.we_sent
             addressed_by = gate.addressed_in_group(message, self._directory.agent, ways, we_sent)
         if chat.is_work_room and self._meets_question(said):
             addressed_by = "direct"
@@ -107,7 +109,8 @@ class Triage(Part):
 
     def store_chatter(self, burst: Burst) -> None:
         """Stores the bare lines that the gate has stopped. They are most of a backlog, so many share a statement."""
-        chatter, burst.chatter = burst.chatter, []
+        chatter = burst.chatter
+        burst.chatter = []
         lines = [(said.message, reason) for said, reason in chatter]
         if len(lines) < CHATTER_AT_ONCE or not self._store.history.add_chatter(lines, burst.arrived_at):
             lines = [(it.message, reason) for it, reason in chatter if self._add(it, reason, None, burst)]
@@ -115,7 +118,8 @@ class Triage(Part):
 
     def _queue(self, said: Said, chat: Chat, queue: Waiting, way: AddressedBy | None, burst: Burst) -> None:
         """Stores a message that nothing has stopped. It joins its queue, unless it answers the open question."""
-        command, is_obeyed = self._command(said), queue is Waiting.COMMAND_DUE
+        command = self._command(said)
+        is_obeyed = queue is Waiting.COMMAND_DUE
         if is_obeyed:  # Our own name could hold another command's word, so only the command is stored.
             said = said._replace(message=said.message._replace(text=str(command), attachments=()))
         message = said.message
@@ -151,7 +155,9 @@ class Triage(Part):
         self, said: Said, standing: Standing, way: AddressedBy | None, burst: Burst, is_context: bool = True
     ) -> bool:
         """Returns whether the message is news: it is not stored yet, or only as a streamed copy."""
-        history, message, is_copy = self._store.history, said.message, said.provisional
+        history = self._store.history
+        message = said.message
+        is_copy = said.provisional
         arrival = (message, standing, burst.arrived_at, way)
         is_new = history.add(*arrival, is_copy=is_copy, keep_content=is_context)
         may_replace = not is_copy and standing not in NOT_KEPT
@@ -198,7 +204,8 @@ class Triage(Part):
         return Reason.PAST_KEEPING if said.message.sent_at <= burst.kept_since else None
 
     def _judge(self, said: Said, chat: Chat, addressed_by: AddressedBy | None, burst: Burst) -> Standing:
-        message, addressed = said.message, addressed_by is not None
+        message = said.message
+        addressed = addressed_by is not None
         is_wanted = addressed or chat.is_work_room
         paired_at = self._directory.paired_at
         if old := gate.too_old(message.sent_at, is_wanted, now=burst.server_now, paired_at=paired_at):
@@ -231,12 +238,15 @@ class Triage(Part):
         return bool(asked and self._judgement(said, asked).effect is not Effect.NONE)
 
     def _judgement(self, said: Said, asked: Asked) -> Judgement:
-        message, agent, owner = said.message, self._directory.agent, self._directory.owner
+        message = said.message
+        agent = self._directory.agent
+        owner = self._directory.owner
         if not asked.shown:
             return answers.NO_EFFECT
         words = said.words if set(message.mentions) <= {agent.id} else message.text
         words = commands.without_name(words[: commands.LONGEST + 1], agent)
-        form, chat_id = asked.question.form, asked.question.chat_id
+        form = asked.question.form
+        chat_id = asked.question.chat_id
         return answers.judge(message, words, form, asked.shown, owner=owner, asked_in=chat_id)
 
     def _apply(self, judgement: Judgement, question_id: str, message_id: str, now: float) -> None:
@@ -303,7 +313,9 @@ class Intake(Part):
     def _store_other(self, news: News, burst: Burst) -> None:
         """Stores what is no message. Of a frame that cannot be read, that is its start."""
         self._triage.store_chatter(burst)  # It came first, and this may recall it.
-        facts, sql, now = self._store.facts, self._store.database.sql, burst.server_now
+        facts = self._store.facts
+        sql = self._store.database.sql
+        now = burst.server_now
         match news:
             case Recalled(message_id, chat_id):
                 self._triage.recall(message_id, chat_id, burst)

@@ -88,7 +88,8 @@ class Scheduler(Part):
 
     def _take_soonest(self) -> Path | None:
         """Stages the turn of a schedule that is due. It does not await, so no cancellation can slip in between."""
-        now, stored = self._clock.server(), self._store.schedules.soonest()
+        now = self._clock.server()
+        stored = self._store.schedules.soonest()
         if not (stored and stored.due and stored.due <= now) or stored.retries:
             return None
         schedule = stored._replace(through=now, last_due=stored.due).with_due(self._settings.now.timezone)
@@ -101,7 +102,8 @@ class Scheduler(Part):
         return None
 
     def _stage(self, schedule: Schedule, message: Message) -> Path:
-        n, turn_id = self._store.history.last_n() + 1, self._turns.next_id()
+        n = self._store.history.last_n() + 1
+        turn_id = self._turns.next_id()
         chat = self._directory.chat(schedule.chat_id)
         turn = self._composer.turn(turn_id, chat, [Stored(n, message, "direct", self._clock.steady())])
         turn["schedule"] = Due(id=schedule.id, due_at=timestamp(schedule.last_due))
@@ -116,6 +118,8 @@ class Scheduler(Part):
         return staged
 
     def _record(self, schedule: Schedule, message: Message, reason: Reason) -> None:
-        is_kept, now, project = reason is Reason.WOKE, self._clock.steady(), schedule.project
+        is_kept = reason is Reason.WOKE
+        now = self._clock.steady()
+        project = schedule.project
         self._store.history.add(message, reason, now, "direct", keep_content=is_kept, project=project)
         self._store.schedules.advance(schedule)

@@ -97,7 +97,8 @@ class Waking(Part):
         return {} if used_at is None else self._store.history.first_lines_since(chat.id, used_at)
 
     def _door(self, chat: Chat, senders: set[str]) -> wake.Door:
-        used_at, speakers = self._store.chats.door_used_at(chat.id), self._speakers_since_door(chat)
+        used_at = self._store.chats.door_used_at(chat.id)
+        speakers = self._speakers_since_door(chat)
         human_lines = [n for speaker, n in speakers.items() if self._directory.who(speaker).kind == "human"]
         members = {sender for sender in senders if self._store.chats.is_member(chat.id, sender)}
         return wake.Door(members, wake.door_opens_after(used_at, human_lines))
@@ -105,8 +106,10 @@ class Waking(Part):
     # The guests' allowance
 
     def _allowance(self, chat: Chat, senders: Collection[str]) -> Allowance:
-        settings, since = self._settings.now, self._clock.server() - DAY
-        per_guest, for_all = settings.wakes_per_guest, settings.guest_wakes_per_day
+        settings = self._settings.now
+        since = self._clock.server() - DAY
+        per_guest = settings.wakes_per_guest
+        for_all = settings.guest_wakes_per_day
         guests = [sender for sender in senders if sender != self._directory.owner]
         promised = Counter(payer for chat_id, payer in self._promised.items() if chat_id != chat.id)
         spent = {it: self._charges.to_guest(it, since) + promised[it] for it in guests if per_guest}
@@ -126,7 +129,9 @@ class Waking(Part):
 
     def _show_refusal(self, message: Message) -> None:
         """Lets a guest see that they were heard, at most once a day, since silence would look like a fault."""
-        now, guest, fact = self._clock.server(), message.sender_id, self._store.facts.shown_over_budget
+        now = self._clock.server()
+        guest = message.sender_id
+        fact = self._store.facts.shown_over_budget
         shown = {it: at for it, at in (fact.get() or {}).items() if abs(now - at) < DAY}
         if guest not in shown and self._directory.who(guest).kind == "human":
             fact.put(shown | {guest: now})
@@ -135,16 +140,19 @@ class Waking(Part):
 
     def _report_refusal(self, chat: Chat, guest: str, reason: Reason) -> None:
         """Tells the owner, at most once a day for each of the two settings."""
-        settings, now = self._settings.now, self._clock.server()
+        settings = self._settings.now
+        now = self._clock.server()
         told = self._store.facts.told_over_budget.get() or {}
         if reason in told and abs(now - told[reason]) < DAY:
             return
         self._store.facts.told_over_budget.put(told | {reason: now})
-        spent, setting = f"They have used their {settings.wakes_per_guest}", "CLAW_WAKES_PER_GUEST"
+        spent = f"They have used their {settings.wakes_per_guest}"
+        setting = "CLAW_WAKES_PER_GUEST"
         if reason is Reason.GUESTS_OVER_BUDGET:
             spent = f"Guests have used all {settings.guest_wakes_per_day}"
             setting = "CLAW_GUEST_WAKES_PER_DAY"
-        name, place = one_line(self._directory.who(guest).name, 60), self._directory.place(chat)
+        name = one_line(self._directory.who(guest).name, 60)
+        place = self._directory.place(chat)
         self._store.notices.add(
             f'I did not answer "{name}" in {place}. {spent} calls on me for 24 hours. '
             f"I still answer you. {setting} in .env changes the limit."

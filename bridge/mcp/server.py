@@ -17,7 +17,9 @@ from bridge.basics.untrusted import METHOD_NOT_FOUND, Json, JsonLines, object_in
 from bridge.config.home import Home
 
 VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
-PARSE_ERROR, INVALID_REQUEST, INVALID_PARAMS = -32700, -32600, -32602
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+INVALID_PARAMS = -32602
 CALLS_AT_ONCE = 16
 
 INSTRUCTIONS = """\
@@ -71,7 +73,8 @@ class Server:
         self._reply(request_id, error={"code": code, "message": why})
 
     def _take(self, message: Json) -> None:
-        method, params = text_in(message, "method"), object_in(message, "params")
+        method = text_in(message, "method")
+        params = object_in(message, "params")
         request_id = message.get("id")
         if method == "notifications/cancelled" and isinstance(named := params.get("requestId"), str | int):
             self._cancelled.get(named, threading.Event()).set()

@@ -31,7 +31,8 @@ class Asker(Part):
     _store: Store
 
     def __post_init__(self) -> None:
-        self._questions, self._notices = self._store.questions, self._store.notices
+        self._questions = self._store.questions
+        self._notices = self._store.notices
         self._clock = self._catchup.clock
         self._in_view: dict[str, str] = {}  # how each chat's open question begins
         # `agents/starting.py` sets this. It sends what a run has written so far, which explains its question.
@@ -52,7 +53,8 @@ class Asker(Part):
 
     async def result(self, question_id: str, on_shown: Callable[[], Awaitable[None]] | None = None) -> Asked:
         """Waits until the question is settled. `on_shown` is called once the owner can see it."""
-        asked, changes = partial(self._asked, question_id), self._questions.changes_to[question_id]
+        asked = partial(self._asked, question_id)
+        changes = self._questions.changes_to[question_id]
         await changes.until(lambda: asked().shown or asked().stage not in UNSETTLED)
         if on_shown and asked().stage in UNSETTLED:
             await on_shown()
@@ -77,7 +79,8 @@ class Asker(Part):
 
     async def bring_forward(self, chat_id: str, last_words: str) -> None:
         """Shows the open question again if a run has spoken since. If it ended by asking, a bare yes is unclear."""
-        questions, first = self._questions, partial(self._questions.first, chat_id)
+        questions = self._questions
+        first = partial(self._questions.first, chat_id)
         await questions.changes.until(lambda: not (it := first()) or it.stage is not Stage.SHOWING)
         if (asked := first()) and asked.shown and asked.shown.interrupted_at is not None:
             is_unclear = has_question_mark(last_words)
@@ -139,7 +142,8 @@ class Asker(Part):
 
     def _first_in(self, chat_id: str) -> Asked | None:
         """Returns the chat's first question, and keeps `status` naming one that the owner can see."""
-        asked, named = self._questions.first(chat_id), next(iter(self._in_view.values()), None)
+        asked = self._questions.first(chat_id)
+        named = next(iter(self._in_view.values()), None)
         if asked and asked.shown and asked.stage in UNSETTLED:
             self._in_view[chat_id] = asked.question.brief
         else:
@@ -182,7 +186,8 @@ class Asker(Part):
         await self._store.commit(self._questions.end_showing, question.id, message_ids, at)
 
     async def _let_lapse(self, asked: Asked, lapses_at: float) -> None:
-        questions, question_id = self._questions, asked.question.id
+        questions = self._questions
+        question_id = asked.question.id
         until = partial(self._catchup.until_or_lapse, questions.changes)
         if not await until(lambda: questions.get(question_id) != asked, lapses_at + GRACE):
             await self._store.commit(questions.drop, question_id, Stage.EXPIRED, self._clock.server())

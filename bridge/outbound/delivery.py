@@ -87,7 +87,8 @@ class Delivery(Part):
         """Sends a message, then stores it as ours."""
         if chat.is_shared:
             await self._keep_pace(chat)
-        files, quoted = saying.files, saying.quoted
+        files = saying.files
+        quoted = saying.quoted
         frame = frames.message(chat.id, message_id, pieces, files, quoted)
         ack = await self.deliver(chat, frame, saying.interrupts)
         mentioned = tuple(piece.id for piece in pieces if isinstance(piece, Person))
@@ -96,7 +97,8 @@ class Delivery(Part):
 
         def remember() -> None:
             # If the group has changed its kind while this was on its way, it belongs behind the wall.
-            history, now = self._store.history, self._clock.steady()
+            history = self._store.history
+            now = self._clock.steady()
             is_kept = saying.is_context and chat.is_work_room == history.projects.is_work_room(chat.id)
             history.add(message, Reason.OWN, now, keep_content=is_kept, project=saying.project)
             if saying.answers_turn:

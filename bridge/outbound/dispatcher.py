@@ -35,7 +35,8 @@ class Dispatcher(Part):
     _store: Store
 
     def __post_init__(self) -> None:
-        self._queues, self.resolve = self._destinations.queues, self._destinations.resolve
+        self._queues = self._destinations.queues
+        self.resolve = self._destinations.resolve
         self._kept: dict[str, Parsed | Failure] = {}
 
     def read(self, claim: Claim) -> Parsed | Failure:
@@ -70,7 +71,8 @@ class Dispatcher(Part):
             await self._carry_out(parsed, Job(claim, parsed, start_next))
 
     async def _carry_out(self, parsed: Parsed, job: Job) -> None:
-        claim, request = job.claim, await self._masked(parsed.request)
+        claim = job.claim
+        request = await self._masked(parsed.request)
         try:
             must_ask = await self._must_ask(parsed, claim)
             if must_ask or (request.needs_connection and not request.is_silent):

@@ -216,7 +216,8 @@ class Destinations(Part):
 
     async def chat_id(self, job: Job) -> str:
         """Returns the chat's id. A friend's chat is opened each time, since it goes if the friendship lapses."""
-        named, known = job.request.target, job.chat_id
+        named = job.request.target
+        known = job.chat_id
         names_chat = bool(named.turn or named.chat_id)
         chat = self._store.chats.get(known) if known and names_chat else None
         if known and (not named.user_id or (chat and chat.peer_id == named.user_id)):
@@ -247,7 +248,8 @@ class Destinations(Part):
 
     def _is_for_work_room(self, job: Job, chat: Chat) -> bool:
         """Returns whether the group is a work room, or the request was written for the one that it was."""
-        room, request = self._store.projects.room(chat.id), job.request
+        room = self._store.projects.room(chat.id)
+        request = job.request
         if room.project or not room.wall:
             return bool(room.project)
         has_tools = bool(request.project) if request.run_in == chat.id else None

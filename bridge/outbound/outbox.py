@@ -202,14 +202,17 @@ class Outbox(Part):
 
     async def run(self) -> None:
         with self._watcher.watching():
-            rescans, rescan_at = 0, 0.0
+            rescans = 0
+            rescan_at = 0.0
             while True:
                 self._changed.clear()
-                names, self._changed_names = self._changed_names, set()
+                names = self._changed_names
+                self._changed_names = set()
                 if names and self._parked.is_crowded and time.monotonic() < rescan_at:
                     await self.take(names | self._parked.due())
                 else:
-                    rescans, rescan_at = rescans + 1, time.monotonic() + RESCAN_SECONDS
+                    rescans = rescans + 1
+                    rescan_at = time.monotonic() + RESCAN_SECONDS
                     await self.scan(self._parked.keys() if rescans % RESCANS_PER_FULL_LOOK == 0 else names)
                 next_due = min(rescan_at - time.monotonic(), self._parked.seconds_left)
                 await until(self._changed, max(next_due, LATENCY))
@@ -289,7 +292,8 @@ class Outbox(Part):
         """Returns the files that are new, changed or due, in the order in which they were written."""
         ready = []
         for name in filter(is_json_name, names):
-            signature, parked = _signature(f"{self._folder}/{name}"), self._parked.get(name)
+            signature = _signature(f"{self._folder}/{name}")
+            parked = self._parked.get(name)
             if signature is None:
                 self._parked.pop(name, None)
             elif not signature.is_plain_file:
@@ -334,7 +338,8 @@ class Outbox(Part):
             self._dispatcher.enqueue(claim, parsed, signature.size)
 
     async def _finish_turn(self, parsed: Parsed, written_at: float) -> None:
-        request, turn = parsed.request, parsed.turn
+        request = parsed.request
+        turn = parsed.turn
         if turn and request.is_reply and not parsed.asks_first:
             await self._turns.move_each({turn.id: Move.REPLY_SEEN}, asked_at=written_at)
         if turn and parsed.send_at:

@@ -42,8 +42,11 @@ def read(path: str, wanted: int) -> tuple[str, str]:
         return "", "it needs a password" if is_locked else "it is damaged or cut short"
     if not any(pages):
         return "", "it has no text, and may be a scan"
-    remarks = [f"Only {len(pages)} of its {len(document)} pages were read."] * (len(pages) < len(document))
-    remarks += [f"{pages.count('')} page(s) have no text, and may be scans."] * ("" in pages)
+    remarks = []
+    if len(pages) < len(document):
+        remarks.append(f"Only {len(pages)} of its {len(document)} pages were read.")
+    if "" in pages:
+        remarks.append(f"{pages.count('')} page(s) have no text, and may be scans.")
     return "\n\n".join(filter(None, pages))[: wanted + 1], " ".join(remarks)
 
 

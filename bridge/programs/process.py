@@ -48,7 +48,7 @@ class TimedOut(HostFailed):
     """The program ran out of time."""
 
     def __init__(self, seconds: float, detail: str = "", *, of_silence: bool = False) -> None:
-        cause = f"it timed out after {seconds:.0f} s{' of silence' * of_silence} (CLAW_HOST_TIMEOUT)"
+        cause = f"it timed out after {seconds:.0f} s{' of silence' if of_silence else ''} (CLAW_HOST_TIMEOUT)"
         super().__init__(cause, detail)
 
 
@@ -115,7 +115,8 @@ class Program(asyncio.SubprocessProtocol):
         assert isinstance(transport, asyncio.SubprocessTransport)
         stdin = transport.get_pipe_transport(0)
         assert isinstance(stdin, asyncio.WriteTransport)
-        self.transport, self.stdin = transport, stdin
+        self.transport = transport
+        self.stdin = stdin
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:

@@ -132,7 +132,8 @@ def _any_of(phrases: Sequence[str]) -> str:
 
 
 # These are compiled at the first answer, as that would add a fiftieth to every start.
-_COURTESY, _PHRASE = _any_of(COURTESIES), _any_of([phrase for row in PHRASES.values() for phrase in row])
+_COURTESY = _any_of(COURTESIES)
+_PHRASE = _any_of([phrase for row in PHRASES.values() for phrase in row])
 _ROW_OF = {phrase: answer for answer, row in PHRASES.items() for phrase in row}
 
 

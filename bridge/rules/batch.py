@@ -45,7 +45,8 @@ def with_bounded_lists(message: Message) -> Message:
     """Drops the files and mentions past the limits. No app sends that many, but a frame can hold 50,000."""
     if len(message.attachments) <= MOST_FILES and len(message.mentions) <= MOST_MENTIONS:
         return message
-    files, mentions = message.attachments[:MOST_FILES], message.mentions[:MOST_MENTIONS]
+    files = message.attachments[:MOST_FILES]
+    mentions = message.mentions[:MOST_MENTIONS]
     return message._replace(attachments=files, mentions=mentions, truncated=True)
 
 
@@ -68,7 +69,8 @@ def share_out(messages: Iterable[tuple[Message, int]], spare: int) -> dict[str, 
     """
     kept: dict[str, Message] = {}
     sizes: list[int] = []
-    total, share = 0, None
+    total = 0
+    share = None
     for message, copies in messages:
         size = size_of(message)
         sizes += [size] * copies

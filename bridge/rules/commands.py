@@ -94,7 +94,8 @@ def parse(line: str, known: Mapping[str, Usage]) -> Command | None:
     """Reads a command. Its name may have a full-width slash and closing punctuation, and an argument keeps its own."""
     if not (found := _NAME.match(line := line.strip())):
         return None
-    name, rest = "/" + unicodedata.normalize("NFKC", found[1]).lower(), line[found.end() :]
+    name = "/" + unicodedata.normalize("NFKC", found[1]).lower()
+    rest = line[found.end() :]
     attached = rest.split(maxsplit=1)[0] if rest[:1].strip() else ""
     if (usage := known.get(name)) is None or re.match(r"[-./_]?[A-Za-z0-9]", attached):
         return None  # It is a longer word or a path, such as /stop-server.

@@ -79,7 +79,8 @@ def kinds_in(text: str, folder: str, project: Project) -> Kinds | None:
     """Returns the kinds of command in a line that starts in that folder, or None if the line is one of a kind."""
     if not (line := shell.read(text)) or not _is_inside(folder, project):
         return None
-    folders, visited = {folder}, {folder}  # where the next command may run, and where any may have
+    folders = {folder}
+    visited = {folder}  # where the next command may run, and where any may have
     calls: list[Call] = []
     readings: list[Reading] = []
     for command in line.commands:

@@ -62,7 +62,8 @@ def _without_here_document(text: str) -> tuple[str, int | None]:
     """Puts a plain word in place of `"$(cat <<'EOF' …)"`, and returns the byte at which that word starts."""
     if not (found := _HERE_DOCUMENT.search(text)):
         return text, None
-    before, after = text[: found.start()], text[found.end() :]
+    before = text[: found.start()]
+    after = text[found.end() :]
     # The bash of macOS counts brackets and quotes inside a here-document, and so may end it too early or too late.
     may_end_early = re.search(r"[()]", _PLAIN_BRACKETS.sub("", found[2])) and re.search(r'[$`"]', found[2])
     if may_end_early or (")" in after and re.search(r"""['"`(#]""", found[2])):

@@ -39,7 +39,8 @@ def _is_invisible(letter: str) -> bool:
 
 def _is_part_of_emoji(text: str, at: int) -> bool:
     """Returns whether that character only colours the picture before it, or joins it to the next."""
-    before, after = text[max(0, at - 2) : at], text[at + 1 : at + 2]
+    before = text[max(0, at - 2) : at]
+    after = text[at + 1 : at + 2]
     if text[at] == "\ufe0f":
         return _is_picture(before[-1:])
     return text[at] == "\u200d" and _is_picture(before.removesuffix("\ufe0f")[-1:]) and _is_picture(after)

@@ -206,7 +206,8 @@ def _without_gits_options(words: list[str]) -> tuple[list[str], list[str]]:
 
 def _take_arguments(call: Call, arguments: list[str]) -> bool:
     """Sorts the arguments into the call's lists. Returns False if an option or its value is not in the table."""
-    known, rest = options_of(call.tool), arguments[::-1]
+    known = options_of(call.tool)
+    rest = arguments[::-1]
     while rest:
         word = rest.pop()
         if word == "--":  # Any other tool hands what follows to a program that has options of its own.

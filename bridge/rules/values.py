@@ -112,7 +112,9 @@ class Explained(StrEnum):
 
     def __new__(cls, value: str, sentence: str = "", outcome: str = "") -> Self:
         member = str.__new__(cls, value)
-        member._value_, member.sentence, member.outcome = value, sentence, outcome or value
+        member._value_ = value
+        member.sentence = sentence
+        member.outcome = outcome or value
         return member
 
 

@@ -62,14 +62,16 @@ def answer(world: World, request: Request, base_url: str) -> Any:
 
 
 def store_file(world: World, base_url: str, name: str, mime: str, content: bytes) -> Json:
-    key, family = new_id(), mime.partition("/")[0]
+    key = new_id()
+    family = mime.partition("/")[0]
     world.media[key] = content
     kind = family if family in ("image", "audio", "video") else "file"
     return {"kind": kind, "url": f"{base_url}/media/{key}", "name": name, "mime": mime, "size": len(content)}
 
 
 def _connect(world: World, request: Request, only_check: bool) -> Json:
-    code, device = request.body["code"], request.headers["x-device-id"]
+    code = request.body["code"]
+    device = request.headers["x-device-id"]
     spent_by = world.codes.get(code)
     if only_check:
         status = {None: "invalid", "": "pending"}.get(spent_by, "paired")
@@ -153,7 +155,8 @@ def _if_approved(world: World, request: Request, operation: str, perform: Callab
 
 
 def _orchestrate(world: World, request: Request, path: list[str]) -> Any:
-    body, agents = request.body, world.agents
+    body = request.body
+    agents = world.agents
     owners = {it: room.members[0] for it, room in world.rooms.items() if room.kind == "group"}
     groups = [it for it in owners if owners[it] == world.owner]
     match request.method, path:

@@ -48,13 +48,15 @@ class ServerConnection:
         self._peer = peer
         self._protocol = ServerProtocol(state=State.OPEN, max_size=8 << 20)
         self._writing = threading.Lock()
-        self._device, self._mode = "", "legacy"
+        self._device = ""
+        self._mode = "legacy"
         self._epoch = secrets.token_hex(8)
         self._positions: list[int] = []  # For each dseq, this holds the position in the log.
         self._acknowledged = 0
 
     def serve(self) -> None:
-        world, nonce = self._world, secrets.token_hex(8)
+        world = self._world
+        nonce = secrets.token_hex(8)
         uplinks = self._uplinks()
         try:
             self._send(frame("connect.challenge", {"nonce": nonce}))
@@ -75,7 +77,8 @@ class ServerConnection:
                 world.changed.notify_all()
 
     def _welcome(self, hello: Json, nonce: str) -> bool:
-        world, wants = self._world, hello.get("capabilities", {})
+        world = self._world
+        wants = hello.get("capabilities", {})
         if hello.get("nonce") != nonce or not world.accepts(hello.get("token")):
             reason = "authentication failed" if hello.get("nonce") == nonce else "bad nonce"
             self._send(frame("hello-fail", {"reason": reason}))
@@ -86,14 +89,17 @@ class ServerConnection:
         counting = {"ack_mode": "dseq", "ack_epoch": self._epoch} if self._mode == "dseq" else {}
         self._send(frame("hello-ok", {"device_id": self._device} | counting))
         with world.changed:
-            world.connection, world.close_with, world.live = self, None, []
+            world.connection = self
+            world.close_with = None
+            world.live = []
             world.cursors.setdefault(self._device, 0)
             world.changed.notify_all()
         return True
 
     def _deliver(self) -> None:
         world = self._world
-        position, replaying = world.cursors[self._device], True
+        position = world.cursors[self._device]
+        replaying = True
         with contextlib.suppress(OSError):
             while True:
                 with world.changed:
@@ -103,7 +109,8 @@ class ServerConnection:
                     due = world.log[position : position + max(room, 0)]
                     frames = [*world.live]
                     frames += (self._numbered(entry, position + n) for n, entry in enumerate(due, 1))
-                    position, world.live = position + len(due), []
+                    position = position + len(due)
+                    world.live = []
                     if replaying and position == len(world.log):
                         replaying = False
                         frames.append(self._numbered(frame("replay.done", {}), position))
@@ -141,7 +148,8 @@ class ServerConnection:
         self._world.cursors[self._device] = max(position, self._world.cursors.get(self._device, 0))
 
     def _accept(self, uplink: Json) -> Json | None:
-        world, payload = self._world, uplink["payload"]
+        world = self._world
+        payload = uplink["payload"]
         echo = {"trace_id": uplink["trace_id"], "chat_id": uplink["chat_id"]}
         if error := self._send_error(uplink):
             return frame("message.error", error, **echo)
@@ -153,7 +161,8 @@ class ServerConnection:
         return frame("message.ack", {"message_id": message_id}, **echo)
 
     def _send_error(self, uplink: Json) -> Json | None:
-        world, chat_id = self._world, uplink["chat_id"]
+        world = self._world
+        chat_id = uplink["chat_id"]
         well_named = re.fullmatch(r"msg-[0-9A-HJKMNP-TV-Z]{26}", uplink["payload"].get("message_id", ""))
         if not chat_id.startswith("cnv_") or not (well_named or uplink["event"] == "message.reaction"):
             return {"code": "bad_request"}

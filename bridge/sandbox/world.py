@@ -100,7 +100,8 @@ class World:
         return user_id
 
     def add_agent(self, name: str, behavior: str = "") -> tuple[str, str]:
-        agent_id, user_id = f"agt_{new_id()}", self.add_person(name, "agent")
+        agent_id = f"agt_{new_id()}"
+        user_id = self.add_person(name, "agent")
         identity = {"id": agent_id, "user_id": user_id, "owner_id": self.owner}
         self.agents[agent_id] = identity | {"nickname": name, "behavior": behavior}
         return agent_id, user_id
@@ -191,7 +192,8 @@ class World:
     def set_member(self, chat_id: str, user_id: str, present: bool) -> None:
         with self.changed:
             room = self.rooms[chat_id]
-            room.members = [member for member in room.members if member != user_id] + [user_id] * present
+            others = [member for member in room.members if member != user_id]
+            room.members = [*others, user_id] if present else others
             self.signal("conversation.member_added" if present else "conversation.member_removed", chat_id)
 
     def settle(self, request_id: str, outcome: str) -> None:
@@ -201,7 +203,8 @@ class World:
             try:
                 result = card.perform() if outcome == "approved" else None
             except ErrorAnswer:
-                result, outcome = None, "failed"
+                result = None
+                outcome = "failed"
             if outcome == "approved_retry":
                 self.allowed_once.add(card.call)
             verdict = {"kind": "permission_result", "request_id": request_id, "outcome": outcome}

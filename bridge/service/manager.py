@@ -117,7 +117,8 @@ class Service(ABC):
         warn_of_gaps(settings)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.write_text(self.text())
-        earlier, kept = variables.saved(self.home), variables.of_this_shell()
+        earlier = variables.saved(self.home)
+        kept = variables.of_this_shell()
         variables.save(self.home, kept)
         try:
             advice = self._start(is_update, settings)
@@ -222,7 +223,8 @@ class Launchd(Service):
             time.sleep(UNLOAD_SECONDS)
             self._call(*bootstrap)
         advice = f"It runs while you are logged in. Its log is {self.home.service_log}."
-        used, user = (self.home.root, settings.workdir, *settings.projects), Path.home().resolve()
+        used = (self.home.root, settings.workdir, *settings.projects)
+        user = Path.home().resolve()
         protected = (it for it in PROTECTED_ON_MACOS if any(path.is_relative_to(user / it) for path in used))
         if named := " and ".join(f"~/{it}" for it in protected):
             advice += (

@@ -68,7 +68,8 @@ def take_up(home: Home) -> None:
 @contextlib.contextmanager
 def as_the_service(home: Home) -> Iterator[bool]:
     """Puts the service's variables in place of this shell's, if it has any."""
-    before, kept = dict(os.environ), saved(home)
+    before = dict(os.environ)
+    kept = saved(home)
     for name in of_this_shell() if kept else ():
         os.environ.pop(name, None)
     os.environ.update(kept)

@@ -200,7 +200,9 @@ _DISK_FAULTS = ("BUSY", "CANTOPEN", "FULL", "IOERR", "PERM", "PROTOCOL", "READON
 _DISK_CODES = {getattr(sqlite3, f"SQLITE_{name}") for name in _DISK_FAULTS}
 # The event loop waits this long for another program's lock. After that, `Disk` tries again later.
 BUSY_MS = 40
-FEWEST_PAGES, MOST_PAGES, PAGES_A_CHAT = 250, 1250, 3
+FEWEST_PAGES = 250
+MOST_PAGES = 1250
+PAGES_A_CHAT = 3
 SYNCS_A_LOG = 12
 PAGES_GIVEN_BACK = 500  # at a time
 
@@ -387,6 +389,7 @@ class Database:
 
     def _signature(self) -> str:
         """Returns a text that changes with any write to the database or its log."""
-        found, log = self._path.stat(), self._path.with_name(f"{self._path.name}-wal")
+        found = self._path.stat()
+        log = self._path.with_name(f"{self._path.name}-wal")
         logged = log.stat().st_size if log.exists() else 0
         return f"{found.st_ino} {found.st_size} {found.st_ctime_ns} {logged}"

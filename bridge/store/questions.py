@@ -145,7 +145,8 @@ class Questions(Table):
 
     def chats(self) -> list[str]:
         """Returns the chats that have a question. It steps from one to the next, however many each has."""
-        query, found = "SELECT min(chat_id) FROM questions WHERE chat_id > ? AND NOT collected", [""]
+        query = "SELECT min(chat_id) FROM questions WHERE chat_id > ? AND NOT collected"
+        found = [""]
         while chat_id := self._one(str, query, found[-1]):
             found.append(chat_id)
         return found[1:]

@@ -68,7 +68,9 @@ class Turns(Table):
 
     def __init__(self, disk: Disk, tasks: Tasks) -> None:
         super().__init__(disk.database.sql)
-        self._disk, self._home, self._tasks = disk, disk.home, tasks
+        self._disk = disk
+        self._home = disk.home
+        self._tasks = tasks
         # Each gets the id of a turn as it lands in `inbox/`, so a `/stop` in the same burst already finds the turn.
         self.on_landing: list[Callable[[str], object]] = []
         self._unrecorded: dict[str, str] = {}  # the turns in `inbox/` that have no row, by their messages

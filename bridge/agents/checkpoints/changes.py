@@ -43,7 +43,8 @@ def between(before: Snapshot, after: Snapshot, store: Repository, project: Path,
     if (before.tree, before.modes) == (after.tree, after.modes):
         return Difference({}, sorted(unheld), gone, [])
 
-    old, new = store.blobs_in(before.tree), store.blobs_in(after.tree)
+    old = store.blobs_in(before.tree)
+    new = store.blobs_in(after.tree)
     changes: dict[str, Change] = {}
     for name in before.modes.keys() | after.modes.keys():
         if before.modes.get(name) == after.modes.get(name) and old.get(name) == new.get(name):

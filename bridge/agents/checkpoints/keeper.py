@@ -203,7 +203,8 @@ class Checkpoints:
 
     async def _shown(self, chat_id: str, diff: Diff) -> str:
         await self._port.voice.note_secrets(self._project)
-        line, text = wording.changed(diff.run, diff.files), self._port.voice.masked_diff(diff.text)
+        line = wording.changed(diff.run, diff.files)
+        text = self._port.voice.masked_diff(diff.text)
         private = f"\nPrivate, and so not shown: {wording.names(diff.private)}." if diff.private else ""
         short = re.sub(r"(?m)^(?:index|(?:new|deleted) file mode) .*\n", "", text)
         short = re.sub(r"(?m)^diff --git .*\n(?=--- )", "", short).removesuffix("\n")
@@ -217,7 +218,8 @@ class Checkpoints:
 
     async def _send_file(self, chat: Chat, diff: str) -> None:
         """Sends it from the temporary folder, which is open to a session's own chat whatever CLAW_FILE_ROOTS says."""
-        voice, folder = self._port.voice, Path(tempfile.mkdtemp(prefix="claw-"))
+        voice = self._port.voice
+        folder = Path(tempfile.mkdtemp(prefix="claw-"))
         (path := folder / "changes.diff").write_text(diff, "utf-8")
         await voice.submit("diff", chat, {"files": [str(path)], "by_model": True, "project": self._project})
 

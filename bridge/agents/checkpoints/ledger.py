@@ -106,7 +106,8 @@ class Ledger:
         A run that could write is kept even if no record shows what it did, so that `/undo` does not skip it unasked.
         """
         try:
-            started, order = self._shelf.started(), self._shelf.order()
+            started = self._shelf.started()
+            order = self._shelf.order()
             if any(row.id == started.id for row in order.rows):
                 return self._shelf.checkpoint(started.id)
             if wrote is Wrote.NOTHING:
@@ -126,7 +127,8 @@ class Ledger:
     def _compared(
         self, started: Started, before: Snapshot, edited: Collection[str], ended: float
     ) -> Checkpoint:
-        after, store = self.record(before), self._store
+        after = self.record(before)
+        store = self._store
         with store.in_use():
             found = changes.between(before, after, store, self._project, ended)
             counts = {name: (0, 0) for name, change in found.changes.items() if change.blobs}
@@ -198,7 +200,8 @@ class Ledger:
         if not row:
             return NoRun(skipped)
         run = self._shelf.checkpoint(row.id)
-        standing, edited = _standing(run, order), set(run.edited)
+        standing = _standing(run, order)
+        edited = set(run.edited)
         files = undoing.files_for(self._from_the_project(wish), standing, edited)
         if wish.scope is Scope.PATH and not files:
             return NoSuchPath(standing)
@@ -235,7 +238,8 @@ class Ledger:
         own = {row.id for row in order.rows if whose(row.chat_id)}
         if not (undone := next((it for it in reversed(order.undone) if it.run in own), None)):
             return NoRun()
-        run, step = self._shelf.checkpoint(undone.run), Step(command, undone.run, False, undone.names)
+        run = self._shelf.checkpoint(undone.run)
+        step = Step(command, undone.run, False, undone.names)
         _forget_lingering(order, whose)
         return self._take(step, run, self._restoring(step, run, is_resuming=False), order)
 

@@ -104,7 +104,8 @@ class Restoring:
     def _is_clear(self, name: str) -> bool:
         if name not in self._changes:
             return False
-        found, (wanted, expected) = self._at(name), self._changes[name]
+        found = self._at(name)
+        (wanted, expected) = self._changes[name]
         if wanted and not found:
             in_the_way = (it for it in parents_of(name) if self._at(it) and not self._is_folder(it))
             if not all(map(self._is_clear, in_the_way)):
@@ -137,7 +138,8 @@ class Restoring:
 
     def _make_way(self, name: str) -> bool:
         """Removes what must go. Returns False if it has been changed just now, and must stay."""
-        found, (wanted, expected) = self._at(name), self._changes[name]
+        found = self._at(name)
+        (wanted, expected) = self._changes[name]
         if not found or (wanted and wanted.is_folder == found.is_folder):
             return True
         if found.is_folder:

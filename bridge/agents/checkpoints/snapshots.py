@@ -104,7 +104,9 @@ class Recorder:
         for name in folders:
             names.pop(name, None)
 
-        modes, large, settled = dict(folders), {}, set()
+        modes = dict(folders)
+        large = {}
+        settled = set()
         survey = Survey({}, {}, set())
         # Git trusts a file's size and mtime, which a writer can keep. It cannot keep the ctime.
         recent = self._last_began.stat().st_mtime - 1 if self._last_began.exists() else 0
@@ -160,7 +162,8 @@ class Recorder:
             if parent and parent not in folders:
                 continue  # It is gone, behind a link, or the bridge's own.
             try:
-                folder, start = os.open(self._project / parent, os.O_RDONLY), len(parent) + bool(parent)
+                folder = os.open(self._project / parent, os.O_RDONLY)
+                start = len(parent) + bool(parent)
             except OUT_OF_REACH:
                 continue
             try:
@@ -216,7 +219,8 @@ class Recorder:
         """Returns the mode of each folder. An ignored one is entered only on the way to one of these names."""
         direct = {name.rpartition("/")[0] for name in (names if ignored else ())}
         wanted = direct.union(*map(parents_of, direct))
-        found, waiting = {}, [("", False)]
+        found = {}
+        waiting = [("", False)]
         while waiting:
             prefix, is_in_ignored = waiting.pop()
             with contextlib.suppress(*OUT_OF_REACH), os.scandir(self._project / prefix) as entries:

@@ -143,14 +143,16 @@ class Repository:
         for blob, size in zip(blobs, map(int, sizes), strict=True):
             if held + size > BATCH_BYTES or len(batch) == BATCH_FILES:
                 yield self._read(batch)
-                batch, held = [], 0
+                batch = []
+                held = 0
             batch.append((blob, size))
             held += size
         yield self._read(batch)
 
     def _read(self, batch: list[tuple[str, int]]) -> list[bytes]:
         output = self._on_objects([blob for blob, _ in batch], "cat-file", "--batch=")
-        contents, position = [], 0
+        contents = []
+        position = 0
         for blob, size in batch:  # A line break stands before each content, and another after it.
             contents.append(output[position + 1 : position + 1 + size])
             position += size + 2

@@ -90,7 +90,9 @@ def no_such_path(result: NoSuchPath) -> str:
 
 def _doubts(result: InDoubt) -> str:
     """Names each doubt, and then each form of `/undo` that would help."""
-    run, files, doubts = result.run, result.files, result.doubts
+    run = result.run
+    files = result.files
+    doubts = result.doubts
     lines = ["I have touched nothing yet."]
     if doubts.skips_a_run:
         skipping = "I have no record of what a later run did, so this would skip it and undo an earlier one."

@@ -279,7 +279,8 @@ class AcpChannel(RpcChannel):
         request = object_in(params, "toolCall")
         call = self._call(request)
         # An agent may ask twice about one call, as when it reaches outside the project. One yes covers the same words.
-        earlier, call.permission = call.permission, "asked"
+        earlier = call.permission
+        call.permission = "asked"
         self.words.tool_call()
         call.edits = _edits_in(request) or call.edits
         permission = await self.permission_for(call, request)

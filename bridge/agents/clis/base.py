@@ -300,7 +300,8 @@ class RpcChannel(Channel):
         self.write({"jsonrpc": "2.0", "method": method, "params": params})
 
     def read(self, message: Json) -> None:
-        method, params = text_in(message, "method"), object_in(message, "params")
+        method = text_in(message, "method")
+        params = object_in(message, "params")
         message_id = message.get("id")
         if method and isinstance(message_id, str | int):
             self.serve(message_id, self._respond(message_id, method, params))
@@ -391,7 +392,8 @@ class Cli:
 
     def check(self, settings: Settings) -> str:
         """Says that it is ready, or raises a Fault that names the fix."""
-        program, install = self.program, f"npm install -g {self.package}"
+        program = self.program
+        install = f"npm install -g {self.package}"
         if not shutil.which(program):
             raise Fault(f"{program} is not on PATH. Install it: {install}")
         said = output_of(program, "--version")

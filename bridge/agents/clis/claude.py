@@ -195,7 +195,9 @@ class ClaudeChannel(Channel):
             case "assistant", _:
                 self._assistant(message)
             case "result", _:
-                self._is_thinking, self._calls, self._overtaken = False, set(), set()
+                self._is_thinking = False
+                self._calls = set()
+                self._overtaken = set()
                 self._result(message)
                 self._conclude(message)
 
@@ -236,10 +238,12 @@ class ClaudeChannel(Channel):
                 goes_on = text_in(message, "id") != self._message_id
                 separator = "" if self._was_cut else " " if goes_on else "\n\n"
                 self.words.add_block(text_in(block, "text"), separator, text_in(event, "uuid"))
-                self._message_id, self._was_cut = text_in(message, "id"), bool(event.get("aborted"))
+                self._message_id = text_in(message, "id")
+                self._was_cut = bool(event.get("aborted"))
 
     def _result(self, event: Json) -> None:
-        text, has_words = text_in(event, "result"), bool(self.words)
+        text = text_in(event, "result")
+        has_words = bool(self.words)
         answer = self.words.take()
         self.results += 1
         _count(event, self.events)
@@ -260,7 +264,8 @@ class ClaudeChannel(Channel):
 
     def _conclude(self, result: Json) -> None:
         """Ends the messages that this result covers. One that names none, and has no other cause, ends them all."""
-        error, failure = self.error, None
+        error = self.error
+        failure = None
         if error is not None:
             failure = StaleSession() if STALE in error else HostFailed("it reported an error", error)
             failure = UsageLimit(self.limit_ends_at, error) if self.limit_ends_at else failure
@@ -280,14 +285,16 @@ class ClaudeChannel(Channel):
         if request.get("subtype") == "can_use_tool":
             response = {"subtype": "success", "response": await self._decide_unless_overtaken(request)}
         elif request.get("subtype") == "elicitation":
-            server, message = text_in(request, "mcp_server_name"), text_in(request, "message")
+            server = text_in(request, "mcp_server_name")
+            message = text_in(request, "message")
             verdict = await forms.verdict(self.events.owner, server, message, request.get("requested_schema"))
             response = {"subtype": "success", "response": verdict}
         self.write({"type": "control_response", "response": response | {"request_id": request_id}})
 
     async def _decide_unless_overtaken(self, request: Json) -> Json:
         """Lets a refusal in the owner's own words cover the rest of that step, which the model planned without them."""
-        call_id, heard = text_in(request, "tool_use_id"), set(self._unanswered)
+        call_id = text_in(request, "tool_use_id")
+        heard = set(self._unanswered)
         decision = {"behavior": "deny", "message": OVERTAKEN}
         if call_id not in self._overtaken:
             decision = await self._decide(request)
@@ -299,12 +306,15 @@ class ClaudeChannel(Channel):
 
     async def _decide(self, request: Json) -> Json:
         """Asks the owner. The CLI's suggestions for lasting rules are never taken up."""
-        tool, arguments = text_in(request, "tool_name"), object_in(request, "input")
-        owner, refusal = self.owner_for(request.get("agent_id")), REFUSED
+        tool = text_in(request, "tool_name")
+        arguments = object_in(request, "input")
+        owner = self.owner_for(request.get("agent_id"))
+        refusal = REFUSED
         if tool == "AskUserQuestion":
             answers = await base.ask_each(self.events.owner, objects_in(arguments, "questions"), "question")
             arguments = arguments | {"answers": answers}
-            is_allowed, refusal = bool(answers), "The owner did not answer."
+            is_allowed = bool(answers)
+            refusal = "The owner did not answer."
         elif tool == "ExitPlanMode":
             is_allowed = self._plan_is_approved = await owner.approves(plan_question(arguments))
         elif tool == "Grep" and not self.place.is_owners:
@@ -345,7 +355,8 @@ class ClaudeChannel(Channel):
         return self._plan_is_approved and is_edit and self.place.is_free_to_edit([path] if path else [])
 
     def _permission_with_reason(self, request: Json) -> Permission:
-        tool, arguments = text_in(request, "tool_name"), object_in(request, "input")
+        tool = text_in(request, "tool_name")
+        arguments = object_in(request, "input")
         # Our own rules for guarded files look like the owner's, but `always` may answer them.
         is_guarded = tool in WRITES and not self.place.is_free_to_edit([text_in(arguments, "file_path")])
         is_owners_rule = self.place.is_owners and _is_for_a_person(request) and not is_guarded
@@ -529,7 +540,9 @@ def _begins_with_a_plan(place: Workplace) -> bool:
 
 
 def _tool_use(block: Json) -> ToolUse:
-    call_id, tool, arguments = text_in(block, "id"), text_in(block, "name"), object_in(block, "input")
+    call_id = text_in(block, "id")
+    tool = text_in(block, "name")
+    arguments = object_in(block, "input")
     if tool in WRITES:
         return ToolUse(call_id, "edits", paths=[base.first_text(arguments, base.PATH_KEYS)])
     if tool == "Bash":

@@ -117,7 +117,8 @@ class CodexChannel(RpcChannel):
         self.begin_session(base.session_id(object_in(opened, "thread").get("id")))
 
     async def _thread_params(self, prompt: Prompt) -> Json:
-        folder, model = str(self.place.folder), prompt.model
+        folder = str(self.place.folder)
+        model = prompt.model
         owners = object_in(await self.call("config/read", {"cwd": folder}), "config")
         if prompt.resets_model:
             listed = objects_in(await self.call("model/list", {}), "data")
@@ -168,7 +169,8 @@ class CodexChannel(RpcChannel):
 
     def _failure(self) -> HostFailed | None:
         """Returns what went wrong with the last turn. One that was broken off has failed too."""
-        error, status = object_in(self._ended, "error"), self._ended.get("status")
+        error = object_in(self._ended, "error")
+        status = self._ended.get("status")
         if status == "completed":
             return None
         words = text_in(error, "message") or "The CLI broke off its work."
@@ -203,7 +205,8 @@ class CodexChannel(RpcChannel):
         return bool(self._turn or self.subagents or (await listing()).get("data"))
 
     def on_notification(self, method: str, params: Json) -> None:
-        item, thread = object_in(params, "item"), text_in(params, "threadId")
+        item = object_in(params, "item")
+        thread = text_in(params, "threadId")
         if method.startswith("item/") and "outputDelta" not in method and item.get("type") != "userMessage":
             self.events.active()
         if method == "serverRequest/resolved" and isinstance(params.get("requestId"), str | int):
@@ -236,12 +239,16 @@ class CodexChannel(RpcChannel):
                 usage = object_in(params, "tokenUsage")
                 if usage.get("total") != self._counted:
                     self._tally["model"] += 1
-                    self._counted, last = usage.get("total"), object_in(usage, "last")
+                    self._counted = usage.get("total")
+                    last = object_in(usage, "last")
                     self.events.used(Used.reported(last.get("inputTokens"), last.get("outputTokens")))
             case "turn/started", _:
-                self._turn, self._login_refusals = text_in(params, "turn", "id"), 0
+                self._turn = text_in(params, "turn", "id")
+                self._login_refusals = 0
             case "turn/completed", _:
-                self._turn, self._ended, answer = None, object_in(params, "turn"), self.words.take()
+                self._turn = None
+                self._ended = object_in(params, "turn")
+                answer = self.words.take()
                 self._patches.clear()
                 self._report_unreported()
                 if not (failure := self._failure()):
@@ -253,7 +260,8 @@ class CodexChannel(RpcChannel):
 
     def _report_unreported(self) -> None:
         """Codex reports no item for some calls, so only a turn with one call to the model surely had none."""
-        tally, self._tally = self._tally, Counter()
+        tally = self._tally
+        self._tally = Counter()
         if tally["model"] != 1:
             self.events.unreported(is_certain=tally["model"] > tally["messages"] + tally["tools"])
 
@@ -309,7 +317,8 @@ class CodexChannel(RpcChannel):
         """Asks the owner. Only `accept` and `decline` are ever sent, since the others change Codex's own rules."""
         if params.get("threadId") == self.session:
             self.words.tool_call()
-        owner, server = self.owner_for(params.get("threadId")), text_in(params, "serverName")
+        owner = self.owner_for(params.get("threadId"))
+        server = text_in(params, "serverName")
         folder = self.folder_unless_project(text_in(params, "cwd"))
         match method:
             case "item/commandExecution/requestApproval":
@@ -351,7 +360,8 @@ class _Stream(Words):
     error: str | None = None
 
     def read(self, event: Json) -> None:
-        item, self.has_events = object_in(event, "item"), True
+        item = object_in(event, "item")
+        self.has_events = True
         match event.get("type"):
             case "thread.started" if session := base.session_id(event.get("thread_id")):
                 self.session = session
@@ -396,7 +406,8 @@ class Codex(Cli):
     async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
         env = {} if place.has_tools else _guest_env(place)
         flags = _owner_flags(place) if place.has_tools else await _guest_flags(place, prompt, env)
-        model, resume = base.option("-m", prompt.model), base.option("resume", prompt.session)
+        model = base.option("-m", prompt.model)
+        resume = base.option("resume", prompt.session)
         stream = _Stream(events)
         with base.pictures_as_files(place, prompt) as paths:
             # Without the equals sign, the flag would swallow `resume` too.
@@ -506,7 +517,8 @@ def _guarded(place: Workplace) -> list[Path]:
 
 
 def _owner_flags(place: Workplace) -> list[str]:
-    arguments, owners = place.settings.preset_args, _owners_config()
+    arguments = place.settings.preset_args
+    owners = _owners_config()
     for entry in _parse(arguments)[0].config:
         with contextlib.suppress(ValueError):
             key, _, value = entry.partition("=")
@@ -520,7 +532,8 @@ def _owner_flags(place: Workplace) -> list[str]:
 
 
 def _guest_env(place: Workplace) -> dict[str, str]:
-    owners, guests = _owners_folder(), place.private / ".codex"
+    owners = _owners_folder()
+    guests = place.private / ".codex"
     base.share_login(owners / "auth.json", guests / "auth.json")
     config = _owners_config()
     # In a file, since a provider can hold a key and arguments are visible to every local user.
@@ -618,7 +631,8 @@ def _patched_files(item: Json) -> list[str]:
 
 def _edit_in(change: Json) -> Edit:
     """Reads one file of a patch. Only an update has a real diff, and the others have the bare content."""
-    path, diff = text_in(change, "path"), text_in(change, "diff")
+    path = text_in(change, "path")
+    diff = text_in(change, "diff")
     match object_in(change, "kind").get("type"):
         case "add":
             return Edit(path, diff)

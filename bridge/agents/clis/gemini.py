@@ -109,7 +109,8 @@ class GeminiChannel(AcpChannel):
             was_cancelled = not await self.run_prompt(prompt._replace(text=text, pictures=pictures))
         finally:
             if not was_cancelled:
-                self._unheard, self._unseen = "", []
+                self._unheard = ""
+                self._unseen = []
 
     async def has_background_work(self) -> bool:
         import psutil  # Every preset's module is loaded with an answer command, which has no use for this.
@@ -118,7 +119,8 @@ class GeminiChannel(AcpChannel):
         return bool(self._background)
 
     def on_update(self, update: Json) -> None:
-        text, kind = text_in(update, "content", "text"), update.get("sessionUpdate")
+        text = text_in(update, "content", "text")
+        kind = update.get("sessionUpdate")
         is_retry = text.startswith("[Retry ") or object_in(update, "_meta").get("retry")
         if kind == "agent_thought_chunk" and is_retry:
             self.words.take()  # The stream begins again.
@@ -223,7 +225,8 @@ class _Stream(Words):
                 if object_in(event, "error").get("type") in ("tool_not_registered", "policy_violation"):
                     self._events.refused(name)
             case "result":
-                self.result, stats = event, object_in(event, "stats")
+                self.result = event
+                stats = object_in(event, "stats")
                 self._events.used(Used.reported(stats.get("input_tokens"), stats.get("output_tokens")))
 
 
@@ -253,7 +256,8 @@ class GeminiCli(Cli):
     async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
         flags, env = _for_owner(place)
         chosen = [*base.option("--resume", prompt.session), *base.option("-m", prompt.model)]
-        stream, argv = _Stream(events), ["gemini", "-o", "stream-json", "--skip-trust", *chosen, *flags]
+        stream = _Stream(events)
+        argv = ["gemini", "-o", "stream-json", "--skip-trust", *chosen, *flags]
         ended = await place.stream(argv, env, prompt.text, stream.read)
         if ended.status and prompt.session and "Error resuming session" in ended.stderr:
             raise StaleSession
@@ -293,11 +297,9 @@ def _owners_folder() -> Path:
 
 
 def _tool_use(event: Json) -> ToolUse:
-    call_id, tool, arguments = (
-        text_in(event, "tool_id"),
-        text_in(event, "tool_name"),
-        object_in(event, "parameters"),
-    )
+    call_id = text_in(event, "tool_id")
+    tool = text_in(event, "tool_name")
+    arguments = object_in(event, "parameters")
     if tool in EDITING_TOOLS:
         return ToolUse(call_id, "edits", paths=[text_in(arguments, "file_path")])
     if tool == "run_shell_command":
@@ -336,7 +338,8 @@ def _policy(place: Workplace) -> str:
 
 
 def _for_owner(place: Workplace) -> tuple[list[str], dict[str, str]]:
-    owners, policy = _owners_folder(), place.private / "gemini-allow.toml"
+    owners = _owners_folder()
+    policy = place.private / "gemini-allow.toml"
     policy.write_text(_policy(place))
     # `--policy` replaces the owner's own policies, so those are named too.
     flags = ["--policy", str(owners / "policies"), "--policy", str(policy)]
@@ -360,7 +363,9 @@ def _for_guest(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, s
 def _for_errand(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, str]]:
     """Gives our settings the system's rank, which beats the project's own. No server or file has the name "none"."""
     context = {"memoryBoundaryMarkers": [], "fileName": "none", "includeDirectories": []}
-    policy = ASK_ALL + ALLOW_LISTING * place.is_in_project(".")  # Not if the bridge's home is in there too.
+    policy = ASK_ALL
+    if place.is_in_project("."):  # It is not if the bridge's home is in there too.
+        policy += ALLOW_LISTING
     flags, env = _apart(place, policy, {"tools": {"core": ERRAND_TOOLS}, "context": context})
     flags += ["--allowed-mcp-server-names", "none", "--approval-mode", "default"]
     for folder in place.home.downloads_named_in(prompt.turn_file.name):
@@ -370,7 +375,8 @@ def _for_errand(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, 
 
 def _apart(place: Workplace, policy: str, settings: Json) -> tuple[list[str], dict[str, str]]:
     """Makes a home that has the owner's login, and nothing else of theirs."""
-    owners, guests = _owners_folder(), place.private / ".gemini"
+    owners = _owners_folder()
+    guests = place.private / ".gemini"
     for login in (".env", "oauth_creds.json", "gemini-credentials.json"):
         base.share_login(owners / login, guests / login)
 

@@ -60,7 +60,10 @@ class OpencodeChannel(AcpChannel):
             env = await _apart(self.place, rules, {"experimental": {"continue_loop_on_deny": True}})
         # It listens on a local port, which any program could otherwise use.
         env["OPENCODE_SERVER_PASSWORD"] = secrets.token_urlsafe(32)
-        return ["opencode", "acp", *["--pure"] * (not self.place.is_owners)], env
+        words = ["opencode", "acp"]
+        if not self.place.is_owners:
+            words.append("--pure")
+        return words, env
 
     async def open_session(self, prompt: Prompt) -> None:
         model = await _model_for(self.place, prompt)
@@ -182,13 +185,15 @@ class _Stream(Words):
             case "tool_use":
                 arguments = object_in(part, "state", "input")
                 self._events.tool(base.step(text_in(part, "tool"), arguments))
-                call_id, has_worked = text_in(part, "callID"), text_in(part, "state", "status") == "completed"
+                call_id = text_in(part, "callID")
+                has_worked = text_in(part, "state", "status") == "completed"
                 self._events.tool_used(_tool_use(call_id, text_in(part, "tool"), arguments))
                 self._events.tool_ended(call_id, Ending.WORKED if has_worked else Ending.FAILED)
                 if refused := _refused_tool(part):
                     self._events.refused(refused)
             case "step_finish":
-                self.finish, tokens = text_in(part, "reason"), object_in(part, "tokens")
+                self.finish = text_in(part, "reason")
+                tokens = object_in(part, "tokens")
                 read = [tokens.get("input"), *object_in(tokens, "cache").values()]
                 total = sum(count_in(count) or 0 for count in read)
                 self._events.used(Used.reported(total, tokens.get("output"), part.get("cost")))
@@ -224,7 +229,9 @@ class Opencode(Cli):
             agent, env = await _for_owner(place, can_ask=False)
             extra = base.without(place.settings.preset_args, "--agent")
         else:
-            agent, env, extra = AGENT, await _guest_env(place, prompt), ("--pure",)
+            agent = AGENT
+            env = await _guest_env(place, prompt)
+            extra = ("--pure",)
         argv = [*RUN, "--agent", agent, "--dir", str(place.folder), *base.option("--session", prompt.session)]
         argv += base.option("--model", await _model_for(place, prompt))
         stream = _Stream(events)

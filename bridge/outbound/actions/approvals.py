@@ -18,7 +18,8 @@ from bridge.store.disk import Store
 from bridge.store.questions import StoredVerdict
 
 OWNER_WAS_ASKED = 21001  # The call must not be repeated. Its verdict comes as a frame.
-CARD_SECONDS, ORCHESTRATION_CARD_SECONDS = 300, 3600  # These hold if the server gives no expiry.
+CARD_SECONDS = 300
+ORCHESTRATION_CARD_SECONDS = 3600  # These hold if the server gives no expiry.
 GRACE = 2
 
 LOST = "The answer was lost, so the server may or may not have done this. Check before you ask again."
@@ -102,7 +103,8 @@ class Approvals(Part):
 def _how_far(result: object) -> str:
     """Says what a failed verdict tells of the work, which may be partly done."""
     details = object_in(result)
-    applied, total = count_in(details, "applied"), count_in(details, "total")
+    applied = count_in(details, "applied")
+    total = count_in(details, "total")
     sentences = []
     if applied is not None:
         sentences.append(f"The server applied {applied} of {'the' if total is None else total} changes.")

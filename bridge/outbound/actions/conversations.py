@@ -127,7 +127,8 @@ class Searching(Part):
     _store: Store
 
     async def history(self, request: SearchHistory, job: Job) -> Receipt:
-        chat_id, history = job.chat_id, self._store.history
+        chat_id = job.chat_id
+        history = self._store.history
         before = history.number_of(request.before) if request.before else history.last_n() + 1
         if not before:
             advice = 'Give the "id" of the oldest one in the last result.'
@@ -144,7 +145,8 @@ class Searching(Part):
 
         def read_one_by_one() -> Iterator[tuple[Message, int]]:
             for stored in filter(None, map(self._store.history.numbered, numbers)):
-                message, chat = stored.message, self._store.chats.get(stored.message.chat_id)
+                message = stored.message
+                chat = self._store.chats.get(stored.message.chat_id)
                 if self._settings.now.groups or not (chat and chat.is_group):
                     found.append(stored._replace(message=message._replace(text="")))
                     yield message, 1

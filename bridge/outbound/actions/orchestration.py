@@ -74,9 +74,11 @@ class Orchestration(Part):
 
     async def preview_orchestrate(self, request: Orchestrate, job: Job) -> dict[str, str]:
         """Gives each agent's name in place of its id, if the server will say."""
-        word, lines = self.require_word(request, job), {}
+        word = self.require_word(request, job)
+        lines = {}
         for key in vars(request).keys() & {"agent_id", "agent_ids"}:
-            ids, names = vars(request)[key], []
+            ids = vars(request)[key]
+            names = []
             for agent_id in [ids] if isinstance(ids, str) else ids:
                 with contextlib.suppress(Outage, Refusal):
                     found = await self._rest.call(self.build(word, "GET", "agents", agent_id))
@@ -124,7 +126,8 @@ class Orchestration(Part):
 
     async def call(self, word: OwnersWord, method: str, *segments: str, body: Json | None = None) -> object:
         call = self.build(word, method, *segments, body=body)
-        name, repeatable = f"{method} {call.path}", method in ("GET", "PATCH")
+        name = f"{method} {call.path}"
+        repeatable = method in ("GET", "PATCH")
         return await self.approvals.call(word.job, name, call, repeatable=repeatable)
 
 
@@ -175,7 +178,9 @@ class Planner(Part):
 
     async def orchestrate_team(self, request: Team, job: Job) -> Receipt:
         word = self._orchestration.require_word(request, job, from_any_chat=True)
-        lead, workers, checker = request.lead, request.workers, request.checker
+        lead = request.lead
+        workers = request.workers
+        checker = request.checker
         seats = [lead, *workers, *filter(None, [checker])]
         _check_seats(request.pattern, seats, len(workers), bool(checker))
         group = unwrapped(await self._orchestration.call(word, "GET", "groups", request.group_id), "group")
@@ -203,7 +208,8 @@ class Planner(Part):
 
     async def orchestrate_stage(self, request: Stage, job: Job) -> Receipt:
         word = self._orchestration.require_word(request, job, from_any_chat=True)
-        description, line = request.description, request.line
+        description = request.description
+        line = request.line
         steps = [Step("description", "", description, "write the description")]
         for agent_id in request.agent_ids:
             agent = await self._agent(word, agent_id)
@@ -224,7 +230,8 @@ class Planner(Part):
 
     def _agreed(self, request: Apply, job: Job) -> tuple[OwnersWord, Plan]:
         """Returns the plan, if the owner has spoken since they were shown it."""
-        word, plan_id = self._orchestration.require_word(request, job), request.plan_id
+        word = self._orchestration.require_word(request, job)
+        plan_id = request.plan_id
         plan = self._stored(plan_id)
         if plan is None:
             advice = 'Give the "plan_id" that team or stage returned.'
@@ -234,7 +241,8 @@ class Planner(Part):
         return word, plan
 
     async def orchestrate_apply(self, request: Apply, job: Job) -> Receipt:
-        (word, plan), plan_id = self._agreed(request, job), request.plan_id
+        (word, plan) = self._agreed(request, job)
+        plan_id = request.plan_id
         if plan_id in self._under_way:
             raise invalid(
                 "That plan is already being applied, and waits for an approval. Ask the owner to settle it."
@@ -247,7 +255,8 @@ class Planner(Part):
                 plan = plan._replace(done=plan.done + 1)
                 await self._save(plan_id, plan)
         except (Failure, Outage, Refusal) as error:
-            cause, labels = as_failure(error), [step.label for step in steps[: plan.done]]
+            cause = as_failure(error)
+            labels = [step.label for step in steps[: plan.done]]
             so_far = f"Done: {'; '.join(labels) or 'nothing'}. Apply the same plan again to finish it."
             failure = Failure(cause.code, f"Could not {steps[plan.done].label}. {cause} {so_far}")
             failure.progress = Progress(steps_done=labels)

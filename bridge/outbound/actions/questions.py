@@ -71,10 +71,12 @@ class Asking(Part):
 
     async def answer(self, job: Job, text: str, form: Form, timeout: float) -> str:
         """Returns the owner's answer, or fails the job. Its receipt is `pending_answer` meanwhile."""
-        claim, request = job.claim, job.request
+        claim = job.claim
+        request = job.request
         self._require_room(job)
         await self._store.write(claim.sync)
-        chat_id, form = self.chat_of(job), form._replace(is_aside=request.aside)
+        chat_id = self.chat_of(job)
+        form = form._replace(is_aside=request.aside)
         from_run = request.run_in == chat_id
         await self._asker.add(Question(claim.id, chat_id, text, form, timeout, from_run, request.project))
         job.leave_queue()
@@ -138,7 +140,8 @@ class Consent(Part):
         said = await handler.preview(request, job) if handler.preview else {}
         proposal = request.proposal or request.summary()[0].lower() + request.summary()[1:]
         lines = [f"Shall I {proposal.format(chat=await self._destination(request, job))}?"]
-        given, hidden = vars(request), (*NOT_SHOWN, *request.destination_keys)
+        given = vars(request)
+        hidden = (*NOT_SHOWN, *request.destination_keys)
         for key in request.own_keys():
             if key in given and key not in hidden:
                 lines.append(said[key] if key in said else await self._line(request, key, given[key]))
@@ -172,7 +175,8 @@ class Consent(Part):
             return "any chat"
         if not job.chat_id and job.user_id:
             return await self._name(job.user_id)
-        chat, directory = await self._destinations.identify(job.chat_id or ""), self._directory
+        chat = await self._destinations.identify(job.chat_id or "")
+        directory = self._directory
         if chat.id == directory.owner_chat:
             return "you"
         if not chat.is_group:

@@ -62,7 +62,8 @@ class Scheduling(Part):
         seconds = request.at - self._clock.server()
         with contextlib.suppress(Failure):
             if await self._asking.answer(job, question, Form(gives_way=True), seconds) == "yes":
-                text, turn_ids = "Go on with the failed work.", " ".join(request.turns)
+                text = "Go on with the failed work."
+                turn_ids = " ".join(request.turns)
                 schedule = Schedule(job.claim.id, text, None, request.at, self._clock.server())
                 return await self._add(job, schedule._replace(project=request.project, retries=turn_ids))
         return done({"id": None, "next": None})
@@ -109,7 +110,8 @@ class Scheduling(Part):
         """Checks the request's times, and words the question about them."""
         from bridge.rules import cron  # A bridge with no schedule does not load cronsim.
 
-        now, zone = self._clock.server(), self._settings.now.timezone
+        now = self._clock.server()
+        zone = self._settings.now.timezone
         if request.at is not None:
             if request.cron:
                 raise invalid('schedule takes "cron" or "at", not both. Keep one of them.')
@@ -131,6 +133,7 @@ class Scheduling(Part):
             with contextlib.suppress(Failure):
                 request = read_request(self._store.home.outbox / name)
                 if isinstance(request, Send) and request.at:
-                    at, chat_id = min(request.at, LATEST), request.run_in or request.chat_id
+                    at = min(request.at, LATEST)
+                    chat_id = request.run_in or request.chat_id
                     entries.append(Entry(name, "reminder", request.text, at, None, chat_id))
         return entries
