@@ -21,7 +21,7 @@ from bridge.clawchat.rest import Rest, with_retries
 from bridge.config.settings import LiveSettings
 from bridge.rules.gate import closed_to_us
 from bridge.rules.values import Agent, Chat, GroupSettings, Person, Reason
-from bridge.store.chats import Room
+from bridge.store.chats import WorkRoom
 from bridge.store.disk import Store
 from bridge.store.history import Decided, log_decisions
 from bridge.store.pairing import Pairing
@@ -396,7 +396,7 @@ class WorkRooms(Part):
         """
         if not self._store.projects.room(chat_id).project:
             return
-        closed = Room(None, self._store.history.last_n(), time.time(), at or self._clock.server())
+        closed = WorkRoom(None, self._store.history.last_n(), time.time(), at or self._clock.server())
         self._store.projects.put_room(chat_id, closed)
         self.redirect_notices(chat_id)
         self._store.history.drop_batch(chat_id, Reason.ROOM_CLOSED)

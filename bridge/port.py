@@ -12,10 +12,10 @@ from bridge.basics.running import Part
 from bridge.basics.untrusted import Json
 from bridge.clawchat.connection import CatchUp
 from bridge.directory import Directory, WorkRooms
-from bridge.formats.turn import Errand, Line, Turn
+from bridge.formats.turn import ErrandSource, Line, Turn
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer, Seen
-from bridge.outbound.actions.scheduling import Entry, Scheduling
+from bridge.outbound.actions.scheduling import Scheduled, Scheduling
 from bridge.outbound.asker import Asker
 from bridge.outbound.delivery import TypingSignal
 from bridge.outbound.job import Queues
@@ -77,7 +77,7 @@ class Voice(Part):
         await self.write(name := f"{label}-{new_id()}.json", chat, {"chat_id": chat.id} | request)
         await self.claim_now([name])
 
-    async def scheduled(self, chat_id: str) -> list[Entry]:
+    async def scheduled(self, chat_id: str) -> list[Scheduled]:
         entries = await self._scheduling.entries()
         return [it._replace(text=self.masked(it.text)) for it in entries if it.chat_id == chat_id]
 
@@ -183,7 +183,7 @@ class Port(Part):
         stored = self._store.history.whole(message_id)
         return self._composer.line(stored) if stored else None
 
-    def errand_turn(self, errand: Errand, n: int) -> Turn | None:
+    def errand_turn(self, errand: ErrandSource, n: int) -> Turn | None:
         stored = self._store.history.whole(errand["message_id"])
         turn_id = self.turns.next_id()
         chat = self.chat(self.owner_chat)

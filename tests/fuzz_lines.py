@@ -19,7 +19,7 @@ from bridge.basics.untrusted import JsonLines
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.desk import relaying
-from bridge.desk.hook import Event
+from bridge.desk.hook import HookEvent
 from bridge.mcp import server, tools
 from bridge.programs.process import HostFailed
 from bridge.rules import answers, commands, everyday, shell
@@ -129,7 +129,7 @@ def check_event(line):
     events = Checked()
 
     async def read_with_all():
-        readers = [module._Stream(events).read for module in (codex, gemini, opencode)]
+        readers = [kind(events).read for kind in (codex.ExecOutput, gemini.StreamOutput, opencode.RunOutput)]
         for preset in settings.PRESETS:
             channel = clis.named(preset).channel(PLACE, events)
             channel.session, channel.prompts_open, channel._session_cost = "s", 1, 0.5
@@ -225,7 +225,7 @@ HOOK_INPUTS = [
 
 def check_hook_input(content):
     """Whatever a hook is given, it sends only well-formed asides to the owner, and a no never allows a tool."""
-    event, dropped = Event.read(content), []
+    event, dropped = HookEvent.read(content), []
     with (
         mock.patch.object(client, "drop", lambda home, request, name="": dropped.append(request)),
         mock.patch.object(client, "read_receipt", lambda *_: {"status": "done", "result": {"answer": "no"}}),

@@ -91,7 +91,7 @@ class Connection(server.ServerConnection):
         return super()._send(*(() if self._world.mischief.deaf else filter(None, frames)))
 
 
-class Handler(server.Handler):
+class Handler(server.HttpHandler):
     connection_class = Connection
 
     def _answer(self, path, request):

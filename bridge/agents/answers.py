@@ -10,7 +10,7 @@ from bridge.agents.events import ANSWER_LIMIT
 from bridge.agents.workplace import Workplace
 from bridge.basics.clock import timestamp
 from bridge.basics.untrusted import Json
-from bridge.formats.turn import Errand
+from bridge.formats.turn import ErrandSource
 from bridge.port import Port, last_answer_name
 from bridge.rules import mentions, splitting
 from bridge.rules.showing import MOST_CHARACTERS, code_block
@@ -44,7 +44,7 @@ class Result(NamedTuple):
 class Answers:
     """Picks what to send of a CLI's words in one chat, and writes it in `outbox/` as any host would."""
 
-    def __init__(self, chat: Chat, place: Workplace, port: Port, errand: Errand | None = None) -> None:
+    def __init__(self, chat: Chat, place: Workplace, port: Port, errand: ErrandSource | None = None) -> None:
         self._chat = chat
         self._project = place.project_key or None
         self._pictures_in = place.project if place.settings.preset and place.is_owners else None
@@ -146,7 +146,7 @@ class Answers:
             await self._voice.drain(self._chat, OWN_SENDS_WAIT)
         return self.is_on_its_way(text)
 
-    def _for_asker(self, errand: Errand, text: str) -> Json:
+    def _for_asker(self, errand: ErrandSource, text: str) -> Json:
         """Returns an errand's answer, for the owner to see first. If it could not go on, it stays with them."""
         place = self._port.name_of(errand["chat_id"])
         if self._port.closed_to_us(errand["chat_id"]):

@@ -13,7 +13,7 @@ from bridge.port import Port, TurnRecord
 from bridge.rules import trust
 from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes
-from bridge.rules.trust import Step
+from bridge.rules.trust import ErrandStep
 from bridge.store.chats import name_of
 from bridge.store.database import Table
 from bridge.store.disk import Disk
@@ -33,7 +33,7 @@ class Errand(NamedTuple):
     chat_id: str
     guest: str | None  # who asked, unless that was the owner
     made_at: float
-    step: Step
+    step: ErrandStep
     shown: str | None = None  # a checksum of all that the owner was shown
     turn_id: str | None = None
 
@@ -56,7 +56,7 @@ class Errands(Table):
     def has(self, message_id: str) -> bool:
         return bool(self._where("message_id = ?", message_id))
 
-    def at(self, *steps: Step) -> list[Errand]:
+    def at(self, *steps: ErrandStep) -> list[Errand]:
         return [errand for step in steps for errand in self._where("step = ?", step)]
 
     def guests_shown_since(self, moment: float) -> list[str]:
@@ -65,7 +65,7 @@ class Errands(Table):
 
     def _where(self, condition: str, value: object) -> list[Errand]:
         found = self._all(Errand, f"SELECT * FROM errands WHERE {condition}", value)
-        return [it._replace(step=Step(it.step)) for it in found]
+        return [it._replace(step=ErrandStep(it.step)) for it in found]
 
 
 class ErrandDesk(Part):
@@ -80,14 +80,14 @@ class ErrandDesk(Part):
         self._table = Errands(self._disk.database.sql)
 
     def take_up(self) -> None:
-        for errand in self._table.at(Step.ASKING, Step.DUE):
+        for errand in self._table.at(ErrandStep.ASKING, ErrandStep.DUE):
             self._tasks.spawn(self._follow(errand))
 
     async def carry(self, chat_id: str, lines: list[Line]) -> None:
         """Makes an errand of each message, unless it has been one."""
         for line in lines:
             errand = await self._disk.commit(self._add, chat_id, line["id"])
-            if errand and errand.step in (Step.DUE, Step.ASKING):
+            if errand and errand.step in (ErrandStep.DUE, ErrandStep.ASKING):
                 self._tasks.spawn(self._follow(errand))
 
     def _add(self, chat_id: str, message_id: str) -> Errand | None:
@@ -105,11 +105,11 @@ class ErrandDesk(Part):
             guests_shown=self._table.guests_shown_since(now - trust.LASTS),
         )
         errand = self._table.add(Errand(0, new_id(), message_id, chat_id, guest, now, step))
-        if step is Step.OFFERED:
+        if step is ErrandStep.OFFERED:
             self._offer(errand, shown)
-        elif step is Step.ASKING:
+        elif step is ErrandStep.ASKING:
             self._table.put(errand := errand._replace(shown=_checksum(shown)))
-        elif step is Step.TOO_LONG and not guest:
+        elif step is ErrandStep.TOO_LONG and not guest:
             opening = f"I did not run your errand from {self._port.name_of(chat_id)}"
             self._port.voice.notice(f"{opening}, as its quote is too long to show you.")
         return errand
@@ -147,13 +147,13 @@ class ErrandDesk(Part):
 
     async def _follow(self, errand: Errand) -> None:
         """Asks about an errand of the owner's that quotes someone else. A restart finds the question again."""
-        if errand.step is Step.ASKING:
+        if errand.step is ErrandStep.ASKING:
             text = f"{self._shown_now(errand) or LAPSED}\nShall I run it with tools, quote and all?"
             question = Question(errand.id, self._port.owner_chat, text, Form(is_aside=True), ASK_SECONDS)
             if (await self._port.voice.ask(question)).answer != "yes":
-                return await self._end(errand, Step.DECLINED)
+                return await self._end(errand, ErrandStep.DECLINED)
             if _checksum(self._shown_now(errand) or "") != errand.shown:
-                return await self._end(errand, Step.LAPSED, CHANGED)
+                return await self._end(errand, ErrandStep.LAPSED, CHANGED)
         return await self._start(errand, self._port.number_of(errand.message_id))
 
     def chat_of(self, record: TurnRecord) -> str | None:
@@ -166,12 +166,12 @@ class ErrandDesk(Part):
         errand = self._table.numbered(number)
         if not (errand and errand.guest and errand.shown):
             return f"There is no errand {number}. /do lists those that wait."
-        if errand.step is Step.STARTED:
+        if errand.step is ErrandStep.STARTED:
             return f"Errand {number} has had its one run. They can ask again."
         if not self.takes_guests:
             return "This preset takes no guest's errand, as it cannot keep one apart from your own set-up."
-        if errand.step is not Step.OFFERED or not (shown := self._shown_now(errand)):
-            await self._end(errand, Step.LAPSED)
+        if errand.step is not ErrandStep.OFFERED or not (shown := self._shown_now(errand)):
+            await self._end(errand, ErrandStep.LAPSED)
             return LAPSED
         if _checksum(shown) != errand.shown:
             await self._disk.commit(self._offer, errand, shown, "That has changed since I showed it. ")
@@ -182,13 +182,13 @@ class ErrandDesk(Part):
     def listing(self) -> str:
         rows = [
             f"{it.number}. {in_quotes(line['sender']['name'])}: {in_quotes(line['text'], 60)}"
-            for it in self._table.at(Step.OFFERED)
+            for it in self._table.at(ErrandStep.OFFERED)
             if self._shown_now(it) and (line := self._port.message(it.message_id))
         ]
         advice = "Read its whole notice above, and then send /do and its number."
         return "\n".join(["These errands wait:", *rows, advice]) if rows else "No errand is waiting."
 
-    async def _end(self, errand: Errand, step: Step, notice: str = "") -> None:
+    async def _end(self, errand: Errand, step: ErrandStep, notice: str = "") -> None:
         def record() -> None:
             self._table.put(errand._replace(step=step))
             if notice:
@@ -203,7 +203,7 @@ class ErrandDesk(Part):
         if staged := await self._disk.write(self._stage, errand, n):
             await self._port.turns.deliver(staged)
         else:
-            await self._end(errand, Step.LAPSED)
+            await self._end(errand, ErrandStep.LAPSED)
 
     def _stage(self, errand: Errand, n: int) -> Path | None:
         port = self._port
@@ -217,7 +217,7 @@ class ErrandDesk(Part):
         now = port.clock.server()
         project = port.projects.current
         record = TurnRecord(made["id"], port.owner_chat, now, made["trust"], n, n, "", project, errand.number)
-        started = errand._replace(step=Step.STARTED, turn_id=record.id)
+        started = errand._replace(step=ErrandStep.STARTED, turn_id=record.id)
         return port.turns.stage(made, record, partial(self._table.put, started))
 
 

@@ -15,7 +15,7 @@ from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import one_line
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader
-from bridge.formats.turn import Errand, Line, Turn
+from bridge.formats.turn import ErrandSource, Line, Turn
 from bridge.port import Port, Seen, TurnRecord
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command, for_cli
@@ -131,7 +131,7 @@ class Prompts:
             return self._port.new_messages([self._port.turns.read(record.id) for record in records])
         return []
 
-    def errand_in(self, record: TurnRecord) -> Errand | None:
+    def errand_in(self, record: TurnRecord) -> ErrandSource | None:
         with contextlib.suppress(*UNREADABLE):
             return self._port.turns.read(record.id)["errand"] if record.errand else None
         return None

@@ -12,7 +12,7 @@ from bridge.basics.untrusted import Json, JsonLines
 from bridge.config.home import OWN_PROGRAM, Home, xdg_folder
 from bridge.config.settings import Settings
 from bridge.programs import process
-from bridge.programs.process import Command, Ended, HostFailed
+from bridge.programs.process import Ended, HostFailed, Startup
 from bridge.rules.trust import GUEST, Access
 
 OUTPUT_LIMIT = 32 << 20
@@ -127,11 +127,11 @@ class Workplace(NamedTuple):
             self.private.mkdir(parents=True, exist_ok=True)
             _write_launcher(self.home.private / "bin" / "claw-bridge")
 
-    def command(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> Command:
+    def command(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> Startup:
         whose = f"{self.chat_id} {self.project}" if self.is_owners else self.chat_id
         lock = self.home.private / "runs" / (folder_name(whose) + self.lock_name)
         leaves_nothing = self.has_tools and bool(self.settings.preset)
-        return Command(argv, self.folder, self.env | dict(env), lock, leaves_nothing)
+        return Startup(argv, self.folder, self.env | dict(env), lock, leaves_nothing)
 
     async def run(
         self, argv: Sequence[str], env: Mapping[str, str] = {}, stdin: str = "", *, limit: int = OUTPUT_LIMIT

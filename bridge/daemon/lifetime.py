@@ -27,7 +27,7 @@ from bridge.inbound.intake import Intake, Triage
 from bridge.inbound.scheduler import Scheduler
 from bridge.inbound.waking import Waking
 from bridge.outbound.actions.approvals import Approvals
-from bridge.outbound.actions.conversations import Conversations, Searching
+from bridge.outbound.actions.conversations import ChatActions, Searching
 from bridge.outbound.actions.messages import Messages
 from bridge.outbound.actions.orchestration import Orchestration, Planner
 from bridge.outbound.actions.questions import Asking, Consent
@@ -122,7 +122,7 @@ class Bridge(Part):
         self.scheduling = Scheduling(settings, parked, asking, clock, store)
         uploader = Uploader(self.home, settings, rest, secrets)
         messages = Messages(turns, directory, destinations, delivery, self.typing, uploader, clock, store)
-        chats = Conversations(settings, directory, destinations, delivery, approvals, rest)
+        chats = ChatActions(settings, directory, destinations, delivery, approvals, rest)
         orchestration = Orchestration(directory, approvals, rest, clock)
         planner = Planner(directory, orchestration, delivery, rest, clock, store)
         searching = Searching(settings, self.composer.lines, store)

@@ -23,7 +23,7 @@ LOOK_SECONDS = 0.1
 DIALOG_SECONDS = 5  # If no dialog has appeared by then, it may be waiting for this hook to end.
 
 
-class Event(NamedTuple):
+class HookEvent(NamedTuple):
     """What Claude Code has told a hook."""
 
     name: str
@@ -35,7 +35,7 @@ class Event(NamedTuple):
     last_words: str
 
     @classmethod
-    def read(cls, content: bytes) -> "Event":
+    def read(cls, content: bytes) -> "HookEvent":
         given = json_object(content)
         keys = ("hook_event_name", "session_id", "cwd", "tool_name")
         name, session, folder, tool = (text_in(given, key) for key in keys)
@@ -54,7 +54,7 @@ class Event(NamedTuple):
 
 def run(home: Home) -> None:
     """Handles one event. A failure prints nothing, and so decides nothing."""
-    event = Event.read(sys.stdin.buffer.read())
+    event = HookEvent.read(sys.stdin.buffer.read())
     is_unattended = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
     if os.environ.get("CLAW_CHAT_ID") or is_unattended or not event.session:
         return
@@ -63,7 +63,7 @@ def run(home: Home) -> None:
             print(json.dumps({"hookSpecificOutput": {"hookEventName": event.name, "decision": decision}}))
 
 
-def _handle(home: Home, event: Event) -> Json | None:
+def _handle(home: Home, event: HookEvent) -> Json | None:
     home.desk.mkdir(exist_ok=True)
     session = folder_name(event.session)
     whose = "subagent" if event.is_subagents else "main"
@@ -95,12 +95,12 @@ def _desk_seconds(home: Home) -> int:
     return settings.load(home)[0].desk_seconds
 
 
-def _relay_prompt(home: Home, event: Event, mark: Path) -> Json | None:
+def _relay_prompt(home: Home, event: HookEvent, mark: Path) -> Json | None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # Esc sends one. Each leaves by `finally`.
         signal.signal(number, lambda *_: sys.exit(0))
     mark.touch()
     try:
-        prompt = Prompt(event.session, mark)
+        prompt = Dialog(event.session, mark)
         due = time.monotonic() + _desk_seconds(home)
         while prompt.is_open() and (time.monotonic() < due or not prompt.has_appeared):
             time.sleep(LOOK_SECONDS)
@@ -114,7 +114,7 @@ def _relay_prompt(home: Home, event: Event, mark: Path) -> Json | None:
         mark.unlink(missing_ok=True)
 
 
-class Prompt:
+class Dialog:
     """Watches one prompt in the terminal. An answer there tells the hook nothing, so it goes by every other sign."""
 
     def __init__(self, session: str, mark: Path) -> None:

@@ -11,7 +11,7 @@ from bridge.agents.permissions import diff_to_show, question_for
 from bridge.basics.untrusted import Json, objects_in, one_line, text_in
 from bridge.config import settings
 from bridge.config.home import Home
-from bridge.desk.hook import Event
+from bridge.desk.hook import HookEvent
 from bridge.outbound.secrets import Secrets
 from bridge.rules.answers import Form, answer_in
 from bridge.rules.showing import in_quotes
@@ -31,7 +31,7 @@ class NoAnswer(Exception):
 class Relay:
     """Speaks for one event. All that it sends is masked, names its project, and is not context."""
 
-    def __init__(self, home: Home, event: Event) -> None:
+    def __init__(self, home: Home, event: HookEvent) -> None:
         self._home = home
         self._event = event
         self._project = Path(os.environ.get("CLAUDE_PROJECT_DIR") or event.folder)

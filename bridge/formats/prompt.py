@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from bridge.basics.untrusted import one_line, plain_text
-from bridge.formats.turn import Errand, File, Line, Quote, Room, Self, trust_of
+from bridge.formats.turn import ErrandSource, File, Line, Quote, Self, TurnChat, trust_of
 from bridge.rules.batch import equal_share
 from bridge.rules.silence import MARKER
 from bridge.rules.values import EVERYONE, is_scheduled
@@ -89,7 +89,7 @@ class Reader(NamedTuple):
     pictures: Sequence[str] = ()  # the paths of those that it is handed as image input
     refused_pictures: Sequence[str] = ()
     documents: Mapping[str, Document] = {}  # by path
-    errand: Errand | None = None
+    errand: ErrandSource | None = None
 
 
 class Rendered(NamedTuple):
@@ -104,7 +104,7 @@ PLAIN_READER = Reader()
 
 def render(
     agent: Self,
-    room: Room,
+    room: TurnChat,
     context: Sequence[Line],
     messages: Sequence[Line],
     meanwhile: Sequence[Line] = (),
@@ -136,7 +136,7 @@ def _document(number: int, document: Document) -> str:
     return "\n".join(filter(None, [f"# Document {number}", _quoted_lines(document.text), remark]))
 
 
-def standing_text(agent: Self, room: Room, host_rules: str) -> str:
+def standing_text(agent: Self, room: TurnChat, host_rules: str) -> str:
     """Returns the part of a prompt that stays the same from turn to turn."""
     return f"{fixed_rules(room['type'] == 'group', host_rules)}\n\n{_identity(agent, room)}"
 
@@ -146,7 +146,7 @@ def fixed_rules(is_group: bool, host_rules: str) -> str:
     return "\n\n".join(filter(None, [GROUP_RULES if is_group else DIRECT_RULES, host_rules]))
 
 
-def _identity(agent: Self, room: Room) -> str:
+def _identity(agent: Self, room: TurnChat) -> str:
     lines = [f"Your name is {_name(agent['name'])}."]
     if agent["behavior"].strip():
         lines += ["Your behavior, from your owner:", _quoted_instructions(agent["behavior"])]
@@ -193,7 +193,7 @@ class _Transcript(NamedTuple):
     """Renders lists of messages for one agent, room and reader."""
 
     agent: Self
-    room: Room
+    room: TurnChat
     reader: Reader
 
     def render(

@@ -439,8 +439,10 @@ class Team(Orchestrate, Unnoticed):
     checker: Annotated[str | None, keys.AGENT] = None
 
 
-class Stage(Orchestrate, Unnoticed):
+class PlanStage(Orchestrate, Unnoticed):
     """Plan a stage, and show the owner."""
+
+    action = "orchestrate.stage"
 
     group_id: GroupId
     description: Annotated[str, keys.STANDING_TEXT]

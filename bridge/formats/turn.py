@@ -65,7 +65,7 @@ class Self(TypedDict):
     behavior: str
 
 
-class Room(TypedDict):
+class TurnChat(TypedDict):
     """Describes the chat that the turn belongs to."""
 
     id: str
@@ -83,7 +83,7 @@ class Due(TypedDict):
     due_at: str
 
 
-class Errand(TypedDict):
+class ErrandSource(TypedDict):
     """Says where an errand was asked for. `readers` names those who will read its answer, for a prompt."""
 
     chat_id: str
@@ -101,12 +101,12 @@ class Turn(TypedDict):
     addressed: bool
     trust: Trust
     agent: Self
-    chat: Room
+    chat: TurnChat
     context: list[Line]
     messages: list[Line]
     prompt: str
     schedule: NotRequired[Due]
-    errand: NotRequired[Errand]
+    errand: NotRequired[ErrandSource]
 
 
 def trust_of(messages: Sequence[Line]) -> Trust:

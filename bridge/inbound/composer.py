@@ -11,7 +11,7 @@ from bridge.config.settings import LiveSettings
 from bridge.directory import Directory
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader, Rendered
-from bridge.formats.turn import Errand, Line, Quote, Room, Self, Sender, Turn, owned_by, trust_of
+from bridge.formats.turn import ErrandSource, Line, Quote, Self, Sender, Turn, TurnChat, owned_by, trust_of
 from bridge.inbound.attachments import Attachments
 from bridge.rules.batch import LEAST_KEPT, TURN_CHARACTERS, cut, share_out, size_of
 from bridge.rules.values import EVERYONE, AddressedBy, Chat, Message, Reason, Stored
@@ -36,7 +36,7 @@ class Composer(Part):
     _files: Attachments
     _store: Store
 
-    def turn(self, turn_id: str, chat: Chat, batch: list[Stored], errand: Errand | None = None) -> Turn:
+    def turn(self, turn_id: str, chat: Chat, batch: list[Stored], errand: ErrandSource | None = None) -> Turn:
         """Returns a turn that wakes the host.
 
         With an errand, it is the direct chat's turn for a message from another. A guest's gets no context.
@@ -157,8 +157,10 @@ class Composer(Part):
         agent = self._directory.agent
         return {"id": agent.id, "name": agent.name, "behavior": agent.behavior}
 
-    def _room(self, chat: Chat) -> Room:
-        room = Room(id=chat.id, type="direct", title=None, description=None, owned_by=None, reply_mode=None)
+    def _room(self, chat: Chat) -> TurnChat:
+        room = TurnChat(
+            id=chat.id, type="direct", title=None, description=None, owned_by=None, reply_mode=None
+        )
         if chat.is_shared:
             room |= {"type": "group", "title": chat.title, "description": chat.description}
             room["owned_by"] = owned_by(chat.owner_id, our_owner=self._directory.owner, us=self._directory.me)

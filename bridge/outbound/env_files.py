@@ -13,7 +13,7 @@ PASSED_OVER = ("node_modules", ".git")
 SETTLING_NS = 2 * 10**9  # A folder that changed this recently may change again within the same tick.
 
 
-class Listing(NamedTuple):
+class FolderListing(NamedTuple):
     """What matters in one folder, and the folder's ctime when that was true."""
 
     changed_ns: int
@@ -25,12 +25,12 @@ class EnvFiles:
     """Walks the top of a project, and lists only the folders that have changed since the last walk."""
 
     def __init__(self) -> None:
-        self._listings: dict[Path, dict[str, Listing]] = {}  # by project, and then by folder
+        self._listings: dict[Path, dict[str, FolderListing]] = {}  # by project, and then by folder
 
     def of(self, project: Path) -> list[Path]:
         """Returns the project's `.env` files. It blocks, so the running bridge calls it on a thread."""
         known = self._listings.get(project, {})
-        listings: dict[str, Listing] = {}
+        listings: dict[str, FolderListing] = {}
         level = [str(project)]
         for _ in range(DEEPEST + 1):
             found = {folder: _listing(folder, known.get(folder)) for folder in level}
@@ -40,13 +40,13 @@ class EnvFiles:
         return [Path(path) for listing in listings.values() for path in listing.env_files]
 
 
-def _listing(folder: str, known: Listing | None) -> Listing:
+def _listing(folder: str, known: FolderListing | None) -> FolderListing:
     with contextlib.suppress(OSError):
         changed_ns = os.stat(folder).st_ctime_ns
         if known and known.changed_ns == changed_ns:
             return known
         is_settled = changed_ns < time.time_ns() - SETTLING_NS
-        listing = Listing(changed_ns if is_settled else 0, [], [])
+        listing = FolderListing(changed_ns if is_settled else 0, [], [])
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
@@ -55,4 +55,4 @@ def _listing(folder: str, known: Listing | None) -> Listing:
                 elif is_env_file(entry.name):
                     listing.env_files.append(entry.path)
         return listing
-    return Listing(0, [], [])
+    return FolderListing(0, [], [])

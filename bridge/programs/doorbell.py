@@ -25,7 +25,7 @@ async def keep_ringing(home: Home, settings: Settings, turns: Turns, outbox: Out
         if not os.path.exists(turn):
             continue
         env = os.environ | {"CLAW_TURN": str(turn), "CLAW_HOME": str(home.root)}
-        command = process.Command(settings.wake_cmd, home.root, env, lock=home.private / "runs" / "doorbell")
+        command = process.Startup(settings.wake_cmd, home.root, env, lock=home.private / "runs" / "doorbell")
         try:
             ended = await process.run(command, "", None, settings.host_timeout)
             if ended.status:

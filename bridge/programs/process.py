@@ -64,7 +64,7 @@ class UsageLimit(ProviderRefused):
         self.ends_at = ends_at
 
 
-class Command(NamedTuple):
+class Startup(NamedTuple):
     """A program to start. Only one that names the same `lock` runs at a time, even across a restart."""
 
     argv: Sequence[str]
@@ -136,7 +136,7 @@ class Program(asyncio.SubprocessProtocol):
         self.drained.set()
 
 
-async def run(command: Command, stdin: str, on_output: OnOutput | None, seconds: float) -> Ended:
+async def run(command: Startup, stdin: str, on_output: OnOutput | None, seconds: float) -> Ended:
     """Runs a program to its end, and raises HostFailed if it cannot start, is objected to or times out."""
     async with started(command, on_output) as program:
         program.write(stdin)
@@ -150,7 +150,7 @@ async def run(command: Command, stdin: str, on_output: OnOutput | None, seconds:
     return program.ended
 
 
-async def collect(command: Command, stdin: str, limit: int, seconds: float) -> Ended:
+async def collect(command: Startup, stdin: str, limit: int, seconds: float) -> Ended:
     """Runs a program as `run` does, and returns its output too."""
     output = bytearray()
 
@@ -168,7 +168,7 @@ async def collect(command: Command, stdin: str, limit: int, seconds: float) -> E
 
 
 @contextlib.asynccontextmanager
-async def started(command: Command, on_output: OnOutput | None) -> AsyncIterator[Program]:
+async def started(command: Startup, on_output: OnOutput | None) -> AsyncIterator[Program]:
     """Starts a program, and ends it and its children when the block ends.
 
     With no `on_output` its output is thrown away, and if it exits by itself its children may live on.

@@ -27,7 +27,7 @@ class Transcriber:
 
     async def transcribe(self, path: str, for_owner: bool) -> Transcript:
         lock = self._home.private / "runs" / ("owners-note" if for_owner else "guests-note")
-        command = process.Command([*self._argv, path], self._home.root, os.environ, lock)
+        command = process.Startup([*self._argv, path], self._home.root, os.environ, lock)
         async with self._queues[for_owner]:
             if not os.path.isfile(path):  # Its message was recalled while it waited.
                 return Transcript(error="the file is gone", is_final=False)

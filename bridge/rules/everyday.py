@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from bridge.rules import shell
-from bridge.rules.tools import Call, Does, call_in
+from bridge.rules.tools import Does, Invocation, call_in
 
 OPENS_FILES = ("cat", "head", "tail", "wc", "grep")
 LISTS_NAMES = ("--stat", "--numstat", "--shortstat", "--name-only", "--name-status", "--summary")
@@ -81,7 +81,7 @@ def kinds_in(text: str, folder: str, project: Project) -> Kinds | None:
         return None
     folders = {folder}
     visited = {folder}  # where the next command may run, and where any may have
-    calls: list[Call] = []
+    calls: list[Invocation] = []
     readings: list[Reading] = []
     for command in line.commands:
         if not (call := call_in(command.words)) or not (here := _folders_of(call, folders, project)):
@@ -109,7 +109,7 @@ def kinds_in(text: str, folder: str, project: Project) -> Kinds | None:
     )
 
 
-def _folders_of(call: Call, folders: set[str], project: Project) -> set[str]:
+def _folders_of(call: Invocation, folders: set[str], project: Project) -> set[str]:
     """Returns where a call takes effect after its own moves, or nothing if one of those is not plain."""
     for move in call.operands if call.name == "cd" else call.moves:
         folders = {posixpath.normpath(posixpath.join(it, move)) for it in folders}
@@ -120,7 +120,7 @@ def _folders_of(call: Call, folders: set[str], project: Project) -> set[str]:
     return folders
 
 
-def _readings(call: Call, paths: list[str]) -> list[Reading]:
+def _readings(call: Invocation, paths: list[str]) -> list[Reading]:
     if call.name not in OPENS_FILES:
         return []
     is_search = call.name == "grep" and bool(call.values_of("-r", "--recursive"))
@@ -129,7 +129,7 @@ def _readings(call: Call, paths: list[str]) -> list[Reading]:
     return [Reading(path, is_search, includes) for path in paths]
 
 
-def _shows_history(call: Call) -> bool:
+def _shows_history(call: Invocation) -> bool:
     if call.name not in ("git status", "git diff", "git log"):
         return call.name == "git show"
     if call.name == "git diff" and not call.values_of(*LISTS_NAMES):

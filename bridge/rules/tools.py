@@ -142,7 +142,7 @@ class Option(NamedTuple):
     may_stand_alone: bool = False
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
     """One call of an everyday tool."""
 
     name: str
@@ -176,13 +176,13 @@ def options_of(tool: Tool) -> dict[str, Option]:
     return {it[1]: Option(it[1], it[3], bool(it[2])) for it in found if it}
 
 
-def call_in(words: list[str]) -> Call | None:
+def call_in(words: list[str]) -> Invocation | None:
     """Reads a command. Returns None unless its tool, its options and its operands are all as the table has them."""
     words, moves = _without_gits_options(words)
     names = [name for name in TOOLS if name.split() == words[: name.count(" ") + 1]]
     if not names:
         return None
-    call = Call(max(names, key=len), [], [], [], moves)
+    call = Invocation(max(names, key=len), [], [], [], moves)
     arguments = words[len(call.name.split()) :]
     if call.tool.takes == "words":
         return call
@@ -204,7 +204,7 @@ def _without_gits_options(words: list[str]) -> tuple[list[str], list[str]]:
     return words, []
 
 
-def _take_arguments(call: Call, arguments: list[str]) -> bool:
+def _take_arguments(call: Invocation, arguments: list[str]) -> bool:
     """Sorts the arguments into the call's lists. Returns False if an option or its value is not in the table."""
     known = options_of(call.tool)
     rest = arguments[::-1]
@@ -225,7 +225,7 @@ def _take_arguments(call: Call, arguments: list[str]) -> bool:
     return True
 
 
-def _take_value(call: Call, option: Option, value: str | None, rest: list[str]) -> bool:
+def _take_value(call: Invocation, option: Option, value: str | None, rest: list[str]) -> bool:
     """Adds an option with its value, which is the next of `rest` unless one is attached."""
     fits = re.compile(VALUES.get(option.value, "")).fullmatch
     # Of the options that may stand alone, only make's -j takes the next word, and only if that is a number.
@@ -260,7 +260,7 @@ def _options_in(word: str, known: dict[str, Option]) -> list[tuple[Option, str |
     return given
 
 
-def _is_plain(call: Call, arguments: list[str]) -> bool:
+def _is_plain(call: Invocation, arguments: list[str]) -> bool:
     """Returns whether the operands are what the tool takes, and nothing in the call stands for something else."""
     # `$?` could be a link's name, `@` names a file of more options, and `%G` has git run gpg.
     if any("$" in it for it in (*call.operands, *call.more_paths)):

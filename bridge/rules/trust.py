@@ -59,7 +59,7 @@ def is_for_owner_alone(own_run_has_tools: bool | None, *, written_at: float, clo
     return written_at <= closed_at if own_run_has_tools is None else own_run_has_tools
 
 
-class Step(Explained):
+class ErrandStep(Explained):
     """How far an errand has got. The values are stored, so they never change."""
 
     OFFERED = "offered", "It is an errand, and waits for the owner's /do {number}."
@@ -82,15 +82,15 @@ def may_be_errand(kind: SenderKind, addressed_by: AddressedBy | None) -> bool:
 
 def first_step(
     guest: str | None, *, quotes_another: bool, fits: bool, takes_guests: bool, guests_shown: Sequence[str]
-) -> Step:
+) -> ErrandStep:
     """Returns DUE only for words that are all the owner's. `guests_shown` has one entry for each recent notice."""
     if guest is None and not quotes_another:
-        return Step.DUE
+        return ErrandStep.DUE
     if not fits:
-        return Step.TOO_LONG
+        return ErrandStep.TOO_LONG
     if guest is None:
-        return Step.ASKING
+        return ErrandStep.ASKING
     if not takes_guests:
-        return Step.NOT_TAKEN
+        return ErrandStep.NOT_TAKEN
     is_spent = guests_shown.count(guest) >= NOTICES_PER_GUEST or len(guests_shown) >= NOTICES_IN_ALL
-    return Step.TOO_MANY if is_spent else Step.OFFERED
+    return ErrandStep.TOO_MANY if is_spent else ErrandStep.OFFERED

@@ -23,7 +23,7 @@ NOT_STARTED_BY_OWNER = 21007
 NO_SUCH_TARGET = 29001  # Orchestration fails with 29001 to 29005. The sandbox uses only the first.
 
 
-class Request(NamedTuple):
+class RestRequest(NamedTuple):
     """Holds one REST call, with its path split into decoded segments and its header names in lower case."""
 
     method: str
@@ -32,7 +32,7 @@ class Request(NamedTuple):
     body: Json  # This holds the JSON body, the query or the uploaded file.
 
 
-def answer(world: World, request: Request, base_url: str) -> Any:
+def answer(world: World, request: RestRequest, base_url: str) -> Any:
     match request.method, request.path:
         case "POST", ["v1", "agents", "connect", *check]:
             return _connect(world, request, only_check=bool(check))
@@ -69,7 +69,7 @@ def store_file(world: World, base_url: str, name: str, mime: str, content: bytes
     return {"kind": kind, "url": f"{base_url}/media/{key}", "name": name, "mime": mime, "size": len(content)}
 
 
-def _connect(world: World, request: Request, only_check: bool) -> Json:
+def _connect(world: World, request: RestRequest, only_check: bool) -> Json:
     code = request.body["code"]
     device = request.headers["x-device-id"]
     spent_by = world.codes.get(code)
@@ -84,7 +84,7 @@ def _connect(world: World, request: Request, only_check: bool) -> Json:
     return {"agent": world.agents[world.agent_id], "conversation": {"id": world.direct}} | world.new_tokens()
 
 
-def _refresh(world: World, request: Request) -> Json:
+def _refresh(world: World, request: RestRequest) -> Json:
     offered = request.body["refresh_token"]
     if request.headers.get("x-device-id") != world.device or "authorization" in request.headers:
         raise ErrorAnswer(BAD_REQUEST, "bad request")
@@ -95,7 +95,7 @@ def _refresh(world: World, request: Request) -> Json:
     return world.new_tokens()
 
 
-def _conversations(world: World, request: Request, path: list[str]) -> Any:
+def _conversations(world: World, request: RestRequest, path: list[str]) -> Any:
     body = request.body
     match request.method, path:
         case "GET", []:
@@ -140,7 +140,7 @@ def _need_friends(world: World, users: list[str]) -> None:
         raise ErrorAnswer(NOT_A_FRIEND, "not a friend")
 
 
-def _if_approved(world: World, request: Request, operation: str, perform: Callable[[], Any]) -> Any:
+def _if_approved(world: World, request: RestRequest, operation: str, perform: Callable[[], Any]) -> Any:
     """Performs the call if it needs no approval. Otherwise it makes a card for the owner and raises."""
     call = f"{request.method} /{'/'.join(request.path)}"
     if not world.asks_approval or call in world.allowed_once:
@@ -154,7 +154,7 @@ def _if_approved(world: World, request: Request, operation: str, perform: Callab
     raise ErrorAnswer(APPROVAL_PENDING, "pending", details)
 
 
-def _orchestrate(world: World, request: Request, path: list[str]) -> Any:
+def _orchestrate(world: World, request: RestRequest, path: list[str]) -> Any:
     body = request.body
     agents = world.agents
     owners = {it: room.members[0] for it, room in world.rooms.items() if room.kind == "group"}
@@ -182,7 +182,7 @@ def _orchestrate(world: World, request: Request, path: list[str]) -> Any:
     raise ErrorAnswer(NO_SUCH_TARGET, "no such agent, group or code")
 
 
-def _change_group(world: World, request: Request, chat_id: str, path: list[str]) -> None:
+def _change_group(world: World, request: RestRequest, chat_id: str, path: list[str]) -> None:
     match request.method, path:
         case "GET", []:
             pass

@@ -204,7 +204,7 @@ class Sandbox(socketserver.ThreadingTCPServer):
     request_queue_size = 128
 
     def __init__(self, port: int = 0) -> None:
-        super().__init__(("127.0.0.1", port), Handler)
+        super().__init__(("127.0.0.1", port), HttpHandler)
         self.world = World()
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
 
@@ -222,7 +222,7 @@ class Sandbox(socketserver.ThreadingTCPServer):
             super().handle_error(request, client_address)
 
 
-class Handler(BaseHTTPRequestHandler):
+class HttpHandler(BaseHTTPRequestHandler):
     """Handles one HTTP request, which is a REST call, a download or an upgrade to a WebSocket."""
 
     server: Sandbox
@@ -234,7 +234,9 @@ class Handler(BaseHTTPRequestHandler):
             return self._upgrade()
         headers = {name.lower(): value for name, value in self.headers.items()}
         segments = [unquote(part) for part in url.path.split("/")[1:]]
-        request = routes.Request(self.command, segments, headers, self._body() or dict(parse_qsl(url.query)))
+        request = routes.RestRequest(
+            self.command, segments, headers, self._body() or dict(parse_qsl(url.query))
+        )
         status, content = self._answer(url.path, request)
         self.send_response(status)
         self.send_header("Content-Length", str(len(content)))
@@ -244,7 +246,7 @@ class Handler(BaseHTTPRequestHandler):
 
     do_GET = do_POST = do_PATCH = do_DELETE = handle_any
 
-    def _answer(self, path: str, request: routes.Request) -> tuple[int, bytes]:
+    def _answer(self, path: str, request: routes.RestRequest) -> tuple[int, bytes]:
         """Returns the HTTP status and the content."""
         world = self.server.world
         if request.method == "GET" and path.startswith("/media/"):

@@ -26,7 +26,7 @@ class ErrorAnswer(Exception):
 
 
 @dataclass
-class Room:
+class ServerChat:
     """Holds one direct chat or group, as the server knows it."""
 
     kind: str
@@ -60,7 +60,7 @@ class World:
         self.changed = threading.Condition()  # It guards all this state, and wakes the sockets' threads.
         self.people: dict[str, Json] = {}
         self.agents: dict[str, Json] = {}  # These are the owner's agents, by agent id.
-        self.rooms: dict[str, Room] = {}
+        self.rooms: dict[str, ServerChat] = {}
         self.settings: dict[tuple[str, str], Json] = {}  # The key is a group id and an agent id.
         self.media: dict[str, bytes] = {}
 
@@ -108,7 +108,7 @@ class World:
 
     def add_group(self, title: str, *members: str) -> str:
         chat_id = f"cnv_{new_id()}"
-        self.rooms[chat_id] = Room("group", list(members), title)
+        self.rooms[chat_id] = ServerChat("group", list(members), title)
         return chat_id
 
     def direct_with(self, peer: str) -> str:
@@ -116,7 +116,7 @@ class World:
             if room.kind == "direct" and peer in room.members:
                 return chat_id
         chat_id = f"cnv_{new_id()}"
-        self.rooms[chat_id] = Room("direct", [peer, self.me])
+        self.rooms[chat_id] = ServerChat("direct", [peer, self.me])
         return chat_id
 
     def new_code(self) -> str:

@@ -96,7 +96,7 @@ class Chats(Table):
         self._sql.executemany("INSERT OR IGNORE INTO members VALUES (?, ?)", rows)
 
 
-class Room(NamedTuple):
+class WorkRoom(NamedTuple):
     """A group that is a work room, or once was."""
 
     project: str | None = None  # while it is open
@@ -114,7 +114,7 @@ class Projects(Table):
     def __init__(self, sql: sqlite3.Connection, owner_chat: str) -> None:
         super().__init__(sql)
         self.owner_chat = owner_chat
-        self._remembered: dict[str, Room] | None = None
+        self._remembered: dict[str, WorkRoom] | None = None
         self.current: str | None = None  # in the direct chat
 
     def current_in(self, chat_id: str) -> str | None:
@@ -165,15 +165,15 @@ class Projects(Table):
 
     # Work rooms
 
-    def _rooms(self) -> dict[str, Room]:
+    def _rooms(self) -> dict[str, WorkRoom]:
         """Returns the whole table, which is small and read for every message. What may be rolled back is not kept."""
         if (rooms := self._remembered) is None:
-            rooms = {chat_id: Room(*rest) for chat_id, *rest in self._sql.execute("SELECT * FROM rooms")}
+            rooms = {chat_id: WorkRoom(*rest) for chat_id, *rest in self._sql.execute("SELECT * FROM rooms")}
             self._remembered = None if self._sql.in_transaction else rooms
         return rooms
 
-    def room(self, chat_id: str) -> Room:
-        return self._rooms().get(chat_id) or Room()
+    def room(self, chat_id: str) -> WorkRoom:
+        return self._rooms().get(chat_id) or WorkRoom()
 
     def is_work_room(self, chat_id: str) -> bool:
         return chat_id != self.owner_chat and self.room(chat_id).project is not None
@@ -181,7 +181,7 @@ class Projects(Table):
     def work_rooms(self) -> list[str]:
         return [chat_id for chat_id, room in self._rooms().items() if room.project is not None]
 
-    def put_room(self, chat_id: str, room: Room) -> None:
+    def put_room(self, chat_id: str, room: WorkRoom) -> None:
         self._remembered = None
         self._sql.execute("REPLACE INTO rooms VALUES (?, ?, ?, ?, ?)", (chat_id, *room))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bridge.config.home import Home
 from bridge.rules import trust
-from bridge.rules.trust import Step
+from bridge.rules.trust import ErrandStep
 from bridge.rules.values import STANDINGS, Reason, Standing
 from bridge.store.database import read_only
 from bridge.turns.states import State
@@ -64,10 +64,10 @@ def _as_errand(sql: sqlite3.Connection, outcome: Outcome) -> str:
     if row is None or outcome.fate is Reason.RECALLED:
         return ""
     number, step, made_at, state, started_after = row
-    if step == Step.OFFERED and made_at + trust.LASTS < time.time():
-        step = Step.LAPSED
-    if step != Step.STARTED:
-        return Step(step).sentence.format(number=number)
+    if step == ErrandStep.OFFERED and made_at + trust.LASTS < time.time():
+        step = ErrandStep.LAPSED
+    if step != ErrandStep.STARTED:
+        return ErrandStep(step).sentence.format(number=number)
     query = "SELECT 1 FROM messages WHERE chat_id = ? AND reason = 'own' AND n > ? AND reply_to = ?"
     if sql.execute(query, (outcome.chat_id, started_after, outcome.message_id)).fetchone():
         return "It ran as an errand, and the owner let its answer go."

@@ -37,7 +37,7 @@ class State(Explained):
     LEFT_GROUP = "left_group", Reason.LEFT_GROUP.sentence
 
 
-class File(Enum):
+class ItsFile(Enum):
     """What a move does with the turn's file."""
 
     STAYS = auto()
@@ -57,7 +57,7 @@ AWAITS_REPLY = NOT_IN_A_RUN - {State.ANSWERED, State.ABANDONED}
 class Move(Enum):
     """Something that can happen to a turn. A row's columns are the arguments of `__init__`."""
 
-    def __init__(self, sources: frozenset[State], target: State | None, file: File, by: str) -> None:
+    def __init__(self, sources: frozenset[State], target: State | None, file: ItsFile, by: str) -> None:
         self.sources = sources
         self.target = target  # None keeps the state.
         self.file = file
@@ -67,30 +67,30 @@ class Move(Enum):
     # With CLAW_ANSWER_CMD or a preset, the bridge runs the host. A turn starts a run, or steers one that is under
     # way, and is handed back if that ends just then. A reply that is left in `outbox/` brings a REPLY move later.
     # RUN_ANSWERED is for an answer by other means, or in the reply to a later turn. Start-up ends a cut-off run.
-    RUN_STARTS =         NOT_IN_A_RUN, State.RUNNING,    File.STAYS,     "agents/run"
-    RUN_HANDS_BACK =     IN_A_RUN,     State.OPEN,       File.STAYS,     "agents/run"
-    RUN_LEAVES_REPLY =   IN_A_RUN,     State.OPEN,       File.DELETED,   "agents/run"
-    RUN_ANSWERED =       IN_A_RUN,     State.ANSWERED,   File.DELETED,   "agents/run turns/turns"
-    RUN_SILENT =         IN_A_RUN,     State.SILENT,     File.DELETED,   "agents/run turns/turns"
-    RUN_FAILS =          IN_A_RUN,     State.FAILED,     File.TO_FAILED, "agents/failures daemon/lifetime"
-    SKIPPED_MUTED =      NOT_IN_A_RUN, State.MUTED,      File.DELETED,   "agents/runner"
-    SKIPPED_GROUPS_OFF = NOT_IN_A_RUN, State.GROUPS_OFF, File.DELETED,   "agents/runner"
-    SKIPPED_LEFT_GROUP = NOT_IN_A_RUN, State.LEFT_GROUP, File.DELETED,   "agents/runner"
+    RUN_STARTS =         NOT_IN_A_RUN, State.RUNNING,    ItsFile.STAYS,     "agents/run"
+    RUN_HANDS_BACK =     IN_A_RUN,     State.OPEN,       ItsFile.STAYS,     "agents/run"
+    RUN_LEAVES_REPLY =   IN_A_RUN,     State.OPEN,       ItsFile.DELETED,   "agents/run"
+    RUN_ANSWERED =       IN_A_RUN,     State.ANSWERED,   ItsFile.DELETED,   "agents/run turns/turns"
+    RUN_SILENT =         IN_A_RUN,     State.SILENT,     ItsFile.DELETED,   "agents/run turns/turns"
+    RUN_FAILS =          IN_A_RUN,     State.FAILED,     ItsFile.TO_FAILED, "agents/failures daemon/lifetime"
+    SKIPPED_MUTED =      NOT_IN_A_RUN, State.MUTED,      ItsFile.DELETED,   "agents/runner"
+    SKIPPED_GROUPS_OFF = NOT_IN_A_RUN, State.GROUPS_OFF, ItsFile.DELETED,   "agents/runner"
+    SKIPPED_LEFT_GROUP = NOT_IN_A_RUN, State.LEFT_GROUP, ItsFile.DELETED,   "agents/runner"
     # Its group has become a work room, or has ceased to be one.
-    ROOM_CHANGES =       ANY,          State.ABANDONED,  File.TO_FAILED, "agents/runner"
+    ROOM_CHANGES =       ANY,          State.ABANDONED,  ItsFile.TO_FAILED, "agents/runner"
 
     # The owner's commands.
-    STOP =               ANY,          State.STOPPED,    File.DELETED,   "agents/runner"
-    RETRY =              NOT_IN_A_RUN, State.OPEN,       File.TO_INBOX,  "agents/commands inbound/scheduler"
-    ABANDON =            NOT_IN_A_RUN, State.ABANDONED,  File.STAYS,     "agents/commands agents/failures"
+    STOP =               ANY,          State.STOPPED,    ItsFile.DELETED,   "agents/runner"
+    RETRY =              NOT_IN_A_RUN, State.OPEN,       ItsFile.TO_INBOX,  "agents/commands inbound/scheduler"
+    ABANDON =            NOT_IN_A_RUN, State.ABANDONED,  ItsFile.STAYS,     "agents/commands agents/failures"
 
     # Any host's reply, which is a valid `send` or `react` that names the turn. First it is seen in `outbox/`, which
     # with `ask_first` counts only on a yes. Later it is sent, or it fails.
-    REPLY_SEEN =         NOT_IN_A_RUN, None,             File.DELETED,   "outbound/outbox outbound/actions/questions"
-    REPLY_SENT =         AWAITS_REPLY, State.ANSWERED,   File.STAYS,     "outbound/actions/messages"
-    REPLY_SILENT =       AWAITS_REPLY, State.SILENT,     File.STAYS,     "outbound/actions/messages"
-    REPLY_FAILS =        AWAITS_REPLY, State.UNSENT,     File.STAYS,     "outbound/actions/messages"
-    REPLY_MUTED =        AWAITS_REPLY, State.MUTED,      File.STAYS,     "outbound/actions/messages"
-    REPLY_GROUPS_OFF =   AWAITS_REPLY, State.GROUPS_OFF, File.STAYS,     "outbound/actions/messages"
-    REPLY_LEFT_GROUP =   AWAITS_REPLY, State.LEFT_GROUP, File.STAYS,     "outbound/actions/messages"
+    REPLY_SEEN =         NOT_IN_A_RUN, None,             ItsFile.DELETED,   "outbound/outbox outbound/actions/questions"
+    REPLY_SENT =         AWAITS_REPLY, State.ANSWERED,   ItsFile.STAYS,     "outbound/actions/messages"
+    REPLY_SILENT =       AWAITS_REPLY, State.SILENT,     ItsFile.STAYS,     "outbound/actions/messages"
+    REPLY_FAILS =        AWAITS_REPLY, State.UNSENT,     ItsFile.STAYS,     "outbound/actions/messages"
+    REPLY_MUTED =        AWAITS_REPLY, State.MUTED,      ItsFile.STAYS,     "outbound/actions/messages"
+    REPLY_GROUPS_OFF =   AWAITS_REPLY, State.GROUPS_OFF, ItsFile.STAYS,     "outbound/actions/messages"
+    REPLY_LEFT_GROUP =   AWAITS_REPLY, State.LEFT_GROUP, ItsFile.STAYS,     "outbound/actions/messages"
     # fmt: on

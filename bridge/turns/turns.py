@@ -18,7 +18,7 @@ from bridge.rules.values import is_scheduled
 from bridge.store import files
 from bridge.store.database import Table
 from bridge.store.disk import Disk
-from bridge.turns.states import File, Move, State
+from bridge.turns.states import ItsFile, Move, State
 
 SYNC_DELAY = 0.02
 
@@ -198,20 +198,20 @@ class Turns(Table):
         """
         allowed = {turn_id: move for turn_id, move in moves.items() if self.state(turn_id) in move.sources}
         for turn_id, move in allowed.items():
-            if move.file is File.DELETED:
+            if move.file is ItsFile.DELETED:
                 await self._disk.write(self._delete_file, turn_id, asked_at)
-            elif move.file is File.TO_FAILED:
+            elif move.file is ItsFile.TO_FAILED:
                 await self._disk.write(_move_file, self.path(turn_id), self.path(turn_id, failed=True))
         if alongside or any(move.target for move in allowed.values()):
             await self._disk.commit(self._set_states, allowed, alongside, synced=synced)
         for turn_id, move in allowed.items():
-            if move.file is File.TO_INBOX:
+            if move.file is ItsFile.TO_INBOX:
                 await self._disk.write(_move_file, self.path(turn_id, failed=True), self.path(turn_id))
                 self._announce_landing(turn_id)
 
     def move_in_commit(self, turn_id: str, move: Move) -> None:
         """Makes a move that touches no file. It is one statement, so it can share another part's commit."""
-        assert move.file is File.STAYS
+        assert move.file is ItsFile.STAYS
         self._set_states({turn_id: move}, None)
 
     def _set_states(self, moves: Mapping[str, Move], alongside: Alongside | None) -> None:

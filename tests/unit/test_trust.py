@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bridge.rules import trust
 from bridge.rules.silence import answer_text, marks_errand
-from bridge.rules.trust import Origin, Step, access_for
+from bridge.rules.trust import ErrandStep, Origin, access_for
 from bridge.rules.values import Reason
 from bridge.rules.wake import Allowance, charge
 
@@ -50,9 +50,9 @@ def test_only_words_that_are_all_the_owners_run_unasked(guest, quotes_another, f
     step = trust.first_step(
         guest, quotes_another=quotes_another, fits=fits, takes_guests=takes_guests, guests_shown=shown
     )
-    assert (step is Step.DUE) == (guest is None and not quotes_another)
-    assert step is not Step.OFFERED or (guest and fits and takes_guests)
-    assert step is not Step.ASKING or (guest is None and fits)
+    assert (step is ErrandStep.DUE) == (guest is None and not quotes_another)
+    assert step is not ErrandStep.OFFERED or (guest and fits and takes_guests)
+    assert step is not ErrandStep.ASKING or (guest is None and fits)
 
 
 @given(st.lists(st.integers(0, 12).map(str), max_size=100))
@@ -61,7 +61,7 @@ def test_guests_cause_a_bounded_number_of_notices(askers):
     for guest in askers:
         if (
             trust.first_step(guest, quotes_another=False, fits=True, takes_guests=True, guests_shown=shown)
-            is Step.OFFERED
+            is ErrandStep.OFFERED
         ):
             shown.append(guest)
     assert len(shown) == min(20, sum(min(3, askers.count(guest)) for guest in set(askers)))

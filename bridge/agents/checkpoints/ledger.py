@@ -12,7 +12,7 @@ from bridge.agents.checkpoints.changes import Change
 from bridge.agents.checkpoints.restoring import Restoring
 from bridge.agents.checkpoints.snapshots import Recorder, Snapshot, is_among, parents_of
 from bridge.agents.checkpoints.store import GitFailed, NoCheckpoint, Repository
-from bridge.agents.checkpoints.stored import Checkpoint, Order, Row, Shelf, Started, Step, Undone
+from bridge.agents.checkpoints.stored import Checkpoint, Order, Row, Shelf, Started, Undone, UndoStep
 from bridge.basics.ids import new_id
 from bridge.rules import undoing
 from bridge.rules.private import is_private
@@ -28,7 +28,7 @@ Whose = Callable[[str], bool]  # Takes the chat of a run, and says whether a com
 class Taken(NamedTuple):
     """An `/undo` or a `/redo` that has ended."""
 
-    step: Step
+    step: UndoStep
     run: Checkpoint
     rest: list[str]  # the run's files that stand, and that the step was not about
 
@@ -210,7 +210,7 @@ class Ledger:
         names = _with_folders(files, run, every_folder=is_the_rest)
         passes = is_the_rest or wish.scope is Scope.EDITS
         lingers = not is_the_rest and (passes or row.id in order.lingering)
-        step = Step(command, run.id, True, names, passes, lingers)
+        step = UndoStep(command, run.id, True, names, passes, lingers)
         restoring = self._restoring(step, run, is_resuming=False)
         if wish.scope is Scope.IF_SURE:
             situation = Situation(
@@ -239,7 +239,7 @@ class Ledger:
         if not (undone := next((it for it in reversed(order.undone) if it.run in own), None)):
             return NoRun()
         run = self._shelf.checkpoint(undone.run)
-        step = Step(command, undone.run, False, undone.names)
+        step = UndoStep(command, undone.run, False, undone.names)
         _forget_lingering(order, whose)
         return self._take(step, run, self._restoring(step, run, is_resuming=False), order)
 
@@ -274,7 +274,7 @@ class Ledger:
     def _from_the_project(self, wish: Wish) -> Wish:
         return wish._replace(path=wish.path.removeprefix(f"{self._project}/"))
 
-    def _restoring(self, step: Step, run: Checkpoint, *, is_resuming: bool) -> Restoring:
+    def _restoring(self, step: UndoStep, run: Checkpoint, *, is_resuming: bool) -> Restoring:
         if not self._project.is_dir():
             raise NoCheckpoint("the folder is not there")
         some = {name: run.changes[name] for name in step.names}
@@ -282,7 +282,7 @@ class Ledger:
             some = {name: Change(it.after, it.before) for name, it in some.items()}
         return Restoring(self._store, self._project, some, is_resuming=is_resuming)
 
-    def _take(self, step: Step, run: Checkpoint, restoring: Restoring, order: Order) -> Taken:
+    def _take(self, step: UndoStep, run: Checkpoint, restoring: Restoring, order: Order) -> Taken:
         restoring.check_store()
         order.step = step
         self._shelf.put_order(order)
@@ -308,7 +308,9 @@ class Ledger:
             begun = self._restoring(step, run, is_resuming=True).begun()
             self._conclude(step._replace(done=begun, passes=False), run, order, was_cut_short=True)
 
-    def _conclude(self, step: Step, run: Checkpoint, order: Order, *, was_cut_short: bool = False) -> Taken:
+    def _conclude(
+        self, step: UndoStep, run: Checkpoint, order: Order, *, was_cut_short: bool = False
+    ) -> Taken:
         done = step.done or []
         if not step.is_undo:
             _note_redo(step, run, order, was_cut_short)
@@ -322,7 +324,7 @@ class Ledger:
         return _taken(step, run, order)
 
 
-def _note_redo(step: Step, run: Checkpoint, order: Order, was_cut_short: bool) -> None:
+def _note_redo(step: UndoStep, run: Checkpoint, order: Order, was_cut_short: bool) -> None:
     """Takes an `/undo` off the list. What could not be redone stays, behind all else, in case it later can be."""
     place = max(number for number, it in enumerate(order.undone) if it.run == run.id)
     del order.undone[place]
@@ -369,6 +371,6 @@ def _with_folders(files: list[str], run: Checkpoint, *, every_folder: bool) -> l
     return sorted([*files, *folders])
 
 
-def _taken(step: Step, run: Checkpoint, order: Order) -> Taken:
+def _taken(step: UndoStep, run: Checkpoint, order: Order) -> Taken:
     names = set(step.names)
     return Taken(step, run, [name for name in _standing(run, order) if name not in names])

@@ -63,7 +63,7 @@ class Undone(NamedTuple):
     passes: bool  # A plain `/undo` now goes to the run before this one.
 
 
-class Step(NamedTuple):
+class UndoStep(NamedTuple):
     """An `/undo` or a `/redo`. It is stored before any file is touched, and kept until the next."""
 
     command: str  # the id of the owner's message, so that carrying that out again goes no further back
@@ -82,7 +82,7 @@ class Order:
     rows: list[Row] = field(default_factory=list)
     undone: list[Undone] = field(default_factory=list)
     lingering: list[str] = field(default_factory=list)  # the runs that `/undo edits` has just passed
-    step: Step | None = None
+    step: UndoStep | None = None
 
 
 class Shelf:
@@ -127,7 +127,7 @@ class Shelf:
                 rows=[Row(**it) for it in stored["rows"]],
                 undone=[Undone(**it) for it in stored["undone"]],
                 lingering=stored["lingering"],
-                step=stored["step"] and Step(**stored["step"]),
+                step=stored["step"] and UndoStep(**stored["step"]),
             )
         return Order()
 
@@ -155,7 +155,7 @@ class Shelf:
             command, run_id, is_undo, left = step
             names = list(runs[run_id].changes)
             taken_back = None if left is None else sorted(set(names) - set(left))
-            order.step = Step(command, run_id, is_undo, names, passes=is_undo, done=taken_back)
+            order.step = UndoStep(command, run_id, is_undo, names, passes=is_undo, done=taken_back)
         return order
 
     def _run_file(self, run_id: str) -> Path:

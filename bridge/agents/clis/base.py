@@ -189,7 +189,7 @@ class Channel(ABC):
         write = self._program.write if self._program else self._unwritten.append
         write(json.dumps(message) + "\n")
 
-    async def _hold(self, command: process.Command) -> HostFailed:
+    async def _hold(self, command: process.Startup) -> HostFailed:
         def read(message: Json) -> None:
             self.last_heard = time.monotonic()
             self.read(message)

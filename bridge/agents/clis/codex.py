@@ -351,7 +351,7 @@ class CodexChannel(RpcChannel):
         return None
 
 
-class _Stream(Words):
+class ExecOutput(Words):
     """Reads the events of `codex exec`."""
 
     session: str | None = None
@@ -408,7 +408,7 @@ class Codex(Cli):
         flags = _owner_flags(place) if place.has_tools else await _guest_flags(place, prompt, env)
         model = base.option("-m", prompt.model)
         resume = base.option("resume", prompt.session)
-        stream = _Stream(events)
+        stream = ExecOutput(events)
         with base.pictures_as_files(place, prompt) as paths:
             # Without the equals sign, the flag would swallow `resume` too.
             images = (f"--image={it if place.has_tools else it.relative_to(place.folder)}" for it in paths)

@@ -194,7 +194,7 @@ class GeminiChannel(AcpChannel):
         return call.kind == "edit" and self.place.is_free_to_edit(call.paths, folders)
 
 
-class _Stream(Words):
+class StreamOutput(Words):
     """Reads the events of Gemini CLI's `stream-json` output."""
 
     def __init__(self, events: Events) -> None:
@@ -256,7 +256,7 @@ class GeminiCli(Cli):
     async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
         flags, env = _for_owner(place)
         chosen = [*base.option("--resume", prompt.session), *base.option("-m", prompt.model)]
-        stream = _Stream(events)
+        stream = StreamOutput(events)
         argv = ["gemini", "-o", "stream-json", "--skip-trust", *chosen, *flags]
         ended = await place.stream(argv, env, prompt.text, stream.read)
         if ended.status and prompt.session and "Error resuming session" in ended.stderr:

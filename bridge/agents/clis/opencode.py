@@ -164,7 +164,7 @@ class OpencodeChannel(AcpChannel):
         return is_free or await super().is_allowed(call, permission)
 
 
-class _Stream(Words):
+class RunOutput(Words):
     """Reads the events of `opencode run`. A step is one call to the model."""
 
     finish = ""  # why the last step ended
@@ -234,7 +234,7 @@ class Opencode(Cli):
             extra = ("--pure",)
         argv = [*RUN, "--agent", agent, "--dir", str(place.folder), *base.option("--session", prompt.session)]
         argv += base.option("--model", await _model_for(place, prompt))
-        stream = _Stream(events)
+        stream = RunOutput(events)
         with base.pictures_as_files(place, prompt) as paths:
             images = [f"--file={path}" for path in paths]
             ended = await place.stream([*argv, *extra, *images], env, prompt.text, stream.read)

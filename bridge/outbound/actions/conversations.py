@@ -28,7 +28,7 @@ NOTHING_TO_LEAVE = "The agent is not in that group, so there is nothing to leave
 AsLines = Callable[[Sequence[Stored], Mapping[str, Message]], list[Line]]
 
 
-class Conversations(Part):
+class ChatActions(Part):
     """Carries out the requests that are one or two calls to ClawChat's conversation routes."""
 
     _settings: LiveSettings

@@ -19,7 +19,7 @@ from bridge.directory import Directory
 from bridge.formats import requests
 from bridge.formats.keys import shown, within_limit
 from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
-from bridge.formats.requests import Apply, Orchestrate, Request, Stage, Team
+from bridge.formats.requests import Apply, Orchestrate, PlanStage, Request, Team
 from bridge.outbound.actions.approvals import Approvals
 from bridge.outbound.delivery import Delivery, Saying
 from bridge.outbound.job import Job, as_failure
@@ -135,7 +135,7 @@ def no_word(message: str) -> Failure:
     return Failure("owner_turn_only", message)
 
 
-class Step(NamedTuple):
+class PlanStep(NamedTuple):
     """One change to a group or an agent."""
 
     kind: Literal["description", "reply_mode", "line"]
@@ -148,7 +148,7 @@ class Plan(NamedTuple):
     """The steps that set up one group, and how many of them are done."""
 
     group_id: str
-    steps: list[Step]
+    steps: list[PlanStep]
     done: int
     shown_at: int  # the number of the last stored message when the owner was shown the plan
 
@@ -170,7 +170,7 @@ class Planner(Part):
     def _stored(self, plan_id: str) -> Plan | None:
         row = self._sql.execute("SELECT plan FROM plans WHERE id = ?", (plan_id,)).fetchone()
         plan = row and Plan(**json.loads(row[0]))
-        return plan._replace(steps=[Step(*step) for step in plan.steps]) if plan else None
+        return plan._replace(steps=[PlanStep(*step) for step in plan.steps]) if plan else None
 
     async def _save(self, plan_id: str, plan: Plan) -> None:
         row = (plan_id, self._clock.server(), json.dumps(plan._asdict()))
@@ -198,24 +198,24 @@ class Planner(Part):
         # The quiet seats are set first, so that at no moment do two seats answer everything under the new rules.
         bystanders = [agent for agent in present if agent not in (*seats, self._directory.agent_id)]
         modes = dict.fromkeys((*seats[1:], *bystanders), "mention") | {lead: "all"}
-        steps = [Step("reply_mode", it, to, f"set {names[it] or it} to {to}") for it, to in modes.items()]
+        steps = [PlanStep("reply_mode", it, to, f"set {names[it] or it} to {to}") for it, to in modes.items()]
         within_limit(description, "The description")
-        steps.append(Step("description", "", description, "write the description"))
+        steps.append(PlanStep("description", "", description, "write the description"))
         warnings = [OWN_SEAT] if self._directory.agent_id in seats else []
         planned = {it: present.get(it, {}) for it in modes}
         warnings += await self._beyond_reach(request.group_id, planned, names)
         return await self._show(job, request.group_id, group, description, steps, warnings)
 
-    async def orchestrate_stage(self, request: Stage, job: Job) -> Receipt:
+    async def orchestrate_stage(self, request: PlanStage, job: Job) -> Receipt:
         word = self._orchestration.require_word(request, job, from_any_chat=True)
         description = request.description
         line = request.line
-        steps = [Step("description", "", description, "write the description")]
+        steps = [PlanStep("description", "", description, "write the description")]
         for agent_id in request.agent_ids:
             agent = await self._agent(word, agent_id)
             name = _name(agent) or agent_id
             within_limit(teams.with_line(_behavior(agent, agent_id), line), f"The behavior of {name}")
-            steps.append(Step("line", agent_id, line, f"add the sentence to the behavior of {name}"))
+            steps.append(PlanStep("line", agent_id, line, f"add the sentence to the behavior of {name}"))
         warnings = [f"The sentence: {line}"]
         if self._directory.agent_id in request.agent_ids:
             warnings.append(OWN_SEAT)
@@ -265,7 +265,7 @@ class Planner(Part):
             self._under_way.remove(plan_id)
         return done({"plan_id": plan_id, "steps_done": [step.label for step in steps]})
 
-    async def _take(self, word: OwnersWord, group_id: str, step: Step) -> None:
+    async def _take(self, word: OwnersWord, group_id: str, step: PlanStep) -> None:
         patch_group = partial(self._orchestration.call, word, "PATCH", "groups", group_id)
         if step.kind == "description":
             await patch_group(body={"description": step.value})
@@ -281,7 +281,7 @@ class Planner(Part):
             appending = partial(self._appending, word, step)
             await self._orchestration.approvals.call(word.job, f"append {step.agent_id}", appending)
 
-    async def _appending(self, word: OwnersWord, step: Step, attempt: int) -> Call | None:
+    async def _appending(self, word: OwnersWord, step: PlanStep, attempt: int) -> Call | None:
         """Builds the call that adds a sentence. The behavior is read anew each time, as a card can wait an hour."""
         read = self._orchestration.build(word, "GET", "agents", step.agent_id)
         agent = await self._orchestration.approvals.call(word.job, f"read {step.agent_id} {attempt}", read)
@@ -292,7 +292,13 @@ class Planner(Part):
         return self._orchestration.build(word, "PATCH", "agents", step.agent_id, body={"behavior": longer})
 
     async def _show(
-        self, job: Job, group_id: str, group: Json, description: str, steps: list[Step], warnings: list[str]
+        self,
+        job: Job,
+        group_id: str,
+        group: Json,
+        description: str,
+        steps: list[PlanStep],
+        warnings: list[str],
     ) -> Receipt:
         """Shows the owner a plan, and stores it under the id of the request that made it."""
         plan_id = job.claim.id

@@ -21,7 +21,7 @@ from bridge.store.disk import Store
 from bridge.store.schedules import MOST_SCHEDULES, Schedule
 
 
-class Entry(NamedTuple):
+class Scheduled(NamedTuple):
     """A schedule, or a `send` that waits in `outbox/` for its time. A reminder's id is its file's name."""
 
     id: str
@@ -90,13 +90,15 @@ class Scheduling(Part):
             )
         return done({"id": request.id})
 
-    async def entries(self) -> list[Entry]:
+    async def entries(self) -> list[Scheduled]:
         """Returns all that is scheduled, soonest first."""
         reminders = await in_own_thread(self._reminders, list(self._parked))
         entries = [it._replace(chat_id=self._store.projects.own_chat(it.chat_id)) for it in reminders]
         for stored in self._store.schedules.active():
             if due := stored.due or stored.with_due(self._settings.now.timezone).due:
-                entries.append(Entry(stored.id, "schedule", stored.text, due, stored.project, stored.chat_id))
+                entries.append(
+                    Scheduled(stored.id, "schedule", stored.text, due, stored.project, stored.chat_id)
+                )
         return sorted(entries, key=lambda entry: entry.next)
 
     async def cancel(self, entry_id: str) -> bool:
@@ -127,7 +129,7 @@ class Scheduling(Part):
             )
         return cron.question_for(request.text, request.cron, now, zone, where)
 
-    def _reminders(self, names: list[str]) -> list[Entry]:
+    def _reminders(self, names: list[str]) -> list[Scheduled]:
         entries = []
         for name in names:
             with contextlib.suppress(Failure):
@@ -135,5 +137,5 @@ class Scheduling(Part):
                 if isinstance(request, Send) and request.at:
                     at = min(request.at, LATEST)
                     chat_id = request.run_in or request.chat_id
-                    entries.append(Entry(name, "reminder", request.text, at, None, chat_id))
+                    entries.append(Scheduled(name, "reminder", request.text, at, None, chat_id))
         return entries
