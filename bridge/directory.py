@@ -9,10 +9,11 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 
 from bridge.basics.clock import Clock
-from bridge.basics.running import Backoff, Changes, Part, Tasks, log
+from bridge.basics.running import Backoff, Changes, Tasks, log
 from bridge.basics.untrusted import one_line
 from bridge.clawchat import lookups
 from bridge.clawchat.frames import MetadataChanged, Signal
@@ -21,10 +22,12 @@ from bridge.clawchat.rest import Rest, with_retries
 from bridge.config.settings import LiveSettings
 from bridge.rules.gate import closed_to_us
 from bridge.rules.values import Agent, Chat, GroupSettings, Person, Reason
-from bridge.store.chats import WorkRoom
-from bridge.store.disk import Store
-from bridge.store.history import Decided, log_decisions
+from bridge.store.chats import Chats, Projects, WorkRoom
+from bridge.store.disk import Disk
+from bridge.store.facts import Facts
+from bridge.store.history import Decided, History, log_decisions
 from bridge.store.pairing import Pairing
+from bridge.store.questions import Notices, Questions
 
 FRESH_SECONDS = 3600  # After this a copy is read again, in case we missed the signal that it changed.
 
@@ -123,28 +126,32 @@ class Lookup:
         self._retrying = False
 
 
-class Directory(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Directory:
     """Answers at once from what is stored, and reads from the server what its signals say has changed."""
 
-    _pairing: Pairing
-    _settings: LiveSettings
-    _rest: Rest
-    _tasks: Tasks
-    _store: Store
+    pairing: Pairing
+    settings: LiveSettings
+    rest: Rest
+    tasks: Tasks
+    disk: Disk
+    history: History
+    projects: Projects
+    chats: Chats
+    facts: Facts
 
     def __post_init__(self) -> None:
-        pairing = self._pairing
+        pairing = self.pairing
         self.me = pairing.user_id
         self.agent_id = pairing.agent_id
         self.paired_at = pairing.first_paired_at
         self.owner = pairing.owner_id
         self.owner_chat = pairing.owner_chat
-        self.chats = self._store.chats
-        self._guests_rest = Rest(self._rest.tokens)  # for the lookups that anyone can cause by the hundred
-        self.agent = Agent(self.me, *self._store.facts.profile.get() or (pairing.name, pairing.behavior))
-        self._by_group = self._store.facts.group_settings.get() or {}
-        self.group_settings = Lookup(self._tasks, "the group settings", self._read_group_settings)
-        self.profile = Lookup(self._tasks, "the agent's profile", self._read_profile)
+        self._guests_rest = Rest(self.rest.tokens)  # for the lookups that anyone can cause by the hundred
+        self.agent = Agent(self.me, *self.facts.profile.get() or (pairing.name, pairing.behavior))
+        self._by_group = self.facts.group_settings.get() or {}
+        self.group_settings = Lookup(self.tasks, "the group settings", self._read_group_settings)
+        self.profile = Lookup(self.tasks, "the agent's profile", self._read_profile)
         self.settings_changes = Changes()
         self._lookups: dict[tuple[str, str], Lookup] = {}
         self._not_listed: defaultdict[str, set[str]] = defaultdict(set)
@@ -154,7 +161,7 @@ class Directory(Part):
     def chat(self, chat_id: str) -> Chat:
         """Returns a chat that has had a message or a turn, and so is certain to be on record."""
         chat = self.chats.known(chat_id)
-        is_work_room = chat.is_group and self._store.projects.is_work_room(chat_id)
+        is_work_room = chat.is_group and self.projects.is_work_room(chat_id)
         return chat._replace(is_work_room=True) if is_work_room else chat
 
     def unlisted(self, chat: Chat, senders: set[str]) -> set[str]:
@@ -169,7 +176,7 @@ class Directory(Part):
         return settings._replace(batch_delay_seconds=0) if chat.is_work_room else settings
 
     def closed_to_us(self, chat: Chat) -> Reason | None:
-        return closed_to_us(chat, self.settings_for(chat), self._settings.now.groups)
+        return closed_to_us(chat, self.settings_for(chat), self.settings.now.groups)
 
     def who(self, user_id: str) -> Person:
         if user_id == self.agent.id:
@@ -181,7 +188,7 @@ class Directory(Part):
 
     def place(self, chat: Chat, here: str | None = None) -> str:
         """Names a chat for a sentence to the owner, which they read `here`, or else in their direct chat."""
-        if chat.id == self._store.projects.own_chat(here):
+        if chat.id == self.projects.own_chat(here):
             return "this chat"
         if chat.is_group:
             return f'the group "{one_line(chat.title, 60) or chat.id}"'
@@ -202,7 +209,7 @@ class Directory(Part):
         self._renew_group_settings()
 
     def _renew_group_settings(self) -> None:
-        if self._settings.now.groups:
+        if self.settings.now.groups:
             self.group_settings.renew()
 
     def notice(self, news: Signal | MetadataChanged) -> None:
@@ -233,7 +240,7 @@ class Directory(Part):
 
     def check_membership(self, chat_id: str) -> None:
         chat = self.chats.get(chat_id)
-        if self._settings.now.groups and chat and chat.is_group and chat.gone != "dissolved":
+        if self.settings.now.groups and chat and chat.is_group and chat.gone != "dissolved":
             self.room(chat_id).renew()
 
     def mark_gone(self, chat_id: str, *, dissolved: bool = False) -> list[Decided]:
@@ -248,11 +255,11 @@ class Directory(Part):
         self.chats.put(Chat(chat_id, True, gone="dissolved") if dissolved else chat._replace(gone="left"))
         self.chats.put_members(chat_id, [])
         if dissolved:
-            self._store.history.forget_chat(chat_id)
-        return self._store.history.drop_batch(chat_id, Reason.LEFT_GROUP)
+            self.history.forget_chat(chat_id)
+        return self.history.drop_batch(chat_id, Reason.LEFT_GROUP)
 
     async def left(self, chat_id: str) -> None:
-        log_decisions(await self._store.commit(self.mark_gone, chat_id))
+        log_decisions(await self.disk.commit(self.mark_gone, chat_id))
 
     def accept_unlisted(self, chat: Chat, senders: set[str]) -> None:
         """Notes the senders that even a fresh member list lacks, so that they cause no further reads of it."""
@@ -271,11 +278,11 @@ class Directory(Part):
 
     async def member_ids_now(self, chat_id: str) -> set[str]:
         """Asks the server who is in a group, whatever we last knew. It raises Outage or Refusal."""
-        return {member["id"] for member in await lookups.members(self._rest, chat_id)}
+        return {member["id"] for member in await lookups.members(self.rest, chat_id)}
 
     def _lookup(self, kind: str, key: str, read: Callable[[str], Awaitable[None]]) -> Lookup:
         if (kind, key) not in self._lookups:
-            self._lookups[kind, key] = Lookup(self._tasks, f"{kind} {key}", partial(read, key))
+            self._lookups[kind, key] = Lookup(self.tasks, f"{kind} {key}", partial(read, key))
         return self._lookups[kind, key]
 
     def _outdate(self, kind: str, key: str) -> None:
@@ -285,20 +292,20 @@ class Directory(Part):
     # Reading it
 
     async def _read_group_settings(self) -> None:
-        settings = await lookups.group_settings(self._rest)
+        settings = await lookups.group_settings(self.rest)
         if settings != self._by_group:
-            await self._store.commit(self._store.facts.group_settings.put, settings)
+            await self.disk.commit(self.facts.group_settings.put, settings)
             self._by_group = settings
             self.settings_changes.announce()
 
     async def _read_profile(self) -> None:
         try:
-            name, behavior = await lookups.profile(self._rest, self.agent_id)
+            name, behavior = await lookups.profile(self.rest, self.agent_id)
         except Refusal:
             return
         agent = Agent(self.agent.id, name or self.agent.name, behavior)
         if agent != self.agent:
-            await self._store.commit(self._store.facts.profile.put, (agent.name, behavior))
+            await self.disk.commit(self.facts.profile.put, (agent.name, behavior))
             self.agent = agent
 
     async def _read_room(self, chat_id: str) -> None:
@@ -309,8 +316,8 @@ class Directory(Part):
                 await self.left(chat_id)
         elif chat != known and not (known and known.gone == "dissolved"):
             # With groups off, we keep only the fact that it is one.
-            kept = Chat(chat_id, True) if chat.is_group and not self._settings.now.groups else chat
-            await self._store.commit(self.chats.put, kept)
+            kept = Chat(chat_id, True) if chat.is_group and not self.settings.now.groups else chat
+            await self.disk.commit(self.chats.put, kept)
 
     async def _read_members(self, chat_id: str) -> None:
         try:
@@ -319,23 +326,28 @@ class Directory(Part):
             listed = []
         people = [person for person in map(lookups.as_person, listed) if person.id]
         if set(people) != set(self.chats.members(chat_id)):
-            await self._store.commit(self.chats.put_members, chat_id, people)
+            await self.disk.commit(self.chats.put_members, chat_id, people)
 
     async def _read_person(self, user_id: str) -> None:
-        rest = self._rest if user_id == self.owner else self._guests_rest
+        rest = self.rest if user_id == self.owner else self._guests_rest
         person = lookups.as_person(await lookups.user(rest, user_id))
         if person != self.chats.person(user_id):
-            await self._store.commit(self.chats.put_people, [person])
+            await self.disk.commit(self.chats.put_people, [person])
 
 
-class WorkRooms(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class WorkRooms:
     """Closes a work room in one commit. All that follows from that is decided from what this commit stores."""
 
-    _settings: LiveSettings
-    _directory: Directory
-    _clock: Clock
-    _tasks: Tasks
-    _store: Store
+    settings: LiveSettings
+    directory: Directory
+    clock: Clock
+    tasks: Tasks
+    disk: Disk
+    history: History
+    projects: Projects
+    notices: Notices
+    questions: Questions
 
     def __post_init__(self) -> None:
         self._told_of_wait: set[str] = set()
@@ -344,11 +356,11 @@ class WorkRooms(Part):
 
     async def are_we_alone(self, chat_id: str) -> bool | None:
         """Returns whether the server now lists exactly the owner and us, or None if it does not say."""
-        (directory := self._directory).room(chat_id).start()  # for its title
+        (directory := self.directory).room(chat_id).start()  # for its title
         try:
             return await directory.member_ids_now(chat_id) == {directory.owner, directory.me}
         except Refusal:
-            self._directory.check_membership(chat_id)
+            self.directory.check_membership(chat_id)
         except Outage:
             pass
         return None
@@ -357,66 +369,66 @@ class WorkRooms(Part):
         """Returns whether it is still a work room, by a fresh read of its members. While that fails, it waits."""
         backoff = Backoff(1, 10)
         began = time.monotonic()
-        while self._store.projects.is_work_room(chat_id):
-            is_alone = False if self._directory.chat(chat_id).gone else await self.are_we_alone(chat_id)
+        while self.projects.is_work_room(chat_id):
+            is_alone = False if self.directory.chat(chat_id).gone else await self.are_we_alone(chat_id)
             if is_alone:
                 self._told_of_wait.discard(chat_id)
-                return self._store.projects.is_work_room(chat_id)
+                return self.projects.is_work_room(chat_id)
             if is_alone is False:
-                await self._store.commit(self.close, chat_id, NOT_ALONE)
+                await self.disk.commit(self.close, chat_id, NOT_ALONE)
                 break
             if time.monotonic() - began > PATIENCE and chat_id not in self._told_of_wait:
                 self._told_of_wait.add(chat_id)
                 text = f"I cannot read who is in {self._place(chat_id)}, so its work and my replies wait until I can."
-                await self._store.commit(self._store.notices.add, text)
+                await self.disk.commit(self.notices.add, text)
             await self.closings.wait(backoff.take())
         return False
 
     def review(self, only: str | None = None) -> None:
         """Has the members of one room read again now, or of all, since they may have changed."""
-        for chat_id in self._store.projects.work_rooms():
+        for chat_id in self.projects.work_rooms():
             if only in (None, chat_id):
                 if older := self._reviews.get(chat_id):
                     older.cancel()
-                self._reviews[chat_id] = self._tasks.spawn(self.confirm(chat_id))
+                self._reviews[chat_id] = self.tasks.spawn(self.confirm(chat_id))
 
     def follow_settings(self) -> None:
         """Closes the rooms that the settings no longer allow, and withdraws the questions of those that are muted."""
-        settings = self._settings.now
-        for chat_id in self._store.projects.work_rooms():
+        settings = self.settings.now
+        for chat_id in self.projects.work_rooms():
             if not (settings.preset and settings.groups):
                 self.close(chat_id, "a work room needs a preset and CLAW_GROUPS=on")
-            elif self._directory.settings_for(self._directory.chat(chat_id)).muted:
-                self._store.questions.withdraw_all(chat_id, self._clock.server())
+            elif self.directory.settings_for(self.directory.chat(chat_id)).muted:
+                self.questions.withdraw_all(chat_id, self.clock.server())
 
     def close(self, chat_id: str, because: str, at: float | None = None) -> None:
         """Makes it an ordinary group again, from the time of the message that closes it, or else from now.
 
         It is a part of its caller's commit. What the owner wrote there before that time may still be on its way.
         """
-        if not self._store.projects.room(chat_id).project:
+        if not self.projects.room(chat_id).project:
             return
-        closed = WorkRoom(None, self._store.history.last_n(), time.time(), at or self._clock.server())
-        self._store.projects.put_room(chat_id, closed)
+        closed = WorkRoom(None, self.history.last_n(), time.time(), at or self.clock.server())
+        self.projects.put_room(chat_id, closed)
         self.redirect_notices(chat_id)
-        self._store.history.drop_batch(chat_id, Reason.ROOM_CLOSED)
+        self.history.drop_batch(chat_id, Reason.ROOM_CLOSED)
         text = f"I have closed the work room in {self._place(chat_id)}, since {because}. Any work there is stopped."
-        self._store.notices.add(f"{text} {AFTER_CLOSING}", interrupts=True)
-        self._store.questions.withdraw_all(chat_id, self._clock.server())
-        self._store.projects.move_to_direct_chat(chat_id)
+        self.notices.add(f"{text} {AFTER_CLOSING}", interrupts=True)
+        self.questions.withdraw_all(chat_id, self.clock.server())
+        self.projects.move_to_direct_chat(chat_id)
         self.closings.announce()
         log.info("The work room %s has closed, since %s.", chat_id, because)
 
     def opened(self) -> None:
-        self._directory.settings_changes.announce()  # Its batch delay is gone.
+        self.directory.settings_changes.announce()  # Its batch delay is gone.
 
     def redirect_notices(self, chat_id: str) -> None:
         """Hands the notices that a room cannot take to the direct chat, where "this chat" would mislead."""
-        self._store.notices.redirect(chat_id, f"In {self._place(chat_id)}:\n")
+        self.notices.redirect(chat_id, f"In {self._place(chat_id)}:\n")
 
     async def owner_is_told(self) -> None:
         """Waits until the news of a closing has gone, as it explains what follows."""
-        await self._store.notices.sent(self._directory.owner_chat)
+        await self.notices.sent(self.directory.owner_chat)
 
     def _place(self, chat_id: str) -> str:
-        return self._directory.place(self._directory.chat(chat_id))
+        return self.directory.place(self.directory.chat(chat_id))

@@ -11,7 +11,7 @@ from bridge.agents.workplace import Workplace
 from bridge.basics.clock import timestamp
 from bridge.basics.untrusted import Json
 from bridge.formats.turn import ErrandSource
-from bridge.port import Port, last_answer_name
+from bridge.port import Port, Voice, last_answer_name
 from bridge.rules import mentions, splitting
 from bridge.rules.showing import MOST_CHARACTERS, code_block
 from bridge.rules.silence import answer_text, is_marker
@@ -44,14 +44,16 @@ class Result(NamedTuple):
 class Answers:
     """Picks what to send of a CLI's words in one chat, and writes it in `outbox/` as any host would."""
 
-    def __init__(self, chat: Chat, place: Workplace, port: Port, errand: ErrandSource | None = None) -> None:
+    def __init__(
+        self, chat: Chat, place: Workplace, port: Port, voice: Voice, errand: ErrandSource | None = None
+    ) -> None:
         self._chat = chat
         self._project = place.project_key or None
         self._pictures_in = place.project if place.settings.preset and place.is_owners else None
         self._errand = errand
         self._origin = {"project": self._project, "aside": (place.has_tools and not place.is_owners) or None}
         self._port = port
-        self._voice = port.voice
+        self._voice = voice
         self._written = 0
         self._prose: deque[Prose] = deque(maxlen=PROSE_KEPT)
         self.latest_prose = ""
@@ -169,5 +171,5 @@ class Answers:
         if splitting.is_lone_emoji(text.strip()):
             return {"action": "react", "emoji": text.strip()}
         members = self._port.members(self._chat.id) if "@" in text or "＠" in text else []
-        named = [person.id for person in mentions.named_in(text, members) if person.id != self._port.me]
+        named = [person.id for person in mentions.named_in(text, members) if person.id != self._port.me.id]
         return {"text": text, "mentions": [user_id for user_id in named if user_id.startswith("usr_")]}

@@ -5,6 +5,7 @@ import contextlib
 import re
 import shlex
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -19,17 +20,19 @@ from bridge.agents.permissions import grant_in_words
 from bridge.agents.prompts import UNREADABLE
 from bridge.agents.runner import Runner
 from bridge.agents.usage import in_words
-from bridge.basics.running import Part
+from bridge.basics.clock import Clock
+from bridge.basics.running import Tasks
 from bridge.basics.untrusted import one_line
 from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
-from bridge.port import Move, Port, State, TurnRecord, outcomes
+from bridge.port import Move, Port, State, TurnRecord, Turns, Voice, outcomes
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, parse
 from bridge.rules.showing import time_in_words
 from bridge.rules.undoing import wish_in
 from bridge.rules.values import Stored
-from bridge.store.chats import name_of
+from bridge.store.chats import Projects, name_of
+from bridge.store.disk import Disk
 
 MOST_ROWS = 10
 PLAINER = {"woke": "passed on", "host_failed": "failed"}  # in place of the outcomes that `why` prints
@@ -83,45 +86,80 @@ def to_retry(
     return again, [record.id for record in here if record not in again]
 
 
-class Commands(Part):
-    """Has a method for each command, which is named after it and returns the reply.
+@dataclass(kw_only=True, repr=False, eq=False)
+class Commands:
+    """Has a method for each command, which returns the reply.
 
     Those about the project, the session or the model concern a work room if typed there, or else the direct chat.
     """
 
-    _home: Home
-    _settings: LiveSettings
-    _runner: Runner
-    _conversations: Conversations
-    _errands: ErrandDesk
-    _port: Port
-    _memory: Memory
+    home: Home
+    settings: LiveSettings
+    runner: Runner
+    conversations: Conversations
+    errands: ErrandDesk
+    port: Port
+    memory: Memory
+    voice: Voice
+    turns: Turns
+    projects: Projects
+    clock: Clock
+    disk: Disk
+    tasks: Tasks
+
+    def __post_init__(self) -> None:
+        self._handlers: dict[str, Callable[[Given], Awaitable[str | FileWork]]] = {
+            "/stop": self.stop,
+            "/new": self.new,
+            "/retry": self.retry,
+            "/status": self.status,
+            "/project": self.project,
+            "/close": self.close,
+            "/do": self.do,
+            "/sessions": self.sessions,
+            "/resume": self.resume,
+            "/handoff": self.handoff,
+            "/model": self.model,
+            "/diff": self.diff,
+            "/undo": self.undo,
+            "/redo": self.redo,
+            "/allowed": self.allowed,
+            "/revoke": self.revoke,
+            "/schedules": self.schedules,
+            "/cancel": self.cancel,
+            "/usage": self.usage,
+            "/why": self.why,
+            "/help": self.help,
+        }
 
     async def keep_obeying(self) -> None:
-        known = WITH_PRESET if self._settings.now.preset else COMMANDS
+        known = WITH_PRESET if self.settings.now.preset else COMMANDS
         while True:
-            stored = await self._port.commands.oldest()
+            stored = await self.port.commands.oldest()
             line = stored.message.text
             reply: str | FileWork = CHANGED
             # Release 1.0.0 stored the line with its mention, before or after the command.
-            without_mention = line.replace(f"@{self._port.who(self._port.me).name}", "").removeprefix("@all")
+            without_mention = line.replace(f"@{self.port.me.name}", "").removeprefix("@all")
             first_try = without_mention if line[:1] == "@" else line
             if command := parse(first_try, known) or parse(without_mention, known):
                 reply = await self._obey(command, stored)
             if isinstance(reply, FileWork):
-                self._port.commands.set_aside(stored)
-                self._memory.spawn(self._work_on_files(stored, reply, self._runner.holds.take(reply.project)))
+                self.port.commands.set_aside(stored)
+                self.tasks.spawn(self._work_on_files(stored, reply, self.runner.holds.take(reply.project)))
             else:
-                await self._port.conclude(stored, reply)
+                await self._conclude(stored, reply)
+
+    async def _conclude(self, command: Stored, reply: str) -> None:
+        await self.port.commands.conclude(command, self.voice.masked(reply))
 
     async def _work_on_files(self, stored: Stored, work: FileWork, hold: Hold) -> None:
         """Keeps the project until the command is concluded, as the ledger would know only the last after a crash."""
-        await self._runner.holds.its_turn(hold)
-        await self._port.conclude(stored, await work.reply())
-        self._runner.holds.release(hold)
+        await self.runner.holds.its_turn(hold)
+        await self._conclude(stored, await work.reply())
+        self.runner.holds.release(hold)
 
     async def _obey(self, command: Command, stored: Stored) -> str | FileWork:
-        projects = self._port.projects
+        projects = self.projects
         chat_id = stored.message.chat_id
         message_id = stored.message.id
         if projects.of_message(message_id) and not projects.current_in(chat_id):
@@ -129,35 +167,35 @@ class Commands(Part):
         sent_at = stored.message.sent_at
         own_chat = projects.own_chat(chat_id)
         given = Given(chat_id, stored.n, command.argument, message_id, sent_at, own_chat)
-        reply: str | FileWork = await getattr(self, command.name[1:])(given)
+        reply: str | FileWork = await self._handlers[command.name](given)
         return reply
 
     def _conversation(self, given: Given) -> Conversation:
-        return self._conversations.own(given.own_chat)
+        return self.conversations.own(given.own_chat)
 
     def _remembered(self, given: Given) -> ChatMemory:
-        return self._memory.of(given.own_chat)
+        return self.memory.of(given.own_chat)
 
     def _name(self, chat_id: str, given: Given) -> str:
-        return self._port.name_of(chat_id, given.own_chat)
+        return self.port.name_of(chat_id, given.own_chat)
 
     # Work
 
     async def stop(self, given: Given) -> str:
         place = self._name(given.chat_id, given)
-        run = self._conversations.runs.get(given.chat_id)
+        run = self.conversations.runs.get(given.chat_id)
         was_running = run and not run.is_concluded
-        stopped = await self._runner.stop(given.chat_id, given.n)
+        stopped = await self.runner.stop(given.chat_id, given.n)
 
         def is_its_errand(record: TurnRecord) -> bool:
-            return record.first_n < given.n and self._errands.chat_of(record) == given.chat_id
+            return record.first_n < given.n and self.errands.chat_of(record) == given.chat_id
 
-        stopped |= await self._runner.stop_turns(self._port.owner_chat, is_its_errand)
-        retryable = self._port.turns.retryable()
+        stopped |= await self.runner.stop_turns(self.port.owner_chat, is_its_errand)
+        retryable = self.turns.retryable()
         failed = [it.id for it in retryable if it.chat_id == given.chat_id and it.first_n < given.n]
-        await self._port.turns.move(failed, Move.ABANDON, partial(self._cancel_retries, given.chat_id))
+        await self.turns.move(failed, Move.ABANDON, partial(self._cancel_retries, given.chat_id))
         reply = f"Stopped the work in {place}." if stopped else f"Nothing was running in {place}."
-        for conversation in self._conversations.of_chat(given.chat_id):
+        for conversation in self.conversations.of_chat(given.chat_id):
             if conversation.is_between_runs and await conversation.close() and not was_running:
                 reply = f"Stopped the background work in {place}."
         if failed:
@@ -167,30 +205,30 @@ class Commands(Part):
         return reply
 
     def _cancel_retries(self, chat_id: str, project: str | None = None) -> None:
-        self._port.voice.cancel_retries(chat_id, project, self._port.clock.server())
+        self.voice.cancel_retries(chat_id, project, self.clock.server())
 
     async def new(self, given: Given) -> str:
-        await self._conversations.start_afresh(given.chat_id)
+        await self.conversations.start_afresh(given.chat_id)
         is_busy = given.chat_id == given.own_chat and await self._conversation(given).host.is_busy()
         warning = " That will end this one's background work." if is_busy else ""
         return f"The next message in {self._name(given.chat_id, given)} starts a new session.{warning}"
 
     async def retry(self, given: Given) -> str:
-        turns = self._port.turns
-        projects = self._port.projects
+        turns = self.turns
+        projects = self.projects
         current = projects.current_in(given.own_chat)
         failed = [it for it in turns.retryable() if projects.own_chat(it.chat_id) == given.own_chat]
-        if not (failed := [it for it in failed if access_of(it, self._port)]):
+        if not (failed := [it for it in failed if access_of(it, self.port)]):
             return "Nothing has failed that could be tried again."
         quotes = {it.id: f"- {self._first_words(it.id)}" for it in failed if it.project}
-        is_open = [it for it in failed if not self._port.closed_to_us(it.chat_id)]
+        is_open = [it for it in failed if not self.port.closed_to_us(it.chat_id)]
         again, outdated = to_retry(is_open, {it.id: turns.schedule_of(it.id) for it in failed}, current)
         await turns.move(outdated, Move.ABANDON, partial(self._cancel_retries, given.own_chat, current))
         await turns.move([record.id for record in again], Move.RETRY)
         running = f"Running {len(again)} failed {'message' if len(again) == 1 else 'messages'} again."
         lines = [running if again else "Nothing here is waiting to run again."]
         lines += [quotes[it.id] for it in again if it.project][:MOST_QUOTED]
-        others = {self._home.portable(it) for it in self._conversations.projects} - {current}
+        others = {self.home.portable(it) for it in self.conversations.projects} - {current}
         if elsewhere := sorted({name_of(it.project) for it in failed if it.project and it.project in others}):
             advice = "Send /project NAME first to run that."
             lines.append(f"There is failed work in {', '.join(elsewhere)} too. {advice}")
@@ -200,16 +238,16 @@ class Commands(Part):
 
     def _first_words(self, turn_id: str) -> str:
         with contextlib.suppress(*UNREADABLE):
-            text = self._port.turns.read(turn_id, failed=True)["messages"][0]["text"]
-            return one_line(self._port.voice.masked(text), 60) or "(a file)"
+            text = self.turns.read(turn_id, failed=True)["messages"][0]["text"]
+            return one_line(self.voice.masked(text), 60) or "(a file)"
         return "(a message that cannot be read)"
 
     # The project, the session and the model
 
     async def project(self, given: Given) -> str:
-        projects = self._conversations.projects
+        projects = self.conversations.projects
         wanted = given.argument
-        current = self._conversations.project_of(given.own_chat)
+        current = self.conversations.project_of(given.own_chat)
         matches = [it for it in projects if wanted in (it.name, str(it))]
         matches = matches or [it for it in projects if wanted.casefold() == it.name.casefold()]
         if len(matches) != 1:
@@ -220,20 +258,20 @@ class Commands(Part):
             hint = "Send /project NAME to move. CLAW_PROJECTS in .env adds more."
             return "\n".join([problem if wanted else "The projects:", *rows, hint])
         [folder] = matches
-        if folder != self._home.work and not folder.is_dir():
+        if folder != self.home.work and not folder.is_dir():
             return f"{folder} is not there. Make it, or fix its name in .env."
         if given.chat_id != given.own_chat and (reply := await self._open_room(given, folder)):
             return reply
         if await self._is_busy(given):
             return BUSY
         ended = await self._close(given) if folder != current else ""
-        if not await self._conversations.move_to(given.own_chat, folder, given.n):
+        if not await self.conversations.move_to(given.own_chat, folder, given.n):
             return NOT_ALONE
         return f"Now working in {folder.name} ({folder}).{ended}"
 
     async def _open_room(self, given: Given, folder: Path) -> str:
         """Makes the group a work room, and returns the reply. Returns nothing if others are in it."""
-        port = self._port
+        port = self.port
         is_alone = None
         chat = port.chat(given.chat_id)
         if not chat.is_group:
@@ -245,30 +283,30 @@ class Commands(Part):
             return f"I could not read who is in {port.name_of(chat.id)}, so nothing has changed. Send that again."
         if not is_alone:
             return ""
-        if not await self._conversations.move_to(chat.id, folder, given.n):
+        if not await self.conversations.move_to(chat.id, folder, given.n):
             return NOT_ALONE
         port.rooms.opened()
         await port.drop_batch(chat.id, given.n)
-        await self._runner.clear_changed_rooms()
+        await self.runner.clear_changed_rooms()
         return (
             f"This is now a work room for {folder.name} ({folder}). It works as our direct chat does, and knows "
             "nothing from before. It closes if anyone joins, or with /close."
         )
 
     async def close(self, given: Given) -> str:
-        if not self._port.projects.is_work_room(given.chat_id):
+        if not self.projects.is_work_room(given.chat_id):
             return "/close ends the work room that it is sent in, and that chat is none."
-        await self._memory.commit(self._port.rooms.close, given.chat_id, "you sent /close", given.sent_at)
+        await self.disk.commit(self.port.rooms.close, given.chat_id, "you sent /close", given.sent_at)
         return ""  # The closing has its own notice.
 
     async def do(self, given: Given) -> str:
-        if given.chat_id != self._port.owner_chat:
+        if given.chat_id != self.port.owner_chat:
             return "Send /do in our direct chat, where you were shown the errand."
-        return await self._errands.do(given.number, given.n) if given.number else self._errands.listing()
+        return await self.errands.do(given.number, given.n) if given.number else self.errands.listing()
 
     async def sessions(self, given: Given) -> str:
         own = self._conversation(given)
-        titles = self._memory.titles.get() or {}
+        titles = self.memory.titles.get() or {}
         place = own.place._replace(lock_name="-listing")
         try:
             place.prepare()
@@ -280,8 +318,8 @@ class Commands(Part):
         listed = []
         for session in found:
             title = session.title if session.is_renamed else titles.get(session.id, session.title)
-            listed.append(session._replace(title=one_line(self._port.voice.masked(title), 80)))
-        await self._memory.commit(self._remembered(given).listed_sessions.put, listed or None)
+            listed.append(session._replace(title=one_line(self.voice.masked(title), 80)))
+        await self.disk.commit(self._remembered(given).listed_sessions.put, listed or None)
         if not listed:
             return f"There are no sessions in {place.folder.name} yet."
         current = own.session_now.stored and own.session_now.stored.id
@@ -301,8 +339,8 @@ class Commands(Part):
         own = self._conversation(given)
         if own.cli.is_open_in_terminal(chosen.id):
             return "That session is open in a terminal. Quit it there, and then send /resume again."
-        for chat_id in {self._port.owner_chat, *self._port.projects.work_rooms()} - {given.own_chat}:
-            theirs = self._memory.session(chat_id, own.place.project_key).get()
+        for chat_id in {self.port.owner_chat, *self.projects.work_rooms()} - {given.own_chat}:
+            theirs = self.memory.session(chat_id, own.place.project_key).get()
             if theirs and theirs.id == chosen.id:
                 return f"That session is in use in {self._name(chat_id, given)}. Send /new there first."
         ended = await self._close(given)
@@ -333,7 +371,7 @@ class Commands(Part):
             return "A model's name is one word, as the CLI spells it."
         if name:
             chosen = None if name.lower() == "default" else name
-            await self._memory.commit(self._remembered(given).model.put, chosen)
+            await self.disk.commit(self._remembered(given).model.put, chosen)
         hint = await self._close(given) if name else " Send /model NAME to change it, or /model default."
         return f"The model is {own.model or 'the default of the CLI'}.{hint}"
 
@@ -341,7 +379,7 @@ class Commands(Part):
 
     async def diff(self, given: Given) -> str | FileWork:
         async def show(checkpoints: Checkpoints, project: Path) -> str:
-            await self._runner.let_end(given.own_chat)
+            await self.runner.let_end(given.own_chat)
             return await checkpoints.diff(given.own_chat, wish_in(given.argument))
 
         return self._with_checkpoints(given, show)
@@ -367,50 +405,50 @@ class Commands(Part):
         self, given: Given, work: Callable[[Checkpoints, Path], Awaitable[str]]
     ) -> str | FileWork:
         """Goes by the project in which the command was given. After a crash, a later `/project` may have run."""
-        named = self._port.projects.of_message(given.message_id)
+        named = self.projects.of_message(given.message_id)
         project = (
-            self._conversations.folder_of(named) if named else self._conversations.project_of(given.own_chat)
+            self.conversations.folder_of(named) if named else self.conversations.project_of(given.own_chat)
         )
-        if checkpoints := self._conversations.checkpoints.get(project):
+        if checkpoints := self.conversations.checkpoints.get(project):
             return FileWork(project, partial(work, checkpoints, project))
-        return CHANGED if self._conversations.checkpoints else NO_CHECKPOINTS
+        return CHANGED if self.conversations.checkpoints else NO_CHECKPOINTS
 
     async def _why_not_now(self, given: Given, project: Path) -> str:
         """Returns the refusal if a run is at work on the project's files, or if an earlier message waits for one."""
-        for run in self._runner.runs_in(project):
-            await self._runner.let_end(run.chat.id)
-        for run in self._runner.runs_in(project):
+        for run in self.runner.runs_in(project):
+            await self.runner.let_end(run.chat.id)
+        for run in self.runner.runs_in(project):
             if run.chat.id == given.own_chat:
                 return BUSY
             return f"The agent is at work on these files from {self._name(run.chat.id, given)}. Try again after that."
-        return BUSY if self._runner.has_waiting(given.own_chat, given.n) else ""
+        return BUSY if self.runner.has_waiting(given.own_chat, given.n) else ""
 
     async def allowed(self, given: Given) -> str:
         project = self._conversation(given).place.project_key
-        keys = self._memory.grants(project)
+        keys = self.memory.grants(project)
         listed = [[project, key] for key in keys[:MOST_GRANTS]]
-        await self._memory.commit(self._remembered(given).listed_grants.put, listed)
+        await self.disk.commit(self._remembered(given).listed_grants.put, listed)
         if not keys:
             return f'Nothing is allowed with "always" in {name_of(project)}.'
-        rows = [grant_in_words(key, self._port.voice.masked) for key in keys[:MOST_GRANTS]]
+        rows = [grant_in_words(key, self.voice.masked) for key in keys[:MOST_GRANTS]]
         return _numbered(f"Allowed in {name_of(project)}:", rows, len(keys), "Send /revoke N to forget one.")
 
     async def revoke(self, given: Given) -> str:
         if not given.argument:
-            count = await self._memory.commit(self._memory.revoke_all)
+            count = await self.disk.commit(self.memory.revoke_all)
             return f'Forgot {count} answer(s) of "always". Those tools will ask again.'
         project = self._conversation(given).place.project_key
         last_shown = self._remembered(given).listed_grants.get() or []
-        listed = [key for place, key in last_shown if place == project] or self._memory.grants(project)
+        listed = [key for place, key in last_shown if place == project] or self.memory.grants(project)
         if not 0 < given.number <= len(listed):
             return "Send /revoke and a number from the list that /allowed gives. Alone, it forgets all."
         key = listed[given.number - 1]
-        if not await self._memory.commit(self._memory.revoke, project, key):
+        if not await self.disk.commit(self.memory.revoke, project, key):
             return "That one is already forgotten. /allowed gives a fresh list."
-        return f"No longer allowed: {grant_in_words(key, self._port.voice.masked)}"
+        return f"No longer allowed: {grant_in_words(key, self.voice.masked)}"
 
     async def _is_busy(self, given: Given) -> bool:
-        return await self._runner.has_work(given.own_chat, given.n)
+        return await self.runner.has_work(given.own_chat, given.n)
 
     async def _close(self, given: Given) -> str:
         return " That ended its background work." if await self._conversation(given).close() else ""
@@ -418,10 +456,10 @@ class Commands(Part):
     # Schedules
 
     async def schedules(self, given: Given) -> str:
-        entries = await self._port.voice.scheduled(given.own_chat)
-        zone = self._settings.now.timezone
+        entries = await self.voice.scheduled(given.own_chat)
+        zone = self.settings.now.timezone
         shown = entries[:MOST_SCHEDULES]
-        await self._memory.commit(self._remembered(given).listed_schedules.put, [entry.id for entry in shown])
+        await self.disk.commit(self._remembered(given).listed_schedules.put, [entry.id for entry in shown])
         if not entries:
             return "Nothing is scheduled."
         rows = [
@@ -431,21 +469,21 @@ class Commands(Part):
         return _numbered("", rows, len(entries), "Send /cancel N to cancel one.")
 
     async def cancel(self, given: Given) -> str:
-        waiting = {entry.id: entry for entry in await self._port.voice.scheduled(given.own_chat)}
+        waiting = {entry.id: entry for entry in await self.voice.scheduled(given.own_chat)}
         listed = self._remembered(given).listed_schedules.get() or list(waiting)
         if not 0 < given.number <= len(listed):
             return "Send /cancel and a number from the list that /schedules gives."
         chosen = waiting.get(listed[given.number - 1])
-        if not (chosen and await self._port.voice.cancel_scheduled(chosen.id)):
+        if not (chosen and await self.voice.cancel_scheduled(chosen.id)):
             return "That one has already run, or was cancelled. /schedules gives a fresh list."
         return f"Cancelled the {chosen.kind}: {one_line(chosen.text, 100)}"
 
     # Reports
 
     async def status(self, given: Given) -> str:
-        settings = self._settings.now
-        port = self._port
-        runs = self._conversations.runs
+        settings = self.settings.now
+        port = self.port
+        runs = self.conversations.runs
         waiting = sum(port.turns.state(turn_id) is not State.RUNNING for turn_id in port.turns.in_inbox())
         lines = [
             f"Connected, with {settings.host_name}. Groups are {'on' if settings.groups else 'off'}.",
@@ -458,19 +496,19 @@ class Commands(Part):
                 where = _where(run.project if run.project != own.place.project_key else None)
                 lines.append(f"Running in {self._name(chat_id, given)}{where}: {run.pace}")
             for chat_id in port.projects.work_rooms():
-                asks = ", with a question for you" if port.voice.open_questions(chat_id)[0] else ""
+                asks = ", with a question for you" if self.voice.open_questions(chat_id)[0] else ""
                 where = _where(port.projects.current_in(chat_id))
                 lines.append(f"Work room: {self._name(chat_id, given)}{where}{asks}.")
-        for conversation in self._conversations.of_chat(given.own_chat):
+        for conversation in self.conversations.of_chat(given.own_chat):
             for subagent in conversation.host.subagents:
                 allowed = ", with all allowed" if subagent.owner.allows_all else ""
-                task = one_line(port.voice.masked(subagent.task), 80)
+                task = one_line(self.voice.masked(subagent.task), 80)
                 lines.append(f"A subagent is at work{allowed}: {task}")
-        count, first = port.voice.open_questions(given.own_chat)
+        count, first = self.voice.open_questions(given.own_chat)
         if count:
             behind = f" ({count - 1} more behind it)" if count > 1 else ""
             lines.append(f"Waiting for your answer{behind}: {first}")
-        return "\n".join([*lines, *port.problems])
+        return "\n".join([*lines, *port.problems()])
 
     async def help(self, given: Given) -> str:
         rows = (f"{Command(name, usage.argument)}: {usage.summary}" for name, usage in WITH_PRESET.items())
@@ -478,9 +516,9 @@ class Commands(Part):
 
     async def usage(self, given: Given) -> str:
         lines = []
-        today = datetime.now(self._settings.now.timezone).date()
+        today = datetime.now(self.settings.now.timezone).date()
         for heading, first_day in (("Today:", today), ("In 30 days:", today - timedelta(days=29))):
-            totals = list(self._memory.usage.totals(first_day.isoformat()).items())
+            totals = list(self.memory.usage.totals(first_day.isoformat()).items())
             rows = [f"- {self._name(chat, given)}: {in_words(used)}" for chat, used in totals[:MOST_ROWS]]
             lines += [heading, *(rows or ["- nothing"])]
             if totals[MOST_ROWS:]:
@@ -489,8 +527,8 @@ class Commands(Part):
 
     async def why(self, given: Given) -> str:
         rows = []
-        for outcome in outcomes.recent(self._home, MOST_ROWS, except_chat=self._port.owner_chat):
-            sent = datetime.fromtimestamp(outcome.sent_at, self._settings.now.timezone)
+        for outcome in outcomes.recent(self.home, MOST_ROWS, except_chat=self.port.owner_chat):
+            sent = datetime.fromtimestamp(outcome.sent_at, self.settings.now.timezone)
             who = one_line(outcome.sender_name, 30) or "someone"
             name = outcome.fate.outcome
             sentence = outcome.sentence

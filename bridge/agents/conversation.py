@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import shutil
 from collections.abc import Collection, Coroutine, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -25,14 +26,16 @@ from bridge.agents.run import Run
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace, guests_folder
 from bridge.basics.ids import folder_name
-from bridge.basics.running import Part, T, in_own_thread
+from bridge.basics.running import T, Tasks, in_own_thread
 from bridge.config.home import Home
 from bridge.config.settings import PRESETS, LiveSettings
-from bridge.port import Port, TurnRecord
+from bridge.port import Port, TurnRecord, Voice
 from bridge.programs.process import HostFailed
 from bridge.rules.silence import answer_text
 from bridge.rules.trust import ERRAND, GUEST, OWNER, Access, Origin, access_for
 from bridge.store import files
+from bridge.store.chats import Projects
+from bridge.store.disk import Disk
 
 PROSE_WAIT = 10
 SAME_LIMIT = 120  # A CLI may give the end of one limit a little differently each time.
@@ -46,14 +49,15 @@ def access_of(record: TurnRecord, port: Port) -> Access | None:
     return access_for(origin)
 
 
-class Conversation(Part, Events):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Conversation(Events):
     """One chat's dealings with the agent, at one access and in one project.
 
     It owns the session, the host and the run under way, and it is what the CLI reports to. Between runs, as when
     a background job ends, it deals with those reports itself.
     """
 
-    _place: Workplace
+    workplace: Workplace
     checkpoints: Checkpoints | None
     cli: Cli
     settings: LiveSettings
@@ -61,9 +65,12 @@ class Conversation(Part, Events):
     memory: Memory
     failures: Failures
     errands: ErrandDesk
+    voice: Voice
+    disk: Disk
+    tasks: Tasks
 
     def __post_init__(self) -> None:
-        place = self._place
+        place = self.workplace
         port = self.port
         memory = self.memory
         self.chat_id = place.chat_id
@@ -71,7 +78,7 @@ class Conversation(Part, Events):
         self.project = place.project
         self._project_key = place.project_key
         self._fact = memory.session(self.chat_id, self._project_key) if self.access.keeps_session else None
-        self.session_now = Session(memory, self._fact, is_listed=self.access.is_owners)
+        self.session_now = Session(memory, self.disk, self._fact, is_listed=self.access.is_owners)
         self.host = Host(self.cli, self)
         self.run: Run | None = None
         self.new_guarded = None
@@ -80,10 +87,11 @@ class Conversation(Part, Events):
                 project=place.project,
                 project_key=place.project_key,
                 chat_id=self.chat_id,
-                voice=port.voice,
+                voice=self.voice,
                 memory=memory,
+                disk=self.disk,
             )
-        self._late = Answers(port.chat(self.chat_id), place, port)
+        self._late = Answers(port.chat(self.chat_id), place, port, self.voice)
         self._late_owner = self.new_owner(None)
         self._has_background = self._is_told = False
         self._limited: tuple[float, dict[str, str]] = (0, {})
@@ -93,14 +101,14 @@ class Conversation(Part, Events):
     @property
     def place(self) -> Workplace:
         """Its workplace. CLAW_PRESET_ARGS names no model there, since `model` has the last word."""
-        settings = self._place.settings
+        settings = self.workplace.settings
         arguments = without(settings.preset_args, *MODEL_FLAGS) if self.access.is_owners else ()
-        return self._place._replace(settings=settings._replace(preset_args=arguments))
+        return self.workplace._replace(settings=settings._replace(preset_args=arguments))
 
     @property
     def model(self) -> str:
         """The model to run: that of `/model`, or else of CLAW_PRESET_ARGS, or else of CLAW_PRESET_MODEL."""
-        settings = self._place.settings
+        settings = self.workplace.settings
         chosen = self.memory.of(self.chat_id).model.get() or value_of(settings.preset_args, *MODEL_FLAGS)
         return (chosen if self.access.is_owners else None) or settings.preset_model
 
@@ -122,7 +130,7 @@ class Conversation(Part, Events):
 
     def require_host(self) -> None:
         """Fails if its project is no longer listed, or if the preset cannot be trusted to withhold its tools."""
-        settings = self._place.settings
+        settings = self.workplace.settings
         if self.project and self.project not in (settings.workdir, *settings.projects):
             raise HostFailed(f"it belongs to the project {self.project}, which .env no longer lists")
         if settings.preset and not (self.access.has_tools or settings.preset_guests):
@@ -138,15 +146,21 @@ class Conversation(Part, Events):
 
     def new_owner(self, run: Run | None) -> Owner:
         """Returns whom the CLI may ask. Each is new, since `all` lasts for one run."""
-        if not self._place.is_live:
+        if not self.workplace.is_live:
             return Owner(self.refused)
-        place = self._place
-        voice = self.port.voice
+        place = self.workplace
+        voice = self.voice
         memory = self.memory
         if self.access.is_owners:
-            return OwnerInChat(place=place, voice=voice, memory=memory, pass_on=run.pass_on if run else None)
+            return OwnerInChat(
+                place=place,
+                voice=voice,
+                memory=memory,
+                pass_on=run.pass_on if run else None,
+                disk=self.disk,
+            )
         return (
-            OwnerForGuest(place=place, voice=voice, memory=memory, brought_files=run.files())
+            OwnerForGuest(place=place, voice=voice, memory=memory, brought_files=run.files(), disk=self.disk)
             if run
             else NOBODY
         )
@@ -169,8 +183,8 @@ class Conversation(Part, Events):
     async def go_on_with(self, stored: StoredSession | None) -> None:
         """Gives the next run that session, or a new one. A run under way finishes in its own."""
         self.session_now.abandon()
-        self.session_now = Session(self.memory, self._fact, is_listed=self.access.is_owners)
-        await self.memory.commit(self.session_now.put, stored)
+        self.session_now = Session(self.memory, self.disk, self._fact, is_listed=self.access.is_owners)
+        await self.disk.commit(self.session_now.put, stored)
 
     async def close(self) -> bool:
         """Closes the CLI, and returns whether that ended any background work, which the caller tells the owner."""
@@ -186,7 +200,7 @@ class Conversation(Part, Events):
         """Ends every process of a guest's errand, and deletes its session."""
         if self.access == ERRAND:
             await self.close()
-            await in_own_thread(partial(shutil.rmtree, self._place.private, ignore_errors=True))
+            await in_own_thread(partial(shutil.rmtree, self.workplace.private, ignore_errors=True))
 
     # What the CLI reports
 
@@ -199,7 +213,7 @@ class Conversation(Part, Events):
         return self._listening.owner if self._listening else self._late_owner
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        return self.memory.spawn(work)
+        return self.tasks.spawn(work)
 
     def session_named(self, session_id: str) -> None:
         if self._listening:
@@ -210,7 +224,7 @@ class Conversation(Part, Events):
 
     def used(self, used: Used) -> None:
         today = datetime.now(self.settings.now.timezone).date().isoformat()
-        self.memory.commit_soon(self.memory.usage.add, self.chat_id, today, used)
+        self.disk.commit_soon(self.memory.usage.add, self.chat_id, today, used)
 
     def commanded(self) -> None:
         if self._listening:
@@ -271,7 +285,7 @@ class Conversation(Part, Events):
     async def _send_late(self, result: Result) -> None:
         await self._late.send_late([result])
         if answer_text(result.text):
-            await self.port.voice.bring_question_forward(self.port.chat(self.chat_id))
+            await self.voice.bring_question_forward(self.port.chat(self.chat_id))
 
     def dealt_with(self, prompt: Prompt) -> None:
         if self._listening:
@@ -281,13 +295,13 @@ class Conversation(Part, Events):
         self._end_follow_up()
         if self.access.is_owners:
             report = self.failures.report_lost_follow_up
-            self.memory.commit_soon(report, self.chat_id, self._project_key, failure)
+            self.disk.commit_soon(report, self.chat_id, self._project_key, failure)
 
     def background(self, is_at_work: bool) -> None:
         if is_at_work != self._has_background and self.access.is_owners:
             self._has_background = is_at_work
             projects = self.memory.of(self.chat_id).background_in
-            self.memory.commit_soon(projects.mark, self._project_key, is_at_work)
+            self.disk.commit_soon(projects.mark, self._project_key, is_at_work)
 
     def closed(self) -> None:
         self._end_follow_up()
@@ -296,62 +310,82 @@ class Conversation(Part, Events):
         elif self._has_background:
             self._has_background = False
             report = self.failures.report_lost_background
-            self.memory.commit_soon(report, self.chat_id, self._project_key, "The CLI has closed")
+            self.disk.commit_soon(report, self.chat_id, self._project_key, "The CLI has closed")
 
 
-class Conversations(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Conversations:
     """Finds the conversation for a chat's turns. One of the owner's stays, and any other lasts for one run."""
 
-    _home: Home
-    _live: LiveSettings
-    _cli: Cli
-    _port: Port
-    _memory: Memory
-    _failures: Failures
-    _errands: ErrandDesk
+    home: Home
+    live_settings: LiveSettings
+    cli: Cli
+    port: Port
+    memory: Memory
+    failures: Failures
+    errands: ErrandDesk
+    tasks: Tasks
+    voice: Voice
+    chats_projects: Projects
+    disk: Disk
 
     def __post_init__(self) -> None:
-        self._settings = now = self._live.now
+        self._settings = now = self.live_settings.now
         self._open: dict[tuple[str, Access, Path | None], Conversation] = {}
         self.projects = list(dict.fromkeys([now.workdir, *now.projects]))
         # All the chats that work in a project share its checkpoints.
         recorded = self.projects if now.preset and now.checkpoints else []
         clis_own = (path for name in PRESETS for path in clis.named(name).own_files())
-        foreign = [it.resolve() for it in (*clis_own, guests_folder(self._home).parent)] if recorded else []
+        foreign = [it.resolve() for it in (*clis_own, guests_folder(self.home).parent)] if recorded else []
         self.checkpoints = {
             project: Checkpoints(
-                home=self._home,
-                project=project,
-                not_the_projects=[*self._home.own_files, *foreign],
-                port=self._port,
-                memory=self._memory,
+                home=self.home,
+                folder=project,
+                not_the_projects=[*self.home.own_files, *foreign],
+                port=self.port,
+                memory=self.memory,
+                voice=self.voice,
+                projects=self.port.projects,
+                disk=self.disk,
+                tasks=self.tasks,
             )
             for project in recorded
         }
 
     def folder_of(self, project: str) -> Path:
         """Returns the folder of a project, given the name under which it is stored."""
-        return self._home.root / project
+        return self.home.root / project
 
     def project_of(self, chat_id: str) -> Path:
         """Returns the current project of one of the owner's own chats."""
-        return self._home.root / (self._port.projects.current_in(chat_id) or self._settings.workdir)
+        return self.home.root / (self.chats_projects.current_in(chat_id) or self._settings.workdir)
 
     def own(self, chat_id: str) -> Conversation:
         """Returns the conversation of one of the owner's own chats, in its current project."""
         return self._at(chat_id, OWNER, self.project_of(chat_id))
 
     def for_turn(self, record: TurnRecord, access: Access) -> Conversation:
-        project = self._home.root / record.project if record.project else self.project_of(record.chat_id)
+        project = self.home.root / record.project if record.project else self.project_of(record.chat_id)
         return self._at(record.chat_id, access, project if access.has_tools else None)
 
     def _at(self, chat_id: str, access: Access, project: Path | None) -> Conversation:
         settings = self._settings
         if (key := (chat_id, access, project)) not in self._open:
-            is_live = access.has_tools and self._cli.can_be_live(settings)
-            place = Workplace(self._home, settings, chat_id, access, project, is_live)
-            shared = (self._cli, self._live, self._port, self._memory, self._failures, self._errands)
-            self._open[key] = Conversation(place, self.checkpoints.get(project) if project else None, *shared)
+            is_live = access.has_tools and self.cli.can_be_live(settings)
+            place = Workplace(self.home, settings, chat_id, access, project, is_live)
+            self._open[key] = Conversation(
+                workplace=place,
+                checkpoints=self.checkpoints.get(project) if project else None,
+                cli=self.cli,
+                settings=self.live_settings,
+                port=self.port,
+                voice=self.voice,
+                memory=self.memory,
+                failures=self.failures,
+                errands=self.errands,
+                disk=self.disk,
+                tasks=self.tasks,
+            )
         return self._open[key]
 
     def end_run(self, conversation: Conversation) -> None:
@@ -364,7 +398,7 @@ class Conversations(Part):
 
     async def start_afresh(self, chat_id: str) -> None:
         """Has the chat's next run begin a new session."""
-        is_own = self._port.projects.current_in(chat_id)
+        is_own = self.chats_projects.current_in(chat_id)
         conversation = self.own(chat_id) if is_own else self._at(chat_id, GUEST, None)
         await conversation.go_on_with(None)
         if not (conversation.run or is_own):
@@ -383,28 +417,28 @@ class Conversations(Part):
 
         Returns False if someone else has spoken in that group meanwhile.
         """
-        port = self._port
-        name = self._home.portable(project)
+        port = self.port
+        name = self.home.portable(project)
 
         def record() -> bool:
             if chat_id == port.owner_chat:
-                self._memory.project.put(None if project == self._settings.workdir else name)
+                self.memory.project.put(None if project == self._settings.workdir else name)
             elif port.has_guest_spoken(chat_id, after):
                 return False
             elif not port.projects.is_work_room(chat_id):
                 for conversation in self.of_chat(chat_id):
                     conversation.session_now.abandon()
-                self._memory.forget_sessions(lambda of_chat, _: of_chat == chat_id)
-            self._memory.of(chat_id).listed_sessions.put(None)
+                self.memory.forget_sessions(lambda of_chat, _: of_chat == chat_id)
+            self.memory.of(chat_id).listed_sessions.put(None)
             port.projects.move_to(chat_id, name, after)
             return True
 
-        return await self._memory.commit(record)
+        return await self.disk.commit(record)
 
     async def close_former_rooms(self) -> None:
         """Closes the CLI of each work room that has closed, which ends any background work there."""
         for it in list(self._open.values()):
-            if it.access.has_tools and not (it.run or self._port.projects.current_in(it.chat_id)):
+            if it.access.has_tools and not (it.run or self.chats_projects.current_in(it.chat_id)):
                 self._forget(it)
                 await it.close()
 
@@ -412,19 +446,19 @@ class Conversations(Part):
         """Sends what the agent has written so far, and waits for it to go, as its question is about to be shown."""
         for conversation in self.of_chat(chat_id):
             await conversation.send_prose()
-        await self._port.voice.drain(self._port.chat(chat_id), PROSE_WAIT)
+        await self.voice.drain(self.port.chat(chat_id), PROSE_WAIT)
 
     def take_up(self) -> None:
         """Begins in the project that the owner chose, if it is still listed. Release 1.0.0 stored no project."""
-        home = self._home
-        owner_chat = self._port.owner_chat
+        home = self.home
+        owner_chat = self.port.owner_chat
         workdir = self._settings.workdir
-        chosen = self._memory.project.get() if self._settings.preset else None
+        chosen = self.memory.project.get() if self._settings.preset else None
         listed = [home.portable(it) for it in self.projects]
-        self._port.projects.begin_in(chosen if chosen and chosen in listed else home.portable(workdir))
-        unplaced = self._memory.session(owner_chat)
+        self.chats_projects.begin_in(chosen if chosen and chosen in listed else home.portable(workdir))
+        unplaced = self.memory.session(owner_chat)
         if session := unplaced.get():
-            self._memory.session(owner_chat, home.portable(workdir)).put(session)
+            self.memory.session(owner_chat, home.portable(workdir)).put(session)
             unplaced.put(None)
 
     async def end_cut_off_work(self) -> None:
@@ -432,10 +466,11 @@ class Conversations(Part):
         for project in self.projects:
             new_guarded = NewGuardedFiles(
                 project=project,
-                project_key=self._home.portable(project),
-                chat_id=self._port.owner_chat,
-                voice=self._port.voice,
-                memory=self._memory,
+                project_key=self.home.portable(project),
+                chat_id=self.port.owner_chat,
+                voice=self.voice,
+                memory=self.memory,
+                disk=self.disk,
             )
             await new_guarded.after_run(NOBODY.has_agreed_to, may_ask=False)
             if checkpoints := self.checkpoints.get(project):
@@ -443,19 +478,19 @@ class Conversations(Part):
 
     async def expire_guests(self, before: float) -> None:
         """Deletes the folder and the CLI's session of each guest chat that has not been used since then."""
-        roots = await in_own_thread(lambda: list(guests_folder(self._home).glob("*")))
+        roots = await in_own_thread(lambda: list(guests_folder(self.home).glob("*")))
         gone = set()
         for root in roots:
-            folders = [root, *self._cli.sessions_kept_elsewhere(root / "empty")]
+            folders = [root, *self.cli.sessions_kept_elsewhere(root / "empty")]
             is_old = await in_own_thread(_last_used, folders) < before
             if is_old and root.name not in map(folder_name, self.runs):  # Nothing is awaited from here on.
                 for folder in folders:
                     shutil.rmtree(folder, ignore_errors=True)
-                for lock in self._home.private.glob(f"runs/{root.name}*"):
+                for lock in self.home.private.glob(f"runs/{root.name}*"):
                     lock.unlink(missing_ok=True)
                 gone.add(root.name)
-        forget = self._memory.forget_sessions
-        await self._memory.commit(forget, lambda chat, project: not project and folder_name(chat) in gone)
+        forget = self.memory.forget_sessions
+        await self.disk.commit(forget, lambda chat, project: not project and folder_name(chat) in gone)
 
 
 def _last_used(folders: list[Path]) -> float:

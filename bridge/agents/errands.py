@@ -2,19 +2,21 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from bridge.basics.clock import Clock
 from bridge.basics.ids import new_id
-from bridge.basics.running import Part, Tasks
+from bridge.basics.running import Tasks
 from bridge.formats.turn import File, Line
-from bridge.port import Port, TurnRecord
+from bridge.port import Port, TurnRecord, Turns, Voice
 from bridge.rules import trust
 from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes
 from bridge.rules.trust import ErrandStep
-from bridge.store.chats import name_of
+from bridge.store.chats import Projects, name_of
 from bridge.store.database import Table
 from bridge.store.disk import Disk
 from bridge.store.questions import Question
@@ -68,32 +70,40 @@ class Errands(Table):
         return [it._replace(step=ErrandStep(it.step)) for it in found]
 
 
-class ErrandDesk(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class ErrandDesk:
     """Takes each errand through the steps in `rules/trust.py`. Every step is one commit."""
 
     takes_guests: bool
-    _port: Port
-    _disk: Disk
-    _tasks: Tasks
+    port: Port
+    disk: Disk
+    tasks: Tasks
+    voice: Voice
+    turns: Turns
+    projects: Projects
+    clock: Clock
 
     def __post_init__(self) -> None:
-        self._table = Errands(self._disk.database.sql)
+        self._table = Errands(self.disk.database.sql)
+
+    def awaited_questions(self) -> set[str]:
+        return {errand.id for errand in self._table.at(ErrandStep.ASKING)}
 
     def take_up(self) -> None:
         for errand in self._table.at(ErrandStep.ASKING, ErrandStep.DUE):
-            self._tasks.spawn(self._follow(errand))
+            self.tasks.spawn(self._follow(errand))
 
     async def carry(self, chat_id: str, lines: list[Line]) -> None:
         """Makes an errand of each message, unless it has been one."""
         for line in lines:
-            errand = await self._disk.commit(self._add, chat_id, line["id"])
+            errand = await self.disk.commit(self._add, chat_id, line["id"])
             if errand and errand.step in (ErrandStep.DUE, ErrandStep.ASKING):
-                self._tasks.spawn(self._follow(errand))
+                self.tasks.spawn(self._follow(errand))
 
     def _add(self, chat_id: str, message_id: str) -> Errand | None:
-        if self._table.has(message_id) or not (line := self._port.message(message_id)):
+        if self._table.has(message_id) or not (line := self.port.message(message_id)):
             return None
-        now = self._port.clock.server()
+        now = self.clock.server()
         shown = self._shown(chat_id, line)
         guest = None if line["sender"]["is_owner"] else line["sender"]["id"]
         quoted = self._quoted(line)
@@ -110,20 +120,20 @@ class ErrandDesk(Part):
         elif step is ErrandStep.ASKING:
             self._table.put(errand := errand._replace(shown=_checksum(shown)))
         elif step is ErrandStep.TOO_LONG and not guest:
-            opening = f"I did not run your errand from {self._port.name_of(chat_id)}"
-            self._port.voice.notice(f"{opening}, as its quote is too long to show you.")
+            opening = f"I did not run your errand from {self.port.name_of(chat_id)}"
+            self.voice.notice(f"{opening}, as its quote is too long to show you.")
         return errand
 
     # What the owner is shown
 
     def _quoted(self, line: Line) -> Line | None:
         quote = line["reply_to"]
-        return self._port.message(quote["id"]) if quote and quote["text"] is not None else None
+        return self.port.message(quote["id"]) if quote and quote["text"] is not None else None
 
     def _shown(self, chat_id: str, line: Line) -> str:
         """Returns all that would run. Each part stands in a block, so that none can pass for our words."""
         sender = line["sender"]
-        chat = self._port.chat(chat_id)
+        chat = self.port.chat(chat_id)
         place = f"the group {in_quotes(chat.title or chat.id)}" if chat.is_group else "a direct chat with me"
         who = "You ask" if sender["is_owner"] else f"{in_quotes(sender['name'])} asks"
         parts = [f"{who} this in {place}:", *_content(line["text"], line["attachments"])]
@@ -135,12 +145,12 @@ class ErrandDesk(Part):
     def _offer(self, errand: Errand, shown: str, opening: str = "") -> None:
         self._table.put(errand._replace(shown=_checksum(shown)))
         advice = f"Send /do {errand.number} to run it with tools. You will see the answer before they do."
-        self._port.voice.notice(f"{opening}{shown}\n{advice}", interrupts=True)
+        self.voice.notice(f"{opening}{shown}\n{advice}", interrupts=True)
 
     def _shown_now(self, errand: Errand) -> str | None:
         """Returns None if it has lapsed."""
-        line = self._port.message(errand.message_id)
-        is_fresh = self._port.clock.server() < errand.made_at + trust.LASTS
+        line = self.port.message(errand.message_id)
+        is_fresh = self.clock.server() < errand.made_at + trust.LASTS
         return self._shown(errand.chat_id, line) if line and is_fresh else None
 
     # The owner's word
@@ -149,12 +159,12 @@ class ErrandDesk(Part):
         """Asks about an errand of the owner's that quotes someone else. A restart finds the question again."""
         if errand.step is ErrandStep.ASKING:
             text = f"{self._shown_now(errand) or LAPSED}\nShall I run it with tools, quote and all?"
-            question = Question(errand.id, self._port.owner_chat, text, Form(is_aside=True), ASK_SECONDS)
-            if (await self._port.voice.ask(question)).answer != "yes":
+            question = Question(errand.id, self.port.owner_chat, text, Form(is_aside=True), ASK_SECONDS)
+            if (await self.voice.ask(question)).answer != "yes":
                 return await self._end(errand, ErrandStep.DECLINED)
             if _checksum(self._shown_now(errand) or "") != errand.shown:
                 return await self._end(errand, ErrandStep.LAPSED, CHANGED)
-        return await self._start(errand, self._port.number_of(errand.message_id))
+        return await self._start(errand, self.port.number_of(errand.message_id))
 
     def chat_of(self, record: TurnRecord) -> str | None:
         """Returns the chat in which a turn was asked for, if it is an errand."""
@@ -174,16 +184,18 @@ class ErrandDesk(Part):
             await self._end(errand, ErrandStep.LAPSED)
             return LAPSED
         if _checksum(shown) != errand.shown:
-            await self._disk.commit(self._offer, errand, shown, "That has changed since I showed it. ")
+            await self.disk.commit(self._offer, errand, shown, "That has changed since I showed it. ")
             return ""
         await self._start(errand, said_at)
-        return f"Running errand {number} in {name_of(self._port.projects.current or '')}, apart from your own session."
+        return (
+            f"Running errand {number} in {name_of(self.projects.current or '')}, apart from your own session."
+        )
 
     def listing(self) -> str:
         rows = [
             f"{it.number}. {in_quotes(line['sender']['name'])}: {in_quotes(line['text'], 60)}"
             for it in self._table.at(ErrandStep.OFFERED)
-            if self._shown_now(it) and (line := self._port.message(it.message_id))
+            if self._shown_now(it) and (line := self.port.message(it.message_id))
         ]
         advice = "Read its whole notice above, and then send /do and its number."
         return "\n".join(["These errands wait:", *rows, advice]) if rows else "No errand is waiting."
@@ -192,22 +204,22 @@ class ErrandDesk(Part):
         def record() -> None:
             self._table.put(errand._replace(step=step))
             if notice:
-                self._port.voice.notice(notice)
+                self.voice.notice(notice)
 
-        await self._disk.commit(record)
+        await self.disk.commit(record)
 
     # Its turn
 
     async def _start(self, errand: Errand, n: int) -> None:
         """Gives its turn the place of the owner's message that asked for it, so that a later `/stop` covers it."""
-        if staged := await self._disk.write(self._stage, errand, n):
-            await self._port.turns.deliver(staged)
+        if staged := await self.disk.write(self._stage, errand, n):
+            await self.turns.deliver(staged)
         else:
             await self._end(errand, ErrandStep.LAPSED)
 
     def _stage(self, errand: Errand, n: int) -> Path | None:
-        port = self._port
-        chat = self._port.chat(errand.chat_id)
+        port = self.port
+        chat = self.port.chat(errand.chat_id)
         # A guest can write a title, and only the notice of a guest's errand shows it.
         title = f" {in_quotes(chat.title)}" if errand.guest else " that it came from"
         readers = f"everyone in the group{title}" if chat.is_group else "its author"

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 from bridge.agents.events import SessionTooLong
 from bridge.agents.memory import Memory
 from bridge.basics.ids import folder_name
 from bridge.basics.untrusted import one_line, plain_text
 from bridge.config.settings import PRESETS, LiveSettings
-from bridge.port import Move, Port, TurnRecord
+from bridge.port import Move, Port, TurnRecord, Turns, Voice
 from bridge.programs.process import HostFailed, UsageLimit
 from bridge.rules.showing import time_in_words
-from bridge.store.chats import name_of
+from bridge.store.chats import Projects, name_of
+from bridge.store.disk import Disk
 from bridge.store.facts import Fact
 
 DETAIL_LIMIT = 700
@@ -30,29 +32,31 @@ class GuestsRefused(HostFailed):
         super().__init__(f"the {preset} preset answers only your direct chat{remedy}")
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Failures:
     """Writes the notices about failed runs and refused tools, and remembers which have been given.
 
     Each report is a part of the commit that ends its run, so a crash neither loses a notice nor repeats one.
     """
 
-    def __init__(self, settings: LiveSettings, port: Port, memory: Memory) -> None:
-        self._live = settings
-        self._settings = settings.now
-        self._port = port
-        self._notice = port.voice.notice
-        self._memory = memory
+    settings: LiveSettings
+    port: Port
+    memory: Memory
+    voice: Voice
+    turns: Turns
+    projects: Projects
+    disk: Disk
 
     async def fail(self, records: Sequence[TurnRecord], report: Callable[[], None]) -> None:
         """Moves a run's turns to `failed/`. Earlier failures are abandoned if that work has moved on since."""
-        turns = self._port.turns
+        turns = self.turns
         chat_id = records[0].chat_id
         project = records[0].project if records[0].trust == "owner" else None
         earlier = [it.id for it in turns.retryable() if (it.chat_id, it.project) == (chat_id, project)]
 
         def record() -> None:
             report()
-            if project and self._memory.of(chat_id).succeeded_in.mark(project, False):
+            if project and self.memory.of(chat_id).succeeded_in.mark(project, False):
                 for turn_id in earlier:
                     turns.move_in_commit(turn_id, Move.ABANDON)
 
@@ -73,72 +77,72 @@ class Failures:
         lines = self._detail(failure)
         fact.put([*(known for known in fact.get() or [] if known != cause), cause])
         until = self._until(failure)
-        heading = self._port.projects.heading(turn.chat_id, turn.project)
-        what = "the errand" if turn.errand else f"in {self._port.name_of(turn.chat_id, turn.chat_id)}"
+        heading = self.projects.heading(turn.chat_id, turn.project)
+        what = "the errand" if turn.errand else f"in {self.port.name_of(turn.chat_id, turn.chat_id)}"
         paragraphs = [f"{heading}The agent did not answer {what}: {failure}{until}."]
         if lines and not until:
             paragraphs += ["```", *lines, "```"]
         if has_acted or until:
             paragraphs.append("The work was partly done." if has_acted else "None of the work was done.")
         advice = "A guest's errand runs only once." if turn.is_guests_errand else "Send /retry to try again."
-        self._notice("\n".join([*paragraphs, advice]), turn.chat_id)
+        self.voice.notice("\n".join([*paragraphs, advice]), turn.chat_id)
 
     def report_lost_follow_up(self, chat_id: str, project: str, failure: HostFailed) -> None:
         detail = ["```", *lines, "```"] if (lines := self._detail(failure)) else []
         cause = f"{failure}{self._until(failure)}"
         opening = f"The agent could not report on its background work in {name_of(project)}: {cause}."
-        self._notice("\n".join([opening, *detail, "Ask it how that went."]), chat_id)
+        self.voice.notice("\n".join([opening, *detail, "Ask it how that went."]), chat_id)
 
     def report_lost_background(self, chat_id: str, project: str, cause: str) -> None:
         """Says that background work has ended, if any was under way."""
-        if self._memory.of(chat_id).background_in.mark(project, False):
+        if self.memory.of(chat_id).background_in.mark(project, False):
             text = f"{cause}, which ended the agent's background work in {name_of(project)}."
-            self._notice(f"{text} No word of it will come.", chat_id)
+            self.voice.notice(f"{text} No word of it will come.", chat_id)
 
     async def report_new_session(self, chat_id: str, cause: str) -> None:
-        text = f"The session in {self._port.name_of(chat_id, chat_id)} {cause}, so I started a new one."
-        await self._memory.commit(self._notice, f"{text} It remembers less.", chat_id)
+        text = f"The session in {self.port.name_of(chat_id, chat_id)} {cause}, so I started a new one."
+        await self.disk.commit(self.voice.notice, f"{text} It remembers less.", chat_id)
 
     def report_empty_answer(self, chat_id: str, *, was_refused: bool) -> None:
         if was_refused:  # Some agents end their turn there.
-            self._notice("The agent stopped at that refusal. Tell it how to go on.", chat_id)
-        elif self._settings.preset:  # A plain command stays silent by printing nothing.
+            self.voice.notice("The agent stopped at that refusal. Tell it how to go on.", chat_id)
+        elif self.settings.now.preset:  # A plain command stays silent by printing nothing.
             advice = "Ask again, or send /new for a new session."
-            self._notice(f"The agent finished without saying anything. {advice}", chat_id)
+            self.voice.notice(f"The agent finished without saying anything. {advice}", chat_id)
 
     def report_refusals(self, chat_id: str, tools: Iterable[str], how_to_allow: str) -> None:
         """Tells the owner how to allow each refused tool: once, and again if they change what is allowed."""
-        settings = self._settings
+        settings = self.settings.now
         allowed = [settings.preset, settings.preset_access, *settings.preset_args]
-        then_allowed, tools_told = self._memory.told_refusals.get() or ([], [])
+        then_allowed, tools_told = self.memory.told_refusals.get() or ([], [])
         told = tools_told if then_allowed == allowed else []
         if news := sorted({one_line(tool, 40) for tool in tools} - set(told)):
             text = f"This was refused: {', '.join(news)}. "
             if settings.preset_access == "read":
                 text += "CLAW_PRESET_ACCESS=edit allows edits. "
-            self._memory.told_refusals.put([allowed, told + news])
+            self.memory.told_refusals.put([allowed, told + news])
             text += f"To allow more, {how_to_allow}, then restart the bridge."
-            self._notice(text, chat_id, is_context=True)
+            self.voice.notice(text, chat_id, is_context=True)
 
     def forget(self) -> None:
         """Makes the next failure news again. It is called after each run that works."""
-        self._memory.told_failures.put(None)
+        self.memory.told_failures.put(None)
 
     def _until(self, failure: HostFailed) -> str:
         if not isinstance(failure, UsageLimit):
             return ""
-        return f" until {time_in_words(failure.ends_at, self._live.now.timezone)}"
+        return f" until {time_in_words(failure.ends_at, self.settings.now.timezone)}"
 
     def _cause(self, failure: HostFailed) -> tuple[Fact[list[str]], str]:
         """Returns the list of told causes that this failure belongs in, and its own entry."""
         # This has its own list, which a run that works does not clear.
         if isinstance(failure, GuestsRefused):
-            return self._memory.told_guests_refused, self._settings.preset
+            return self.memory.told_guests_refused, self.settings.now.preset
         worded = (line for line in reversed(self._detail(failure)) if re.search(r"[^\W\d]", line))
         last_words = next(worded, "")
-        return self._memory.told_failures, folder_name(f"{failure} {_SERIALS.sub('', last_words)}")
+        return self.memory.told_failures, folder_name(f"{failure} {_SERIALS.sub('', last_words)}")
 
     def _detail(self, failure: HostFailed) -> list[str]:
         """Returns the end of what the host printed. Secrets are masked before the cut, or half of one would stay."""
-        text = self._port.voice.masked_failure(_COLOURS.sub("", failure.detail).strip())
+        text = self.voice.masked_failure(_COLOURS.sub("", failure.detail).strip())
         return plain_text(text[-DETAIL_LIMIT:].replace("```", "'''")).splitlines()

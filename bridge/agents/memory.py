@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from bridge.agents.permissions import as_spelled_now
 from bridge.agents.usage import UsageTable
-from bridge.basics.running import Args, Tasks
 from bridge.port import Seen
 from bridge.store.disk import Disk
 from bridge.store.facts import Fact
@@ -59,13 +58,10 @@ class ChatMemory:
 class Memory:
     """Names each stored fact of the agents', and writes their tables. The CLIs' own files are never changed."""
 
-    def __init__(self, preset: str, owner_chat: str, disk: Disk, tasks: Tasks) -> None:
+    def __init__(self, preset: str, owner_chat: str, sql: sqlite3.Connection) -> None:
         self._preset = preset
         self._owner_chat = owner_chat
-        self._sql = sql = disk.database.sql
-        self.commit = disk.commit
-        self.sync = disk.sync
-        self.spawn = tasks.spawn
+        self._sql = sql
         self.usage = UsageTable(sql)
         # What the owner has chosen with `/project` in their direct chat.
         self.project = Fact[str](sql, "project", str)
@@ -79,10 +75,6 @@ class Memory:
         self.told_no_checkpoint = ProjectSet(sql, "told_no_checkpoint", list)
         # The settings under which tools were refused, and those of them that the owner has heard of.
         self.told_refusals = Fact[list[list[str]]](sql, "told_refusals", list)
-
-    def commit_soon(self, change: Callable[[*Args], object], *arguments: *Args) -> None:
-        """Commits what a CLI reports, without holding it up. That survives a kill, if not a power cut."""
-        self.spawn(self.commit(change, *arguments, synced=False))
 
     def of(self, chat_id: str) -> ChatMemory:
         return ChatMemory(self._sql, self._preset, "" if chat_id == self._owner_chat else f" {chat_id}")
@@ -130,8 +122,11 @@ class Memory:
 class Session:
     """The session that a conversation goes on with. A change shows here at once, and `store` makes it last."""
 
-    def __init__(self, memory: Memory, fact: Fact[StoredSession] | None, *, is_listed: bool) -> None:
+    def __init__(
+        self, memory: Memory, disk: Disk, fact: Fact[StoredSession] | None, *, is_listed: bool
+    ) -> None:
         self._memory = memory
+        self._disk = disk
         self._fact = fact
         self._is_listed = is_listed  # `/sessions` may show it, so it needs a title.
         self.stored = fact.get() if fact else None
@@ -196,7 +191,7 @@ class Session:
     def _change(self, session: StoredSession) -> None:
         if session != self.stored:
             self.stored = session
-            self._memory.commit_soon(self.store)
+            self._disk.commit_soon(self.store)
 
 
 def _session(stored: str | list[Any]) -> StoredSession:

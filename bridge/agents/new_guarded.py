@@ -19,6 +19,7 @@ from bridge.port import Voice
 from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes
 from bridge.store import files
+from bridge.store.disk import Disk
 from bridge.store.questions import Question
 
 ASK_SECONDS = 3600
@@ -43,10 +44,11 @@ class NewGuardedFiles:
     chat_id: str
     voice: Voice
     memory: Memory
+    disk: Disk
 
     async def before_run(self) -> None:
         missing = [name for name in RUNS_LATER if name != ".git" and not os.path.lexists(self.project / name)]
-        await self.memory.commit(self.memory.missing_guarded(self.project_key).put, missing, synced=False)
+        await self.disk.commit(self.memory.missing_guarded(self.project_key).put, missing, synced=False)
 
     async def after_run(self, has_agreed_to: Callable[[str], bool], *, may_ask: bool) -> None:
         """Renames each that is new, unless the owner has agreed to a request that named all of its files."""
@@ -62,7 +64,7 @@ class NewGuardedFiles:
                 if not content:
                     self._tell(f"{_news_of(it)} Read it on the computer, and rename it back if you want it.")
 
-        await self.memory.commit(record, synced=bool(renamed))
+        await self.disk.commit(record, synced=bool(renamed))
         for it, content in zip(renamed, shown, strict=True):
             if content:
                 await self._offer(it, content)
@@ -117,7 +119,7 @@ class NewGuardedFiles:
         else:
             return
         if outcome:
-            await self.memory.commit(self._tell, outcome)
+            await self.disk.commit(self._tell, outcome)
 
     def _put_back(self, renamed: Renamed, content: str) -> str:
         """Returns what the owner must be told if it cannot. The line about the run's changes says that it has."""

@@ -19,6 +19,7 @@ from bridge.port import Voice
 from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS
 from bridge.rules.tools import Does
+from bridge.store.disk import Disk
 from bridge.store.questions import Asked, Question, Stage
 
 if TYPE_CHECKING:  # Only a bridge that is asked about a command loads the shell's parser.
@@ -70,6 +71,7 @@ class OwnerInChat(Owner):
     place: Workplace
     voice: Voice
     memory: Memory
+    disk: Disk
     pass_on: Callable[[str], Awaitable[None]] | None = None
 
     def __post_init__(self) -> None:
@@ -91,7 +93,7 @@ class OwnerInChat(Owner):
             answer = await self._ask_about(permission, self._form_for(permission, new))
             if answer == "always":
                 keys = [*map(kind_key, new)] or [permission.key]
-                await self.memory.commit(self.memory.grant, self._project, keys)
+                await self.disk.commit(self.memory.grant, self._project, keys)
             self.allows_all |= answer == "all"
             return answer != "no"
 
@@ -167,7 +169,7 @@ class OwnerInChat(Owner):
             return (await self._ask(text, Form(is_plan=True))).answer == "yes"
 
     async def tell(self, text: str) -> None:
-        await self.memory.commit(self.voice.notice, text, self.place.chat_id)
+        await self.disk.commit(self.voice.notice, text, self.place.chat_id)
 
     async def chooses(self, text: str, choices: Sequence[str], *, several: bool = False) -> str | None:
         labels = tuple(dict.fromkeys(filter(None, (one_line(choice) for choice in choices))))

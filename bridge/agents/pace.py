@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator
 from functools import partial
 
 from bridge.agents.answers import Answers
-from bridge.agents.memory import Memory
 from bridge.basics.untrusted import one_line
-from bridge.port import Port
+from bridge.port import Port, Voice
 from bridge.programs.process import TimedOut
 from bridge.rules.values import Chat
+from bridge.store.disk import Disk
 
 LONGEST_GAP = 600
 STEP_LIMIT = 200
@@ -24,13 +24,13 @@ LAST_LOOK = 0.5  # After a sleep the timer can fire before a waiting answer has 
 class Pace:
     """Knows what one run is doing, and when it was last heard. `str` of it says so."""
 
-    def __init__(self, chat: Chat, port: Port, answers: Answers) -> None:
+    def __init__(self, chat: Chat, port: Port, voice: Voice, answers: Answers) -> None:
         self._chat = chat
         self._port = port
-        self._voice = port.voice
+        self._voice = voice
         self._answers = answers
         self._began = self._heard_at = time.monotonic()
-        self._is_asking = partial(port.voice.is_run_asking, chat.id, port.clock.server())
+        self._is_asking = partial(voice.is_run_asking, chat.id, port.clock.server())
         self.has_heard = False
         self.step = ""
         self.trouble = ""  # why the CLI is trying again
@@ -50,7 +50,7 @@ class Pace:
         prose = one_line(self._voice.masked(self._answers.latest_prose).replace("`", ""), PROSE_LIMIT)
         return f"{spent}, {doing}" + (f' — "{prose}"' if prose else "")
 
-    async def report_progress(self, gap: int, memory: Memory) -> None:
+    async def report_progress(self, gap: int, disk: Disk) -> None:
         """Sends a note after each long silence, and doubles the gap each time, until it is cancelled."""
         voice = self._voice
         chat = self._chat
@@ -64,8 +64,8 @@ class Pace:
             elif (spoken := voice.last_spoken(chat.id)) and quiet_since < spoken.arrived_at <= now():
                 quiet_since = spoken.arrived_at
             else:
-                if self._port.catchup.connected:  # A note that had to wait would be out of date.
-                    await memory.commit(lambda: voice.notice(f"Still working: {self}", chat.id))
+                if self._port.is_connected:  # A note that had to wait would be out of date.
+                    await disk.commit(lambda: voice.notice(f"Still working: {self}", chat.id))
                 gap = max(gap, min(2 * gap, LONGEST_GAP))
                 quiet_since = now()
 

@@ -96,7 +96,7 @@ class Prompts:
             rules.append(LIVE_RULES if place.is_live else SINGLE_RUN_RULES)
         elif self._is_preset:
             whose = "a message" if takes_errands else "a message from your owner"
-            owner = in_quotes(port.who(port.owner).name)
+            owner = in_quotes(port.owner.name)
             rules.append(NO_TOOLS_RULES.format(owner=owner, whose=whose, marker=ERRAND_MARKER))
         self._reader = Reader(zone, " ".join(rules), place.has_tools or not self._is_preset)
 

@@ -71,8 +71,10 @@ class Run:
         self.owner = conversation.new_owner(self)
         self._has_agreed_to = self.owner.has_agreed_to
         self.deeds = Deeds(place.folder)
-        self.answers = Answers(self.chat, conversation.place, port, prompts.errand_in(first))
-        self.pace = Pace(self.chat, port, self.answers)
+        self.answers = Answers(
+            self.chat, conversation.place, port, conversation.voice, prompts.errand_in(first)
+        )
+        self.pace = Pace(self.chat, port, conversation.voice, self.answers)
         # These messages could be an errand. They are noted now, so that a recall cannot make an older one the last.
         is_elsewhere = self.chat.id != port.owner_chat and not self._is_private
         lines = prompts.new_messages(self._records) if is_elsewhere else []
@@ -109,19 +111,19 @@ class Run:
         return [file["path"] or "" for file in files]
 
     async def carry_out(self) -> None:
-        voice = self._port.voice
+        voice = self._conversation.voice
         spawn = self._conversation.spawn
         await self._port.turns.move_each(dict.fromkeys(self.turn_ids, Move.RUN_STARTS), synced=False)
         is_watched = self._is_private and self._settings.preset and not self._is_scheduled
         gap = self._settings.progress_seconds if is_watched else 0
-        notes = spawn(self.pace.report_progress(gap, self._memory))
+        notes = spawn(self.pace.report_progress(gap, self._conversation.disk))
         try:
             with voice.watching(self.chat.id):
                 self._work = spawn(self._work_to_the_end())
                 # The commit above is synced once the host is under way, so that no power cut repeats the run.
                 await asyncio.wait([self._work], timeout=SYNC_DELAY)
                 if not self._work.done():
-                    spawn(self._memory.sync())
+                    spawn(self._conversation.disk.sync())
                     await asyncio.wait([self._work])
                 if self._is_private and (self._has_spoken or any(self._own_sends())):
                     spawn(voice.bring_question_forward(self.chat))
@@ -132,7 +134,7 @@ class Run:
             notes.cancel()
         if self.is_listening:  # It was stopped.
             await self._conversation.host.cancel()
-            await self._memory.commit(self._note_seen)
+            await self._conversation.disk.commit(self._note_seen)
             self._note_early_end()
         await self._conversation.leave_nothing_unless_kept()
         if self._conversation.new_guarded:
@@ -161,7 +163,7 @@ class Run:
             self.is_listening = False
         if failure:
             self._note_early_end()
-            await self._port.voice.note_secrets(self.project)
+            await self._conversation.voice.note_secrets(self.project)
         outcome = await self._fail(failure) if failure else await self._finish()
         summary = f"Turn {', '.join(self.turn_ids)} in {self.chat.id}, after {time.monotonic() - began:.1f} s"
         log.log(logging.WARNING if failure else logging.INFO, "%s: %s", summary, outcome)
@@ -170,7 +172,9 @@ class Run:
 
     async def _attempt(self) -> None:
         had_session = self.session.stored is not None
-        await self._port.voice.note_secrets(self.project)  # The run could quote one, and then delete it.
+        await self._conversation.voice.note_secrets(
+            self.project
+        )  # The run could quote one, and then delete it.
         await self._conversation.leave_nothing_unless_kept()  # A crash may have left the last one's files.
         if self._settings.preset_guests:
             await self._prompts.read_documents(self._records)
@@ -195,10 +199,10 @@ class Run:
             await self._prompt()
         except StaleSession:
             log.info("The CLI no longer knows the session of %s. Starting a new one.", self.chat.id)
-            await self._memory.commit(self.session.put, None)
+            await self._conversation.disk.commit(self.session.put, None)
             await self._prompt()
         except SessionTooLong:
-            await self._memory.commit(self.session.put, None)
+            await self._conversation.disk.commit(self.session.put, None)
             if not had_session or self._has_acted:
                 raise
             await self._failures.report_new_session(self.chat.id, "had outgrown the model")
@@ -219,7 +223,7 @@ class Run:
         checkpoints = conversation.checkpoints if conversation.access.is_owners else None
         news = checkpoints.news(self.chat.id) if checkpoints else ""
         is_awaited = (shown.addressed or self._is_private) and not self._is_scheduled
-        self._port.voice.show_typing(self.chat, is_awaited)
+        self._conversation.voice.show_typing(self.chat, is_awaited)
         if not self.is_listening:  # A second attempt is not another run.
             conversation.used(Used(runs=1))
         self.is_accepted = False
@@ -258,12 +262,12 @@ class Run:
 
     async def _prompt_in_a_new_session(self, old: StoredSession | None) -> None:
         """Leaves a session that still holds the picture. If a new one fails too, the old was not to blame."""
-        await self._memory.commit(self.session.put, None)
+        await self._conversation.disk.commit(self.session.put, None)
         try:
             await self._prompt()
         except HostFailed:
             if not self._has_acted:
-                await self._memory.commit(self.session.put, old)
+                await self._conversation.disk.commit(self.session.put, old)
             raise
         if old:
             await self._failures.report_new_session(self.chat.id, "held a picture that the model refuses")
@@ -311,7 +315,7 @@ class Run:
     async def send_unsent(self, delay: float = 0) -> None:
         await asyncio.sleep(delay)
         if self._unsent:
-            await self._port.voice.claim_now(await self._write_answers())
+            await self._conversation.voice.claim_now(await self._write_answers())
 
     async def _write_answers(self, *, is_last: bool = False) -> list[str]:
         """Writes the answers so far in `outbox/`, and returns the names of their files."""
@@ -351,7 +355,9 @@ class Run:
 
     def wants(self, record: TurnRecord) -> bool:
         """Returns whether a turn is meant for this run. One that runs alone hears only what refuses its question."""
-        is_meant = not self.first_turn.runs_alone or self._port.voice.has_refused(record.last_message_id)
+        is_meant = not self.first_turn.runs_alone or self._conversation.voice.has_refused(
+            record.last_message_id
+        )
         return is_meant and not record.runs_alone and record.project == self.project
 
     async def steer(self, records: list[TurnRecord]) -> list[str]:
@@ -402,7 +408,7 @@ class Run:
 
     def _own_sends(self) -> list[str | None]:
         """Returns what the run has sent to its chat by itself, with None for a silence marker."""
-        replies = self._port.voice.replies(self.chat.id)
+        replies = self._conversation.voice.replies(self.chat.id)
         return [reply.speech for reply in replies if reply.from_run or reply.turn_id in self.turn_ids]
 
     async def _finish(self) -> str:
@@ -425,19 +431,19 @@ class Run:
                 self._failures.report_refusals(self.chat.id, self.refused_tools, cli.how_to_allow)
             if self._is_private and not (answered or own_sends or self._chose_silence or self._is_scheduled):
                 if self._was_command and self._command:
-                    self._port.voice.notice(f"{self._command.name} is done.", self.chat.id)
+                    self._conversation.voice.notice(f"{self._command.name} is done.", self.chat.id)
                 else:
                     self._failures.report_empty_answer(self.chat.id, was_refused=self.owner.has_said_no)
 
         self._is_ending = self.is_concluded = True  # From here on, `/stop` must not cut the steps short.
         # This commit is synced by the record of the send, or by the next run.
         await self._port.turns.move_each(moves, record, synced=False)
-        await self._port.voice.claim_now(written)
+        await self._conversation.voice.claim_now(written)
         return "answered" if answered else "silent"
 
     async def _fail(self, failure: HostFailed) -> str:
         # A result that the CLI gave before it failed is still a result.
-        await self._port.voice.claim_now(await self._write_answers())
+        await self._conversation.voice.claim_now(await self._write_answers())
         done = self.turn_ids[: min(self._answered, len(self._records) - 1)]
         turn_ids = self.turn_ids[len(done) :]
         is_told = True

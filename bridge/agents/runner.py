@@ -3,19 +3,20 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from bridge.agents.conversation import Conversations, access_of
 from bridge.agents.failures import Failures
 from bridge.agents.holds import Holds, overlap
-from bridge.agents.memory import Memory
 from bridge.agents.run import Run
-from bridge.basics.running import Changes, Part, log
-from bridge.port import Move, Port, State, TurnRecord
+from bridge.basics.running import Changes, Tasks, log
+from bridge.port import Move, Port, State, TurnRecord, Turns, Voice
 from bridge.programs.process import HostFailed
 from bridge.rules.values import Reason
 from bridge.store.chats import name_of
+from bridge.store.disk import Disk
 
 GUESTS_AT_ONCE = 3
 PROJECTS_AT_ONCE = 4
@@ -30,25 +31,28 @@ SKIPPED = {
 }
 
 
-async def fail_cut_off_runs(port: Port, failures: Failures) -> None:
+async def fail_cut_off_runs(port: Port, voice: Voice, failures: Failures) -> None:
     """Fails the runs that a stop or a crash cut off. One may have done half its work, so none is repeated."""
     for chat_id, records in port.turns.running().items():
-        port.voice.clear_typing(port.chat(chat_id))
+        voice.clear_typing(port.chat(chat_id))
         failure = HostFailed("the bridge stopped during the run, which may have been partly done")
         await failures.fail(records, partial(failures.report, records[0], failure))
         log.warning("Turn %s: host_failed, since %s.", ", ".join(it.id for it in records), failure)
 
 
-class Runner(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Runner:
     """Keeps one run at a time going in each chat that has turns, and in each project. No guest holds up the owner."""
 
-    _conversations: Conversations
-    _port: Port
-    _memory: Memory
+    conversations: Conversations
+    port: Port
+    voice: Voice
+    turns: Turns
+    disk: Disk
+    tasks: Tasks
 
     def __post_init__(self) -> None:
-        self._turns = self._port.turns
-        self._spawn = self._memory.spawn
+        self._spawn = self.tasks.spawn
         self._guest_slots = asyncio.Semaphore(GUESTS_AT_ONCE)
         self._waiting: dict[str, dict[str, TurnRecord]] = {}  # by chat, and then by turn id
         self._halted: set[str] = set()  # the chats whose work has been ended ahead of their `/stop`
@@ -57,23 +61,21 @@ class Runner(Part):
         self.holds = Holds(self._changes)
 
     def start(self) -> None:
-        self._port.commands.is_live = self._is_live
-        self._port.commands.halt = self._halt
-        self._turns.on_landing.append(self._take_up)
+        self.turns.on_landing.append(self._take_up)
         self._spawn(self._keep_listing())
-        self._spawn(self._port.rooms.closings.on_each(lambda: self._spawn(self.clear_changed_rooms())))
+        self._spawn(self.port.rooms.closings.on_each(lambda: self._spawn(self.clear_changed_rooms())))
 
     async def _keep_listing(self) -> None:
         """Finds the turns that were there at start, and any that a person moves back by hand."""
         while True:
             with contextlib.suppress(OSError):
-                for turn_id in self._turns.in_inbox():
+                for turn_id in self.turns.in_inbox():
                     self._take_up(turn_id)
             await asyncio.sleep(RELIST_SECONDS)
 
     def _take_up(self, turn_id: str) -> None:
-        record = self._turns.get(turn_id)
-        if record is None or self._turns.state(turn_id) is State.RUNNING:
+        record = self.turns.get(turn_id)
+        if record is None or self.turns.state(turn_id) is State.RUNNING:
             return
         if record.chat_id not in self._waiting:
             self._waiting[record.chat_id] = {}
@@ -82,13 +84,13 @@ class Runner(Part):
         self._changes.announce()
 
     async def _serve(self, chat_id: str) -> None:
-        port = self._port
+        port = self.port
         waiting = self._waiting[chat_id]
         while waiting:
             # While we are offline, the host would most likely fail too.
-            await port.catchup.changes.until(lambda: port.catchup.connected)
+            await port.connected()
             # The last answer enters our history once it is sent, and the next prompt should have it.
-            await port.voice.drain(port.chat(chat_id), LAST_ANSWER_WAIT)
+            await self.voice.drain(port.chat(chat_id), LAST_ANSWER_WAIT)
             async with contextlib.nullcontext() if port.projects.current_in(chat_id) else self._guest_slots:
                 await port.caught_up()
                 await self._wait_for_project(chat_id)
@@ -107,46 +109,46 @@ class Runner(Part):
             if untold := [it for it in held_up if it.id not in self._told_to_wait]:
                 self._told_to_wait.update(it.id for it in untold)
                 text = f"That has to wait, since {self._hold_up(untold[0])}. It will start by itself."
-                await self._memory.commit(self._port.voice.notice, text, chat_id)
+                await self.disk.commit(self.voice.notice, text, chat_id)
             else:
                 await self._changes.wait()
-            await self._port.caught_up()
+            await self.port.caught_up()
 
     def _must_wait(self, record: TurnRecord) -> bool:
         """Returns whether a turn waits for another run, or for an `/undo`. That is soon over, and needs no notice."""
-        is_held = record.project and self.holds.covers(self._conversations.folder_of(record.project))
+        is_held = record.project and self.holds.covers(self.conversations.folder_of(record.project))
         return bool(is_held or self._hold_up(record))
 
     def _hold_up(self, record: TurnRecord) -> str:
         """Returns why other runs keep a turn from its project, or nothing."""
         if not record.project:
             return ""
-        for run in self.runs_in(self._conversations.folder_of(record.project)):
-            place = self._port.name_of(run.chat.id, record.chat_id)
+        for run in self.runs_in(self.conversations.folder_of(record.project)):
+            place = self.port.name_of(run.chat.id, record.chat_id)
             return f"{name_of(run.project or '')} is being worked on from {place}"
-        is_full = sum(bool(run.project) for run in self._conversations.runs.values()) >= PROJECTS_AT_ONCE
+        is_full = sum(bool(run.project) for run in self.conversations.runs.values()) >= PROJECTS_AT_ONCE
         return f"{PROJECTS_AT_ONCE} projects are being worked on, which is the limit" if is_full else ""
 
     def runs_in(self, project: Path) -> list[Run]:
         """Returns the runs in a project, in one inside it, or in one around it."""
-        runs = self._conversations.runs.values()
-        folder_of = self._conversations.folder_of
+        runs = self.conversations.runs.values()
+        folder_of = self.conversations.folder_of
         return [run for run in runs if run.project and overlap(folder_of(run.project), project)]
 
     async def _run(self, chat_id: str, records: list[TurnRecord]) -> None:
         waiting = self._waiting[chat_id]
         self._told_to_wait -= waiting.keys()
-        if not (access := access_of(records[0], self._port)):
+        if not (access := access_of(records[0], self.port)):
             await self.clear_changed_rooms()
             return
         # An answer that cannot be sent is not worth paying for.
-        if closed := self._port.closed_to_us(chat_id):
+        if closed := self.port.closed_to_us(chat_id):
             waiting.clear()
-            await self._turns.move([record.id for record in records], SKIPPED[closed])
+            await self.turns.move([record.id for record in records], SKIPPED[closed])
             log.info("Turn %s: %s", ", ".join(record.id for record in records), closed)
             return
 
-        conversation = self._conversations.for_turn(records[0], access)
+        conversation = self.conversations.for_turn(records[0], access)
         run = conversation.begin(records)
         for turn_id in run.turn_ids:  # The others wait for the next run.
             del waiting[turn_id]
@@ -154,11 +156,11 @@ class Runner(Part):
         try:
             await run.carry_out()
         finally:
-            self._conversations.end_run(conversation)
+            self.conversations.end_run(conversation)
             self._changes.announce()
             if steering:
                 steering.cancel()
-        await self._conversations.close_former_rooms()
+        await self.conversations.close_former_rooms()
 
     async def _keep_steering(self, run: Run) -> None:
         """Offers the run each turn that lands while it works, until it declines one. That one waits as usual."""
@@ -168,7 +170,7 @@ class Runner(Part):
             return any(map(run.wants, waiting.values()))
 
         while await self._changes.until(has_a_message) and await run.takes_steering():
-            await self._port.caught_up()
+            await self.port.caught_up()
             if records := [record for record in self._still_there(waiting) if run.wants(record)]:
                 if not (taken := await run.steer(records)):
                     return
@@ -177,44 +179,44 @@ class Runner(Part):
 
     def _still_there(self, waiting: dict[str, TurnRecord]) -> list[TurnRecord]:
         """Forgets the turns whose files have gone, and returns the others, oldest first."""
-        for turn_id in [turn_id for turn_id in waiting if not self._turns.path(turn_id).exists()]:
+        for turn_id in [turn_id for turn_id in waiting if not self.turns.path(turn_id).exists()]:
             del waiting[turn_id]
         for turn_id in waiting:  # A `/project` that came just before one has since moved it.
-            waiting[turn_id] = self._turns.get(turn_id) or waiting[turn_id]
+            waiting[turn_id] = self.turns.get(turn_id) or waiting[turn_id]
         return [waiting[turn_id] for turn_id in sorted(waiting)]
 
     async def clear_changed_rooms(self) -> None:
         """Stops and abandons whatever was meant for a group before it became a work room, or ceased to be one."""
 
         def is_stale(record: TurnRecord) -> bool:
-            return not access_of(record, self._port)
+            return not access_of(record, self.port)
 
-        stale = list(filter(is_stale, self._turns.retryable()))
+        stale = list(filter(is_stale, self.turns.retryable()))
         for waiting in self._waiting.values():
             stale += (waiting.pop(it.id) for it in self._still_there(waiting) if is_stale(it))
         turn_ids = [record.id for record in stale]
-        runs = [it for it in self._conversations.runs.values() if is_stale(it.first_turn)]
+        runs = [it for it in self.conversations.runs.values() if is_stale(it.first_turn)]
         for run in runs:
             await run.send_unsent()
             if not run.is_concluded:
                 run.stop()
                 turn_ids += run.turn_ids
-        await self._turns.move(turn_ids, Move.ROOM_CHANGES)
+        await self.turns.move(turn_ids, Move.ROOM_CHANGES)
         self._changes.announce()
         for run in runs:
             await self.let_end(run.chat.id)
-        await self._conversations.close_former_rooms()
+        await self.conversations.close_former_rooms()
 
     # For the owner's commands
 
-    def _is_live(self, chat_id: str) -> bool:
-        run = self._conversations.runs.get(chat_id)
+    def is_live(self, chat_id: str) -> bool:
+        run = self.conversations.runs.get(chat_id)
         return bool(run and run.is_live)
 
     async def let_end(self, chat_id: str) -> None:
         """Waits for the chat's run, if that is ending."""
-        if (run := self._conversations.runs.get(chat_id)) and run.is_over:
-            await self._changes.until(lambda: run not in self._conversations.runs.values(), STOPPING_SECONDS)
+        if (run := self.conversations.runs.get(chat_id)) and run.is_over:
+            await self._changes.until(lambda: run not in self.conversations.runs.values(), STOPPING_SECONDS)
 
     async def has_work(self, chat_id: str, before: int) -> bool:
         """Returns whether the chat has a run, or anything waiting from before that message.
@@ -223,17 +225,17 @@ class Runner(Part):
         that it was not meant for. A run that is ending is let end.
         """
         await self.let_end(chat_id)
-        return chat_id in self._conversations.runs or self.has_waiting(chat_id, before)
+        return chat_id in self.conversations.runs or self.has_waiting(chat_id, before)
 
     def has_waiting(self, chat_id: str, before: int) -> bool:
         waiting = self._waiting.get(chat_id, {}).values()
         has_turn = any(it.first_n < before and not it.is_scheduled for it in waiting)
-        return has_turn or self._port.has_batch(chat_id, before)
+        return has_turn or self.port.has_batch(chat_id, before)
 
     async def stop(self, chat_id: str, before: int) -> bool:
         """Ends the chat's run, and drops all that waits from before that message. Returns whether there was any."""
-        dropped = await self._port.drop_batch(chat_id, before)
-        run = self._conversations.runs.get(chat_id)
+        dropped = await self.port.drop_batch(chat_id, before)
+        run = self.conversations.runs.get(chat_id)
         running = run.turn_ids if run else []
         stopped = await self.stop_turns(chat_id, lambda it: it.first_n < before or it.id in running)
         was_halted = chat_id in self._halted
@@ -244,7 +246,7 @@ class Runner(Part):
         """Discards those of the chat's turns, waiting or running. Returns whether there were any."""
         waiting = self._waiting.get(chat_id, {})
         turn_ids = [waiting.pop(record.id).id for record in list(waiting.values()) if is_meant(record)]
-        run = self._conversations.runs.get(chat_id)
+        run = self.conversations.runs.get(chat_id)
         if run and not run.is_concluded and is_meant(run.first_turn):
             run.stop()
             turn_ids += run.turn_ids
@@ -252,17 +254,17 @@ class Runner(Part):
         self._changes.announce()
         return bool(turn_ids)
 
-    def _halt(self, chat_id: str) -> None:
+    def halt(self, chat_id: str) -> None:
         """Ends all that is running in a chat, without waiting for the disk."""
-        if (run := self._conversations.runs.get(chat_id)) and not run.is_concluded:
+        if (run := self.conversations.runs.get(chat_id)) and not run.is_concluded:
             run.stop()
             self._halted.add(chat_id)
             self._spawn(self._discard(run.turn_ids))
-        for conversation in self._conversations.of_chat(chat_id):
+        for conversation in self.conversations.of_chat(chat_id):
             if conversation.is_between_runs:
                 self._spawn(conversation.close())
 
     async def _discard(self, turn_ids: list[str]) -> None:
         if turn_ids:
-            await self._turns.move(sorted(turn_ids), Move.STOP)
+            await self.turns.move(sorted(turn_ids), Move.STOP)
             log.info("Turn %s: silent (stopped)", ", ".join(sorted(turn_ids)))

@@ -7,29 +7,12 @@ import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from inspect import get_annotations
-from typing import Any, TypeVar, TypeVarTuple, dataclass_transform
+from typing import Any, TypeVar, TypeVarTuple
 
 log = logging.getLogger("bridge")
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
-
-
-@dataclass_transform(eq_default=False)
-class Part:
-    """Takes a subclass's annotated fields as its arguments, in order. `__post_init__` then sets up its own state.
-
-    Real dataclasses would slow the start, and their `repr` could carry tokens and messages into the log.
-    """
-
-    def __init__(self, *handed: object) -> None:
-        fields = [name for kind in type(self).__mro__[::-1] for name in get_annotations(kind)]
-        for name, value in zip(fields, handed, strict=True):
-            setattr(self, name, value)
-        self.__post_init__()
-
-    def __post_init__(self) -> None: ...
 
 
 async def until(event: asyncio.Event, seconds: float | None) -> bool:

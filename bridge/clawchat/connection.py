@@ -8,6 +8,7 @@ import contextlib
 import random
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -16,7 +17,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
-from bridge.basics.running import Backoff, Changes, Part, in_own_thread, log, next_beat, until
+from bridge.basics.running import Backoff, Changes, in_own_thread, log, next_beat, until
 from bridge.basics.untrusted import json_object, one_line, seconds_in
 from bridge.clawchat import frames
 from bridge.clawchat.frames import (
@@ -112,7 +113,8 @@ class Receiver(Protocol):
     async def make_durable(self) -> None: ...
 
 
-class Link(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Link:
     """Reads and writes the frames of one connection, from the end of its handshake until it closes.
 
     `read` gathers events into a burst, `keep_saving` commits each burst, `keep_acknowledging` tells the
@@ -120,10 +122,10 @@ class Link(Part):
     reading goes on during a commit.
     """
 
-    _socket: ClientConnection
-    _acks: Acknowledgements
-    _clock: Clock
-    _receiver: Receiver
+    socket: ClientConnection
+    acks: Acknowledgements
+    clock: Clock
+    receiver: Receiver
 
     def __post_init__(self) -> None:
         self._answers: dict[str, asyncio.Future[Ack | Rejected | None]] = {}
@@ -136,7 +138,7 @@ class Link(Part):
         self._saved.set()
         self._ack_is_due = asyncio.Event()
 
-        self._connected_at = self._clock.server()
+        self._connected_at = self.clock.server()
         self._last_replayed: float | None = time.monotonic()  # It is None once the replay has ended.
 
     async def read(self, known_gap: str | None) -> str | None:
@@ -147,8 +149,8 @@ class Link(Part):
         """
         try:
             while True:
-                frame = frames.parse(raw := await self._socket.recv(), self._clock.server())
-                if self._acks.is_gap(frame):
+                frame = frames.parse(raw := await self.socket.recv(), self.clock.server())
+                if self.acks.is_gap(frame):
                     if frame.key != known_gap:
                         return frame.key
                     log.warning("The same gap came back: stepping over a frame that cannot be read.")
@@ -165,11 +167,11 @@ class Link(Part):
                     answer.set_result(None)
 
     def _take(self, frame: Frame) -> None:
-        self._acks.count(frame)
+        self.acks.count(frame)
         event = frame.event
         if isinstance(event, Said):  # This is by far the most common, so it is tested first.
             self._burst.append(event)
-            self._receiver.glimpse(event)
+            self.receiver.glimpse(event)
         elif isinstance(event, Ack | Rejected):
             if (answer := self._answers.get(event.trace_id)) and not answer.done():
                 answer.set_result(event)
@@ -180,7 +182,7 @@ class Link(Part):
         # Only old frames prolong a replay, or a busy room would keep one open for ever.
         elif self._last_replayed and (frame.emitted_at or 0) <= self._connected_at:
             self._last_replayed = time.monotonic()
-        if self._burst or self._acks.received > self._acks.committed:
+        if self._burst or self.acks.received > self.acks.committed:
             self._saved.clear()
             self._unsaved.set()
             if self._last_replayed is None:
@@ -199,12 +201,12 @@ class Link(Part):
             self._unsaved.clear()
             self._burst_is_due.clear()
             burst = self._burst
-            received = self._acks.received
+            received = self.acks.received
             self._burst = []
             self._burst_bytes = 0
             if burst:
-                await self._receiver.receive(burst)
-            self._acks.committed = received
+                await self.receiver.receive(burst)
+            self.acks.committed = received
             self._ack_is_due.set()
             if not self._unsaved.is_set():
                 self._saved.set()
@@ -222,28 +224,28 @@ class Link(Part):
 
         The server may never send `replay.done`, and a socket seldom survives the machine's sleep.
         """
-        while not self._clock.jumped():
+        while not self.clock.jumped():
             await next_beat(0.5 if self._last_replayed else WATCH_SECONDS)
             if self._last_replayed and time.monotonic() - self._last_replayed > REPLAY_SILENCE:
                 self._take(Frame(ReplayDone()))
         log.info("The machine slept, or its clock was set. Connecting afresh.")
-        await self._socket.close()
+        await self.socket.close()
 
     async def close(self) -> None:
         await self.saved()
         await self.acknowledge()
-        await self._socket.close()
+        await self.socket.close()
 
     async def acknowledge(self) -> None:
-        acknowledgement = self._acks.acknowledgement()
-        await self._receiver.make_durable()
+        acknowledgement = self.acks.acknowledgement()
+        await self.receiver.make_durable()
         if acknowledgement:
             await self.tell(acknowledgement)
 
     async def tell(self, uplink: Uplink) -> None:
         """Sends a frame that needs no answer. If the connection has closed, the frame is dropped."""
         with contextlib.suppress(ConnectionClosed):
-            await self._socket.send(uplink.encode())
+            await self.socket.send(uplink.encode())
 
     async def ask(self, uplink: Uplink, trace_id: str) -> Ack | Rejected | None:
         """Sends a frame and returns the server's answer.
@@ -254,7 +256,7 @@ class Link(Part):
         self._answers[trace_id] = answer
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                await self._socket.send(uplink.encode(trace_id))
+                await self.socket.send(uplink.encode(trace_id))
                 return await answer
         except ConnectionClosed:
             await asyncio.sleep(0.1)  # This lets `Connection` notice the close before the caller retries.
@@ -353,16 +355,17 @@ class Redial:
         return ordinary
 
 
-class Connection(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Connection:
     """Keeps a socket open for as long as the bridge runs. `link` is the current one, or None while offline."""
 
-    _settings: Settings
-    _tokens: Tokens
-    _catchup: CatchUp
+    settings: Settings
+    tokens: Tokens
+    catchup: CatchUp
+    clock: Clock
 
     def __post_init__(self) -> None:
-        self._url = self._settings.ws_url
-        self._clock = self._catchup.clock
+        self._url = self.settings.ws_url
         self._gap: str | None = None
         self._closing = False
         self._handshake = asyncio.Lock()
@@ -372,7 +375,7 @@ class Connection(Part):
     async def connected(self) -> Link:
         """Returns the current link, waiting for one if we are offline."""
         while self.link is None:
-            await self._catchup.changes.wait()
+            await self.catchup.changes.wait()
         return self.link
 
     async def close(self) -> None:
@@ -402,7 +405,9 @@ class Connection(Part):
                         acks = None if self._closing else await self._shake_hands(socket)
                     if acks:
                         began = time.monotonic()
-                        await self._serve(Link(socket, acks, self._clock, receiver), on_change)
+                        await self._serve(
+                            Link(socket=socket, acks=acks, clock=self.clock, receiver=receiver), on_change
+                        )
                 finally:
                     await socket.close()
                 code = socket.close_code
@@ -428,15 +433,15 @@ class Connection(Part):
             return None
 
     async def _shake_hands(self, socket: ClientConnection) -> Acknowledgements | None:
-        pairing = self._tokens.pairing
-        reliable = self._settings.reliable
+        pairing = self.tokens.pairing
+        reliable = self.settings.reliable
         event = None
         try:
             async with asyncio.timeout(HANDSHAKE_SECONDS):
                 while not isinstance(event, Hello | HelloFailed):
                     frame = frames.parse(await socket.recv(), time.time())
                     if isinstance(event := frame.event, Challenge):
-                        device = (pairing.socket_device_id, self._tokens.device.install_id)
+                        device = (pairing.socket_device_id, self.tokens.device.install_id)
                         hello = frames.connect(pairing.access_token, event.nonce, *device, reliable)
                         await socket.send(hello.encode())
         except (TimeoutError, WebSocketException):
@@ -444,10 +449,10 @@ class Connection(Part):
         if isinstance(event, HelloFailed):
             log.warning("The server refused the connection: %s", event.reason)
             if event.reason == "authentication failed":
-                await self._tokens.replace(pairing.access_token)
+                await self.tokens.replace(pairing.access_token)
             return None
-        self._clock.set_server(frame.emitted_at)
-        await self._tokens.connected_as(event.device_id)
+        self.clock.set_server(frame.emitted_at)
+        await self.tokens.connected_as(event.device_id)
         return Acknowledgements(event.ack_epoch)
 
     async def _serve(self, link: Link, on_change: Callable[[bool], None]) -> None:
@@ -474,5 +479,5 @@ class Connection(Part):
     def _go_on_with(self, link: Link | None, on_change: Callable[[bool], None]) -> None:
         if link is not self.link:
             self.link = link
-            self._catchup.connection_changed(bool(link))
+            self.catchup.connection_changed(bool(link))
             on_change(bool(link))

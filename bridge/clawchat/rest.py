@@ -9,11 +9,12 @@ import contextlib
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
-from bridge.basics.running import Args, Part, T, ThreadLimit, in_own_thread, log, result_within, until
+from bridge.basics.running import Args, T, ThreadLimit, in_own_thread, log, result_within, until
 from bridge.basics.untrusted import Json, json_object, object_in, seconds_in, text_in
 from bridge.clawchat.http import TIMEOUT, UNAUTHORIZED, Call, Outage, Refusal, TokenRejected, exchange
 from bridge.store import pairing as pairings
@@ -58,18 +59,19 @@ def refresh_due_at(token: str) -> float:
     return expires_at - min(EARLY, (expires_at - (issued_at or 0)) / 4)
 
 
-class Tokens(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Tokens:
     """Holds the pairing and refreshes its tokens.
 
     Only `keep_fresh` calls the server, so two refreshes never compete for the single-use refresh token.
     """
 
     pairing: Pairing
-    _clock: Clock
-    _disk: Disk
+    clock: Clock
+    disk: Disk
 
     def __post_init__(self) -> None:
-        self.device = pairings.device(self._disk.home)
+        self.device = pairings.device(self.disk.home)
         self._saving = asyncio.Lock()
         self._look_again = asyncio.Event()
         self._rejected = False
@@ -107,7 +109,7 @@ class Tokens(Part):
         while True:
             self._look_again.clear()
             # Until the server has told us the time, a wrong clock could make every token look expired.
-            left = self._clock.seconds_until(refresh_due_at(self.pairing.access_token))
+            left = self.clock.seconds_until(refresh_due_at(self.pairing.access_token))
             if left > 0 and not self._rejected and not self.pairing.refresh_sent_at:
                 await until(self._look_again, min(left, 600))
                 continue
@@ -130,7 +132,7 @@ class Tokens(Part):
             self._rejections.append(time.monotonic())
             if len(self._rejections) == 3 and self._rejections[-1] - self._rejections[0] < 60:
                 return True
-        return self._clock.seconds_until(refresh_due_at(self.pairing.access_token)) <= 0
+        return self.clock.seconds_until(refresh_due_at(self.pairing.access_token)) <= 0
 
     async def _refresh(self) -> bool:
         await self._change(refresh_sent_at=time.time())
@@ -158,7 +160,7 @@ class Tokens(Part):
         """Saves the changed pairing before using it, so that a crash cannot lose a token that is in use."""
         async with self._saving:
             changed = self.pairing._replace(**fields)
-            await self._disk.write(pairings.save, self._disk.home, changed)
+            await self.disk.write(pairings.save, self.disk.home, changed)
             self.pairing = changed
 
 

@@ -8,19 +8,23 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from bridge.basics.clock import DAY
+from bridge.basics.clock import DAY, Clock
 from bridge.basics.faults import BadUsage, NeedsPerson
-from bridge.basics.running import Part, in_own_thread, log, next_beat
+from bridge.basics.running import in_own_thread, log, next_beat
 from bridge.clawchat.connection import CatchUp
 from bridge.config import settings
 from bridge.config.home import Home, json_names
 from bridge.config.settings import LiveSettings
 from bridge.store import files
 from bridge.store.database import EXPIRIES, Database
-from bridge.store.disk import Store
+from bridge.store.disk import Disk
+from bridge.store.facts import Facts
+from bridge.store.history import History
 from bridge.store.status import Status
+from bridge.turns.hosting import Hosting
 from bridge.turns.turns import Turns
 
 ENV_EVERY = 1.25
@@ -108,51 +112,53 @@ def _reload(home: Home, live: LiveSettings, status: Status, announce: bool) -> N
     status.update(groups=live.now.groups)
 
 
-class Retention(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Retention:
     """Deletes old files, messages and rows, in steps small enough that no message waits for it."""
 
-    _settings: LiveSettings
-    _turns: Turns
-    _catchup: CatchUp
-    _store: Store
-
-    def __post_init__(self) -> None:
-        self._clock = self._catchup.clock
-        self.also: list[Callable[[float], Awaitable[None]]] = []  # Each deletes files from before that time.
+    settings: LiveSettings
+    turns: Turns
+    catchup: CatchUp
+    clock: Clock
+    disk: Disk
+    history: History
+    facts: Facts
+    home: Home
+    database: Database
+    hosting: Hosting
 
     async def expire_daily(self) -> None:
         while True:
             # Only then is the time known.
-            await self._catchup.changes.until(lambda: self._catchup.up_to_date)
+            await self.catchup.changes.until(lambda: self.catchup.up_to_date)
             await self._expire()
             # It sleeps in short spells, because a timer does not count the hours that a laptop is closed.
-            began = self._clock.server()
-            while abs(self._clock.server() - began) < DAY:
+            began = self.clock.server()
+            while abs(self.clock.server() - began) < DAY:
                 await asyncio.sleep(600)
 
     async def _expire(self) -> None:
-        before, files_before = cutoffs(self._settings.now.keep_days, self._clock.server(), time.time())
-        await in_own_thread(_delete_old_files, self._store.home, files_before)
-        for expire in self.also:
-            await expire(files_before)
+        before, files_before = cutoffs(self.settings.now.keep_days, self.clock.server(), time.time())
+        await in_own_thread(_delete_old_files, self.home, files_before)
+        await self.hosting.agents.expire(files_before)
         done = 0
-        last = self._store.history.last_n()
-        while (first := self._store.history.first_n_after(done)) is not None and first <= last:
+        last = self.history.last_n()
+        while (first := self.history.first_n_after(done)) is not None and first <= last:
             done = first + ROWS_AT_A_TIME
-            await self._store.commit(self._delete_old_messages, before, first - 1, done)
+            await self.disk.commit(self._delete_old_messages, before, first - 1, done)
             await asyncio.sleep(0)
-        await self._store.commit(self._turns.expire, before)
+        await self.disk.commit(self.turns.expire, before)
         for statement in EXPIRIES:
-            await self._store.commit(self._store.database.sql.execute, statement, (before,))
-        while self._store.database.give_back_space():
+            await self.disk.commit(self.database.sql.execute, statement, (before,))
+        while self.database.give_back_space():
             await asyncio.sleep(0)
-        self._store.database.wipe_log()
+        self.database.wipe_log()
 
     def _delete_old_messages(self, before: float, after_n: int, through_n: int) -> None:
         """Deletes old messages, and notes how far that went so that no replay can bring them back."""
-        newest = self._store.history.expire(before, after_n, through_n)
-        if newest > (self._store.facts.forgotten_through.get() or 0):
-            self._store.facts.forgotten_through.put(newest)
+        newest = self.history.expire(before, after_n, through_n)
+        if newest > (self.facts.forgotten_through.get() or 0):
+            self.facts.forgotten_through.put(newest)
 
 
 def cutoffs(keep_days: int, server_now: float, machine_now: float) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""A bridge from start to end: building its parts, running them until a signal or an error, and surely exiting."""
+"""A bridge from start to end: starting its parts, running them until a signal or an error, and surely exiting."""
 
 import asyncio
 import contextlib
@@ -8,44 +8,17 @@ import signal
 import sqlite3
 import threading
 
-from bridge.basics.clock import Clock
 from bridge.basics.faults import Fault
-from bridge.basics.ids import new_id
-from bridge.basics.running import Part, Tasks, first_of, log
-from bridge.basics.untrusted import Json
-from bridge.clawchat.connection import CatchUp, Connection
-from bridge.clawchat.rest import Rest, Tokens
+from bridge.basics.running import Tasks, first_of, log
 from bridge.config.home import Home
-from bridge.config.settings import LiveSettings, Settings
-from bridge.daemon.chores import Retention, follow_env_file, follow_machine_zone, keep_folders
-from bridge.directory import Directory, WorkRooms
-from bridge.inbound.attachments import Attachments, Downloader, Transcribe
-from bridge.inbound.batches import Batches, HeldMessages, TurnMaker
-from bridge.inbound.commands import CommandQueue
-from bridge.inbound.composer import Composer
-from bridge.inbound.intake import Intake, Triage
-from bridge.inbound.scheduler import Scheduler
-from bridge.inbound.waking import Waking
-from bridge.outbound.actions.approvals import Approvals
-from bridge.outbound.actions.conversations import ChatActions, Searching
-from bridge.outbound.actions.messages import Messages
-from bridge.outbound.actions.orchestration import Orchestration, Planner
-from bridge.outbound.actions.questions import Asking, Consent
-from bridge.outbound.actions.scheduling import Scheduling
-from bridge.outbound.asker import Asker
-from bridge.outbound.delivery import Delivery, TypingSignal
-from bridge.outbound.dispatcher import Dispatcher
-from bridge.outbound.job import Destinations, Queues, handlers_in
-from bridge.outbound.outbox import Outbox, ParkedFiles
-from bridge.outbound.secrets import Secrets
-from bridge.outbound.uploads import Uploader
+from bridge.config.settings import Settings
+from bridge.daemon.chores import follow_env_file, follow_machine_zone, keep_folders
+from bridge.daemon.wiring import Parts
 from bridge.rules.values import Chat
 from bridge.store.database import Database, damaged
-from bridge.store.disk import Store
 from bridge.store.pairing import Pairing
 from bridge.store.status import Status
 from bridge.turns.states import Move
-from bridge.turns.turns import Turns
 
 GREETING = "Hello! I am connected. Write to me here."
 WIND_DOWN_SECONDS = 4
@@ -53,93 +26,8 @@ CANCEL_SECONDS = 4
 EXIT_SECONDS = 15
 
 
-class Bridge(Part):
-    """Builds the core's parts from the bottom up, and starts them in order. The agents get only a port."""
-
-    home: Home
-    _first_settings: Settings
-    pairing: Pairing
-    status: Status
-    database: Database
-    tasks: Tasks
-
-    def __post_init__(self) -> None:
-        self.settings = LiveSettings(self._first_settings)
-        self.clock = Clock()
-        self.store = Store(self.home, self.database, self.status, self.pairing.owner_chat)
-        self.turns = Turns(self.store, self.tasks)
-        self._build_service()
-        self._build_inbound()
-        self._build_outbound()
-
-    def _build_service(self) -> None:
-        settings = self.settings
-        store = self.store
-        clock = self.clock
-        self.tokens = Tokens(self.pairing, clock, store)
-        self.catchup = CatchUp(clock)
-        self.connection = Connection(settings.now, self.tokens, self.catchup)
-        self.rest = Rest(self.tokens)
-        self.directory = Directory(self.pairing, settings, self.rest, self.tasks, store)
-        self.rooms = WorkRooms(settings, self.directory, clock, self.tasks, store)
-        self.retention = Retention(settings, self.turns, self.catchup, store)
-
-    def _build_inbound(self) -> None:
-        settings = self.settings
-        store = self.store
-        clock = self.clock
-        directory = self.directory
-        catchup = self.catchup
-        files = Attachments(Downloader(self.home, settings.now), self._transcriber(), store)
-        waking = Waking(settings, directory, clock, self._submit, store)
-        self.composer = composer = Composer(settings, directory, files, store)
-        maker = TurnMaker(directory, waking, files, composer, self.turns, clock, store)
-        self.held = HeldMessages(directory, catchup, self.tasks, store)
-        self.batches = Batches(directory, self.held, waking, maker, catchup, self.tasks, store)
-        self.commands = CommandQueue(store)
-        self.scheduler = Scheduler(directory, settings, composer, self.turns, self.commands, catchup, store)
-        triage = Triage(settings, directory, self.rooms, self.commands, clock, store)
-        self.intake = Intake(triage, directory, self.batches, self.commands, files, catchup, store)
-
-    def _build_outbound(self) -> None:
-        settings = self.settings
-        store = self.store
-        clock = self.clock
-        directory = self.directory
-        rest = self.rest
-        turns = self.turns
-        tasks = self.tasks
-        self.queues = Queues()
-        self.secrets = secrets = Secrets(self.home, settings.now, lambda: self.tokens.pairing)
-        self.typing = TypingSignal(directory, self.connection, tasks)
-        delivery = Delivery(settings, self.rooms, directory, self.connection, clock, store)
-        self.asker = Asker(delivery, self.catchup, tasks, store)
-        destinations = Destinations(settings, turns, directory, self.queues, rest, store)
-        approvals = Approvals(rest, self.catchup, store)
-        parked = ParkedFiles(clock)
-
-        asking = Asking(self.asker, store)
-        self.scheduling = Scheduling(settings, parked, asking, clock, store)
-        uploader = Uploader(self.home, settings, rest, secrets)
-        messages = Messages(turns, directory, destinations, delivery, self.typing, uploader, clock, store)
-        chats = ChatActions(settings, directory, destinations, delivery, approvals, rest)
-        orchestration = Orchestration(directory, approvals, rest, clock)
-        planner = Planner(directory, orchestration, delivery, rest, clock, store)
-        searching = Searching(settings, self.composer.lines, store)
-        handlers = handlers_in(messages, chats, orchestration, planner, asking, self.scheduling, searching)
-
-        consent = Consent(settings, directory, destinations, asking, turns, store)
-        self.dispatcher = Dispatcher(
-            handlers, consent, secrets, uploader, destinations, self.connection, tasks, store
-        )
-        self.outbox = Outbox(parked, self.dispatcher, turns, tasks, store)
-
-    def _transcriber(self) -> Transcribe | None:
-        if not self.settings.now.transcribe_cmd:
-            return None
-        from bridge.programs.transcriber import Transcriber
-
-        return Transcriber(self.home, self.settings.now.transcribe_cmd).transcribe
+class Bridge(Parts):
+    """Starts the parts in order, and has each follow the changes that concern it."""
 
     async def start(self) -> None:
         """Finishes what the last run left half done, and then starts every part."""
@@ -149,10 +37,7 @@ class Bridge(Part):
         await self.store.commit(self._take_up_the_pairing)
         await self.turns.recover()
         unfinished = await self.store.write(self.store.claims.recover)
-        askers = {claim.id for claim in unfinished}
-        if self.settings.now.preset:  # Nothing else would collect an errand's answer.
-            errands = self.database.sql.execute("SELECT id FROM errands WHERE step = 'asking'")
-            askers |= {errand_id for (errand_id,) in errands}
+        askers = {claim.id for claim in unfinished} | self.hosting.agents.awaited_questions()
         await self.store.commit(self.store.questions.abandon_except, askers, self.clock.server())
         await self.store.commit(self.rooms.follow_settings)
 
@@ -176,18 +61,10 @@ class Bridge(Part):
         spawn(self.retention.expire_daily())
 
     async def _start_hosts(self) -> None:
-        """Starts what the settings ask for. It is imported only then, to keep a plain bridge small."""
+        """Starts what the settings ask for."""
         settings = self.settings.now
         if settings.runs_a_host:
-            from bridge.agents import starting
-            from bridge.port import Port, Voice
-
-            store = self.store
-            inbound = (self.directory, self.composer, self.commands, self.catchup)
-            outbound = (self.outbox, self.queues, self.typing, self.asker, self.scheduling, self.secrets)
-            port = Port(self.turns, self.rooms, *inbound, Voice(*outbound, store), store)
-            conversations = await starting.start(self.settings, port, self.store, self.tasks)
-            self.retention.also.append(conversations.expire_guests)
+            await self.hosting.agents.start()
         else:
             # A run that was cut off is not handed to another kind of host, as it may be half done.
             for records in self.turns.running().values():
@@ -220,9 +97,6 @@ class Bridge(Part):
             hint = " /help lists what else you can do." if self.settings.now.preset else ""
             self.store.notices.add(GREETING + hint, is_context=True)
 
-    def _submit(self, request: Json) -> None:
-        self.tasks.spawn(self.outbox.write(f"bridge-{new_id()}.json", request))
-
     def _follow_settings(self) -> None:
         self.tasks.spawn(self.store.commit(self.rooms.follow_settings))
 
@@ -248,7 +122,9 @@ def run(home: Home, settings: Settings, pairing: Pairing, status: Status) -> Non
     # `asyncio.run` is not used, because at its end it waits without a limit for every task.
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
-    bridge = Bridge(home, settings, pairing, status, database, tasks)
+    bridge = Bridge(
+        home=home, first_settings=settings, pairing=pairing, status=status, database=database, tasks=tasks
+    )
     loop.run_until_complete(_serve(bridge, tasks))
     if type(tasks.error) is sqlite3.DatabaseError:
         raise damaged(home.database, tasks.error)

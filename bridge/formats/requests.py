@@ -458,9 +458,44 @@ class Apply(Orchestrate):
     plan_id: Annotated[str, keys.TOKEN]
 
 
-# Each class that is no base is an action.
-_CLASSES = [it for it in globals().values() if isinstance(it, type) and issubclass(it, Request)]
-ACTIONS = {it.action: it for it in _CLASSES if not it.__subclasses__()}
+ACTIONS: dict[str, type[Request]] = {
+    action.action: action
+    for action in (
+        Send,
+        React,
+        Typing,
+        Ask,
+        Withdraw,
+        SearchHistory,
+        MakeSchedule,
+        Retry,
+        ListScheduled,
+        CancelScheduled,
+        ListConversations,
+        ListFriends,
+        GetConversation,
+        ListMembers,
+        OpenDirect,
+        CreateGroup,
+        AddMember,
+        LeaveGroup,
+        ListAgents,
+        GetAgent,
+        SetBehavior,
+        ListGroups,
+        GetGroup,
+        SetDescription,
+        CreateAgentGroup,
+        AddAgent,
+        RemoveAgent,
+        SetAgentSettings,
+        CreateConnectCode,
+        GetConnectCode,
+        Team,
+        PlanStage,
+        Apply,
+    )
+}
 
 
 class NotJson(Failure):

@@ -12,12 +12,13 @@ import threading
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from bridge.basics import media_types
 from bridge.basics.ids import folder_name
-from bridge.basics.running import Part, ThreadLimit, log, result_within
+from bridge.basics.running import ThreadLimit, log, result_within
 from bridge.clawchat.media import SIZE_LIMIT, TOO_LARGE, TOO_SLOW, NotFetched, Unavailable
 from bridge.config.home import Home, json_names
 from bridge.config.settings import Settings
@@ -25,8 +26,8 @@ from bridge.formats.turn import File
 from bridge.rules.batch import NEWEST_MEDIA
 from bridge.rules.values import Attachment, Message, Reason
 from bridge.store import files
-from bridge.store.disk import Store
-from bridge.store.history import Transcript
+from bridge.store.disk import Disk
+from bridge.store.history import History, Transcript
 
 DOWNLOAD_SECONDS = 120
 QUEUE_SECONDS = 300
@@ -182,21 +183,24 @@ class Downloader:
                 self.space.settle(reserved, stored)
 
 
-class Attachments(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Attachments:
     """Has a turn's files downloaded, and says where each one is or why it is missing."""
 
-    _downloader: Downloader
-    _transcribe: Transcribe | None
-    _store: Store
+    downloader: Downloader
+    transcriber: Transcribe | None
+    disk: Disk
+    history: History
+    home: Home
 
     def __post_init__(self) -> None:
-        self._folder = self._store.home.downloads
+        self._folder = self.home.downloads
         self._errors: dict[str, str] = {}  # by path
 
     def describe(self, message: Message) -> list[File]:
         described = []
         has_audio = any(attachment.kind == "audio" for attachment in message.attachments)
-        transcripts = self._store.history.transcripts(message.id) if has_audio else {}
+        transcripts = self.history.transcripts(message.id) if has_audio else {}
         for position, (path, attachment) in enumerate(self._places(message)):
             kind, name, mime, size, url, duration_ms = attachment
             file = File(kind=kind, name=name, mime=mime, size=size, url=url, path=path)
@@ -225,7 +229,7 @@ class Attachments(Part):
             room = TURN_FILES
             for messages, is_new in ((new, True), (context, False)):
                 with_files = [message for message in messages if message.attachments]
-                kept.enter_context(self._downloader.space.keeping(folder_name(it.id) for it in with_files))
+                kept.enter_context(self.downloader.space.keeping(folder_name(it.id) for it in with_files))
                 places = dict(place for message in with_files for place in self._places(message))
                 missing = (path for path in places if not os.path.isfile(path))
                 wanted = [path for path in missing if is_new or path not in self._errors]
@@ -249,20 +253,20 @@ class Attachments(Part):
             if attachment.kind == "audio"
         }
         for (message_id, position), message in reversed(list(newest_first.items())[:NEWEST_MEDIA]):
-            earlier = self._store.history.transcripts(message_id).get(position)
+            earlier = self.history.transcripts(message_id).get(position)
             if not (earlier and earlier.is_final):
                 transcript = await self._transcript(self.describe(message)[position]["path"], for_owner)
-                await self._store.commit(self._store.history.put_transcript, message_id, position, transcript)
+                await self.disk.commit(self.history.put_transcript, message_id, position, transcript)
 
     async def _transcript(self, path: str | None, for_owner: bool) -> Transcript:
-        if not self._transcribe:
+        if not self.transcriber:
             return Transcript(error="CLAW_TRANSCRIBE_CMD is not set", is_final=False)
         if not path:
             return Transcript(error="the file was not fetched", is_final=False)
-        return await self._transcribe(path, for_owner)
+        return await self.transcriber(path, for_owner)
 
     def discard_if_recalled(self, message_id: str) -> None:
-        if self._store.history.reason(message_id) is Reason.RECALLED:
+        if self.history.reason(message_id) is Reason.RECALLED:
             shutil.rmtree(self._folder / folder_name(message_id), ignore_errors=True)
 
     def _newest_media(self, messages: Sequence[Message]) -> set[str]:
@@ -284,7 +288,7 @@ class Attachments(Part):
 
     async def _fetch(self, path: str, attachment: Attachment, for_owner: bool) -> None:
         try:
-            await self._downloader.fetch(attachment, Path(path), for_owner=for_owner)
+            await self.downloader.fetch(attachment, Path(path), for_owner=for_owner)
         except NotFetched as error:
             self._errors[path] = str(error)
             if len(self._errors) > ERRORS_KEPT:

@@ -1,32 +1,37 @@
 """The owner's chat commands that have not been carried out yet."""
 
 import asyncio
-from collections.abc import Callable
+from dataclasses import dataclass
 
 from bridge.basics.running import Changes
 from bridge.rules.values import Message, Reason, Stored, Waiting
-from bridge.store.disk import Store
+from bridge.store.disk import Disk
+from bridge.store.history import History
+from bridge.store.questions import Notices
+from bridge.turns.hosting import Hosting
 
 STOP_SECONDS = 1
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class CommandQueue:
     """Hands out the commands in order. Each is a stored message, so a crash loses none."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    hosting: Hosting
+    disk: Disk
+    history: History
+    notices: Notices
+
+    def __post_init__(self) -> None:
         self.changes = Changes()
         self._set_aside: set[int] = set()  # by the number of its message
-        # Whoever runs the host sets these: whether a chat has a live run, and how to end its work at once.
-        self.is_live: Callable[[str], bool] = lambda chat_id: False
-        self.halt: Callable[[str], None] = lambda chat_id: None
 
     def expect_stop(self, message: Message) -> None:
         """Halts the chat's work if this `/stop` is held up, as by a full disk. The rest of it follows later."""
 
         def halt_unless_done() -> None:
-            if self._store.history.reason(message.id) in (None, Waiting.COMMAND_DUE):
-                self.halt(message.chat_id)
+            if self.history.reason(message.id) in (None, Waiting.COMMAND_DUE):
+                self.hosting.agents.halt(message.chat_id)
 
         asyncio.get_running_loop().call_later(STOP_SECONDS, halt_unless_done)
 
@@ -42,15 +47,15 @@ class CommandQueue:
         self._set_aside.add(command.n)
 
     def _due(self) -> list[Stored]:
-        return [it for it in self._store.history.commands_due() if it.n not in self._set_aside]
+        return [it for it in self.history.commands_due() if it.n not in self._set_aside]
 
     async def conclude(self, command: Stored, reply: str) -> None:
         def record() -> None:
-            self._store.history.mark([(command.n, Reason.COMMAND)])
+            self.history.mark([(command.n, Reason.COMMAND)])
             if reply:
-                self._store.notices.add(reply, command.message.chat_id)
+                self.notices.add(reply, command.message.chat_id)
 
-        await self._store.commit(record)
+        await self.disk.commit(record)
         self._set_aside.discard(command.n)
 
     async def emptied(self) -> None:

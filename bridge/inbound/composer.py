@@ -3,10 +3,10 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from bridge.basics.clock import timestamp
-from bridge.basics.running import Part
 from bridge.config.settings import LiveSettings
 from bridge.directory import Directory
 from bridge.formats import prompt
@@ -15,7 +15,9 @@ from bridge.formats.turn import ErrandSource, Line, Quote, Self, Sender, Turn, T
 from bridge.inbound.attachments import Attachments
 from bridge.rules.batch import LEAST_KEPT, TURN_CHARACTERS, cut, share_out, size_of
 from bridge.rules.values import EVERYONE, AddressedBy, Chat, Message, Reason, Stored
-from bridge.store.disk import Store
+from bridge.store.chats import Projects
+from bridge.store.facts import Facts
+from bridge.store.history import History
 from bridge.turns.turns import TurnRecord
 
 
@@ -28,13 +30,16 @@ class Seen(NamedTuple):
     prompts: int = 0  # since those were last sent
 
 
-class Composer(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Composer:
     """Builds the content of a turn file, and the prompt for a run."""
 
-    _settings: LiveSettings
-    _directory: Directory
-    _files: Attachments
-    _store: Store
+    settings: LiveSettings
+    directory: Directory
+    files: Attachments
+    history: History
+    projects: Projects
+    facts: Facts
 
     def turn(self, turn_id: str, chat: Chat, batch: list[Stored], errand: ErrandSource | None = None) -> Turn:
         """Returns a turn that wakes the host.
@@ -47,7 +52,7 @@ class Composer(Part):
         meanwhile = [] if errand else self._meanwhile(chat, batch[0].n, batch[-1].n)
         agent = self._agent()
         room = self._room(chat)
-        reader = Reader(self._settings.now.timezone, errand=errand)
+        reader = Reader(self.settings.now.timezone, errand=errand)
         turn: Turn = {
             "format": 1,
             "id": turn_id,
@@ -77,7 +82,7 @@ class Composer(Part):
             return Rendered("", True)
         context = self._still_shown(turns[0]["context"], chat.id)
         if fresh_from := self._fresh_from(chat.id):
-            context = [line for line in context if self._store.history.number_of(line["id"]) > fresh_from]
+            context = [line for line in context if self.history.number_of(line["id"]) > fresh_from]
         shown = {line["id"] for line in messages}
         said = self._meanwhile(chat, records[0].first_n, records[-1].last_n)
         meanwhile = [line for line in said if line["id"] not in shown and not records[0].is_guests_errand]
@@ -92,7 +97,7 @@ class Composer(Part):
 
     def lines(self, rows: Sequence[Stored], quoted: Mapping[str, Message]) -> list[Line]:
         """Returns messages in the shape that a turn gives them."""
-        who = self._directory.who
+        who = self.directory.who
         senders = {user_id: self._sender(user_id) for user_id in {it.message.sender_id for it in rows}}
         quotes = {message_id for stored in rows if (message_id := stored.message.reply_to)}
         quote_of = {message_id: self._quote(message_id, quoted.get(message_id)) for message_id in quotes}
@@ -107,7 +112,7 @@ class Composer(Part):
                 "mentions": list(message.mentions),
                 "mention_names": [user if user == EVERYONE else who(user).name for user in message.mentions],
                 "reply_to": quote_of[message.reply_to] if message.reply_to else None,
-                "attachments": self._files.describe(message) if message.attachments else [],
+                "attachments": self.files.describe(message) if message.attachments else [],
             }
             if message.truncated:
                 line["truncated"] = True
@@ -115,23 +120,23 @@ class Composer(Part):
         return lines
 
     def _sender(self, user_id: str) -> Sender:
-        _, name, kind = self._directory.who(user_id)
-        return Sender(id=user_id, name=name, kind=kind, is_owner=user_id == self._directory.owner)
+        _, name, kind = self.directory.who(user_id)
+        return Sender(id=user_id, name=name, kind=kind, is_owner=user_id == self.directory.owner)
 
     def _quote(self, message_id: str, original: Message | None) -> Quote:
         quote = Quote(id=message_id, text=original.text if original else None)
         if original and original.attachments:
-            quote["attachments"] = self._files.describe(original)
+            quote["attachments"] = self.files.describe(original)
         if original and original.truncated:
             quote["truncated"] = True
         return quote
 
     def _still_shown(self, lines: list[Line], chat_id: str) -> list[Line]:
         """Leaves out the messages and quotes that have been recalled or walled off since their turn was made."""
-        wall = self._store.projects.room(chat_id).wall
+        wall = self.projects.room(chat_id).wall
 
         def is_gone(message_id: str) -> bool:
-            is_recalled = self._store.history.reason(message_id) is Reason.RECALLED
+            is_recalled = self.history.reason(message_id) is Reason.RECALLED
             return is_recalled or self._is_walled_off(message_id, wall)
 
         kept = [line for line in lines if not is_gone(line["id"])]
@@ -144,17 +149,17 @@ class Composer(Part):
         """Leaves out what was said in another project, what a session has been sent, and what it said itself."""
 
         def is_seen(line: Line) -> bool:
-            n = self._store.history.number_of(line["id"])
+            n = self.history.number_of(line["id"])
             if line["sender"]["kind"] != "self":
                 return n <= seen.through
-            answered = self._store.history.answered_through(line["id"])
+            answered = self.history.answered_through(line["id"])
             return n <= seen.own_through or (answered is not None and answered <= seen.through)
 
-        here = (it for it in lines if not project or self._store.projects.of_message(it["id"]) == project)
+        here = (it for it in lines if not project or self.projects.of_message(it["id"]) == project)
         return [line for line in here if not (seen.through and is_seen(line))]
 
     def _agent(self) -> Self:
-        agent = self._directory.agent
+        agent = self.directory.agent
         return {"id": agent.id, "name": agent.name, "behavior": agent.behavior}
 
     def _room(self, chat: Chat) -> TurnChat:
@@ -163,39 +168,39 @@ class Composer(Part):
         )
         if chat.is_shared:
             room |= {"type": "group", "title": chat.title, "description": chat.description}
-            room["owned_by"] = owned_by(chat.owner_id, our_owner=self._directory.owner, us=self._directory.me)
-            room["reply_mode"] = self._directory.settings_for(chat).reply_mode
+            room["owned_by"] = owned_by(chat.owner_id, our_owner=self.directory.owner, us=self.directory.me)
+            room["reply_mode"] = self.directory.settings_for(chat).reply_mode
         return room
 
     # Earlier messages, cut so that the whole turn stays near its limit
 
     def _fresh_from(self, chat_id: str) -> int:
         """Returns the number of the chat's last `/new`, or of its wall. Nothing up to it is context any more."""
-        return max(self._store.facts.fresh_from(chat_id).get() or 0, self._store.projects.room(chat_id).wall)
+        return max(self.facts.fresh_from(chat_id).get() or 0, self.projects.room(chat_id).wall)
 
     def _quotable(self, message_id: str | None, chat_id: str) -> Message | None:
         """Returns a quoted message. Only our own history is used, since a sender can forge the preview in a frame."""
-        if not message_id or self._is_walled_off(message_id, self._store.projects.room(chat_id).wall):
+        if not message_id or self._is_walled_off(message_id, self.projects.room(chat_id).wall):
             return None
-        return self._store.history.find(message_id, chat_id)
+        return self.history.find(message_id, chat_id)
 
     def _is_walled_off(self, message_id: str, wall: int) -> bool:
         """Returns whether it is from before its group last became a work room, or ceased to be one."""
-        return bool(wall) and self._store.history.number_of(message_id) <= wall
+        return bool(wall) and self.history.number_of(message_id) <= wall
 
     def may_have_files(self, chat: Chat, batch: list[Stored]) -> bool:
         if any(stored.message.attachments or stored.message.reply_to for stored in batch):
             return True
-        return self._store.history.has_files_before(chat.id, batch[0].n, self._settings.now.context_messages)
+        return self.history.has_files_before(chat.id, batch[0].n, self.settings.now.context_messages)
 
     def surrounding(self, chat: Chat, batch: list[Stored]) -> tuple[list[Stored], dict[str, Message]]:
         """Returns a batch's context, oldest first, and the quoted messages that we have, by id."""
-        span = (chat.id, self._fresh_from(chat.id), batch[0].n, self._settings.now.context_messages)
+        span = (chat.id, self._fresh_from(chat.id), batch[0].n, self.settings.now.context_messages)
         quotes = Counter(stored.message.reply_to for stored in batch)  # how often each message is quoted
         places: list[tuple[int, str, AddressedBy | None, float]] = []  # the context, with ids for messages
 
         def read_one_by_one() -> Iterator[tuple[Message, int]]:
-            for n, message, addressed_by, arrived_at in self._store.history.context(*span):
+            for n, message, addressed_by, arrived_at in self.history.context(*span):
                 places.append((n, message.id, addressed_by, arrived_at))
                 if message.reply_to:  # The newest come first, so this is counted before its original is read.
                     quotes[message.reply_to] += 1
@@ -210,11 +215,11 @@ class Composer(Part):
 
     def _meanwhile(self, chat: Chat, first: int, last: int) -> list[Line]:
         """Returns what was said after a batch began and is no part of it. Only the prompt shows this."""
-        if first >= self._store.history.last_n():
+        if first >= self.history.last_n():
             return []
-        limit = self._settings.now.context_messages
+        limit = self.settings.now.context_messages
         after = max(first, self._fresh_from(chat.id))
-        rows = self._store.history.meanwhile(chat.id, after, last, limit)
+        rows = self.history.meanwhile(chat.id, after, last, limit)
         shortened = (stored._replace(message=cut(stored.message, LEAST_KEPT)) for stored in rows)
         said = sorted(shortened)[-limit:]
         found = (self._quotable(it.message.reply_to, chat.id) for it in said)

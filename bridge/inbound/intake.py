@@ -3,22 +3,26 @@
 from dataclasses import dataclass, field
 
 from bridge.basics.clock import DAY, Clock
-from bridge.basics.running import Part, log
+from bridge.basics.running import log
 from bridge.clawchat import frames
 from bridge.clawchat.connection import CatchUp
 from bridge.clawchat.frames import MetadataChanged, News, Recalled, ReplayDone, Said, Signal
 from bridge.config.settings import LiveSettings, Settings
 from bridge.directory import Directory, WorkRooms
 from bridge.inbound.attachments import Attachments
-from bridge.inbound.batches import Batches
+from bridge.inbound.batches import Batches, HeldMessages
 from bridge.inbound.commands import CommandQueue
 from bridge.rules import answers, commands, gate
 from bridge.rules.answers import Effect, Judgement
 from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, command_in
 from bridge.rules.values import AddressedBy, Chat, Reason, Standing, Waiting
-from bridge.store.disk import Store
-from bridge.store.history import Decided, log_decisions
-from bridge.store.questions import UNSETTLED, Asked, Stage
+from bridge.store.chats import Chats, Projects
+from bridge.store.database import Database
+from bridge.store.disk import Disk
+from bridge.store.facts import Facts
+from bridge.store.history import Decided, History, log_decisions
+from bridge.store.questions import UNSETTLED, Asked, Notices, Questions, Stage, Verdicts
+from bridge.turns.hosting import Hosting
 
 AMBIGUOUS = (
     "I have said something else since, so I cannot tell whether that was for this question. "
@@ -54,41 +58,47 @@ class Burst:
     erased: bool = False  # whether any stored text was deleted
 
 
-class Triage(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Triage:
     """Stores a message, with either the queue that it joins or the reason why it goes no further."""
 
-    _settings: LiveSettings
-    _directory: Directory
-    _rooms: WorkRooms
-    _commands: CommandQueue
-    _clock: Clock
-    _store: Store
+    settings: LiveSettings
+    directory: Directory
+    rooms: WorkRooms
+    commands: CommandQueue
+    clock: Clock
+    history: History
+    projects: Projects
+    chats: Chats
+    facts: Facts
+    questions: Questions
+    hosting: Hosting
 
     def new_burst(self, holding: bool) -> Burst:
-        settings = self._settings.now
-        now = self._clock.server()
-        kept_since = max(now - settings.keep_days * DAY, self._store.facts.forgotten_through.get() or 0)
-        return Burst(settings, self._clock.steady(), now, kept_since, holding)
+        settings = self.settings.now
+        now = self.clock.server()
+        kept_since = max(now - settings.keep_days * DAY, self.facts.forgotten_through.get() or 0)
+        return Burst(settings, self.clock.steady(), now, kept_since, holding)
 
     def glimpse(self, said: Said) -> None:
         """Looks at a message before it is stored, since a `/stop` must work even if it cannot be."""
         command = self._command(said)
-        if command and command.is_stop and said.message.sent_at >= self._directory.paired_at:
-            self._commands.expect_stop(said.message)
+        if command and command.is_stop and said.message.sent_at >= self.directory.paired_at:
+            self.commands.expect_stop(said.message)
 
     def store(self, said: Said, burst: Burst) -> None:
         message = said.message
-        if message.sender_id == self._directory.me:
+        if message.sender_id == self.directory.me:
             return
         chat = burst.chats.get(message.chat_id) or self._chat_of(said, burst)
-        if chat.is_work_room and message.sender_id != self._directory.owner:
-            self._rooms.close(chat.id, "someone else has written there", message.sent_at)
+        if chat.is_work_room and message.sender_id != self.directory.owner:
+            self.rooms.close(chat.id, "someone else has written there", message.sent_at)
             chat = self._chat_of(said, burst)
         addressed_by: AddressedBy | None = "direct"
         if chat.is_group:
             ways = burst.settings.addressed_by
-            we_sent = self._store.history.we_sent
-            addressed_by = gate.addressed_in_group(message, self._directory.agent, ways, we_sent)
+            we_sent = self.history.we_sent
+            addressed_by = gate.addressed_in_group(message, self.directory.agent, ways, we_sent)
         if chat.is_work_room and self._meets_question(said):
             addressed_by = "direct"
 
@@ -112,7 +122,7 @@ class Triage(Part):
         chatter = burst.chatter
         burst.chatter = []
         lines = [(said.message, reason) for said, reason in chatter]
-        if len(lines) < CHATTER_AT_ONCE or not self._store.history.add_chatter(lines, burst.arrived_at):
+        if len(lines) < CHATTER_AT_ONCE or not self.history.add_chatter(lines, burst.arrived_at):
             lines = [(it.message, reason) for it, reason in chatter if self._add(it, reason, None, burst)]
         burst.decisions += ((message.id, message.chat_id, reason) for message, reason in lines)
 
@@ -134,15 +144,15 @@ class Triage(Part):
             self._apply(judgement, asked.question.id, message.id, burst.server_now)
             is_quoted = asked.shown and message.reply_to in asked.shown.message_ids
             if is_quoted or judgement.effect in (Effect.ANSWERS, Effect.REFUSES):
-                self._store.projects.assign(message.id, chat.id, asked.question.project)
+                self.projects.assign(message.id, chat.id, asked.question.project)
         # Whatever the host, this withdraws every question before any later "yes" can land.
         if command and command.is_stop:
-            self._store.questions.withdraw_all(chat.id, burst.server_now)
+            self.questions.withdraw_all(chat.id, burst.server_now)
         # This takes effect now, as the next message may be in this burst.
         if command and is_obeyed and command.name == "/new":
-            self._store.facts.fresh_from(chat.id).put(self._store.history.last_n())
+            self.facts.fresh_from(chat.id).put(self.history.last_n())
             if chat.is_shared:
-                history = self._store.history
+                history = self.history
                 burst.decisions += history.drop_batch(chat.id, Reason.STOPPED, lambda it: not it.addressed_by)
         burst.queued[chat.id, standing] = None
         if way and standing is Waiting.HELD:
@@ -155,7 +165,7 @@ class Triage(Part):
         self, said: Said, standing: Standing, way: AddressedBy | None, burst: Burst, is_context: bool = True
     ) -> bool:
         """Returns whether the message is news: it is not stored yet, or only as a streamed copy."""
-        history = self._store.history
+        history = self.history
         message = said.message
         is_copy = said.provisional
         arrival = (message, standing, burst.arrived_at, way)
@@ -164,42 +174,42 @@ class Triage(Part):
         return is_new or (may_replace and history.replace_copy(message, standing, way))
 
     def recall(self, message_id: str, chat_id: str, burst: Burst) -> None:
-        self._store.history.recall(message_id, chat_id, burst.server_now)
-        if self._store.history.reason(message_id) is Reason.RECALLED:
-            self._store.questions.take_back_answer(message_id)
+        self.history.recall(message_id, chat_id, burst.server_now)
+        if self.history.reason(message_id) is Reason.RECALLED:
+            self.questions.take_back_answer(message_id)
         burst.decisions.append((message_id, chat_id, Reason.RECALLED))
         burst.erased = True
 
     def notice(self, change: Signal | MetadataChanged) -> None:
-        self._directory.notice(change)
-        self._rooms.review(change.entity_id if isinstance(change, Signal) else change.chat_id)
+        self.directory.notice(change)
+        self.rooms.review(change.entity_id if isinstance(change, Signal) else change.chat_id)
 
     def dissolve(self, chat_id: str, burst: Burst) -> None:
-        self._rooms.close(chat_id, "it was dissolved")
-        burst.decisions += self._directory.mark_gone(chat_id, dissolved=True)
+        self.rooms.close(chat_id, "it was dissolved")
+        burst.decisions += self.directory.mark_gone(chat_id, dissolved=True)
         burst.chats.pop(chat_id, None)
         burst.erased = True
 
     def _chat_of(self, said: Said, burst: Burst) -> Chat:
         """Returns the message's chat, and puts it on record if it is new to us."""
         chat_id = said.message.chat_id
-        chat = self._store.chats.get(chat_id)
+        chat = self.chats.get(chat_id)
         # Release 1.0.0 took any unknown chat that was dissolved for a group.
         is_mistaken = chat and chat.gone == "dissolved" and not said.in_group
         if chat is None or is_mistaken or not (chat.is_group or chat.peer_id):
             chat = Chat(chat_id, said.in_group, None if said.in_group else said.message.sender_id)
-            self._store.chats.put(chat)
-        burst.chats[chat_id] = self._directory.chat(chat_id)
+            self.chats.put(chat)
+        burst.chats[chat_id] = self.directory.chat(chat_id)
         return burst.chats[chat_id]
 
     def _dropped_because(self, said: Said, chat: Chat, burst: Burst) -> Reason | None:
         """Returns a reason to keep only the message's id and outcome, and nothing of what it said."""
-        if said.in_group and not self._settings.now.groups:
+        if said.in_group and not self.settings.now.groups:
             return Reason.GROUPS_OFF
         if chat.gone == "dissolved":
             return Reason.LEFT_GROUP
-        is_owners = said.message.sender_id == self._directory.owner and chat.is_shared
-        if is_owners and said.message.sent_at < self._store.projects.room(chat.id).private_until:
+        is_owners = said.message.sender_id == self.directory.owner and chat.is_shared
+        if is_owners and said.message.sent_at < self.projects.room(chat.id).private_until:
             return Reason.ROOM_CLOSED
         return Reason.PAST_KEEPING if said.message.sent_at <= burst.kept_since else None
 
@@ -207,29 +217,29 @@ class Triage(Part):
         message = said.message
         addressed = addressed_by is not None
         is_wanted = addressed or chat.is_work_room
-        paired_at = self._directory.paired_at
+        paired_at = self.directory.paired_at
         if old := gate.too_old(message.sent_at, is_wanted, now=burst.server_now, paired_at=paired_at):
             return old
-        if self._settings.now.runs_a_host and self._command(said):
+        if self.settings.now.runs_a_host and self._command(said):
             return Waiting.COMMAND_DUE
         if burst.holding and addressed_by != "direct":
             return Waiting.HELD
-        return gate.stopped_by(self._directory.settings_for(chat), addressed) or Waiting.BATCHED
+        return gate.stopped_by(self.directory.settings_for(chat), addressed) or Waiting.BATCHED
 
     def _command(self, said: Said) -> Command | None:
-        if said.message.sender_id != self._directory.owner:
+        if said.message.sender_id != self.directory.owner:
             return None
-        known = WITH_PRESET if self._settings.now.preset else COMMANDS
-        is_live = self._commands.is_live(said.message.chat_id)
-        return command_in(said.message, said.words, self._directory.agent, known, is_live)
+        known = WITH_PRESET if self.settings.now.preset else COMMANDS
+        is_live = self.hosting.agents.is_live(said.message.chat_id)
+        return command_in(said.message, said.words, self.directory.agent, known, is_live)
 
     # An answer is stored in the same commit as its message, so no crash parts them.
 
     def _open_question(self, said: Said) -> Asked | None:
         """Returns the question that this message could answer. A streamed copy never can, as it lacks its quote."""
-        if said.message.sender_id != self._directory.owner or said.provisional:
+        if said.message.sender_id != self.directory.owner or said.provisional:
             return None
-        asked = self._store.questions.first(said.message.chat_id)
+        asked = self.questions.first(said.message.chat_id)
         return asked if asked and asked.stage in UNSETTLED else None
 
     def _meets_question(self, said: Said) -> bool:
@@ -239,8 +249,8 @@ class Triage(Part):
 
     def _judgement(self, said: Said, asked: Asked) -> Judgement:
         message = said.message
-        agent = self._directory.agent
-        owner = self._directory.owner
+        agent = self.directory.agent
+        owner = self.directory.owner
         if not asked.shown:
             return answers.NO_EFFECT
         words = said.words if set(message.mentions) <= {agent.id} else message.text
@@ -251,85 +261,93 @@ class Triage(Part):
 
     def _apply(self, judgement: Judgement, question_id: str, message_id: str, now: float) -> None:
         if judgement.effect is Effect.ANSWERS:
-            self._store.questions.settle(question_id, Stage.ANSWERED, judgement.answer, message_id, now)
+            self.questions.settle(question_id, Stage.ANSWERED, judgement.answer, message_id, now)
         elif judgement.effect is Effect.REFUSES:
-            self._store.questions.settle(question_id, Stage.REFUSED, "", message_id, now)
+            self.questions.settle(question_id, Stage.REFUSED, "", message_id, now)
         elif judgement.effect is Effect.IS_AMBIGUOUS:
-            self._store.questions.show_again(question_id, AMBIGUOUS)
+            self.questions.show_again(question_id, AMBIGUOUS)
 
 
-class Intake(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Intake:
     """Receives what the socket has read. It commits all of it, and then tells each queue what has arrived."""
 
-    _triage: Triage
-    _directory: Directory
-    _batches: Batches
-    _commands: CommandQueue
-    _files: Attachments
-    _catchup: CatchUp
-    _store: Store
+    triage: Triage
+    directory: Directory
+    batches: Batches
+    commands: CommandQueue
+    files: Attachments
+    catchup: CatchUp
+    held: HeldMessages
+    disk: Disk
+    facts: Facts
+    notices: Notices
+    verdicts: Verdicts
+    database: Database
 
     def __post_init__(self) -> None:
-        self.glimpse = self._triage.glimpse
         self._is_first_connection = False
 
+    def glimpse(self, said: Said) -> None:
+        self.triage.glimpse(said)
+
     def connected(self) -> None:
-        self._is_first_connection = bool(self._store.facts.is_new_device.get())
+        self._is_first_connection = bool(self.facts.is_new_device.get())
 
     async def receive(self, news: list[News]) -> None:
         others = [item for item in news if not isinstance(item, Said)]
         # Changes go first, so that a message never slips past the mute that was set just before it.
         for change in dict.fromkeys(item for item in others if isinstance(item, Signal | MetadataChanged)):
-            self._triage.notice(change)
+            self.triage.notice(change)
         if len(news) >= LARGE_BURST:
-            await self._directory.group_settings.settled(SETTINGS_HEAD_START)
-        burst = await self._store.commit(self._store_burst, news, synced=False)
+            await self.directory.group_settings.settled(SETTINGS_HEAD_START)
+        burst = await self.disk.commit(self._store_burst, news, synced=False)
         log_decisions(burst.decisions)
         self._tell_queues(burst)
         for item in others:
             if isinstance(item, ReplayDone):
-                self._catchup.replay_ended()
+                self.catchup.replay_ended()
             elif isinstance(item, Recalled):
-                self._files.discard_if_recalled(item.message_id)
+                self.files.discard_if_recalled(item.message_id)
         if burst.erased:
-            self._store.database.wipe_log()
+            self.database.wipe_log()
 
     async def make_durable(self) -> None:
         """Syncs the commits before an acknowledgement. Syncing only now keeps the disk out of a turn's way."""
-        await self._store.sync()
+        await self.disk.sync()
 
     def _store_burst(self, news: list[News]) -> Burst:
-        burst = self._triage.new_burst(self._batches.held.must_hold)
+        burst = self.triage.new_burst(self.held.must_hold)
         chat_ids = {item.message.chat_id for item in news if isinstance(item, Said)}
-        self._store.database.make_room_for(chats=len(chat_ids))
+        self.database.make_room_for(chats=len(chat_ids))
         for item in news:
             if isinstance(item, Said):
-                self._triage.store(item, burst)
+                self.triage.store(item, burst)
             else:
                 self._store_other(item, burst)
-        self._triage.store_chatter(burst)
+        self.triage.store_chatter(burst)
         return burst
 
     def _store_other(self, news: News, burst: Burst) -> None:
         """Stores what is no message. Of a frame that cannot be read, that is its start."""
-        self._triage.store_chatter(burst)  # It came first, and this may recall it.
-        facts = self._store.facts
-        sql = self._store.database.sql
+        self.triage.store_chatter(burst)  # It came first, and this may recall it.
+        facts = self.facts
+        sql = self.database.sql
         now = burst.server_now
         match news:
             case Recalled(message_id, chat_id):
-                self._triage.recall(message_id, chat_id, burst)
+                self.triage.recall(message_id, chat_id, burst)
             case Signal("conversation.dissolved", chat_id) if chat_id:
-                self._triage.dissolve(chat_id, burst)
+                self.triage.dissolve(chat_id, burst)
             case frames.Verdict():
-                self._store.verdicts.add(*news, now)
+                self.verdicts.add(*news, now)
             case ReplayDone() if self._is_first_connection:
                 facts.is_new_device.put(None)
             case frames.HistoryTruncated(key, may_be_new_device) if key != facts.last_truncation.get():
                 facts.last_truncation.put(key)
                 if not (may_be_new_device and self._is_first_connection):
                     log.warning("history.truncated: the server discarded messages that we never saw.")
-                    self._store.notices.add(TRUNCATED, is_context=True)
+                    self.notices.add(TRUNCATED, is_context=True)
             case frames.Unreadable(cause, excerpt, surely_direct):
                 log.warning("Set aside a frame that cannot be read: %s.", cause)
                 # With groups off, no text that may be a group's is kept.
@@ -340,14 +358,14 @@ class Intake(Part):
     def _tell_queues(self, burst: Burst) -> None:
         for chat_id, standing in burst.queued:
             if standing is Waiting.BATCHED:
-                self._batches.check(chat_id)
+                self.batches.check(chat_id)
             elif standing is Waiting.COMMAND_DUE:
-                self._commands.changes.announce()
+                self.commands.changes.announce()
         for chat_id in burst.held_mentions_in:  # These lookups can run while the settings are being read.
-            self._directory.room(chat_id).start()
-            self._directory.members(chat_id).start()
+            self.directory.room(chat_id).start()
+            self.directory.members(chat_id).start()
         if any(standing is Waiting.HELD for _, standing in burst.queued):
-            self._batches.held.hold()
+            self.held.hold()
         for chat in burst.chats.values():
             if chat.gone == "left":  # A message may be the only sign that we were added again.
-                self._directory.check_membership(chat.id)
+                self.directory.check_membership(chat.id)

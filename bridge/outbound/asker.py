@@ -2,15 +2,21 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 
-from bridge.basics.running import Changes, Part, Tasks, log
+from bridge.basics.clock import Clock
+from bridge.basics.running import Changes, Tasks, log
 from bridge.clawchat.connection import CatchUp
+from bridge.directory import WorkRooms
 from bridge.formats.receipt import Failure
 from bridge.outbound.delivery import Delivery, Saying
 from bridge.rules.answers import Form, has_question_mark
-from bridge.store.disk import Store
-from bridge.store.questions import PAUSE_AFTER_DROP, UNSETTLED, Asked, Question, Stage
+from bridge.store.chats import Projects
+from bridge.store.disk import Disk
+from bridge.store.questions import PAUSE_AFTER_DROP, UNSETTLED, Asked, Notices, Question, Questions, Stage
+from bridge.store.status import Status
+from bridge.turns.hosting import Hosting
 
 GRACE = 0.5  # for an answer that was sent in time and is still on its way
 
@@ -19,50 +25,53 @@ STILL_OPEN = "This is still open."
 QUOTE_IT = "To answer this, and not my last message, quote it in your reply."
 
 
-class Asker(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Asker:
     """Shows each own chat its oldest question, lets that lapse, and hands each result to whoever asked.
 
     All that it goes by is in the table of questions, so after a restart it simply carries on.
     """
 
-    _delivery: Delivery
-    _catchup: CatchUp
-    _tasks: Tasks
-    _store: Store
+    delivery: Delivery
+    catchup: CatchUp
+    tasks: Tasks
+    rooms: WorkRooms
+    clock: Clock
+    disk: Disk
+    projects: Projects
+    notices: Notices
+    questions: Questions
+    status: Status
+    hosting: Hosting
 
     def __post_init__(self) -> None:
-        self._questions = self._store.questions
-        self._notices = self._store.notices
-        self._clock = self._catchup.clock
         self._in_view: dict[str, str] = {}  # how each chat's open question begins
-        # `agents/starting.py` sets this. It sends what a run has written so far, which explains its question.
-        self.before_runs_question: Callable[[str], Awaitable[None]] | None = None
 
     # For those who ask
 
     async def add(self, question: Question) -> None:
         def record() -> None:
-            if is_new := self._questions.get(question.id) is None:
-                self._questions.make_way(question.chat_id, self._clock.server())
-            ahead = self._questions.first(question.chat_id)
-            self._questions.add(question, self._clock.server())
+            if is_new := self.questions.get(question.id) is None:
+                self.questions.make_way(question.chat_id, self.clock.server())
+            ahead = self.questions.first(question.chat_id)
+            self.questions.add(question, self.clock.server())
             if is_new and ahead and question.from_run:
-                self._questions.show_again(ahead.question.id, RUN_IS_WAITING)
+                self.questions.show_again(ahead.question.id, RUN_IS_WAITING)
 
-        await self._store.commit(record)
+        await self.disk.commit(record)
 
     async def result(self, question_id: str, on_shown: Callable[[], Awaitable[None]] | None = None) -> Asked:
         """Waits until the question is settled. `on_shown` is called once the owner can see it."""
         asked = partial(self._asked, question_id)
-        changes = self._questions.changes_to[question_id]
+        changes = self.questions.changes_to[question_id]
         await changes.until(lambda: asked().shown or asked().stage not in UNSETTLED)
         if on_shown and asked().stage in UNSETTLED:
             await on_shown()
         # An answer from a replay is final only at its end, since its recall may follow.
-        while asked().stage in UNSETTLED or not self._catchup.done:
+        while asked().stage in UNSETTLED or not self.catchup.done:
             await changes.until(lambda: asked().stage not in UNSETTLED)
-            await self._catchup.wait()
-        await self._store.commit(self._questions.collect, question_id)
+            await self.catchup.wait()
+        await self.disk.commit(self.questions.collect, question_id)
         return asked()
 
     async def ask(self, question: Question) -> Asked:
@@ -71,34 +80,34 @@ class Asker(Part):
         try:
             return await self.result(question.id)
         except asyncio.CancelledError:
-            self._tasks.spawn(self._store.commit(self._questions.abandon, question.id, self._clock.server()))
+            self.tasks.spawn(self.disk.commit(self.questions.abandon, question.id, self.clock.server()))
             raise
 
     async def withdraw(self, question_id: str) -> None:
-        await self._store.commit(self._questions.drop, question_id, Stage.WITHDRAWN, self._clock.server())
+        await self.disk.commit(self.questions.drop, question_id, Stage.WITHDRAWN, self.clock.server())
 
     async def bring_forward(self, chat_id: str, last_words: str) -> None:
         """Shows the open question again if a run has spoken since. If it ended by asking, a bare yes is unclear."""
-        questions = self._questions
-        first = partial(self._questions.first, chat_id)
+        questions = self.questions
+        first = partial(self.questions.first, chat_id)
         await questions.changes.until(lambda: not (it := first()) or it.stage is not Stage.SHOWING)
         if (asked := first()) and asked.shown and asked.shown.interrupted_at is not None:
             is_unclear = has_question_mark(last_words)
             because = f"{STILL_OPEN} {QUOTE_IT}" if is_unclear else STILL_OPEN
-            await self._store.commit(questions.show_again, asked.question.id, because, is_unclear)
+            await self.disk.commit(questions.show_again, asked.question.id, because, is_unclear)
 
     def _asked(self, question_id: str) -> Asked:
-        asked = self._questions.get(question_id)
+        asked = self.questions.get(question_id)
         assert asked is not None  # A row expires only after it has been collected.
         return asked
 
     # Showing them
 
     def start_notices(self) -> None:
-        self._tasks.spawn(self._serve_each(self._notices.chats, self._notices.changes, self._send_notices))
+        self.tasks.spawn(self._serve_each(self.notices.chats, self.notices.changes, self._send_notices))
 
     def start_questions(self) -> None:
-        self._tasks.spawn(self._serve_each(self._questions.chats, self._questions.changes, self._ask_in))
+        self.tasks.spawn(self._serve_each(self.questions.chats, self.questions.changes, self._ask_in))
 
     async def _serve_each(
         self, chats: Callable[[], list[str]], changes: Changes, serve: Callable[[str], Awaitable[None]]
@@ -113,26 +122,26 @@ class Asker(Part):
         while True:
             for chat_id in set(chats()) - served:
                 served.add(chat_id)
-                self._tasks.spawn(serve_until_done(chat_id))
+                self.tasks.spawn(serve_until_done(chat_id))
             await changes.wait()
 
     async def _send_notices(self, chat_id: str) -> None:
         """Sends each notice in order, and only then removes it from the queue."""
-        while notice := self._notices.oldest(chat_id):
-            settle = partial(self._notices.remove, notice.id)
+        while notice := self.notices.oldest(chat_id):
+            settle = partial(self.notices.remove, notice.id)
             try:
                 saying = Saying(notice.is_context, interrupts=notice.is_context or notice.interrupts)
-                await self._delivery.tell_owner(chat_id, notice.id, notice.text, saying)
+                await self.delivery.tell_owner(chat_id, notice.id, notice.text, saying)
             except Failure as failure:
                 log.warning("A notice to the owner was refused in %s: %s", chat_id, failure.code)
-                if chat_id != self._store.projects.owner_chat:
-                    settle = partial(self._delivery.rooms.redirect_notices, chat_id)
-            await self._store.commit(settle)
+                if chat_id != self.projects.owner_chat:
+                    settle = partial(self.rooms.redirect_notices, chat_id)
+            await self.disk.commit(settle)
 
     async def _ask_in(self, chat_id: str) -> None:
         while asked := self._first_in(chat_id):
             if asked.stage not in UNSETTLED:
-                await self._questions.changes.wait()
+                await self.questions.changes.wait()
             elif asked.stage is Stage.SHOWING:
                 await self._show_unless_settled(asked)
             elif asked.shown and not asked.again_because:
@@ -142,34 +151,34 @@ class Asker(Part):
 
     def _first_in(self, chat_id: str) -> Asked | None:
         """Returns the chat's first question, and keeps `status` naming one that the owner can see."""
-        asked = self._questions.first(chat_id)
+        asked = self.questions.first(chat_id)
         named = next(iter(self._in_view.values()), None)
         if asked and asked.shown and asked.stage in UNSETTLED:
             self._in_view[chat_id] = asked.question.brief
         else:
             self._in_view.pop(chat_id, None)
         if (name := next(iter(self._in_view.values()), None)) != named:
-            self._store.status.update(question=name)
+            self.status.update(question=name)
         return asked
 
     async def _begin_showing(self, asked: Asked) -> None:
         chat_id = asked.question.chat_id
-        pause = self._questions.quiet_until(chat_id) - self._clock.server()
-        if not self._catchup.up_to_date:
-            await self._catchup.changes.wait()
+        pause = self.questions.quiet_until(chat_id) - self.clock.server()
+        if not self.catchup.up_to_date:
+            await self.catchup.changes.wait()
         elif 0 < pause <= PAUSE_AFTER_DROP and not asked.shown:
-            await self._questions.changes.wait(pause)
-        elif asked.question.form.gives_way and self._questions.waiting(chat_id) > 1:
-            await self._store.commit(self._questions.make_way, chat_id, self._clock.server())
+            await self.questions.changes.wait(pause)
+        elif asked.question.form.gives_way and self.questions.waiting(chat_id) > 1:
+            await self.disk.commit(self.questions.make_way, chat_id, self.clock.server())
         else:
-            if asked.question.from_run and not asked.shown and self.before_runs_question:
-                await self.before_runs_question(chat_id)
-            await self._notices.sent(chat_id)  # One of them may say why it is asked.
-            await self._store.commit(self._questions.begin_showing, asked.question.id)
+            if asked.question.from_run and not asked.shown:
+                await self.hosting.agents.before_question(chat_id)
+            await self.notices.sent(chat_id)  # One of them may say why it is asked.
+            await self.disk.commit(self.questions.begin_showing, asked.question.id)
 
     async def _show_unless_settled(self, asked: Asked) -> None:
-        sending = self._tasks.spawn(self._show(asked))
-        await self._questions.changes.until(lambda: self._asked(asked.question.id).stage is not Stage.SHOWING)
+        sending = self.tasks.spawn(self._show(asked))
+        await self.questions.changes.until(lambda: self._asked(asked.question.id).stage is not Stage.SHOWING)
         sending.cancel()
         await asyncio.wait([sending])
 
@@ -178,19 +187,19 @@ class Asker(Part):
         text = "\n\n".join(filter(None, [asked.again_because, question.text, _how_to_answer(question.form)]))
         saying = Saying(asked.showings == 1 and question.form.is_context, False, question.project)
         try:
-            message_ids, at = await self._delivery.tell_owner(question.chat_id, asked.seed, text, saying)
+            message_ids, at = await self.delivery.tell_owner(question.chat_id, asked.seed, text, saying)
         except Failure as failure:
-            unsent = (question.id, Stage.UNSENT, failure.code, None, self._clock.server())
-            await self._store.commit(self._questions.settle, *unsent)
+            unsent = (question.id, Stage.UNSENT, failure.code, None, self.clock.server())
+            await self.disk.commit(self.questions.settle, *unsent)
             return
-        await self._store.commit(self._questions.end_showing, question.id, message_ids, at)
+        await self.disk.commit(self.questions.end_showing, question.id, message_ids, at)
 
     async def _let_lapse(self, asked: Asked, lapses_at: float) -> None:
-        questions = self._questions
+        questions = self.questions
         question_id = asked.question.id
-        until = partial(self._catchup.until_or_lapse, questions.changes)
+        until = partial(self.catchup.until_or_lapse, questions.changes)
         if not await until(lambda: questions.get(question_id) != asked, lapses_at + GRACE):
-            await self._store.commit(questions.drop, question_id, Stage.EXPIRED, self._clock.server())
+            await self.disk.commit(questions.drop, question_id, Stage.EXPIRED, self.clock.server())
 
 
 def _how_to_answer(form: Form) -> str:

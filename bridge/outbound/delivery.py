@@ -4,11 +4,12 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
-from bridge.basics.running import Backoff, Part, Tasks, until
+from bridge.basics.running import Backoff, Tasks, until
 from bridge.clawchat import frames
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.frames import Ack, Quoted, Uplink
@@ -20,7 +21,10 @@ from bridge.rules.mentions import Piece
 from bridge.rules.silence import without_markers
 from bridge.rules.splitting import split
 from bridge.rules.values import Attachment, Chat, Message, Person, Reason
-from bridge.store.disk import Store
+from bridge.store.chats import Chats, Projects
+from bridge.store.disk import Disk
+from bridge.store.history import History
+from bridge.store.questions import Questions
 
 CLOSED = {
     Reason.GROUPS_OFF: ("groups_off", "Groups are off. Set CLAW_GROUPS=on in .env, then send this again."),
@@ -51,36 +55,41 @@ class Saying(NamedTuple):
     quoted: Quoted | None = None
 
 
-class Delivery(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Delivery:
     """Sends one frame at a time for its caller, and repeats it until the server has answered."""
 
-    _settings: LiveSettings
+    settings: LiveSettings
     rooms: WorkRooms
-    _directory: Directory
-    _connection: Connection
-    _clock: Clock
-    _store: Store
+    directory: Directory
+    connection: Connection
+    clock: Clock
+    disk: Disk
+    history: History
+    projects: Projects
+    chats: Chats
+    questions: Questions
 
     async def check_open(self, chat: Chat) -> None:
         """Fails if we may not speak in the chat now. It first waits briefly for any news of that."""
         if not chat.is_group:
             return
-        directory = self._directory
-        if self._settings.now.groups:
+        directory = self.directory
+        if self.settings.now.groups:
             await directory.group_settings.settled(gate.SETTINGS_WAIT)
             if directory.room(chat.id).in_flight:  # it may be telling us of a removal
                 await directory.room(chat.id).briefly(STALE_WAIT)
             await self.check_member(chat.id)
-        if closed := directory.closed_to_us(self._store.chats.get(chat.id) or chat):
+        if closed := directory.closed_to_us(self.chats.get(chat.id) or chat):
             raise Failure(*CLOSED[closed])
 
     async def check_member(self, chat_id: str) -> None:
-        chat = self._store.chats.get(chat_id)
+        chat = self.chats.get(chat_id)
         if chat and chat.gone == "dissolved":
             raise Failure("chat_not_found", "This group was dissolved. Choose another chat.")
         if chat and chat.gone:
-            await self._directory.room(chat_id).ready(STALE_WAIT)  # we may have been added again unseen
-            if self._store.chats.known(chat_id).gone:
+            await self.directory.room(chat_id).ready(STALE_WAIT)  # we may have been added again unseen
+            if self.chats.known(chat_id).gone:
                 raise Failure(*CLOSED[Reason.LEFT_GROUP])
 
     async def say(self, chat: Chat, message_id: str, pieces: Sequence[Piece], saying: Saying) -> None:
@@ -93,12 +102,12 @@ class Delivery(Part):
         ack = await self.deliver(chat, frame, saying.interrupts)
         mentioned = tuple(piece.id for piece in pieces if isinstance(piece, Person))
         content = (mentions.as_text(pieces), mentioned, quoted.message_id if quoted else None, tuple(files))
-        message = Message(message_id, chat.id, self._directory.me, ack.at or self._clock.server(), *content)
+        message = Message(message_id, chat.id, self.directory.me, ack.at or self.clock.server(), *content)
 
         def remember() -> None:
             # If the group has changed its kind while this was on its way, it belongs behind the wall.
-            history = self._store.history
-            now = self._clock.steady()
+            history = self.history
+            now = self.clock.steady()
             is_kept = saying.is_context and chat.is_work_room == history.projects.is_work_room(chat.id)
             history.add(message, Reason.OWN, now, keep_content=is_kept, project=saying.project)
             if saying.answers_turn:
@@ -106,30 +115,30 @@ class Delivery(Part):
             if saying.alongside:
                 saying.alongside()
 
-        await self._store.commit(remember)
+        await self.disk.commit(remember)
 
     async def tell_owner(self, chat_id: str, seed: str, text: str, saying: Saying) -> tuple[list[str], float]:
         """Sends the bridge's own words to one of the owner's own chats. The same seed sends nothing twice.
 
         Returns the ids of the parts, and when the server took the last.
         """
-        chat = self._store.chats.known(chat_id)._replace(is_work_room=chat_id != self._directory.owner_chat)
-        parts = split(self._store.projects.heading(chat.id, saying.project) + without_markers(text))
+        chat = self.chats.known(chat_id)._replace(is_work_room=chat_id != self.directory.owner_chat)
+        parts = split(self.projects.heading(chat.id, saying.project) + without_markers(text))
         part_ids = [message_id(seed, n) for n in range(len(parts))]
         for part_id, part in zip(part_ids, parts, strict=True):
-            if not self._store.history.we_sent(part_id):
+            if not self.history.we_sent(part_id):
                 await self.say(chat, part_id, [part], saying)
-        return part_ids, self._store.history.sent_at(part_ids[-1])
+        return part_ids, self.history.sent_at(part_ids[-1])
 
     async def deliver(self, chat: Chat, frame: Uplink, interrupts: bool = False) -> Ack:
         trace_id = frames.new_trace_id()  # A repeat keeps it, so that a late ack still counts.
         backoff = Backoff(1, 60)
         while True:
-            link = await self._connection.connected()
+            link = await self.connection.connected()
             await self._check_open_for_frame(chat)
             # This is noted first, in case the ack is lost.
-            if interrupts and self._store.questions.first(chat.id):
-                await self._store.commit(self._store.questions.interrupt, chat.id, self._clock.server())
+            if interrupts and self.questions.first(chat.id):
+                await self.disk.commit(self.questions.interrupt, chat.id, self.clock.server())
             answer = await link.ask(frame, trace_id)
             if isinstance(answer, Ack):
                 return answer
@@ -140,7 +149,7 @@ class Delivery(Part):
                 trace_id = frames.new_trace_id()
                 continue
             if answer.code in ("not_member", "chat_not_found"):
-                self._directory.check_membership(chat.id)
+                self.directory.check_membership(chat.id)
             advice = ADVICE.get(answer.code, "Check the chat and the ids in the request.")
             raise Failure(answer.code, f"The server refused it: {answer.code}. {advice}")
 
@@ -157,9 +166,9 @@ class Delivery(Part):
     async def _keep_pace(self, chat: Chat) -> None:
         """Waits until the group's pace allows a send. The count is from the history, so a restart keeps it."""
         waited = 0
-        while (allowance := self._settings.now.group_sends_per_minute) and waited < gate.WINDOW:
-            oldest = self._store.history.nth_latest_send(chat.id, allowance)
-            pause = gate.pause_before_sending(oldest, self._clock.steady())
+        while (allowance := self.settings.now.group_sends_per_minute) and waited < gate.WINDOW:
+            oldest = self.history.nth_latest_send(chat.id, allowance)
+            pause = gate.pause_before_sending(oldest, self.clock.steady())
             if not pause:
                 return
             await self.check_open(chat)
@@ -167,12 +176,13 @@ class Delivery(Part):
             waited += 1
 
 
-class TypingSignal(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class TypingSignal:
     """Shows typing in a chat for as long as any holder wants it. A holder is a request or a run."""
 
-    _directory: Directory
-    _connection: Connection
-    _tasks: Tasks
+    directory: Directory
+    connection: Connection
+    tasks: Tasks
 
     def __post_init__(self) -> None:
         self._wanted: dict[str, dict[str, float]] = {}  # by chat: who wants it, and until when
@@ -182,7 +192,7 @@ class TypingSignal(Part):
         self._wanted.setdefault(chat.id, {})[holder] = time.monotonic() + seconds
         if chat.id not in self._shown:
             self._shown[chat.id] = chat, asyncio.Event()
-            self._tasks.spawn(self._show(*self._shown[chat.id], is_showing))
+            self.tasks.spawn(self._show(*self._shown[chat.id], is_showing))
         self._shown[chat.id][1].set()
 
     def stop(self, chat_id: str, holder: str) -> None:
@@ -197,15 +207,15 @@ class TypingSignal(Part):
         for holders in self._wanted.values():
             holders.clear()
         for chat, _ in list(self._shown.values()):
-            if link := self._connection.link:
+            if link := self.connection.link:
                 await link.tell(frames.typing(chat, False))
 
     async def _show(self, chat: Chat, changed: asyncio.Event, on: bool) -> None:
         while True:
-            link = await self._connection.connected()
+            link = await self.connection.connected()
             changed.clear()
             left = max(self._wanted[chat.id].values(), default=0) - time.monotonic()
-            if left > 0 and not self._directory.closed_to_us(self._directory.chats.get(chat.id) or chat):
+            if left > 0 and not self.directory.closed_to_us(self.directory.chats.get(chat.id) or chat):
                 on = True
                 await link.tell(frames.typing(chat, True))
                 await until(changed, min(left, REPEAT_SECONDS))

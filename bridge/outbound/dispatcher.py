@@ -1,42 +1,45 @@
 """Carrying out claimed requests, and writing their receipts."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
-from bridge.basics.running import Part, Tasks, log
+from bridge.basics.running import Tasks, log
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.http import Outage, Refusal
 from bridge.formats.receipt import Failure
 from bridge.formats.requests import Request, Send
 from bridge.outbound.actions.questions import Consent
-from bridge.outbound.job import Destinations, Handler, Job, Parsed, as_failure, read_request
+from bridge.outbound.job import Destinations, Handler, Job, Parsed, Queues, as_failure, read_request
 from bridge.outbound.secrets import Secrets
 from bridge.outbound.uploads import Uploader
-from bridge.store.claims import Claim
-from bridge.store.disk import Store
+from bridge.store.claims import Claim, Claims
+from bridge.store.disk import Disk
 
 KEPT_REQUESTS = 256
 KEPT_BYTES = 64 << 10
 
 
-class Dispatcher(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Dispatcher:
     """Serves each queue in order, and ends every claim with a receipt.
 
     A request is parsed once, and kept while it waits. Only in a deep backlog, or if it is large, is it dropped
     from memory and read again when its time comes.
     """
 
-    _handlers: Mapping[str, Handler]
-    _consent: Consent
-    _secrets: Secrets
-    _uploader: Uploader
-    _destinations: Destinations
-    _connection: Connection
-    _tasks: Tasks
-    _store: Store
+    handlers: Mapping[str, Handler]
+    consent: Consent
+    secrets: Secrets
+    uploader: Uploader
+    destinations: Destinations
+    connection: Connection
+    tasks: Tasks
+    queues: Queues
+    disk: Disk
+    claims: Claims
 
     def __post_init__(self) -> None:
-        self._queues = self._destinations.queues
-        self.resolve = self._destinations.resolve
+        self.resolve = self.destinations.resolve
         self._kept: dict[str, Parsed | Failure] = {}
 
     def read(self, claim: Claim) -> Parsed | Failure:
@@ -50,18 +53,18 @@ class Dispatcher(Part):
         if isinstance(parsed, Parsed):
             request = parsed.request
             names = (parsed.chat_id, parsed.user_id) if any(request.target) else (request.action,)
-            name = request.queue or self._queues.name_among(*names)
+            name = request.queue or self.queues.name_among(*names)
             if claim.is_approved or not parsed.asks_first:
-                self._queues.note_reply(claim, request, parsed.chat_id)
+                self.queues.note_reply(claim, request, parsed.chat_id)
         if size < KEPT_BYTES and len(self._kept) < KEPT_REQUESTS:
             self._kept[claim.id] = parsed
-        if self._queues.append(name, claim):
-            self._tasks.spawn(self._take_head(name, claim))
+        if self.queues.append(name, claim):
+            self.tasks.spawn(self._take_head(name, claim))
 
     async def _take_head(self, name: str, claim: Claim) -> None:
         def start_next() -> None:
-            if following := self._queues.advance(name):
-                self._tasks.spawn(self._take_head(name, following))
+            if following := self.queues.advance(name):
+                self.tasks.spawn(self._take_head(name, following))
 
         parsed = self._kept.pop(claim.id, None) or self.read(claim)
         if isinstance(parsed, Failure):
@@ -76,23 +79,23 @@ class Dispatcher(Part):
         try:
             must_ask = await self._must_ask(parsed, claim)
             if must_ask or (request.needs_connection and not request.is_silent):
-                await self._connection.connected()
+                await self.connection.connected()
                 if claim.seed:  # The sync then runs while the server's answer is awaited.
-                    self._tasks.spawn(self._store.write(claim.sync))
+                    self.tasks.spawn(self.disk.write(claim.sync))
                 else:
-                    await self._store.write(claim.sync)
+                    await self.disk.write(claim.sync)
             if must_ask:
-                self._queues.forget_reply(claim)
-                await self._consent.obtain(request, job, self._handlers[request.action])
+                self.queues.forget_reply(claim)
+                await self.consent.obtain(request, job, self.handlers[request.action])
                 self.enqueue(claim, parsed)  # It has left its queue, and takes a new place at the end.
             elif claim.is_approved and parsed.send_at:
-                self._queues.forget_reply(claim)
+                self.queues.forget_reply(claim)
                 # It waits for its time in `outbox/` again, with the checksums of what was shown.
                 more = {"approved": claim.shown_files or []}
-                await self._store.write(self._store.claims.hand_back, claim, more)
+                await self.disk.write(self.claims.hand_back, claim, more)
             else:
-                receipt = await self._handlers[request.action].carry_out(request, job)
-                await self._store.write(self._store.claims.finish, claim, receipt)
+                receipt = await self.handlers[request.action].carry_out(request, job)
+                await self.disk.write(self.claims.finish, claim, receipt)
                 log.info("Request %s (%s): %s", claim.id, request.action, receipt["status"])
         except (Failure, Outage, Refusal) as error:
             await self._fail(claim, as_failure(error))
@@ -100,10 +103,10 @@ class Dispatcher(Part):
 
     async def _masked(self, request: Request) -> Request:
         """Masks a run's words, by what its project's `.env` files hold now."""
-        if not self._secrets.is_from_a_run(request):
+        if not self.secrets.is_from_a_run(request):
             return request
-        await self._secrets.look_in(request.project)
-        return self._secrets.in_request(request)
+        await self.secrets.look_in(request.project)
+        return self.secrets.in_request(request)
 
     async def _must_ask(self, parsed: Parsed, claim: Claim) -> bool:
         """Returns whether the owner's yes is still needed. Once asked, they stay asked, whatever a file holds now."""
@@ -112,11 +115,9 @@ class Dispatcher(Part):
             return False
         if parsed.asks_first or claim.shown_files is not None:
             return True
-        return isinstance(request, Send) and bool(
-            await self._uploader.reasons_to_ask(request, parsed.chat_id)
-        )
+        return isinstance(request, Send) and bool(await self.uploader.reasons_to_ask(request, parsed.chat_id))
 
     async def _fail(self, claim: Claim, failure: Failure) -> None:
-        self._queues.forget_reply(claim)
-        await self._store.write(self._store.claims.fail, claim, failure.receipt())
+        self.queues.forget_reply(claim)
+        await self.disk.write(self.claims.fail, claim, failure.receipt())
         log.warning("Request %s failed: %s. It is in outbox/failed/.", claim.id, failure.code)

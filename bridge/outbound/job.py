@@ -6,21 +6,23 @@ import os
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bridge.basics.running import Backoff, Changes, Part
+from bridge.basics.running import Backoff, Changes
 from bridge.basics.untrusted import id_in, unwrapped
 from bridge.clawchat.http import Call, Outage, Refusal, route
 from bridge.clawchat.rest import Rest, with_retries
 from bridge.config.settings import LiveSettings
 from bridge.directory import Directory
 from bridge.formats.receipt import Failure, Receipt, invalid
-from bridge.formats.requests import ACTIONS, REQUEST_LIMIT, NotJson, Request, Send, parse
+from bridge.formats.requests import REQUEST_LIMIT, NotJson, Request, Send, parse
 from bridge.rules import trust
 from bridge.rules.values import Chat
+from bridge.store.chats import Chats, Projects
 from bridge.store.claims import Claim
-from bridge.store.disk import Store
+from bridge.store.disk import Disk
 from bridge.turns.turns import TurnRecord, Turns
 
 # These are the server's errors that a receipt has a code for.
@@ -95,18 +97,7 @@ class Handler(NamedTuple):
     carry_out: Callable[[Any, Job], Awaitable[Receipt]]
     # This prepares the question for `ask_first`. It fails a request that could not be carried out anyway, and
     # returns the lines to show for those keys whose plain value would say too little.
-    preview: Callable[[Any, Job], Awaitable[Mapping[str, str]]] | None
-
-
-def handlers_in(*parts: object) -> dict[str, Handler]:
-    """Finds each action's method, which is named after it or else after its family, such as `orchestrate`."""
-
-    def handler_of(action: str) -> Handler:
-        names = (action.replace(".", "_"), action.partition(".")[0])
-        part, name = next((part, name) for name in names for part in parts if hasattr(part, name))
-        return Handler(getattr(part, name), getattr(part, f"preview_{name}", None))
-
-    return {action: handler_of(action) for action in ACTIONS}
+    preview: Callable[[Any, Job], Awaitable[Mapping[str, str]]] | None = None
 
 
 class Reply(NamedTuple):
@@ -185,31 +176,34 @@ class Queues:
             replies.pop(claim.id, None)
 
 
-class Destinations(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Destinations:
     """Resolves a destination from the store when a request is claimed, and asks the server for the rest."""
 
-    _settings: LiveSettings
-    _turns: Turns
-    _directory: Directory
+    settings: LiveSettings
+    turns: Turns
+    directory: Directory
     queues: Queues
-    _rest: Rest
-    _store: Store
+    rest: Rest
+    disk: Disk
+    projects: Projects
+    chats: Chats
 
     def resolve(self, request: Request) -> Parsed:
         """Looks the keys up in the store, and fails the request if they disagree."""
         turn_id, chat_id, user_id = request.target
-        turn = self._turns.get(turn_id) if turn_id else None
+        turn = self.turns.get(turn_id) if turn_id else None
         if turn_id and not turn:
             raise invalid(f'There is no turn {turn_id}. Give the "id" from a turn file, or use "chat_id".')
         if chat_id == "owner":
-            chat_id = self._directory.owner_chat
+            chat_id = self.directory.owner_chat
         if turn and chat_id and chat_id != turn.chat_id:
             raise invalid('"turn" and "chat_id" name different chats. Keep one of them.')
         if turn:
             chat_id = turn.chat_id
         elif user_id and not chat_id:
-            chat_id = self._store.chats.direct_with(user_id)
-        chat = self._store.chats.get(chat_id) if chat_id else None
+            chat_id = self.chats.direct_with(user_id)
+        chat = self.chats.get(chat_id) if chat_id else None
         if user_id and chat and (chat.is_group or chat.peer_id not in (None, user_id)):
             raise invalid('"user_id" names a different chat than "turn" or "chat_id". Keep one of them.')
         return Parsed(request, turn, chat_id, user_id or (chat.peer_id if chat else None))
@@ -219,12 +213,12 @@ class Destinations(Part):
         named = job.request.target
         known = job.chat_id
         names_chat = bool(named.turn or named.chat_id)
-        chat = self._store.chats.get(known) if known and names_chat else None
+        chat = self.chats.get(known) if known and names_chat else None
         if known and (not named.user_id or (chat and chat.peer_id == named.user_id)):
             return known
         assert named.user_id  # A request with no destination at all does not parse.
-        if named.user_id == self._directory.owner and not names_chat:
-            return self._directory.owner_chat
+        if named.user_id == self.directory.owner and not names_chat:
+            return self.directory.owner_chat
         opened = await self.open_direct(named.user_id)
         if names_chat and opened != known:
             raise invalid('"user_id" and "chat_id" name different chats. Keep one of them.')
@@ -232,11 +226,11 @@ class Destinations(Part):
 
     async def open_direct(self, user_id: str) -> str:
         call = Call("POST", route("conversations", "direct"), {"peer_id": user_id})
-        opened = unwrapped(await with_retries(self._rest.call, call), "conversation")
+        opened = unwrapped(await with_retries(self.rest.call, call), "conversation")
         chat_id = id_in(opened, "id")
         if not chat_id:
             raise Outage("the server did not say which chat it opened")
-        await self._store.commit(self._store.chats.put, Chat(chat_id, False, user_id))
+        await self.disk.commit(self.chats.put, Chat(chat_id, False, user_id))
         return chat_id
 
     async def chat_to_speak_in(self, job: Job) -> Chat:
@@ -248,7 +242,7 @@ class Destinations(Part):
 
     def _is_for_work_room(self, job: Job, chat: Chat) -> bool:
         """Returns whether the group is a work room, or the request was written for the one that it was."""
-        room = self._store.projects.room(chat.id)
+        room = self.projects.room(chat.id)
         request = job.request
         if room.project or not room.wall:
             return bool(room.project)
@@ -262,20 +256,20 @@ class Destinations(Part):
 
     async def identify(self, chat_id: str) -> Chat:
         """Returns a chat. If we have never seen it, it finds out whether it is a group, since groups may be off."""
-        if known := self._store.chats.get(chat_id):
+        if known := self.chats.get(chat_id):
             return known
-        room = self._directory.room(chat_id)
+        room = self.directory.room(chat_id)
 
         async def attempt() -> Chat:
-            if chat := self._store.chats.get(chat_id):
+            if chat := self.chats.get(chat_id):
                 return chat
             with contextlib.suppress(Outage):
                 await room.require()
-                if chat := self._store.chats.get(chat_id):
+                if chat := self.chats.get(chat_id):
                     return chat
                 room.outdate()
                 return Chat(chat_id, is_group=False)  # We are not in it, as the server will say itself.
-            if self._settings.now.groups:
+            if self.settings.now.groups:
                 return Chat(chat_id, is_group=True)  # This is the stricter guess, as mute and pacing apply.
             raise Outage("could not learn whether this chat is a group", maybe_done=False)
 

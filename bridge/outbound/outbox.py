@@ -8,20 +8,22 @@ import stat
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import id_at
-from bridge.basics.running import Part, Tasks, log, until
+from bridge.basics.running import Tasks, log, until
 from bridge.basics.untrusted import Json, one_line
-from bridge.config.home import is_json_name
+from bridge.config.home import Home, is_json_name
 from bridge.formats.receipt import Failure
 from bridge.formats.requests import NotJson
 from bridge.outbound.dispatcher import Dispatcher
 from bridge.outbound.job import Parsed, read_request
 from bridge.store import files
-from bridge.store.disk import Store
+from bridge.store.claims import Claims
+from bridge.store.disk import Disk
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
 
@@ -182,17 +184,20 @@ class ParkedFiles(dict[str, Parked]):
         return {name for name, parked in self.items() if self.is_ready(parked)}
 
 
-class Outbox(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Outbox:
     """Claims each file in `outbox/` once it is whole and due, and hands it to the dispatcher."""
 
-    _parked: ParkedFiles
-    _dispatcher: Dispatcher
-    _turns: Turns
-    _tasks: Tasks
-    _store: Store
+    parked: ParkedFiles
+    dispatcher: Dispatcher
+    turns: Turns
+    tasks: Tasks
+    disk: Disk
+    claims: Claims
+    home: Home
 
     def __post_init__(self) -> None:
-        self._folder = self._store.home.outbox
+        self._folder = self.home.outbox
         self._watcher = Watcher(self._folder, self._on_change)
         self._changed = asyncio.Event()
         self._changed_names: set[str] = set()
@@ -208,13 +213,13 @@ class Outbox(Part):
                 self._changed.clear()
                 names = self._changed_names
                 self._changed_names = set()
-                if names and self._parked.is_crowded and time.monotonic() < rescan_at:
-                    await self.take(names | self._parked.due())
+                if names and self.parked.is_crowded and time.monotonic() < rescan_at:
+                    await self.take(names | self.parked.due())
                 else:
                     rescans = rescans + 1
                     rescan_at = time.monotonic() + RESCAN_SECONDS
-                    await self.scan(self._parked.keys() if rescans % RESCANS_PER_FULL_LOOK == 0 else names)
-                next_due = min(rescan_at - time.monotonic(), self._parked.seconds_left)
+                    await self.scan(self.parked.keys() if rescans % RESCANS_PER_FULL_LOOK == 0 else names)
+                next_due = min(rescan_at - time.monotonic(), self.parked.seconds_left)
                 await until(self._changed, max(next_due, LATENCY))
 
     def look_again(self) -> None:
@@ -227,24 +232,24 @@ class Outbox(Part):
         The watcher is usually slower than that, because looking so closely all day would cost 3% of a core.
         """
         self._expecting_since = time.monotonic()
-        if self._parked.is_crowded:
+        if self.parked.is_crowded:
             self._watcher.hurry()
         elif not self._looking_closely:
             self._looking_closely = True
-            self._tasks.spawn(self._look_closely())
+            self.tasks.spawn(self._look_closely())
 
     async def scan(self, changed: Iterable[str] = ()) -> None:
         """Lists the folder and claims what is ready. `changed` names parked files that may have been edited."""
         async with self._scanning:
             first = self._list()
-            for name in self._parked.keys() - first:
-                self._parked.pop(name, None)
-            again = {*(changed if self._parked.is_crowded else self._parked.keys()), *self._parked.due()}
-            if not again and first <= self._parked.keys():
+            for name in self.parked.keys() - first:
+                self.parked.pop(name, None)
+            again = {*(changed if self.parked.is_crowded else self.parked.keys()), *self.parked.due()}
+            if not again and first <= self.parked.keys():
                 return
             # A listing can miss a file that lands during it and still catch a later one. A second cannot.
-            second = self._list() if len(first) > len(self._parked) else first
-            ready = self._ready((second - self._parked.keys()) | again)
+            second = self._list() if len(first) > len(self.parked) else first
+            ready = self._ready((second - self.parked.keys()) | again)
             while ready and ready[-1][1] not in first:
                 self._on_change({ready.pop()[1]})
             await self._consider_all(ready)
@@ -258,14 +263,14 @@ class Outbox(Part):
         """Writes a request of the bridge's own. The folder is synced with the claim that follows."""
 
         def write() -> None:
-            files.write_synced(draft := self._store.home.scratch / name, files.encode(request))
+            files.write_synced(draft := self.home.scratch / name, files.encode(request))
             draft.rename(self._folder / name)
 
-        await self._store.write(write)
+        await self.disk.write(write)
 
     def is_unfinished(self, name: str) -> bool:
         """Returns whether a request of that name has been written, and has no receipt yet."""
-        return (self._folder / name).exists() or bool(self._store.claims.named(name))
+        return (self._folder / name).exists() or bool(self.claims.named(name))
 
     def _on_change(self, names: set[str]) -> None:
         self._changed_names |= names
@@ -276,7 +281,7 @@ class Outbox(Part):
             if pause <= LEAST_PAUSE:
                 time.sleep(NAP)
             await asyncio.sleep(pause if pause > LEAST_PAUSE else 0)
-            if not self._list() <= self._parked.keys():
+            if not self._list() <= self.parked.keys():
                 await self.scan()
                 await asyncio.sleep(LEAST_PAUSE)  # What was found goes out before we look again.
         self._looking_closely = False
@@ -286,21 +291,21 @@ class Outbox(Part):
             names = set(os.listdir(self._folder))
         except OSError:
             return set()
-        return names - {name for name in names.difference(self._parked.keys()) if not is_json_name(name)}
+        return names - {name for name in names.difference(self.parked.keys()) if not is_json_name(name)}
 
     def _ready(self, names: Iterable[str]) -> list[tuple[Signature, str]]:
         """Returns the files that are new, changed or due, in the order in which they were written."""
         ready = []
         for name in filter(is_json_name, names):
             signature = _signature(f"{self._folder}/{name}")
-            parked = self._parked.get(name)
+            parked = self.parked.get(name)
             if signature is None:
-                self._parked.pop(name, None)
+                self.parked.pop(name, None)
             elif not signature.is_plain_file:
                 if parked is None:
                     log.warning("outbox/%s is not a plain file, so it is left alone.", one_line(name))
-                self._parked.put(name, Parked(signature))
-            elif parked is None or parked.signature != signature or self._parked.is_ready(parked):
+                self.parked.put(name, Parked(signature))
+            elif parked is None or parked.signature != signature or self.parked.is_ready(parked):
                 ready.append((signature, name))
         return sorted(ready, key=lambda entry: (entry[0].mtime_ns, entry[1]))
 
@@ -313,37 +318,37 @@ class Outbox(Part):
                 rested = time.monotonic()
 
     async def _consider(self, name: str, signature: Signature) -> None:
-        parked = self._parked.pop(name, None)
+        parked = self.parked.pop(name, None)
         parsed: Parsed | Failure
         try:
-            parsed = self._dispatcher.resolve(read_request(f"{self._folder}/{name}"))
+            parsed = self.dispatcher.resolve(read_request(f"{self._folder}/{name}"))
             await self._finish_turn(parsed, written_at=signature.mtime_ns / 1e9)
             send_at = parsed.send_at
-            if send_at and not (parsed.asks_first or self._parked.is_due(send_at)):
-                self._parked.put(name, Parked(signature, send_at=send_at))
+            if send_at and not (parsed.asks_first or self.parked.is_due(send_at)):
+                self.parked.put(name, Parked(signature, send_at=send_at))
                 return
         except Failure as failure:
             if isinstance(failure, NotJson) and (parked is None or parked.signature != signature):
                 patience = HALF_WRITTEN_SECONDS if signature.size else EMPTY_SECONDS
-                self._parked.put(name, Parked(signature, until_steady=time.monotonic() + patience))
+                self.parked.put(name, Parked(signature, until_steady=time.monotonic() + patience))
                 return
             parsed = failure
         is_plain = isinstance(parsed, Parsed) and parsed.is_plain_send
         seed = id_at(signature.ctime_ns, (name, *signature)) if is_plain else ""
-        if claim := await self._store.write(self._store.claims.take, name, seed):
+        if claim := await self.disk.write(self.claims.take, name, seed):
             moved = _signature(claim.path)  # The rename has changed its ctime.
             if not moved or moved._replace(ctime_ns=signature.ctime_ns) != signature:
-                await self._store.write(claim.sync)  # The host replaced the file after we read it.
-                parsed = self._dispatcher.read(claim)
-            self._dispatcher.enqueue(claim, parsed, signature.size)
+                await self.disk.write(claim.sync)  # The host replaced the file after we read it.
+                parsed = self.dispatcher.read(claim)
+            self.dispatcher.enqueue(claim, parsed, signature.size)
 
     async def _finish_turn(self, parsed: Parsed, written_at: float) -> None:
         request = parsed.request
         turn = parsed.turn
         if turn and request.is_reply and not parsed.asks_first:
-            await self._turns.move_each({turn.id: Move.REPLY_SEEN}, asked_at=written_at)
+            await self.turns.move_each({turn.id: Move.REPLY_SEEN}, asked_at=written_at)
         if turn and parsed.send_at:
-            await self._turns.keep_until(turn.id, parsed.send_at)
+            await self.turns.keep_until(turn.id, parsed.send_at)
 
 
 def _signature(path: str) -> Signature | None:

@@ -7,12 +7,13 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
-from bridge.basics.running import Part, in_own_thread
+from bridge.basics.running import in_own_thread
 from bridge.clawchat import media
 from bridge.clawchat.media import SIZE_LIMIT
 from bridge.clawchat.rest import Rest, with_retries
@@ -35,22 +36,23 @@ class Inspected(NamedTuple):
     checksum: str
 
 
-class Uploader(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Uploader:
     """Uploads a request's files. It checks them all first, so that a refused one leaves nothing half sent."""
 
-    _home: Home
-    _settings: LiveSettings
-    _rest: Rest
-    _secrets: Secrets
+    home: Home
+    settings: LiveSettings
+    rest: Rest
+    secrets: Secrets
 
     async def reasons_to_ask(self, request: Send, chat_id: str | None) -> list[str]:
         """Says of each of a run's files that is private, or holds a secret, that it is so."""
-        if not (request.files and self._secrets.is_from_a_run(request)):
+        if not (request.files and self.secrets.is_from_a_run(request)):
             return []
-        secret_in = self._secrets.file_checker()
+        secret_in = self.secrets.file_checker()
 
         def reason_for(name: str) -> str:
-            path = self._home.root / os.path.expanduser(name)
+            path = self.home.root / os.path.expanduser(name)
             with self._open(name, request, chat_id) as file:
                 if is_private(str(path)) or is_private(os.path.realpath(path)):
                     return (
@@ -64,7 +66,7 @@ class Uploader(Part):
     async def inspect(self, request: Send, chat_id: str | None) -> list[Inspected]:
         def of(name: str) -> Inspected:
             with self._open(name, request, chat_id) as file:
-                path = os.path.realpath(self._home.root / os.path.expanduser(name))
+                path = os.path.realpath(self.home.root / os.path.expanduser(name))
                 return Inspected(path, os.fstat(file.fileno()).st_size, _checksum(file))
 
         return await in_own_thread(lambda: list(map(of, request.files))) if request.files else []
@@ -82,22 +84,22 @@ class Uploader(Part):
             if approved is not None:
                 file = await in_own_thread(self._frozen, name, file, approved[number])
             with file:
-                place = (self._rest, self._settings.now.media_url)
+                place = (self.rest, self.settings.now.media_url)
                 uploaded.append(await with_retries(media.upload, *place, file, Path(name).name))
         return uploaded
 
     def _open(self, name: str, request: Send, chat_id: str | None) -> BinaryIO:
         """Opens a file. A model often leaves its work in the temporary folder, and may show that to its own chat."""
-        roots = self._settings.now.file_roots
+        roots = self.settings.now.file_roots
         if request.by_model and request.run_in == chat_id:
             roots += tuple(Path(folder).resolve() for folder in (tempfile.gettempdir(), "/tmp"))
-        return open_sendable(name, self._home, roots)
+        return open_sendable(name, self.home, roots)
 
     def _frozen(self, name: str, file: BinaryIO, checksum: str) -> BinaryIO:
         """Returns a checked copy of the file, since the agent could still write to it during the upload."""
         try:
             with file:
-                copy = tempfile.TemporaryFile(dir=self._home.scratch)  # noqa: SIM115
+                copy = tempfile.TemporaryFile(dir=self.home.scratch)  # noqa: SIM115
                 shutil.copyfileobj(file, copy)
             copy.seek(0)
             _require_same(name, [_checksum(copy)], [checksum])

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
-from bridge.basics.running import log
+from bridge.basics.running import Tasks, log
 from bridge.basics.untrusted import one_line
 from bridge.config.home import Home
 from bridge.store.chats import Chats
@@ -30,7 +30,8 @@ class Disk:
     On a healthy disk none of these methods yields to another task. Every step must be safe to repeat.
     """
 
-    def __init__(self, home: Home, database: Database, status: Status) -> None:
+    def __init__(self, home: Home, database: Database, status: Status, tasks: Tasks) -> None:
+        self._tasks = tasks
         self.home = home
         self.database = database
         self.status = status
@@ -39,6 +40,10 @@ class Disk:
     async def commit(self, change: Callable[[*Args], T], *arguments: *Args, synced: bool = True) -> T:
         """Makes a change in one transaction. If it is not `synced`, call `sync` before it must survive a power cut."""
         return await self.write(lambda: self.database.commit(lambda: change(*arguments), synced=synced))
+
+    def commit_soon(self, change: Callable[[*Args], object], *arguments: *Args) -> None:
+        """Commits without holding up the caller. That survives a kill, if not a power cut."""
+        self._tasks.spawn(self.commit(change, *arguments, synced=False))
 
     async def sync(self) -> None:
         await self.write(self.database.sync)
@@ -84,9 +89,10 @@ class Disk:
 class Store(Disk):
     """Holds the core's tables and claims. A change to them goes through `commit`, or `write` if it is to a file."""
 
-    def __init__(self, home: Home, database: Database, status: Status, owner_chat: str) -> None:
-        super().__init__(home, database, status)
-        self.history = History(sql := database.sql, owner_chat)
+    def __init__(self, home: Home, database: Database, status: Status, tasks: Tasks, owner_chat: str) -> None:
+        super().__init__(home, database, status, tasks)
+        sql = database.sql
+        self.history = History(sql, owner_chat)
         self.projects = self.history.projects
         self.chats = Chats(sql)
         self.facts = Facts(sql)

@@ -17,10 +17,9 @@ class SetClock(clock.Clock):
         return float(os.readlink({link!r}))
 
 def with_set_clock(kind, build):
-    def built(self, *parts):
-        build(self, *parts)
-        self._clock = SetClock()
-        self._clock.set_server(None)
+    def built(self, **parts):
+        build(self, **parts | {{"clock": SetClock()}})
+        self.clock.set_server(None)
     kind.__init__ = built
 
 for kind in (scheduler.Scheduler, scheduling.Scheduling):

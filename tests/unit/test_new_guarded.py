@@ -33,9 +33,11 @@ def shop(tmp_path):
 
 def run(shop, files, answer=lambda: "no", agreed_to=(), may_ask=True):
     """Plays a run that writes those files, and returns what reached the owner."""
-    phone, disk = Phone(answer), Disk(Home(shop.parent), Database(shop.parent / "db"), None)
-    memory = Memory("codex", "cnv_owner", disk, Tasks())
-    watch = NewGuardedFiles(project=shop, project_key="shop", chat_id="cnv_owner", voice=phone, memory=memory)
+    phone, disk = Phone(answer), Disk(Home(shop.parent), Database(shop.parent / "db"), None, Tasks())
+    memory = Memory("codex", "cnv_owner", disk.database.sql)
+    watch = NewGuardedFiles(
+        project=shop, project_key="shop", chat_id="cnv_owner", voice=phone, memory=memory, disk=disk
+    )
     asyncio.run(watch.before_run())
     for name, content in files.items():
         (shop / name).parent.mkdir(parents=True, exist_ok=True)

@@ -39,7 +39,12 @@ class Timetable:
     def begin(self, moment, expression=None, zone="UTC", at=None):
         home = self._rig.home
         self.bridge = Bridge(
-            home, self._settings(zone), pairing.load(home), Status(home), self.database, self.tasks
+            home=home,
+            first_settings=self._settings(zone),
+            pairing=pairing.load(home),
+            status=Status(home),
+            database=self.database,
+            tasks=self.tasks,
         )
         self.bridge.clock.set_server(None)  # The frozen clock stands for the server's.
         schedule = Schedule(

@@ -18,13 +18,14 @@ from bridge.agents.checkpoints.stored import Checkpoint
 from bridge.agents.deeds import Deeds
 from bridge.agents.memory import Memory
 from bridge.basics.ids import folder_name
-from bridge.basics.running import T, in_own_thread
+from bridge.basics.running import T, Tasks, in_own_thread
 from bridge.config.home import Home
-from bridge.port import Port
+from bridge.port import Port, Voice
 from bridge.rules.showing import code_block
 from bridge.rules.undoing import Wish, Wrote
 from bridge.rules.values import Chat
-from bridge.store.chats import name_of
+from bridge.store.chats import Projects, name_of
+from bridge.store.disk import Disk
 
 FIRST_RECORD_SECONDS = 10
 ANSWER_WAIT = 10
@@ -40,17 +41,24 @@ class Mishap:
     cause: str
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Checkpoints:
     """One project's checkpoints. The work on its ledger is done on threads, one piece after another."""
 
-    def __init__(
-        self, *, home: Home, project: Path, not_the_projects: Sequence[Path], port: Port, memory: Memory
-    ) -> None:
-        self._project = home.portable(project)
-        folder = home.private / "checkpoints" / folder_name(self._project)
-        self._ledger = Ledger(folder, project, not_the_projects)
-        self._port = port
-        self._memory = memory
+    home: Home
+    folder: Path
+    not_the_projects: Sequence[Path]
+    port: Port
+    memory: Memory
+    voice: Voice
+    projects: Projects
+    disk: Disk
+    tasks: Tasks
+
+    def __post_init__(self) -> None:
+        self._project = self.home.portable(self.folder)
+        kept_in = self.home.private / "checkpoints" / folder_name(self._project)
+        self._ledger = Ledger(kept_in, self.folder, self.not_the_projects)
         self._in_order = asyncio.Lock()
         self._runs = 0
         self._recording: asyncio.Task[Snapshot | Mishap] | None = None
@@ -72,7 +80,7 @@ class Checkpoints:
             async with self._in_order:
                 return await in_own_thread(attempt)
 
-        return self._memory.spawn(in_its_turn())
+        return self.tasks.spawn(in_its_turn())
 
     # Around a run
 
@@ -81,7 +89,7 @@ class Checkpoints:
         self._do(self._ledger.finish_step)
         if self._ledger.has_unended_run:
             ending = self._do(partial(self._ledger.end_run, Wrote.ANYTHING, was_cut_off=True))
-            self._memory.spawn(self._tell(ending, None))
+            self.tasks.spawn(self._tell(ending, None))
 
     async def before_run(self, chat_id: str) -> None:
         """Records the project, if that can be done in time. A slow record goes on, so that the next is quick."""
@@ -93,14 +101,14 @@ class Checkpoints:
                 self._recording = self._do(self._ledger.record)
                 before = await asyncio.shield(self._recording)
                 self._recording = None
-        self._alive = self._alive or self._memory.spawn(self._keep_alive())
+        self._alive = self._alive or self.tasks.spawn(self._keep_alive())
         self._has_record = not isinstance(before, Mishap)
         starting = self._do(
             partial(self._ledger.start_run, None if isinstance(before, Mishap) else before, chat_id)
         )
         if mishap := before if isinstance(before, Mishap) else await asyncio.shield(starting):
             self._has_record = False
-            self._memory.commit_soon(self._report, mishap, chat_id)
+            self.disk.commit_soon(self._report, mishap, chat_id)
 
     async def _keep_alive(self) -> None:
         while True:
@@ -123,21 +131,21 @@ class Checkpoints:
     async def _tell(self, ending: asyncio.Task[Checkpoint | Mishap | None], chat_id: str | None) -> None:
         run = await ending
         if isinstance(run, Mishap):
-            await self._memory.commit(self._report, run, chat_id)
+            await self.disk.commit(self._report, run, chat_id)
             return
         if not run:
             return
-        if self._project in (self._memory.told_no_checkpoint.get() or ()):
-            await self._memory.commit(self._memory.told_no_checkpoint.mark, self._project, False)
+        if self._project in (self.memory.told_no_checkpoint.get() or ()):
+            await self.disk.commit(self.memory.told_no_checkpoint.mark, self._project, False)
         if summary := wording.summary(run):
-            projects = self._port.projects
-            await self._port.voice.drain(self._port.chat(run.chat_id), ANSWER_WAIT)
+            projects = self.projects
+            await self.voice.drain(self.port.chat(run.chat_id), ANSWER_WAIT)
             line = projects.heading(projects.own_chat(run.chat_id), self._project) + summary
-            await self._memory.commit(self._port.voice.notice, line, run.chat_id)
+            await self.disk.commit(self.voice.notice, line, run.chat_id)
 
     def _report(self, mishap: Mishap, chat_id: str | None) -> None:
-        if not self._memory.told_no_checkpoint.mark(self._project, True):
-            self._port.voice.notice(
+        if not self.memory.told_no_checkpoint.mark(self._project, True):
+            self.voice.notice(
                 f"I have no checkpoint of {name_of(self._project)}, since {mishap.cause}. /diff and /undo will not "
                 "cover this work. CLAW_CHECKPOINTS=off in .env stops me trying.",
                 chat_id,
@@ -147,7 +155,7 @@ class Checkpoints:
 
     def _runs_of(self, chat_id: str) -> Whose:
         """Picks a work room's own runs. The direct chat has all others, such as those of a room that has closed."""
-        rooms = self._port.projects.work_rooms()
+        rooms = self.projects.work_rooms()
         return lambda ran_in: ran_in == chat_id or (chat_id not in rooms and ran_in not in rooms)
 
     async def _is_still_recording(self) -> bool:
@@ -178,16 +186,16 @@ class Checkpoints:
 
     async def _note_for_the_agent(self, chat_id: str, taken: Taken) -> None:
         if news := wording.for_prompt(taken):
-            stored = self._memory.untold_steps(chat_id, self._project)
+            stored = self.memory.untold_steps(chat_id, self._project)
             untold = (stored.get() or {}) | {taken.step.command: news}
-            await self._memory.commit(stored.put, dict(list(untold.items())[-KEPT:]))
+            await self.disk.commit(stored.put, dict(list(untold.items())[-KEPT:]))
 
     def news(self, chat_id: str) -> str:
         """Returns what the next prompt must say of the owner's `/undo` and `/redo`."""
-        return "\n".join((self._memory.untold_steps(chat_id, self._project).get() or {}).values())
+        return "\n".join((self.memory.untold_steps(chat_id, self._project).get() or {}).values())
 
     def forget_news(self, chat_id: str) -> None:
-        self._memory.untold_steps(chat_id, self._project).put(None)
+        self.memory.untold_steps(chat_id, self._project).put(None)
 
     async def diff(self, chat_id: str, wish: Wish) -> str:
         if await self._is_still_recording():
@@ -202,23 +210,23 @@ class Checkpoints:
         return await self._shown(chat_id, result)
 
     async def _shown(self, chat_id: str, diff: Diff) -> str:
-        await self._port.voice.note_secrets(self._project)
+        await self.voice.note_secrets(self._project)
         line = wording.changed(diff.run, diff.files)
-        text = self._port.voice.masked_diff(diff.text)
+        text = self.voice.masked_diff(diff.text)
         private = f"\nPrivate, and so not shown: {wording.names(diff.private)}." if diff.private else ""
         short = re.sub(r"(?m)^(?:index|(?:new|deleted) file mode) .*\n", "", text)
         short = re.sub(r"(?m)^diff --git .*\n(?=--- )", "", short).removesuffix("\n")
         if len(short) <= LONGEST_TEXT:
             return (code_block(short) if short else line) + private
         try:
-            await self._send_file(self._port.chat(self._port.projects.own_chat(chat_id)), text)
+            await self._send_file(self.port.chat(self.projects.own_chat(chat_id)), text)
         except OSError as error:
             return f"{line} I could not save the diff: {error.strerror}."
         return line + private
 
     async def _send_file(self, chat: Chat, diff: str) -> None:
         """Sends it from the temporary folder, which is open to a session's own chat whatever CLAW_FILE_ROOTS says."""
-        voice = self._port.voice
+        voice = self.voice
         folder = Path(tempfile.mkdtemp(prefix="claw-"))
         (path := folder / "changes.diff").write_text(diff, "utf-8")
         await voice.submit("diff", chat, {"files": [str(path)], "by_model": True, "project": self._project})
@@ -227,4 +235,4 @@ class Checkpoints:
             await voice.drain(chat)
             shutil.rmtree(folder, ignore_errors=True)
 
-        self._memory.spawn(clear_up())
+        self.tasks.spawn(clear_up())

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 
-from bridge.basics.clock import parse_timestamp
-from bridge.basics.running import Part
+from bridge.basics.clock import Clock, parse_timestamp
 from bridge.basics.untrusted import count_in, id_in, object_in, one_line, seconds_in, text_in
 from bridge.clawchat.connection import CatchUp
 from bridge.clawchat.http import Call, Outage, Refusal
@@ -14,8 +14,8 @@ from bridge.formats.receipt import Failure, Receipt
 from bridge.formats.requests import Orchestrate
 from bridge.outbound.job import Job
 from bridge.store.claims import CallNote
-from bridge.store.disk import Store
-from bridge.store.questions import StoredVerdict
+from bridge.store.disk import Disk
+from bridge.store.questions import StoredVerdict, Verdicts
 
 OWNER_WAS_ASKED = 21001  # The call must not be repeated. Its verdict comes as a frame.
 CARD_SECONDS = 300
@@ -29,15 +29,18 @@ CAPPED = "The owner has too many approval cards open. Settle the open cards firs
 Rebuild = Callable[[int], Awaitable[Call | None]]
 
 
-class Approvals(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Approvals:
     """Makes a call and follows its approval card, noting each stage in the claim's journal.
 
     After a restart, a call that is done returns its old answer, and one that is pending goes back to waiting.
     """
 
-    _rest: Rest
-    _catchup: CatchUp
-    _store: Store
+    rest: Rest
+    catchup: CatchUp
+    clock: Clock
+    disk: Disk
+    verdicts: Verdicts
 
     async def call(self, job: Job, step: str, call: Call | Rebuild, *, repeatable: bool = True) -> object:
         """Returns the server's data. `step` names this call among the job's others."""
@@ -55,15 +58,15 @@ class Approvals(Part):
         return note.result
 
     async def note(self, job: Job, step: str, note: CallNote) -> None:
-        await self._store.write(job.claim.note, f"call {step}", note._asdict())
+        await self.disk.write(job.claim.note, f"call {step}", note._asdict())
 
     async def _attempt(self, job: Job, step: str, call: Call, repeatable: bool) -> CallNote:
         # Read first, as the verdict can overtake the answer that announces it.
-        seen = self._store.verdicts.last_n()
+        seen = self.verdicts.last_n()
         if not repeatable:
             await self.note(job, step, CallNote("calling"))
         try:
-            return CallNote("done", await self._rest.call(call))
+            return CallNote("done", await self.rest.call(call))
         except Outage as outage:
             if not repeatable:
                 if outage.maybe_done:
@@ -77,15 +80,15 @@ class Approvals(Part):
             if refusal.code != OWNER_WAS_ASKED or not request_id:
                 raise
             seconds = ORCHESTRATION_CARD_SECONDS if isinstance(job.request, Orchestrate) else CARD_SECONDS
-            lapses_at = _expiry(refusal.data.get("expires_at")) or self._catchup.clock.server() + seconds
+            lapses_at = _expiry(refusal.data.get("expires_at")) or self.clock.server() + seconds
             return CallNote("pending", request_id=request_id, lapses_at=lapses_at, seen=seen)
 
     async def _await_verdict(self, job: Job, note: CallNote) -> CallNote:
         receipt = Receipt(status="pending_approval", request_id=note.request_id)
-        await self._store.write(job.claim.write_receipt, receipt)
+        await self.disk.write(job.claim.write_receipt, receipt)
         job.leave_queue()
-        find = partial(self._store.verdicts.first, note.request_id, note.seen)
-        await self._catchup.until_or_lapse(self._store.verdicts.changes, find, note.lapses_at + GRACE)
+        find = partial(self.verdicts.first, note.request_id, note.seen)
+        await self.catchup.until_or_lapse(self.verdicts.changes, find, note.lapses_at + GRACE)
         verdict = find() or StoredVerdict(0, "expired", None)
         match verdict.outcome:
             case "approved" | "auto_allowed":

@@ -2,16 +2,17 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
 from functools import partial
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
-from bridge.basics.running import Part, T, in_own_thread
+from bridge.basics.running import T, in_own_thread
 from bridge.basics.untrusted import one_line
 from bridge.clawchat import frames
 from bridge.clawchat.frames import Quoted
 from bridge.clawchat.http import Outage, Refusal
-from bridge.directory import STALE_WAIT, Directory
+from bridge.directory import STALE_WAIT, Directory, WorkRooms
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
 from bridge.formats.requests import React, Send, Typing
@@ -22,7 +23,9 @@ from bridge.rules import mentions, splitting
 from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import EVERYONE, Chat, Person, is_scheduled
-from bridge.store.disk import Store
+from bridge.store.chats import Projects
+from bridge.store.disk import Disk
+from bridge.store.history import History
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
 
@@ -41,17 +44,21 @@ FAILED_REPLY = {
 UNREACHABLE = (*FAILED_REPLY, "agent_muted", "chat_not_found")
 
 
-class Messages(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Messages:
     """Carries out `send`, `react` and `typing`, and records the fate of the turn that a reply names."""
 
-    _turns: Turns
-    _directory: Directory
-    _destinations: Destinations
-    _delivery: Delivery
-    _typing: TypingSignal
-    _uploader: Uploader
-    _clock: Clock
-    _store: Store
+    turns: Turns
+    directory: Directory
+    destinations: Destinations
+    delivery: Delivery
+    typing_signal: TypingSignal
+    uploader: Uploader
+    clock: Clock
+    rooms: WorkRooms
+    disk: Disk
+    history: History
+    projects: Projects
 
     @contextlib.asynccontextmanager
     async def _replying(self, job: Job) -> AsyncIterator[None]:
@@ -61,21 +68,21 @@ class Messages(Part):
         except (Failure, Outage, Refusal) as error:
             code = as_failure(error).code
             if job.turn and code != "invalid_request":
-                await self._turns.move([job.turn.id], FAILED_REPLY.get(code, Move.REPLY_FAILS))
+                await self.turns.move([job.turn.id], FAILED_REPLY.get(code, Move.REPLY_FAILS))
             raise
 
     async def preview_send(self, request: Send, job: Job) -> dict[str, str]:
         """Notes each file's checksum too, so that a yes covers these bytes and no others."""
         chat_id = job.chat_id
         if chat_id and not job.request.target.user_id:
-            await self._delivery.check_open(chat := await self._destinations.identify(chat_id))
+            await self.delivery.check_open(chat := await self.destinations.identify(chat_id))
             await self._mentioned(request, chat)
-        found = await self._uploader.inspect(request, chat_id)
-        await self._store.write(job.claim.note, "shown_files", [it.checksum for it in found])
+        found = await self.uploader.inspect(request, chat_id)
+        await self.disk.write(job.claim.note, "shown_files", [it.checksum for it in found])
         text = spoken_part(request.text)
         listing = (f"{it.size:,} bytes: " + it.path.replace("\n", "<U+000A>") for it in found)
         without_text = "" if found else "It is no message: I would stay silent there."
-        reasons = await self._uploader.reasons_to_ask(request, chat_id)
+        reasons = await self.uploader.reasons_to_ask(request, chat_id)
         files = ["Files:", code_block("\n".join(listing)), *reasons]
         return {
             "text": code_block(text) if text else without_text,
@@ -89,7 +96,7 @@ class Messages(Part):
         return {"emoji": f"{code_block(request.emoji)}\n{about}", "message_id": "", "removed": ""}
 
     def _about(self, label: str, message_id: str | None, chat_id: str | None) -> str:
-        original = self._store.history.find(message_id or "", chat_id or "")
+        original = self.history.find(message_id or "", chat_id or "")
         return f"{label}: {in_quotes(original.text if original else message_id or '')}"
 
     async def send(self, request: Send, job: Job) -> Receipt:
@@ -99,7 +106,7 @@ class Messages(Part):
             return await self._pass(job)
         sent: list[str] = []
         async with self._replying(job):
-            chat = await self._destinations.chat_to_speak_in(job)
+            chat = await self.destinations.chat_to_speak_in(job)
             try:
                 chat = await self._send_where_it_belongs(request, job, chat, sent)
             except Failure as failure:
@@ -107,7 +114,7 @@ class Messages(Part):
                     failure.progress = Progress(chat_id=chat.id, message_ids=sent)
                 raise
             finally:
-                self._typing.stop(chat.id, "request")
+                self.typing_signal.stop(chat.id, "request")
         return Receipt(status="sent", chat_id=chat.id, message_ids=sent)
 
     async def _send_where_it_belongs(self, request: Send, job: Job, chat: Chat, sent: list[str]) -> Chat:
@@ -115,12 +122,12 @@ class Messages(Part):
         try:
             await self._send_parts(request, job, chat, sent)
         except Failure as failure:
-            is_open = self._store.projects.is_work_room(chat.id)
+            is_open = self.projects.is_work_room(chat.id)
             if not chat.is_work_room or (is_open and not (request.run_in and failure.code in UNREACHABLE)):
                 raise
-            await self._delivery.rooms.owner_is_told()
+            await self.rooms.owner_is_told()
             sent.clear()
-            direct = self._directory.chat(self._directory.owner_chat)
+            direct = self.directory.chat(self.directory.owner_chat)
             await self._send_parts(request, job, direct, sent)
             return direct
         return chat
@@ -130,53 +137,53 @@ class Messages(Part):
         if not target or is_scheduled(target):
             return await self._pass(job)
         async with self._replying(job):
-            chat = await self._destinations.chat_to_speak_in(job)
+            chat = await self.destinations.chat_to_speak_in(job)
             frame = frames.reaction(chat.id, target, request.emoji, request.removed)
             try:
-                await self._delivery.deliver(chat, frame)
+                await self.delivery.deliver(chat, frame)
             finally:
-                self._typing.stop(chat.id, "request")
+                self.typing_signal.stop(chat.id, "request")
         if job.turn:
-            await self._turns.move([job.turn.id], Move.REPLY_SENT)
+            await self.turns.move([job.turn.id], Move.REPLY_SENT)
         return Receipt(status="sent", chat_id=chat.id, message_ids=[])
 
     async def typing(self, request: Typing, job: Job) -> Receipt:
-        chat = await self._destinations.chat_to_speak_in(job)
+        chat = await self.destinations.chat_to_speak_in(job)
         if not request.on:
-            self._typing.stop(chat.id, "request")
-        await self._delivery.check_open(chat)
+            self.typing_signal.stop(chat.id, "request")
+        await self.delivery.check_open(chat)
         if not (chat.is_group or chat.peer_id):
             advice = "list_conversations shows the real ones."
             raise Failure("not_member", f"The agent is not in that chat. {advice}")
         if request.on:
-            self._typing.start(chat, "request", TYPING_SECONDS)
+            self.typing_signal.start(chat, "request", TYPING_SECONDS)
         return done({"on": request.on}, chat.id)
 
     async def _pass(self, job: Job) -> Receipt:
         receipt = Receipt(status="silent")
         if chat_id := job.chat_id:
-            self._typing.stop(chat_id, "request")
+            self.typing_signal.stop(chat_id, "request")
             receipt["chat_id"] = chat_id
         if job.turn:
-            await self._turns.move([job.turn.id], Move.REPLY_SILENT)
+            await self.turns.move([job.turn.id], Move.REPLY_SILENT)
         return receipt
 
     async def _send_parts(self, request: Send, job: Job, chat: Chat, sent: list[str]) -> None:
         """Sends the parts not yet sent. Their ids follow from the claim, so a restart goes on where it stopped."""
         room = max(splitting.LIMIT // 4, splitting.LIMIT - MENTION_ROOM * len(request.mentions))
         project = None if request.at else request.project  # A reminder is no part of the work that set it.
-        heading = self._store.projects.heading(job.chat_id or chat.id, project)
+        heading = self.projects.heading(job.chat_id or chat.id, project)
         text = heading + spoken_part(request.text)
         parts = await _off_the_loop(partial(splitting.split, text, room), request) or [""]
         ids = [message_id(job.claim.seed or job.claim.id, n) for n in range(len(parts))]
-        sent += (part_id for part_id in ids if self._store.history.we_sent(part_id))
+        sent += (part_id for part_id in ids if self.history.we_sent(part_id))
         if sent == ids:
             return
-        await self._delivery.check_open(chat)
+        await self.delivery.check_open(chat)
         mentioned = await self._mentioned(request, chat)
         woven = await _off_the_loop(partial(mentions.weave, parts, mentioned), request)
-        files = await self._uploader.upload(request, chat.id, job.claim.shown_files or request.approved)
-        answered = job.turn and partial(self._turns.move_in_commit, job.turn.id, Move.REPLY_SENT)
+        files = await self.uploader.upload(request, chat.id, job.claim.shown_files or request.approved)
+        answered = job.turn and partial(self.turns.move_in_commit, job.turn.id, Move.REPLY_SENT)
         turn_id = job.turn.id if job.turn and not request.at else None
         for part_id, pieces in list(zip(ids, woven, strict=True))[len(sent) :]:
             quoted = self._quoted(request, job, chat) if part_id == ids[0] else None
@@ -184,17 +191,17 @@ class Messages(Part):
             saying = Saying(
                 self._is_context(request, chat), True, project, turn_id, answered, attached, quoted
             )
-            await self._delivery.say(chat, part_id, pieces, saying)
+            await self.delivery.say(chat, part_id, pieces, saying)
             sent.append(part_id)
 
     def _is_context(self, request: Send, chat: Chat) -> bool:
         """Returns False for an aside, and for the words of a guest's run whose group has become a work room."""
         if chat.is_work_room and request.run_in == chat.id and not request.project:
             return False
-        return not (request.aside and chat.id == self._store.projects.own_chat(chat.id))
+        return not (request.aside and chat.id == self.projects.own_chat(chat.id))
 
     async def _mentioned(self, request: Send, chat: Chat) -> list[Person]:
-        directory = self._directory
+        directory = self.directory
         if names := request.mentioned_names:
             await directory.members(chat.id).ready(STALE_WAIT)
             wanted = names[0].removeprefix("@").casefold()
@@ -218,14 +225,14 @@ class Messages(Part):
 
     def _quoted(self, request: Send, job: Job, chat: Chat) -> Quoted | None:
         target = request.reply_to
-        if not target and job.turn and self._clock.server() - job.turn.made_at > LATE_ANSWER:
+        if not target and job.turn and self.clock.server() - job.turn.made_at > LATE_ANSWER:
             target = job.turn.last_message_id
         if is_scheduled(target):
             return None
-        if target and (original := self._store.history.find(target, chat.id)):
+        if target and (original := self.history.find(target, chat.id)):
             text = original.text or ", ".join(file.name for file in original.attachments)
-            return Quoted(original.id, original.sender_id, self._directory.who(original.sender_id).name, text)
-        is_moved = job.chat_id not in (None, chat.id) and chat.id == self._directory.owner_chat
+            return Quoted(original.id, original.sender_id, self.directory.who(original.sender_id).name, text)
+        is_moved = job.chat_id not in (None, chat.id) and chat.id == self.directory.owner_chat
         return Quoted(request.reply_to) if request.reply_to and not is_moved else None
 
 

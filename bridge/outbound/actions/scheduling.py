@@ -2,11 +2,13 @@
 
 import contextlib
 import math
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
 
 from bridge.basics.clock import Clock, timestamp
-from bridge.basics.running import Part, in_own_thread
+from bridge.basics.running import in_own_thread
+from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Receipt, done, invalid
@@ -16,9 +18,9 @@ from bridge.outbound.job import Job, read_request
 from bridge.outbound.outbox import ParkedFiles
 from bridge.rules.answers import Form
 from bridge.rules.showing import LATEST, time_in_words
-from bridge.store.chats import name_of
-from bridge.store.disk import Store
-from bridge.store.schedules import MOST_SCHEDULES, Schedule
+from bridge.store.chats import Projects, name_of
+from bridge.store.disk import Disk
+from bridge.store.schedules import MOST_SCHEDULES, Schedule, Schedules
 
 
 class Scheduled(NamedTuple):
@@ -32,51 +34,55 @@ class Scheduled(NamedTuple):
     chat_id: str | None  # the owner's own chat that it belongs to
 
 
-class Scheduling(Part):
+@dataclass(kw_only=True, repr=False, eq=False)
+class Scheduling:
     """Carries out `schedule`, `list_scheduled` and `cancel_scheduled`. A schedule has its claim's id."""
 
-    _settings: LiveSettings
-    _parked: ParkedFiles
-    _asking: Asking
-    _clock: Clock
-    _store: Store
+    settings: LiveSettings
+    parked: ParkedFiles
+    asking: Asking
+    clock: Clock
+    disk: Disk
+    projects: Projects
+    schedules: Schedules
+    home: Home
 
     async def schedule(self, request: MakeSchedule, job: Job) -> Receipt:
         async def wording() -> str:
             self._require_room(job)
-            project = request.project or self._store.projects.current_in(self._asking.chat_of(job))
+            project = request.project or self.projects.current_in(self.asking.chat_of(job))
             # It runs where the question said.
-            await self._store.write(job.claim.note, "project", project)
+            await self.disk.write(job.claim.note, "project", project)
             where = f" in {name_of(project)}" if project else ""
             return await in_own_thread(self._question, request, where)
 
-        await self._asking.confirm(job, wording)
+        await self.asking.confirm(job, wording)
         self._require_room(job)
-        schedule = Schedule(job.claim.id, request.text, request.cron, request.at, self._clock.server())
+        schedule = Schedule(job.claim.id, request.text, request.cron, request.at, self.clock.server())
         return await self._add(job, schedule._replace(project=job.claim.journal.get("project")))
 
     async def retry(self, request: Retry, job: Job) -> Receipt:
         """Asks until that time. Whatever comes of it the turns stay in `failed/`, so going without is no failure."""
-        when = time_in_words(request.at, self._settings.now.timezone)
+        when = time_in_words(request.at, self.settings.now.timezone)
         question = f"Shall I go on with the failed work on {when}?"
-        seconds = request.at - self._clock.server()
+        seconds = request.at - self.clock.server()
         with contextlib.suppress(Failure):
-            if await self._asking.answer(job, question, Form(gives_way=True), seconds) == "yes":
+            if await self.asking.answer(job, question, Form(gives_way=True), seconds) == "yes":
                 text = "Go on with the failed work."
                 turn_ids = " ".join(request.turns)
-                schedule = Schedule(job.claim.id, text, None, request.at, self._clock.server())
+                schedule = Schedule(job.claim.id, text, None, request.at, self.clock.server())
                 return await self._add(job, schedule._replace(project=request.project, retries=turn_ids))
         return done({"id": None, "next": None})
 
     async def _add(self, job: Job, schedule: Schedule) -> Receipt:
-        project = schedule.project or self._store.projects.current
-        schedule = schedule._replace(project=project).with_due(self._settings.now.timezone)
-        add = self._store.schedules.add
-        await self._store.commit(lambda: add(schedule._replace(chat_id=self._asking.chat_of(job))))
+        project = schedule.project or self.projects.current
+        schedule = schedule._replace(project=project).with_due(self.settings.now.timezone)
+        add = self.schedules.add
+        await self.disk.commit(lambda: add(schedule._replace(chat_id=self.asking.chat_of(job))))
         return done({"id": schedule.id, "next": schedule.due and timestamp(schedule.due)})
 
     def _require_room(self, job: Job) -> None:
-        if self._store.schedules.count_except(job.claim.id) >= MOST_SCHEDULES:
+        if self.schedules.count_except(job.claim.id) >= MOST_SCHEDULES:
             message = f"There are {MOST_SCHEDULES:,} schedules, which is the limit. Cancel some."
             raise Failure("too_large", message)
 
@@ -92,10 +98,10 @@ class Scheduling(Part):
 
     async def entries(self) -> list[Scheduled]:
         """Returns all that is scheduled, soonest first."""
-        reminders = await in_own_thread(self._reminders, list(self._parked))
-        entries = [it._replace(chat_id=self._store.projects.own_chat(it.chat_id)) for it in reminders]
-        for stored in self._store.schedules.active():
-            if due := stored.due or stored.with_due(self._settings.now.timezone).due:
+        reminders = await in_own_thread(self._reminders, list(self.parked))
+        entries = [it._replace(chat_id=self.projects.own_chat(it.chat_id)) for it in reminders]
+        for stored in self.schedules.active():
+            if due := stored.due or stored.with_due(self.settings.now.timezone).due:
                 entries.append(
                     Scheduled(stored.id, "schedule", stored.text, due, stored.project, stored.chat_id)
                 )
@@ -103,17 +109,17 @@ class Scheduling(Part):
 
     async def cancel(self, entry_id: str) -> bool:
         """Returns False if there is no such entry."""
-        if (parked := self._parked.get(entry_id)) and parked.send_at < math.inf:
-            await self._store.write(partial((self._store.home.outbox / entry_id).unlink, missing_ok=True))
+        if (parked := self.parked.get(entry_id)) and parked.send_at < math.inf:
+            await self.disk.write(partial((self.home.outbox / entry_id).unlink, missing_ok=True))
             return True
-        return await self._store.commit(self._store.schedules.end, entry_id, self._clock.server())
+        return await self.disk.commit(self.schedules.end, entry_id, self.clock.server())
 
     def _question(self, request: MakeSchedule, where: str) -> str:
         """Checks the request's times, and words the question about them."""
         from bridge.rules import cron  # A bridge with no schedule does not load cronsim.
 
-        now = self._clock.server()
-        zone = self._settings.now.timezone
+        now = self.clock.server()
+        zone = self.settings.now.timezone
         if request.at is not None:
             if request.cron:
                 raise invalid('schedule takes "cron" or "at", not both. Keep one of them.')
@@ -133,7 +139,7 @@ class Scheduling(Part):
         entries = []
         for name in names:
             with contextlib.suppress(Failure):
-                request = read_request(self._store.home.outbox / name)
+                request = read_request(self.home.outbox / name)
                 if isinstance(request, Send) and request.at:
                     at = min(request.at, LATEST)
                     chat_id = request.run_in or request.chat_id
