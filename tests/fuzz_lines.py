@@ -12,7 +12,8 @@ from unittest import mock
 
 from bridge import client
 from bridge.agents import clis, owner, permissions
-from bridge.agents.clis import codex, gemini, opencode
+from bridge.agents.clis import gemini, opencode
+from bridge.agents.clis.codex.program import ExecOutput
 from bridge.agents.events import Events
 from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import JsonLines
@@ -129,7 +130,7 @@ def check_event(line):
     events = Checked()
 
     async def read_with_all():
-        readers = [kind(events).read for kind in (codex.ExecOutput, gemini.StreamOutput, opencode.RunOutput)]
+        readers = [kind(events).read for kind in (ExecOutput, gemini.StreamOutput, opencode.RunOutput)]
         for preset in settings.PRESETS:
             channel = clis.named(preset).channel(PLACE, events)
             channel.session, channel.prompts_open, channel._session_cost = "s", 1, 0.5

@@ -12,7 +12,7 @@ from bridge.rules.silence import spoken_part
 from bridge.rules.values import Person, Waiting
 from bridge.store.database import MIGRATIONS
 from bridge.store.history import History
-from bridge.store.questions import Verdicts
+from bridge.store.verdicts import Verdicts
 
 TURN = "01KDB3Q7R2M8X4T6V9W1Y5Z0AC"
 MENTION = {"kind": "mention", "user_id": "usr_2", "display": "@Bo"}

@@ -38,7 +38,7 @@ print("done")
 WRAP = """
 from bridge.basics.ids import new_id
 from bridge.agents import runner, starting
-from bridge.inbound.intake import Triage
+from bridge.inbound.triage import Triage
 from bridge.outbound import asker
 from bridge.rules import answers
 from bridge.inbound.waking import Charges
@@ -48,12 +48,12 @@ store, show, judge, add = Triage.store, asker.Asker._show, answers.judge, Schedu
 PLANTS = {
     "lost": "Triage.store = lambda self, said, burst: said.message.text[-1:] == '7' or store(self, said, burst)",
     "repeated": """
-async def settle(port, failures):
+async def settle(port, voice, failures):
     await port.turns.move([it.id for run in port.turns.running().values() for it in run], runner.Move.RUN_HANDS_BACK)
 starting.fail_cut_off_runs = settle""",
     "shown_twice": """
 async def show_twice(self, asked):
-    await self._delivery.tell_owner(asked.question.chat_id, new_id(), asked.question.text, asker.Saying())
+    await self.delivery.tell_owner(asked.question.chat_id, new_id(), asked.question.text, asker.Saying())
     await show(self, asked)
 asker.Asker._show = show_twice""",
     "wrongly_settled": """

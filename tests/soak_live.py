@@ -89,7 +89,7 @@ while line := waiting.pop(0) if waiting else json.loads(sys.stdin.readline() or 
 WRAP = """
 from bridge.agents import conversation, owner, runner, starting
 from bridge.agents.checkpoints.keeper import Checkpoints
-from bridge.directory import WorkRooms
+from bridge.directory.work_rooms import WorkRooms
 from bridge.programs import process
 from bridge.rules.undoing import wish_in
 async def yes(*arguments):
@@ -108,7 +108,7 @@ from bridge.outbound.actions.messages import Messages
 send = Messages._send_parts
 Messages._send_parts = lambda self, it, *rest: send(self, it, *rest) if "2." not in it.text else drop(self, *rest)
 async def drop(self, job, *rest):
-    await self._turns.move([job.turn.id] if job.turn else [], runner.Move.REPLY_SENT)""",
+    await self.turns.move([job.turn.id] if job.turn else [], runner.Move.REPLY_SENT)""",
 }
 
 

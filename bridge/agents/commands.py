@@ -31,8 +31,8 @@ from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, parse
 from bridge.rules.showing import time_in_words
 from bridge.rules.undoing import wish_in
 from bridge.rules.values import Stored
-from bridge.store.chats import Projects, name_of
 from bridge.store.disk import Disk
+from bridge.store.projects import Projects, name_of
 
 MOST_ROWS = 10
 PLAINER = {"woke": "passed on", "host_failed": "failed"}  # in place of the outcomes that `why` prints

@@ -13,7 +13,8 @@ from typing import Any
 from bridge.agents import clis
 from bridge.agents.answers import Answers, Result
 from bridge.agents.checkpoints.keeper import Checkpoints
-from bridge.agents.clis.base import MODEL_FLAGS, Cli, value_of, without
+from bridge.agents.clis.cli import Cli
+from bridge.agents.clis.flags import MODEL_FLAGS, value_of, without
 from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.errands import ErrandDesk
 from bridge.agents.events import ANSWER_LIMIT, Events, Prompt
@@ -34,8 +35,8 @@ from bridge.programs.process import HostFailed
 from bridge.rules.silence import answer_text
 from bridge.rules.trust import ERRAND, GUEST, OWNER, Access, Origin, access_for
 from bridge.store import files
-from bridge.store.chats import Projects
 from bridge.store.disk import Disk
+from bridge.store.projects import Projects
 
 PROSE_WAIT = 10
 SAME_LIMIT = 120  # A CLI may give the end of one limit a little differently each time.

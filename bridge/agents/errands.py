@@ -16,9 +16,9 @@ from bridge.rules import trust
 from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes
 from bridge.rules.trust import ErrandStep
-from bridge.store.chats import Projects, name_of
 from bridge.store.database import Table
 from bridge.store.disk import Disk
+from bridge.store.projects import Projects, name_of
 from bridge.store.questions import Question
 
 ASK_SECONDS = 3600

@@ -12,9 +12,9 @@ from bridge.config.settings import PRESETS, LiveSettings
 from bridge.port import Move, Port, TurnRecord, Turns, Voice
 from bridge.programs.process import HostFailed, UsageLimit
 from bridge.rules.showing import time_in_words
-from bridge.store.chats import Projects, name_of
 from bridge.store.disk import Disk
 from bridge.store.facts import Fact
+from bridge.store.projects import Projects, name_of
 
 DETAIL_LIMIT = 700
 MOST_CAUSES = 10  # A guest who can vary the error must not be able to flood the owner.

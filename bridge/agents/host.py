@@ -6,7 +6,9 @@ import time
 from collections.abc import Coroutine
 from typing import Any
 
-from bridge.agents.clis.base import Channel, Cli, Subagent, is_too_long
+from bridge.agents.clis.channel import Channel, Subagent
+from bridge.agents.clis.cli import Cli
+from bridge.agents.clis.errors import is_too_long
 from bridge.agents.events import Events, Prompt, SessionTooLong, StaleSession
 from bridge.agents.workplace import Workplace
 from bridge.basics.running import first_of, log

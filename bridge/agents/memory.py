@@ -81,7 +81,7 @@ class Memory:
 
     def session(self, chat_id: str, project: str = "") -> Fact[StoredSession]:
         place = f"{chat_id} in {project}" if project else chat_id
-        return Fact(self._sql, f"session {self._preset} {place}", _session)
+        return Fact(self._sql, f"session {self._preset} {place}", _decode_session, _encode_session)
 
     def untold_steps(self, chat_id: str, project: str) -> Fact[dict[str, str]]:
         """Returns what the agent has yet to hear of each `/undo` and `/redo`, by the id of the owner's message."""
@@ -194,7 +194,18 @@ class Session:
             self._disk.commit_soon(self.store)
 
 
-def _session(stored: str | list[Any]) -> StoredSession:
+def _encode_session(session: StoredSession) -> list[Any]:
+    seen = session.seen
+    return [
+        session.id,
+        session.model,
+        session.has_pictures,
+        [seen.through, seen.own_through, seen.standing, seen.prompts],
+    ]
+
+
+def _decode_session(stored: str | list[Any]) -> StoredSession:
     if isinstance(stored, str):
         return StoredSession(stored)
-    return StoredSession._make([*stored[:3], Seen(*stored[3])])
+    session_id, model, has_pictures, seen = stored
+    return StoredSession(session_id, model, has_pictures, Seen(*seen))

@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from bridge.agents import media
-from bridge.agents.clis.base import Cli
+from bridge.agents.clis.cli import Cli
 from bridge.agents.media import Picture, newest_pictures
 from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import one_line

@@ -8,7 +8,7 @@ import time
 from typing import TYPE_CHECKING
 
 from bridge.agents.answers import Answers, Result
-from bridge.agents.clis.base import is_providers
+from bridge.agents.clis.errors import is_providers
 from bridge.agents.deeds import Deeds
 from bridge.agents.events import ANSWER_LIMIT, Prompt, SessionTooLong, StaleSession
 from bridge.agents.failures import GuestsRefused

@@ -15,8 +15,8 @@ from bridge.basics.running import Changes, Tasks, log
 from bridge.port import Move, Port, State, TurnRecord, Turns, Voice
 from bridge.programs.process import HostFailed
 from bridge.rules.values import Reason
-from bridge.store.chats import name_of
 from bridge.store.disk import Disk
+from bridge.store.projects import name_of
 
 GUESTS_AT_ONCE = 3
 PROJECTS_AT_ONCE = 4

@@ -1,11 +1,17 @@
-"""The client of the ClawChat service: its socket, its REST routes and its tokens.
+"""The client of the ClawChat service. Each file is one of the protocol's topics, and none knows of the two folders.
 
-`connect_codes` pairs the agent. `http` makes one REST call, and gives the socket the same proxies and certificate
-authorities. `rest` adds the token and keeps it fresh, and `lookups` and the uploads in `media` build on that.
-`downloads` fetches attachments without the token, within the limits there.
+    connect_codes   pairing the agent
+    frames          parsing what the socket gives, and building what it takes
+    connection      dialling and the handshake
+    link            one accepted connection: read, commit, and only then acknowledge
+    acknowledging   which number may be acknowledged, and when a frame is missing
+    catching_up     whether the server's replay has ended
+    redialling      the pause after each close code
+    http            one REST call, with the proxies and certificate authorities that the socket shares
+    rest            the token, keeping it fresh, and trying again
+    lookups         people, members and group settings
+    media           uploads
+    downloads       attachments, fetched without the token
 
-On the socket, `connection` dials, shakes hands, counts what has come, tracks whether the server's replay has ended,
-and decides how long to wait before the next attempt. `frames` parses what it reads, and builds what it sends.
-
-Nothing here knows of the inbox or the outbox. docs/protocol.md shows the frames.
+docs/protocol.md shows the frames.
 """

@@ -1,4 +1,3 @@
-import gc
 import logging
 import signal
 import sqlite3
@@ -34,7 +33,6 @@ def configure_run(parser: ArgumentParser) -> None:
 
 
 def run(home: Home, options: Namespace) -> None:
-    gc.disable()  # Most of what is loaded now stays for good, so the collector never looks through it.
     for number in (signal.SIGINT, signal.SIGTERM):  # until the event loop takes them over
         signal.signal(number, lambda *_: sys.exit(0))
     for number in (signal.SIGTTIN, signal.SIGTTOU):  # inherited, so a host that prompts fails, not freezes
@@ -60,9 +58,6 @@ def run(home: Home, options: Namespace) -> None:
 
     from bridge.daemon import lifetime
 
-    gc.freeze()
-    gc.set_threshold(20_000)  # A burst of frames makes many objects and no garbage.
-    gc.enable()
     try:
         lifetime.run(home, current, pairing, status)
     except sqlite3.OperationalError as error:

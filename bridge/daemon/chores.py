@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from bridge.basics.clock import DAY, Clock
 from bridge.basics.faults import BadUsage, NeedsPerson
 from bridge.basics.running import in_own_thread, log, next_beat
-from bridge.clawchat.connection import CatchUp
+from bridge.clawchat.catching_up import CatchUp
 from bridge.config import settings
 from bridge.config.home import Home, json_names
 from bridge.config.settings import LiveSettings

@@ -6,37 +6,48 @@ from bridge.basics.clock import Clock
 from bridge.basics.ids import new_id
 from bridge.basics.running import Tasks
 from bridge.basics.untrusted import Json
-from bridge.clawchat.connection import CatchUp, Connection
+from bridge.clawchat.catching_up import CatchUp
+from bridge.clawchat.connection import Connection
 from bridge.clawchat.rest import Rest, Tokens
 from bridge.config.home import Home
 from bridge.config.settings import LiveSettings, Settings
 from bridge.daemon.chores import Retention
-from bridge.directory import Directory, WorkRooms
+from bridge.directory.directory import Directory
+from bridge.directory.work_rooms import WorkRooms
 from bridge.inbound.attachments import Attachments, Downloader, Transcribe
-from bridge.inbound.batches import Batches, HeldMessages, TurnMaker
+from bridge.inbound.batches import Batches
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
-from bridge.inbound.intake import Intake, Triage
+from bridge.inbound.held import HeldMessages
+from bridge.inbound.intake import Intake
 from bridge.inbound.scheduler import Scheduler
+from bridge.inbound.triage import Triage
+from bridge.inbound.turn_maker import TurnMaker
 from bridge.inbound.waking import Waking
 from bridge.outbound.actions.approvals import Approvals
-from bridge.outbound.actions.conversations import ChatActions, Searching
+from bridge.outbound.actions.conversations import ChatActions
 from bridge.outbound.actions.messages import Messages
-from bridge.outbound.actions.orchestration import Orchestration, Planner
-from bridge.outbound.actions.questions import Asking, Consent
+from bridge.outbound.actions.orchestration import Orchestration
+from bridge.outbound.actions.plans import Planner
+from bridge.outbound.actions.questions import Asking
 from bridge.outbound.actions.scheduling import Scheduling
+from bridge.outbound.actions.searching import Searching
 from bridge.outbound.actions.table import handlers_for
 from bridge.outbound.asker import Asker
-from bridge.outbound.delivery import Delivery, TypingSignal
+from bridge.outbound.consent import Consent
+from bridge.outbound.delivery import Delivery
+from bridge.outbound.destinations import Destinations
 from bridge.outbound.dispatcher import Dispatcher
-from bridge.outbound.job import Destinations, Queues
-from bridge.outbound.outbox import Outbox, ParkedFiles
+from bridge.outbound.outbox import Outbox
+from bridge.outbound.parked import ParkedFiles
+from bridge.outbound.queues import Queues
 from bridge.outbound.secrets import Secrets
+from bridge.outbound.typing_signal import TypingSignal
 from bridge.outbound.uploads import Uploader
 from bridge.store.database import Database
-from bridge.store.disk import Store
 from bridge.store.pairing import Pairing
 from bridge.store.status import Status
+from bridge.store.tables import Store
 from bridge.turns.hosting import Hosting
 from bridge.turns.turns import Turns
 

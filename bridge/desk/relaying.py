@@ -6,7 +6,8 @@ from pathlib import Path
 
 from bridge import client
 from bridge.agents import edits
-from bridge.agents.clis import base, claude
+from bridge.agents.clis import claude
+from bridge.agents.clis.calls import question_with_options
 from bridge.agents.permissions import diff_to_show, question_for
 from bridge.basics.untrusted import Json, objects_in, one_line, text_in
 from bridge.config import settings
@@ -83,7 +84,7 @@ class Relay:
         return mask(question_for(permission, *shown))
 
     def _choose(self, question: Json, is_open: Callable[[], bool]) -> str:
-        text, labels = base.question_with_options(question)
+        text, labels = question_with_options(question)
         masked = self._secrets.in_question
         shown = {one_line(masked(label)): label for label in labels if label.strip()}
         choices = list(shown) if 2 <= len(shown) <= 9 else []

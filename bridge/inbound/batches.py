@@ -1,165 +1,26 @@
-"""From waiting messages to a turn. They wait for the group settings, and then for the end of their batch."""
+"""Each chat's waiting messages, until their batch is due and we know who sent them."""
 
 import asyncio
-import contextlib
-from collections import deque
-from collections.abc import AsyncIterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
 
 from bridge.basics.clock import Clock
-from bridge.basics.running import Backoff, Changes, Tasks, until
-from bridge.clawchat.connection import CatchUp
-from bridge.directory import STALE_WAIT, Directory, Lookup
-from bridge.inbound.attachments import Attachments
-from bridge.inbound.composer import Composer
+from bridge.basics.running import Backoff, Tasks, until
+from bridge.clawchat.catching_up import CatchUp
+from bridge.directory.directory import STALE_WAIT, Directory
+from bridge.directory.lookup import Lookup
+from bridge.inbound.held import HeldMessages
+from bridge.inbound.turn_maker import TurnMaker
 from bridge.inbound.waking import Waking
 from bridge.rules import batch, commands, gate
-from bridge.rules.batch import is_addressed
-from bridge.rules.values import Chat, Reason, Stored, Waiting
-from bridge.store.chats import Chats, Projects
-from bridge.store.disk import Disk
-from bridge.store.history import Decided, History, log_decisions
-from bridge.turns.turns import TurnRecord, Turns
-
-PAGE = 1000
+from bridge.rules.values import Chat, Reason, Stored
+from bridge.store.chats import Chats
+from bridge.store.history import History
+from bridge.store.projects import Projects
 
 LOOKUP_PATIENCE = 300
 SHORT_WAIT = 1
-
-
-@dataclass(kw_only=True, repr=False, eq=False)
-class TurnMaker:
-    """Fetches a batch's files if it will wake the host, checks it one last time, and hands it to `Turns`."""
-
-    directory: Directory
-    waking: Waking
-    files: Attachments
-    composer: Composer
-    turns: Turns
-    clock: Clock
-    disk: Disk
-    history: History
-    projects: Projects
-
-    async def make(self, chat: Chat, batch: list[Stored]) -> None:
-        async with contextlib.AsyncExitStack() as files:
-            if self.composer.may_have_files(chat, batch) and not self.waking.stopped(chat, batch):
-                decision = self.waking.decide(chat, batch)
-                if decision.wake:
-                    files.enter_context(self.waking.promising(chat, decision.charge.payer))
-                    await files.enter_async_context(self._fetched(chat, batch))
-            staged, decisions = await self.disk.write(self._stage, chat.id, batch)
-            if staged:
-                await self.turns.deliver(staged)
-        log_decisions(decisions, f", turn {staged.stem}" if staged else "")
-
-    @contextlib.asynccontextmanager
-    async def _fetched(self, chat: Chat, batch: list[Stored]) -> AsyncIterator[None]:
-        """Fetches the files of the new messages, of those that they quote and of the context, and hears any notes."""
-        context, quoted = self.composer.surrounding(chat, batch)
-        new = [stored.message for stored in batch]
-        originals = [quoted[message.reply_to] for message in new if message.reply_to in quoted]
-        originals.sort(key=lambda original: original.sent_at)
-        earlier = [stored.message for stored in reversed(context)]
-        for_owner = chat.is_work_room or chat.id == self.directory.owner_chat
-        async with self.files.fetched([*new, *originals], earlier, for_owner=for_owner):
-            await self.files.transcribe([*originals, *new], for_owner=for_owner)
-            yield
-
-    def _stage(self, chat_id: str, taken: list[Stored]) -> tuple[Path | None, list[Decided]]:
-        """Checks the batch again and commits the result. It does not await, so no recall can slip in between."""
-        chat = self.directory.chat(chat_id)
-        still_waiting = self.history.still_batched(chat_id, taken[-1].n)
-        batch = [stored for stored in taken if stored.n in still_waiting]
-        if not batch or is_addressed(taken) != is_addressed(batch):
-            return None, []
-        if stopped := self.waking.stopped(chat, batch):
-            self.history.mark((stored.n, stopped) for stored in batch)
-            return None, [(stored.message.id, chat_id, stopped) for stored in batch]
-
-        decision = self.waking.decide(chat, batch)
-        turn = self.composer.turn(self.turns.next_id(), chat, batch) | {"wake": decision.wake}
-        span = (batch[0].n, batch[-1].n, batch[-1].message.id)
-        project = self.projects.of_message(batch[0].message.id)
-        record = TurnRecord(turn["id"], chat_id, self.clock.server(), turn["trust"], *span, project)
-        outcomes = list(zip(batch, decision.reasons, strict=True))
-
-        def assign_messages() -> None:
-            self.history.mark(((stored.n, reason) for stored, reason in outcomes), record.id)
-            self.waking.record(chat, batch, decision)
-
-        staged = self.turns.stage(turn, record, alongside=assign_messages)
-        return staged, [(stored.message.id, chat_id, reason) for stored, reason in outcomes]
-
-
-@dataclass(kw_only=True, repr=False, eq=False)
-class HeldMessages:
-    """Holds messages for at most 5 s until the settings are known, and then puts them through the gate."""
-
-    directory: Directory
-    catchup: CatchUp
-    tasks: Tasks
-    clock: Clock
-    disk: Disk
-    history: History
-
-    def __post_init__(self) -> None:
-        self._holds: deque[tuple[float, int]] = deque()  # a deadline, and the last message that it covers
-        self._backlog_through = 0
-        self.released = Changes()
-
-    @property
-    def must_hold(self) -> bool:
-        """Whether a new group message must wait. It does while earlier ones do, so that it overtakes none."""
-        return self.directory.group_settings.in_flight or bool(self._holds)
-
-    @property
-    def holds_backlog(self) -> bool:
-        """Whether a part of a replay is still here. A batch waits for it, so that a backlog is one turn."""
-        return bool(self._holds) and self._holds[0][1] <= self._backlog_through
-
-    def hold(self) -> None:
-        """Starts the wait for every message that has been stored as held so far."""
-        self._holds.append((self.clock.steady() + gate.SETTINGS_WAIT, self.history.last_n()))
-        if not self.catchup.done:
-            self._backlog_through = self._holds[-1][1]
-        if len(self._holds) == 1:
-            self.tasks.spawn(self._release())
-
-    def resume(self) -> None:
-        """Starts the wait for any messages that were still held when the bridge last stopped."""
-        if self.history.held(self.history.last_n(), 1):
-            self.hold()
-
-    async def _release(self) -> None:
-        settings = self.directory.group_settings
-        while self._holds:
-            deadline, through = self._holds[0]
-            await settings.settled(deadline - self.clock.steady())
-            if not settings.in_flight:
-                through = self._holds[-1][1]
-            while True:
-                decisions = await self.disk.commit(self._gate_a_page, through)
-                log_decisions(decisions)
-                if len(decisions) < PAGE:
-                    break
-                await asyncio.sleep(0)
-            while self._holds and self._holds[0][1] <= through:
-                self._holds.popleft()
-            self.released.announce()
-
-    def _gate_a_page(self, through: int) -> list[Decided]:
-        page = self.history.held(through, PAGE)
-        directory = self.directory
-        rooms = {held.chat_id for held in page}
-        settings = {chat_id: directory.settings_for(directory.chat(chat_id)) for chat_id in rooms}
-        stops = (gate.stopped_by(settings[it.chat_id], it.addressed_by is not None) for it in page)
-        judged = [(held, stop or Waiting.BATCHED) for held, stop in zip(page, stops, strict=True)]
-        self.history.mark((held.n, standing) for held, standing in judged)
-        return [(held.id, held.chat_id, standing) for held, standing in judged]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -7,7 +7,7 @@ from bridge.basics.running import Changes
 from bridge.rules.values import Message, Reason, Stored, Waiting
 from bridge.store.disk import Disk
 from bridge.store.history import History
-from bridge.store.questions import Notices
+from bridge.store.notices import Notices
 from bridge.turns.hosting import Hosting
 
 STOP_SECONDS = 1

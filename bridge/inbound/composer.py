@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from bridge.basics.clock import timestamp
 from bridge.config.settings import LiveSettings
-from bridge.directory import Directory
+from bridge.directory.directory import Directory
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader, Rendered
 from bridge.formats.turn import ErrandSource, Line, Quote, Self, Sender, Turn, TurnChat, owned_by, trust_of
 from bridge.inbound.attachments import Attachments
 from bridge.rules.batch import LEAST_KEPT, TURN_CHARACTERS, cut, share_out, size_of
 from bridge.rules.values import EVERYONE, AddressedBy, Chat, Message, Reason, Stored
-from bridge.store.chats import Projects
 from bridge.store.facts import Facts
 from bridge.store.history import History
+from bridge.store.projects import Projects
 from bridge.turns.turns import TurnRecord
 
 

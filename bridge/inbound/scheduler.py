@@ -8,9 +8,9 @@ from pathlib import Path
 
 from bridge.basics.clock import Clock, timestamp
 from bridge.basics.ids import new_id
-from bridge.clawchat.connection import CatchUp
+from bridge.clawchat.catching_up import CatchUp
 from bridge.config.settings import LiveSettings
-from bridge.directory import Directory
+from bridge.directory.directory import Directory
 from bridge.formats.turn import Due
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer

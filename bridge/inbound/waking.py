@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bridge.basics.clock import DAY, Clock
 from bridge.basics.untrusted import Json, one_line
 from bridge.config.settings import LiveSettings
-from bridge.directory import Directory
+from bridge.directory.directory import Directory
 from bridge.rules import gate, wake
 from bridge.rules.batch import is_addressed
 from bridge.rules.values import Chat, Message, Reason, Stored
@@ -17,7 +17,7 @@ from bridge.store.chats import Chats
 from bridge.store.database import Database, Table
 from bridge.store.facts import Facts
 from bridge.store.history import History
-from bridge.store.questions import Notices
+from bridge.store.notices import Notices
 
 
 class Charges(Table):

@@ -7,14 +7,15 @@ from functools import partial
 
 from bridge.basics.clock import Clock
 from bridge.basics.running import Changes, Tasks, log
-from bridge.clawchat.connection import CatchUp
-from bridge.directory import WorkRooms
+from bridge.clawchat.catching_up import CatchUp
+from bridge.directory.work_rooms import WorkRooms
 from bridge.formats.receipt import Failure
 from bridge.outbound.delivery import Delivery, Saying
 from bridge.rules.answers import Form, has_question_mark
-from bridge.store.chats import Projects
 from bridge.store.disk import Disk
-from bridge.store.questions import PAUSE_AFTER_DROP, UNSETTLED, Asked, Notices, Question, Questions, Stage
+from bridge.store.notices import Notices
+from bridge.store.projects import Projects
+from bridge.store.questions import PAUSE_AFTER_DROP, UNSETTLED, Asked, Question, Questions, Stage
 from bridge.store.status import Status
 from bridge.turns.hosting import Hosting
 

@@ -1,29 +1,29 @@
-"""What a chat gets from us: each message exactly once, past the mute and at the group's pace, and typing that ends."""
+"""Sending each message exactly once, past the mute and at the group's pace."""
 
 import asyncio
-import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
-from bridge.basics.running import Backoff, Tasks, until
+from bridge.basics.running import Backoff
 from bridge.clawchat import frames
 from bridge.clawchat.connection import Connection
 from bridge.clawchat.frames import Ack, Quoted, Uplink
 from bridge.config.settings import LiveSettings
-from bridge.directory import STALE_WAIT, Directory, WorkRooms
+from bridge.directory.directory import STALE_WAIT, Directory
+from bridge.directory.work_rooms import WorkRooms
 from bridge.formats.receipt import Failure
 from bridge.rules import gate, mentions
 from bridge.rules.mentions import Piece
 from bridge.rules.silence import without_markers
 from bridge.rules.splitting import split
 from bridge.rules.values import Attachment, Chat, Message, Person, Reason
-from bridge.store.chats import Chats, Projects
+from bridge.store.chats import Chats
 from bridge.store.disk import Disk
 from bridge.store.history import History
+from bridge.store.projects import Projects
 from bridge.store.questions import Questions
 
 CLOSED = {
@@ -39,8 +39,6 @@ ADVICE = {
     "send_rate_limited": "The agent has sent too much there. Try again later.",
     "message_too_large": "Send less at a time.",
 }
-
-REPEAT_SECONDS = 4
 
 
 class Saying(NamedTuple):
@@ -174,54 +172,3 @@ class Delivery:
             await self.check_open(chat)
             await asyncio.sleep(min(pause, 1))
             waited += 1
-
-
-@dataclass(kw_only=True, repr=False, eq=False)
-class TypingSignal:
-    """Shows typing in a chat for as long as any holder wants it. A holder is a request or a run."""
-
-    directory: Directory
-    connection: Connection
-    tasks: Tasks
-
-    def __post_init__(self) -> None:
-        self._wanted: dict[str, dict[str, float]] = {}  # by chat: who wants it, and until when
-        self._shown: dict[str, tuple[Chat, asyncio.Event]] = {}
-
-    def start(self, chat: Chat, holder: str, seconds: float = math.inf, is_showing: bool = False) -> None:
-        self._wanted.setdefault(chat.id, {})[holder] = time.monotonic() + seconds
-        if chat.id not in self._shown:
-            self._shown[chat.id] = chat, asyncio.Event()
-            self.tasks.spawn(self._show(*self._shown[chat.id], is_showing))
-        self._shown[chat.id][1].set()
-
-    def stop(self, chat_id: str, holder: str) -> None:
-        if self._wanted.get(chat_id, {}).pop(holder, None):
-            self._shown[chat_id][1].set()
-
-    def clear(self, chat: Chat) -> None:
-        """Ends what a killed bridge may have left showing."""
-        self.start(chat, "nobody", seconds=0, is_showing=True)
-
-    async def end_all(self) -> None:
-        for holders in self._wanted.values():
-            holders.clear()
-        for chat, _ in list(self._shown.values()):
-            if link := self.connection.link:
-                await link.tell(frames.typing(chat, False))
-
-    async def _show(self, chat: Chat, changed: asyncio.Event, on: bool) -> None:
-        while True:
-            link = await self.connection.connected()
-            changed.clear()
-            left = max(self._wanted[chat.id].values(), default=0) - time.monotonic()
-            if left > 0 and not self.directory.closed_to_us(self.directory.chats.get(chat.id) or chat):
-                on = True
-                await link.tell(frames.typing(chat, True))
-                await until(changed, min(left, REPEAT_SECONDS))
-            elif on:
-                on = False
-                await link.tell(frames.typing(chat, False))
-            else:
-                del self._wanted[chat.id], self._shown[chat.id]
-                return

@@ -8,8 +8,10 @@ from bridge.clawchat.connection import Connection
 from bridge.clawchat.http import Outage, Refusal
 from bridge.formats.receipt import Failure
 from bridge.formats.requests import Request, Send
-from bridge.outbound.actions.questions import Consent
-from bridge.outbound.job import Destinations, Handler, Job, Parsed, Queues, as_failure, read_request
+from bridge.outbound.consent import Consent
+from bridge.outbound.destinations import Destinations
+from bridge.outbound.job import Handler, Job, Parsed, as_failure, read_request
+from bridge.outbound.queues import Queues
 from bridge.outbound.secrets import Secrets
 from bridge.outbound.uploads import Uploader
 from bridge.store.claims import Claim, Claims

@@ -1,18 +1,14 @@
-"""Looking in `outbox/`, soon and at little cost: which files are ready to be claimed, in what order, and which stay."""
+"""Looking in `outbox/`: which files are ready to be claimed, in what order, and which stay."""
 
 import asyncio
 import contextlib
 import math
 import os
 import stat
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
 
-from bridge.basics.clock import Clock
 from bridge.basics.ids import id_at
 from bridge.basics.running import Tasks, log, until
 from bridge.basics.untrusted import Json, one_line
@@ -21,167 +17,20 @@ from bridge.formats.receipt import Failure
 from bridge.formats.requests import NotJson
 from bridge.outbound.dispatcher import Dispatcher
 from bridge.outbound.job import Parsed, read_request
+from bridge.outbound.parked import Parked, ParkedFiles, Signature
+from bridge.outbound.watcher import Watcher
 from bridge.store import files
 from bridge.store.claims import Claims
 from bridge.store.disk import Disk
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
 
-LATENCY = 0.08  # Each look costs about 0.15 ms of CPU, all day.
-CHECK_MS = 2000
-FIRST_LOOKS = 12
-
+LONGEST_PAUSE = 0.08  # A close look that is slower than this would be no quicker than the watcher.
+LEAST_PAUSE = 0.001
 HALF_WRITTEN_SECONDS = 5
 EMPTY_SECONDS = 60
 RESCAN_SECONDS = 5
-# The loop's timers take at least 1 ms, so for the first 4 ms after a turn lands we take naps in their place.
-LEAST_PAUSE = 0.0002
-NAP = 0.00005
-# With more parked files than this, listing the folder costs more than an answer. The watcher's word on which
-# files changed is then trusted between rescans, and only every twelfth rescan looks at the parked files.
-CROWDED = 200
 RESCANS_PER_FULL_LOOK = 12
-
-
-class Watcher:
-    """Watches a folder with watchfiles, and follows it if it is deleted or replaced."""
-
-    def __init__(self, folder: Path, on_change: Callable[[set[str]], object]) -> None:
-        self._folder = folder
-        self._on_change = on_change
-        self._stop = threading.Event()
-        self._wake = threading.Event()
-        self._hurried_at = -math.inf
-        self._has_begun = self._pauses = False
-
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        """Has the event loop call `on_change` with the names that changed, until the block ends."""
-        self._loop = asyncio.get_running_loop()
-        thread = threading.Thread(target=self._keep_watching, daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            self._stop.set()
-            self._wake.set()
-            thread.join(2)
-
-    def hurry(self) -> None:
-        """Looks very often now, and less and less often until it is back at its usual pace."""
-        self._hurried_at = time.monotonic()
-        self._wake.set()
-
-    def is_set(self) -> bool:
-        """Stands in for watchfiles' stop event, which it consults before each look at its queue of changes.
-
-        It reports a change once two looks agree. With its own even steps that takes two pauses. With a pause before
-        every other look it takes one, which is the same delay for half the wake-ups.
-        """
-        if not self._has_begun:  # Something may have landed before the watch began.
-            self._has_begun = True
-            self._loop.call_soon_threadsafe(self._on_change, set())
-        self._pauses = not self._pauses
-        pause = min(LATENCY, max((time.monotonic() - self._hurried_at) / 20, 0.001))
-        if self._pauses and self._hurried_at == -math.inf:
-            time.sleep(pause)  # This takes 30% less CPU than a wait that can be cut short.
-        elif self._pauses and self._wake.wait(pause):
-            self._wake.clear()
-        return self._stop.is_set()
-
-    def _keep_watching(self) -> None:
-        # Loading watchfiles would slow the connect and its replay, so at first the folder is simply said to change.
-        for _ in range(FIRST_LOOKS):
-            if self._stop.wait(LATENCY):
-                return
-            self._loop.call_soon_threadsafe(self._on_change, set())
-        complained = False
-        while not self._stop.is_set():
-            try:
-                self._watch()
-            except FileNotFoundError:
-                self._stop.wait(0.2)
-            except (OSError, RuntimeError) as error:  # No watches are left, or a name is not Unicode.
-                if not complained:
-                    cause = one_line(str(error))
-                    log.warning("Cannot watch %s (%s). It is still listed every 5 s.", self._folder, cause)
-                complained = True
-                self._stop.wait(2)
-
-    def _watch(self) -> None:
-        import watchfiles
-
-        watched = self._folder.stat()
-        self._has_begun = self._pauses = False
-        for changes in watchfiles.watch(
-            self._folder,
-            watch_filter=None,
-            recursive=False,
-            debounce=1,
-            step=0,
-            stop_event=self,
-            rust_timeout=CHECK_MS,
-            yield_on_timeout=True,
-        ):
-            self._pauses = False
-            if names := {os.path.basename(path) for _, path in changes}:
-                self._loop.call_soon_threadsafe(self._on_change, names)
-            # A watch on a deleted folder goes silent, and its successor may well have the same inode.
-            deleted = (watchfiles.Change.deleted, str(self._folder)) in changes
-            if deleted or not os.path.samestat(watched, self._folder.stat()):
-                return
-
-
-class Signature(NamedTuple):
-    """Enough about a file to tell that it has changed."""
-
-    mtime_ns: int
-    ctime_ns: int
-    size: int
-    inode: int
-    is_plain_file: bool
-
-
-class Parked(NamedTuple):
-    """One file, and when to look at it again even if it has not changed."""
-
-    signature: Signature
-    until_steady: float = math.inf  # for a file that does not parse
-    send_at: float = math.inf  # for a reminder, by the server's clock
-
-
-class ParkedFiles(dict[str, Parked]):
-    """Remembers the parked files by name. It knows the nearest deadline, so thousands cost no more than one."""
-
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._nearest = (math.inf, math.inf)  # Either may be too early, but neither is too late.
-
-    @property
-    def seconds_left(self) -> float:
-        return min(self._nearest[0] - time.monotonic(), self._clock.seconds_until(self._nearest[1]))
-
-    @property
-    def is_crowded(self) -> bool:
-        return len(self) > CROWDED
-
-    def is_due(self, send_at: float) -> bool:
-        return self._clock.seconds_until(send_at) <= 0
-
-    def is_ready(self, parked: Parked) -> bool:
-        return parked.until_steady <= time.monotonic() or self.is_due(parked.send_at)
-
-    def put(self, name: str, parked: Parked) -> None:
-        self[name] = parked
-        self._nearest = (min(self._nearest[0], parked.until_steady), min(self._nearest[1], parked.send_at))
-
-    def due(self) -> set[str]:
-        if self.seconds_left > 0:
-            return set()
-        steady_at = min((parked.until_steady for parked in self.values()), default=math.inf)
-        send_at = min((parked.send_at for parked in self.values()), default=math.inf)
-        self._nearest = steady_at, send_at
-        return {name for name, parked in self.items() if self.is_ready(parked)}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -220,7 +69,7 @@ class Outbox:
                     rescan_at = time.monotonic() + RESCAN_SECONDS
                     await self.scan(self.parked.keys() if rescans % RESCANS_PER_FULL_LOOK == 0 else names)
                 next_due = min(rescan_at - time.monotonic(), self.parked.seconds_left)
-                await until(self._changed, max(next_due, LATENCY))
+                await until(self._changed, max(next_due, LONGEST_PAUSE))
 
     def look_again(self) -> None:
         """Has the reminders checked now, as when the server's time has just become known."""
@@ -232,9 +81,7 @@ class Outbox:
         The watcher is usually slower than that, because looking so closely all day would cost 3% of a core.
         """
         self._expecting_since = time.monotonic()
-        if self.parked.is_crowded:
-            self._watcher.hurry()
-        elif not self._looking_closely:
+        if not self._looking_closely:
             self._looking_closely = True
             self.tasks.spawn(self._look_closely())
 
@@ -277,13 +124,15 @@ class Outbox:
         self._changed.set()
 
     async def _look_closely(self) -> None:
-        while (pause := (time.monotonic() - self._expecting_since) / 20) < LATENCY:
-            if pause <= LEAST_PAUSE:
-                time.sleep(NAP)
-            await asyncio.sleep(pause if pause > LEAST_PAUSE else 0)
+        """Lists the folder less and less often, until a request has come. A crowded one is left to the watcher."""
+        while not self.parked.is_crowded:
+            pause = (time.monotonic() - self._expecting_since) / 20
+            if pause > LONGEST_PAUSE:
+                break
+            await asyncio.sleep(max(pause, LEAST_PAUSE))
             if not self._list() <= self.parked.keys():
+                self._expecting_since = -math.inf
                 await self.scan()
-                await asyncio.sleep(LEAST_PAUSE)  # What was found goes out before we look again.
         self._looking_closely = False
 
     def _list(self) -> set[str]:

@@ -4,16 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from bridge.basics.clock import Clock
-from bridge.clawchat.connection import CatchUp
-from bridge.directory import Directory, WorkRooms
+from bridge.clawchat.catching_up import CatchUp
+from bridge.directory.directory import Directory
+from bridge.directory.work_rooms import WorkRooms
 from bridge.formats.prompt import Reader, Rendered
 from bridge.formats.turn import ErrandSource, Line, Turn
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer, Seen
 from bridge.rules.values import Chat, Person, Reason, Stored
-from bridge.store.chats import Chats, Projects
+from bridge.store.chats import Chats
 from bridge.store.disk import Disk
 from bridge.store.history import History, log_decisions
+from bridge.store.projects import Projects
 from bridge.store.status import Status
 from bridge.turns.turns import TurnRecord, Turns
 

@@ -10,13 +10,14 @@ from bridge.basics.running import Changes
 from bridge.basics.untrusted import Json
 from bridge.outbound.actions.scheduling import Scheduled, Scheduling
 from bridge.outbound.asker import Asker
-from bridge.outbound.delivery import TypingSignal
-from bridge.outbound.job import Queues, Reply
 from bridge.outbound.outbox import Outbox
+from bridge.outbound.queues import Queues, Reply
 from bridge.outbound.secrets import Secrets
+from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules.values import Chat, Stored
 from bridge.store.history import History
-from bridge.store.questions import Asked, Notices, Question, Questions
+from bridge.store.notices import Notices
+from bridge.store.questions import Asked, Question, Questions
 from bridge.store.schedules import Schedules
 
 

@@ -1,4 +1,4 @@
-"""What a running bridge stores, and waiting out a disk that is full, read-only or missing a folder."""
+"""Writing and committing, and waiting out a disk that is full, read-only or missing a folder."""
 
 import asyncio
 import contextlib
@@ -9,13 +9,7 @@ from typing import TypeVar, TypeVarTuple
 from bridge.basics.running import Tasks, log
 from bridge.basics.untrusted import one_line
 from bridge.config.home import Home
-from bridge.store.chats import Chats
-from bridge.store.claims import Claims
 from bridge.store.database import Database, is_disk_fault
-from bridge.store.facts import Facts
-from bridge.store.history import History
-from bridge.store.questions import Notices, Questions, Verdicts
-from bridge.store.schedules import Schedules
 from bridge.store.status import Status
 
 T = TypeVar("T")
@@ -84,20 +78,3 @@ class Disk:
             )
             log.error("%s", problem)
             self.status.report("disk", problem)
-
-
-class Store(Disk):
-    """Holds the core's tables and claims. A change to them goes through `commit`, or `write` if it is to a file."""
-
-    def __init__(self, home: Home, database: Database, status: Status, tasks: Tasks, owner_chat: str) -> None:
-        super().__init__(home, database, status, tasks)
-        sql = database.sql
-        self.history = History(sql, owner_chat)
-        self.projects = self.history.projects
-        self.chats = Chats(sql)
-        self.facts = Facts(sql)
-        self.notices = Notices(sql, self.projects)
-        self.questions = Questions(sql, self.notices)
-        self.verdicts = Verdicts(sql)
-        self.schedules = Schedules(sql)
-        self.claims = Claims(home)

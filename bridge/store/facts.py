@@ -11,12 +11,19 @@ T = TypeVar("T")
 
 
 class Fact(Generic[T]):
-    """One stored value. `decode` builds it from its JSON."""
+    """One stored value. `decode` builds it from its JSON, and `encode` gives that unless it is JSON as it is."""
 
-    def __init__(self, sql: sqlite3.Connection, name: str, decode: Callable[[Any], T]) -> None:
+    def __init__(
+        self,
+        sql: sqlite3.Connection,
+        name: str,
+        decode: Callable[[Any], T],
+        encode: Callable[[T], object] | None = None,
+    ) -> None:
         self._sql = sql
         self._name = name
         self._decode = decode
+        self._encode = encode
 
     def get(self) -> T | None:
         row = self._sql.execute("SELECT value FROM facts WHERE name = ?", (self._name,)).fetchone()
@@ -27,7 +34,8 @@ class Fact(Generic[T]):
         if value is None:
             self._sql.execute("DELETE FROM facts WHERE name = ?", (self._name,))
         else:
-            self._sql.execute("REPLACE INTO facts VALUES (?, ?)", (self._name, json.dumps(value)))
+            stored = json.dumps(self._encode(value) if self._encode else value)
+            self._sql.execute("REPLACE INTO facts VALUES (?, ?)", (self._name, stored))
 
 
 class Facts:
@@ -37,7 +45,7 @@ class Facts:
         self._sql = sql
         # The agent's own name and behavior, as the server last gave them.
         self.profile = Fact[tuple[str, str]](sql, "profile", tuple)
-        self.group_settings = Fact(sql, "group_settings", _group_settings)
+        self.group_settings = Fact(sql, "group_settings", _decode_group_settings, _encode_group_settings)
         # The id of the pairing whose owner has been greeted.
         self.greeted = Fact[str](sql, "greeted", str)
         # Set once the two folders have been made private, so that a later chmod stands.
@@ -58,5 +66,9 @@ class Facts:
         return Fact(self._sql, f"fresh_from {chat_id}", int)
 
 
-def _group_settings(stored: dict[str, list[Any]]) -> dict[str, GroupSettings]:
+def _encode_group_settings(groups: dict[str, GroupSettings]) -> dict[str, list[Any]]:
+    return {chat_id: [it.muted, it.reply_mode, it.batch_delay_seconds] for chat_id, it in groups.items()}
+
+
+def _decode_group_settings(stored: dict[str, list[Any]]) -> dict[str, GroupSettings]:
     return {chat_id: GroupSettings._make(row) for chat_id, row in stored.items()}

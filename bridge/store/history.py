@@ -1,21 +1,17 @@
-"""Every message that we have seen or sent, with what became of it, and finding messages by their words."""
+"""Every message that we have seen or sent, with what became of it."""
 
-import itertools
 import json
 import logging
-import re
 import sqlite3
-import unicodedata
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain, starmap
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from bridge.rules.batch import Timing, with_bounded_lists
 from bridge.rules.values import STANDINGS, AddressedBy, Attachment, Message, Reason, Standing, Stored, Waiting
-from bridge.store.chats import Projects
-from bridge.store.database import Table, open_for_reading
+from bridge.store.database import Table
+from bridge.store.projects import Projects
 
 _SELECT = """SELECT n, addressed_by, arrived_at, id, chat_id, sender_id, sent_at, text, mentions, reply_to,
              attachments FROM messages"""
@@ -29,16 +25,6 @@ log = logging.getLogger(__name__)
 Decided = tuple[str, str, Standing]  # a message id, its chat, and what became of it
 
 _LABELS = {it: it.value if it == it.outcome else f"{it.outcome} ({it})" for it in (*Waiting, *Reason)}
-CLUE_LETTERS = 20
-
-# These are parts of İ, ß, the Greek letters with an iota below, and the Armenian word for "and".
-_PARTS_OF_OTHER_LETTERS = "is\u0131\u03b9\u0565\u0582"
-# The final sigma, the micro sign and the Kelvin sign are forms of these letters.
-_VARIANTS = {"\u03c3": "\u03c2", "\u03bc": "\u00b5", "k": "\u212a"}
-# Text copied from a PDF can have one character for each of these.
-_LIGATURES = re.compile(r"(?i)f[fil]+|st")
-# GLOB would miss a voice note's words, and any text after a NUL.
-_BEYOND_GLOB = ("transcripts IS NOT NULL", "instr(CAST(text AS BLOB), x'00')")
 
 
 class Transcript(NamedTuple):
@@ -49,7 +35,11 @@ class Transcript(NamedTuple):
     is_final: bool = True
 
 
-def decode(stored: str) -> dict[int, Transcript]:
+def encode_transcripts(transcripts: Mapping[int, Transcript]) -> str:
+    return json.dumps({position: [it.text, it.error, it.is_final] for position, it in transcripts.items()})
+
+
+def decode_transcripts(stored: str) -> dict[int, Transcript]:
     return {int(position): Transcript(*fields) for position, fields in json.loads(stored).items()}
 
 
@@ -84,7 +74,7 @@ class History(Table):
     ) -> bool:
         """Stores a message, or its streamed copy. Returns False, and changes nothing, if that id is here."""
         content = (message.text, *_extras(message)) if keep_content else (None,) * 4
-        row = (*message[:4], arrived_at, str(reason), *content, addressed_by, int(is_copy))
+        row = (*_envelope(message), arrived_at, str(reason), *content, addressed_by, int(is_copy))
         is_new = self._sql.execute(_INSERT, row).rowcount == 1
         if is_new and self.projects.current:
             self.projects.assign(message.id, message.chat_id, project)
@@ -96,7 +86,7 @@ class History(Table):
         known = f"SELECT 1 FROM messages WHERE id IN ({', '.join('?' * len(ids))})"
         if len(ids) < len(lines) or self._number(known, *ids):
             return False
-        rows = ((*message[:4], arrived_at, str(reason), message.text) for message, reason in lines)
+        rows = ((*_envelope(message), arrived_at, str(reason), message.text) for message, reason in lines)
         places = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * len(lines))
         self._sql.execute(f"INSERT OR IGNORE {_INTO}) VALUES {places}", [*chain.from_iterable(rows)])
         return True
@@ -105,7 +95,7 @@ class History(Table):
         """Replaces a streamed copy with the real message. Returns True if no turn has it, so it is judged anew."""
         query = """SELECT n, turn_id IS NULL AND reason NOT LIKE 'command%' FROM messages
                    WHERE id = ? AND chat_id = ? AND sender_id = ? AND provisional AND text IS NOT NULL"""
-        if not (row := self._sql.execute(query, real[:3]).fetchone()):
+        if not (row := self._sql.execute(query, (real.id, real.chat_id, real.sender_id)).fetchone()):
             return False
         n, undecided = row
         query = """UPDATE messages SET provisional = 0, addressed_by = ?, text = ?, mentions = ?, reply_to = ?,
@@ -140,12 +130,14 @@ class History(Table):
 
     def transcripts(self, message_id: str) -> dict[int, Transcript]:
         """Returns a message's transcripts, by the position of the attachment."""
-        return self._one(decode, "SELECT transcripts FROM messages WHERE id = ?", message_id) or {}
+        return (
+            self._one(decode_transcripts, "SELECT transcripts FROM messages WHERE id = ?", message_id) or {}
+        )
 
     def put_transcript(self, message_id: str, position: int, transcript: Transcript) -> None:
         query = "UPDATE messages SET transcripts = ? WHERE id = ? AND text IS NOT NULL"
         self._sql.execute(
-            query, (json.dumps(self.transcripts(message_id) | {position: transcript}), message_id)
+            query, (encode_transcripts(self.transcripts(message_id) | {position: transcript}), message_id)
         )
 
     # Waiting
@@ -282,8 +274,16 @@ class History(Table):
 
 def _extras(message: Message) -> tuple[str | None, ...]:
     mentions = json.dumps(message.mentions) if message.mentions else None
-    attachments = json.dumps(message.attachments) if message.attachments else None
+    attachments = _encode_files(message.attachments) if message.attachments else None
     return mentions, message.reply_to, attachments
+
+
+def _envelope(message: Message) -> tuple[str, str, str, float]:
+    return message.id, message.chat_id, message.sender_id, message.sent_at
+
+
+def _encode_files(files: Iterable[Attachment]) -> str:
+    return json.dumps([[it.kind, it.name, it.mime, it.size, it.url, it.duration_ms] for it in files])
 
 
 def _stored(*row: Any) -> Stored:
@@ -299,83 +299,3 @@ def log_decisions(decisions: Iterable[Decided], suffix: str = "") -> None:
     lines = [f"{message} in {chat}: {_LABELS[standing]}{suffix}" for message, chat, standing in decisions]
     if lines:
         log.info("%s", "\n".join(lines))
-
-
-class Search(NamedTuple):
-    """Which messages are wanted. `before` is a message's number."""
-
-    query: str
-    chat_id: str | None
-    before: int
-    with_groups: bool
-    limit: int
-
-
-def numbers_of_matches(database: Path, search: Search) -> list[int]:
-    """Returns the numbers of the newest matches. It has a connection of its own, so any thread may call it.
-
-    This is a scan, because an index would slow every arrival and would keep the words of a recalled message.
-    SQLite rules out the messages that lack a part of one word, and Python checks the rest.
-    """
-    words = _folded(search.query).split()
-    clauses = ["n < :before", "text IS NOT NULL"]
-    if search.chat_id:
-        clauses.append("chat_id = :chat_id")
-    if patterns := _patterns(_clue(search.query)):
-        globs = [f"text GLOB :{name}" for name in patterns]
-        clauses.append(f"({' OR '.join([*globs, *_BEYOND_GLOB])})")
-    if not search.with_groups:
-        clauses.append("+chat_id NOT IN (SELECT id FROM chats WHERE is_group)")
-    values = search._asdict() | patterns
-    with closing(open_for_reading(database)) as sql:
-        query = f"SELECT n, text, transcripts FROM messages WHERE {' AND '.join(clauses)} ORDER BY n DESC"
-        matches = (n for n, text, spoken in sql.execute(query, values) if _holds(words, text, spoken))
-        return list(itertools.islice(matches, search.limit))
-
-
-def _holds(words: list[str], text: str, stored_transcripts: str | None) -> bool:
-    if stored_transcripts:
-        text = " ".join([text, *(it.text or "" for it in decode(stored_transcripts).values())])
-    return all(map(_folded(text).__contains__, words))
-
-
-def _clue(query: str) -> str:
-    """Returns the longest part of a word whose letters each stand for one letter of the text, in lower case."""
-
-    def is_plain(letter: str) -> bool:
-        folded = letter.casefold()
-        if len(folded) > 1 or folded in _PARTS_OF_OTHER_LETTERS or letter not in _cases(folded):
-            return False
-        if letter.isascii():
-            return letter.isalnum()
-        # A text may spell a letter such as é as two characters.
-        return not (unicodedata.combining(letter) or unicodedata.decomposition(letter))
-
-    words = _LIGATURES.sub(" ", query).split() if unicodedata.is_normalized("NFC", query) else []
-    parts = ("".join(part) for word in words for plain, part in itertools.groupby(word, is_plain) if plain)
-    return max(parts, key=len, default="")[:CLUE_LETTERS].casefold()
-
-
-def _patterns(clue: str) -> dict[str, str]:
-    """Returns named GLOB patterns that together find the clue in any case. LIKE knows only the cases of ASCII.
-
-    Each case of the first letter has a pattern of its own, because one that starts with a set is far slower.
-    """
-    # A Korean syllable can be spelled as its letters, as in a file's name on macOS.
-    spellings = dict.fromkeys([clue, unicodedata.normalize("NFD", clue)] if clue else [])
-    patterns = (
-        f"*{first}{''.join(f'[{_cases(letter)}]' for letter in spelling[1:])}*"
-        for spelling in spellings
-        for first in _cases(spelling[0])
-    )
-    return {f"pattern{n}": pattern for n, pattern in enumerate(patterns)}
-
-
-def _cases(letter: str) -> str:
-    return "".join(dict.fromkeys(letter + letter.upper() + letter.lower() + _VARIANTS.get(letter, "")))
-
-
-def _folded(text: str) -> str:
-    """Returns the text without case. Turkish pairs its dotted and dotless i differently, so all count as one."""
-    folded = unicodedata.normalize("NFC", text).casefold()
-    return folded if folded.isascii() else folded.replace("i\u0307", "i").replace("\u0131", "i")

@@ -1,7 +1,4 @@
-"""What waits on the owner: the bridge's own notices, questions until they are settled, and ClawChat's approval cards.
-
-A notice is the greeting, a failure or the reply to a command.
-"""
+"""The questions to the owner, from when they are asked until their askers have the result."""
 
 import json
 import math
@@ -11,57 +8,12 @@ from collections.abc import Container
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from bridge.basics.ids import derived_id, message_id, new_id
+from bridge.basics.ids import derived_id, message_id
 from bridge.basics.running import Changes
 from bridge.basics.untrusted import one_line
 from bridge.rules.answers import Form, Shown
-from bridge.store.chats import Projects
 from bridge.store.database import Table
-
-
-class Notice(NamedTuple):
-    """One message for the owner. Its message ids follow from `id`, so a repeat makes no second copy."""
-
-    id: str
-    text: str
-    is_context: bool  # whether later turns may show it to the host
-    chat_id: str
-    interrupts: bool  # whether a bare answer could be meant for it, even if it is not context
-
-
-class Notices(Table):
-    """The queue of each own chat's unsent notices. It is a table, so a notice can share a commit with its cause."""
-
-    def __init__(self, sql: sqlite3.Connection, projects: Projects) -> None:
-        super().__init__(sql)
-        self._projects = projects
-        self.changes = Changes()
-
-    def add(
-        self, text: str, about: str | None = None, *, is_context: bool = False, interrupts: bool = False
-    ) -> None:
-        """Queues a notice for the direct chat, or for the chat that it is about if that is a work room."""
-        notice = Notice(new_id(), text, is_context, self._projects.own_chat(about), interrupts)
-        self._sql.execute("INSERT INTO notices VALUES (?, ?, ?, ?, ?)", notice)
-        self.changes.announce()
-
-    def chats(self) -> list[str]:
-        return self._all(str, "SELECT DISTINCT chat_id FROM notices")
-
-    def oldest(self, chat_id: str) -> Notice | None:
-        return self._one(Notice, "SELECT * FROM notices WHERE chat_id = ? ORDER BY rowid LIMIT 1", chat_id)
-
-    async def sent(self, chat_id: str) -> None:
-        await self.changes.until(lambda: not self.oldest(chat_id))
-
-    def redirect(self, chat_id: str, heading: str) -> None:
-        query = "UPDATE notices SET chat_id = ?, text = ? || text WHERE chat_id = ?"
-        self._sql.execute(query, (self._projects.owner_chat, heading, chat_id))
-        self.changes.announce()
-
-    def remove(self, notice_id: str) -> None:
-        self._sql.execute("DELETE FROM notices WHERE id = ?", (notice_id,))
-        self.changes.announce()
+from bridge.store.notices import Notices
 
 
 class Stage(StrEnum):
@@ -80,6 +32,20 @@ class Stage(StrEnum):
 MOST_WAITING = 1000
 PAUSE_AFTER_ANSWER = 2  # A yes that is sent twice must not land on the next question.
 PAUSE_AFTER_DROP = 10  # Nor must a late answer to a question that has gone.
+
+# A form is stored as a list of these, so a new one goes at the end.
+STORED_FORM = (
+    "choices",
+    "free_text",
+    "is_permission",
+    "is_plan",
+    "is_clis",
+    "several",
+    "gives_way",
+    "covers",
+    "is_brief",
+    "is_aside",
+)
 
 UNSETTLED = (Stage.WAITING, Stage.SHOWING, Stage.OPEN)
 _IS_UNSETTLED = "stage IN ('waiting', 'showing', 'open')"
@@ -180,7 +146,8 @@ class Questions(Table):
         """Stores a question, unless it is here already from before a restart."""
         query = """INSERT OR IGNORE INTO questions (id, chat_id, text, form, timeout, from_run, project, asked_at)
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?)"""
-        self._sql.execute(query, (*question[:3], json.dumps(question.form), *question[4:], now))
+        what = (question.id, question.chat_id, question.text, encode_form(question.form))
+        self._sql.execute(query, (*what, question.timeout, question.from_run, question.project, now))
         self.changes.announce()
 
     def show_again(self, question_id: str, because: str, must_quote: bool = False) -> None:
@@ -271,12 +238,20 @@ class Questions(Table):
                 self.changes_to[question_id].announce()
 
 
+def encode_form(form: Form) -> str:
+    return json.dumps([getattr(form, name) for name in STORED_FORM])
+
+
+def decode_form(stored: str) -> Form:
+    values = dict(zip(STORED_FORM, json.loads(stored), strict=False))  # An older release stored fewer.
+    values["choices"] = tuple(values["choices"])
+    return Form(**values)
+
+
 def _asked(*row: Any) -> Asked:
     question_id, text, form, timeout, from_run, stage, showings, again_because = row[:8]
     message_ids, at, bare_from, interrupted_at, answer, answer_id, project, chat_id = row[8:]
-    choices, *flags = json.loads(form)
-    form = Form(tuple(choices), *flags)
-    question = Question(question_id, chat_id, text, form, timeout, bool(from_run), project)
+    question = Question(question_id, chat_id, text, decode_form(form), timeout, bool(from_run), project)
     asked = Asked(question, Stage(stage), showings, again_because, None, answer, answer_id)
     if at is None:
         return asked
@@ -286,32 +261,3 @@ def _asked(*row: Any) -> Asked:
         ids += [message_id(asked.seed, part) for part in range(len(ids) + 1)]
     shown = Shown(frozenset(ids), at, at + timeout, bare_from or math.inf, interrupted_at)
     return asked._replace(shown=shown)
-
-
-class StoredVerdict(NamedTuple):
-    """One answer to a card. `n` counts verdicts in the order they came."""
-
-    n: int
-    outcome: str
-    result: object
-
-
-class Verdicts(Table):
-    """Keeps each verdict from the moment that its frame arrives, so a restart cannot lose one."""
-
-    def __init__(self, sql: sqlite3.Connection) -> None:
-        super().__init__(sql)
-        self.changes = Changes()
-
-    def add(self, message_id: str, request_id: str, outcome: str, result: object, at: float) -> None:
-        query = "INSERT OR IGNORE INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?)"
-        self._sql.execute(query, (message_id, request_id, outcome, json.dumps(result), at))
-        self.changes.announce()
-
-    def first(self, request_id: str, after: int) -> StoredVerdict | None:
-        query = "SELECT n, outcome, result FROM verdicts WHERE n > ? AND request_id = ? ORDER BY n LIMIT 1"
-        found = self._one(StoredVerdict, query, after, request_id)
-        return found and found._replace(result=json.loads(str(found.result)))
-
-    def last_n(self) -> int:
-        return self._number("SELECT max(n) FROM verdicts")

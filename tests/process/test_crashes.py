@@ -517,7 +517,7 @@ def test_a_send_whose_claim_a_power_cut_undoes_goes_out_once(rig, world):
     rig.stop()
     rig.patch("""
 import os, shutil, signal
-from bridge.clawchat.connection import Link
+from bridge.clawchat.link import Link
 rename = os.rename
 os.rename = lambda old, new: (shutil.copy2 if "/claims/" in str(new) else rename)(old, new)
 async def ask(self, frame, trace_id):

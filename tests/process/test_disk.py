@@ -16,8 +16,8 @@ import pytest
 
 from bridge.rules.values import Reason
 from bridge.store import database
-from bridge.store.chats import Projects
 from bridge.store.database import Database
+from bridge.store.projects import Projects
 from bridge.turns.states import State
 from tests.rig import PATIENCE, texts, until
 

@@ -34,7 +34,7 @@ def test_a_silent_socket_is_noticed(rig, world):
 def test_waking_from_sleep_reconnects_and_a_wrong_clock_ages_nothing(rig, world):
     jump = rig.folder / "jump"
     rig.patch(
-        "import os, time; from bridge.clawchat import connection; connection.WATCH_SECONDS = 0.05; real = time.time\n"
+        "import os, time; from bridge.clawchat import link; link.WATCH_SECONDS = 0.05; real = time.time\n"
         f"time.time = lambda: real() + os.path.exists({str(jump)!r}) * 400 * 86400"
     )
     world.configure(world.group, batch_delay_seconds=1)
@@ -58,7 +58,7 @@ def test_a_server_that_accepts_and_drops_is_not_hammered(rig, world):
 
 
 def test_a_lost_ack_and_a_rate_limit_repeat_the_same_id(rig, world):
-    rig.patch("from bridge.clawchat import connection; connection.ANSWER_SECONDS = 0.2")
+    rig.patch("from bridge.clawchat import link; link.ANSWER_SECONDS = 0.2")
     rig.start()
     rig.ask(chat_id="owner", text="zero")
     world.mischief.send_errors.append({"code": "send_rate_limited", "retry_after_ms": 50})

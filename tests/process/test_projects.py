@@ -170,7 +170,7 @@ def test_a_backlog_is_split_where_its_project_changes(rig, world, claude, site):
     until(lambda: not world.connection)
     said = [rig.tell(text) for text in ("do:where,1", "do:where,2")]
     by_text = f"Projects.of_message = lambda self, it: {str(site)!r} if it == {said[1]!r} else 'work'"
-    rig.patch(f"from bridge.store.chats import Projects\n{by_text}")
+    rig.patch(f"from bridge.store.projects import Projects\n{by_text}")
     rig.start()
     rig.expect(said[1], State.ANSWERED)
     assert claude.noted("where") == [[1, str(rig.home.work)], [2, str(site)]]

@@ -124,7 +124,7 @@ def test_a_question_outlasts_a_restart_and_is_not_shown_twice(rig):
 
 @pytest.mark.parametrize(("in_time", "expected"), [(True, "yes"), (False, "expired")])
 def test_an_answer_sent_while_offline_counts_by_when_it_was_sent(rig, two_hours_pass, in_time, expected):
-    rig.patch("from bridge.clawchat import connection\nconnection.LONGEST_WAIT = 0.05")
+    rig.patch("from bridge.clawchat import catching_up\ncatching_up.LONGEST_WAIT = 0.05")
     rig.start()
     name = pose(rig)
     rig.kill()

@@ -119,7 +119,7 @@ def typing(world):
 
 
 def test_typing_repeats_and_always_ends(rig, world):
-    rig.patch("from bridge.outbound import delivery; delivery.REPEAT_SECONDS = 0.05")
+    rig.patch("from bridge.outbound import typing_signal; typing_signal.REPEAT_SECONDS = 0.05")
     rig.start()
     for end in (
         lambda: rig.ask(chat_id="owner", text="done"),

@@ -141,7 +141,7 @@ def test_changes_to_the_room_and_the_behavior_reach_the_next_turn(rig, world):
 
 
 def test_a_backlog_is_one_turn_for_each_chat_even_without_replay_done(rig, world):
-    rig.patch("from bridge.clawchat import connection; connection.REPLAY_SILENCE = 1")
+    rig.patch("from bridge.clawchat import link; link.REPLAY_SILENCE = 1")
     rig.pair()
     world.mischief.omits_replay_done = True
     world.push(world.message(world.direct, world.owner, "before pairing") | {"emitted_at": 1_700_000_000_000})
@@ -243,8 +243,8 @@ def test_a_recall_during_a_lookup_stalls_nothing_and_takes_back_the_hurry(rig, w
 
 def test_what_is_stored_makes_its_turn_though_the_server_stays_away(rig, world):
     rig.patch(
-        "from bridge.clawchat import connection; connection.REPLAY_SILENCE = 600\n"
-        "from bridge.clawchat import connection; connection.OFFLINE_SECONDS = 1"
+        "from bridge.clawchat import link; link.REPLAY_SILENCE = 600\n"
+        "from bridge.clawchat import catching_up; catching_up.OFFLINE_SECONDS = 1"
     )
     world.mischief.omits_replay_done = True
     rig.start()

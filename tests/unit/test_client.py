@@ -12,8 +12,9 @@ from bridge.basics import ids, media_types
 from bridge.basics.clock import Clock
 from bridge.basics.faults import NeedsPerson
 from bridge.clawchat import downloads, http, lookups
-from bridge.clawchat.connection import Acknowledgements, Redial
+from bridge.clawchat.acknowledging import Acknowledgements
 from bridge.clawchat.frames import Frame
+from bridge.clawchat.redialling import Redial
 from bridge.clawchat.rest import refresh_due_at
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.agents.clis import base
+from bridge.agents.clis.guests import inert_prompt
 from bridge.agents.events import Prompt
 from bridge.agents.workplace import Workplace
 from bridge.basics import ids
@@ -221,7 +221,7 @@ def test_a_secret_is_masked_even_where_the_text_begins_inside_it():
 )
 def test_only_an_at_sign_that_could_leave_a_guests_folder_is_escaped(typed, escaped):
     place = Workplace(None, None, "chat")
-    assert base.inert_prompt(place, Prompt(typed, None, "guest")) == ("\\" + typed if escaped else typed)
+    assert inert_prompt(place, Prompt(typed, None, "guest")) == ("\\" + typed if escaped else typed)
 
 
 @given(st.lists(st.tuples(st.integers(0, 50_000), st.integers(1, 5)), max_size=12), st.integers(0, 100_000))

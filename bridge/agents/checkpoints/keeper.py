@@ -24,8 +24,8 @@ from bridge.port import Port, Voice
 from bridge.rules.showing import code_block
 from bridge.rules.undoing import Wish, Wrote
 from bridge.rules.values import Chat
-from bridge.store.chats import Projects, name_of
 from bridge.store.disk import Disk
+from bridge.store.projects import Projects, name_of
 
 FIRST_RECORD_SECONDS = 10
 ANSWER_WAIT = 10

@@ -1,8 +1,10 @@
 """The CLIs that the bridge can drive: one module for each name in the table `PRESETS` of the settings.
 
-Each module has a `CLI`, whose class in `base` lists all that a CLI can say about itself. Most of a module is its
-`Channel`, which speaks that CLI's protocol. Those that use the Agent Client Protocol share `acp`, which also drives
-any other such agent. With no preset, `AnswerCommand` takes a CLI's place.
+Each module has a `CLI`, whose class in `cli` lists all that a CLI can say about itself. Most of a module is its
+`Channel`, which speaks that CLI's protocol and turns it into `events`. Those that use the Agent Client Protocol share
+`acp`, which also drives any other such agent. With no preset, `AnswerCommand` takes a CLI's place.
+
+They build on `channel` and `rpc`, and share the helps in `calls`, `errors`, `flags`, `guests` and `sessions`.
 
 A conversation without tools gets a recipe with no tools and nothing of the owner's. A CLI that rejects a recipe
 fails the turn: there is never a second try with fewer flags.
@@ -10,7 +12,7 @@ fails the turn: there is never a second try with fewer flags.
 
 from importlib import import_module
 
-from bridge.agents.clis.base import Cli
+from bridge.agents.clis.cli import Cli
 from bridge.agents.events import ANSWER_LIMIT, Events, Prompt
 from bridge.agents.workplace import Workplace
 from bridge.config.settings import Settings

@@ -10,8 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from bridge.agents.clis import base
-from bridge.agents.clis.base import Cli, Launch, RpcChannel, RpcError
+from bridge.agents.clis.calls import SERVER, as_json, first_text
+from bridge.agents.clis.channel import Launch
+from bridge.agents.clis.cli import Cli
+from bridge.agents.clis.errors import is_providers
+from bridge.agents.clis.rpc import RpcChannel, RpcError
+from bridge.agents.clis.sessions import as_listed, plain_id
 from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt, StaleSession
@@ -36,7 +40,7 @@ BROKEN_OFF = {
 LOGIN_NEEDED = -32000
 HANDSHAKE_SECONDS = 30
 LISTING_SECONDS = 5  # An agent that has not listed its commands by then has none.
-PATH_KEYS = ("file_path", "filePath", "filepath", "fileName", "path")
+FILE_KEYS = ("file_path", "filePath", "filepath", "fileName", "path")
 FOLDER_KEYS = ("cwd", "workdir", "directory", "dir_path")
 NOT_ACP = (
     "CLAW_ACP_CMD does not speak the Agent Client Protocol. Check it, and its flag for that, such as --acp"
@@ -69,7 +73,7 @@ class ToolCall:
 
     @property
     def files(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, [*self.paths, base.first_text(self.arguments, PATH_KEYS)])))
+        return list(dict.fromkeys(filter(None, [*self.paths, first_text(self.arguments, FILE_KEYS)])))
 
     @property
     def is_under_way(self) -> bool:
@@ -107,7 +111,7 @@ class AcpChannel(RpcChannel):
 
     def lost_session(self, error: RpcError) -> bool:
         """Returns whether a failure to load a session means that it is gone. The agents have no one code for that."""
-        return error.code != LOGIN_NEEDED and not base.is_providers(error.detail)
+        return error.code != LOGIN_NEEDED and not is_providers(error.detail)
 
     def step_of(self, call: ToolCall) -> str:
         subject = call.command or ", ".join(call.files) or call.title
@@ -125,14 +129,14 @@ class AcpChannel(RpcChannel):
         """Shows the command or the paths. A title may be only the model's own description, so it comes last."""
         call.update(request)
         if call.command and call.kind in ("execute", ""):
-            folder = base.first_text(call.arguments, FOLDER_KEYS)
+            folder = first_text(call.arguments, FOLDER_KEYS)
             return Permission("run", "shell", call.command, self.folder_unless_project(folder))
         if call.files and call.kind == "edit":
             return self.to_write(call.kind, call.files, call.edits)
         if call.files and call.kind == "read":
             return self.to_read(call.kind, call.files)
 
-        details = [*call.files, *([base.as_json(call.arguments)] if call.arguments else call.texts)]
+        details = [*call.files, *([as_json(call.arguments)] if call.arguments else call.texts)]
         if call.kind == "execute" and not call.arguments:
             return Permission("run", "shell", call.title, note="\n".join(details))
         title = [] if json_object(call.title) else [call.title]  # One agent's only repeats the arguments.
@@ -152,11 +156,11 @@ class AcpChannel(RpcChannel):
     async def open_session(self, prompt: Prompt) -> None:
         await self.shake_hands()
         program, *arguments = self.place.tool_server
-        servers = [{"name": base.SERVER, "command": program, "args": arguments, "env": []}]
+        servers = [{"name": SERVER, "command": program, "args": arguments, "env": []}]
         has_server = self.place.is_owners and self.hands_over_tools
         params = {"cwd": str(self.place.folder), "mcpServers": servers if has_server else []}
         if not prompt.session:
-            self.begin_session(base.session_id((await self.call("session/new", params)).get("sessionId")))
+            self.begin_session(plain_id((await self.call("session/new", params)).get("sessionId")))
             return
         if not self.can_resume:
             raise StaleSession
@@ -361,7 +365,7 @@ class AnyAgentChannel(AcpChannel):
         listing = await self.call("session/list", {"cwd": str(self.place.folder)})
         found = objects_in(listing, "sessions")
         newest = sorted(found, key=lambda it: text_in(it, "updatedAt"), reverse=True)
-        return base.listed((it.get("sessionId"), text_in(it, "title")) for it in newest)
+        return as_listed((it.get("sessionId"), text_in(it, "title")) for it in newest)
 
 
 class AnyAgent(Cli):

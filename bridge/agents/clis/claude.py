@@ -11,8 +11,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bridge.agents import forms, privacy
-from bridge.agents.clis import base
-from bridge.agents.clis.base import Channel, Cli, Launch, Subagent
+from bridge.agents.clis.calls import PATH_KEYS, SERVER, TYPED_TOOLS, as_json, ask_each, first_text, step_for
+from bridge.agents.clis.channel import Channel, Launch, Subagent
+from bridge.agents.clis.cli import Cli, output_of
+from bridge.agents.clis.errors import failure_at_exit, trouble_from
+from bridge.agents.clis.flags import first_flag_among, flag_with, value_of
+from bridge.agents.clis.guests import guest_system_prompt, inert_prompt
+from bridge.agents.clis.sessions import MOST_SESSIONS, as_listed, plain_id
 from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.edits import Edit
 from bridge.agents.events import Events, Prompt, StaleSession
@@ -65,7 +70,7 @@ LOOKS = (
         "EnterPlanMode",
     ),
     *("ExitPlanMode", "TodoWrite", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "TaskOutput"),
-    *(f"mcp__{base.SERVER}__{tool}" for tool in base.TYPED_TOOLS),
+    *(f"mcp__{SERVER}__{tool}" for tool in TYPED_TOOLS),
 )
 MOST_EXCLUSIONS = 500
 TELLING_REASONS = ("safetyCheck", "classifier", "hook")  # These say more than that it has to ask.
@@ -107,11 +112,11 @@ class ClaudeChannel(Channel):
     async def launch(self, prompt: Prompt) -> Launch:
         place = self.place
         model = _default_model(place) if prompt.resets_model else prompt.model  # A session keeps its last.
-        argv = [*PROGRAM, *base.option("--resume", prompt.session), *base.option("--model", model)]
+        argv = [*PROGRAM, *flag_with("--resume", prompt.session), *flag_with("--model", model)]
         mode = "plan" if _begins_with_a_plan(place) else "manual" if place.is_live else "dontAsk"
         argv += ["--permission-mode", mode, *(LIVE if place.is_live else ())]
         if not place.has_tools:
-            flags = [*GUEST, "--system-prompt", base.guest_system_prompt(prompt)]
+            flags = [*GUEST, "--system-prompt", guest_system_prompt(prompt)]
             return [*argv, *flags], await _guest_env(place)
         if not place.is_owners:
             return [*argv, *ERRAND], OWNER_ENV | LIVE_ENV | await _guest_env(place)
@@ -149,7 +154,7 @@ class ClaudeChannel(Channel):
     def failure(self, ended: Ended) -> HostFailed:
         if self.limit_ends_at and self.error is not None:
             return UsageLimit(self.limit_ends_at, self.error)
-        return StaleSession() if STALE in ended.stderr else base.failure(ended, self.error or "")
+        return StaleSession() if STALE in ended.stderr else failure_at_exit(ended, self.error or "")
 
     # Its events
 
@@ -207,7 +212,7 @@ class ClaudeChannel(Channel):
         is_patient = attempt < LOGIN_TRIES and delay < 10
         if event.get("error") == "authentication_failed" and not is_patient:
             raise ProviderRefused(NO_LOGIN)
-        self.events.retrying(base.trouble(count_in(event, "error_status"), text_in(event, "error")))
+        self.events.retrying(trouble_from(count_in(event, "error_status"), text_in(event, "error")))
 
     def _task_started(self, event: Json) -> None:
         self._background.add(task_id := text_in(event, "task_id"))
@@ -216,7 +221,7 @@ class ClaudeChannel(Channel):
             self.subagents[task_id] = Subagent(text_in(event, "description"), owner)
 
     def _name_session(self, event: Json) -> None:
-        if session := base.session_id(event.get("session_id")):
+        if session := plain_id(event.get("session_id")):
             self.begin_session(session)
 
     def _assistant(self, event: Json) -> None:
@@ -231,7 +236,7 @@ class ClaudeChannel(Channel):
                 self._calls.update(filter(None, [text_in(block, "id")]))
                 if is_ours:
                     self.words.tool_call()
-                self.events.tool(base.step(text_in(block, "name"), object_in(block, "input")))
+                self.events.tool(step_for(text_in(block, "name"), object_in(block, "input")))
                 self.events.tool_used(_tool_use(block))
             elif block.get("type") == "text" and is_ours and message.get("model") != "<synthetic>":
                 # A new message with no tool call before it goes on from where the output limit cut the last.
@@ -311,7 +316,7 @@ class ClaudeChannel(Channel):
         owner = self.owner_for(request.get("agent_id"))
         refusal = REFUSED
         if tool == "AskUserQuestion":
-            answers = await base.ask_each(self.events.owner, objects_in(arguments, "questions"), "question")
+            answers = await ask_each(self.events.owner, objects_in(arguments, "questions"), "question")
             arguments = arguments | {"answers": answers}
             is_allowed = bool(answers)
             refusal = "The owner did not answer."
@@ -386,7 +391,7 @@ def permission_for(tool: str, arguments: Json, folder: Path) -> Permission:
         cell = f"{arguments.get('edit_mode', 'replace')} the cell {arguments.get('cell_id', '')}"
         note = cell.strip() if tool == "NotebookEdit" else ""
         return Permission("write", tool, real, note=note, edits=[_edit_in(path, arguments)])
-    return Permission("use", tool, base.as_json(arguments))
+    return Permission("use", tool, as_json(arguments))
 
 
 def plan_question(arguments: Json) -> str:
@@ -407,12 +412,12 @@ class ClaudeCode(Cli):
     keeps_errands_apart = True
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
-        return base.first_flag_among(arguments, NOT_LIVE)
+        return first_flag_among(arguments, NOT_LIVE)
 
     async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
         """Uses the channel with its input closed after one message, so that the CLI exits when all its work is done."""
         channel = ClaudeChannel(place, events)
-        line = json.dumps(_user_line(prompt._replace(text=base.inert_prompt(place, prompt))))
+        line = json.dumps(_user_line(prompt._replace(text=inert_prompt(place, prompt))))
         ended = await place.stream(*await channel.launch(prompt), f"{line}\n", channel.read)
         # It exits with 1 after a result that we can use, if that result ran into the output limit.
         if not channel.results or channel.error is not None or ended.status not in (0, 1):
@@ -424,7 +429,7 @@ class ClaudeCode(Cli):
             for path in (it for folder in _transcripts(place.folder) for it in folder.glob("*.jsonl")):
                 with contextlib.suppress(OSError):
                     written[path] = path.stat().st_mtime
-            newest = sorted(written, key=written.__getitem__, reverse=True)[: base.MOST_SESSIONS]
+            newest = sorted(written, key=written.__getitem__, reverse=True)[:MOST_SESSIONS]
             return [it for path in newest if (it := _listed(path))]
 
         return await in_own_thread(read)
@@ -452,7 +457,7 @@ class ClaudeCode(Cli):
         ]
 
     def how_to_log_in(self, project: Path) -> str | None:
-        status = base.output_of("claude", "auth", "status", cwd=project if project.is_dir() else None)
+        status = output_of("claude", "auth", "status", cwd=project if project.is_dir() else None)
         return "Run `claude auth login`." if json_object(status.stdout).get("loggedIn") is False else None
 
 
@@ -463,7 +468,7 @@ def _owner_flags(place: Workplace) -> list[str]:
     """Returns the session's tools and rules. Two slashes start a whole path, and one starts at the project."""
     edits_at_once = place.may_edit and not _begins_with_a_plan(place)  # Such a rule would beat plan mode.
     server = {"command": place.tool_server[0], "args": place.tool_server[1:], "alwaysLoad": True}
-    allowed = [f"mcp__{base.SERVER}", f"Read(/{_literal(place.home.downloads)}/**)"]
+    allowed = [f"mcp__{SERVER}", f"Read(/{_literal(place.home.downloads)}/**)"]
     allowed += ["Edit(/**)"] if edits_at_once else []
     paths = [*(f"{_literal(place.folder)}/**/{name}" for name in RUNS_LATER), *map(_literal, place.guarded())]
     guarded = [f"Edit(/{path}{below})" for path in paths for below in ("", "/**")]
@@ -471,7 +476,7 @@ def _owner_flags(place: Workplace) -> list[str]:
     settings = {"useAutoModeDuringPlan": False, "permissions": {"ask": guarded}}
     return [
         *(["--settings", json.dumps(settings)] if place.is_live else ["--disallowedTools", *guarded]),
-        *("--mcp-config", json.dumps({"mcpServers": {base.SERVER: server}})),
+        *("--mcp-config", json.dumps({"mcpServers": {SERVER: server}})),
         *("--allowedTools", *allowed, *place.settings.preset_args),
     ]
 
@@ -534,7 +539,7 @@ def _default_model(place: Workplace) -> str:
 
 def _begins_with_a_plan(place: Workplace) -> bool:
     files = _own_settings(place) if place.is_owners else []
-    modes = [base.value_of(place.settings.preset_args, "--permission-mode")]
+    modes = [value_of(place.settings.preset_args, "--permission-mode")]
     modes += (object_in(it, "permissions").get("defaultMode") for it in files)
     return next(filter(None, modes), "") == "plan"
 
@@ -544,7 +549,7 @@ def _tool_use(block: Json) -> ToolUse:
     tool = text_in(block, "name")
     arguments = object_in(block, "input")
     if tool in WRITES:
-        return ToolUse(call_id, "edits", paths=[base.first_text(arguments, base.PATH_KEYS)])
+        return ToolUse(call_id, "edits", paths=[first_text(arguments, PATH_KEYS)])
     if tool == "Bash":
         return ToolUse(call_id, "runs", text_in(arguments, "command"))
     return ToolUse(call_id, "looks" if tool in LOOKS else "other")
@@ -594,5 +599,5 @@ def _listed(transcript: Path) -> Listed | None:
                 content = object_in(entry, "message").get("content")
                 texts = [text_in(content), *(text_in(it, "text") for it in list_in(content))]
                 first_words = next((text for text in texts if text and not text.startswith("<")), "")
-    found = base.listed([(transcript.stem, name or title or first_words)])
+    found = as_listed([(transcript.stem, name or title or first_words)])
     return found[0]._replace(is_renamed=bool(name)) if found and found[0].title else None

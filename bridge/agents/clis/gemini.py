@@ -11,9 +11,15 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from bridge.agents.clis import base
 from bridge.agents.clis.acp import AcpChannel, ToolCall
-from bridge.agents.clis.base import Cli, Launch, RpcError
+from bridge.agents.clis.calls import SERVER, TYPED_TOOLS, has_command, step_for
+from bridge.agents.clis.channel import Launch
+from bridge.agents.clis.cli import Cli, text_of
+from bridge.agents.clis.errors import failure_at_exit, trouble_from
+from bridge.agents.clis.flags import first_flag_among, flag_with, values_of
+from bridge.agents.clis.guests import guest_system_prompt, inert_prompt, share_login
+from bridge.agents.clis.rpc import RpcError
+from bridge.agents.clis.sessions import as_listed, plain_id
 from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.events import Events, Prompt, SessionTooLong, StaleSession, Words
 from bridge.agents.media import Picture
@@ -55,7 +61,7 @@ ERRAND_TOOLS = (*LISTING_TOOLS, "read_file", "run_shell_command", *EDITING_TOOLS
 # These only read, search or talk.
 LOOKS = (
     *(*LISTING_TOOLS, "read_file", "read_many_files", "grep_search", "web_fetch", "google_web_search"),
-    *("ask_user", "write_todos", "update_topic", *(f"mcp_{base.SERVER}_{tool}" for tool in base.TYPED_TOOLS)),
+    *("ask_user", "write_todos", "update_topic", *(f"mcp_{SERVER}_{tool}" for tool in TYPED_TOOLS)),
 )
 
 # The policy alone would still bring GEMINI.md, skills, extensions, hooks and MCP instructions.
@@ -88,7 +94,7 @@ class GeminiChannel(AcpChannel):
         flags, env = _for_owner(place) if place.is_owners else apart(place, prompt)
         # By default the CLI starts a second copy of itself, which takes 140 MB more.
         env["GEMINI_CLI_NO_RELAUNCH"] = "true"
-        return ["gemini", "--acp", "--skip-trust", *base.option("-m", prompt.model), *flags], env
+        return ["gemini", "--acp", "--skip-trust", *flag_with("-m", prompt.model), *flags], env
 
     def lost_session(self, error: RpcError) -> bool:
         return "Invalid session identifier" in error.detail or "No previous sessions" in error.detail
@@ -101,7 +107,7 @@ class GeminiChannel(AcpChannel):
             if self.prompts_open:
                 await self.interrupt()
                 await self.changes.until(lambda: not self.prompts_open)
-            said = base.inert_prompt(self.place, prompt)
+            said = inert_prompt(self.place, prompt)
             text = self._unheard = "\n\n".join(filter(None, [self._unheard, said]))
             pictures = self._unseen = [*self._unseen, *prompt.pictures][-NEWEST_MEDIA:]
         was_cancelled = False
@@ -124,7 +130,7 @@ class GeminiChannel(AcpChannel):
         is_retry = text.startswith("[Retry ") or object_in(update, "_meta").get("retry")
         if kind == "agent_thought_chunk" and is_retry:
             self.words.take()  # The stream begins again.
-            self.events.retrying(base.trouble(None, text))
+            self.events.retrying(trouble_from(None, text))
         elif not text.startswith("[MODE_UPDATE]"):
             super().on_update(update)
 
@@ -181,7 +187,7 @@ class GeminiChannel(AcpChannel):
         named = [self.place.folder / it for it in _values_of(self.place, "--policy")]
         places = [_owners_folder() / "policies", self.place.folder / ".gemini/policies", *named]
         files = [path for it in places for path in (it.glob("*.toml") if it.is_dir() else [it])]
-        return any(_policy_asks_about(line, base.text_of(path)) for path in files)
+        return any(_policy_asks_about(line, text_of(path)) for path in files)
 
     async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
         if self.place.is_owners and (plan := _plan_in(call)):
@@ -205,7 +211,7 @@ class StreamOutput(Words):
 
     def read(self, event: Json) -> None:
         match event.get("type"):
-            case "init" if session := base.session_id(event.get("session_id")):
+            case "init" if session := plain_id(event.get("session_id")):
                 self._events.session_named(session)
             case "message" if event.get("role") == "assistant":
                 self.add(text_in(event, "content"))
@@ -216,7 +222,7 @@ class StreamOutput(Words):
             case "tool_use":
                 self._tools[text_in(event, "tool_id")] = name = text_in(event, "tool_name")
                 self.tool_call()
-                self._events.tool(base.step(name, object_in(event, "parameters")))
+                self._events.tool(step_for(name, object_in(event, "parameters")))
                 self._events.tool_used(_tool_use(event))
             case "tool_result":
                 name = self._tools.pop(text_in(event, "tool_id"), "")
@@ -246,7 +252,7 @@ class GeminiCli(Cli):
     forgets_unanswered_prompt = True
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
-        return base.first_flag_among(arguments, NOT_LIVE)
+        return first_flag_among(arguments, NOT_LIVE)
 
     def uses_channel(self, place: Workplace) -> bool:
         return not self.cannot_honour(place.settings.preset_args)
@@ -255,14 +261,14 @@ class GeminiCli(Cli):
 
     async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
         flags, env = _for_owner(place)
-        chosen = [*base.option("--resume", prompt.session), *base.option("-m", prompt.model)]
+        chosen = [*flag_with("--resume", prompt.session), *flag_with("-m", prompt.model)]
         stream = StreamOutput(events)
         argv = ["gemini", "-o", "stream-json", "--skip-trust", *chosen, *flags]
         ended = await place.stream(argv, env, prompt.text, stream.read)
         if ended.status and prompt.session and "Error resuming session" in ended.stderr:
             raise StaleSession
         if ended.status or stream.broken_off or stream.result.get("status") != "success":
-            raise base.failure(ended, text_in(stream.result, "error", "message") or stream.broken_off)
+            raise failure_at_exit(ended, text_in(stream.result, "error", "message") or stream.broken_off)
         events.answer(stream.take())
 
     async def sessions(self, place: Workplace) -> list[Listed]:
@@ -270,7 +276,7 @@ class GeminiCli(Cli):
         if ended.status:
             raise ended.failure()
         rows = reversed(_SESSION_ROW.findall(ended.stdout + ended.stderr))
-        return sorted(base.listed((found, title) for title, found in rows), key=_last_used, reverse=True)
+        return sorted(as_listed((found, title) for title, found in rows), key=_last_used, reverse=True)
 
     def env_files(self) -> list[Path]:
         return [_owners_folder() / ".env", Path.home() / ".env"]
@@ -281,10 +287,10 @@ class GeminiCli(Cli):
     def how_to_log_in(self, project: Path) -> str | None:
         env_files = (*self.env_files(), project / ".env", project / ".gemini/.env")
         set_names = [name for name, value in os.environ.items() if value]
-        variables = " ".join([*set_names, *map(base.text_of, env_files)])
+        variables = " ".join([*set_names, *map(text_of, env_files)])
         # A login or a key can be in the system's keychain, so a chosen way to sign in is trusted.
         folders = (_owners_folder(), project / ".gemini")
-        settings = " ".join(base.text_of(folder / "settings.json") for folder in folders)
+        settings = " ".join(text_of(folder / "settings.json") for folder in folders)
         is_logged_in = any(name in variables for name in LOGINS) or "selectedType" in settings
         return None if is_logged_in else "Run `gemini` once, and choose a way to sign in."
 
@@ -308,7 +314,7 @@ def _tool_use(event: Json) -> ToolUse:
 
 
 def _values_of(place: Workplace, flag: str) -> list[str]:
-    return [it for value in base.values_of(place.settings.preset_args, flag) for it in value.split(",")]
+    return [it for value in values_of(place.settings.preset_args, flag) for it in value.split(",")]
 
 
 def _policy_asks_about(line: str, policy: str) -> bool:
@@ -321,14 +327,14 @@ def _policy_asks_about(line: str, policy: str) -> bool:
         tools, prefixes = (list_in(rule, it) or [rule.get(it) or ""] for it in ("toolName", "commandPrefix"))
         is_for_shell = not rule.get("mcpName") and any(it in ("", "*", "run_shell_command") for it in tools)
         asks = is_for_shell and rule.get("decision") == "ask_user"
-        if asks and any(base.has_command(line, text_in(it)) for it in prefixes):
+        if asks and any(has_command(line, text_in(it)) for it in prefixes):
             return True
     return False
 
 
 def _policy(place: Workplace) -> str:
     """Returns our rules. A pattern cannot follow a link, so in the channel we check every edit ourselves."""
-    rules = [f'mcpName = "{base.SERVER}"\ntoolName = "*"\n{ALLOW}']
+    rules = [f'mcpName = "{SERVER}"\ntoolName = "*"\n{ALLOW}']
     if place.may_edit:
         rules.append(f"{EDITS}\n{ASK if CLI.uses_channel(place) else ALLOW}")
     names = "|".join(map(re.escape, place.guarded_names()))
@@ -346,7 +352,7 @@ def _for_owner(place: Workplace) -> tuple[list[str], dict[str, str]]:
     flags += ["--include-directories", str(place.home.downloads), *place.settings.preset_args]
     # The CLI reads only the nearest .env, which is ours, and would miss the key in its own.
     if (owners / ".env").exists() and not os.path.lexists(link := place.home.root / ".gemini/.env"):
-        base.share_login(owners / ".env", link)  # A terminal finds this first, as after /handoff.
+        share_login(owners / ".env", link)  # A terminal finds this first, as after /handoff.
     try:
         own_env = dotenv_values(owners / ".env", interpolate=False, encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -355,7 +361,7 @@ def _for_owner(place: Workplace) -> tuple[list[str], dict[str, str]]:
 
 
 def _for_guest(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, str]]:
-    (system := place.private / "system.md").write_text(base.guest_system_prompt(prompt))
+    (system := place.private / "system.md").write_text(guest_system_prompt(prompt))
     flags, env = _apart(place, DENY_ALL, {"tools": {"core": []}})
     return flags, env | {"GEMINI_SYSTEM_MD": str(system)}
 
@@ -378,7 +384,7 @@ def _apart(place: Workplace, policy: str, settings: Json) -> tuple[list[str], di
     owners = _owners_folder()
     guests = place.private / ".gemini"
     for login in (".env", "oauth_creds.json", "gemini-credentials.json"):
-        base.share_login(owners / login, guests / login)
+        share_login(owners / login, guests / login)
 
     # The login method is found with a pattern, because that file may have comments.
     owners_settings = (owners / "settings.json").read_bytes() if (owners / "settings.json").exists() else b""

@@ -8,9 +8,15 @@ import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from bridge.agents.clis import base
 from bridge.agents.clis.acp import AcpChannel, ToolCall
-from bridge.agents.clis.base import Cli, Launch, RpcError
+from bridge.agents.clis.calls import SERVER, TYPED_TOOLS, as_json, has_command, step_for
+from bridge.agents.clis.channel import Launch
+from bridge.agents.clis.cli import Cli, text_of
+from bridge.agents.clis.errors import failure_at_exit
+from bridge.agents.clis.flags import MODEL_FLAGS, flag_with, value_of, without
+from bridge.agents.clis.guests import guest_system_prompt, pictures_as_files
+from bridge.agents.clis.rpc import RpcError
+from bridge.agents.clis.sessions import as_listed, plain_id
 from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.events import Events, Prompt, StaleSession, Words
 from bridge.agents.memory import Listed
@@ -33,7 +39,7 @@ EDITING_TOOLS = ("edit", "write", "apply_patch")
 # These only read, search or talk.
 LOOKS = (
     *("read", "glob", "grep", "list", "lsp", "webfetch", "websearch", "todowrite", "skill", "invalid"),
-    *(f"{base.SERVER}_{tool}" for tool in base.TYPED_TOOLS),
+    *(f"{SERVER}_{tool}" for tool in TYPED_TOOLS),
 )
 
 _PATCHED_FILE = re.compile(r"(?m)^\s*\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)")
@@ -97,7 +103,7 @@ class OpencodeChannel(AcpChannel):
         self.events.used(Used.reported(sum(read) if usage else None, usage.get("outputTokens")))
 
     def step_of(self, call: ToolCall) -> str:
-        return base.step(call.name, call.arguments)
+        return step_for(call.name, call.arguments)
 
     def use_of(self, call: ToolCall) -> ToolUse:
         return _tool_use(call.id, call.name, call.arguments)
@@ -116,7 +122,7 @@ class OpencodeChannel(AcpChannel):
             return self.to_read(call.name, [path])
         if call.has_started and call.name == "grep" and not self.place.is_owners:
             return self._search(arguments)
-        return Permission("use", call.name, base.as_json(arguments))
+        return Permission("use", call.name, as_json(arguments))
 
     def _search(self, arguments: Json) -> Permission:
         """Describes a search. Given a file, it searches all of that file's folder."""
@@ -136,7 +142,7 @@ class OpencodeChannel(AcpChannel):
             self._owners_rules = shell if isinstance(shell, dict) else {"*": shell}
         patterns = (pattern for pattern, rule in self._owners_rules.items() if rule in ("ask", "deny"))
         starts = (re.split(r"[*?]", pattern)[0] for pattern in patterns)
-        return self._agent != AGENT or any(base.has_command(line, start) for start in starts)
+        return self._agent != AGENT or any(has_command(line, start) for start in starts)
 
     async def commands(self) -> list[str]:
         return ["compact", *await super().commands()]  # It has that one, but does not list it.
@@ -178,13 +184,13 @@ class RunOutput(Words):
                     self.tool_call()
                 self.finish = ""
                 self._events.accepted()
-                if session := base.session_id(event.get("sessionID")):
+                if session := plain_id(event.get("sessionID")):
                     self._events.session_named(session)
             case "text":
                 self.add_block(text_in(part, "text"), "\n")
             case "tool_use":
                 arguments = object_in(part, "state", "input")
-                self._events.tool(base.step(text_in(part, "tool"), arguments))
+                self._events.tool(step_for(text_in(part, "tool"), arguments))
                 call_id = text_in(part, "callID")
                 has_worked = text_in(part, "state", "status") == "completed"
                 self._events.tool_used(_tool_use(call_id, text_in(part, "tool"), arguments))
@@ -219,7 +225,7 @@ class Opencode(Cli):
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         words = [part for word in arguments for part in word.split("=", 1)]
-        return next((flag for flag in words[::2] if flag not in ("--agent", *base.MODEL_FLAGS)), None)
+        return next((flag for flag in words[::2] if flag not in ("--agent", *MODEL_FLAGS)), None)
 
     def uses_channel(self, place: Workplace) -> bool:
         return place.has_tools and not self.cannot_honour(place.settings.preset_args)
@@ -227,21 +233,21 @@ class Opencode(Cli):
     async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
         if place.has_tools:
             agent, env = await _for_owner(place, can_ask=False)
-            extra = base.without(place.settings.preset_args, "--agent")
+            extra = without(place.settings.preset_args, "--agent")
         else:
             agent = AGENT
             env = await _guest_env(place, prompt)
             extra = ("--pure",)
-        argv = [*RUN, "--agent", agent, "--dir", str(place.folder), *base.option("--session", prompt.session)]
-        argv += base.option("--model", await _model_for(place, prompt))
+        argv = [*RUN, "--agent", agent, "--dir", str(place.folder), *flag_with("--session", prompt.session)]
+        argv += flag_with("--model", await _model_for(place, prompt))
         stream = RunOutput(events)
-        with base.pictures_as_files(place, prompt) as paths:
+        with pictures_as_files(place, prompt) as paths:
             images = [f"--file={path}" for path in paths]
             ended = await place.stream([*argv, *extra, *images], env, prompt.text, stream.read)
         if ended.status and prompt.session and "Session not found" in ended.stderr:
             raise StaleSession
         if ended.status or stream.finish not in ("stop", "length"):
-            raise base.failure(ended, stream.error)
+            raise failure_at_exit(ended, stream.error)
         events.answer(stream.take())
 
     async def sessions(self, place: Workplace) -> list[Listed]:
@@ -250,7 +256,7 @@ class Opencode(Cli):
             raise ended.failure()
         rows = objects_in(json_object(f'{{"rows": {ended.stdout}}}'), "rows")
         here = (it for it in rows if it.get("directory") == str(place.folder))
-        return base.listed((it.get("id"), text_in(it, "title")) for it in here)
+        return as_listed((it.get("id"), text_in(it, "title")) for it in here)
 
     def own_files(self) -> list[Path]:
         folders = {"CACHE": ".cache", "CONFIG": ".config", "DATA": ".local/share", "STATE": ".local/state"}
@@ -259,7 +265,7 @@ class Opencode(Cli):
 
     def variables_it_names(self) -> list[str]:
         configs = (xdg_folder("XDG_CONFIG_HOME", ".config") / "opencode").glob("*.json*")
-        return re.findall(r"\{env:(\w+)\}", " ".join(map(base.text_of, configs)))
+        return re.findall(r"\{env:(\w+)\}", " ".join(map(text_of, configs)))
 
 
 CLI = Opencode()
@@ -296,15 +302,15 @@ async def _for_owner(place: Workplace, *, can_ask: bool) -> tuple[str, dict[str,
     """Returns the agent to run, and the variables that define ours and hand it the bridge's tools."""
     config = json_object(place.env.get("OPENCODE_CONFIG_CONTENT", "{}"))
     # Each tool is named, since a pattern would match another server's too.
-    typed = {f"{base.SERVER}_{tool}": "allow" for tool in base.TYPED_TOOLS}
+    typed = {f"{SERVER}_{tool}": "allow" for tool in TYPED_TOOLS}
     additions: dict[str, Json] = {
         "agent": {AGENT: {"mode": "primary", "permission": _rules(place, can_ask) | typed}},
-        "mcp": {base.SERVER: {"type": "local", "command": place.tool_server, "enabled": True}},
+        "mcp": {SERVER: {"type": "local", "command": place.tool_server, "enabled": True}},
         "experimental": {"continue_loop_on_deny": True},
     }
     config |= {key: object_in(config, key) | ours for key, ours in additions.items()}
     config["default_agent"] = AGENT
-    if own := base.value_of(place.settings.preset_args, "--agent"):
+    if own := value_of(place.settings.preset_args, "--agent"):
         # For an agent that it does not know it falls back to the default, which runs any command unasked.
         env = {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
         if (await place.run(["opencode", "debug", "agent", own], env)).status:
@@ -347,7 +353,7 @@ async def _apart(place: Workplace, rules: Mapping[str, str], more: Json, prompt:
 
 
 async def _guest_env(place: Workplace, prompt: Prompt) -> dict[str, str]:
-    env = await _apart(place, {"*": "deny"}, {}, base.guest_system_prompt(prompt))
+    env = await _apart(place, {"*": "deny"}, {}, guest_system_prompt(prompt))
     ended = await place.run(["opencode", "debug", "agent", AGENT, "--pure"], env)
     tools = json_object(ended.stdout).get("tools")
     if ended.status or not isinstance(tools, dict) or any(tools.values()):

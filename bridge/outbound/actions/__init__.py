@@ -1,9 +1,8 @@
-"""The handlers: one for each action in `formats/requests.py`.
+"""The handlers. `table` lists one for each action in `formats/requests.py`.
 
-Each module has a class with a method for each of its actions, which is named after it. One whose name starts with
-`preview_` prepares the question for `ask_first`. `messages` speaks, and uploads files. `questions` asks the
-owner, and `scheduling` keeps their schedules. `conversations` lists, searches, opens and leaves chats, and
-`orchestration` manages the owner's other agents. Calls that the owner may have to approve go through `approvals`.
+`messages` speaks, `questions` asks the owner, and `scheduling` keeps their schedules. `conversations` lists, opens
+and leaves chats, and `searching` looks through their history. `orchestration` manages the owner's other agents, and
+`plans` sets several up at once. Calls that the owner may have to approve in the app go through `approvals`.
 
 After a restart a handler starts again from its top, so each is written to be safe to repeat.
 """

@@ -7,7 +7,7 @@ from functools import partial
 
 from bridge.basics.clock import Clock, parse_timestamp
 from bridge.basics.untrusted import count_in, id_in, object_in, one_line, seconds_in, text_in
-from bridge.clawchat.connection import CatchUp
+from bridge.clawchat.catching_up import CatchUp
 from bridge.clawchat.http import Call, Outage, Refusal
 from bridge.clawchat.rest import Rest, with_retries
 from bridge.formats.receipt import Failure, Receipt
@@ -15,7 +15,7 @@ from bridge.formats.requests import Orchestrate
 from bridge.outbound.job import Job
 from bridge.store.claims import CallNote
 from bridge.store.disk import Disk
-from bridge.store.questions import StoredVerdict, Verdicts
+from bridge.store.verdicts import StoredVerdict, Verdicts
 
 OWNER_WAS_ASKED = 21001  # The call must not be repeated. Its verdict comes as a frame.
 CARD_SECONDS = 300

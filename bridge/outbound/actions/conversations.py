@@ -1,29 +1,25 @@
-"""The actions that list, open, create and leave conversations, and that search their stored messages."""
+"""The actions that list, open, join and leave chats."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from bridge.basics.running import in_own_thread
 from bridge.basics.untrusted import id_in, text_in, unwrapped
 from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal, route
 from bridge.clawchat.rest import Rest, with_retries
-from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
-from bridge.directory import Directory
+from bridge.directory.directory import Directory
 from bridge.formats import requests
 from bridge.formats.receipt import Failure, Receipt, done, invalid
-from bridge.formats.requests import Request, SearchHistory
+from bridge.formats.requests import Request
 from bridge.formats.turn import Line
 from bridge.outbound.actions.approvals import Approvals
 from bridge.outbound.delivery import CLOSED, Delivery
-from bridge.outbound.job import Destinations, Job
-from bridge.rules.batch import LEAST_KEPT, TURN_CHARACTERS, cut, share_out
+from bridge.outbound.destinations import Destinations
+from bridge.outbound.job import Job
 from bridge.rules.values import Message, Reason, Stored
-from bridge.store.chats import Chats
 from bridge.store.claims import CallNote
-from bridge.store.history import History, Search, numbers_of_matches
 
 NOTHING_TO_LEAVE = "The agent is not in that group, so there is nothing to leave."
 
@@ -118,50 +114,3 @@ class ChatActions:
     def _require_groups(self, job: Job) -> None:
         if not self.settings.now.groups and not job.claim.has_called:
             raise Failure(*CLOSED[Reason.GROUPS_OFF])
-
-
-@dataclass(kw_only=True, repr=False, eq=False)
-class Searching:
-    """Carries out `history`. The scan runs in a thread, and what it finds is read again in case of a recall."""
-
-    settings: LiveSettings
-    as_lines: AsLines
-    messages: History
-    chats: Chats
-    home: Home
-
-    async def history(self, request: SearchHistory, job: Job) -> Receipt:
-        chat_id = job.chat_id
-        history = self.messages
-        before = history.number_of(request.before) if request.before else history.last_n() + 1
-        if not before:
-            advice = 'Give the "id" of the oldest one in the last result.'
-            raise invalid(f'"before" is not a stored message. {advice}')
-        if request.user_id and not chat_id:
-            return done([])
-        search = Search(request.query, chat_id, before, self.settings.now.groups, request.limit)
-        numbers = await in_own_thread(numbers_of_matches, self.home.database, search)
-        return done(self._result(sorted(numbers)))
-
-    def _result(self, numbers: list[int]) -> list[dict[str, object]]:
-        """Returns those messages, cut as in a turn if together they are too large."""
-        found: list[Stored] = []
-
-        def read_one_by_one() -> Iterator[tuple[Message, int]]:
-            for stored in filter(None, map(self.messages.numbered, numbers)):
-                message = stored.message
-                chat = self.chats.get(stored.message.chat_id)
-                if self.settings.now.groups or not (chat and chat.is_group):
-                    found.append(stored._replace(message=message._replace(text="")))
-                    yield message, 1
-
-        kept = share_out(read_one_by_one(), TURN_CHARACTERS)
-        result = []
-        for stored in found:
-            message = kept[stored.message.id]
-            original = self.messages.find(message.reply_to or "", message.chat_id)
-            quoted = {original.id: cut(original, LEAST_KEPT)} if original else {}
-            [line] = self.as_lines([stored._replace(message=message)], quoted)
-            title = self.chats.name_of(message.chat_id)
-            result.append({"chat_id": message.chat_id, "chat_title": title, **line})
-        return result

@@ -12,20 +12,23 @@ from bridge.basics.untrusted import one_line
 from bridge.clawchat import frames
 from bridge.clawchat.frames import Quoted
 from bridge.clawchat.http import Outage, Refusal
-from bridge.directory import STALE_WAIT, Directory, WorkRooms
+from bridge.directory.directory import STALE_WAIT, Directory
+from bridge.directory.work_rooms import WorkRooms
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
 from bridge.formats.requests import React, Send, Typing
-from bridge.outbound.delivery import Delivery, Saying, TypingSignal
-from bridge.outbound.job import Destinations, Job, as_failure
+from bridge.outbound.delivery import Delivery, Saying
+from bridge.outbound.destinations import Destinations
+from bridge.outbound.job import Job, as_failure
+from bridge.outbound.typing_signal import TypingSignal
 from bridge.outbound.uploads import Uploader
 from bridge.rules import mentions, splitting
 from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import EVERYONE, Chat, Person, is_scheduled
-from bridge.store.chats import Projects
 from bridge.store.disk import Disk
 from bridge.store.history import History
+from bridge.store.projects import Projects
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
 

@@ -1,41 +1,27 @@
-"""Asking the owner on behalf of a request: the actions `ask` and `withdraw`, and any action's `ask_first`.
-
-With that, the owner is shown all that a request would do, and it goes only on their yes.
-"""
+"""Asking the owner on behalf of a request: the actions `ask` and `withdraw`, and the question of any other."""
 
 import contextlib
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from bridge.config.home import Home
-from bridge.config.settings import LiveSettings
-from bridge.directory import STALE_WAIT, Directory
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Receipt, done, invalid
-from bridge.formats.requests import Ask, Request, Withdraw
+from bridge.formats.requests import Ask, Withdraw
 from bridge.outbound.asker import Asker
-from bridge.outbound.job import Destinations, Handler, Job, read_request
+from bridge.outbound.job import Job, read_request
 from bridge.rules.answers import Form
-from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes, time_in_words, visible
-from bridge.store.chats import Chats, Projects
 from bridge.store.claims import Claim, Claims
 from bridge.store.disk import Disk
+from bridge.store.projects import Projects
 from bridge.store.questions import MOST_WAITING, UNSETTLED, Question, Questions, Stage
-from bridge.turns.states import Move
-from bridge.turns.turns import Turns
 
 CONFIRM_SECONDS = 3600
 WITHDRAWN = "The question was withdrawn, by its asker, the owner's /stop or the end of its work room."
 EXPIRED = "The owner did not answer in time. Ask again if you still need to know."
 UNSENT = "The server refused the question. Try again later."
-
-# The first line names the chat, and a purpose is only the model's claim.
-NOT_SHOWN = ("turn", "chat_id", "purpose")
-
-TOO_LONG = f"The owner would have to read over {MOST_CHARACTERS:,} characters. Shorten it, or send a file."
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -120,81 +106,3 @@ def _asks(claim: Claim) -> bool:
         request = read_request(claim.path)
         return request.asks_owner or (request.ask_first and request.asks_first(None))
     return False
-
-
-@dataclass(kw_only=True, repr=False, eq=False)
-class Consent:
-    """Words a request as a plain question, and records the owner's yes in its claim.
-
-    Every key that the request was given is shown, so a new action hides nothing even if it has no preview.
-    """
-
-    settings: LiveSettings
-    directory: Directory
-    destinations: Destinations
-    asking: Asking
-    turns: Turns
-    disk: Disk
-    chats: Chats
-
-    async def obtain(self, request: Request, job: Job, handler: Handler) -> None:
-        """Returns once the owner has said yes, and otherwise fails the job."""
-        await self.asking.confirm(job, partial(self._question, request, job, handler))
-        if job.turn and request.is_reply:
-            written_at = await self.disk.write(os.path.getmtime, job.claim.path)
-            await self.turns.move_each({job.turn.id: Move.REPLY_SEEN}, asked_at=written_at)
-        await self.disk.write(job.claim.note, "approved", True)
-
-    async def _question(self, request: Request, job: Job, handler: Handler) -> str:
-        said = await handler.preview(request, job) if handler.preview else {}
-        proposal = request.proposal or request.summary()[0].lower() + request.summary()[1:]
-        lines = [f"Shall I {proposal.format(chat=await self._destination(request, job))}?"]
-        given = vars(request)
-        hidden = (*NOT_SHOWN, *request.destination_keys)
-        for key in request.own_keys():
-            if key in given and key not in hidden:
-                lines.append(said[key] if key in said else await self._line(request, key, given[key]))
-        if len(question := "\n".join(filter(None, lines))) > MOST_CHARACTERS:
-            raise Failure("too_large", TOO_LONG)
-        return question
-
-    async def _line(self, request: Request, key: str, value: Any) -> str:
-        label = key.removesuffix("_id").replace("_ids", "s").replace("_", " ").capitalize()
-        if request.keys[key].is_words:
-            return f"{label}:\n{code_block(value)}"
-        if key == "at":
-            return f"When: {time_in_words(value, self.settings.now.timezone)}"
-        named = [await self._name(it) for it in (value if isinstance(value, list) else [value])]
-        return f"{label}: {', '.join(named)}" if named else ""
-
-    async def _name(self, value: object) -> str:
-        """Says who or what an id stands for, as far as we know."""
-        if isinstance(value, bool):
-            return "yes" if value else "no"
-        text = str(value)
-        if text.startswith("usr_"):
-            await self.directory.person(text).ready(STALE_WAIT)
-            return in_quotes(self.directory.who(text).name)
-        chat = self.chats.get(text)
-        return in_quotes(chat.title) if chat and chat.title else visible(text.replace("`", "'"))
-
-    async def _destination(self, request: Request, job: Job) -> str:
-        """Names the chat. A friend's is not opened for that, since they could notice it."""
-        if not request.destination_keys or not any(request.target):
-            return "any chat"
-        if not job.chat_id and job.user_id:
-            return await self._name(job.user_id)
-        chat = await self.destinations.identify(job.chat_id or "")
-        directory = self.directory
-        if chat.id == directory.owner_chat:
-            return "you"
-        if not chat.is_group:
-            return await self._name(chat.peer_id or chat.id)
-        members = directory.members(chat.id)
-        members.outdate()
-        await directory.room(chat.id).ready(STALE_WAIT)
-        is_known = await members.ready(STALE_WAIT)
-        size = f"{len(directory.chats.members(chat.id))} members" if is_known else "size unknown"
-        chat = directory.chats.get(chat.id) or chat
-        whose = f"owned by {await self._name(chat.owner_id)}" if chat.owner_id else "owner unknown"
-        return f"the group {in_quotes(chat.title or chat.id)} ({whose}, {size})"

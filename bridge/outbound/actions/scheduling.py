@@ -15,11 +15,11 @@ from bridge.formats.receipt import Failure, Receipt, done, invalid
 from bridge.formats.requests import CancelScheduled, ListScheduled, MakeSchedule, Retry, Send
 from bridge.outbound.actions.questions import Asking
 from bridge.outbound.job import Job, read_request
-from bridge.outbound.outbox import ParkedFiles
+from bridge.outbound.parked import ParkedFiles
 from bridge.rules.answers import Form
 from bridge.rules.showing import LATEST, time_in_words
-from bridge.store.chats import Projects, name_of
 from bridge.store.disk import Disk
+from bridge.store.projects import Projects, name_of
 from bridge.store.schedules import MOST_SCHEDULES, Schedule, Schedules
 
 

@@ -1,10 +1,12 @@
 """Each action, and the methods that carry it out and preview it."""
 
-from bridge.outbound.actions.conversations import ChatActions, Searching
+from bridge.outbound.actions.conversations import ChatActions
 from bridge.outbound.actions.messages import Messages
-from bridge.outbound.actions.orchestration import ROUTES, Orchestration, Planner
+from bridge.outbound.actions.orchestration import ROUTES, Orchestration
+from bridge.outbound.actions.plans import Planner
 from bridge.outbound.actions.questions import Asking
 from bridge.outbound.actions.scheduling import Scheduling
+from bridge.outbound.actions.searching import Searching
 from bridge.outbound.job import Handler
 
 

@@ -1,129 +1,29 @@
-"""Who is who and what each room is like: read from the server when needed, and kept in the store.
+"""What we know of people and chats, and which of the server's signals make that stale."""
 
-`Directory` answers from what is stored, and decides what to read again. Each thing that it can read is one `Lookup`,
-which knows whether our copy is fresh. `WorkRooms` trusts no copy, and closes a room that is not private.
-"""
-
-import asyncio
-import math
-import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from bridge.basics.clock import Clock
-from bridge.basics.running import Backoff, Changes, Tasks, log
+from bridge.basics.running import Changes, Tasks
 from bridge.basics.untrusted import one_line
 from bridge.clawchat import lookups
 from bridge.clawchat.frames import MetadataChanged, Signal
-from bridge.clawchat.http import Outage, Refusal
-from bridge.clawchat.rest import Rest, with_retries
+from bridge.clawchat.http import Refusal
+from bridge.clawchat.rest import Rest
 from bridge.config.settings import LiveSettings
+from bridge.directory.lookup import Lookup
 from bridge.rules.gate import closed_to_us
 from bridge.rules.values import Agent, Chat, GroupSettings, Person, Reason
-from bridge.store.chats import Chats, Projects, WorkRoom
+from bridge.store.chats import Chats
 from bridge.store.disk import Disk
 from bridge.store.facts import Facts
 from bridge.store.history import Decided, History, log_decisions
 from bridge.store.pairing import Pairing
-from bridge.store.questions import Notices, Questions
-
-FRESH_SECONDS = 3600  # After this a copy is read again, in case we missed the signal that it changed.
+from bridge.store.projects import Projects
 
 STALE_WAIT = 5  # how long to wait for a read before going on with what we last knew
 DEFAULTS = GroupSettings()
-PATIENCE = 30  # The owner hears of a longer wait for the members.
-NOT_ALONE = "we are no longer the only two in it"
-AFTER_CLOSING = "What I had yet to send there comes here, and so do its schedules and reminders."
-
-
-class Lookup:
-    """Runs at most one read of its subject at a time, and lets any number of callers wait for it."""
-
-    def __init__(self, tasks: Tasks, subject: str, read: Callable[[], Awaitable[None]]) -> None:
-        self._tasks = tasks
-        self._subject = subject
-        self._read = read
-        self._attempt: asyncio.Task[None] | None = None
-        self._retrying = False
-        self._fresh_until = 0.0
-        self._failing = False
-        self._began = 0.0
-
-    @property
-    def fresh(self) -> bool:
-        return time.monotonic() < self._fresh_until
-
-    @property
-    def in_flight(self) -> bool:
-        return self._attempt is not None
-
-    def outdate(self) -> None:
-        """Marks our copy as stale. A read in flight starts again, so an old answer never replaces a newer."""
-        was_in_flight = self.in_flight
-        self.confirm(seconds=0)
-        if was_in_flight:
-            self.start()
-
-    def confirm(self, seconds: float = FRESH_SECONDS) -> None:
-        """Marks our copy as fresh after we changed the thing ourselves, and drops any read in flight."""
-        self._fresh_until = time.monotonic() + seconds
-        if self._attempt:
-            self._attempt.cancel()
-            self._attempt = None
-
-    def start(self) -> None:
-        if not self.fresh and not self._attempt:
-            self._began = time.monotonic()
-            self._attempt = self._tasks.spawn(self._try())
-
-    def renew(self) -> None:
-        """Reads it again now, and keeps trying through an outage."""
-        self.outdate()
-        self.start()
-        if not self._retrying:
-            self._retrying = True
-            self._tasks.spawn(self._keep_trying())
-
-    async def ready(self, seconds: float = math.inf) -> bool:
-        self.start()
-        await self.settled(seconds)
-        return self.fresh
-
-    async def require(self) -> None:
-        """Waits for a fresh copy, and raises Outage if the read fails."""
-        if not await self.ready():
-            raise Outage(f"{self._subject} could not be read", maybe_done=False)
-
-    async def briefly(self, seconds: float) -> None:
-        """Waits until the read is that old. Counting from its start means that an outage delays few turns."""
-        self.start()
-        await self.settled(self._began + min(seconds, 1 if self._failing else seconds) - time.monotonic())
-
-    async def settled(self, seconds: float = math.inf) -> None:
-        """Waits for a read in flight, if there is one."""
-        deadline = time.monotonic() + seconds
-        while self._attempt and (left := deadline - time.monotonic()) > 0:
-            await asyncio.wait([self._attempt], timeout=left)
-
-    async def _try(self) -> None:
-        try:
-            await self._read()
-        except (Outage, Refusal) as error:
-            if not self._failing:
-                log.warning("Could not read %s: %s", self._subject, error)
-            self._failing = True
-        else:
-            self._failing = False
-            self._fresh_until = time.monotonic() + FRESH_SECONDS
-        finally:
-            if self._attempt is asyncio.current_task():
-                self._attempt = None
-
-    async def _keep_trying(self) -> None:
-        await with_retries(self.require, pauses=Backoff(1, 30))
-        self._retrying = False
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -333,102 +233,3 @@ class Directory:
         person = lookups.as_person(await lookups.user(rest, user_id))
         if person != self.chats.person(user_id):
             await self.disk.commit(self.chats.put_people, [person])
-
-
-@dataclass(kw_only=True, repr=False, eq=False)
-class WorkRooms:
-    """Closes a work room in one commit. All that follows from that is decided from what this commit stores."""
-
-    settings: LiveSettings
-    directory: Directory
-    clock: Clock
-    tasks: Tasks
-    disk: Disk
-    history: History
-    projects: Projects
-    notices: Notices
-    questions: Questions
-
-    def __post_init__(self) -> None:
-        self._told_of_wait: set[str] = set()
-        self._reviews: dict[str, asyncio.Task[bool]] = {}
-        self.closings = Changes()
-
-    async def are_we_alone(self, chat_id: str) -> bool | None:
-        """Returns whether the server now lists exactly the owner and us, or None if it does not say."""
-        (directory := self.directory).room(chat_id).start()  # for its title
-        try:
-            return await directory.member_ids_now(chat_id) == {directory.owner, directory.me}
-        except Refusal:
-            self.directory.check_membership(chat_id)
-        except Outage:
-            pass
-        return None
-
-    async def confirm(self, chat_id: str) -> bool:
-        """Returns whether it is still a work room, by a fresh read of its members. While that fails, it waits."""
-        backoff = Backoff(1, 10)
-        began = time.monotonic()
-        while self.projects.is_work_room(chat_id):
-            is_alone = False if self.directory.chat(chat_id).gone else await self.are_we_alone(chat_id)
-            if is_alone:
-                self._told_of_wait.discard(chat_id)
-                return self.projects.is_work_room(chat_id)
-            if is_alone is False:
-                await self.disk.commit(self.close, chat_id, NOT_ALONE)
-                break
-            if time.monotonic() - began > PATIENCE and chat_id not in self._told_of_wait:
-                self._told_of_wait.add(chat_id)
-                text = f"I cannot read who is in {self._place(chat_id)}, so its work and my replies wait until I can."
-                await self.disk.commit(self.notices.add, text)
-            await self.closings.wait(backoff.take())
-        return False
-
-    def review(self, only: str | None = None) -> None:
-        """Has the members of one room read again now, or of all, since they may have changed."""
-        for chat_id in self.projects.work_rooms():
-            if only in (None, chat_id):
-                if older := self._reviews.get(chat_id):
-                    older.cancel()
-                self._reviews[chat_id] = self.tasks.spawn(self.confirm(chat_id))
-
-    def follow_settings(self) -> None:
-        """Closes the rooms that the settings no longer allow, and withdraws the questions of those that are muted."""
-        settings = self.settings.now
-        for chat_id in self.projects.work_rooms():
-            if not (settings.preset and settings.groups):
-                self.close(chat_id, "a work room needs a preset and CLAW_GROUPS=on")
-            elif self.directory.settings_for(self.directory.chat(chat_id)).muted:
-                self.questions.withdraw_all(chat_id, self.clock.server())
-
-    def close(self, chat_id: str, because: str, at: float | None = None) -> None:
-        """Makes it an ordinary group again, from the time of the message that closes it, or else from now.
-
-        It is a part of its caller's commit. What the owner wrote there before that time may still be on its way.
-        """
-        if not self.projects.room(chat_id).project:
-            return
-        closed = WorkRoom(None, self.history.last_n(), time.time(), at or self.clock.server())
-        self.projects.put_room(chat_id, closed)
-        self.redirect_notices(chat_id)
-        self.history.drop_batch(chat_id, Reason.ROOM_CLOSED)
-        text = f"I have closed the work room in {self._place(chat_id)}, since {because}. Any work there is stopped."
-        self.notices.add(f"{text} {AFTER_CLOSING}", interrupts=True)
-        self.questions.withdraw_all(chat_id, self.clock.server())
-        self.projects.move_to_direct_chat(chat_id)
-        self.closings.announce()
-        log.info("The work room %s has closed, since %s.", chat_id, because)
-
-    def opened(self) -> None:
-        self.directory.settings_changes.announce()  # Its batch delay is gone.
-
-    def redirect_notices(self, chat_id: str) -> None:
-        """Hands the notices that a room cannot take to the direct chat, where "this chat" would mislead."""
-        self.notices.redirect(chat_id, f"In {self._place(chat_id)}:\n")
-
-    async def owner_is_told(self) -> None:
-        """Waits until the news of a closing has gone, as it explains what follows."""
-        await self.notices.sent(self.directory.owner_chat)
-
-    def _place(self, chat_id: str) -> str:
-        return self.directory.place(self.directory.chat(chat_id))

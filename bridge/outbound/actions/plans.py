@@ -1,0 +1,276 @@
+"""Teams and stages: making a plan, showing it to the owner, and carrying it out."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple
+
+from bridge.basics.clock import Clock
+from bridge.basics.untrusted import Json, id_in, list_in, object_in, one_line, text_in, unwrapped
+from bridge.clawchat import lookups
+from bridge.clawchat.http import Call, Outage, Refusal
+from bridge.clawchat.rest import Rest
+from bridge.directory.directory import Directory
+from bridge.formats.keys import shown, within_limit
+from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
+from bridge.formats.requests import Apply, PlanStage, Team
+from bridge.outbound.actions.approvals import Approvals
+from bridge.outbound.actions.orchestration import Orchestration, OwnersWord, no_word
+from bridge.outbound.delivery import Delivery, Saying
+from bridge.outbound.job import Job, as_failure
+from bridge.rules import teams
+from bridge.rules.showing import code_block, in_quotes
+from bridge.rules.values import Chat
+from bridge.store.chats import Chats
+from bridge.store.database import Database
+from bridge.store.disk import Disk
+from bridge.store.history import History
+from bridge.store.projects import Projects
+
+NO_MEMBER_LIST = (
+    "I cannot see the whole member list. Any other agent there must be set to mention by its owner."
+)
+OWN_SEAT = (
+    "I myself answer another agent only with CLAW_AGENT_DOOR=on, and once for each human line, "
+    "so a longer exchange needs a human to speak in between."
+)
+
+
+class PlanStep(NamedTuple):
+    """One change to a group or an agent."""
+
+    kind: Literal["description", "reply_mode", "line"]
+    agent_id: str
+    value: str
+    label: str
+
+
+class Plan(NamedTuple):
+    """The steps that set up one group, and how many of them are done."""
+
+    group_id: str
+    steps: list[PlanStep]
+    done: int
+    shown_at: int  # the number of the last stored message when the owner was shown the plan
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Planner:
+    """Turns a team or a stage into steps, and carries them out once the owner has seen them."""
+
+    directory: Directory
+    orchestration: Orchestration
+    delivery: Delivery
+    rest: Rest
+    clock: Clock
+    approvals: Approvals
+    disk: Disk
+    history: History
+    projects: Projects
+    chats: Chats
+    database: Database
+
+    def __post_init__(self) -> None:
+        self._sql = self.database.sql
+        self._under_way: set[str] = set()
+
+    def _stored(self, plan_id: str) -> Plan | None:
+        row = self._sql.execute("SELECT plan FROM plans WHERE id = ?", (plan_id,)).fetchone()
+        plan = row and Plan(**json.loads(row[0]))
+        return plan._replace(steps=[PlanStep(*step) for step in plan.steps]) if plan else None
+
+    async def _save(self, plan_id: str, plan: Plan) -> None:
+        row = (plan_id, self.clock.server(), _encode(plan))
+        await self.disk.commit(self._sql.execute, "REPLACE INTO plans VALUES (?, ?, ?)", row)
+
+    async def orchestrate_team(self, request: Team, job: Job) -> Receipt:
+        word = self.orchestration.require_word(request, job, from_any_chat=True)
+        lead = request.lead
+        workers = request.workers
+        checker = request.checker
+        seats = [lead, *workers, *filter(None, [checker])]
+        _check_seats(request.pattern, seats, len(workers), bool(checker))
+        group = unwrapped(await self.orchestration.call(word, "GET", "groups", request.group_id), "group")
+        present = _by_id(group.get("agents") or group.get("members"))
+        if absent := [seat for seat in seats if present and seat not in present]:
+            raise invalid(f"{absent[0]} is not in that group. Add it first, with orchestrate.add_agent.")
+        names = {agent: _name(record) for agent, record in present.items()}
+        for seat in seats:
+            names[seat] = names.get(seat) or _name(await self._agent(word, seat)) or seat
+        await self.directory.person(self.directory.owner).ready(5)
+        owner = one_line(self.directory.who(self.directory.owner).name, 60)
+        named = [names[worker] for worker in workers]
+        description = teams.describe(request.pattern, owner, names[lead], named, names.get(checker or "", ""))
+
+        # The quiet seats are set first, so that at no moment do two seats answer everything under the new rules.
+        bystanders = [agent for agent in present if agent not in (*seats, self.directory.agent_id)]
+        modes = dict.fromkeys((*seats[1:], *bystanders), "mention") | {lead: "all"}
+        steps = [PlanStep("reply_mode", it, to, f"set {names[it] or it} to {to}") for it, to in modes.items()]
+        within_limit(description, "The description")
+        steps.append(PlanStep("description", "", description, "write the description"))
+        warnings = [OWN_SEAT] if self.directory.agent_id in seats else []
+        planned = {it: present.get(it, {}) for it in modes}
+        warnings += await self._beyond_reach(request.group_id, planned, names)
+        return await self._show(job, request.group_id, group, description, steps, warnings)
+
+    async def orchestrate_stage(self, request: PlanStage, job: Job) -> Receipt:
+        word = self.orchestration.require_word(request, job, from_any_chat=True)
+        description = request.description
+        line = request.line
+        steps = [PlanStep("description", "", description, "write the description")]
+        for agent_id in request.agent_ids:
+            agent = await self._agent(word, agent_id)
+            name = _name(agent) or agent_id
+            within_limit(teams.with_line(_behavior(agent, agent_id), line), f"The behavior of {name}")
+            steps.append(PlanStep("line", agent_id, line, f"add the sentence to the behavior of {name}"))
+        warnings = [f"The sentence: {line}"]
+        if self.directory.agent_id in request.agent_ids:
+            warnings.append(OWN_SEAT)
+        return await self._show(job, request.group_id, {}, description, steps, warnings)
+
+    async def preview_orchestrate_apply(self, request: Apply, job: Job) -> dict[str, str]:
+        _, plan = self._agreed(request, job)
+        group = self.chats.get(plan.group_id)
+        steps = "\n\n".join(f"{step.label}:\n{step.value}" for step in plan.steps[plan.done :])
+        title = in_quotes((group and group.title) or plan.group_id)
+        return {"plan_id": f"Group: {title}\n{code_block(steps)}"}
+
+    def _agreed(self, request: Apply, job: Job) -> tuple[OwnersWord, Plan]:
+        """Returns the plan, if the owner has spoken since they were shown it."""
+        word = self.orchestration.require_word(request, job)
+        plan_id = request.plan_id
+        plan = self._stored(plan_id)
+        if plan is None:
+            advice = 'Give the "plan_id" that team or stage returned.'
+            raise invalid(f"There is no plan {shown(plan_id)}. {advice}")
+        if word.turn.last_n <= plan.shown_at:
+            raise no_word("The owner has not spoken since the plan was shown. Name their reply's turn.")
+        return word, plan
+
+    async def orchestrate_apply(self, request: Apply, job: Job) -> Receipt:
+        (word, plan) = self._agreed(request, job)
+        plan_id = request.plan_id
+        if plan_id in self._under_way:
+            raise invalid(
+                "That plan is already being applied, and waits for an approval. Ask the owner to settle it."
+            )
+        steps = plan.steps
+        self._under_way.add(plan_id)
+        try:
+            while plan.done < len(steps):
+                await self._take(word, plan.group_id, steps[plan.done])
+                plan = plan._replace(done=plan.done + 1)
+                await self._save(plan_id, plan)
+        except (Failure, Outage, Refusal) as error:
+            cause = as_failure(error)
+            labels = [step.label for step in steps[: plan.done]]
+            so_far = f"Done: {'; '.join(labels) or 'nothing'}. Apply the same plan again to finish it."
+            failure = Failure(cause.code, f"Could not {steps[plan.done].label}. {cause} {so_far}")
+            failure.progress = Progress(steps_done=labels)
+            raise failure from None
+        finally:
+            self._under_way.remove(plan_id)
+        return done({"plan_id": plan_id, "steps_done": [step.label for step in steps]})
+
+    async def _take(self, word: OwnersWord, group_id: str, step: PlanStep) -> None:
+        patch_group = partial(self.orchestration.call, word, "PATCH", "groups", group_id)
+        if step.kind == "description":
+            await patch_group(body={"description": step.value})
+        elif step.kind == "reply_mode":
+            try:
+                await patch_group("agents", step.agent_id, body={"reply_mode": step.value})
+            except Refusal:
+                # An agent may not change its own settings, but the owner may have set them by hand.
+                own_mode = self.directory.settings_for(Chat(group_id, True)).reply_mode
+                if (step.agent_id, step.value) != (self.directory.agent_id, own_mode):
+                    raise
+        else:
+            appending = partial(self._appending, word, step)
+            await self.approvals.call(word.job, f"append {step.agent_id}", appending)
+
+    async def _appending(self, word: OwnersWord, step: PlanStep, attempt: int) -> Call | None:
+        """Builds the call that adds a sentence. The behavior is read anew each time, as a card can wait an hour."""
+        read = self.orchestration.build(word, "GET", "agents", step.agent_id)
+        agent = await self.approvals.call(word.job, f"read {step.agent_id} {attempt}", read)
+        behavior = _behavior(unwrapped(agent, "agent"), step.agent_id)
+        longer = within_limit(teams.with_line(behavior, step.value), "That behavior")
+        if longer == behavior:
+            return None
+        return self.orchestration.build(word, "PATCH", "agents", step.agent_id, body={"behavior": longer})
+
+    async def _show(
+        self,
+        job: Job,
+        group_id: str,
+        group: Json,
+        description: str,
+        steps: list[PlanStep],
+        warnings: list[str],
+    ) -> Receipt:
+        """Shows the owner a plan, and stores it under the id of the request that made it."""
+        plan_id = job.claim.id
+        known = self.chats.get(group_id)
+        title = one_line(text_in(group, "title") or (known.title if known else ""), 60) or group_id
+        labels = [step.label for step in steps]
+        listing = "\n".join(f"{n}. {label[0].upper()}{label[1:]}" for n, label in enumerate(labels, 1))
+        opening = f"Plan {plan_id} for {title}. The description would become:"
+        closing = "Nothing has changed yet. Reply here if you want it applied."
+        text = "\n\n".join([opening, description, listing, *warnings, closing])
+        await self.delivery.tell_owner(self.projects.own_chat(job.request.run_in), plan_id, text, Saying())
+        if not self._stored(plan_id):
+            await self._save(plan_id, Plan(group_id, steps, done=0, shown_at=self.history.last_n()))
+        return done({"plan_id": plan_id, "description": description, "steps": labels, "notes": warnings})
+
+    async def _beyond_reach(self, group_id: str, planned: Json, names: dict[str, str]) -> list[str]:
+        """Says which agents in the room might still answer everything, since this plan cannot set them."""
+        try:
+            members = map(lookups.as_person, await lookups.members(self.rest, group_id))
+        except (Outage, Refusal):
+            return [NO_MEMBER_LIST]
+        users = {id_in(record, "user_id") for record in planned.values()}
+        if self.directory.agent_id in planned:
+            users.add(self.directory.me)
+        own = self.directory.settings_for(Chat(group_id, True))
+        if own.muted or own.reply_mode == "mention":
+            users.add(self.directory.me)
+        # Without user ids in the listing, names are all that there is to go by.
+        seated = {names[agent] for agent in planned} if "" in users else set()
+        others = (it.name for it in members if it.kind == "agent" and it.id not in users)
+        warning = "{} may still answer everything there. Its owner should set it to mention."
+        return [warning.format(one_line(name, 60)) for name in others if name not in seated]
+
+    async def _agent(self, word: OwnersWord, agent_id: str) -> Json:
+        return unwrapped(await self.orchestration.call(word, "GET", "agents", agent_id), "agent")
+
+
+def _encode(plan: Plan) -> str:
+    steps = [[step.kind, step.agent_id, step.value, step.label] for step in plan.steps]
+    return json.dumps(
+        {"group_id": plan.group_id, "steps": steps, "done": plan.done, "shown_at": plan.shown_at}
+    )
+
+
+def _check_seats(pattern_name: str, seats: list[str], workers: int, has_checker: bool) -> None:
+    pattern = teams.PATTERNS[pattern_name]
+    if workers not in pattern.workers or has_checker != pattern.needs_checker:
+        wanted = f"{pattern.workers[0]} to {pattern.workers[-1]}" if pattern.workers[-1] else "no"
+        checker = "a" if pattern.needs_checker else "no"
+        raise invalid(f'{pattern_name} takes {wanted} "workers" and {checker} "checker".')
+    if len(set(seats)) < len(seats):
+        raise invalid('"lead", "workers" and "checker" must all be different agents.')
+
+
+def _behavior(agent: Json, agent_id: str) -> str:
+    if "behavior" not in agent:
+        raise Failure("server_error", f"The server gave no behavior for {agent_id}, so it was left alone.")
+    return text_in(agent["behavior"])
+
+
+def _by_id(listed: object) -> dict[str, Json]:
+    records = [{"id": entry} if isinstance(entry, str) else object_in(entry) for entry in list_in(listed)]
+    ids = (id_in(record, "agent_id") or id_in(record, "id") for record in records)
+    return {agent: record for agent, record in zip(ids, records, strict=True) if agent.startswith("agt_")}
+
+
+def _name(agent: Json) -> str:
+    return one_line(text_in(agent, "nickname") or text_in(agent, "name"), 60)
