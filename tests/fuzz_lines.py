@@ -14,23 +14,24 @@ from bridge import client
 from bridge.agents import clis, owner, permissions
 from bridge.agents.clis import gemini, opencode
 from bridge.agents.clis.codex.program import ExecOutput
-from bridge.agents.events import Events
+from bridge.agents.events import Listener
+from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import JsonLines
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.desk import relaying
-from bridge.desk.hook import HookEvent
+from bridge.desk.event import HookEvent
 from bridge.mcp import server, tools
 from bridge.programs.process import HostFailed
 from bridge.rules import answers, commands, everyday, shell
 from bridge.rules.commands import COURTESIES
-from bridge.rules.trust import OWNER
+from bridge.rules.trust import Access
 
 _folder = tempfile.TemporaryDirectory()
 HOME = Home(Path(_folder.name))
 HOME.create()
-PLACE = Workplace(HOME, settings.load(HOME, {})[0], "cnv_1", OWNER, HOME.root, is_live=True)
+PLACE = Workplace(HOME, settings.load(HOME, {})[0], "cnv_1", Access.OWNER, HOME.root, is_live=True)
 
 TOOL = {"type": "tool_use", "name": "Bash", "input": {"command": "ls"}}
 COUNTS = {"inputTokens": 1, "outputTokens": 2, "costUSD": 0.1}
@@ -105,7 +106,7 @@ MCP_LINES = [
 ANSWERS = [{"text": text, "choices": ["staging", "2"]} for text in ("Yes!", "always", "2.", "👍🏽", "可以。")]
 
 
-class Checked(Events, owner.Owner):
+class Checked(Listener, owner.Owner):
     """Refuses every request, after checking that it could have been put to the owner and stored."""
 
     owner = property(lambda self: self)
@@ -117,8 +118,9 @@ class Checked(Events, owner.Owner):
         self.tasks.append(asyncio.ensure_future(work))
         return self.tasks[-1]
 
-    def used(self, used):
-        assert json.dumps(used, allow_nan=False)
+    def hear(self, event):
+        if isinstance(event, Used):
+            assert json.dumps(event, allow_nan=False)
 
     async def permits(self, permission):
         assert permissions.question_for(permission).encode() and permission.key.encode()

@@ -15,6 +15,7 @@ from bridge.port import Port, Voice, last_answer_name
 from bridge.rules import mentions, splitting
 from bridge.rules.showing import MOST_CHARACTERS, code_block
 from bridge.rules.silence import answer_text, is_marker
+from bridge.rules.trust import Access
 from bridge.rules.values import Chat
 
 OWN_SENDS_WAIT = 900
@@ -51,7 +52,7 @@ class Answers:
         self._project = place.project_key or None
         self._pictures_in = place.project if place.settings.preset and place.is_owners else None
         self._errand = errand
-        self._origin = {"project": self._project, "aside": (place.has_tools and not place.is_owners) or None}
+        self._origin = {"project": self._project, "aside": place.access is Access.ERRAND or None}
         self._port = port
         self._voice = voice
         self._written = 0

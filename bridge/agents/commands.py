@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge.agents.checkpoints.keeper import Checkpoints
-from bridge.agents.conversation import Conversation, Conversations, access_of
+from bridge.agents.conversation import Conversation, access_of
+from bridge.agents.conversations import Conversations
 from bridge.agents.errands import ErrandDesk
 from bridge.agents.holds import Hold
 from bridge.agents.memory import ChatMemory, Listed, Memory, StoredSession
@@ -184,7 +185,7 @@ class Commands:
     async def stop(self, given: Given) -> str:
         place = self._name(given.chat_id, given)
         run = self.conversations.runs.get(given.chat_id)
-        was_running = run and not run.is_concluded
+        was_running = run and run.can_be_stopped
         stopped = await self.runner.stop(given.chat_id, given.n)
 
         def is_its_errand(record: TurnRecord) -> bool:
@@ -228,7 +229,7 @@ class Commands:
         running = f"Running {len(again)} failed {'message' if len(again) == 1 else 'messages'} again."
         lines = [running if again else "Nothing here is waiting to run again."]
         lines += [quotes[it.id] for it in again if it.project][:MOST_QUOTED]
-        others = {self.home.portable(it) for it in self.conversations.projects} - {current}
+        others = {self.home.portable(it) for it in self.conversations.folders} - {current}
         if elsewhere := sorted({name_of(it.project) for it in failed if it.project and it.project in others}):
             advice = "Send /project NAME first to run that."
             lines.append(f"There is failed work in {', '.join(elsewhere)} too. {advice}")
@@ -245,7 +246,7 @@ class Commands:
     # The project, the session and the model
 
     async def project(self, given: Given) -> str:
-        projects = self.conversations.projects
+        projects = self.conversations.folders
         wanted = given.argument
         current = self.conversations.project_of(given.own_chat)
         matches = [it for it in projects if wanted in (it.name, str(it))]

@@ -11,7 +11,10 @@ from bridge.rules.undoing import Wrote
 
 
 class ToolUse(NamedTuple):
-    """One call of a tool. It only `looks` if it is known to read, search or talk, and `edits` is the CLI's own."""
+    """One call of a tool. It only `looks` if it is known to read, search or talk, and `edits` is the CLI's own.
+
+    A later report with the same id replaces an earlier one.
+    """
 
     id: str
     does: Literal["looks", "edits", "runs", "other"]

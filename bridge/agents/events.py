@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Coroutine, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,47 +37,6 @@ class Prompt(NamedTuple):
         return bool(self.session) and not self.model and self.earlier_model != ""
 
 
-class Words:
-    """Collects a model's text as it is streamed, and reports it once it is known to be prose or an answer."""
-
-    def __init__(self, events: "Events") -> None:
-        self._events = events
-        self._pieces: list[tuple[str, str]] = []  # each with the id of its message, if it has one
-        self._size = 0
-
-    def __bool__(self) -> bool:
-        return bool(self._pieces)
-
-    def add(self, piece: str, message_id: str = "") -> None:
-        """Adds the next piece of a streamed text."""
-        self._events.active()
-        if piece and self._size <= ANSWER_LIMIT:  # Past that the run fails, so more need not be kept.
-            self._pieces.append((piece, message_id))
-            self._size += len(piece)
-
-    def add_block(self, block: str, separator: str = "\n\n", message_id: str = "") -> None:
-        """Adds a text that is whole in itself."""
-        is_joined = self._pieces and block and not (self._pieces[-1][0][-1].isspace() or block[0].isspace())
-        self.add(separator + block if is_joined else block, message_id)
-
-    def withdraw(self, message_ids: Collection[str]) -> None:
-        """Drops the words of messages that the CLI has taken back."""
-        self._pieces = [it for it in self._pieces if it[1] not in message_ids]
-        self._events.withdrawn(message_ids)
-
-    def tool_call(self) -> None:
-        """Notes that the text so far was not final after all."""
-        message_ids = {message_id for _, message_id in self._pieces}
-        if (text := self.take()).strip():
-            self._events.prose(text, message_ids)
-
-    def take(self) -> str:
-        pieces = self._pieces
-        self._pieces = []
-        self._size = 0
-        return "".join(piece for piece, _ in pieces)
-
-
 class StaleSession(HostFailed):
     """The CLI no longer knows the session."""
 
@@ -91,70 +51,151 @@ class SessionTooLong(HostFailed):
         super().__init__("its session has outgrown the model, so the next message starts a new one", detail)
 
 
-class Events:
+@dataclass(frozen=True)
+class SessionNamed:
+    """Names the session that a later prompt can go on with."""
+
+    session_id: str
+
+
+@dataclass(frozen=True)
+class Compacted:
+    """The CLI has put a summary in place of the session's earlier messages."""
+
+
+@dataclass(frozen=True)
+class Commanded:
+    """The CLI is given the prompt's command, and not its text."""
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """The prompt is in the session, even if the turn goes no further."""
+
+
+@dataclass(frozen=True)
+class Active:
+    """The model has written something, or a tool has given its result."""
+
+
+@dataclass(frozen=True)
+class Retrying:
+    """The provider has failed, and the CLI will try again."""
+
+    cause: str
+
+
+@dataclass(frozen=True)
+class StepBegun:
+    """The model has called a tool. `step` names it with its command or path, if that is known."""
+
+    step: str
+
+
+@dataclass(frozen=True)
+class ToolEnded:
+    """Says what came of a `ToolUse`."""
+
+    call_id: str
+    ending: Ending
+
+
+@dataclass(frozen=True)
+class ToolRefused:
+    """The CLI would not let the model use a tool, and did not ask."""
+
+    tool: str
+
+
+@dataclass(frozen=True)
+class Unreported:
+    """The model has, or may have, called a tool that the CLI has not reported."""
+
+    is_certain: bool
+
+
+@dataclass(frozen=True)
+class ProseWritten:
+    """Gives words that the model wrote before a tool call."""
+
+    text: str
+    message_ids: Collection[str]
+
+
+@dataclass(frozen=True)
+class ProseWithdrawn:
+    """Takes back the prose of those messages."""
+
+    message_ids: Collection[str]
+
+
+@dataclass(frozen=True)
+class Answered:
+    """Gives a result for the chat. There may be several."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class DealtWith:
+    """The work on a prompt has ended well, though steering may go on."""
+
+    prompt: Prompt
+
+
+@dataclass(frozen=True)
+class FollowUpFailed:
+    """A turn that no prompt waits for has failed, such as the follow-up to a background job."""
+
+    failure: HostFailed
+
+
+@dataclass(frozen=True)
+class BackgroundWork:
+    """Says whether the CLI has background work now."""
+
+    is_at_work: bool
+
+
+@dataclass(frozen=True)
+class Closed:
+    """The CLI has ended."""
+
+
+Event = (
+    SessionNamed
+    | Compacted
+    | Commanded
+    | Accepted
+    | Active
+    | Retrying
+    | StepBegun
+    | ToolEnded
+    | ToolRefused
+    | Unreported
+    | ProseWritten
+    | ProseWithdrawn
+    | Answered
+    | DealtWith
+    | FollowUpFailed
+    | BackgroundWork
+    | Closed
+    | ToolUse
+    | Used
+)
+
+
+class Listener:
     """Takes what a CLI reports. This one ignores it all and allows nothing, which suits a mere inquiry."""
+
+    def hear(self, event: Event) -> None:
+        """Takes one event. It may raise HostFailed, which ends the CLI."""
 
     @property
     def owner(self) -> Owner:
+        """Whom the CLI's requests go to now."""
         return NOBODY
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Starts work that goes on beside the CLI's."""
         return asyncio.create_task(work)
-
-    def session_named(self, session_id: str) -> None:
-        """Names the session that a later prompt can go on with."""
-
-    def compacted(self) -> None:
-        """Says that the CLI has put a summary in place of the session's earlier messages."""
-
-    def tool(self, step: str) -> None:
-        """Says that the model has called a tool. `step` names it with its command or path, if that is known."""
-
-    def tool_used(self, call: ToolUse) -> None:
-        """Says what a call may do to the project. A later report with the same id replaces this one."""
-
-    def tool_ended(self, call_id: str, ending: Ending) -> None:
-        """Says what came of that call."""
-
-    def unreported(self, *, is_certain: bool) -> None:
-        """Says that the model has, or may have, called a tool that the CLI has not reported."""
-
-    def commanded(self) -> None:
-        """Says that the CLI is given the prompt's command, and not its text."""
-
-    def accepted(self) -> None:
-        """Says that the prompt is in the session, even if the turn goes no further."""
-
-    def active(self) -> None:
-        """Says that the model has written something, or that a tool has given its result."""
-
-    def retrying(self, cause: str) -> None:
-        """Says that the provider has failed, and that the CLI will try again."""
-
-    def prose(self, text: str, message_ids: Collection[str]) -> None:
-        """Gives words that the model wrote before a tool call."""
-
-    def withdrawn(self, message_ids: Collection[str]) -> None:
-        """Takes back the prose of those messages."""
-
-    def answer(self, text: str) -> None:
-        """Gives a result for the chat. There may be several."""
-
-    def dealt_with(self, prompt: Prompt) -> None:
-        """Says that the work on a prompt has ended well, though steering may go on."""
-
-    def failed(self, failure: HostFailed) -> None:
-        """Says that a turn which no prompt waits for has failed, such as the follow-up to a background job."""
-
-    def background(self, is_at_work: bool) -> None:
-        """Says whether the CLI has background work now."""
-
-    def closed(self) -> None:
-        """Says that the CLI has ended."""
-
-    def refused(self, tool: str) -> None:
-        """Says that the CLI would not let the model use a tool, and did not ask."""
-
-    def used(self, used: Used) -> None:
-        """Adds to the count of tokens and cost."""

@@ -9,7 +9,17 @@ from typing import Any
 from bridge.agents.clis.channel import Channel, Subagent
 from bridge.agents.clis.cli import Cli
 from bridge.agents.clis.errors import is_too_long
-from bridge.agents.events import Events, Prompt, SessionTooLong, StaleSession
+from bridge.agents.events import (
+    Answered,
+    BackgroundWork,
+    Closed,
+    Commanded,
+    DealtWith,
+    Listener,
+    Prompt,
+    SessionTooLong,
+    StaleSession,
+)
 from bridge.agents.workplace import Workplace
 from bridge.basics.running import first_of, log
 from bridge.programs.process import HostFailed
@@ -23,9 +33,9 @@ LOOK_SECONDS = 2
 class Host:
     """Takes one prompt at a time. A live session keeps its channel open afterwards, and a single run does not."""
 
-    def __init__(self, cli: Cli, events: Events) -> None:
+    def __init__(self, cli: Cli, listener: Listener) -> None:
         self._cli = cli
-        self._events = events
+        self._listener = listener
         self._channel: Channel | None = None
         self._idle_watch: asyncio.Task[None] | None = None
         self._steering: asyncio.Queue[Prompt] | None = None  # while a live prompt is being worked on
@@ -41,7 +51,7 @@ class Host:
             if prompt.command and prompt.command.is_compact:
                 self._lacks_compact(" outside a live session")
             else:
-                await self._cli.run_once(place, prompt, self._events)
+                await self._cli.run_once(place, prompt, self._listener)
             return
         steering: asyncio.Queue[Prompt] = asyncio.Queue()
         self._steering = steering if place.is_live else None
@@ -58,7 +68,7 @@ class Host:
         finally:
             self._steering = None
             if self._channel and place.is_live:
-                self._idle_watch = self._events.spawn(self._close_when_idle(self._channel))
+                self._idle_watch = self._listener.spawn(self._close_when_idle(self._channel))
         if not place.is_live:
             await self.close()
 
@@ -96,7 +106,7 @@ class Host:
             await channel.close(gently=is_idle)
             if self._channel is channel:
                 self._channel = None
-                self._events.closed()
+                self._listener.hear(Closed())
 
     @property
     def subagents(self) -> list[Subagent]:
@@ -127,7 +137,7 @@ class Host:
             return channel
         await self.close()
         async with self._cli.starting:
-            channel = self._channel = self._cli.channel(place, self._events)
+            channel = self._channel = self._cli.channel(place, self._listener)
             await channel.start(prompt)
             await self._work(channel, channel.open(prompt), asyncio.Queue())
         return channel
@@ -156,17 +166,17 @@ class Host:
     async def _send(self, channel: Channel, prompt: Prompt) -> None:
         listed = {it.lower(): it for it in await channel.commands()} if prompt.command else {}
         if prompt.command and (name := listed.get(prompt.command.name[1:].lower())):
-            self._events.commanded()
+            self._listener.hear(Commanded())
             await channel.obey(prompt.command._replace(name=f"/{name}"))
         elif prompt.command and prompt.command.is_compact:
             self._lacks_compact()
         else:
             await channel.send(prompt)
-        self._events.dealt_with(prompt)
+        self._listener.hear(DealtWith(prompt))
 
     def _lacks_compact(self, where: str = "") -> None:
-        self._events.commanded()
-        self._events.answer(f"This CLI has no /compact{where}. /new starts a fresh session.")
+        self._listener.hear(Commanded())
+        self._listener.hear(Answered(f"This CLI has no /compact{where}. /new starts a fresh session."))
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Future[Any]:
         """Starts work that outlives a cancelled prompt, so that `cancel` can wait for the CLI to wind it up."""
@@ -191,7 +201,7 @@ class Host:
                 is_busy = await self.is_busy()
                 looked_at = time.monotonic()
                 if channel.is_ready and not self._sends:  # A turn being cut short is no background work.
-                    self._events.background(is_busy)
+                    self._listener.hear(BackgroundWork(is_busy))
             idle_for = time.monotonic() - max(quiet_since, channel.last_heard)
             left = channel.place.settings.preset_idle - idle_for
             if left > 0:
@@ -201,6 +211,6 @@ class Host:
                 await asyncio.sleep(1)
             else:
                 log.info("Closing the idle CLI.")
-                self._events.background(False)
+                self._listener.hear(BackgroundWork(False))
                 break
         await self.close()

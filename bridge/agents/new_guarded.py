@@ -46,6 +46,9 @@ class NewGuardedFiles:
     memory: Memory
     disk: Disk
 
+    def __post_init__(self) -> None:
+        self.is_asking = False
+
     async def before_run(self) -> None:
         missing = [name for name in RUNS_LATER if name != ".git" and not os.path.lexists(self.project / name)]
         await self.disk.commit(self.memory.missing_guarded(self.project_key).put, missing, synced=False)
@@ -111,7 +114,9 @@ class NewGuardedFiles:
         question = Question(
             new_id(), self.chat_id, text, Form(is_plan=True), ASK_SECONDS, True, self.project_key
         )
+        self.is_asking = True
         asked = await self.voice.ask(question, shows_command=True)
+        self.is_asking = False
         if asked.answer == "yes":
             outcome = await in_own_thread(self._put_back, renamed, content)
         elif not asked.showings:  # It was withdrawn before they could see it.

@@ -35,7 +35,8 @@ class Pace:
         self.step = ""
         self.trouble = ""  # why the CLI is trying again
 
-    def heard(self) -> None:
+    def heard(self, step: str = "") -> None:
+        self.step = step or self.step
         self._heard_at = time.monotonic()
         self.has_heard = True
         self.trouble = ""

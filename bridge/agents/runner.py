@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bridge.agents.conversation import Conversations, access_of
+from bridge.agents.conversation import access_of
+from bridge.agents.conversations import Conversations
 from bridge.agents.failures import Failures
 from bridge.agents.holds import Holds, overlap
-from bridge.agents.run import Run
+from bridge.agents.run.run import Run
 from bridge.basics.running import Changes, Tasks, log
 from bridge.port import Move, Port, State, TurnRecord, Turns, Voice
 from bridge.programs.process import HostFailed
@@ -152,7 +153,7 @@ class Runner:
         run = conversation.begin(records)
         for turn_id in run.turn_ids:  # The others wait for the next run.
             del waiting[turn_id]
-        steering = self._spawn(self._keep_steering(run)) if run.is_live else None
+        steering = self._spawn(self._keep_steering(run)) if run.place.is_live else None
         try:
             await run.carry_out()
         finally:
@@ -198,8 +199,7 @@ class Runner:
         runs = [it for it in self.conversations.runs.values() if is_stale(it.first_turn)]
         for run in runs:
             await run.send_unsent()
-            if not run.is_concluded:
-                run.stop()
+            if run.stop():
                 turn_ids += run.turn_ids
         await self.turns.move(turn_ids, Move.ROOM_CHANGES)
         self._changes.announce()
@@ -211,11 +211,11 @@ class Runner:
 
     def is_live(self, chat_id: str) -> bool:
         run = self.conversations.runs.get(chat_id)
-        return bool(run and run.is_live)
+        return bool(run and run.place.is_live)
 
     async def let_end(self, chat_id: str) -> None:
         """Waits for the chat's run, if that is ending."""
-        if (run := self.conversations.runs.get(chat_id)) and run.is_over:
+        if (run := self.conversations.runs.get(chat_id)) and run.is_ending:
             await self._changes.until(lambda: run not in self.conversations.runs.values(), STOPPING_SECONDS)
 
     async def has_work(self, chat_id: str, before: int) -> bool:
@@ -247,8 +247,7 @@ class Runner:
         waiting = self._waiting.get(chat_id, {})
         turn_ids = [waiting.pop(record.id).id for record in list(waiting.values()) if is_meant(record)]
         run = self.conversations.runs.get(chat_id)
-        if run and not run.is_concluded and is_meant(run.first_turn):
-            run.stop()
+        if run and is_meant(run.first_turn) and run.stop():
             turn_ids += run.turn_ids
         await self._discard(turn_ids)
         self._changes.announce()
@@ -256,8 +255,7 @@ class Runner:
 
     def halt(self, chat_id: str) -> None:
         """Ends all that is running in a chat, without waiting for the disk."""
-        if (run := self.conversations.runs.get(chat_id)) and not run.is_concluded:
-            run.stop()
+        if (run := self.conversations.runs.get(chat_id)) and run.stop():
             self._halted.add(chat_id)
             self._spawn(self._discard(run.turn_ids))
         for conversation in self.conversations.of_chat(chat_id):

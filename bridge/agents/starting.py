@@ -2,7 +2,7 @@
 
 from bridge.agents import clis
 from bridge.agents.commands import Commands
-from bridge.agents.conversation import Conversations
+from bridge.agents.conversations import Conversations
 from bridge.agents.errands import ErrandDesk
 from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory
@@ -52,7 +52,7 @@ class OwnHost:
             memory=self._memory,
             failures=self._failures,
             errands=self._errands,
-            chats_projects=port.projects,
+            projects=port.projects,
             disk=disk,
             tasks=tasks,
         )

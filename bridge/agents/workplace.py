@@ -13,7 +13,7 @@ from bridge.config.home import OWN_PROGRAM, Home, xdg_folder
 from bridge.config.settings import Settings
 from bridge.programs import process
 from bridge.programs.process import Ended, HostFailed, Startup
-from bridge.rules.trust import GUEST, Access
+from bridge.rules.trust import Access
 
 OUTPUT_LIMIT = 32 << 20
 OUR_VARIABLES = ("CLAW_HOME", "CLAW_TURN", "CLAW_PROJECT")
@@ -25,7 +25,7 @@ class Workplace(NamedTuple):
     home: Home
     settings: Settings
     chat_id: str
-    access: Access = GUEST
+    access: Access = Access.GUEST
     project: Path | None = None
     is_live: bool = False  # The CLI stays between turns, takes steering, and can ask the owner.
     lock_name: str = ""  # for a program that may run beside the conversation's others

@@ -15,7 +15,8 @@ def configure_mcp(parser: ArgumentParser) -> None:
 
 
 def mcp(home: Home, options: Namespace) -> None:
-    from bridge.mcp.server import Audience, Server
+    from bridge.mcp.audience import Audience
+    from bridge.mcp.server import Server
 
     session = options.session
     # The owner's own server is started inside a session too, and must be no way round the session's rules.

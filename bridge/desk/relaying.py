@@ -12,7 +12,7 @@ from bridge.agents.permissions import diff_to_show, question_for
 from bridge.basics.untrusted import Json, objects_in, one_line, text_in
 from bridge.config import settings
 from bridge.config.home import Home
-from bridge.desk.hook import HookEvent
+from bridge.desk.event import HookEvent
 from bridge.outbound.secrets import Secrets
 from bridge.rules.answers import Form, answer_in
 from bridge.rules.showing import in_quotes

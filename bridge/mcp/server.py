@@ -10,11 +10,11 @@ import sys
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
 
 from bridge import __version__
 from bridge.basics.untrusted import METHOD_NOT_FOUND, Json, JsonLines, object_in, text_in
 from bridge.config.home import Home
+from bridge.mcp.audience import Audience
 
 VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 PARSE_ERROR = -32700
@@ -34,14 +34,6 @@ SESSION_INSTRUCTIONS = """\
 These tools act in the ClawChat messenger. With no destination they act on your own chat. Your owner is shown \
 whatever another person would see, and must allow it. A status of queued or pending_answer is no failure: it will \
 be carried out without you, so do not repeat the call."""
-
-
-class Audience(NamedTuple):
-    """Whom the server is for. A preset's session has a chat and a project, and any other agent has neither."""
-
-    sees_guests: bool
-    chat_id: str = ""
-    project: str = ""
 
 
 class Server:

@@ -17,7 +17,7 @@ from bridge.formats import keys
 from bridge.formats.keys import KeyType
 from bridge.formats.receipt import Failure, invalid
 from bridge.formats.requests import ACTIONS, Reach, signature
-from bridge.mcp.server import Audience
+from bridge.mcp.audience import Audience
 from bridge.store import pairing as pairings
 from bridge.store.database import read_only
 from bridge.store.status import is_running

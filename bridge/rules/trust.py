@@ -6,6 +6,7 @@ person unless the owner has seen it.
 """
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from bridge.basics.clock import DAY
@@ -16,19 +17,29 @@ NOTICES_PER_GUEST = 3
 NOTICES_IN_ALL = 20
 
 
-class Access(NamedTuple):
+class Access(Enum):
     """How far a conversation is trusted."""
 
-    has_tools: bool  # It works in a project, and whatever it says goes to one of the owner's own chats.
-    is_owners: bool  # It has the owner's set-up, memory and answers of `always`, and the bridge's tools.
-    keeps_session: bool
+    OWNER = auto()  # the owner's words, in one of their own chats
+    ERRAND = auto()  # a guest's words, which the owner has let run with tools
+    GUEST = auto()  # anyone's words in any other chat
+    STRAY = (
+        auto()
+    )  # somebody else's words in the direct chat, which must not enter the session that has tools
 
+    @property
+    def has_tools(self) -> bool:
+        """Whether it works in a project. Whatever it says then goes to one of the owner's own chats."""
+        return self in (Access.OWNER, Access.ERRAND)
 
-OWNER = Access(has_tools=True, is_owners=True, keeps_session=True)
-ERRAND = Access(has_tools=True, is_owners=False, keeps_session=False)
-GUEST = Access(has_tools=False, is_owners=False, keeps_session=True)
-# These are somebody else's words in the owner's direct chat. They must not enter the session that has tools.
-STRAY = Access(has_tools=False, is_owners=False, keeps_session=False)
+    @property
+    def is_owners(self) -> bool:
+        """Whether it has the owner's set-up, memory and answers of `always`, and the bridge's tools."""
+        return self is Access.OWNER
+
+    @property
+    def keeps_session(self) -> bool:
+        return self in (Access.OWNER, Access.GUEST)
 
 
 class Origin(NamedTuple):
@@ -43,12 +54,14 @@ class Origin(NamedTuple):
 def access_for(origin: Origin) -> Access | None:
     """Returns what a turn's run may do, or None if it must not run at all, since its chat has become another kind."""
     if origin.chat == "direct":
-        return OWNER if origin.is_by_owner else ERRAND if origin.is_errand else STRAY
+        if origin.is_by_owner:
+            return Access.OWNER
+        return Access.ERRAND if origin.is_errand else Access.STRAY
     if origin.is_errand or origin.came_to_own_chat != (origin.chat == "work room"):
         return None
     if origin.chat == "other":
-        return GUEST
-    return OWNER if origin.is_by_owner else None
+        return Access.GUEST
+    return Access.OWNER if origin.is_by_owner else None
 
 
 def is_for_owner_alone(own_run_has_tools: bool | None, *, written_at: float, closed_at: float) -> bool:

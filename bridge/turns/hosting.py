@@ -5,7 +5,7 @@ from typing import Protocol
 
 
 class Agents(Protocol):
-    """The core's one way to the agents. `port.py` is their one way back."""
+    """The core's one way to the agents. `port/` is their one way back."""
 
     def awaited_questions(self) -> set[str]:
         """Returns the ids of the stored questions whose answers they will still collect after a restart."""

@@ -1,6 +1,6 @@
 """Every state of a turn, and every move between them.
 
-A turn is born when `inbound/batches.py`, `inbound/scheduler.py` or `agents/errands.py` stages and delivers it.
+A turn is born when `inbound/turn_maker.py`, `inbound/scheduler.py` or `agents/errands.py` stages and delivers it.
 It is then OPEN, with its file in `inbox/`, or in `inbox/quiet/` if it must not wake the host. From then on it
 changes only by a `Move`.
 
@@ -67,11 +67,11 @@ class Move(Enum):
     # With CLAW_ANSWER_CMD or a preset, the bridge runs the host. A turn starts a run, or steers one that is under
     # way, and is handed back if that ends just then. A reply that is left in `outbox/` brings a REPLY move later.
     # RUN_ANSWERED is for an answer by other means, or in the reply to a later turn. Start-up ends a cut-off run.
-    RUN_STARTS =         NOT_IN_A_RUN, State.RUNNING,    ItsFile.STAYS,     "agents/run"
-    RUN_HANDS_BACK =     IN_A_RUN,     State.OPEN,       ItsFile.STAYS,     "agents/run"
-    RUN_LEAVES_REPLY =   IN_A_RUN,     State.OPEN,       ItsFile.DELETED,   "agents/run"
-    RUN_ANSWERED =       IN_A_RUN,     State.ANSWERED,   ItsFile.DELETED,   "agents/run turns/turns"
-    RUN_SILENT =         IN_A_RUN,     State.SILENT,     ItsFile.DELETED,   "agents/run turns/turns"
+    RUN_STARTS =         NOT_IN_A_RUN, State.RUNNING,    ItsFile.STAYS,     "agents/run/run"
+    RUN_HANDS_BACK =     IN_A_RUN,     State.OPEN,       ItsFile.STAYS,     "agents/run/run"
+    RUN_LEAVES_REPLY =   IN_A_RUN,     State.OPEN,       ItsFile.DELETED,   "agents/run/conclusion"
+    RUN_ANSWERED =       IN_A_RUN,     State.ANSWERED,   ItsFile.DELETED,   "agents/run/conclusion turns/turns"
+    RUN_SILENT =         IN_A_RUN,     State.SILENT,     ItsFile.DELETED,   "agents/run/conclusion turns/turns"
     RUN_FAILS =          IN_A_RUN,     State.FAILED,     ItsFile.TO_FAILED, "agents/failures daemon/lifetime"
     SKIPPED_MUTED =      NOT_IN_A_RUN, State.MUTED,      ItsFile.DELETED,   "agents/runner"
     SKIPPED_GROUPS_OFF = NOT_IN_A_RUN, State.GROUPS_OFF, ItsFile.DELETED,   "agents/runner"
@@ -86,7 +86,7 @@ class Move(Enum):
 
     # Any host's reply, which is a valid `send` or `react` that names the turn. First it is seen in `outbox/`, which
     # with `ask_first` counts only on a yes. Later it is sent, or it fails.
-    REPLY_SEEN =         NOT_IN_A_RUN, None,             ItsFile.DELETED,   "outbound/outbox outbound/actions/questions"
+    REPLY_SEEN =         NOT_IN_A_RUN, None,             ItsFile.DELETED,   "outbound/outbox outbound/consent"
     REPLY_SENT =         AWAITS_REPLY, State.ANSWERED,   ItsFile.STAYS,     "outbound/actions/messages"
     REPLY_SILENT =       AWAITS_REPLY, State.SILENT,     ItsFile.STAYS,     "outbound/actions/messages"
     REPLY_FAILS =        AWAITS_REPLY, State.UNSENT,     ItsFile.STAYS,     "outbound/actions/messages"

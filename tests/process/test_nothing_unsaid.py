@@ -31,7 +31,9 @@ def test_retries_do_not_break_a_silence_and_are_named(rig, claude):
 
 def test_a_scheduled_run_ends_however_busy_it_is_and_sends_no_progress(rig, claude):
     clock = Clock(rig)
-    rig.patch(f"{NO_PAUSE}\n{clock.patch}\nfrom bridge.agents import run\nrun.SCHEDULED_TIMEOUTS = 0.05")
+    rig.patch(
+        f"{NO_PAUSE}\n{clock.patch}\nfrom bridge.agents.run import attempts\nattempts.SCHEDULED_TIMEOUTS = 0.05"
+    )
     rig.start(preset="claude", host_timeout=60, progress_seconds=1, timezone="UTC")
     agree(rig, "do:busy")
     clock.set(1)

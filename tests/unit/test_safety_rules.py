@@ -14,7 +14,7 @@ from bridge.agents.guarding import RUNS_LATER, is_free_to_edit
 from bridge.basics.clock import DAY
 from bridge.daemon.chores import cutoffs
 from bridge.formats.requests import ACTIONS, Request, parse
-from bridge.mcp.server import Audience
+from bridge.mcp.audience import Audience
 from bridge.mcp.tools import for_session
 from bridge.rules import masking
 from bridge.rules.commands import WITH_PRESET, command_in

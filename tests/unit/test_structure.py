@@ -1,10 +1,12 @@
 """The shape of the project: which way imports point, and docs that agree with the code."""
 
 import ast
+import graphlib
 import json
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import jsonschema
@@ -66,6 +68,26 @@ def test_the_agents_reach_the_running_core_only_through_the_port():
     below = {"store", "formats", "rules", "config", "basics"}
     assert {imported for importer, imported in INNER if importer == "agents"} == {"port", "programs", *below}
     assert {importer for importer, imported in INNER if imported == "port"} == {"agents", "daemon"}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {
+        ".".join(it.relative_to(ROOT).with_suffix("").parts): it for it in (ROOT / "bridge").rglob("*.py")
+    }
+    needs = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                spellings = (node.module, f"{node.module}.__init__")
+                inner = {f"{node.module}.{alias.name}" for alias in node.names} & paths.keys()
+                needs[name] |= inner or {it for it in spellings if it in paths and it != name}
+    assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(paths)
+
+
+def test_a_class_name_has_one_meaning():
+    modules = (ast.parse(path.read_text()) for path in (ROOT / "bridge").rglob("*.py"))
+    names = Counter(node.name for module in modules for node in module.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_the_sandbox_and_the_bridge_share_no_protocol_code():

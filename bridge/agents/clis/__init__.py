@@ -13,7 +13,7 @@ fails the turn: there is never a second try with fewer flags.
 from importlib import import_module
 
 from bridge.agents.clis.cli import Cli
-from bridge.agents.events import ANSWER_LIMIT, Events, Prompt
+from bridge.agents.events import ANSWER_LIMIT, Answered, Listener, Prompt
 from bridge.agents.workplace import Workplace
 from bridge.config.settings import Settings
 
@@ -27,11 +27,11 @@ class AnswerCommand(Cli):
     def takes_extras(self, place: Workplace) -> bool:
         return False
 
-    async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
+    async def run_once(self, place: Workplace, prompt: Prompt, listener: Listener) -> None:
         ended = await place.run(place.settings.answer_cmd, stdin=prompt.text, limit=ANSWER_LIMIT)
         if ended.status:
             raise ended.failure("" if ended.stderr.strip() else ended.stdout)
-        events.answer(ended.stdout)
+        listener.hear(Answered(ended.stdout))
 
 
 def named(preset: str) -> Cli:

@@ -18,7 +18,17 @@ from bridge.agents.clis.rpc import RpcChannel, RpcError
 from bridge.agents.clis.sessions import as_listed, plain_id
 from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.edits import Edit
-from bridge.agents.events import Events, Prompt, StaleSession
+from bridge.agents.events import (
+    Accepted,
+    Active,
+    Answered,
+    Listener,
+    Prompt,
+    StaleSession,
+    StepBegun,
+    ToolEnded,
+    Unreported,
+)
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
@@ -28,7 +38,7 @@ from bridge.basics.untrusted import Json, json_object, list_in, object_in, objec
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.programs.process import Ended, HostFailed
-from bridge.rules.trust import OWNER
+from bridge.rules.trust import Access
 
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 BROKEN_OFF = {
@@ -101,8 +111,8 @@ class AcpChannel(RpcChannel):
     resume_method = "session/load"
     hands_over_tools = True
 
-    def __init__(self, place: Workplace, events: Events) -> None:
-        super().__init__(place, events)
+    def __init__(self, place: Workplace, listener: Listener) -> None:
+        super().__init__(place, listener)
         self.hello: Json = {}  # what the agent says of itself
         self.calls: dict[str, ToolCall] = {}  # those that have not ended
         self.prompts_open = 0
@@ -148,7 +158,7 @@ class AcpChannel(RpcChannel):
 
     async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
         """Asks the owner. A subclass may allow a call that it has had the CLI ask about only so as to check it."""
-        return await self.events.owner.permits(permission)
+        return await self.listener.owner.permits(permission)
 
     async def shake_hands(self) -> None:
         self.hello = await self.call("initialize", {"protocolVersion": 1, "clientCapabilities": {}})
@@ -191,14 +201,14 @@ class AcpChannel(RpcChannel):
         reason = text_in(result, "stopReason")
         if reason == "cancelled" and (self._is_interrupted or self._has_refused):
             if self.words and not self._is_interrupted:
-                self.events.answer(self.words.take())
+                self.listener.hear(Answered(self.words.take()))
             self.words.tool_call()
             return False
         if failure := self.failure_at(reason):
             self.words.take()
             raise failure
         if self.words or not self.prompts_open:
-            self.events.answer(self.words.take())
+            self.listener.hear(Answered(self.words.take()))
         return True
 
     async def commands(self) -> list[str]:
@@ -215,7 +225,7 @@ class AcpChannel(RpcChannel):
         return HostFailed(BROKEN_OFF[stop_reason]) if stop_reason in BROKEN_OFF and not is_answered else None
 
     def count(self, usage: Json) -> None:
-        self.events.used(Used.reported(usage.get("inputTokens"), usage.get("outputTokens")))
+        self.listener.hear(Used.reported(usage.get("inputTokens"), usage.get("outputTokens")))
 
     async def interrupt(self) -> None:
         self.notify("session/cancel", {"sessionId": self.session})
@@ -231,31 +241,31 @@ class AcpChannel(RpcChannel):
             self.take_commands(list_in(update, "availableCommands"))
         # Loading a session replays its history as updates, which come while no prompt is open.
         if method == "session/update" and self.prompts_open and params.get("sessionId") == self.session:
-            self.events.accepted()
+            self.listener.hear(Accepted())
             self.on_update(update)
 
     def on_update(self, update: Json) -> None:
         match update.get("sessionUpdate"):
             case "agent_thought_chunk" | "plan":
-                self.events.active()
+                self.listener.hear(Active())
             case "agent_message_chunk":
                 if object_in(update, "_meta").get("reset"):  # The stream broke, and has begun again.
                     self.words.take()
                 # Steering that comes as the model is finishing gets a second answer within the same turn.
                 if (message_id := text_in(update, "messageId")) != self._message_id and self.words:
-                    self.events.answer(self.words.take())
+                    self.listener.hear(Answered(self.words.take()))
                 self._message_id = message_id
                 self.words.add(text_in(update, "content", "text"))
             case "tool_call" | "tool_call_update":
                 call = self._call(update)
                 call.update(update)
                 self.words.tool_call()
-                self.events.tool_used(self.use_of(call))
+                self.listener.hear(self.use_of(call))
                 if update.get("status") in ("completed", "failed"):
-                    self.events.active()
+                    self.listener.hear(Active())
                     ending = Ending.WORKED if update["status"] == "completed" else Ending.FAILED
-                    self.events.tool_ended(
-                        call.id, Ending.REFUSED if call.permission == "refused" else ending
+                    self.listener.hear(
+                        ToolEnded(call.id, Ending.REFUSED if call.permission == "refused" else ending)
                     )
                     self.on_call_ended(self.calls.pop(text_in(update, "toolCallId")))
                 else:
@@ -266,7 +276,7 @@ class AcpChannel(RpcChannel):
         """Reports a call once for each step that it names. A running command's output does not break a silence."""
         if call.step != (step := self.step_of(call)):
             call.step = step
-            self.events.tool(step)
+            self.listener.hear(StepBegun(step))
 
     def on_call_ended(self, call: ToolCall) -> None:
         """Lets a subclass look at a tool's result."""
@@ -291,14 +301,14 @@ class AcpChannel(RpcChannel):
         if permission.does == "run" and await self.owner_asks_about(permission.subject):
             permission = permission._replace(meets_owners_rule=True)
         self._report(call)
-        self.events.tool_used(self.use_of(call))
+        self.listener.hear(self.use_of(call))
         is_repeat = earlier == "allowed" and permission == call.shown
         call.shown = permission
         is_allowed = is_repeat or await self.is_allowed(call, permission)
         call.permission = "allowed" if is_allowed else "refused"
         self._has_refused = not is_allowed
         if not is_allowed:
-            self.events.tool_ended(call.id, Ending.REFUSED)
+            self.listener.hear(ToolEnded(call.id, Ending.REFUSED))
             self.on_call_refused(call)
         self.changes.announce()
         for option in objects_in(params, "options"):
@@ -347,7 +357,9 @@ class AnyAgentChannel(AcpChannel):
         if prompt.pictures and not offers.get("image"):
             note = "The pictures could not be handed to you. Open their files if you can, and do not guess at them."
             prompt = prompt._replace(text=f"{prompt.text}\n\n{note}", pictures=())
-        self.events.unreported(is_certain=False)  # The protocol leaves it to the agent which calls to report.
+        self.listener.hear(
+            Unreported(is_certain=False)
+        )  # The protocol leaves it to the agent which calls to report.
         async with self.in_order:
             await self.run_prompt(prompt)
 
@@ -380,7 +392,7 @@ class AnyAgent(Cli):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             home = Home(Path(scratch))
             home.create()
-            channel = AnyAgentChannel(Workplace(home, settings, "owner", OWNER, home.root), Events())
+            channel = AnyAgentChannel(Workplace(home, settings, "owner", Access.OWNER, home.root), Listener())
             try:
                 asyncio.run(channel.inquire(channel.try_session))
             except HostFailed as failure:

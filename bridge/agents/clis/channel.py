@@ -9,11 +9,12 @@ from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping, Se
 from typing import Any, NamedTuple
 
 from bridge.agents.edits import Edit, extent_for
-from bridge.agents.events import Events, Prompt, Words
+from bridge.agents.events import Listener, Prompt, SessionNamed
 from bridge.agents.guarding import real_paths
 from bridge.agents.memory import Listed
 from bridge.agents.owner import Owner
 from bridge.agents.permissions import Permission
+from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
 from bridge.basics.running import Changes, T, first_of
 from bridge.basics.untrusted import Json, JsonLines, text_in
@@ -38,10 +39,10 @@ class Channel(ABC):
     can_resume = True  # If not, its session ends with it.
     holder: asyncio.Task[HostFailed]
 
-    def __init__(self, place: Workplace, events: Events) -> None:
+    def __init__(self, place: Workplace, listener: Listener) -> None:
         self.place = place
-        self.events = events
-        self.words = Words(events)
+        self.listener = listener
+        self.words = Words(listener)
         self.changes = Changes()
         self.in_order = asyncio.Lock()  # A CLI that takes one prompt at a time holds this.
         self.limit_ends_at: float | None = None  # if the CLI has said that the account's usage is used up
@@ -111,7 +112,7 @@ class Channel(ABC):
     async def start(self, prompt: Prompt) -> None:
         self.model = prompt.model
         place = self.place._replace(lock_name=self.place.lock_name or "-channel")
-        self.holder = self.events.spawn(self._hold(place.command(*await self.launch(prompt))))
+        self.holder = self.listener.spawn(self._hold(place.command(*await self.launch(prompt))))
         self._is_started = True
 
     async def open(self, prompt: Prompt) -> None:
@@ -180,7 +181,7 @@ class Channel(ABC):
         if not session:
             raise HostFailed("it named no session")
         self.session = session
-        self.events.session_named(session)
+        self.listener.hear(SessionNamed(session))
 
     def take_commands(self, listed: Iterable[object]) -> None:
         self.listed_commands = [text_in(it, "name") for it in listed]
@@ -189,7 +190,7 @@ class Channel(ABC):
     def owner_for(self, subagent_id: object) -> Owner:
         """Returns whom a request goes to. A run's `all` covers its subagents to their end, and no later run."""
         subagent = self.subagents.get(text_in(subagent_id))
-        return subagent.owner if subagent else self.events.owner
+        return subagent.owner if subagent else self.listener.owner
 
     def folder_unless_project(self, folder: str) -> str:
         real = os.path.realpath(self.place.folder / folder) if "\0" not in folder else folder
@@ -212,7 +213,7 @@ class Channel(ABC):
         return bool(self._requests)
 
     def serve(self, request_id: Hashable, answering: Coroutine[Any, Any, None]) -> None:
-        task = self._requests[request_id] = self.events.spawn(answering)
+        task = self._requests[request_id] = self.listener.spawn(answering)
         task.add_done_callback(lambda _: self._requests.pop(request_id, None))
 
     def drop_request(self, request_id: Hashable) -> None:

@@ -20,7 +20,20 @@ from bridge.agents.clis.guests import guest_system_prompt, inert_prompt
 from bridge.agents.clis.sessions import MOST_SESSIONS, as_listed, plain_id
 from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.edits import Edit
-from bridge.agents.events import Events, Prompt, StaleSession
+from bridge.agents.events import (
+    Accepted,
+    Active,
+    Answered,
+    Compacted,
+    FollowUpFailed,
+    Listener,
+    Prompt,
+    Retrying,
+    StaleSession,
+    StepBegun,
+    ToolEnded,
+    ToolRefused,
+)
 from bridge.agents.guarding import RUNS_LATER, real_paths
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
@@ -32,6 +45,7 @@ from bridge.basics.untrusted import Json, count_in, json_object, list_in, object
 from bridge.config.claude_files import config_folder, terminal_state
 from bridge.config.home import xdg_folder
 from bridge.programs.process import Ended, HostFailed, ProviderRefused, UsageLimit
+from bridge.rules.trust import Access
 
 # Plain `json` output changes its shape with the owner's `verbose` setting.
 PROGRAM = ("claude", "-p", "--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
@@ -97,8 +111,8 @@ class ClaudeChannel(Channel):
     One prompt can bring several results, as when a background job ends.
     """
 
-    def __init__(self, place: Workplace, events: Events) -> None:
-        super().__init__(place, events)
+    def __init__(self, place: Workplace, listener: Listener) -> None:
+        super().__init__(place, listener)
         self.results = 0
         self.error: str | None = None  # of the latest result
         self._message_id = ""
@@ -115,12 +129,15 @@ class ClaudeChannel(Channel):
         argv = [*PROGRAM, *flag_with("--resume", prompt.session), *flag_with("--model", model)]
         mode = "plan" if _begins_with_a_plan(place) else "manual" if place.is_live else "dontAsk"
         argv += ["--permission-mode", mode, *(LIVE if place.is_live else ())]
-        if not place.has_tools:
-            flags = [*GUEST, "--system-prompt", guest_system_prompt(prompt)]
-            return [*argv, *flags], await _guest_env(place)
-        if not place.is_owners:
-            return [*argv, *ERRAND], OWNER_ENV | LIVE_ENV | await _guest_env(place)
-        return [*argv, *_owner_flags(place)], OWNER_ENV | (LIVE_ENV if place.is_live else {})
+        match place.access:
+            case Access.OWNER:
+                return [*argv, *_owner_flags(place)], OWNER_ENV | (LIVE_ENV if place.is_live else {})
+            case Access.ERRAND:
+                return [*argv, *ERRAND], OWNER_ENV | LIVE_ENV | await _guest_env(place)
+            case Access.GUEST | Access.STRAY:
+                return [*argv, *GUEST, "--system-prompt", guest_system_prompt(prompt)], await _guest_env(
+                    place
+                )
 
     async def open_session(self, prompt: Prompt) -> None:
         self.session = prompt.session  # There is no handshake. A new session is named in the first events.
@@ -173,7 +190,7 @@ class ClaudeChannel(Channel):
                 self._saw_init = self._is_thinking = True
                 self.listed_commands = [*map(text_in, list_in(message, "slash_commands"))]
                 self._name_session(message)
-                self.events.accepted()
+                self.listener.hear(Accepted())
             case "system", "api_retry":
                 self._retrying(message)
             case "rate_limit_event", _:
@@ -183,15 +200,15 @@ class ClaudeChannel(Channel):
             case "system", "model_refusal_fallback":
                 self.words.withdraw(_ids(message.get("retracted_message_uuids")))
             case "user", _:
-                self.events.active()
+                self.listener.hear(Active())
                 for block in objects_in(message, "message", "content"):
                     if block.get("type") == "tool_result":
                         ending = Ending.FAILED if block.get("is_error") else Ending.WORKED
-                        self.events.tool_ended(text_in(block, "tool_use_id"), ending)
+                        self.listener.hear(ToolEnded(text_in(block, "tool_use_id"), ending))
             case "system", "task_progress" | "thinking_tokens":
-                self.events.active()
+                self.listener.hear(Active())
             case "system", "compact_boundary":
-                self.events.compacted()
+                self.listener.hear(Compacted())
             case "system", "task_started" if not message.get("ambient"):
                 self._task_started(message)
             case "system", "task_notification":
@@ -212,7 +229,7 @@ class ClaudeChannel(Channel):
         is_patient = attempt < LOGIN_TRIES and delay < 10
         if event.get("error") == "authentication_failed" and not is_patient:
             raise ProviderRefused(NO_LOGIN)
-        self.events.retrying(trouble_from(count_in(event, "error_status"), text_in(event, "error")))
+        self.listener.hear(Retrying(trouble_from(count_in(event, "error_status"), text_in(event, "error"))))
 
     def _task_started(self, event: Json) -> None:
         self._background.add(task_id := text_in(event, "task_id"))
@@ -230,14 +247,14 @@ class ClaudeChannel(Channel):
         is_ours = not event.get("parent_tool_use_id") and not event.get("error")
         self.words.withdraw(_ids(event.get("supersedes")))
         if not event.get("error"):
-            self.events.active()
+            self.listener.hear(Active())
         for block in objects_in(message, "content"):
             if block.get("type") == "tool_use":
                 self._calls.update(filter(None, [text_in(block, "id")]))
                 if is_ours:
                     self.words.tool_call()
-                self.events.tool(step_for(text_in(block, "name"), object_in(block, "input")))
-                self.events.tool_used(_tool_use(block))
+                self.listener.hear(StepBegun(step_for(text_in(block, "name"), object_in(block, "input"))))
+                self.listener.hear(_tool_use(block))
             elif block.get("type") == "text" and is_ours and message.get("model") != "<synthetic>":
                 # A new message with no tool call before it goes on from where the output limit cut the last.
                 goes_on = text_in(message, "id") != self._message_id
@@ -251,7 +268,7 @@ class ClaudeChannel(Channel):
         has_words = bool(self.words)
         answer = self.words.take()
         self.results += 1
-        _count(event, self.events)
+        _count(event, self.listener)
         if event.get("is_error") and not (has_words and OUTPUT_LIMIT_HIT in text):
             self.error = text or "\n".join(map(text_in, list_in(event, "errors")))
             return
@@ -264,8 +281,8 @@ class ClaudeChannel(Channel):
         self._name_session(event)
         # In a live session, it was the owner who refused.
         for denial in () if self.place.is_live else list_in(event, "permission_denials"):
-            self.events.refused(text_in(denial, "tool_name"))
-        self.events.answer(answer if has_words else text)
+            self.listener.hear(ToolRefused(text_in(denial, "tool_name")))
+        self.listener.hear(Answered(answer if has_words else text))
 
     def _conclude(self, result: Json) -> None:
         """Ends the messages that this result covers. One that names none, and has no other cause, ends them all."""
@@ -278,7 +295,7 @@ class ClaudeChannel(Channel):
         ends_all = not covered and not result.get("origin")
         is_awaited = self._unanswered and (ends_all or self._unanswered.keys() & covered)
         if failure and self.place.is_live and not is_awaited:
-            self.events.failed(failure)
+            self.listener.hear(FollowUpFailed(failure))
         for message_id, answered in self._unanswered.items():
             if (ends_all or message_id in covered) and not answered.done():
                 answered.set_result(failure)
@@ -292,7 +309,9 @@ class ClaudeChannel(Channel):
         elif request.get("subtype") == "elicitation":
             server = text_in(request, "mcp_server_name")
             message = text_in(request, "message")
-            verdict = await forms.verdict(self.events.owner, server, message, request.get("requested_schema"))
+            verdict = await forms.verdict(
+                self.listener.owner, server, message, request.get("requested_schema")
+            )
             response = {"subtype": "success", "response": verdict}
         self.write({"type": "control_response", "response": response | {"request_id": request_id}})
 
@@ -304,7 +323,7 @@ class ClaudeChannel(Channel):
         if call_id not in self._overtaken:
             decision = await self._decide(request)
         if decision["behavior"] == "deny":
-            self.events.tool_ended(call_id, Ending.REFUSED)
+            self.listener.hear(ToolEnded(call_id, Ending.REFUSED))
             if self._unanswered.keys() - heard:
                 self._overtaken |= self._calls
         return decision
@@ -316,13 +335,13 @@ class ClaudeChannel(Channel):
         owner = self.owner_for(request.get("agent_id"))
         refusal = REFUSED
         if tool == "AskUserQuestion":
-            answers = await ask_each(self.events.owner, objects_in(arguments, "questions"), "question")
+            answers = await ask_each(self.listener.owner, objects_in(arguments, "questions"), "question")
             arguments = arguments | {"answers": answers}
             is_allowed = bool(answers)
             refusal = "The owner did not answer."
         elif tool == "ExitPlanMode":
             is_allowed = self._plan_is_approved = await owner.approves(plan_question(arguments))
-        elif tool == "Grep" and not self.place.is_owners:
+        elif tool == "Grep" and self.place.access is Access.ERRAND:
             arguments, permission = await self._errands_search(arguments)
             is_allowed = await owner.permits(permission)
         elif self._is_planned_edit(request):
@@ -371,7 +390,11 @@ class ClaudeChannel(Channel):
         return self._permission(tool, arguments)._replace(reason=reason, needs_a_person=is_personal)
 
     def _permission(self, tool: str, arguments: Json) -> Permission:
-        if tool in ("Glob", "Grep") and not self.place.is_owners and not _looks_further(tool, arguments):
+        if (
+            tool in ("Glob", "Grep")
+            and self.place.access is Access.ERRAND
+            and not _looks_further(tool, arguments)
+        ):
             return self.to_read(tool, [text_in(arguments, "path") or str(self.place.folder)])
         permission = permission_for(tool, arguments, self.place.folder)
         edited = [edit.path for edit in permission.edits]
@@ -414,9 +437,9 @@ class ClaudeCode(Cli):
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         return first_flag_among(arguments, NOT_LIVE)
 
-    async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
+    async def run_once(self, place: Workplace, prompt: Prompt, listener: Listener) -> None:
         """Uses the channel with its input closed after one message, so that the CLI exits when all its work is done."""
-        channel = ClaudeChannel(place, events)
+        channel = ClaudeChannel(place, listener)
         line = json.dumps(_user_line(prompt._replace(text=inert_prompt(place, prompt))))
         ended = await place.stream(*await channel.launch(prompt), f"{line}\n", channel.read)
         # It exits with 1 after a result that we can use, if that result ran into the output limit.
@@ -504,15 +527,15 @@ def _user_line(prompt: Prompt) -> Json:
     return {"type": "user", "message": {"role": "user", "content": content}}
 
 
-def _count(result: Json, events: Events) -> None:
+def _count(result: Json, listener: Listener) -> None:
     """Reports this result's own use. `total_cost_usd` is the whole session's, so it is of no use here."""
     by_model = [object_in(it) for it in object_in(result, "model_usage_since_last_result").values()]
     for model in by_model:
         read = sum(count_in(model, key) or 0 for key in READ_TOKENS)
-        events.used(Used.reported(read, model.get("outputTokens"), model.get("costUSD")))
+        listener.hear(Used.reported(read, model.get("outputTokens"), model.get("costUSD")))
     if not by_model:
         usage = object_in(result, "usage")
-        events.used(Used.reported(usage.get("input_tokens"), usage.get("output_tokens")))
+        listener.hear(Used.reported(usage.get("input_tokens"), usage.get("output_tokens")))
 
 
 def _transcripts(folder: Path, *, exactly: bool = False) -> list[Path]:

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from bridge.agents.clis.channel import Channel
-from bridge.agents.events import Events, Prompt
+from bridge.agents.events import Listener, Prompt
 from bridge.agents.memory import Listed
 from bridge.agents.workplace import Workplace
 from bridge.basics.faults import Fault
@@ -53,7 +53,7 @@ class Cli:
         """Returns whether a prompt goes through its channel. If not, it goes to `run_once`."""
         return place.is_live
 
-    async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
+    async def run_once(self, place: Workplace, prompt: Prompt, listener: Listener) -> None:
         """Starts a program on one prompt, and reads what it prints."""
         raise NotImplementedError
 
@@ -65,7 +65,7 @@ class Cli:
 
     async def sessions(self, place: Workplace) -> list[Listed]:
         """Returns the project's sessions, those begun in a terminal too, newest first."""
-        channel = self.channel(place, Events())
+        channel = self.channel(place, Listener())
         return await channel.inquire(channel.list_sessions)
 
     def sessions_kept_elsewhere(self, folder: Path) -> list[Path]:

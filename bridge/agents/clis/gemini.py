@@ -21,15 +21,28 @@ from bridge.agents.clis.guests import guest_system_prompt, inert_prompt, share_l
 from bridge.agents.clis.rpc import RpcError
 from bridge.agents.clis.sessions import as_listed, plain_id
 from bridge.agents.deeds import Ending, ToolUse
-from bridge.agents.events import Events, Prompt, SessionTooLong, StaleSession, Words
+from bridge.agents.events import (
+    Answered,
+    Listener,
+    Prompt,
+    Retrying,
+    SessionNamed,
+    SessionTooLong,
+    StaleSession,
+    StepBegun,
+    ToolEnded,
+    ToolRefused,
+)
 from bridge.agents.media import Picture
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
+from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import Json, list_in, object_in, objects_in, text_in
 from bridge.programs.process import HostFailed, ProviderRefused, UsageLimit
 from bridge.rules.batch import NEWEST_MEDIA
+from bridge.rules.trust import Access
 
 NOT_LIVE = (
     *("-o", "--output-format", "-p", "--prompt", "-i", "--prompt-interactive"),
@@ -81,8 +94,8 @@ class GeminiChannel(AcpChannel):
 
     remembers_interrupted_turn = False
 
-    def __init__(self, place: Workplace, events: Events) -> None:
-        super().__init__(place, events)
+    def __init__(self, place: Workplace, listener: Listener) -> None:
+        super().__init__(place, listener)
         # The CLI drops an interrupted prompt from its history, with every step taken for it, so we repeat both.
         self._unheard = ""
         self._unseen: list[Picture] = []
@@ -90,8 +103,13 @@ class GeminiChannel(AcpChannel):
 
     async def launch(self, prompt: Prompt) -> Launch:
         place = self.place
-        apart = _for_errand if place.has_tools else _for_guest
-        flags, env = _for_owner(place) if place.is_owners else apart(place, prompt)
+        match place.access:
+            case Access.OWNER:
+                flags, env = _for_owner(place)
+            case Access.ERRAND:
+                flags, env = _for_errand(place, prompt)
+            case Access.GUEST | Access.STRAY:
+                flags, env = _for_guest(place, prompt)
         # By default the CLI starts a second copy of itself, which takes 140 MB more.
         env["GEMINI_CLI_NO_RELAUNCH"] = "true"
         return ["gemini", "--acp", "--skip-trust", *flag_with("-m", prompt.model), *flags], env
@@ -130,7 +148,7 @@ class GeminiChannel(AcpChannel):
         is_retry = text.startswith("[Retry ") or object_in(update, "_meta").get("retry")
         if kind == "agent_thought_chunk" and is_retry:
             self.words.take()  # The stream begins again.
-            self.events.retrying(trouble_from(None, text))
+            self.listener.hear(Retrying(trouble_from(None, text)))
         elif not text.startswith("[MODE_UPDATE]"):
             super().on_update(update)
 
@@ -191,7 +209,7 @@ class GeminiChannel(AcpChannel):
 
     async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
         if self.place.is_owners and (plan := _plan_in(call)):
-            return await self.events.owner.approves(f"{plan}\n\nShall I go ahead?")
+            return await self.listener.owner.approves(f"{plan}\n\nShall I go ahead?")
         return self._is_ordinary_edit(call) or await super().is_allowed(call, permission)
 
     def _is_ordinary_edit(self, call: ToolCall) -> bool:
@@ -203,8 +221,8 @@ class GeminiChannel(AcpChannel):
 class StreamOutput(Words):
     """Reads the events of Gemini CLI's `stream-json` output."""
 
-    def __init__(self, events: Events) -> None:
-        super().__init__(events)
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener)
         self._tools: dict[str, str] = {}
         self.result: Json = {}
         self.broken_off = ""
@@ -212,7 +230,7 @@ class StreamOutput(Words):
     def read(self, event: Json) -> None:
         match event.get("type"):
             case "init" if session := plain_id(event.get("session_id")):
-                self._events.session_named(session)
+                self._listener.hear(SessionNamed(session))
             case "message" if event.get("role") == "assistant":
                 self.add(text_in(event, "content"))
             case "error":  # Its result will still say "success".
@@ -222,18 +240,18 @@ class StreamOutput(Words):
             case "tool_use":
                 self._tools[text_in(event, "tool_id")] = name = text_in(event, "tool_name")
                 self.tool_call()
-                self._events.tool(step_for(name, object_in(event, "parameters")))
-                self._events.tool_used(_tool_use(event))
+                self._listener.hear(StepBegun(step_for(name, object_in(event, "parameters"))))
+                self._listener.hear(_tool_use(event))
             case "tool_result":
                 name = self._tools.pop(text_in(event, "tool_id"), "")
                 ending = Ending.WORKED if event.get("status") == "success" else Ending.FAILED
-                self._events.tool_ended(text_in(event, "tool_id"), ending)
+                self._listener.hear(ToolEnded(text_in(event, "tool_id"), ending))
                 if object_in(event, "error").get("type") in ("tool_not_registered", "policy_violation"):
-                    self._events.refused(name)
+                    self._listener.hear(ToolRefused(name))
             case "result":
                 self.result = event
                 stats = object_in(event, "stats")
-                self._events.used(Used.reported(stats.get("input_tokens"), stats.get("output_tokens")))
+                self._listener.hear(Used.reported(stats.get("input_tokens"), stats.get("output_tokens")))
 
 
 class GeminiCli(Cli):
@@ -259,17 +277,17 @@ class GeminiCli(Cli):
 
     takes_extras = uses_channel
 
-    async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
+    async def run_once(self, place: Workplace, prompt: Prompt, listener: Listener) -> None:
         flags, env = _for_owner(place)
         chosen = [*flag_with("--resume", prompt.session), *flag_with("-m", prompt.model)]
-        stream = StreamOutput(events)
+        stream = StreamOutput(listener)
         argv = ["gemini", "-o", "stream-json", "--skip-trust", *chosen, *flags]
         ended = await place.stream(argv, env, prompt.text, stream.read)
         if ended.status and prompt.session and "Error resuming session" in ended.stderr:
             raise StaleSession
         if ended.status or stream.broken_off or stream.result.get("status") != "success":
             raise failure_at_exit(ended, text_in(stream.result, "error", "message") or stream.broken_off)
-        events.answer(stream.take())
+        listener.hear(Answered(stream.take()))
 
     async def sessions(self, place: Workplace) -> list[Listed]:
         ended = await place.run(["gemini", "--skip-trust", "--list-sessions"], _for_owner(place)[1])

@@ -18,15 +18,29 @@ from bridge.agents.clis.guests import guest_system_prompt, pictures_as_files
 from bridge.agents.clis.rpc import RpcError
 from bridge.agents.clis.sessions import as_listed, plain_id
 from bridge.agents.deeds import Ending, ToolUse
-from bridge.agents.events import Events, Prompt, StaleSession, Words
+from bridge.agents.events import (
+    Accepted,
+    Active,
+    Answered,
+    Compacted,
+    Listener,
+    Prompt,
+    SessionNamed,
+    StaleSession,
+    StepBegun,
+    ToolEnded,
+    ToolRefused,
+)
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
+from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import Json, count_in, json_object, object_in, objects_in, text_in
 from bridge.config.home import xdg_folder
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
+from bridge.rules.trust import Access
 
 RUN = ("opencode", "run", "--format", "json", "--title", "chat")
 AGENT = "claw"
@@ -34,7 +48,7 @@ MASKED = "***"
 DETAILS_SECONDS = 2
 # Reading is asked about too, since the CLI's own check does not follow a link. The bridge then allows most of it.
 ERRAND_RULES = {"*": "ask", "glob": "allow", "todowrite": "allow"}
-ERRAND_RULES |= {"task": "deny", "question": "deny", "skill": "deny"}
+ERRAND_RULES |= {"task": "deny", "question": "deny", "skill": "deny", "external_directory": "ask"}
 EDITING_TOOLS = ("edit", "write", "apply_patch")
 # These only read, search or talk.
 LOOKS = (
@@ -51,24 +65,27 @@ class OpencodeChannel(AcpChannel):
     resume_method = "session/resume"
     hands_over_tools = False  # Its own settings name the server.
 
-    def __init__(self, place: Workplace, events: Events) -> None:
-        super().__init__(place, events)
+    def __init__(self, place: Workplace, listener: Listener) -> None:
+        super().__init__(place, listener)
         self._agent = AGENT
         self._owners_rules: Json | None = None
         self._is_compacting = False
         self._session_cost: float | None = None  # It reports only the session's total, so we count the rises.
 
     async def launch(self, prompt: Prompt) -> Launch:
-        if self.place.is_owners:
-            self._agent, env = await _for_owner(self.place, can_ask=True)
-        else:
-            rules = ERRAND_RULES | {"external_directory": "ask"}
-            env = await _apart(self.place, rules, {"experimental": {"continue_loop_on_deny": True}})
+        words = ["opencode", "acp"]
+        match self.place.access:
+            case Access.OWNER:
+                self._agent, env = await _for_owner(self.place, can_ask=True)
+            case Access.ERRAND:
+                env = await _apart(
+                    self.place, ERRAND_RULES, {"experimental": {"continue_loop_on_deny": True}}
+                )
+                words.append("--pure")
+            case Access.GUEST | Access.STRAY:
+                raise AssertionError("A run without tools goes to `run_once`.")
         # It listens on a local port, which any program could otherwise use.
         env["OPENCODE_SERVER_PASSWORD"] = secrets.token_urlsafe(32)
-        words = ["opencode", "acp"]
-        if not self.place.is_owners:
-            words.append("--pure")
         return words, env
 
     async def open_session(self, prompt: Prompt) -> None:
@@ -89,18 +106,18 @@ class OpencodeChannel(AcpChannel):
         total = object_in(params, "update", "cost").get("amount")
         if (total := Used.reported(None, None, total).cost_usd) is not None:
             if self._session_cost is not None:
-                self.events.used(Used.reported(None, None, max(0, total - self._session_cost)))
+                self.listener.hear(Used.reported(None, None, max(0, total - self._session_cost)))
             self._session_cost = total
         super().on_notification(method, params)
 
     def failure_of(self, error: RpcError) -> HostFailed:
         if "APIError" in error.detail:  # It stores a message before it calls the provider.
-            self.events.accepted()
+            self.listener.hear(Accepted())
         return error
 
     def count(self, usage: Json) -> None:
         read = (count_in(usage, key) or 0 for key in ("inputTokens", "cachedReadTokens", "cachedWriteTokens"))
-        self.events.used(Used.reported(sum(read) if usage else None, usage.get("outputTokens")))
+        self.listener.hear(Used.reported(sum(read) if usage else None, usage.get("outputTokens")))
 
     def step_of(self, call: ToolCall) -> str:
         return step_for(call.name, call.arguments)
@@ -120,7 +137,7 @@ class OpencodeChannel(AcpChannel):
             return self.to_write(call.name, [path], call.edits)
         if call.has_started and call.kind == "read" and path:
             return self.to_read(call.name, [path])
-        if call.has_started and call.name == "grep" and not self.place.is_owners:
+        if call.has_started and call.name == "grep" and self.place.access is Access.ERRAND:
             return self._search(arguments)
         return Permission("use", call.name, as_json(arguments))
 
@@ -154,11 +171,11 @@ class OpencodeChannel(AcpChannel):
         finally:
             self._is_compacting = False
         if command.is_compact:
-            self.events.compacted()
+            self.listener.hear(Compacted())
 
     def on_update(self, update: Json) -> None:
         if self._is_compacting:  # It streams the summary as if that were an answer.
-            self.events.active()
+            self.listener.hear(Active())
         else:
             super().on_update(update)
 
@@ -183,26 +200,26 @@ class RunOutput(Words):
                 if self.finish != "length":
                     self.tool_call()
                 self.finish = ""
-                self._events.accepted()
+                self._listener.hear(Accepted())
                 if session := plain_id(event.get("sessionID")):
-                    self._events.session_named(session)
+                    self._listener.hear(SessionNamed(session))
             case "text":
                 self.add_block(text_in(part, "text"), "\n")
             case "tool_use":
                 arguments = object_in(part, "state", "input")
-                self._events.tool(step_for(text_in(part, "tool"), arguments))
+                self._listener.hear(StepBegun(step_for(text_in(part, "tool"), arguments)))
                 call_id = text_in(part, "callID")
                 has_worked = text_in(part, "state", "status") == "completed"
-                self._events.tool_used(_tool_use(call_id, text_in(part, "tool"), arguments))
-                self._events.tool_ended(call_id, Ending.WORKED if has_worked else Ending.FAILED)
+                self._listener.hear(_tool_use(call_id, text_in(part, "tool"), arguments))
+                self._listener.hear(ToolEnded(call_id, Ending.WORKED if has_worked else Ending.FAILED))
                 if refused := _refused_tool(part):
-                    self._events.refused(refused)
+                    self._listener.hear(ToolRefused(refused))
             case "step_finish":
                 self.finish = text_in(part, "reason")
                 tokens = object_in(part, "tokens")
                 read = [tokens.get("input"), *object_in(tokens, "cache").values()]
                 total = sum(count_in(count) or 0 for count in read)
-                self._events.used(Used.reported(total, tokens.get("output"), part.get("cost")))
+                self._listener.hear(Used.reported(total, tokens.get("output"), part.get("cost")))
             case "error":
                 error = object_in(event, "error")
                 self.error = f"{text_in(error, 'name')}: {text_in(error, 'data', 'message')}".strip(": ")
@@ -230,7 +247,7 @@ class Opencode(Cli):
     def uses_channel(self, place: Workplace) -> bool:
         return place.has_tools and not self.cannot_honour(place.settings.preset_args)
 
-    async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
+    async def run_once(self, place: Workplace, prompt: Prompt, listener: Listener) -> None:
         if place.has_tools:
             agent, env = await _for_owner(place, can_ask=False)
             extra = without(place.settings.preset_args, "--agent")
@@ -240,7 +257,7 @@ class Opencode(Cli):
             extra = ("--pure",)
         argv = [*RUN, "--agent", agent, "--dir", str(place.folder), *flag_with("--session", prompt.session)]
         argv += flag_with("--model", await _model_for(place, prompt))
-        stream = RunOutput(events)
+        stream = RunOutput(listener)
         with pictures_as_files(place, prompt) as paths:
             images = [f"--file={path}" for path in paths]
             ended = await place.stream([*argv, *extra, *images], env, prompt.text, stream.read)
@@ -248,7 +265,7 @@ class Opencode(Cli):
             raise StaleSession
         if ended.status or stream.finish not in ("stop", "length"):
             raise failure_at_exit(ended, stream.error)
-        events.answer(stream.take())
+        listener.hear(Answered(stream.take()))
 
     async def sessions(self, place: Workplace) -> list[Listed]:
         ended = await place.run(["opencode", "session", "list", "--format", "json"])

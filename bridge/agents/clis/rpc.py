@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 
 from bridge.agents.clis.channel import Channel
-from bridge.agents.events import Events
+from bridge.agents.events import Listener
 from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import METHOD_NOT_FOUND, Json, object_in, text_in
 from bridge.programs.process import HostFailed
@@ -25,8 +25,8 @@ class RpcError(HostFailed):
 class RpcChannel(Channel):
     """A channel on which each side can call the other."""
 
-    def __init__(self, place: Workplace, events: Events) -> None:
-        super().__init__(place, events)
+    def __init__(self, place: Workplace, listener: Listener) -> None:
+        super().__init__(place, listener)
         self._ids = itertools.count(1)
         self._calls: dict[int, asyncio.Future[Json]] = {}
 

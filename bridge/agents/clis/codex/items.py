@@ -5,7 +5,7 @@ import shlex
 from bridge.agents.clis.calls import SERVER
 from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.edits import Edit
-from bridge.agents.events import Events
+from bridge.agents.events import Listener, ToolEnded
 from bridge.basics import untrusted
 from bridge.basics.untrusted import Json, object_in, objects_in, text_in
 
@@ -31,9 +31,9 @@ def tool_use_in(item: Json) -> ToolUse:
     return ToolUse(call_id, "looks" if only_looks else "other")
 
 
-def report_end(item: Json, events: Events) -> None:
-    events.tool_used(tool_use_in(item))
-    events.tool_ended(text_in(item, "id"), ENDINGS.get(text_in(item, "status"), Ending.FAILED))
+def report_end(item: Json, listener: Listener) -> None:
+    listener.hear(tool_use_in(item))
+    listener.hear(ToolEnded(text_in(item, "id"), ENDINGS.get(text_in(item, "status"), Ending.FAILED)))
 
 
 def patched_files(item: Json) -> list[str]:

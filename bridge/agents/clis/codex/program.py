@@ -26,8 +26,21 @@ from bridge.agents.clis.errors import failure_at_exit, trouble_from
 from bridge.agents.clis.flags import flag_with
 from bridge.agents.clis.guests import pictures_as_files
 from bridge.agents.clis.sessions import plain_id
-from bridge.agents.events import Events, Prompt, StaleSession, Words
+from bridge.agents.events import (
+    Accepted,
+    Answered,
+    Compacted,
+    Listener,
+    Prompt,
+    Retrying,
+    SessionNamed,
+    StaleSession,
+    StepBegun,
+    ToolRefused,
+    Unreported,
+)
 from bridge.agents.usage import Used
+from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import Json, json_object, object_in, text_in
 from bridge.programs.process import HostFailed, UsageLimit
@@ -54,21 +67,21 @@ class ExecOutput(Words):
         match event.get("type"):
             case "thread.started" if session := plain_id(event.get("thread_id")):
                 self.session = session
-                self._events.session_named(session)
+                self._listener.hear(SessionNamed(session))
             case "item.completed" if item.get("type") == "agent_message":
                 self.tool_call()  # Codex prints no event for some calls, so any earlier message was not final.
                 self.add(text_in(item, "text"))
             case "item.started" | "item.completed" if item.get("type") not in EXEC_NOT_TOOLS:
                 self.tool_call()
-                self._events.tool(step_for(text_in(item, "type"), item))
-                self._events.tool_used(tool_use_in(item))
+                self._listener.hear(StepBegun(step_for(text_in(item, "type"), item)))
+                self._listener.hear(tool_use_in(item))
                 if event["type"] == "item.completed":
                     self.reported_calls += 1
-                    report_end(item, self._events)
+                    report_end(item, self._listener)
             case "turn.started":
-                self._events.accepted()
+                self._listener.hear(Accepted())
             case "error":  # This alone may be only a retry.
-                self._events.retrying(trouble_from(None, text_in(event, "message")))
+                self._listener.hear(Retrying(trouble_from(None, text_in(event, "message"))))
             case "turn.failed":
                 self.error = text_in(event, "error", "message")
 
@@ -92,12 +105,12 @@ class Codex(Cli):
         approvals = (entry for entry in options.config if entry.startswith("approval"))
         return next(iter([*others, *approvals]), None)
 
-    async def run_once(self, place: Workplace, prompt: Prompt, events: Events) -> None:
+    async def run_once(self, place: Workplace, prompt: Prompt, listener: Listener) -> None:
         env = {} if place.has_tools else guest_env(place)
         flags = owner_flags(place) if place.has_tools else await guest_flags(place, prompt, env)
         model = flag_with("-m", prompt.model)
         resume = flag_with("resume", prompt.session)
-        stream = ExecOutput(events)
+        stream = ExecOutput(listener)
         with pictures_as_files(place, prompt) as paths:
             # Without the equals sign, the flag would swallow `resume` too.
             images = (f"--image={it if place.has_tools else it.relative_to(place.folder)}" for it in paths)
@@ -108,22 +121,22 @@ class Codex(Cli):
         home = owners_folder() if place.has_tools else Path(env["CODEX_HOME"])
         transcript = _this_turn(home, stream.session) if stream.session else []
         counts = [object_in(json_object(it), "payload") for it in transcript if b'"token_count"' in it[:200]]
-        _count(counts, events)
+        _count(counts, listener)
         if any(b'"type":"compacted"' in line[:200] for line in transcript):
-            events.compacted()
+            listener.hear(Compacted())
         outputs = [line for line in transcript if place.has_tools and b"call_output" in line]
         if outputs:
-            events.tool("")
+            listener.hear(StepBegun(""))
         if outputs or not transcript:
-            events.unreported(is_certain=len(outputs) > stream.reported_calls)
+            listener.hear(Unreported(is_certain=len(outputs) > stream.reported_calls))
         ends_at = counts and limit_end(counts[-1].get("rate_limits"), "used_percent", "resets_at")
         if stream.error and "usage limit" in stream.error and ends_at:
             raise UsageLimit(ends_at, stream.error)
         if ended.status or stream.error is not None or not stream.has_events:
             raise failure_at_exit(ended, stream.error or "")
         if any(map(_SANDBOXED.search, outputs)):
-            events.refused("a write outside the Codex sandbox")
-        events.answer(stream.take())
+            listener.hear(ToolRefused("a write outside the Codex sandbox"))
+        listener.hear(Answered(stream.take()))
 
     def variables_it_names(self) -> list[str]:
         config = text_of(owners_folder() / "config.toml")
@@ -168,9 +181,9 @@ def _this_turn(home: Path, session: str) -> list[bytes]:
     return []
 
 
-def _count(counts: list[Json], events: Events) -> None:
+def _count(counts: list[Json], listener: Listener) -> None:
     infos = (object_in(count, "info") for count in counts)
     # A count can be repeated, and only its total shows that.
     by_total = {str(info.get("total_token_usage")): object_in(info, "last_token_usage") for info in infos}
     for last in by_total.values():
-        events.used(Used.reported(last.get("input_tokens"), last.get("output_tokens")))
+        listener.hear(Used.reported(last.get("input_tokens"), last.get("output_tokens")))

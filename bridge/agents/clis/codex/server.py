@@ -22,7 +22,19 @@ from bridge.agents.clis.errors import trouble_from
 from bridge.agents.clis.rpc import RpcChannel, RpcError
 from bridge.agents.clis.sessions import MOST_SESSIONS, as_listed, plain_id
 from bridge.agents.edits import Edit
-from bridge.agents.events import Events, Prompt, StaleSession
+from bridge.agents.events import (
+    Accepted,
+    Active,
+    Answered,
+    Compacted,
+    FollowUpFailed,
+    Listener,
+    Prompt,
+    Retrying,
+    StaleSession,
+    StepBegun,
+    Unreported,
+)
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
@@ -43,8 +55,8 @@ STALE = "no rollout found"
 class CodexChannel(RpcChannel):
     """Drives one thread of the server. Commands run unasked inside Codex's sandbox, and ask to leave it."""
 
-    def __init__(self, place: Workplace, events: Events) -> None:
-        super().__init__(place, events)
+    def __init__(self, place: Workplace, listener: Listener) -> None:
+        super().__init__(place, listener)
         self._options, _ = parse_arguments(place.settings.preset_args)
         self._guarded = guarded_paths(place)
         self._turn: str | None = None  # while one is running
@@ -182,7 +194,7 @@ class CodexChannel(RpcChannel):
         item = object_in(params, "item")
         thread = text_in(params, "threadId")
         if method.startswith("item/") and "outputDelta" not in method and item.get("type") != "userMessage":
-            self.events.active()
+            self.listener.hear(Active())
         if method == "serverRequest/resolved" and isinstance(params.get("requestId"), str | int):
             self.drop_request(params["requestId"])
         elif method == "account/rateLimits/updated":
@@ -190,11 +202,11 @@ class CodexChannel(RpcChannel):
         elif method == "item/started" and item.get("type") not in NOT_TOOLS:
             self._tool_started(item, is_ours=thread == self.session)
         elif method == "item/completed" and item.get("type") not in NOT_TOOLS:
-            report_end(item, self.events)
+            report_end(item, self.listener)
         elif thread == self.session:
             self._on_own_thread(method, params, item)
         elif method == "turn/started":
-            self.subagents.setdefault(thread, Subagent("a part of its task", self.events.owner))
+            self.subagents.setdefault(thread, Subagent("a part of its task", self.listener.owner))
         elif method == "turn/completed":
             self.subagents.pop(thread, None)
 
@@ -203,10 +215,10 @@ class CodexChannel(RpcChannel):
             case "item/completed", "agentMessage" | "plan":
                 self._said(item)
             case "item/completed", "contextCompaction":
-                self.events.compacted()
+                self.listener.hear(Compacted())
             case "item/completed", "userMessage":
                 self._tally["messages"] += 1
-                self.events.accepted()
+                self.listener.hear(Accepted())
             case "error", _ if params.get("willRetry"):
                 self._retrying(object_in(params, "error"))
             case "thread/tokenUsage/updated", _ if self._turn:
@@ -215,7 +227,7 @@ class CodexChannel(RpcChannel):
                     self._tally["model"] += 1
                     self._counted = usage.get("total")
                     last = object_in(usage, "last")
-                    self.events.used(Used.reported(last.get("inputTokens"), last.get("outputTokens")))
+                    self.listener.hear(Used.reported(last.get("inputTokens"), last.get("outputTokens")))
             case "turn/started", _:
                 self._turn = text_in(params, "turn", "id")
                 self._login_refusals = 0
@@ -226,9 +238,9 @@ class CodexChannel(RpcChannel):
                 self._patches.clear()
                 self._report_unreported()
                 if not (failure := self._failure()):
-                    self.events.answer(answer)
+                    self.listener.hear(Answered(answer))
                 elif not self.in_order.locked() and text_in(self._ended, "id") not in self._awaited:
-                    self.events.failed(failure)
+                    self.listener.hear(FollowUpFailed(failure))
                 self._awaited.clear()
                 self.changes.announce()
 
@@ -237,7 +249,7 @@ class CodexChannel(RpcChannel):
         tally = self._tally
         self._tally = Counter()
         if tally["model"] != 1:
-            self.events.unreported(is_certain=tally["model"] > tally["messages"] + tally["tools"])
+            self.listener.hear(Unreported(is_certain=tally["model"] > tally["messages"] + tally["tools"]))
 
     def _retrying(self, error: Json) -> None:
         info = error.get("codexErrorInfo")
@@ -246,11 +258,11 @@ class CodexChannel(RpcChannel):
         if self._login_refusals >= LOGIN_TRIES:
             raise ProviderRefused(NO_LOGIN)
         words = " ".join(text_in(it) for it in (info, error.get("message"), error.get("additionalDetails")))
-        self.events.retrying(trouble_from(status, words))
+        self.listener.hear(Retrying(trouble_from(status, words)))
 
     def _tool_started(self, item: Json, is_ours: bool) -> None:
         self._tally["tools"] += 1
-        self.events.tool_used(tool_use_in(item))
+        self.listener.hear(tool_use_in(item))
         if paths := patched_files(item):
             self._patches[text_in(item, "id")] = paths, [*map(edit_in, objects_in(item, "changes"))]
         if is_ours:
@@ -258,7 +270,7 @@ class CodexChannel(RpcChannel):
         subject = unwrapped_command(text_in(item, "command")) or ", ".join(paths)
         other = "patch" if paths else text_in(item.get("tool") or item.get("type"))
         tool = "shell" if item.get("command") else other
-        self.events.tool(f"{tool}: {subject}" if subject else tool)
+        self.listener.hear(StepBegun(f"{tool}: {subject}" if subject else tool))
 
     def _said(self, item: Json) -> None:
         text = text_in(item, "text")
@@ -266,18 +278,18 @@ class CodexChannel(RpcChannel):
             self.words.tool_call()  # Codex reports no item for some calls, so any earlier message was not final.
             self.words.add(text)
             if item.get("phase") in ("partial_answer", "final_answer"):
-                self.events.answer(self.words.take())
+                self.listener.hear(Answered(self.words.take()))
         elif questions := list_in(item, "questions"):  # The turn goes on, and the answer will steer it.
             self.serve(("question", text_in(item, "id")), self._relay(text, questions))
         else:
-            self.events.answer(text)
+            self.listener.hear(Answered(text))
 
     async def _relay(self, preface: str, questions: list[object]) -> None:
         for question in map(object_in, questions):
             title = text_in(question, "title")
             options = [text_in(it) for it in list_in(question, "options")]
             text = title if not preface or title in preface else f"{preface}\n\n{title}"
-            if (answer := await self.events.owner.chooses(text, options)) is None:
+            if (answer := await self.listener.owner.chooses(text, options)) is None:
                 return
             reply = f"Your owner's answer to {json.dumps(title, ensure_ascii=False)}: {answer}"
             message = {"threadId": self.session, "input": [{"type": "text", "text": reply}]}
@@ -320,7 +332,7 @@ class CodexChannel(RpcChannel):
                 is_allowed = await owner.permits(wanted)
                 return {"action": "accept", "content": {}} if is_allowed else {"action": "decline"}
             case "item/tool/requestUserInput":
-                answers = await ask_each(self.events.owner, objects_in(params, "questions"), "id")
+                answers = await ask_each(self.listener.owner, objects_in(params, "questions"), "id")
                 return {"answers": {key: {"answers": [answer]} for key, answer in answers.items()}}
         return None
 
