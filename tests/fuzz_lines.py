@@ -183,7 +183,9 @@ def check_answer(content):
     plain = answers.answer_in(text, answers.Form())
     permission = answers.answer_in(text, answers.Form(is_permission=True))
     assert plain in (None, "yes", "no") and permission in (plain, *answers.WIDER)
-    known = " ".join([*COURTESIES, *(phrase for row in answers.PHRASES.values() for phrase in row)])
+    known = " ".join(
+        [answers.LONE_YES, *COURTESIES, *(phrase for row in answers.PHRASES.values() for phrase in row)]
+    )
     assert permission is None or all(word in known for word in re.findall("[a-z0-9]+", text.lower()))
     assert answers.answer_in(text, answers.Form(("one", *choices))) in (None, "one", *choices)
 
@@ -227,7 +229,7 @@ HOOK_INPUTS = [
 
 
 def check_hook_input(content):
-    """Whatever a hook is given, it sends only well-formed asides to the owner, and a no never allows a tool."""
+    """Whatever a hook is given, it sends only well-formed requests to the owner, and a no never allows a tool."""
     event, dropped = HookEvent.read(content), []
     with (
         mock.patch.object(client, "drop", lambda home, request, name="": dropped.append(request)),
@@ -242,5 +244,7 @@ def check_hook_input(content):
         assert event.tool == "AskUserQuestion" or not decision or decision["behavior"] == "deny"
     for request in dropped:
         assert (
-            request["aside"] and request.get("chat_id", "owner") == "owner" and len(request["text"]) <= 20_000
+            request["terminal"]
+            and request.get("chat_id", "owner") == "owner"
+            and len(request["text"]) <= 20_000
         )

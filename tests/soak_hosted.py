@@ -40,10 +40,10 @@ from bridge.basics.ids import new_id
 from bridge.agents import runner, starting
 from bridge.inbound.triage import Triage
 from bridge.outbound import asker
-from bridge.rules import answers
+from bridge.rules import routing
 from bridge.inbound.waking import Charges
 from bridge.store.schedules import Schedules
-store, show, judge, add = Triage.store, asker.Asker._show, answers.judge, Schedules.add
+store, show, route, add = Triage.store, asker.Asker._show, routing.route, Schedules.add
 """
 PLANTS = {
     "lost": "Triage.store = lambda self, said, burst: said.message.text[-1:] == '7' or store(self, said, burst)",
@@ -57,9 +57,10 @@ async def show_twice(self, asked):
     await show(self, asked)
 asker.Asker._show = show_twice""",
     "wrongly_settled": """
-answers.judge = lambda said, words, form, shown, **who: judge(
-    said._replace(reply_to=min(shown.message_ids)), words, form, shown, **who
-)""",
+def as_if_quoting(said, words, scene):
+    shown = scene.question and scene.question.shown
+    return route(said._replace(reply_to=min(shown.message_ids)) if shown else said, words, scene)
+routing.route = as_if_quoting""",
     "fired_twice": "Schedules.add = lambda self, it: [add(self, it), add(self, it._replace(id=new_id()))]",
     "never_fired": "Schedules.add = lambda self, it: None",
     "past_allowance": "Charges.add = lambda *arguments: None",

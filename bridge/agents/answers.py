@@ -1,8 +1,7 @@
 """A host's answer becomes an ordinary request."""
 
 import re
-from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from bridge.agents import media
@@ -19,7 +18,8 @@ from bridge.rules.trust import Access
 from bridge.rules.values import Chat
 
 OWN_SENDS_WAIT = 900
-PROSE_KEPT = 20
+# Some CLIs finish the step under way before they read steering, so the reply to it may be only the second piece.
+PIECES_AFTER_STEERING = 2
 QUESTION_ROOM = 1000  # for the words around an answer that the owner is asked about
 
 _REASONING = re.compile(r"<think>.*?(?:</think>|\Z)|\A(?:(?!<think>).)*?</think>", re.DOTALL)
@@ -32,13 +32,14 @@ class Prose(NamedTuple):
     text: str
     message_ids: Collection[str]
     sends_before: int  # how many messages the run had sent by then
+    is_due: bool  # It should not wait for the run's end: it has code, or may answer a steering message.
 
 
 class Result(NamedTuple):
-    """A CLI's final text, and the last prose before it."""
+    """A CLI's final text, and the unsent prose before it."""
 
     text: str
-    before_tools: str = ""
+    before_tools: Sequence[str] = ()
     is_final: bool = True  # If not, it is prose that is sent early.
 
 
@@ -56,35 +57,45 @@ class Answers:
         self._port = port
         self._voice = voice
         self._written = 0
-        self._prose: deque[Prose] = deque(maxlen=PROSE_KEPT)
+        self._prose: list[Prose] = []
+        self._pieces_due = 0
         self.latest_prose = ""
 
     # Prose
 
     def note_prose(self, text: str, message_ids: Collection[str]) -> None:
         if text := answer_text(_REASONING.sub("", text[:ANSWER_LIMIT])):
-            self._prose.append(Prose(text, message_ids, self._own_sends))
+            is_due = self._pieces_due > 0 or bool(_CODE_BLOCK.search(text))
+            self._pieces_due -= 1
+            self._prose.append(Prose(text, message_ids, self._own_sends, is_due))
+            while sum(len(it.text) for it in self._prose) > ANSWER_LIMIT:  # The shortest say the least.
+                self._prose.remove(min(self._prose, key=lambda it: len(it.text)))
             self.latest_prose = text
 
     def withdraw(self, message_ids: Collection[str]) -> None:
         kept = [it for it in self._prose if set(it.message_ids).isdisjoint(message_ids)]
         if len(kept) < len(self._prose):
-            self._prose = deque(kept, PROSE_KEPT)
+            self._prose = kept
             self.latest_prose = kept[-1].text if kept else ""
 
-    @property
-    def has_code_block(self) -> bool:
-        return any(_CODE_BLOCK.search(it.text) for it in self._prose)
+    def expect_reply(self) -> None:
+        """Has the model's next words sent at once, as the owner has just written to it."""
+        self._pieces_due = PIECES_AFTER_STEERING
 
-    def take_prose(self, *, only_code: bool = False) -> list[Result]:
-        """Returns the prose since the run's last message, which is then no longer kept."""
+    def take_prose(self) -> list[Result]:
+        """Returns the prose since the run's last message. None is kept after that."""
         unsent = [it for it in self._prose if it.sends_before >= self._own_sends]
-        wanted = [it for it in self._prose if _CODE_BLOCK.search(it.text)] if only_code else unsent
         self._prose.clear()
-        return [Result("\n\n".join(it.text for it in wanted), is_final=False)] if wanted else []
+        return _as_one(unsent)
+
+    def take_due_prose(self) -> list[Result]:
+        """Returns the prose that is due now. The rest is kept, as the final text may say less."""
+        due = [it for it in self._prose if it.is_due]
+        self._prose = [it for it in self._prose if not it.is_due]
+        return _as_one(due)
 
     def result(self, text: str) -> Result:
-        before_tools = self._prose[-1].text if self._prose else ""
+        before_tools = [it.text for it in self._prose]
         self._prose.clear()
         return Result(text, before_tools)
 
@@ -101,12 +112,13 @@ class Answers:
         requests = []
         for answer in answers:
             final = answer_text(answer.text)
-            prose = answer_text(answer.before_tools)
             errand = self._errand if answer.is_final else None
             if is_marker(answer.text) or (not errand and await self._is_sent(final)):
                 continue
             # A model may give its real answer, make a last tool call, and then only say "Noted."
-            texts = [prose] if len(prose) > len(final) and not await self._is_sent(prose) else []
+            longer = (it for it in dict.fromkeys(answer.before_tools) if len(it) > len(final))
+            prose = [it for it in longer if not await self._is_sent(it)]
+            texts = ["\n\n".join(prose)] if prose else []
             if final:
                 texts.append(final)
             if errand and texts:
@@ -174,3 +186,7 @@ class Answers:
         members = self._port.members(self._chat.id) if "@" in text or "＠" in text else []
         named = [person.id for person in mentions.named_in(text, members) if person.id != self._port.me.id]
         return {"text": text, "mentions": [user_id for user_id in named if user_id.startswith("usr_")]}
+
+
+def _as_one(pieces: Sequence[Prose]) -> list[Result]:
+    return [Result("\n\n".join(it.text for it in pieces), is_final=False)] if pieces else []

@@ -62,16 +62,19 @@ class Failures:
 
         await turns.move([it.id for it in records], Move.RUN_FAILS, record)
 
-    def is_news(self, failure: HostFailed, *, has_acted: bool = False) -> bool:
+    def is_news(self, turn: TurnRecord, failure: HostFailed, *, has_acted: bool = False) -> bool:
         """Returns whether the owner is yet to hear of this cause, since a run last worked. Half-done work is news."""
         fact, cause = self._cause(failure)
         told = fact.get() or []
-        is_always_told = has_acted or isinstance(failure, SessionTooLong | UsageLimit)
+        is_in_project = bool(turn.project)  # Guests can write all day, so they cause one notice between them.
+        is_always_told = isinstance(failure, SessionTooLong) or (
+            is_in_project and (has_acted or isinstance(failure, UsageLimit))
+        )
         return is_always_told or (cause not in told and len(told) < MOST_CAUSES)
 
     def report(self, turn: TurnRecord, failure: HostFailed, *, has_acted: bool = False) -> None:
         """Tells of a failure. That can quote a guest, so it never becomes context in the chat that has tools."""
-        if turn.errand is None and not self.is_news(failure, has_acted=has_acted and bool(turn.project)):
+        if turn.errand is None and not self.is_news(turn, failure, has_acted=has_acted):
             return
         (fact, cause) = self._cause(failure)
         lines = self._detail(failure)
@@ -85,19 +88,19 @@ class Failures:
         if has_acted or until:
             paragraphs.append("The work was partly done." if has_acted else "None of the work was done.")
         advice = "A guest's errand runs only once." if turn.is_guests_errand else "Send /retry to try again."
-        self.voice.notice("\n".join([*paragraphs, advice]), turn.chat_id)
+        self.voice.notice("\n".join([*paragraphs, advice]), turn.chat_id, interrupts=True)
 
     def report_lost_follow_up(self, chat_id: str, project: str, failure: HostFailed) -> None:
         detail = ["```", *lines, "```"] if (lines := self._detail(failure)) else []
         cause = f"{failure}{self._until(failure)}"
         opening = f"The agent could not report on its background work in {name_of(project)}: {cause}."
-        self.voice.notice("\n".join([opening, *detail, "Ask it how that went."]), chat_id)
+        self.voice.notice("\n".join([opening, *detail, "Ask it how that went."]), chat_id, interrupts=True)
 
     def report_lost_background(self, chat_id: str, project: str, cause: str) -> None:
         """Says that background work has ended, if any was under way."""
         if self.memory.of(chat_id).background_in.mark(project, False):
             text = f"{cause}, which ended the agent's background work in {name_of(project)}."
-            self.voice.notice(f"{text} No word of it will come.", chat_id)
+            self.voice.notice(f"{text} No word of it will come.", chat_id, interrupts=True)
 
     async def report_new_session(self, chat_id: str, cause: str) -> None:
         text = f"The session in {self.port.name_of(chat_id, chat_id)} {cause}, so I started a new one."
@@ -105,10 +108,14 @@ class Failures:
 
     def report_empty_answer(self, chat_id: str, *, was_refused: bool) -> None:
         if was_refused:  # Some agents end their turn there.
-            self.voice.notice("The agent stopped at that refusal. Tell it how to go on.", chat_id)
+            self.voice.notice(
+                "The agent stopped at that refusal. Tell it how to go on.", chat_id, interrupts=True
+            )
         elif self.settings.now.preset:  # A plain command stays silent by printing nothing.
             advice = "Ask again, or send /new for a new session."
-            self.voice.notice(f"The agent finished without saying anything. {advice}", chat_id)
+            self.voice.notice(
+                f"The agent finished without saying anything. {advice}", chat_id, interrupts=True
+            )
 
     def report_refusals(self, chat_id: str, tools: Iterable[str], how_to_allow: str) -> None:
         """Tells the owner how to allow each refused tool: once, and again if they change what is allowed."""

@@ -81,7 +81,7 @@ async def _filled_in(owner: Owner, server: str, message: str, schema: object) ->
         for _ in range(TRIES):
             text = preface + field.question
             several = field.kind == "array"
-            answer = await owner.chooses(text, list(field.choices), several=several)
+            answer = await owner.chooses(text, dict.fromkeys(field.choices, ""), several=several)
             if answer is None:
                 return None
             if not field.is_required and answer.casefold().strip(" .!。") in SKIP:

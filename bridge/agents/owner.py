@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -34,6 +34,7 @@ class Owner:
 
     allows_all = False
     has_said_no = False
+    answered_in_words = False  # Other words than an answer ended the last question, and go to the agent.
 
     def __init__(self, on_refusal: Callable[[str], object] = bool) -> None:
         self._on_refusal = on_refusal
@@ -45,8 +46,8 @@ class Owner:
     async def approves(self, text: str) -> bool:
         return False
 
-    async def chooses(self, text: str, choices: Sequence[str], *, several: bool = False) -> str | None:
-        """Returns a choice or the owner's own words, or None if they gave no answer."""
+    async def chooses(self, text: str, options: Mapping[str, str], *, several: bool = False) -> str | None:
+        """Returns a label or the owner's own words, or None if they gave no answer. Each label has a description."""
         return None
 
     async def tell(self, text: str) -> None:
@@ -171,19 +172,21 @@ class OwnerInChat(Owner):
     async def tell(self, text: str) -> None:
         await self.disk.commit(self.voice.notice, text, self.place.chat_id)
 
-    async def chooses(self, text: str, choices: Sequence[str], *, several: bool = False) -> str | None:
-        labels = tuple(dict.fromkeys(filter(None, (one_line(choice) for choice in choices))))
-        if not 2 <= len(labels) <= 9:  # They cannot be numbered, so they are only listed.
-            text = "\n".join([text, *(f"- {label}" for label in labels)])
-            labels = ()
+    async def chooses(self, text: str, options: Mapping[str, str], *, several: bool = False) -> str | None:
+        listed = {one_line(label): one_line(about) for label, about in options.items() if one_line(label)}
+        if not 2 <= len(listed) <= 9:
+            text = with_options(text, listed)
+            listed = {}
+        form = Form(tuple(listed), free_text=True, is_clis=True, several=several)
         async with self._one_at_a_time:
-            asked = await self._ask(text, Form(labels, free_text=True, is_clis=True, several=several))
+            asked = await self._ask(text, form._replace(descriptions=tuple(listed.values())))
         return asked.answer if asked.stage is Stage.ANSWERED else None
 
     async def _ask(self, text: str, form: Form, *, shows_command: bool = False) -> Asked:
         question = Question(new_id(), self.place.chat_id, text, form, TIMEOUT, True, self._project)
         asked = await self.voice.ask(question, shows_command=shows_command)
-        if asked.stage is Stage.REFUSED and asked.answer_id and self.pass_on:
+        self.answered_in_words = asked.stage is Stage.REFUSED and self.pass_on is not None
+        if self.answered_in_words and asked.answer_id and self.pass_on:
             await self.pass_on(asked.answer_id)
         return asked
 
@@ -235,6 +238,12 @@ class OwnerForGuest(OwnerInChat):
     async def _ask(self, text: str, form: Form, *, shows_command: bool = False) -> Asked:
         aside = form._replace(is_plan=False, is_clis=True, is_aside=True)
         return await super()._ask(f"For the guest's errand: {text}", aside, shows_command=shows_command)
+
+
+def with_options(text: str, options: Mapping[str, str]) -> str:
+    """Returns a question with a plain list of its options, for when they are too few or too many to be numbered."""
+    lines = (one_line(": ".join(filter(None, option))) for option in options.items())
+    return "\n".join([text, *(f"- {line}" for line in lines if line)])
 
 
 def _covering(kinds: Mapping[str, Does]) -> str:

@@ -16,7 +16,7 @@ from bridge.basics.untrusted import one_line
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader
 from bridge.formats.turn import ErrandSource, Line, Turn
-from bridge.port import Port, Seen, TurnRecord
+from bridge.port import Port, Seen, TurnRecord, Voice
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command, for_cli
 from bridge.rules.showing import in_quotes
@@ -35,6 +35,10 @@ Its do tool has the other actions, such as list_conversations. To work later, us
 owner is asked to confirm. No other timer can wake you."""
 LIVE_RULES = """\
 Use your tools as you would in a terminal. Your owner is asked here for any permission that you need."""
+LAST_WORDS_RULE = "Only your last words are sure to be sent, so put in them all that your owner needs."
+ANSWERED_IN_WORDS = """\
+Your owner met your request with these words and not with a plain yes, so it was not carried out. If their words \
+leave it open, you may ask again."""
 SINGLE_RUN_RULES = "If you lack a tool, tell your owner that CLAW_PRESET_ARGS can allow it."
 
 NO_TOOLS_RULES = """\
@@ -80,12 +84,13 @@ class Prompts:
     """Builds a run's prompt as the run starts, so that it covers every turn and what we have said since."""
 
     def __init__(
-        self, place: Workplace, cli: Cli, zone: tzinfo | None, port: Port, takes_errands: bool
+        self, place: Workplace, cli: Cli, zone: tzinfo | None, port: Port, voice: Voice, takes_errands: bool
     ) -> None:
         self._chat = chat = port.chat(place.chat_id)
         self._place = place
         self._downloads = place.home.downloads
         self._port = port
+        self._voice = voice
         self._is_preset = bool(place.settings.preset)
         self._is_session = self._is_preset and place.is_owners
         self.with_pictures = cli.takes_extras(place)
@@ -93,7 +98,7 @@ class Prompts:
         if self._is_session and cli.takes_extras(place):
             rules.append(TOOL_RULES)
         if self._is_preset and place.has_tools:
-            rules.append(LIVE_RULES if place.is_live else SINGLE_RUN_RULES)
+            rules += [LIVE_RULES if place.is_live else SINGLE_RUN_RULES, LAST_WORDS_RULE]
         elif self._is_preset:
             whose = "a message" if takes_errands else "a message from your owner"
             owner = in_quotes(port.owner.name)
@@ -155,6 +160,8 @@ class Prompts:
             first_words = one_line(turns[0]["messages"][0]["text"], 80)
         except UNREADABLE:
             raise HostFailed("its file in inbox/ was changed, or is too large, and cannot be read") from None
+        if text and self._is_session and any(map(self._voice.has_refused, message_ids)):
+            text += f"\n\n{ANSWERED_IN_WORDS}"
         if text and self._is_session:
             now = datetime.fromtimestamp(port.clock.server()).astimezone(reader.zone)
             text += f"\n\nIt is now {now.isoformat(timespec='minutes')}. This turn's id is {records[-1].id}."

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,8 +11,10 @@ from bridge.agents.conversation import access_of
 from bridge.agents.conversations import Conversations
 from bridge.agents.failures import Failures
 from bridge.agents.holds import Holds, overlap
+from bridge.agents.run.phases import Cue
 from bridge.agents.run.run import Run
 from bridge.basics.running import Changes, Tasks, log
+from bridge.basics.untrusted import object_at, objects_in, text_in
 from bridge.port import Move, Port, State, TurnRecord, Turns, Voice
 from bridge.programs.process import HostFailed
 from bridge.rules.values import Reason
@@ -24,6 +26,11 @@ PROJECTS_AT_ONCE = 4
 LAST_ANSWER_WAIT = 10
 RELIST_SECONDS = 5
 STOPPING_SECONDS = 20
+
+RECALL_STOPPED = "That message was recalled, so I stopped the work on it."
+RECALL_TOO_LATE = (
+    "The agent has already read the message that you recalled, and goes on with the rest. /stop ends it."
+)
 
 SKIPPED = {
     Reason.MUTED: Move.SKIPPED_MUTED,
@@ -193,19 +200,54 @@ class Runner:
             return not access_of(record, self.port)
 
         stale = list(filter(is_stale, self.turns.retryable()))
+        dropped: list[TurnRecord] = []
         for waiting in self._waiting.values():
-            stale += (waiting.pop(it.id) for it in self._still_there(waiting) if is_stale(it))
-        turn_ids = [record.id for record in stale]
+            dropped += (waiting.pop(it.id) for it in self._still_there(waiting) if is_stale(it))
+        turn_ids = [record.id for record in (*stale, *dropped)]
         runs = [it for it in self.conversations.runs.values() if is_stale(it.first_turn)]
         for run in runs:
             await run.send_unsent()
             if run.stop():
                 turn_ids += run.turn_ids
-        await self.turns.move(turn_ids, Move.ROOM_CHANGES)
+                dropped += filter(None, map(self.turns.get, run.turn_ids))
+        texts: dict[str, list[str]] = {}  # by work room
+        for record in sorted(it for it in dropped if it.project):
+            lines = objects_in(object_at(self.turns.path(record.id)), "messages")
+            kept = (line for line in lines if not self.port.all_recalled([text_in(line, "id")]))
+            texts.setdefault(record.chat_id, []).extend(text_in(line, "text") for line in kept)
+
+        def tell_owner() -> None:
+            for chat_id, of_room in texts.items():
+                self.port.rooms.tell_dropped(chat_id, of_room)
+
+        await self.turns.move(turn_ids, Move.ROOM_CHANGES, tell_owner if texts else None)
         self._changes.announce()
         for run in runs:
             await self.let_end(run.chat.id)
         await self.conversations.close_former_rooms()
+
+    async def recalled(self, message_ids: Collection[str]) -> None:
+        """Ends each run that has no message left, and drops each such errand. The core drops any other turn."""
+        for run in list(self.conversations.runs.values()):
+            if set(message_ids).isdisjoint(run.message_ids):
+                continue
+            if self.port.all_recalled(run.message_ids) and run.stop(Cue.RECALL):
+                await self.turns.move(run.turn_ids, Move.RECALL, partial(self._note_recall, run))
+                log.info("Turn %s: silent (recalled)", ", ".join(run.turn_ids))
+            elif run.project and run.can_be_stopped:
+                await self.disk.commit(
+                    partial(self.voice.notice, RECALL_TOO_LATE, run.chat.id, interrupts=True)
+                )
+        for record in list(self._waiting.get(self.port.owner_chat, {}).values()):
+            errand = record.errand and object_at(self.turns.path(record.id))
+            if errand and text_in(errand, "errand", "message_id") in message_ids:
+                await self.turns.move([record.id], Move.RECALL)
+        self._changes.announce()
+
+    def _note_recall(self, run: Run) -> None:
+        if run.project:
+            self.voice.notice(RECALL_STOPPED, run.chat.id, interrupts=True)
+        self.voice.withdraw_questions(run.chat.id, run.began_at, self.port.clock.server())
 
     # For the owner's commands
 

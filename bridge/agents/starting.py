@@ -1,5 +1,7 @@
 """Putting the agents' parts together, on the port that the core hands them."""
 
+from collections.abc import Collection
+
 from bridge.agents import clis
 from bridge.agents.commands import Commands
 from bridge.agents.conversations import Conversations
@@ -109,6 +111,9 @@ class OwnHost:
 
     def halt(self, chat_id: str) -> None:
         self._runner.halt(chat_id)
+
+    async def recalled(self, message_ids: Collection[str]) -> None:
+        await self._runner.recalled(message_ids)
 
     async def before_question(self, chat_id: str) -> None:
         await self._conversations.send_prose(chat_id)

@@ -6,6 +6,8 @@ import re
 import sys
 from pathlib import Path
 
+from bridge.basics.ids import folder_name
+
 # Without -P, a folder named bridge in the working directory would be run in our place.
 OWN_PROGRAM = (sys.executable, "-P", "-m", "bridge")
 
@@ -73,6 +75,10 @@ class Home:
         """Returns the folders in `inbox/files/` that a turn in `inbox/` names."""
         found = re.findall(rb"/files/([0-9a-f]{20})/", (self.inbox / turn_name).read_bytes())
         return {folder.decode() for folder in found}
+
+    def asking_lock(self, name: str) -> Path:
+        """Returns the lock that a terminal's hook holds while it asks. The name comes from a request."""
+        return self.desk / f"{folder_name(name)}.asking"
 
     def portable(self, path: Path) -> str:
         """Returns a path in the form to store: relative if it is inside the home, so that the home can move."""

@@ -20,6 +20,7 @@ from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
 from bridge.inbound.held import HeldMessages
 from bridge.inbound.intake import Intake
+from bridge.inbound.router import Router
 from bridge.inbound.scheduler import Scheduler
 from bridge.inbound.triage import Triage
 from bridge.inbound.turn_maker import TurnMaker
@@ -38,6 +39,7 @@ from bridge.outbound.consent import Consent
 from bridge.outbound.delivery import Delivery
 from bridge.outbound.destinations import Destinations
 from bridge.outbound.dispatcher import Dispatcher
+from bridge.outbound.late_failures import LateFailures
 from bridge.outbound.outbox import Outbox
 from bridge.outbound.parked import ParkedFiles
 from bridge.outbound.queues import Queues
@@ -199,7 +201,15 @@ class Parts:
             schedules=store.schedules,
             database=self.database,
         )
+        router = Router(
+            directory=directory,
+            history=store.history,
+            projects=store.projects,
+            notices=store.notices,
+            questions=store.questions,
+        )
         triage = Triage(
+            router=router,
             hosting=self.hosting,
             settings=settings,
             directory=directory,
@@ -214,6 +224,9 @@ class Parts:
         )
         self.intake = Intake(
             triage=triage,
+            history=store.history,
+            turns=self.turns,
+            hosting=self.hosting,
             directory=directory,
             batches=self.batches,
             commands=self.commands,
@@ -280,6 +293,7 @@ class Parts:
 
         asking = Asking(
             asker=self.asker,
+            tasks=tasks,
             disk=store,
             projects=store.projects,
             questions=store.questions,
@@ -290,6 +304,8 @@ class Parts:
             settings=settings,
             parked=parked,
             asking=asking,
+            notices=store.notices,
+            secrets=self.secrets,
             clock=clock,
             disk=store,
             projects=store.projects,
@@ -358,7 +374,16 @@ class Parts:
             disk=store,
             chats=store.chats,
         )
+        late_failures = LateFailures(
+            directory=directory,
+            secrets=self.secrets,
+            clock=clock,
+            disk=store,
+            notices=store.notices,
+            questions=store.questions,
+        )
         self.dispatcher = Dispatcher(
+            late_failures=late_failures,
             handlers=handlers,
             consent=consent,
             secrets=self.secrets,

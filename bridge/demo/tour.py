@@ -14,7 +14,7 @@ from bridge.basics.untrusted import Json
 from bridge.config.home import Home, json_names
 from bridge.demo import console
 from bridge.demo.rig import running_bridge, switch_groups, wait_for
-from bridge.rules.answers import READING_TIME
+from bridge.rules.routing import READING_TIME
 from bridge.rules.values import Reason, Waiting
 from bridge.sandbox.server import Sandbox
 from bridge.turns import outcomes

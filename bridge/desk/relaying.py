@@ -8,21 +8,21 @@ from bridge import client
 from bridge.agents import edits
 from bridge.agents.clis import claude
 from bridge.agents.clis.calls import question_with_options
+from bridge.agents.owner import with_options
 from bridge.agents.permissions import diff_to_show, question_for
+from bridge.basics.ids import folder_name, new_id
 from bridge.basics.untrusted import Json, objects_in, one_line, text_in
 from bridge.config import settings
 from bridge.config.home import Home
 from bridge.desk.event import HookEvent
 from bridge.outbound.secrets import Secrets
-from bridge.rules.answers import Form, answer_in
 from bridge.rules.showing import in_quotes
 from bridge.rules.silence import without_markers
+from bridge.store import locks
 from bridge.store import pairing as pairings
 
 LONGEST = 19_000  # This leaves room for a heading in the longest text that `ask` takes.
 QUESTION_ROOM = 500  # for the words around a diff
-# Naming the chat that it comes from has the bridge mask the secrets that only it knows.
-ORIGIN = {"aside": True, "run_in": "owner"}
 
 
 class NoAnswer(Exception):
@@ -30,13 +30,18 @@ class NoAnswer(Exception):
 
 
 class Relay:
-    """Speaks for one event. All that it sends is masked, names its project, and is not context."""
+    """Speaks for one event. All that it sends is masked, and is marked as its terminal's."""
 
     def __init__(self, home: Home, event: HookEvent) -> None:
         self._home = home
         self._event = event
         self._project = Path(os.environ.get("CLAUDE_PROJECT_DIR") or event.folder)
         self._heading = f"In the terminal, in {in_quotes(self._project.name or '/')}:\n"
+        self._origin = {
+            "run_in": "owner",  # This has the bridge mask the secrets that only it knows.
+            "terminal": one_line(self._project.name, 80) or "/",
+            "terminal_id": folder_name(event.session),
+        }
         current = settings.load(home)[0]
         current = current._replace(projects=(*current.projects, self._project, Path(event.folder)))
         self._secrets = Secrets(home, current, lambda: pairings.load(home))
@@ -49,7 +54,7 @@ class Relay:
         self._tell(words[:LONGEST] + rest or "The agent has finished.")
 
     def _tell(self, text: str) -> None:
-        client.drop(self._home, {"chat_id": "owner", "text": self._heading + text} | ORIGIN)
+        client.drop(self._home, {"chat_id": "owner", "text": self._heading + text} | self._origin)
 
     def decision(self, is_open: Callable[[], bool]) -> Json | None:
         """Returns the owner's decision for Claude Code, or None if they make none on the phone."""
@@ -84,22 +89,30 @@ class Relay:
         return mask(question_for(permission, *shown))
 
     def _choose(self, question: Json, is_open: Callable[[], bool]) -> str:
-        text, labels = question_with_options(question)
+        text, options = question_with_options(question)
         masked = self._secrets.in_question
-        shown = {one_line(masked(label)): label for label in labels if label.strip()}
-        choices = list(shown) if 2 <= len(shown) <= 9 else []
-        several = " You may choose several, as in 1, 2." if question.get("multiSelect") else ""
-        text += f"\n\nYour next message goes to the terminal as its answer.{several}"
-        answer = self._ask(masked(text), {"choices": choices or None, "free_text": True}, is_open)
-        if question.get("multiSelect"):
-            answer = answer_in(answer, Form(tuple(choices), several=True)) or answer
+        shown = {one_line(masked(label), 200): label for label in options if label.strip()}
+        descriptions = [masked(options[label]) for label in shown.values()]
+        keys: Json = {"free_text": True}
+        if 2 <= len(shown) <= 9:
+            keys |= {"choices": list(shown), "descriptions": descriptions}
+            keys["several"] = bool(question.get("multiSelect"))
+        else:
+            text = with_options(text, options)
+        answer = self._ask(masked(text), keys, is_open)
         return shown.get(answer, answer)
 
     def _ask(self, text: str, keys: Json, is_open: Callable[[], bool]) -> str:
         if len(text) > LONGEST:
             self._tell("A prompt waits there, and is too long to show you.")
             raise NoAnswer
-        _, receipt = client.ask(self._home, {"text": self._heading + text} | keys | ORIGIN, is_open)
+        lock = new_id()
+        request = {"text": self._heading + text, "lock": lock} | keys | self._origin
+        with locks.holding(path := self._home.asking_lock(lock)):
+            try:
+                _, receipt = client.ask(self._home, request, is_open)
+            finally:
+                path.unlink(missing_ok=True)
         if not (receipt and receipt["status"] == "done"):
             raise NoAnswer
         return text_in(receipt["result"], "answer")

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bridge.basics.clock import Clock
@@ -9,6 +10,7 @@ from bridge.basics.running import Backoff, Changes, Tasks, log
 from bridge.clawchat.http import Outage, Refusal
 from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
+from bridge.rules.showing import in_quotes
 from bridge.rules.values import Reason
 from bridge.store.disk import Disk
 from bridge.store.history import History
@@ -97,13 +99,23 @@ class WorkRooms:
         closed = WorkRoom(None, self.history.last_n(), time.time(), at or self.clock.server())
         self.projects.put_room(chat_id, closed)
         self.redirect_notices(chat_id)
-        self.history.drop_batch(chat_id, Reason.ROOM_CLOSED)
+        dropped = (
+            self.history.whole(it) for it, _, _ in self.history.drop_batch(chat_id, Reason.ROOM_CLOSED)
+        )
         text = f"I have closed the work room in {self._place(chat_id)}, since {because}. Any work there is stopped."
         self.notices.add(f"{text} {AFTER_CLOSING}", interrupts=True)
+        self.tell_dropped(chat_id, [it.message.text for it in dropped if it])
         self.questions.withdraw_all(chat_id, self.clock.server())
         self.projects.move_to_direct_chat(chat_id)
         self.closings.announce()
         log.info("The work room %s has closed, since %s.", chat_id, because)
+
+    def tell_dropped(self, chat_id: str, texts: Sequence[str]) -> None:
+        """Names the owner's messages that a room has dropped as it closed. It is a part of its caller's commit."""
+        if texts:
+            opening = f"This was dropped when the work room in {self._place(chat_id)} closed. You can send it again:"
+            named = (f"- {in_quotes(text) if text else 'a file'}" for text in texts)
+            self.notices.add("\n".join([opening, *named]), interrupts=True)
 
     def opened(self) -> None:
         self.directory.settings_changes.announce()  # Its batch delay is gone.

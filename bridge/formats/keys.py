@@ -14,6 +14,7 @@ from bridge.basics.untrusted import Json, one_line, storable
 from bridge.formats.receipt import Failure, invalid
 
 STANDING_TEXT_LIMIT = 3000  # the server's limit on an agent's behavior and a group's description
+LONGEST_DESCRIPTION = 500
 
 
 def shown(value: object) -> str:
@@ -103,6 +104,12 @@ def _choices(value: object) -> list[str] | None:
     return listed if listed and len({choice.casefold() for choice in listed}) == len(listed) > 1 else None
 
 
+def _descriptions(value: object) -> list[str] | None:
+    if isinstance(value, list) and len(value) <= 9 and all(isinstance(it, str) for it in value):
+        return [one_line(storable(it), LONGEST_DESCRIPTION) for it in value]
+    return None
+
+
 def _chat(text: str) -> str:
     return "owner" if text.strip().lower() == "owner" else text.strip()
 
@@ -136,5 +143,10 @@ CHOICES = KeyType(
     "a list of 2 to 9 different choices, each one line of up to 200 characters",
     _CHOICE_LIST.schema["anyOf"][0],
     _choices,
+).as_words()
+DESCRIPTIONS = KeyType(
+    "a list of up to 9 texts, one for each choice",
+    {"type": "array", "items": {"type": "string"}, "maxItems": 9},
+    _descriptions,
 ).as_words()
 CHECKSUMS = list_of(matching("a file's SHA-256", "[0-9a-f]{64}"), 0, 32)

@@ -68,7 +68,7 @@ posted as a reply to it, where it is read by {readers}. Write it for them, with 
 GUESTS_ERRAND = (
     "Your owner has read it and lets you work on it, but its author has no authority of their own."
 )
-STEERING = "Your owner wrote this while you were working. Take it into account now."
+STEERING = "Your owner wrote this while you were working. Heed it now, and first answer any question in it."
 
 
 class Document(NamedTuple):

@@ -56,6 +56,9 @@ COMMON_KEYS = {
     "project": keys.PATH,  # the project of that run
     "by_model": keys.SWITCH,  # It came through a session's typed tools.
     "approved": keys.CHECKSUMS,  # It is a reminder that the owner has agreed to, with these files.
+    "terminal": keys.TOKEN,  # the name of the project whose terminal it speaks for
+    "terminal_id": keys.TOKEN,
+    "lock": keys.TOKEN,  # Its question lasts only while someone holds this lock in `.claw/desk/`.
 }
 
 
@@ -86,6 +89,9 @@ class Request:
     project: str | None = None
     by_model: bool = False
     approved: list[str] | None = None
+    terminal: str = ""
+    terminal_id: str = ""
+    lock: str = ""
 
     def __init_subclass__(cls) -> None:
         words = re.sub(r"\B([A-Z])", r"_\1", cls.__name__).lower()
@@ -232,6 +238,8 @@ class Ask(OwnerQuestion):
 
     text: Annotated[str, keys.QUESTION]
     choices: Annotated[Sequence[str], keys.CHOICES] = ()
+    descriptions: Annotated[Sequence[str], keys.DESCRIPTIONS] = ()
+    several: Annotated[bool, keys.SWITCH] = False
     free_text: Annotated[bool, keys.SWITCH] = False
     timeout: Annotated[float, keys.seconds_up_to(7 * DAY)] = 3600
     chat_id: Annotated[str | None, keys.CHAT] = None  # a work room

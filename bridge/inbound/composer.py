@@ -106,7 +106,7 @@ class Composer:
             line: Line = {
                 "id": message.id,
                 "sent_at": timestamp(message.sent_at),
-                "sender": senders[message.sender_id],
+                "sender": _terminal(message.terminal) if message.terminal else senders[message.sender_id],
                 "text": message.text,
                 "addressed_by": addressed_by,
                 "mentions": list(message.mentions),
@@ -224,3 +224,8 @@ class Composer:
         said = sorted(shortened)[-limit:]
         found = (self._quotable(it.message.reply_to, chat.id) for it in said)
         return self.lines(said, {it.id: cut(it, LEAST_KEPT) for it in found if it})
+
+
+def _terminal(project: str) -> Sender:
+    """Returns the sender of words that we passed on. A host must not take them for its own."""
+    return Sender(id="terminal", name=project, kind="agent", is_owner=False)

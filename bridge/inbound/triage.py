@@ -8,22 +8,20 @@ from bridge.config.settings import LiveSettings, Settings
 from bridge.directory.directory import Directory
 from bridge.directory.work_rooms import WorkRooms
 from bridge.inbound.commands import CommandQueue
-from bridge.rules import answers, commands, gate
-from bridge.rules.answers import Effect, Judgement
+from bridge.inbound.router import Router
+from bridge.rules import gate
 from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, command_in
+from bridge.rules.routing import Quoting, Route, To
 from bridge.rules.values import AddressedBy, Chat, Reason, Standing, Waiting
 from bridge.store.chats import Chats
 from bridge.store.facts import Facts
 from bridge.store.history import Decided, History
 from bridge.store.projects import Projects
-from bridge.store.questions import UNSETTLED, Asked, Questions, Stage
+from bridge.store.questions import Questions
 from bridge.turns.hosting import Hosting
 
-AMBIGUOUS = (
-    "I have said something else since, so I cannot tell whether that was for this question. "
-    "Quoting it in your reply always works."
-)
 CHATTER_AT_ONCE = 50
+UNQUEUED = {To.QUESTION: Reason.ANSWER, To.NOBODY: Reason.FOR_NOBODY}
 NOT_KEPT = (Reason.GROUPS_OFF, Reason.LEFT_GROUP, Reason.ROOM_CLOSED, Reason.PAST_KEEPING)
 
 
@@ -41,6 +39,7 @@ class Burst:
     queued: dict[tuple[str, Standing], None] = field(default_factory=dict)  # an ordered set
     chatter: list[tuple[Said, Reason]] = field(default_factory=list)  # decided, and not yet stored
     held_mentions_in: set[str] = field(default_factory=set)
+    recalled: list[str] = field(default_factory=list)  # the ids of the messages
     erased: bool = False  # whether any stored text was deleted
 
 
@@ -52,6 +51,7 @@ class Triage:
     directory: Directory
     rooms: WorkRooms
     commands: CommandQueue
+    router: Router
     clock: Clock
     history: History
     projects: Projects
@@ -102,6 +102,8 @@ class Triage:
             self._queue(said, chat, standing, addressed_by, burst)
         elif self._add(said, standing, addressed_by, burst, is_context=not dropped):
             burst.decisions.append((message.id, chat.id, standing))
+            if standing is Reason.ROOM_CLOSED:
+                self.rooms.tell_dropped(chat.id, [message.text])
 
     def store_chatter(self, burst: Burst) -> None:
         """Stores the bare lines that the gate has stopped. They are most of a backlog, so many share a statement."""
@@ -113,24 +115,17 @@ class Triage:
         burst.decisions += ((message.id, message.chat_id, reason) for message, reason in lines)
 
     def _queue(self, said: Said, chat: Chat, queue: Waiting, way: AddressedBy | None, burst: Burst) -> None:
-        """Stores a message that nothing has stopped. It joins its queue, unless it answers the open question."""
+        """Stores a message that nothing has stopped. It joins its queue, unless its route ends here."""
         command = self._command(said)
         is_obeyed = queue is Waiting.COMMAND_DUE
         if is_obeyed:  # Our own name could hold another command's word, so only the command is stored.
             said = said._replace(message=said.message._replace(text=str(command), attachments=()))
         message = said.message
-        asked = self._open_question(said) if queue is Waiting.BATCHED else None
-        judgement = self._judgement(said, asked) if asked else answers.NO_EFFECT
-        is_answer = judgement.effect is Effect.ANSWERS
-        standing = Reason.ANSWER if is_answer else queue
-        is_context = not (asked and is_answer) or asked.question.form.is_context
-        if not self._add(said, standing, way, burst, is_context):
+        route = Route(To.AGENT) if queue is Waiting.HELD else self.router.route(said, is_obeyed=is_obeyed)
+        standing = UNQUEUED.get(route.to, queue)
+        if not self._add(said, standing, way, burst, self.router.is_context(message, route)):
             return
-        if asked:
-            self._apply(judgement, asked.question.id, message.id, burst.server_now)
-            is_quoted = asked.shown and message.reply_to in asked.shown.message_ids
-            if is_quoted or judgement.effect in (Effect.ANSWERS, Effect.REFUSES):
-                self.projects.assign(message.id, chat.id, asked.question.project)
+        self.router.follow(message, route, burst.server_now)
         # Whatever the host, this withdraws every question before any later "yes" can land.
         if command and command.is_stop:
             self.questions.withdraw_all(chat.id, burst.server_now)
@@ -162,6 +157,7 @@ class Triage:
     def recall(self, message_id: str, chat_id: str, burst: Burst) -> None:
         self.history.recall(message_id, chat_id, burst.server_now)
         if self.history.reason(message_id) is Reason.RECALLED:
+            burst.recalled.append(message_id)
             self.questions.take_back_answer(message_id)
         burst.decisions.append((message_id, chat_id, Reason.RECALLED))
         burst.erased = True
@@ -217,38 +213,9 @@ class Triage:
             return None
         known = WITH_PRESET if self.settings.now.preset else COMMANDS
         is_live = self.hosting.agents.is_live(said.message.chat_id)
+        is_live = is_live and self.router.quoting(said.message) is Quoting.NO_TERMINAL
         return command_in(said.message, said.words, self.directory.agent, known, is_live)
 
-    # An answer is stored in the same commit as its message, so no crash parts them.
-
-    def _open_question(self, said: Said) -> Asked | None:
-        """Returns the question that this message could answer. A streamed copy never can, as it lacks its quote."""
-        if said.message.sender_id != self.directory.owner or said.provisional:
-            return None
-        asked = self.questions.first(said.message.chat_id)
-        return asked if asked and asked.stage in UNSETTLED else None
-
     def _meets_question(self, said: Said) -> bool:
-        """Returns whether it answers or refuses the open question. In a work room that needs no mention."""
-        asked = self._open_question(said)
-        return bool(asked and self._judgement(said, asked).effect is not Effect.NONE)
-
-    def _judgement(self, said: Said, asked: Asked) -> Judgement:
-        message = said.message
-        agent = self.directory.agent
-        owner = self.directory.owner
-        if not asked.shown:
-            return answers.NO_EFFECT
-        words = said.words if set(message.mentions) <= {agent.id} else message.text
-        words = commands.without_name(words[: commands.LONGEST + 1], agent)
-        form = asked.question.form
-        chat_id = asked.question.chat_id
-        return answers.judge(message, words, form, asked.shown, owner=owner, asked_in=chat_id)
-
-    def _apply(self, judgement: Judgement, question_id: str, message_id: str, now: float) -> None:
-        if judgement.effect is Effect.ANSWERS:
-            self.questions.settle(question_id, Stage.ANSWERED, judgement.answer, message_id, now)
-        elif judgement.effect is Effect.REFUSES:
-            self.questions.settle(question_id, Stage.REFUSED, "", message_id, now)
-        elif judgement.effect is Effect.IS_AMBIGUOUS:
-            self.questions.show_again(question_id, AMBIGUOUS)
+        """Returns whether the open question bears on it. In a work room that needs no mention."""
+        return self.router.route(said) != Route(To.AGENT)

@@ -25,6 +25,7 @@ from bridge.store.status import is_running
 MOST_SECONDS = 45  # Some CLIs give up on a call after 60 s.
 RECEIPT_SECONDS = 20
 DESTINATION = ("turn", "chat_id", "user_id")
+NOT_FOR_MODELS = ("approved", "terminal", "terminal_id", "lock")
 
 # The actions that are tools of their own, and what the model is told beside the action's summary.
 OWN_TOOLS = {
@@ -152,7 +153,7 @@ def for_session(request: Json, session: Audience, turn: str | None) -> Json:
 
     With no destination it is for the session's own chat and the turn under way, and a path starts at the project.
     """
-    request = {key: value for key, value in request.items() if key != "approved"}
+    request = {key: value for key, value in request.items() if key not in NOT_FOR_MODELS}
     request |= {"run_in": session.chat_id, "by_model": True}
     action = ACTIONS.get(request["action"])
     if action and (action.destination_keys or "turn" in action.required):

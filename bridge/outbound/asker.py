@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 
 from bridge.basics.clock import Clock
 from bridge.basics.running import Changes, Tasks, log
@@ -11,7 +12,8 @@ from bridge.clawchat.catching_up import CatchUp
 from bridge.directory.work_rooms import WorkRooms
 from bridge.formats.receipt import Failure
 from bridge.outbound.delivery import Delivery, Saying
-from bridge.rules.answers import Form, has_question_mark
+from bridge.rules.answers import Form
+from bridge.rules.values import Terminal
 from bridge.store.disk import Disk
 from bridge.store.notices import Notices
 from bridge.store.projects import Projects
@@ -23,7 +25,6 @@ GRACE = 0.5  # for an answer that was sent in time and is still on its way
 
 RUN_IS_WAITING = "The agent has a question too, which waits until you answer this one."
 STILL_OPEN = "This is still open."
-QUOTE_IT = "To answer this, and not my last message, quote it in your reply."
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -87,15 +88,12 @@ class Asker:
     async def withdraw(self, question_id: str) -> None:
         await self.disk.commit(self.questions.drop, question_id, Stage.WITHDRAWN, self.clock.server())
 
-    async def bring_forward(self, chat_id: str, last_words: str) -> None:
-        """Shows the open question again if a run has spoken since. If it ended by asking, a bare yes is unclear."""
-        questions = self.questions
+    async def bring_forward(self, chat_id: str) -> None:
+        """Shows the open question again if something else has been said since."""
         first = partial(self.questions.first, chat_id)
-        await questions.changes.until(lambda: not (it := first()) or it.stage is not Stage.SHOWING)
+        await self.questions.changes.until(lambda: not (it := first()) or it.stage is not Stage.SHOWING)
         if (asked := first()) and asked.shown and asked.shown.interrupted_at is not None:
-            is_unclear = has_question_mark(last_words)
-            because = f"{STILL_OPEN} {QUOTE_IT}" if is_unclear else STILL_OPEN
-            await self.disk.commit(questions.show_again, asked.question.id, because, is_unclear)
+            await self.disk.commit(self.questions.show_again, asked.question.id, STILL_OPEN)
 
     def _asked(self, question_id: str) -> Asked:
         asked = self.questions.get(question_id)
@@ -167,7 +165,7 @@ class Asker:
         pause = self.questions.quiet_until(chat_id) - self.clock.server()
         if not self.catchup.up_to_date:
             await self.catchup.changes.wait()
-        elif 0 < pause <= PAUSE_AFTER_DROP and not asked.shown:
+        elif 0 < pause <= PAUSE_AFTER_DROP:
             await self.questions.changes.wait(pause)
         elif asked.question.form.gives_way and self.questions.waiting(chat_id) > 1:
             await self.disk.commit(self.questions.make_way, chat_id, self.clock.server())
@@ -186,7 +184,13 @@ class Asker:
     async def _show(self, asked: Asked) -> None:
         question = asked.question
         text = "\n\n".join(filter(None, [asked.again_because, question.text, _how_to_answer(question.form)]))
-        saying = Saying(asked.showings == 1 and question.form.is_context, False, question.project)
+        form = question.form
+        saying = Saying(
+            is_context=asked.showings == 1 and form.is_context,
+            interrupts=False,
+            project=question.project,
+            terminal=Terminal(form.terminal, form.terminal_id) if form.terminal else None,
+        )
         try:
             message_ids, at = await self.delivery.tell_owner(question.chat_id, asked.seed, text, saying)
         except Failure as failure:
@@ -216,7 +220,11 @@ def _how_to_answer(form: Form) -> str:
     if form.is_plain:
         return "Reply yes or no."
     if not form.choices:
-        return "Reply with your answer."
-    listing = "\n".join(f"{number}. {choice}" for number, choice in enumerate(form.choices, 1))
+        return "Quote this message in your answer." if form.terminal else "Reply with your answer."
+    options = zip_longest(form.choices, form.descriptions[: len(form.choices)])
+    listing = "\n".join(f"{n}. {': '.join(filter(None, option))}" for n, option in enumerate(options, 1))
     number = "a number, or several as in 1, 2" if form.several else "a number"
-    return f"{listing}\n\nReply with {number}{', or in your own words' if form.free_text else ''}."
+    own_words = (
+        ", or quote this message and use your own words" if form.terminal else ", or in your own words"
+    )
+    return f"{listing}\n\nReply with {number}{own_words if form.free_text else ''}."

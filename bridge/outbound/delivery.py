@@ -19,7 +19,7 @@ from bridge.rules import gate, mentions
 from bridge.rules.mentions import Piece
 from bridge.rules.silence import without_markers
 from bridge.rules.splitting import split
-from bridge.rules.values import Attachment, Chat, Message, Person, Reason
+from bridge.rules.values import Attachment, Chat, Message, Person, Reason, Terminal
 from bridge.store.chats import Chats
 from bridge.store.disk import Disk
 from bridge.store.history import History
@@ -51,6 +51,7 @@ class Saying(NamedTuple):
     alongside: Callable[[], object] | None = None  # a change to commit together with its record
     files: Sequence[Attachment] = ()
     quoted: Quoted | None = None
+    terminal: Terminal | None = None  # the one that it is sent for
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -110,6 +111,8 @@ class Delivery:
             history.add(message, Reason.OWN, now, keep_content=is_kept, project=saying.project)
             if saying.answers_turn:
                 history.link_answer(message_id, saying.answers_turn)
+            if saying.terminal:
+                history.link_terminal(message_id, saying.terminal)
             if saying.alongside:
                 saying.alongside()
 

@@ -11,6 +11,7 @@ from bridge.formats.requests import Request, Send
 from bridge.outbound.consent import Consent
 from bridge.outbound.destinations import Destinations
 from bridge.outbound.job import Handler, Job, Parsed, as_failure, read_request
+from bridge.outbound.late_failures import LateFailures
 from bridge.outbound.queues import Queues
 from bridge.outbound.secrets import Secrets
 from bridge.outbound.uploads import Uploader
@@ -31,6 +32,7 @@ class Dispatcher:
 
     handlers: Mapping[str, Handler]
     consent: Consent
+    late_failures: LateFailures
     secrets: Secrets
     uploader: Uploader
     destinations: Destinations
@@ -100,7 +102,7 @@ class Dispatcher:
                 await self.disk.write(self.claims.finish, claim, receipt)
                 log.info("Request %s (%s): %s", claim.id, request.action, receipt["status"])
         except (Failure, Outage, Refusal) as error:
-            await self._fail(claim, as_failure(error))
+            await self._fail(claim, as_failure(error), job.chat_id)
         job.leave_queue()
 
     async def _masked(self, request: Request) -> Request:
@@ -119,7 +121,8 @@ class Dispatcher:
             return True
         return isinstance(request, Send) and bool(await self.uploader.reasons_to_ask(request, parsed.chat_id))
 
-    async def _fail(self, claim: Claim, failure: Failure) -> None:
+    async def _fail(self, claim: Claim, failure: Failure, chat_id: str | None = None) -> None:
         self.queues.forget_reply(claim)
+        await self.late_failures.report(claim, failure, chat_id)
         await self.disk.write(self.claims.fail, claim, failure.receipt())
         log.warning("Request %s failed: %s. It is in outbox/failed/.", claim.id, failure.code)

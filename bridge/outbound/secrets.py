@@ -120,7 +120,7 @@ class Secrets:
         """Returns the request with all its words masked. A terminal's question may be about a command."""
         mask = self.in_words
         if request.asks_owner:
-            mask = self.in_command if request.aside else self.in_question
+            mask = self.in_command if request.terminal else self.in_question
         request = copy.copy(request)
         for key, value in vars(request).items():
             if request.keys[key].is_words:

@@ -14,6 +14,7 @@ from bridge.outbound.outbox import Outbox
 from bridge.outbound.queues import Queues, Reply
 from bridge.outbound.secrets import Secrets
 from bridge.outbound.typing_signal import TypingSignal
+from bridge.rules.commands import has_question_mark
 from bridge.rules.values import Chat, Stored
 from bridge.store.history import History
 from bridge.store.notices import Notices
@@ -126,7 +127,10 @@ class Voice:
     async def ask(self, question: Question, *, shows_command: bool = False) -> Asked:
         """Waits until the question is settled. If the caller is cancelled, it is withdrawn."""
         masked = self.secrets.in_command if shows_command else self.secrets.in_question
-        form = question.form._replace(choices=tuple(map(masked, question.form.choices)))
+        form = question.form._replace(
+            choices=tuple(map(masked, question.form.choices)),
+            descriptions=tuple(map(masked, question.form.descriptions)),
+        )
         return await self.asker.ask(question._replace(text=masked(question.text), form=form))
 
     @property
@@ -152,7 +156,11 @@ class Voice:
         return self.questions.was_refused_by(message_id)
 
     async def bring_question_forward(self, chat: Chat) -> None:
-        """Once a run's words have gone, shows the owner again any open question that they have buried."""
+        """Once a run's words have gone, shows again any question that they have buried, unless they ask one too."""
         await self.drain(chat)
-        if last := self.last_spoken(chat.id):
-            await self.asker.bring_forward(chat.id, last.message.text)
+        if (last := self.last_spoken(chat.id)) and not has_question_mark(last.message.text):
+            await self.asker.bring_forward(chat.id)
+
+    def withdraw_questions(self, chat_id: str, since: float, now: float) -> None:
+        """Withdraws what the chat's run has asked since then."""
+        self.questions.withdraw_runs(chat_id, since, now)

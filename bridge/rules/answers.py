@@ -1,34 +1,38 @@
-"""Decides whether a message answers the open question.
+"""Reads the answer that a text spells.
 
-A wrong "yes" can run a command on the owner's computer, so this is a security rule. In any doubt a message is
-not an answer: it is then an ordinary message, and the question stays open.
+A wrong "yes" can run a command on the owner's computer, so this is a security rule. In any doubt a text is no answer.
 """
 
 import re
 import unicodedata
 from collections.abc import Sequence
-from enum import Enum, auto
 from itertools import dropwhile
 from typing import NamedTuple
 
-from bridge.rules.commands import COMMANDS, COURTESIES, LONGEST, is_filler, parse
-from bridge.rules.values import Message
-
-READING_TIME = 1  # A message sent sooner than this after a question was meant for something else.
+from bridge.rules.commands import COURTESIES, LONGEST, has_question_mark, is_filler
 
 # fmt: off
 PHRASES = {
-    "yes": ("yes", "y", "yep", "yeah", "ok", "okay", "sure", "allow", "approve", "go ahead", "do it", "👍", "✅",
-            "是", "是的", "好", "好的", "可以", "行", "同意", "允许", "确认"),
-    "no": ("no", "n", "nope", "deny", "don't", "dont", "👎", "❌",
-           "不", "否", "不行", "不要", "不可以", "不同意", "拒绝"),
-    "always": ("always", "总是"),
+    "yes": ("yes", "yep", "yup", "yeah", "ok", "okay", "sure", "allow", "approve", "go ahead", "go on", "go for it",
+            "do it", "run it", "proceed", "continue", "👍", "✅",
+            "是", "是的", "好", "好的", "可以", "可以的", "行", "同意", "允许", "允許", "确认", "確認",
+            "没问题", "沒問題", "继续", "繼續", "执行", "執行",
+            "はい", "うん", "どうぞ", "お願いします", "許可",
+            "네", "예", "응", "좋아요", "허용",
+            "sí", "si", "vale", "dale", "de acuerdo", "adelante", "hazlo"),
+    "no": ("no", "n", "nope", "nah", "deny", "don't", "dont", "👎", "❌",
+           "不", "否", "不行", "不要", "不用", "不可以", "不同意", "拒绝", "拒絕", "别", "別",
+           "いいえ", "だめ", "ダメ",
+           "아니", "아니요", "안 돼", "안돼"),
+    "always": ("always", "总是", "總是"),
     "all": ("all", "全部"),
 }
 # fmt: on
 WIDER = ("always", "all")  # Only a tool's permission takes these, alone or after a yes.
+LONE_YES = "y"  # Beside another word it is Spanish for "and".
 
-_QUESTION_MARK = re.compile("[?\uff1f\ufe56\ufe16¿؟‽⸮⁇⁈⁉❓❔\u037e\u055e]")
+# After most words 吧 makes a guess or a question, as in 没问题吧. An ellipsis trails off.
+_HESITATION = re.compile(r"(?<![好行续續吧])吧|[.。・·]{3}|⋯")
 _EMOJI_MODIFIERS = dict.fromkeys((0xFE0F, 0x20E3, *range(0x1F3FB, 0x1F400)))  # 1️⃣ is 1, and 👍🏽 is 👍.
 _APOSTROPHE = re.compile("(?<=[a-z])['\u2018\u2019\u02bc](?=[a-z])")
 
@@ -46,6 +50,9 @@ class Form(NamedTuple):
     covers: str = ""  # what `always` would allow, if that is more than this very request
     is_brief: bool = False  # Its run has already spelled out how to answer.
     is_aside: bool = False  # It is no part of the chat's own work.
+    descriptions: tuple[str, ...] = ()  # what is said of each choice
+    terminal: str = ""  # the name of the project whose terminal asks
+    terminal_id: str = ""
 
     @property
     def is_context(self) -> bool:
@@ -58,77 +65,34 @@ class Form(NamedTuple):
         return self.is_permission or self.is_plan
 
     @property
+    def is_errands(self) -> bool:
+        """Whether the CLI that waits is that of a guest's errand, which must hear none of the owner's words."""
+        return self.is_clis and self.is_aside
+
+    @property
     def is_plain(self) -> bool:
         return not (self.choices or self.free_text)
 
 
-class Shown(NamedTuple):
-    """When and as what the owner was shown a question. The times are the server's."""
-
-    message_ids: frozenset[str]
-    at: float
-    lapses_at: float
-    bare_from: float  # when it last became the latest thing that we said
-    interrupted_at: float | None  # when we next said something that is context
-
-
-class Effect(Enum):
-    """What a message does to the open question."""
-
-    NONE = auto()
-    ANSWERS = auto()
-    IS_AMBIGUOUS = auto()  # It may answer something else that we said, so the question is shown again.
-    REFUSES = auto()  # It is no answer, and a CLI is waiting. It ends the question, and goes to the agent.
-
-
-class Judgement(NamedTuple):
-    """A message's effect, and the answer if it gives one."""
-
-    effect: Effect
-    answer: str = ""
-
-
-NO_EFFECT = Judgement(Effect.NONE)
-
-
-def judge(message: Message, words: str, form: Form, shown: Shown, *, owner: str, asked_in: str) -> Judgement:
-    """Judges a message. `words` is its text without any mention of us."""
-    if message.sender_id != owner or message.chat_id != asked_in:
-        return NO_EFFECT
-    if not shown.at <= message.sent_at <= shown.lapses_at or parse(words, COMMANDS):
-        return NO_EFFECT
-    quotes_another = message.reply_to is not None and message.reply_to not in shown.message_ids
-    answer = None if message.attachments or quotes_another else answer_in(words, form)
-    if answer is None:
-        return Judgement(Effect.REFUSES) if form.holds_up_agent or form.is_clis else NO_EFFECT
-    if form.free_text and answer == words.strip() and answer not in form.choices:
-        answer = message.text.strip()
-    if message.sent_at < (shown.at if message.reply_to else shown.bare_from) + READING_TIME:
-        return NO_EFFECT
-    if not message.reply_to and shown.interrupted_at is not None and message.sent_at >= shown.interrupted_at:
-        return Judgement(Effect.IS_AMBIGUOUS)
-    return Judgement(Effect.ANSWERS, answer)
-
-
 def answer_in(text: str, form: Form) -> str | None:
     """Returns the answer that the whole of this text spells, or None. Someone who asks has not decided."""
-    is_decided = len(text) <= LONGEST and not has_question_mark(text)
     if form.is_plain:
-        return _verdict(text, form.is_permission) if is_decided else None
+        return verdict_in(text, takes_wider=form.is_permission)
+    is_decided = _is_decided(text)
     choice = _choice(text, form.choices) if is_decided else None
     if form.several and is_decided and not choice:
         choice = _several(text, form.choices)
     return choice or ((text.strip() or None) if form.free_text else None)
 
 
-def has_question_mark(text: str) -> bool:
-    return bool(_QUESTION_MARK.search(text))
+def _is_decided(text: str) -> bool:
+    return len(text) <= LONGEST and not has_question_mark(text)
 
 
 def _any_of(phrases: Sequence[str]) -> str:
     """Returns a pattern for one phrase. Chinese puts no space between words, and an emoji needs none."""
     longest_first = sorted(phrases, key=len, reverse=True)
-    return "|".join(rf"(?<![a-z0-9']){it}(?![a-z0-9'])" if it.isascii() else it for it in longest_first)
+    return "|".join(rf"(?<![a-z0-9']){it}(?![a-z0-9'])" if it[0].isascii() else it for it in longest_first)
 
 
 # These are compiled at the first answer, as that would add a fiftieth to every start.
@@ -137,17 +101,24 @@ _PHRASE = _any_of([phrase for row in PHRASES.values() for phrase in row])
 _ROW_OF = {phrase: answer for answer, row in PHRASES.items() for phrase in row}
 
 
-def _verdict(text: str, is_permission: bool) -> str | None:
+def verdict_in(text: str, *, takes_wider: bool) -> str | None:
     """Returns the row that all the phrases are from, if there is nothing else in the text."""
-    pieces = _APOSTROPHE.split(_folded(text))
+    if not _is_decided(text):
+        return None
+    folded = _folded(text)
+    pieces = _APOSTROPHE.split(folded)
     spaced = "'".join("".join(" " if is_filler(it) else it for it in piece) for piece in pieces)
-    left = " ".join(re.sub(_COURTESY, " ", spaced).split())
+    left = "yes" if spaced.strip() == LONE_YES else " ".join(re.sub(_COURTESY, " ", spaced).split())
     if re.sub(_PHRASE, "", left).strip():
         return None
     rows = [_ROW_OF[phrase] for phrase in re.findall(_PHRASE, left)]
-    if is_permission and rows and rows[-1] in WIDER:
+    if set(rows) == {"no"}:
+        return "no"
+    if not rows or _HESITATION.search(folded):
+        return None
+    if takes_wider and rows[-1] in WIDER:
         return rows[-1] if set(dropwhile("yes".__eq__, rows)) == {rows[-1]} else None
-    return rows[0] if set(rows) in ({"yes"}, {"no"}) else None
+    return "yes" if set(rows) == {"yes"} else None
 
 
 def _choice(text: str, choices: Sequence[str]) -> str | None:

@@ -10,12 +10,31 @@ from bridge.rules.values import EVERYONE, Agent, Message
 
 LONGEST = 1000
 DROPPED = "(and more)"  # This is stored in place of the words that a command drops, so no model gets them.
-COURTESIES = ("please", "thanks", "thank you", "请", "吧", "谢谢")
+COURTESIES = (
+    *("please", "thanks", "thank you", "por favor", "gracias"),
+    *("请", "請", "吧", "谢谢", "謝謝", "嗯", "啊", "呀"),
+)
+STOP_WORDS = (
+    "stop",
+    "停止",
+    "停下",
+    "停",
+    "止めて",
+    "やめて",
+    "ストップ",
+    "중지",
+    "멈춰",
+    "그만",
+    "para",
+    "detente",
+)
 
 _SIGNS = "#%&@"  # Unicode counts these as punctuation, but they change what a word means.
 _NAME = re.compile(r"[/／]([A-Za-z\uff21-\uff3a\uff41-\uff5a]+)")
 _FOR_CLI = re.compile(r"[/／](\w[\w:.-]{0,99}?)[.!。！]*(?:\s+(.+))?", re.DOTALL)
-_BARE_STOP = re.compile("(?:{0})*(?:stop|停止)+(?:{0})*".format("|".join(COURTESIES).replace(" ", "")))
+_COURTESY = "|".join(COURTESIES).replace(" ", "")
+_BARE_STOP = re.compile(f"(?:{_COURTESY})*(?:{'|'.join(STOP_WORDS)})+(?:{_COURTESY})*")
+_QUESTION_MARK = re.compile("[?\uff1f\ufe56\ufe16¿؟‽⸮⁇⁈⁉❓❔\u037e\u055e]")
 
 
 class Usage(NamedTuple):
@@ -83,11 +102,20 @@ def command_in(
         return None
     line = without_name(words[: LONGEST + 1], agent)
     command = parse(line, known)
-    if is_live and _BARE_STOP.fullmatch("".join(it for it in line.casefold() if not is_filler(it))):
+    if is_live and _is_bare_stop(line):
         command = Command("/stop")
     if command and message.attachments:
         return command._replace(argument=DROPPED) if known[command.name].drops_words else None
     return command
+
+
+def _is_bare_stop(line: str) -> bool:
+    letters = "".join(it for it in line.casefold() if not is_filler(it))
+    return bool(_BARE_STOP.fullmatch(letters)) and not has_question_mark(line)  # "¿para?" asks "what for?".
+
+
+def has_question_mark(text: str) -> bool:
+    return bool(_QUESTION_MARK.search(text))
 
 
 def parse(line: str, known: Mapping[str, Usage]) -> Command | None:

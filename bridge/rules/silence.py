@@ -8,7 +8,12 @@ MARKER = "<clawchat:no-reply/>"
 ERRAND_MARKER = "<clawchat:errand/>"
 _ERRAND = re.compile(r"(?i)`?(?:</? ?)?clawchat ?: ?errand(?![A-Za-z0-9_])(?: ?/? ?>)?`?")
 
-_ANYWHERE = re.compile(r"(?i:clawchat\s*:\s*(?:no[-_ ]?reply|silent))(?![A-Za-z0-9_])")
+_LOOSE = r"clawchat\s*:\s*(?:no[-_ ]?reply|silent)(?![A-Za-z0-9_])"
+# Inside a longer text, spaces and no brackets make it ordinary prose, as in "ClawChat: no reply yet".
+_BRACKETED = rf"[<\[({{]\s*/?\s*{_LOOSE}\s*/?\s*[>\])}}]"
+_IN_TEXT = rf"{_BRACKETED}|(?:</?)?clawchat:(?:no[-_]?reply|silent)(?![A-Za-z0-9_])(?:/?>)?"
+_ANYWHERE = re.compile(_IN_TEXT, re.IGNORECASE)
+_ALONE = re.compile(f"{_IN_TEXT}|{_LOOSE}", re.IGNORECASE)
 # "Silent" and "no reply" can be real answers, so those two count only in capitals.
 _WHOLE_TEXT = re.compile(r"(?i:NO_REPLY|\[SILENT\])|NO REPLY|SILENT")
 _DRESSING = "*_`.。 \t\r\n"  # Markdown emphasis, backticks and a full stop
@@ -17,19 +22,30 @@ _DRESSING = "*_`.。 \t\r\n"  # Markdown emphasis, backticks and a full stop
 def spoken_part(text: str) -> str:
     """Returns the part of the text to send, which may be empty.
 
-    A `clawchat:` marker anywhere silences the whole text. A bare marker, such as NO_REPLY, is removed only
-    if it is the last line.
+    A `clawchat:` marker silences a text that it begins or ends. Elsewhere the text only speaks of it, so it is
+    made harmless. A bare marker, such as NO_REPLY, is removed only if it is the last line.
     """
-    if _ANYWHERE.search(text):
+    if _is_silenced(text.strip()):
         return ""
+    text = without_markers(text)
     prose, _, last_line = text.rstrip().rpartition("\n")
     if _WHOLE_TEXT.fullmatch(last_line.strip()):
         text = prose.rstrip()
     return "" if _WHOLE_TEXT.fullmatch(text.strip()) or not text.strip() else text
 
 
+def _is_silenced(text: str) -> bool:
+    if _ALONE.fullmatch(text.strip(_DRESSING)):
+        return True
+    lines = text.splitlines()
+    if any(_ANYWHERE.fullmatch(line.strip(_DRESSING)) for line in lines[:1] + lines[-1:]):
+        return True
+    text = text.strip(_DRESSING.replace("`", ""))  # Backticks in a sentence quote the marker.
+    return any(found.start() == 0 or found.end() == len(text) for found in _ANYWHERE.finditer(text))
+
+
 def without_markers(text: str) -> str:
-    """Replaces the markers in a notice from the bridge, which must be sent whatever it quotes."""
+    """Replaces the markers in a text that must be sent, since another agent's client would hide it for them."""
     return _ANYWHERE.sub("(silence marker)", text)
 
 
@@ -43,7 +59,7 @@ def answer_text(printed: str) -> str:
     prose, _, last_line = text.rpartition("\n")
     if _WHOLE_TEXT.fullmatch(text.strip(_DRESSING)):
         return ""
-    if _WHOLE_TEXT.fullmatch(last_line.strip(_DRESSING)) and not _ANYWHERE.search(text):
+    if _WHOLE_TEXT.fullmatch(last_line.strip(_DRESSING)):
         text = prose
     return spoken_part(text).lstrip("\r\n").rstrip()
 

@@ -42,6 +42,14 @@ class Message(NamedTuple):
     reply_to: str | None = None
     attachments: tuple[Attachment, ...] = ()
     truncated: bool = False  # This copy lacks a part of what is stored.
+    terminal: str | None = None  # the name of the project, if we sent it for a terminal there
+
+
+class Terminal(NamedTuple):
+    """Describes a terminal that speaks through us. `id` tells it from another in the same project."""
+
+    name: str
+    id: str
 
 
 class Stored(NamedTuple):
@@ -133,6 +141,11 @@ class Reason(Explained):
     OWN = "own"
     COMMAND = "command", "It was the owner's command to the bridge. The reply is in their own chat."
     ANSWER = "answer", "It was the owner's answer to a question, and went to whoever asked.", "command"
+    FOR_NOBODY = (
+        "for_nobody",
+        "Nobody could safely take it, and the owner was told why.",
+        "command",
+    )
     GROUPS_OFF = "groups_off", "Groups were off. Set CLAW_GROUPS=on in .env to take part."
     MUTED = "muted", "The agent is muted in this group. Its owner can unmute it in the app."
     NOT_ADDRESSED = (

@@ -177,6 +177,11 @@ MIGRATIONS = [
     CREATE INDEX offered ON errands (made_at) WHERE shown IS NOT NULL;
     ALTER TABLE turns ADD COLUMN errand INTEGER;
     """,
+    """
+    -- Only a message that we sent for a terminal has these.
+    ALTER TABLE messages ADD COLUMN terminal TEXT;
+    ALTER TABLE messages ADD COLUMN terminal_id TEXT;
+    """,
 ]
 
 # Each deletes a table's rows from before a time. Messages and turns have rules of their own.

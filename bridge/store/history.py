@@ -9,12 +9,22 @@ from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 from bridge.rules.batch import Timing, with_bounded_lists
-from bridge.rules.values import STANDINGS, AddressedBy, Attachment, Message, Reason, Standing, Stored, Waiting
+from bridge.rules.values import (
+    STANDINGS,
+    AddressedBy,
+    Attachment,
+    Message,
+    Reason,
+    Standing,
+    Stored,
+    Terminal,
+    Waiting,
+)
 from bridge.store.database import Table
 from bridge.store.projects import Projects
 
 _SELECT = """SELECT n, addressed_by, arrived_at, id, chat_id, sender_id, sent_at, text, mentions, reply_to,
-             attachments FROM messages"""
+             attachments, terminal FROM messages"""
 _INTO = "INTO messages (id, chat_id, sender_id, sent_at, arrived_at, reason, text"
 _INSERT = f"""INSERT OR IGNORE {_INTO}, mentions, reply_to, attachments, addressed_by, provisional)
               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
@@ -128,6 +138,10 @@ class History(Table):
     def link_answer(self, message_id: str, turn_id: str) -> None:
         self._sql.execute("UPDATE messages SET turn_id = ? WHERE id = ?", (turn_id, message_id))
 
+    def link_terminal(self, message_id: str, terminal: Terminal) -> None:
+        query = "UPDATE messages SET terminal = ?, terminal_id = ? WHERE id = ?"
+        self._sql.execute(query, (terminal.name, terminal.id, message_id))
+
     def transcripts(self, message_id: str) -> dict[int, Transcript]:
         """Returns a message's transcripts, by the position of the attachment."""
         return (
@@ -214,6 +228,17 @@ class History(Table):
     def we_sent(self, message_id: str) -> bool:
         return self.reason(message_id) is Reason.OWN
 
+    def terminal_of(self, message_id: str) -> Terminal | None:
+        return self._one(Terminal, "SELECT terminal, terminal_id FROM messages WHERE id = ?", message_id)
+
+    def turn_of(self, message_id: str) -> str | None:
+        return self._one(str, "SELECT turn_id FROM messages WHERE id = ?", message_id)
+
+    def is_turn_recalled(self, turn_id: str, first: int, last: int) -> bool:
+        """Returns whether every message of a turn has been recalled. The numbers are those of its ends."""
+        query = "SELECT 1 FROM messages WHERE n BETWEEN ? AND ? AND turn_id = ? AND reason != 'recalled'"
+        return not self._number(query, first, last, turn_id)
+
     def number_of(self, message_id: str) -> int:
         return self._number("SELECT n FROM messages WHERE id = ?", message_id)
 
@@ -245,9 +270,9 @@ class History(Table):
         return dict(self._sql.execute(query, (chat_id, n)))
 
     def last_spoken(self, chat_id: str) -> Stored | None:
-        """Returns the last thing that we said there and that is context."""
+        """Returns the last thing that we said there and that is context, apart from a terminal's words."""
         query = f"""{_SELECT} INDEXED BY own WHERE chat_id = ? AND reason = 'own' AND text IS NOT NULL
-                    ORDER BY n DESC LIMIT 1"""
+                    AND terminal IS NULL ORDER BY n DESC LIMIT 1"""
         return self._one(_stored, query, chat_id)
 
     def sent_at(self, message_id: str) -> float:
@@ -287,10 +312,13 @@ def _encode_files(files: Iterable[Attachment]) -> str:
 
 
 def _stored(*row: Any) -> Stored:
-    n, addressed_by, arrived_at, message_id, chat_id, sender, sent_at, text, mentions, reply_to, files = row
+    n, addressed_by, arrived_at, message_id, chat_id, sender, sent_at, text = row[:8]
+    mentions, reply_to, files, terminal = row[8:]
     mentioned = tuple(json.loads(mentions)) if mentions else ()
     attachments = tuple(Attachment(*file) for file in json.loads(files)) if files else ()
-    message = Message(message_id, chat_id, sender, sent_at, text, mentioned, reply_to, attachments)
+    message = Message(
+        message_id, chat_id, sender, sent_at, text, mentioned, reply_to, attachments, terminal=terminal
+    )
     return Stored(n, with_bounded_lists(message), addressed_by, arrived_at)
 
 

@@ -28,11 +28,17 @@ class Notices(Table):
         self.changes = Changes()
 
     def add(
-        self, text: str, about: str | None = None, *, is_context: bool = False, interrupts: bool = False
+        self,
+        text: str,
+        about: str | None = None,
+        *,
+        is_context: bool = False,
+        interrupts: bool = False,
+        notice_id: str = "",
     ) -> None:
         """Queues a notice for the direct chat, or for the chat that it is about if that is a work room."""
-        notice = Notice(new_id(), text, is_context, self._projects.own_chat(about), interrupts)
-        self._sql.execute("INSERT INTO notices VALUES (?, ?, ?, ?, ?)", notice)
+        notice = Notice(notice_id or new_id(), text, is_context, self._projects.own_chat(about), interrupts)
+        self._sql.execute("INSERT OR IGNORE INTO notices VALUES (?, ?, ?, ?, ?)", notice)
         self.changes.announce()
 
     def chats(self) -> list[str]:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from bridge.basics.ids import derived_id, message_id
 from bridge.basics.running import Changes
 from bridge.basics.untrusted import one_line
-from bridge.rules.answers import Form, Shown
+from bridge.rules.answers import Form
+from bridge.rules.routing import Shown
 from bridge.store.database import Table
 from bridge.store.notices import Notices
 
@@ -45,6 +46,9 @@ STORED_FORM = (
     "covers",
     "is_brief",
     "is_aside",
+    "descriptions",
+    "terminal",
+    "terminal_id",
 )
 
 UNSETTLED = (Stage.WAITING, Stage.SHOWING, Stage.OPEN)
@@ -136,7 +140,7 @@ class Questions(Table):
         return bool(self._number(query, message_id))
 
     def quiet_until(self, chat_id: str) -> float:
-        """Returns the time before which no new question is shown."""
+        """Returns the time before which no question is shown."""
         query = "SELECT max(quiet_until) FROM questions WHERE chat_id = ? AND quiet_until IS NOT NULL"
         return self._one(float, query, chat_id) or 0
 
@@ -150,15 +154,20 @@ class Questions(Table):
         self._sql.execute(query, (*what, question.timeout, question.from_run, question.project, now))
         self.changes.announce()
 
-    def show_again(self, question_id: str, because: str, must_quote: bool = False) -> None:
-        """Has an open question shown once more. With `must_quote`, a bare answer still does not count after that."""
-        self._update(question_id, "again_because = ?, must_quote = ?", "stage = 'open'", because, must_quote)
+    def show_again(self, question_id: str, because: str) -> None:
+        """Has an open question shown once more. A reason that is already waiting to be given stays."""
+        self._update(question_id, "again_because = coalesce(again_because, ?)", "stage = 'open'", because)
+
+    def doubt(self, question_id: str, because: str, sent_at: float, now: float) -> None:
+        """Has it shown again after a pause. No bare answer counts until then, so a yes sent twice grants nothing."""
+        change = "again_because = ?, interrupted_at = coalesce(interrupted_at, ?), quiet_until = ?"
+        self._update(question_id, change, "stage = 'open'", because, sent_at, now + PAUSE_AFTER_ANSWER)
 
     def begin_showing(self, question_id: str) -> None:
         """Notes that a showing starts. If we had said something since the last, no bare answer counts meanwhile."""
         change = """stage = 'showing', showings = showings + 1,
-                    interrupted_at = CASE WHEN must_quote THEN interrupted_at END,
-                    bare_from = CASE WHEN interrupted_at IS NULL OR must_quote THEN bare_from END"""
+                    interrupted_at = NULL,
+                    bare_from = CASE WHEN interrupted_at IS NULL THEN bare_from END"""
         self._update(question_id, change, "stage IN ('waiting', 'open')")
 
     def end_showing(self, question_id: str, message_ids: list[str], at: float) -> None:
@@ -210,6 +219,12 @@ class Questions(Table):
         for question_id in self._uncollected(chat_id):
             self.drop(question_id, Stage.WITHDRAWN, now)
 
+    def withdraw_runs(self, chat_id: str, since: float, now: float) -> None:
+        """Withdraws the questions that the chat's run has asked since then."""
+        query = "SELECT id FROM questions WHERE chat_id = ? AND NOT collected AND from_run AND asked_at >= ?"
+        for question_id in self._all(str, query, chat_id, since):
+            self.drop(question_id, Stage.WITHDRAWN, now)
+
     def collect(self, question_id: str) -> None:
         """Notes that the asker has the result, which makes it final and lets the next question be shown."""
         self._update(question_id, "collected = 1")
@@ -245,6 +260,7 @@ def encode_form(form: Form) -> str:
 def decode_form(stored: str) -> Form:
     values = dict(zip(STORED_FORM, json.loads(stored), strict=False))  # An older release stored fewer.
     values["choices"] = tuple(values["choices"])
+    values["descriptions"] = tuple(values.get("descriptions", ()))
     return Form(**values)
 
 

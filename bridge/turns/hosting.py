@@ -1,5 +1,6 @@
 """All that the core may ask of `agents/`, which plays the host if there is a preset or an answer command."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,6 +19,9 @@ class Agents(Protocol):
 
     def halt(self, chat_id: str) -> None:
         """Ends all that is running in a chat, without waiting for the disk."""
+
+    async def recalled(self, message_ids: Collection[str]) -> None:
+        """Ends each run whose messages have all been recalled, now that these have."""
 
     async def before_question(self, chat_id: str) -> None:
         """Sends what the chat's run has written so far, since that explains its question."""
@@ -39,6 +43,9 @@ class NoAgents:
         return False
 
     def halt(self, chat_id: str) -> None:
+        pass
+
+    async def recalled(self, message_ids: Collection[str]) -> None:
         pass
 
     async def before_question(self, chat_id: str) -> None:

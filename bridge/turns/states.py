@@ -63,6 +63,10 @@ class Move(Enum):
         self.file = file
         self.by = by.split()  # the modules that make the move
 
+    @property
+    def is_fate_of_reply(self) -> bool:
+        return self.sources is AWAITS_REPLY
+
     # fmt: off
     # With CLAW_ANSWER_CMD or a preset, the bridge runs the host. A turn starts a run, or steers one that is under
     # way, and is handed back if that ends just then. A reply that is left in `outbox/` brings a REPLY move later.
@@ -78,6 +82,9 @@ class Move(Enum):
     SKIPPED_LEFT_GROUP = NOT_IN_A_RUN, State.LEFT_GROUP, ItsFile.DELETED,   "agents/runner"
     # Its group has become a work room, or has ceased to be one.
     ROOM_CHANGES =       ANY,          State.ABANDONED,  ItsFile.TO_FAILED, "agents/runner"
+
+    # Its senders have taken all its messages back.
+    RECALL =             ANY,          State.STOPPED,    ItsFile.DELETED,   "agents/runner inbound/intake"
 
     # The owner's commands.
     STOP =               ANY,          State.STOPPED,    ItsFile.DELETED,   "agents/runner"

@@ -196,7 +196,7 @@ class Turns(Table):
         file there that would be run again unasked. `asked_at` is when the request behind the move was
         written: a turn that has failed since then keeps its file, for `/retry`.
         """
-        allowed = {turn_id: move for turn_id, move in moves.items() if self.state(turn_id) in move.sources}
+        allowed = {turn_id: move for turn_id, move in moves.items() if self._allows(turn_id, move)}
         for turn_id, move in allowed.items():
             if move.file is ItsFile.DELETED:
                 await self._disk.write(self._delete_file, turn_id, asked_at)
@@ -214,10 +214,17 @@ class Turns(Table):
         assert move.file is ItsFile.STAYS
         self._set_states({turn_id: move}, None)
 
+    def _allows(self, turn_id: str, move: Move) -> bool:
+        """A reply that was written before its turn failed leaves the file in `failed/`, and does not undo that."""
+        state = self.state(turn_id)
+        if state is State.FAILED and move.is_fate_of_reply:
+            return not self.path(turn_id, failed=True).exists()
+        return state in move.sources
+
     def _set_states(self, moves: Mapping[str, Move], alongside: Alongside | None) -> None:
         for turn_id, move in moves.items():
             # The state is checked again, since another move may have come first while the disk was full.
-            if move.target and self.state(turn_id) in move.sources:
+            if move.target and self._allows(turn_id, move):
                 self._sql.execute("UPDATE turns SET reason = ? WHERE id = ?", (move.target.value, turn_id))
         if alongside:
             alongside()

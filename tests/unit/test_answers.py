@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from bridge.agents.permissions import Permission, question_for
 from bridge.rules import answers
-from bridge.rules.answers import Effect, Form, Judgement, Shown
+from bridge.rules.answers import Form
+from bridge.rules.routing import OpenQuestion, Quoting, Remark, Route, Scene, Shown, To, route
 from bridge.rules.showing import visible
 from bridge.rules.silence import without_markers
 from bridge.rules.splitting import split
@@ -19,17 +20,58 @@ SHOWN = Shown(frozenset({"msg-q"}), at=100, lapses_at=200, bare_from=100, interr
 FILE = Attachment("audio", "yes.m4a", "audio/mp4", 1, "")
 
 
-def judge(text, form=PLAIN, shown=SHOWN, **changes):
+TERMINALS = FRUIT._replace(free_text=True, terminal="shop")
+ERRANDS = Form(is_clis=True, is_aside=True)
+
+
+def judge(text, form=PLAIN, shown=SHOWN, quoting=Quoting.NO_TERMINAL, **changes):
     message = Message("msg-a", "cnv_own", "usr_own", 150, text)._replace(**changes)
-    return answers.judge(message, text, form, shown, owner="usr_own", asked_in="cnv_own")
+    return route(message, text, Scene("usr_own", OpenQuestion("cnv_own", form, shown), quoting))
 
 
 @pytest.mark.parametrize(
     ("form", "answer", "spellings"),
     [
-        (PLAIN, "yes", ["yes", " Y ", "OK!", "allow.", "/approve", "👍", "👍🏽", "是", "好。", "可以…"]),
+        (
+            PLAIN,
+            "yes",
+            ["yes", " Y ", "OK!", "allow.", "/approve", "👍", "👍🏽", "是", "好。"],
+        ),
+        (
+            PLAIN,
+            "yes",
+            [
+                "yes go for it",
+                "嗯，好啊，继续",
+                "沒問題",
+                "允許",
+                "行吧",
+                "はい、お願いします",
+                "네",
+                "Sí, por favor",
+            ],
+        ),
+        (PLAIN, "no", ["nah", "不用", "別", "不要吧", "no...", "ﾀﾞﾒ", "안 돼", "아니요"]),
+        (
+            PLAIN,
+            "",
+            [
+                "可以…",
+                "好……",
+                "go on...",
+                "好。。。",
+                "没问题吧",
+                "可以吧",
+                "y si",
+                "y gracias",
+                "si no",
+                "así",
+                "别执行",
+                "嗯",
+            ],
+        ),
         (PLAIN, "no", ["No!!", "n", "deny", "/DENY", "👎🏻", "不", "否", "不行。"]),
-        (PLAIN, "", ["", "...", "yes but later", "not ok", "yes\nno", "1", "always", "all", "> yes", "👍👎"]),
+        (PLAIN, "", ["", "...", "yes but later", "not ok", "yes\nno", "1", "all", "> yes", "👍👎"]),
         (
             PLAIN,
             "yes",
@@ -37,7 +79,7 @@ def judge(text, form=PLAIN, shown=SHOWN, **changes):
                 "Yes please",
                 "ok, go ahead 👍",
                 "好的，谢谢",
-                "可以吧",
+                "好吧",
                 "Sure. Do it!",
                 "'yes'",
                 "ＯＫ",
@@ -68,7 +110,7 @@ def judge(text, form=PLAIN, shown=SHOWN, **changes):
         (FRUIT, "apple", ["1 please", "please, apple", "apple, thanks!"]),
         (FRUIT, "", ["1?", "apple?"]),
         (FRUIT._replace(free_text=True), "apple?", ["apple?"]),
-        (PLAN, "", ["always", "all"]),
+        (PLAN, "", ["all"]),
         (FRUIT, "Ripe pear", ["2", "2.", "2\ufe0f\u20e3", "ripe  PEAR!"]),
         (FRUIT, "", ["0", "3", "-1", "pear", "yes", "1 2"]),
         (FRUIT._replace(free_text=True), "apple", ["1", "Apple"]),
@@ -93,15 +135,15 @@ def test_a_sign_that_changes_the_meaning_is_not_closing_punctuation(choice, text
 )
 @pytest.mark.parametrize("reply_to", [None, "msg-q"])
 def test_when_an_answer_counts(sent_at, counts, reply_to):
-    assert (judge("yes", sent_at=sent_at, reply_to=reply_to).effect is Effect.ANSWERS) == counts
+    assert (judge("yes", sent_at=sent_at, reply_to=reply_to).to is To.QUESTION) == counts
 
 
 def test_after_we_said_something_else_only_a_quote_answers():
     shown = SHOWN._replace(interrupted_at=120)
-    assert judge("yes", shown=shown) == Judgement(Effect.IS_AMBIGUOUS)
+    assert judge("yes", shown=shown) == Route(To.NOBODY, remark=Remark.UNCLEAR)
     assert judge("yes", shown=shown, reply_to="msg-q").answer == "yes"
     assert judge("yes", shown=shown, sent_at=119).answer == "yes"
-    assert judge("hello", shown=shown).effect is Effect.NONE
+    assert judge("hello", shown=shown) == Route(To.AGENT)
 
 
 def test_a_question_that_is_shown_again_needs_reading_again():
@@ -116,11 +158,44 @@ def test_other_words_refuse_what_holds_up_the_agent(form):
         judge("yes", form, attachments=(FILE,)),
         judge("yes", form, reply_to="msg-other"),
     ):
-        assert judged == Judgement(Effect.REFUSES)
-    assert judge("/status", form).effect is judge("use make", form, sent_at=99).effect is Effect.NONE
+        assert judged == Route(To.AGENT, remark=Remark.NOT_ALLOWED)
+    assert judge("/status", form) == judge("use make", form, sent_at=99) == Route(To.AGENT)
 
 
-forms = st.sampled_from([PLAIN, FREE, TOOL, PLAN, FRUIT, FRUIT._replace(free_text=True)])
+@pytest.mark.parametrize(
+    ("text", "form", "changes", "routed"),
+    [
+        ("always", PLAIN, {}, Route(To.QUESTION, "yes", Remark.ONLY_ONCE)),
+        ("all", PLAN, {}, Route(To.NOBODY, remark=Remark.DOES_NOT_FIT)),
+        ("yes", FRUIT, {}, Route(To.NOBODY, remark=Remark.DOES_NOT_FIT)),
+        ("yes", PLAIN, {"sent_at": 100.5}, Route(To.NOBODY, remark=Remark.TOO_SOON)),
+        ("yes", PLAIN, {"shown": None}, Route(To.NOBODY, remark=Remark.TOO_SOON)),
+        ("yes", PLAIN, {"reply_to": "msg-other"}, Route(To.AGENT)),
+        ("add tests", FREE, {"sent_at": 100.5}, Route(To.AGENT, remark=Remark.TOO_SOON)),
+        ("yes, and more", ERRANDS, {}, Route(To.NOBODY, remark=Remark.ERRAND_REFUSED)),
+        ("yes", ERRANDS, {"reply_to": "msg-other"}, Route(To.AGENT)),
+        ("2", TERMINALS, {}, Route(To.QUESTION, "Ripe pear")),
+        ("prune the blog", TERMINALS, {}, Route(To.AGENT)),
+        (
+            "a plum",
+            TERMINALS,
+            {"reply_to": "msg-q", "quoting": Quoting.A_TERMINAL},
+            Route(To.QUESTION, "a plum"),
+        ),
+        (
+            "yes",
+            TOOL,
+            {"reply_to": "msg-t", "quoting": Quoting.A_TERMINAL},
+            Route(To.NOBODY, remark=Remark.TERMINAL_IS_DEAF),
+        ),
+        ("yes", TOOL, {"reply_to": "msg-t", "quoting": Quoting.THE_ATTACHED_TERMINAL}, Route(To.TERMINAL)),
+    ],
+)
+def test_who_gets_it(text, form, changes, routed):
+    assert judge(text, form, **changes) == routed
+
+
+forms = st.sampled_from([PLAIN, FREE, TOOL, PLAN, FRUIT, FRUIT._replace(free_text=True), TERMINALS, ERRANDS])
 words = st.sampled_from(
     [*answers.PHRASES["yes"], *answers.PHRASES["no"], "always", "all", "1", "apple"]
 ) | st.text(max_size=8)
@@ -130,7 +205,7 @@ in_time = st.floats(101, 200)
 
 @given(words, forms, quotes, st.sampled_from([{"sender_id": "usr_other"}, {"chat_id": "cnv_other"}]))
 def test_nobody_else_and_no_other_chat_has_any_effect(text, form, reply_to, elsewhere):
-    assert judge(text, form, reply_to=reply_to, **elsewhere) == Judgement(Effect.NONE)
+    assert judge(text, form, reply_to=reply_to, **elsewhere) == Route(To.AGENT)
 
 
 @given(
@@ -146,19 +221,57 @@ def test_nobody_else_and_no_other_chat_has_any_effect(text, form, reply_to, else
 )
 def test_one_flaw_is_enough_to_spoil_an_answer(text, form, reply_to, flaw):
     judged = judge(text, form, **{"reply_to": reply_to} | flaw)
-    assert judged.effect is not Effect.ANSWERS and not judged.answer
+    assert judged.to is not To.QUESTION and not judged.answer
 
 
 @given(words, forms, in_time, in_time)
 def test_a_bare_message_never_answers_across_something_else_we_said(text, form, one, other):
     shown = SHOWN._replace(interrupted_at=min(one, other))
-    assert judge(text, form, shown, sent_at=max(one, other)).effect is not Effect.ANSWERS
+    assert judge(text, form, shown, sent_at=max(one, other)).to is not To.QUESTION
 
 
 @given(st.sampled_from(answers.PHRASES["yes"]), st.text(max_size=5), st.sampled_from("aZ7不"), st.booleans())
 def test_a_yes_among_other_words_allows_nothing(word, filler, letter, comes_first):
     text = f"{word} {filler}{letter}" if comes_first else f"{letter}{filler} {word}"
-    assert judge(text, TOOL) == Judgement(Effect.REFUSES)
+    assert judge(text, TOOL).refuses
+
+
+showings = st.builds(
+    Shown, st.just(SHOWN.message_ids), st.just(100), st.just(200), st.floats(100, 199), st.none() | in_time
+)
+any_quote = st.sampled_from([None, "msg-q", "msg-other"])
+short = st.sampled_from([it for row in answers.PHRASES.values() for it in row])
+
+
+@given(words, forms, showings, any_quote, st.floats(0, 300))
+def test_only_a_question_gets_an_answer_and_nothing_is_dropped_in_silence(
+    text, form, shown, reply_to, sent_at
+):
+    routed = judge(text, form, shown, reply_to=reply_to, sent_at=sent_at)
+    assert bool(routed.answer) == (routed.to is To.QUESTION)
+    assert routed.remark or routed.to is not To.NOBODY
+
+
+@given(short, forms, st.none() | showings, st.floats(100, 200))
+def test_a_bare_answer_is_never_an_order_nor_a_refusal(text, form, shown, sent_at):
+    routed = judge(text, form, shown, sent_at=sent_at)
+    assert routed.to in (To.QUESTION, To.NOBODY) and not routed.refuses
+
+
+@given(words, forms, showings, in_time)
+def test_what_quotes_a_terminal_never_reaches_the_agent_or_refuses_its_request(text, form, shown, sent_at):
+    routed = judge(text, form, shown, Quoting.A_TERMINAL, reply_to="msg-t", sent_at=sent_at)
+    assert routed.to is To.NOBODY and not routed.refuses
+
+
+@given(forms, showings, in_time)
+def test_from_any_state_two_messages_reach_the_question_and_one_the_agent(form, shown, sent_at):
+    answer = "1" if form.choices else "yes"
+    first = judge(answer, form, shown, sent_at=sent_at)
+    assert first.to is To.QUESTION or first.remark.repeats_the_question
+    shown_again = shown._replace(bare_from=150, interrupted_at=None)
+    assert judge(answer, form, shown_again, sent_at=160).to is To.QUESTION
+    assert judge("yes", form, shown, reply_to="msg-other", sent_at=sent_at).to is To.AGENT
 
 
 @given(st.lists(st.text(min_size=1, max_size=4), min_size=2, max_size=9), words)

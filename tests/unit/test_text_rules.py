@@ -24,7 +24,9 @@ ANN, ANN_LEE, BO, OTHER_BO = (
     "text",
     [
         "<clawchat:no-reply/>",
-        "Well. `[ClawChat : no_reply]` yes",
+        "Well. [ClawChat : no_reply]",
+        "Nothing to add.\n`<clawchat:no-reply/>`",
+        "ClawChat: no reply.",
         "clawchat:SILENT.",
         "clawchat:noreply好",
         " NO_REPLY\n",
@@ -43,6 +45,17 @@ def test_silence(text):
 )
 def test_what_only_looks_like_silence(text):
     assert spoken_part(text) == text
+
+
+@pytest.mark.parametrize("text", ["ClawChat: no reply yet", "Email: agreed.\nClawChat: no reply."])
+def test_a_marker_with_spaces_and_no_brackets_is_prose(text):
+    assert spoken_part(text) == answer_text(text) == text
+
+
+@pytest.mark.parametrize("marker", ["<clawchat:no-reply/>", "[ClawChat : no reply]", "clawchat:silent"])
+def test_a_marker_inside_a_text_is_made_harmless(marker):
+    assert spoken_part(f"Print {marker} to pass.") == "Print (silence marker) to pass."
+    assert spoken_part(f"To pass, print `{marker}`.") == "To pass, print `(silence marker)`."
 
 
 def test_a_marker_after_prose_is_cut_off():

@@ -121,7 +121,8 @@ class Checkpoints:
             return
         self._alive.cancel()
         self._alive = None
-        ending = self._do(lambda: self._ledger.end_run(deeds.wrote(), deeds.edited))
+        whose = self._runs_of(chat_id)
+        ending = self._do(lambda: self._ledger.end_run(deeds.wrote(), deeds.edited, whose=whose))
         if self._has_record:
             await self._tell(ending, chat_id)
             if self._runs % TIDY_EVERY == 0:

@@ -99,11 +99,17 @@ class Ledger:
             os.utime(self._shelf.started_file)
 
     def end_run(
-        self, wrote: Wrote, edited: Collection[str] = (), *, was_cut_off: bool = False
+        self,
+        wrote: Wrote,
+        edited: Collection[str] = (),
+        *,
+        whose: Whose | None = None,
+        was_cut_off: bool = False,
     ) -> Checkpoint | None:
         """Returns what the run has changed. That leaves out what was written while the bridge was down.
 
         A run that could write is kept even if no record shows what it did, so that `/undo` does not skip it unasked.
+        `whose` picks the runs that share their commands with this one.
         """
         try:
             started = self._shelf.started()
@@ -119,7 +125,7 @@ class Ledger:
                     run = self._compared(started, started.before, edited, ended)
             finally:
                 if run.counts or run.unheld or run.gone or wrote is Wrote.ANYTHING:
-                    self._add(run, order)
+                    self._add(run, order, whose or run.chat_id.__eq__)
             return run if started.before else None
         finally:
             self._shelf.started_file.unlink(missing_ok=True)
@@ -165,7 +171,7 @@ class Ledger:
         old = self._store.tree_of({name: change.before for name, change in some.items()})
         return old, self._store.tree_of({name: change.after for name, change in some.items()})
 
-    def _add(self, run: Checkpoint, order: Order) -> None:
+    def _add(self, run: Checkpoint, order: Order, whose: Whose) -> None:
         """Stores a run. Of several blank ones in a row only the last is kept, and none pushes out a recorded one."""
         self._shelf.put_checkpoint(run)
         own = [row for row in order.rows if row.chat_id == run.chat_id]
@@ -176,7 +182,8 @@ class Ledger:
             order.rows = [row for row in order.rows if row.id >= recorded[-KEPT]]
         kept = {row.id for row in order.rows}
         order.undone = [it for it in order.undone if it.run in kept]
-        order.lingering = [it for it in order.lingering if it in kept and it not in (row.id for row in own)]
+        order.lingering = [it for it in order.lingering if it in kept]
+        _forget_lingering(order, whose)
         order.step = None
         self._shelf.put_order(order)
 

@@ -30,19 +30,18 @@ def has_command(line: str, start: str) -> bool:
     return bool(re.search(rf"(?:^|[ ;&|]){re.escape(start.strip())}", plain))
 
 
-def question_with_options(question: Json) -> tuple[str, list[str]]:
-    """Returns a CLI's question with what it says about each option, and the options' labels."""
-    listed = [(text_in(it, "label"), text_in(it, "description")) for it in list_in(question, "options")]
-    explained = [f"- {label}: {description}" for label, description in listed if description]
-    return "\n".join([text_in(question, "question"), *explained]), [label for label, _ in listed]
+def question_with_options(question: Json) -> tuple[str, dict[str, str]]:
+    """Returns a CLI's question and what it says about each option, by the option's label."""
+    options = {text_in(it, "label"): text_in(it, "description") for it in list_in(question, "options")}
+    return text_in(question, "question"), options
 
 
 async def ask_each(owner: Owner, questions: Iterable[Json], key: str) -> dict[str, str]:
     """Asks a CLI's questions until one gets no answer. Returns the answers by each question's `key`."""
     answers = {}
     for question in questions:
-        text, labels = question_with_options(question)
-        if (answer := await owner.chooses(text, labels, several=bool(question.get("multiSelect")))) is None:
+        text, options = question_with_options(question)
+        if (answer := await owner.chooses(text, options, several=bool(question.get("multiSelect")))) is None:
             break
         answers[text_in(question, key)] = answer
     return answers

@@ -89,6 +89,9 @@ LOOKS = (
 MOST_EXCLUSIONS = 500
 TELLING_REASONS = ("safetyCheck", "classifier", "hook")  # These say more than that it has to ask.
 REFUSED = "The owner did not allow this. Do not try another way to do the same."
+ANSWERED_IN_WORDS = (
+    "The owner answered in words, so this was not done. Read their message. You may ask again."
+)
 OVERTAKEN = "This was not run, because the owner has written to you since. Read their message first."
 HAS_TOOLS = "Claude Code did not confirm that a guest gets no tools, so I did not go on"
 STALE = "No conversation found"
@@ -350,7 +353,7 @@ class ClaudeChannel(Channel):
             is_allowed = await owner.permits(self._permission_with_reason(request))
         if is_allowed:
             return {"behavior": "allow", "updatedInput": arguments}
-        return {"behavior": "deny", "message": refusal}
+        return {"behavior": "deny", "message": ANSWERED_IN_WORDS if owner.answered_in_words else refusal}
 
     async def _errands_search(self, arguments: Json) -> tuple[Json, Permission]:
         """Has a search pass over the private files. Where it cannot, its permission says that it is a search."""

@@ -79,6 +79,8 @@ class Attempts:
         try:
             await self._prompt()
         except StaleSession:
+            if self.so_far.has_acted:
+                raise
             log.info("The CLI no longer knows the session of %s. Starting a new one.", self.chat.id)
             await self.disk.commit(self.session.put, None)
             await self._prompt()

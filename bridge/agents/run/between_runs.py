@@ -49,8 +49,8 @@ class BetweenRuns(Listener):
         if not self.place.is_owners:
             return
         match event:
-            case events.StepBegun() if self._answers.has_code_block:
-                self.tasks.spawn(self._answers.send_late(self._answers.take_prose(only_code=True)))
+            case events.StepBegun() if due := self._answers.take_due_prose():
+                self.tasks.spawn(self._answers.send_late(due))
             case events.ProseWritten(text, message_ids):
                 self._answers.note_prose(text, message_ids)
             case events.ProseWithdrawn(message_ids):

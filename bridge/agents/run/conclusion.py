@@ -107,7 +107,7 @@ class Conclusion:
         done = self.so_far.turn_ids[: min(self.replies.turns_answered, len(records) - 1)]
         failed = records[len(done) :]
         has_acted = self.so_far.has_acted
-        is_news = self.failures.is_news(failure, has_acted=has_acted)
+        is_news = self.failures.is_news(records[0], failure, has_acted=has_acted)
         is_told = True
         waiting = None
         ends_at = failure.ends_at if isinstance(failure, UsageLimit) else 0

@@ -53,11 +53,11 @@ class Replies:
             self.turns_answered = self.so_far.turn_ids.index(turn_id) + 1
             self._has_new_answer = False
 
-    def send_code_early(self) -> None:
-        """Sends prose that has a code block now, if the owner is there to read it."""
+    def send_due_prose(self) -> None:
+        """Sends the prose that should not wait for the end, if the owner is there to read it."""
         is_watched = self.place.has_tools and not self.so_far.records[0].is_scheduled
-        if is_watched and self.answers.has_code_block:
-            self._unsent += self.answers.take_prose(only_code=True)
+        if is_watched and (due := self.answers.take_due_prose()):
+            self._unsent += due
             self.tasks.spawn(self.send_unsent())
 
     async def send_prose(self) -> None:
@@ -91,7 +91,7 @@ class Replies:
             is_sent = any(self.answers.is_on_its_way(answer_text(it.text)) for it in results)
             self.has_spoken |= bool(requests) or is_sent
             # A reply would mark a later turn as answered, though that may yet fail.
-            turn_id = self.so_far.turn_ids[-1 if is_last else self.turns_answered - 1]
+            turn_id = self.so_far.turn_ids[-1 if is_last else max(self.turns_answered - 1, 0)]
             return await self.answers.write(turn_id, requests, is_last)
 
     def own_sends(self) -> list[str | None]:

@@ -70,8 +70,9 @@ class Run(Listener):
 
     def __post_init__(self) -> None:
         self.chat = self.port.chat(self.place.chat_id)
+        self.began_at = self.port.clock.server()
         self._prompts = Prompts(
-            self.place, self.cli, self.settings.timezone, self.port, self.errands.takes_guests
+            self.place, self.cli, self.settings.timezone, self.port, self.voice, self.errands.takes_guests
         )
         self._so_far = SoFar(records=self._prompts.that_fit(self.offered))
         self.first_turn = self._so_far.records[0]
@@ -159,6 +160,11 @@ class Run(Listener):
     @property
     def turn_ids(self) -> list[str]:
         return self._so_far.turn_ids
+
+    @property
+    def message_ids(self) -> list[str]:
+        """The messages in its prompts. Until the first is built, a recall simply leaves its message out."""
+        return self._so_far.shown.message_ids
 
     @property
     def has_the_cli(self) -> bool:
@@ -289,7 +295,7 @@ class Run(Listener):
                 so_far.has_acted = True
                 self.pace.heard(step)
                 if self._is_heeded:
-                    self._replies.send_code_early()
+                    self._replies.send_due_prose()
             case ToolUse():
                 self._deeds.note(event)
             case events.ToolEnded(call_id, ending):
@@ -361,6 +367,7 @@ class Run(Listener):
                 return []
             so_far.records = [*so_far.records, *records]
             so_far.shown = so_far.shown.steered_by(added)
+            self._answers.expect_reply()
             self.session.shown(bool(added.pictures))
             so_far.changes.announce()
         for record in records:

@@ -25,7 +25,7 @@ from bridge.outbound.uploads import Uploader
 from bridge.rules import mentions, splitting
 from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.silence import spoken_part
-from bridge.rules.values import EVERYONE, Chat, Person, is_scheduled
+from bridge.rules.values import EVERYONE, Chat, Person, Terminal, is_scheduled
 from bridge.store.disk import Disk
 from bridge.store.history import History
 from bridge.store.projects import Projects
@@ -192,7 +192,13 @@ class Messages:
             quoted = self._quoted(request, job, chat) if part_id == ids[0] else None
             attached = files if part_id == ids[-1] else ()
             saying = Saying(
-                self._is_context(request, chat), True, project, turn_id, answered, attached, quoted
+                is_context=self._is_context(request, chat),
+                project=project,
+                answers_turn=turn_id,
+                alongside=answered,
+                files=attached,
+                quoted=quoted,
+                terminal=Terminal(request.terminal, request.terminal_id) if request.terminal else None,
             )
             await self.delivery.say(chat, part_id, pieces, saying)
             sent.append(part_id)

@@ -1,11 +1,13 @@
 """Asking the owner on behalf of a request: the actions `ask` and `withdraw`, and the question of any other."""
 
+import asyncio
 import contextlib
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
+from bridge.basics.running import Tasks
 from bridge.config.home import Home
 from bridge.formats.keys import shown
 from bridge.formats.receipt import Failure, Receipt, done, invalid
@@ -13,12 +15,14 @@ from bridge.formats.requests import Ask, Withdraw
 from bridge.outbound.asker import Asker
 from bridge.outbound.job import Job, read_request
 from bridge.rules.answers import Form
+from bridge.store import locks
 from bridge.store.claims import Claim, Claims
 from bridge.store.disk import Disk
 from bridge.store.projects import Projects
 from bridge.store.questions import MOST_WAITING, UNSETTLED, Question, Questions, Stage
 
 CONFIRM_SECONDS = 3600
+LOCK_LOOK_SECONDS = 0.25
 WITHDRAWN = "The question was withdrawn, by its asker, the owner's /stop or the end of its work room."
 EXPIRED = "The owner did not answer in time. Ask again if you still need to know."
 UNSENT = "The server refused the question. Try again later."
@@ -34,6 +38,7 @@ class Asking:
     questions: Questions
     claims: Claims
     home: Home
+    tasks: Tasks
 
     async def ask(self, request: Ask, job: Job) -> Receipt:
         chat_id = job.chat_id
@@ -41,8 +46,33 @@ class Asking:
         if is_elsewhere and not self.questions.get(job.claim.id):
             advice = "Leave it out to ask in the direct chat."
             raise invalid(f'ask takes only the "chat_id" of a work room. {advice}')
-        form = Form(tuple(request.choices), request.free_text)
-        return done({"answer": await self.answer(job, request.text, form, request.timeout)})
+        if len(request.descriptions) not in (0, len(request.choices)):
+            raise invalid('"descriptions" must have one text for each of "choices". A text may be empty.')
+        form = Form(
+            choices=tuple(request.choices),
+            descriptions=tuple(request.descriptions),
+            several=request.several,
+            free_text=request.free_text,
+            terminal=request.terminal,
+            terminal_id=request.terminal_id,
+        )
+        watch = (
+            self.tasks.spawn(self._withdraw_when_free(request.lock, job.claim.id)) if request.lock else None
+        )
+        try:
+            return done({"answer": await self.answer(job, request.text, form, request.timeout)})
+        finally:
+            if watch:
+                watch.cancel()
+
+    async def _withdraw_when_free(self, lock: str, question_id: str) -> None:
+        """Withdraws a question once its asker has died. One that is killed outright cannot say so itself."""
+        path = self.home.asking_lock(lock)
+        while locks.is_held(path) or not self.questions.get(question_id):
+            await asyncio.sleep(LOCK_LOOK_SECONDS)
+        await self.asker.withdraw(question_id)
+        with contextlib.suppress(OSError):
+            path.unlink()
 
     async def confirm(self, job: Job, wording: Callable[[], Awaitable[str]]) -> None:
         """Fails the job unless the owner says yes. The question is worded once, and a restart keeps those words."""

@@ -16,9 +16,11 @@ from bridge.formats.requests import CancelScheduled, ListScheduled, MakeSchedule
 from bridge.outbound.actions.questions import Asking
 from bridge.outbound.job import Job, read_request
 from bridge.outbound.parked import ParkedFiles
+from bridge.outbound.secrets import Secrets
 from bridge.rules.answers import Form
-from bridge.rules.showing import LATEST, time_in_words
+from bridge.rules.showing import LATEST, in_quotes, time_in_words
 from bridge.store.disk import Disk
+from bridge.store.notices import Notices
 from bridge.store.projects import Projects, name_of
 from bridge.store.schedules import MOST_SCHEDULES, Schedule, Schedules
 
@@ -45,6 +47,8 @@ class Scheduling:
     disk: Disk
     projects: Projects
     schedules: Schedules
+    notices: Notices
+    secrets: Secrets
     home: Home
 
     async def schedule(self, request: MakeSchedule, job: Job) -> Receipt:
@@ -90,10 +94,16 @@ class Scheduling:
         return done([entry._asdict() | {"next": timestamp(entry.next)} for entry in await self.entries()])
 
     async def cancel_scheduled(self, request: CancelScheduled, job: Job) -> Receipt:
+        by_a_run = [it for it in await self.entries() if it.id == request.id] if request.run_in else []
         if not await self.cancel(request.id):
             raise invalid(
                 f"Nothing waits under the id {shown(request.id)}: it may have run. list_scheduled shows the ids."
             )
+        for entry in by_a_run:
+            when = time_in_words(entry.next, self.settings.now.timezone)
+            words = in_quotes(self.secrets.in_words(entry.text))
+            text = f"The agent has cancelled the {entry.kind} {words}, which was due on {when}."
+            await self.disk.commit(self.notices.add, text, request.run_in)
         return done({"id": request.id})
 
     async def entries(self) -> list[Scheduled]:

@@ -287,7 +287,7 @@ class CodexChannel(RpcChannel):
     async def _relay(self, preface: str, questions: list[object]) -> None:
         for question in map(object_in, questions):
             title = text_in(question, "title")
-            options = [text_in(it) for it in list_in(question, "options")]
+            options = {text_in(it): "" for it in list_in(question, "options")}
             text = title if not preface or title in preface else f"{preface}\n\n{title}"
             if (answer := await self.listener.owner.chooses(text, options)) is None:
                 return

@@ -1,0 +1,89 @@
+"""Setting the scene for `rules/routing.py`, and storing what its route means for the open question."""
+
+from dataclasses import dataclass
+
+from bridge.clawchat.frames import Said
+from bridge.directory.directory import Directory
+from bridge.rules import commands, routing
+from bridge.rules.routing import OpenQuestion, Quoting, Remark, Route, Scene, To
+from bridge.rules.values import Message
+from bridge.store.history import History
+from bridge.store.notices import Notices
+from bridge.store.projects import Projects
+from bridge.store.questions import UNSETTLED, Asked, Questions, Stage
+
+WHICH_IS_NEXT = "Your next answer is for this question. To answer another message, quote it."
+REMARKS = {
+    Remark.DOES_NOT_FIT: "That does not answer my question, so nothing was done.",
+    Remark.TOO_SOON: "That came just as I asked, so I did not take it as your answer.",
+    Remark.UNCLEAR: "I cannot tell which message that was for, so I did not take it as your answer.",
+    Remark.ONLY_ONCE: "I do not offer always for that, so I took it as one yes.",
+    Remark.NOT_ALLOWED: "That was no plain yes, so I did not allow it. The agent gets your words, and may ask again.",
+    Remark.NOT_ANSWERED: "That does not answer the question, so I dropped the question. The agent gets your message.",
+    Remark.ERRAND_REFUSED: (
+        "That was no plain yes, so I did not allow it. A guest's errand never hears your words, so no agent got "
+        "them. If they were for your agent, send them again."
+    ),
+    Remark.TERMINAL_IS_DEAF: (
+        "That terminal cannot hear this chat, so nothing was done. Type it there, or tell its agent to run "
+        "claw-bridge attach. For the agent of this chat, send it without the quote."
+    ),
+}
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Router:
+    """Works inside the commit that stores the message, so no crash parts an answer from its question."""
+
+    directory: Directory
+    history: History
+    projects: Projects
+    notices: Notices
+    questions: Questions
+
+    def route(self, said: Said, *, is_obeyed: bool = False) -> Route:
+        message = said.message
+        owner = self.directory.owner
+        # A streamed copy lacks its quote, so it can answer nothing.
+        if message.sender_id != owner or (said.provisional and not is_obeyed):
+            return Route(To.AGENT)
+        agent = self.directory.agent
+        words = said.words if set(message.mentions) <= {agent.id} else message.text
+        words = commands.without_name(words[: commands.LONGEST + 1], agent)
+        asked = self._in_view(message.chat_id)
+        question = asked and OpenQuestion(asked.question.chat_id, asked.question.form, asked.shown)
+        return routing.route(message, words, Scene(owner, question, self.quoting(message), is_obeyed))
+
+    def quoting(self, message: Message) -> Quoting:
+        quoted = self.history.terminal_of(message.reply_to) if message.reply_to else None
+        return Quoting.NO_TERMINAL if quoted is None else Quoting.A_TERMINAL
+
+    def is_context(self, message: Message, route: Route) -> bool:
+        """Returns whether later prompts may show it. A yes that reached nobody would read as consent there."""
+        asked = self._in_view(message.chat_id) if route.to is To.QUESTION else None
+        return asked.question.form.is_context if asked else route.to is not To.NOBODY
+
+    def follow(self, message: Message, route: Route, now: float) -> None:
+        """Settles the question or has it shown again, and tells the owner what the route has to remark."""
+        remark = route.remark
+        if message.sender_id != self.directory.owner:
+            return
+        if asked := self._in_view(message.chat_id):
+            question = asked.question
+            settles = route.to is To.QUESTION or route.refuses
+            if settles:
+                stage = Stage.REFUSED if route.refuses else Stage.ANSWERED
+                self.questions.settle(question.id, stage, route.answer, message.id, now)
+            if settles or (asked.shown and message.reply_to in asked.shown.message_ids):
+                self.projects.assign(message.id, message.chat_id, question.project)
+            if remark and remark.repeats_the_question and asked.stage is Stage.OPEN:
+                because = f"{REMARKS[remark]} {WHICH_IS_NEXT}"
+                self.questions.doubt(question.id, because, message.sent_at, now)
+                return
+        if remark:
+            self.notices.add(REMARKS[remark], message.chat_id, interrupts=remark is Remark.TERMINAL_IS_DEAF)
+
+    def _in_view(self, chat_id: str) -> Asked | None:
+        """Returns the question that the owner may have seen there."""
+        asked = self.questions.first(chat_id)
+        return asked if asked and asked.stage in UNSETTLED and asked.showings else None
