@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from bridge.agents import edits
 from bridge.agents.edits import Edit, Extent
 from bridge.basics.untrusted import one_line
+from bridge.rules.arguments import as_lines
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes, visible
 from bridge.rules.tools import SAME_KINDS
 
@@ -82,7 +83,10 @@ def diff_to_show(
 def question_for(permission: Permission, diff: str = "", lines_left_out: int = 0) -> str:
     # The name stands outside any block, so it must not be able to open one.
     tool = visible(" ".join(permission.tool[:100].replace("`", "'").split()))
-    lines = [f"{_HEADINGS[permission.does]} ({tool})", code_block(permission.subject)]
+    lines = [f"{_HEADINGS[permission.does]} ({tool})"]
+    lines += (
+        _call_in_words(permission.subject) if permission.does == "use" else [code_block(permission.subject)]
+    )
     if diff:
         lines.append(code_block(diff))
     if lines_left_out:
@@ -94,3 +98,22 @@ def question_for(permission: Permission, diff: str = "", lines_left_out: int = 0
     if permission.reason:
         lines.append(f"Why it is asked: {in_quotes(permission.reason, 300)}")
     return "\n".join(lines)
+
+
+def _call_in_words(subject: str) -> list[str]:
+    """Shows a call whose arguments are JSON, which ends its subject or is its first line.
+
+    Whatever else the CLI says of the call has a block of its own, so that it cannot pass for an argument.
+    """
+    before, _, last = subject.rpartition("\n{")
+    first, _, after = subject.partition("\n")
+    for given, rest in ((subject, ""), ("{" + last, before), (first, after)):
+        words = as_lines(given)
+        # A text of many short lines grows by its margins, and must still fit in a question.
+        if words and len(words) <= max(len(given), MOST_CHARACTERS // 2):
+            return (
+                [code_block(rest), "With these arguments:", code_block(words)]
+                if rest
+                else [code_block(words)]
+            )
+    return [code_block(subject)]

@@ -2,8 +2,9 @@
 
 `values` defines what the rules work on, and names their results. For a message that comes in, `gate`
 says whether it is meant for us and may join a batch, `batch` when that batch runs and how large it may be, and `wake`
-whether it wakes the host and who pays. `commands` and `answers` recognise the owner's own word, and `showing` and
-`cron` word what they are asked. `trust` says what a run may do, and what becomes of an errand. `shell` reads a command
+whether it wakes the host and who pays. `commands` and `answers` recognise the owner's own word, and `showing`,
+`arguments` and `cron` word what they are asked.
+`trust` says what a run may do, and what becomes of an errand. `shell` reads a command
 line, and `everyday` says which kinds of command it has.
 
 For text that goes out, `silence` and `masking` remove what must not be sent, `splitting` cuts it to size, and
