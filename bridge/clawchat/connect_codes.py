@@ -6,7 +6,7 @@ import time
 from bridge import __version__
 from bridge.basics.faults import BadUsage, Fault
 from bridge.basics.ids import new_id
-from bridge.basics.untrusted import Json, id_in, object_in, seconds_in, text_in
+from bridge.basics.untrusted import Json, id_in, object_in, one_line, seconds_in, text_in
 from bridge.clawchat.http import TOO_MANY_ATTEMPTS, Call, Outage, Refusal, exchange
 from bridge.clawchat.rest import claims_of
 from bridge.store.pairing import Device, Pairing
@@ -21,12 +21,15 @@ STATUS_OF_CODE = {16008: "invalid", 16014: "owner_mismatch", 16023: "expired", 1
 NO_CHECK_ROUTE = (200, 404, 405, 501)
 
 NEW_CODE = "Get a new code in the ClawChat app."
+OTHER_HOME = "Pair it in a home that has no agent: give another --home, and no other flag."
+# Each is a cause and its fix.
 COMPLAINTS = {
-    "invalid": "The server does not know that code. Check it for a typo, or get a new one in the app.",
-    "expired": f"That code has expired: a code lasts 45 minutes. {NEW_CODE}",
-    "paired": f"That code has been used. {NEW_CODE}",
-    "owner_mismatch": "That code is from another owner than this home's agent. Use --new-agent.",
+    "invalid": ("The server does not know that code.", "Check it for a typo, or get a new one in the app."),
+    "expired": ("That code has expired: a code lasts 45 minutes.", NEW_CODE),
+    "paired": ("That code has been used.", NEW_CODE),
+    "owner_mismatch": ("That code is from another owner than this home's agent.", "Use --new-agent."),
 }
+LONGEST_HINT = 500
 
 
 def tidy_code(typed: str) -> str:
@@ -36,10 +39,20 @@ def tidy_code(typed: str) -> str:
     return code
 
 
-def check(base_url: str, device: Device, code: str, user_id: str | None, is_retry: bool, is_new: bool) -> str:
+def check(
+    base_url: str,
+    device: Device,
+    code: str,
+    user_id: str | None,
+    *,
+    is_retry: bool,
+    is_new: bool,
+    has_agent: bool,
+) -> str:
     """Asks whether the code can be used, without spending it.
 
-    Returns the code as the server spells it, which may be in capitals. `is_new` says that it is for a new agent.
+    Returns the code as the server spells it, which may be in capitals. `is_new` says that it is for a new agent,
+    and `has_agent` that the home has one on this server.
     """
     try:
         data = _post(base_url, device, "/v1/agents/connect/check", code, user_id)
@@ -54,20 +67,21 @@ def check(base_url: str, device: Device, code: str, user_id: str | None, is_retr
     status = text_in(data, "status")
     agent_status = data.get("user_id_status")
     if status == "invalid" and code != code.upper():
-        return check(base_url, device, code.upper(), user_id, is_retry, is_new)
-    if agent_status == "owner_mismatch":
-        raise Fault(COMPLAINTS["owner_mismatch"])
-    if is_new and data.get("bound_agent"):
-        raise Fault(
-            "That is a reconnect code: it belongs to an agent that exists, and cannot make a new one. It is unspent. "
-            "Use --same-agent if that is this home's agent, or else pair it in another --home."
+        return check(
+            base_url, device, code.upper(), user_id, is_retry=is_retry, is_new=is_new, has_agent=has_agent
         )
+    if agent_status == "owner_mismatch":
+        raise _complaint("owner_mismatch", data)
+    if is_new and data.get("bound_agent"):
+        cause = "That is a reconnect code: it belongs to an agent that exists, and cannot make a new one."
+        renewing = "Use --same-agent if that is this home's agent, or else pair it with only another --home."
+        raise _advised(f"{cause} It is unspent.", renewing if has_agent else OTHER_HOME, data)
     # Two refusals are not final. A code that this device spent without hearing back may work again.
     # And if the server does not know our old agent, the code can still make a new one.
     is_unknown = status == "pending" and agent_status in ("unknown", "invalid")
     may_work = is_unknown or (is_retry and status == "paired")
     if data.get("pairable") is False and not may_work:
-        raise Fault(COMPLAINTS.get(status, f"The server will not take that code. {NEW_CODE}"))
+        raise _complaint(status, data)
     return code
 
 
@@ -130,6 +144,24 @@ def _post(base_url: str, device: Device, path: str, code: str, user_id: str | No
 def _fault(refusal: Refusal) -> Fault:
     if refusal.code == TOO_MANY_ATTEMPTS:
         seconds = refusal.data.get("retry_after_seconds")
-        return Fault(f"Too many attempts. Try the code again in {seconds if type(seconds) is int else 60} s.")
-    status = STATUS_OF_CODE.get(refusal.code, "")
-    return Fault(COMPLAINTS.get(status, f"The server refused the code: {refusal}. {NEW_CODE}"))
+        wait = f"Too many attempts. Try the code again in {seconds if type(seconds) is int else 60} s."
+        return _advised(wait, "", refusal.data)
+    if status := STATUS_OF_CODE.get(refusal.code):
+        return _complaint(status, refusal.data)
+    return _advised(
+        f"The server refused the code: {one_line(str(refusal), LONGEST_HINT)}.", NEW_CODE, refusal.data
+    )
+
+
+def _complaint(status: str, data: Json) -> Fault:
+    """Explains a status. A reconnect code of another agent can neither renew this home's nor make a new one."""
+    if status == "owner_mismatch" and data.get("bound_agent"):
+        return _advised("That is a reconnect code for a different agent than this home's.", OTHER_HOME, data)
+    cause, fix = COMPLAINTS.get(status, ("The server will not take that code.", NEW_CODE))
+    return _advised(cause, fix, data)
+
+
+def _advised(cause: str, fix: str, data: Json) -> Fault:
+    """Gives the server's hint in place of our own fix, since it knows better what it would take."""
+    hint = one_line(text_in(data, "hint"), LONGEST_HINT)
+    return Fault(f"{cause} The server says: {hint}" if hint else f"{cause} {fix}".rstrip())

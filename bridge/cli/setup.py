@@ -97,7 +97,9 @@ def redeem(
     device = pairings.device(home)
     user_id = current.user_id if current and same_agent else None
     attempt = home.private / f"redeeming-{folder_name(code)}"
-    code = connect_codes.check(base_url, device, code, user_id, attempt.exists(), new_agent)
+    code = connect_codes.check(
+        base_url, device, code, user_id, is_retry=attempt.exists(), is_new=new_agent, has_agent=bool(current)
+    )
     attempt.write_text(base_url)  # also proves that the tokens can be saved, before the code is spent
     pairing = connect_codes.redeem(base_url, device, code, user_id)
 

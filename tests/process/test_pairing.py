@@ -1,3 +1,7 @@
+import pytest
+
+from bridge.sandbox import routes
+from bridge.sandbox.world import ErrorAnswer
 from bridge.store import pairing
 from tests.rig import until
 
@@ -41,6 +45,39 @@ def test_a_code_whose_answer_was_lost_can_be_tried_again(rig, world):
     world.mischief.loses_answers.add("/connect")
     assert "try again" in rig.cli("pair", world.code).stderr
     assert rig.cli("pair", world.code).returncode == 0
+
+
+@pytest.mark.parametrize("code", [16099, 16023, 16014, 16025, None])
+def test_the_servers_hint_takes_the_place_of_our_advice(rig, world, monkeypatch, code):
+    def refuse(world, request, only_check):
+        hint = {"hint": "Open Settings.\x1b[2J\nThen wait."}
+        if code:
+            raise ErrorAnswer(code, "refused", hint)
+        return hint | {"pairable": False, "status": "expired"}
+
+    monkeypatch.setattr(routes, "_connect", refuse)
+    done = rig.cli("pair", world.code)
+    assert done.returncode == 1 and "Open Settings.\ufffd[2J Then wait." in " ".join(done.stderr.split())
+    assert "new code" not in done.stderr and "--new-agent" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("is_paired", "flag", "answer", "advised"),
+    [
+        (True, "--same-agent", {"user_id_status": "owner_mismatch"}, ["--new-agent"]),
+        (True, "--same-agent", {"user_id_status": "owner_mismatch", "bound_agent": True}, ["--home"]),
+        (True, "--new-agent", {"bound_agent": True}, ["--same-agent", "--home"]),
+        (False, "--new-agent", {"bound_agent": True}, ["--home"]),
+    ],
+)
+def test_a_refused_code_gets_only_advice_that_can_work(
+    rig, world, monkeypatch, is_paired, flag, answer, advised
+):
+    if is_paired:
+        rig.pair()
+    monkeypatch.setattr(routes, "_connect", lambda *_, only_check: {"status": "pending"} | answer)
+    said = rig.cli("pair", world.new_code(), flag).stderr
+    assert [it for it in ("--same-agent", "--new-agent", "--home") if it in said] == advised
 
 
 def test_tokens_stay_with_their_server(rig, world):
