@@ -86,8 +86,13 @@ def mark_reported(home: Home, name: str, receipt: Receipt) -> None:
 
 def needs_attention(home: Home, name: str) -> bool:
     """Returns False for a failed request whose caller has been told, or that only lacked the owner's yes."""
-    code = text_in(object_at(home.receipts / name), "error", "code")
-    return code not in ("denied", "withdrawn", "expired") and not name.endswith(REPORTED)
+    if name.endswith(REPORTED):
+        return False
+    noted = object_at(home.failure_codes / name) or object_at(home.receipts / name).get("error")
+    if code := text_in(noted, "code"):
+        return code not in ("denied", "withdrawn", "expired")
+    # Releases up to 1.2.0 noted no code. A question of theirs is long past answering once its receipt has gone.
+    return object_at(home.failed_requests / name).get("action") != "ask"
 
 
 def is_final(receipt: Receipt | None) -> bool:

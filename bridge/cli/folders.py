@@ -13,6 +13,7 @@ from bridge import client
 from bridge.basics.faults import BadUsage, Fault, StillPending
 from bridge.basics.terminal import print_json
 from bridge.config.home import Home
+from bridge.formats.receipt import Receipt
 from bridge.rules.silence import MARKER
 from bridge.store.status import is_running
 
@@ -124,8 +125,8 @@ def read_stdin() -> bytes:
     return content
 
 
-def submit(home: Home, request: dict[str, Any], wait: float | None) -> None:
-    """Drops the request and prints its receipt. Raises the fault that gives the command its exit status."""
+def submit(home: Home, request: dict[str, Any], wait: float | None) -> int:
+    """Drops the request and prints its receipt. Returns the command's exit status, or raises the fault that has it."""
     name = client.drop(home, request)
     patience = DEFAULT_WAIT if wait is None else wait
 
@@ -140,8 +141,19 @@ def submit(home: Home, request: dict[str, Any], wait: float | None) -> None:
     client.mark_reported(home, name, receipt)
     if receipt["status"].startswith("pending"):
         raise StillPending(f"The owner was asked. Do not ask again: {home.receipts / name} will say.")
+    if request.get("action") == "ask":
+        return _status_of_answer(request, receipt)
     if receipt["status"] == "failed":
         raise Fault(receipt["error"]["message"])
+    return 0
+
+
+def _status_of_answer(question: dict[str, Any], receipt: Receipt) -> int:
+    """Returns 1 for a no to a yes-or-no question. A choice or a free text is an answer, whatever it says."""
+    if receipt["status"] == "failed":
+        raise (StillPending if receipt["error"]["code"] == "expired" else Fault)(receipt["error"]["message"])
+    is_plain = not (question.get("choices") or question.get("free_text"))
+    return 1 if is_plain and receipt["result"] != {"answer": "yes"} else 0
 
 
 def _hold_up(home: Home, name: str, request: dict[str, Any]) -> str:
@@ -161,14 +173,14 @@ def configure_do(parser: ArgumentParser) -> None:
     parser.format_help = lambda: f"{plain_help()}\n{_listing()}"  # type: ignore[method-assign]
 
 
-def do(home: Home, options: Namespace) -> None:
+def do(home: Home, options: Namespace) -> int:
     try:
         keys = json.loads(read_stdin() if options.keys == "-" else options.keys)
     except (ValueError, RecursionError) as error:
         raise BadUsage(f"The keys are not valid JSON: {error}. Put the object in single quotes.") from None
     if not isinstance(keys, dict) or keys.get("action", options.action) != options.action:
         raise BadUsage("""The keys must be one JSON object for that action, as in '{"chat_id": "owner"}'.""")
-    submit(home, keys | {"action": options.action}, options.wait)
+    return submit(home, keys | {"action": options.action}, options.wait)
 
 
 def _listing() -> str:
@@ -204,15 +216,13 @@ def ask(home: Home, options: Namespace) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     keys = {key: getattr(options, key) for key in ("text", "free_text", "timeout")}
-    name, receipt = client.ask(home, keys | {"choices": options.choice, "chat_id": options.chat})
+    keys |= {"choices": options.choice, "chat_id": options.chat}
+    name, receipt = client.ask(home, keys)
     if receipt is None:
         raise StillPending("The bridge has stopped, so the question is withdrawn. Start it, and ask again.")
     print_json(receipt)
     client.mark_reported(home, name, receipt)
-    if receipt["status"] == "failed":
-        raise (StillPending if receipt["error"]["code"] == "expired" else Fault)(receipt["error"]["message"])
-    is_plain = not (options.choice or options.free_text)
-    return 1 if is_plain and receipt["result"] != {"answer": "yes"} else 0
+    return _status_of_answer(keys, receipt)
 
 
 def configure_wait(parser: ArgumentParser) -> None:

@@ -28,6 +28,8 @@ NEEDS = {
     "failed_requests": "{} request(s) are in outbox/failed/. Their receipts say why. Move one back to retry it.",
 }
 
+FIRST_WORDS = 40  # characters
+
 COLOURS = {"woke": "green", "answered": "green", "waiting": "cyan", "command": "cyan", "host_failed": "red"}
 
 
@@ -124,12 +126,14 @@ def why(home: Home, options: Namespace) -> None:
         chat_id = pairing.owner_chat
     try:
         recent = outcomes.recent(home, options.last or (200 if options.json else 20), chat_id)
+        words = _first_words(home, recent)
     except sqlite3.DatabaseError as error:
         raise damaged(home.database, error) from None
     if options.json:
-        return print_json([_as_json(outcome, state["groups"]) for outcome in recent])
+        return print_json([_as_json(it, words.get(it.message_id), state["groups"]) for it in recent])
 
-    print_table([_as_row(outcome, state["groups"]) for outcome in recent] or [["No message has arrived."]])
+    rows = [_as_row(it, words.get(it.message_id), state["groups"]) for it in recent]
+    print_table(rows or [["No message has arrived."]])
     if not state["running"]:
         print("The bridge is not running, so newer messages wait on the server. Start it: claw-bridge run")
     elif not state["connected"]:
@@ -139,6 +143,14 @@ def why(home: Home, options: Namespace) -> None:
     return None
 
 
+def _first_words(home: Home, recent: list[Outcome]) -> dict[str, str]:
+    """Returns how each message begins, by its id and safe for a terminal. One that is not kept is left out."""
+    query = "SELECT id, text FROM messages WHERE id = ? AND text IS NOT NULL"
+    with read_only(home.database, "messages") as sql:
+        rows = (row for it in recent for row in sql.execute(query, (it.message_id,)))
+        return {message_id: one_line(text.lstrip(), FIRST_WORDS) for message_id, text in rows}
+
+
 def _sentence(outcome: Outcome, groups_on: bool) -> str:
     if outcome.fate == Reason.GROUPS_OFF and groups_on:
         return "CLAW_GROUPS was off when it came. It is on now, so send it again."
@@ -146,24 +158,26 @@ def _sentence(outcome: Outcome, groups_on: bool) -> str:
     return origin + outcome.sentence
 
 
-def _as_json(outcome: Outcome, groups_on: bool) -> dict[str, object]:
+def _as_json(outcome: Outcome, first_words: str | None, groups_on: bool) -> dict[str, object]:
     return {
         "message_id": outcome.message_id,
         "chat_id": outcome.chat_id,
         "sender_id": outcome.sender_id or None,
         "sent_at": timestamp(outcome.sent_at),
+        "first_words": first_words,
         "turn": outcome.turn_id,
         "outcome": outcome.fate.outcome,
         "sentence": _sentence(outcome, groups_on),
     }
 
 
-def _as_row(outcome: Outcome, groups_on: bool) -> list[Cell]:
+def _as_row(outcome: Outcome, first_words: str | None, groups_on: bool) -> list[Cell]:
     name = outcome.fate.outcome
     return [
         (time.strftime("%b %d %H:%M:%S", time.localtime(outcome.sent_at)), "dim"),
         one_line(outcome.chat_title, 30) or outcome.chat_id,
         one_line(outcome.sender_name, 20) or outcome.sender_id,
+        f'"{first_words}"' if first_words else "",
         (name, COLOURS.get(name, "yellow")),
         _sentence(outcome, groups_on),
     ]

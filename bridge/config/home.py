@@ -27,6 +27,7 @@ class Home:
         self.inbox = root / "inbox"
         self.quiet = self.inbox / "quiet"
         self.downloads = self.inbox / "files"
+        self.drawings = self.downloads / "drawings"  # the pictures that an agent has answered with
         self.failed_turns = self.inbox / "failed"
 
         self.outbox = root / "outbox"
@@ -41,6 +42,7 @@ class Home:
         self.lock = self.private / "lock"
         self.staged = self.private / "staged"
         self.claims = self.private / "claims"
+        self.failure_codes = self.private / "failure-codes"  # why each request in `outbox/failed/` is there
         self.scratch = self.private / "scratch"
         self.service_log = self.private / "service.log"
         self.service_variables = self.private / "service.json"

@@ -179,3 +179,7 @@ def _delete_old_files(home: Home, before: float) -> None:
             if found.st_mtime < before and path.parent.name not in needed:
                 with contextlib.suppress(OSError):
                     files.delete(path, folder)
+    for path, found in files.under(home.failure_codes):
+        if found.st_mtime < before and not os.path.lexists(home.failed_requests / path.name):
+            with contextlib.suppress(OSError):
+                path.unlink()

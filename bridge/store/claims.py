@@ -171,8 +171,15 @@ class Claims:
             kept = self._home.failed_requests / claim.name
             if os.path.lexists(kept):
                 kept = kept.with_name(f"{claim.name[:-5][:50]}.{claim.id}.json")
+            self._keep_code(kept.name, receipt)
             files.move(Path(claim.path), kept)
         self.finish(claim, receipt)
+
+    def _keep_code(self, name: str, receipt: Receipt) -> None:
+        """Notes why a request failed. Its receipt expires, or gives way to a namesake's, while the request stays."""
+        self._home.failure_codes.mkdir(exist_ok=True)
+        content = files.encode({"code": receipt["error"]["code"]})
+        files.publish(self._home.failure_codes / name, content, self._home.scratch)
 
     def _clear_receipt(self, name: str) -> None:
         receipt = f"{self._home.receipts}/{name}"

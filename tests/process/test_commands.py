@@ -33,6 +33,18 @@ def test_send_in_the_wrong_folder_says_so(rig):
     assert (done.returncode, "CLAW_HOME" in done.stderr) == (3, True)
 
 
+def test_why_shows_the_first_words_of_what_is_kept(rig, world):
+    rig.start()
+    rig.turn_with(rig.tell("Plums\x1b[2J are\nripe. " + "And so on. " * 9 + "The end."))
+    rig.turn_with(recalled := rig.tell("taken back"))
+    world.recall(world.direct, recalled)
+    rig.expect(recalled, Reason.RECALLED)
+    kept, forgotten = [row["first_words"] for row in json.loads(rig.cli("why", "--json").stdout)]
+    assert kept.startswith("Plums\ufffd[2J are ripe.") and (len(kept), forgotten) == (40, None)
+    table = rig.cli("why").stdout
+    assert kept in table and not any(it in table for it in ("\x1b", "The end.", "taken back"))
+
+
 def test_wait_why_status_and_doctor(rig, world):
     rig.start()
     assert rig.cli("wait", "--timeout", "0").returncode == 4

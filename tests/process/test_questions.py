@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import time
@@ -215,6 +216,47 @@ def asking(rig):
     for command in started:
         command.kill()
         command.communicate()
+
+
+@pytest.mark.parametrize(
+    ("keys", "text", "status"),
+    [({}, "yes", 0), ({}, "no", 1), ({"choices": ["yes", "no"]}, "no", 0), ({"timeout": 1}, None, 4)],
+)
+def test_do_ask_exits_as_ask_does(rig, keys, text, status):
+    rig.start()
+    words = ["do", "ask", json.dumps({"text": "Migrate?"} | keys)]
+    with subprocess.Popen([*PROGRAM, *words], env=rig.env, stdout=subprocess.PIPE) as command:
+        if text:
+            until(lambda: open_question(rig))
+            reply(rig, text)
+        receipt = json.loads(command.communicate(timeout=PATIENCE)[0])
+    assert (command.returncode, receipt["status"]) == (status, "done" if text else "failed")
+
+
+def test_a_refusal_never_becomes_a_problem_and_a_fault_stays_one(rig, world):
+    def attention():
+        return json.loads(rig.cli("status", "--json").stdout)["attention"]
+
+    rig.patch(NO_PAUSE)
+    rig.start()
+    for number in (1, 2):  # The second is kept under another name, which no receipt has.
+        rig.drop({"chat_id": "owner", "text": "Shall this go?", "ask_first": True}, "again.json")
+        until(lambda n=number: len(rig.said()) == n and open_question(rig))
+        reply(rig, "no", after=number)
+        until(lambda n=number: len(os.listdir(rig.home.failed_requests)) == n and not open_question(rig))
+    malformed = rig.drop({"action": "ask", "txet": "Deploy?"})
+    rig.receipt(malformed)
+    rig.stop()
+    (rig.home.failed_requests / "from-1.2.0.json").write_text('{"action": "ask", "text": "Deploy?"}')
+    (gone := rig.home.failure_codes / "deleted.json").write_text("{}")
+    for path in (*rig.home.receipts.iterdir(), *rig.home.failure_codes.iterdir()):
+        os.utime(path, (0, 0))
+    rig.start()
+    until(lambda: not (os.listdir(rig.home.receipts) or gone.exists()))
+    [problem] = attention()
+    assert problem.startswith("1 request(s)")
+    (rig.home.failed_requests / malformed).unlink()
+    assert attention() == []
 
 
 def test_the_status_of_ask_tells_a_script_what_to_do(rig, asking):
