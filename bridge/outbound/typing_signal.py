@@ -12,11 +12,12 @@ from bridge.directory.directory import Directory
 from bridge.rules.values import Chat
 
 REPEAT_SECONDS = 4
+LONGEST_SECONDS = 60  # A sign that stays for longer looks like a hang.
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class TypingSignal:
-    """Shows typing in a chat for as long as any holder wants it. A holder is a request or a run."""
+    """Shows typing in a chat while any holder wants it, up to a minute each. A holder is a request or a run."""
 
     directory: Directory
     connection: Connection
@@ -27,7 +28,7 @@ class TypingSignal:
         self._shown: dict[str, tuple[Chat, asyncio.Event]] = {}
 
     def start(self, chat: Chat, holder: str, seconds: float = math.inf, is_showing: bool = False) -> None:
-        self._wanted.setdefault(chat.id, {})[holder] = time.monotonic() + seconds
+        self._wanted.setdefault(chat.id, {})[holder] = time.monotonic() + min(seconds, LONGEST_SECONDS)
         if chat.id not in self._shown:
             self._shown[chat.id] = chat, asyncio.Event()
             self.tasks.spawn(self._show(*self._shown[chat.id], is_showing))
