@@ -3,7 +3,7 @@
 `starting` puts the parts together. The `runner` decides when each chat's turns are run, and has `conversations` find
 the `conversation` for them. That owns the chat's access, project, model, session and host, and begins a `run/`, which
 takes the turns to an answer or a failure. A run gets its prompt from `prompts` and `media`, and sends what `answers`
-makes of the model's words. `pace` keeps its clocks, and `failures` tells the owner what went wrong.
+makes of the model's words and `drawings`. `pace` keeps its clocks, and `failures` tells the owner what went wrong.
 
 A `host` drives one CLI from `clis/` in a `workplace`, and the CLI reports back as `events`. What it wants to do is one
 of the `permissions`, and `owner` either allows that or asks. For that, `guarding` knows the files that run later,

@@ -2,10 +2,11 @@
 
 import re
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from bridge.agents import media
+from bridge.agents import drawings, media
+from bridge.agents.drawings import Drawing
 from bridge.agents.events import ANSWER_LIMIT
 from bridge.agents.workplace import Workplace
 from bridge.basics.clock import timestamp
@@ -40,6 +41,7 @@ class Result(NamedTuple):
     text: str
     before_tools: str = ""
     is_final: bool = True  # If not, it is prose that is sent early.
+    drawings: Sequence[Drawing] = ()
 
 
 class Answers:
@@ -55,6 +57,8 @@ class Answers:
         self._origin = {"project": self._project, "aside": place.access is Access.ERRAND or None}
         self._port = port
         self._voice = voice
+        self._home = place.home
+        self._drawings: Sequence[Drawing] = ()
         self._written = 0
         self._prose: deque[Prose] = deque(maxlen=PROSE_KEPT)
         self.latest_prose = ""
@@ -83,10 +87,14 @@ class Answers:
         self._prose.clear()
         return [Result("\n\n".join(it.text for it in wanted), is_final=False)] if wanted else []
 
+    def note_drawings(self, drawn: Sequence[Drawing]) -> None:
+        """Notes the pictures that belong to the next result."""
+        self._drawings = drawn
+
     def result(self, text: str) -> Result:
         before_tools = self._prose[-1].text if self._prose else ""
         self._prose.clear()
-        return Result(text, before_tools)
+        return Result(text, before_tools, drawings=self._drawings)
 
     @property
     def _own_sends(self) -> int:
@@ -113,7 +121,8 @@ class Answers:
                 requests.append(self._for_asker(errand, "\n\n".join(texts)))
             else:
                 requests += (request for text in texts for request in self._as_requests(text))
-        return requests
+        drawn = [it for answer in answers if not is_marker(answer.text) for it in answer.drawings]
+        return requests + await drawings.as_requests(drawn, self._home)
 
     def is_on_its_way(self, text: str) -> bool:
         return bool(text) and any(it.speech == text.strip() for it in self._voice.replies(self._chat.id))

@@ -29,7 +29,7 @@ from bridge.config.settings import LiveSettings
 from bridge.port import Move, Port, State, TurnRecord, Turns, Voice, outcomes
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, parse
-from bridge.rules.showing import time_in_words
+from bridge.rules.showing import code_block, time_in_words
 from bridge.rules.undoing import wish_in
 from bridge.rules.values import Stored
 from bridge.store.disk import Disk
@@ -356,7 +356,9 @@ class Commands:
             return "This project has no session yet. /sessions lists earlier ones."
         ended = await self._close(given)
         if not own.cli.resume_command:
-            return f"I have closed the agent. To go on in a terminal, open its session {session.id}.{ended}"
+            # The id can be any text, so the app must give none of it a meaning.
+            opening = f"I have closed the agent.{ended} To go on in a terminal, open this session:"
+            return f"{opening}\n{code_block(session.id)}"
         command = f"cd {shlex.quote(str(own.project))} && {own.cli.resume_command.format(session.id)}"
         closing = f"Quit it there before you write here again.{ended}"
         return f"To go on in a terminal:\n```\n{command}\n```\n{closing}"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bridge.agents.deeds import Ending, ToolUse
+from bridge.agents.drawings import Drawing
 from bridge.agents.media import Picture
 from bridge.agents.owner import NOBODY, Owner
 from bridge.agents.usage import Used
@@ -134,6 +135,7 @@ class Answered:
     """Gives a result for the chat. There may be several."""
 
     text: str
+    drawings: Sequence[Drawing] = ()
 
 
 @dataclass(frozen=True)

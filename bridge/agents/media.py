@@ -89,13 +89,19 @@ def shown_in(text: str, project: Path) -> tuple[str, list[str]]:
     return _CODE_OR_PICTURE.sub(caption, text) if "![" in text else text, list(dict.fromkeys(paths))
 
 
+def format_of(content: bytes) -> str:
+    """Returns png, jpeg, gif or webp, or nothing if these bytes are no picture."""
+    found = _SIGNATURE.match(content)
+    return (found and found.lastgroup) or ""
+
+
 def _read(path: str) -> Picture | None:
     file = Path(path)
     with contextlib.suppress(OSError):
         if file.stat().st_size <= MOST_BYTES:
             content = file.read_bytes()
-            if (found := _SIGNATURE.match(content)) and found.lastgroup:
-                return Picture(path, found.lastgroup, content)
+            if found := format_of(content):
+                return Picture(path, found, content)
     return None
 
 

@@ -89,8 +89,14 @@ class Uploader:
         return uploaded
 
     def _open(self, name: str, request: Send, chat_id: str | None) -> BinaryIO:
-        """Opens a file. A model often leaves its work in the temporary folder, and may show that to its own chat."""
+        """Opens a file. A model often leaves its work in the temporary folder, and may show that to its own chat.
+
+        The pictures that it has answered with may go there too, even if the roots leave out the home.
+        """
         roots = self.settings.now.file_roots
+        if request.run_in and request.run_in == chat_id:
+            # The folder itself is not resolved, so a link in its place opens up nothing.
+            roots += (self.home.downloads.resolve() / self.home.drawings.name,)
         if request.by_model and request.run_in == chat_id:
             roots += tuple(Path(folder).resolve() for folder in (tempfile.gettempdir(), "/tmp"))
         return open_sendable(name, self.home, roots)

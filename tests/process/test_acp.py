@@ -1,6 +1,8 @@
 """CLAW_PRESET=acp, with a small scripted agent."""
 
+import base64
 import json
+import os
 import shlex
 import subprocess
 
@@ -10,7 +12,7 @@ from dotenv import dotenv_values
 
 from bridge.turns.states import State
 from tests.process.phone import NO_PAUSE, heard, reply
-from tests.rig import PATIENCE, until
+from tests.rig import PATIENCE, fragments, until
 from tests.transcripts.scenarios import PATIENT
 
 # It logs all that it is sent. It answers a prompt by running TURN, which is a piece of its source.
@@ -45,11 +47,13 @@ while True:
     if method == "initialize":
         result = {"protocolVersion": 1, "agentCapabilities": OFFERS}
     elif method == "session/new":
-        session = f"session-{pathlib.Path(LOG).read_text().count('session/new')}"
+        session = f"session-{pathlib.Path(LOG).read_text().count('session/new')}" + ID_ENDING
         result = {"sessionId": session}
     elif method == "session/load":
         session = params["sessionId"]
         say("This is replayed history.")
+    elif method == "session/resume":
+        session = params["sessionId"]
     elif method == "session/list":
         result = {"sessions": SESSIONS}
     elif method == "session/prompt":
@@ -68,14 +72,16 @@ OPTIONS = [
     {"optionId": "fourth", "name": "No", "kind": "allow_once"},
 ]
 SHELL = {"kind": "execute", "title": "List the files", "rawInput": {"command": "rm -r build"}}
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 WANTS_LOGIN = {"session/new": {"code": -32000, "message": "Authentication required"}}
 
 
-def agent(rig, turn="say(f'Hello from {session}.')", offers=LOADS, sessions=(), errors=None):
+def agent(rig, turn="say(f'Hello from {session}.')", offers=LOADS, sessions=(), errors=None, id_ending=""):
     """Returns the command that starts a scripted agent."""
     log = rig.folder / "agent.log"
     log.touch()
     given = {"LOG": str(log), "TURN": turn, "OFFERS": offers, "SESSIONS": sessions, "ERRORS": errors or {}}
+    given["ID_ENDING"] = id_ending
     return rig.script("".join(f"{name} = {value!r}\n" for name, value in given.items()) + AGENT)
 
 
@@ -137,17 +143,103 @@ def test_a_question_shows_the_command_or_path_and_else_the_title(rig, earlier, r
         ("yes", OPTIONS, "fourth"),
         ("always", OPTIONS, "fourth"),
         ("no", OPTIONS, "third"),
-        ("always", OPTIONS[:3], "cancelled"),
+        ("yes", OPTIONS[1:3], "cancelled"),
         ("no", [OPTIONS[0], OPTIONS[3]], "cancelled"),
     ],
-    ids=["yes", "always", "no", "no way to allow once", "no way to refuse"],
+    ids=["yes", "always", "no", "no way to allow", "no way to refuse"],
 )
-def test_an_option_is_chosen_by_its_kind_and_never_a_lasting_one(rig, word, options, chosen):
+def test_an_option_is_chosen_by_its_kind_and_not_a_lasting_one(rig, word, options, chosen):
     start(rig, agent(rig, asking(SHELL, {}, options)))
     rig.tell("tidy up")
     heard(rig, "May I")
     reply(rig, word)
     assert heard(rig, "Got ") == f"Got {chosen}"
+
+
+def test_a_yes_that_the_agent_would_remember_is_asked_for_each_time_even_to_look(rig):
+    look = {"toolCallId": "c2", "kind": "execute", "rawInput": {"command": "ls"}}
+    turn = f"""
+ask({SHELL}, {OPTIONS})
+for number in range(3):
+    say(f"Got {{ask({look}, {OPTIONS[:3]})}}. ")
+say("That is all of them.")
+"""
+    start(rig, agent(rig, turn))
+    rig.tell("look around")
+    for number, word in enumerate(["all", "yes", "yes", "no"]):
+        [question] = until(lambda n=number: [it for it in rig.said() if it.startswith("May I")][n:])
+        assert ("will remember a yes" in question) is (number > 0)
+        reply(rig, word, after=1 + number)
+    heard(rig, "That is all of them.")
+    sent = [json.loads(line) for line in (rig.folder / "agent.log").read_text().splitlines()]
+    chosen = [it["result"]["outcome"]["optionId"] for it in sent if "result" in it]
+    assert chosen == ["fourth", "allow", "allow", "third"]
+
+
+def test_an_unknown_tools_arguments_come_as_lines_apart_from_its_title(rig):
+    start(rig, agent(rig, asking({}, {"kind": "other", "title": "Open it", "rawInput": {"door": "front"}})))
+    rig.tell("let me in")
+    assert "```\nOpen it\n```\nWith these arguments:\n```\ndoor: front\n```" in heard(rig, "May I")
+
+
+def test_a_session_with_any_id_is_resumed_where_it_cannot_be_loaded(rig):
+    ending = ":main/ç ==```" + "x" * 200
+    start(rig, agent(rig, "say('Hello.')", {"sessionCapabilities": {"resume": {}}}, id_ending=ending))
+    rig.expect(rig.tell("first"), State.ANSWERED)
+    restart(rig)
+    rig.expect(rig.tell("second"), State.ANSWERED)
+    assert [it["sessionId"] for it in received(rig, "session/resume")] == [f"session-1{ending}"]
+    assert (len(received(rig, "session/new")), received(rig, "session/load")) == (1, [])
+    rig.tell("/handoff")
+    assert heard(rig, "I have closed").endswith(f"````\nsession-1{ending}\n````")
+
+
+def drawing(content):
+    picture = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(content).decode()}
+    return f"update('agent_message_chunk', content={picture})\n"
+
+
+@pytest.mark.parametrize(
+    ("turn", "kinds"),
+    [
+        (drawing(PNG), ["image"]),
+        (drawing(PNG) + "update('tool_call', toolCallId='c1'); say('Here.')", ["text", "image"]),
+        (
+            drawing(PNG + b"1") + "update('agent_message_chunk', _meta={'reset': True})\n" + drawing(PNG),
+            ["image"],
+        ),
+        (drawing(b"no picture"), ["text"]),
+    ],
+    ids=["alone", "before a tool and words", "begun again", "no picture"],
+)
+def test_a_picture_in_an_answer_arrives_as_an_image(rig, turn, kinds):
+    start(rig, agent(rig, turn))
+    rig.expect(rig.tell("draw it"), State.ANSWERED)
+    until(lambda: not os.listdir(rig.home.claims))
+    assert [part["kind"] for frame in rig.frames() for part in fragments(frame)] == kinds
+    assert [it.read_bytes() for it in rig.home.drawings.glob("*.png")] == [PNG] * kinds.count("image")
+
+
+def test_only_an_answers_picture_gets_past_the_file_roots_and_it_expires(rig, world):
+    start(rig, agent(rig, drawing(PNG)), file_roots=rig.home.work)
+    rig.expect(rig.tell("draw it"), State.ANSWERED)
+    assert [part["kind"] for part in fragments(rig.frames()[-1])] == ["image"]
+    [picture] = rig.home.drawings.iterdir()
+    (other := rig.home.downloads / "other.png").write_bytes(PNG)
+    (link := rig.home.drawings / "link.png").symlink_to(other)
+    for path, run_in in ((other, world.direct), (link, world.direct), (picture, None)):
+        assert rig.ask(chat_id="owner", files=[str(path)], run_in=run_in)["error"]["code"] == "file_refused"
+    os.utime(picture, (0, 0))
+    restart(rig)
+    until(lambda: not picture.exists())
+
+
+def test_the_typing_sign_ends_while_a_long_run_goes_on(rig, world):
+    rig.patch(f"{NO_PAUSE}\nfrom bridge.outbound import typing_signal\ntyping_signal.LONGEST_SECONDS = 0.5")
+    rig.start(preset="acp", acp_cmd=agent(rig, "read()"), progress_seconds=0)
+    order = rig.tell("take your time")
+    until(lambda: prompts(rig) and {"is_typing": False} in [it["payload"] for it in world.uplinks])
+    assert rig.reason(order) is State.RUNNING
 
 
 @pytest.mark.parametrize("can_load", [True, False])
@@ -258,8 +350,8 @@ say(f"In {colour}.")
 
 def test_sessions_are_listed_newest_first_and_one_is_resumed(rig):
     sessions = [
-        {"sessionId": "older", "title": "At the desk", "updatedAt": "2026-01-01T09:00:00Z"},
-        {"sessionId": "--flag", "title": "No id", "updatedAt": "2026-01-02T09:00:00Z"},
+        {"sessionId": "--older/1", "title": "At the desk", "updatedAt": "2026-01-01T09:00:00Z"},
+        {"sessionId": 7, "title": "No id", "updatedAt": "2026-01-02T09:00:00Z"},
         {"sessionId": "session-1", "title": "Its own title", "updatedAt": "2026-01-03T09:00:00Z"},
     ]
     start(rig, agent(rig, offers=LISTS, sessions=sessions))
@@ -270,7 +362,7 @@ def test_sessions_are_listed_newest_first_and_one_is_resumed(rig):
     rig.tell("/resume 2")
     heard(rig, 'goes on with "At the desk"')
     rig.expect(rig.tell("go on"), State.ANSWERED)
-    assert rig.said()[-1] == "Hello from older."
+    assert rig.said()[-1] == "Hello from --older/1."
 
 
 def test_an_agent_with_no_list_of_sessions_is_not_asked_for_one(rig):

@@ -10,13 +10,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from bridge.agents import drawings
 from bridge.agents.clis.calls import SERVER, as_json, first_text
 from bridge.agents.clis.channel import Launch
 from bridge.agents.clis.cli import Cli
 from bridge.agents.clis.errors import is_providers
 from bridge.agents.clis.rpc import RpcChannel, RpcError
-from bridge.agents.clis.sessions import as_listed, plain_id
+from bridge.agents.clis.sessions import any_id, as_listed, plain_id
 from bridge.agents.deeds import Ending, ToolUse
+from bridge.agents.drawings import Drawing
 from bridge.agents.edits import Edit
 from bridge.agents.events import (
     Accepted,
@@ -56,6 +58,9 @@ NOT_ACP = (
     "CLAW_ACP_CMD does not speak the Agent Client Protocol. Check it, and its flag for that, such as --acp"
 )
 NO_LOGIN = "the agent wants a login. Run it once in a terminal, and sign in there"
+REMEMBERS_A_YES = (
+    "The agent cannot allow this just once. It will remember a yes, and may do the like again unasked."
+)
 
 
 @dataclass
@@ -118,6 +123,12 @@ class AcpChannel(RpcChannel):
         self.prompts_open = 0
         self._is_interrupted = self._has_refused = False  # Some agents cancel their turn at a refusal.
         self._message_id = ""  # of the model's message that is being streamed, if the CLI gives one
+        self._drawings: list[Drawing] = []  # those of the answer that is being given
+        self._drawn_earlier = 0  # how many of them came before the last tool call
+
+    def session_id_in(self, value: object) -> str | None:
+        """Returns a session's id if it can be used. A preset's becomes an argument, so it must be a plain one."""
+        return plain_id(value)
 
     def lost_session(self, error: RpcError) -> bool:
         """Returns whether a failure to load a session means that it is gone. The agents have no one code for that."""
@@ -170,7 +181,8 @@ class AcpChannel(RpcChannel):
         has_server = self.place.is_owners and self.hands_over_tools
         params = {"cwd": str(self.place.folder), "mcpServers": servers if has_server else []}
         if not prompt.session:
-            self.begin_session(plain_id((await self.call("session/new", params)).get("sessionId")))
+            opened = await self.call("session/new", params)
+            self.begin_session(self.session_id_in(opened.get("sessionId")))
             return
         if not self.can_resume:
             raise StaleSession
@@ -182,6 +194,8 @@ class AcpChannel(RpcChannel):
 
     async def run_prompt(self, prompt: Prompt) -> bool:
         """Sends one prompt and reports its result. Returns False if it was cancelled."""
+        if not self.prompts_open:  # A turn that failed or was stopped may have left some.
+            self._take_drawings()
         self.prompts_open += 1
         self._is_interrupted = self._has_refused = False
         try:
@@ -200,16 +214,29 @@ class AcpChannel(RpcChannel):
             self.count(object_in(result, "usage"))
         reason = text_in(result, "stopReason")
         if reason == "cancelled" and (self._is_interrupted or self._has_refused):
-            if self.words and not self._is_interrupted:
-                self.listener.hear(Answered(self.words.take()))
+            if self._has_answer and not self._is_interrupted:
+                self._answer()
             self.words.tool_call()
             return False
         if failure := self.failure_at(reason):
             self.words.take()
             raise failure
-        if self.words or not self.prompts_open:
-            self.listener.hear(Answered(self.words.take()))
+        if self._has_answer or not self.prompts_open:
+            self._answer()
         return True
+
+    @property
+    def _has_answer(self) -> bool:
+        return bool(self.words or self._drawings)
+
+    def _answer(self) -> None:
+        self.listener.hear(Answered(self.words.take(), self._take_drawings()))
+
+    def _take_drawings(self) -> list[Drawing]:
+        taken = self._drawings
+        self._drawings = []
+        self._drawn_earlier = 0
+        return taken
 
     async def commands(self) -> list[str]:
         await self.changes.until(lambda: self.listed_commands is not None, LISTING_SECONDS)
@@ -221,7 +248,7 @@ class AcpChannel(RpcChannel):
 
     def failure_at(self, stop_reason: str) -> HostFailed | None:
         """Returns the failure of a turn that the agent broke off. An answer cut at the output limit is kept."""
-        is_answered = stop_reason in ("max_tokens", "refusal") and self.words
+        is_answered = stop_reason in ("max_tokens", "refusal") and self._has_answer
         return HostFailed(BROKEN_OFF[stop_reason]) if stop_reason in BROKEN_OFF and not is_answered else None
 
     def count(self, usage: Json) -> None:
@@ -251,12 +278,16 @@ class AcpChannel(RpcChannel):
             case "agent_message_chunk":
                 if object_in(update, "_meta").get("reset"):  # The stream broke, and has begun again.
                     self.words.take()
+                    del self._drawings[self._drawn_earlier :]
                 # Steering that comes as the model is finishing gets a second answer within the same turn.
                 if (message_id := text_in(update, "messageId")) != self._message_id and self.words:
-                    self.listener.hear(Answered(self.words.take()))
+                    self._answer()
                 self._message_id = message_id
                 self.words.add(text_in(update, "content", "text"))
+                if text_in(update, "content", "type") == "image" and self.place.is_owners:
+                    drawings.add(self._drawings, text_in(update, "content", "data"))
             case "tool_call" | "tool_call_update":
+                self._drawn_earlier = len(self._drawings)
                 call = self._call(update)
                 call.update(update)
                 self.words.tool_call()
@@ -285,7 +316,11 @@ class AcpChannel(RpcChannel):
         """Lets a subclass note that the owner did not allow a tool."""
 
     async def on_request(self, method: str, params: Json) -> Json | None:
-        """Asks the owner. `allow_always` is never chosen, since it would allow far more than they were shown."""
+        """Asks the owner.
+
+        `allow_always` allows more than they were shown. So it is chosen only if there is no other way to allow the
+        call, and only by their yes to a question that says so. Nothing of a guest's may last, so there it never is.
+        """
         if method != "session/request_permission":
             return None
         if self._is_interrupted:  # The request crossed our interrupt.
@@ -300,19 +335,28 @@ class AcpChannel(RpcChannel):
         permission = await self.permission_for(call, request)
         if permission.does == "run" and await self.owner_asks_about(permission.subject):
             permission = permission._replace(meets_owners_rule=True)
+        options = objects_in(params, "options")
+        kinds = [option.get("kind") for option in options]
+        would_last = self.place.is_owners and "allow_always" in kinds and "allow_once" not in kinds
+        if would_last:
+            permission = permission._replace(needs_a_person=True, reason=REMEMBERS_A_YES)
         self._report(call)
         self.listener.hear(self.use_of(call))
         is_repeat = earlier == "allowed" and permission == call.shown
         call.shown = permission
-        is_allowed = is_repeat or await self.is_allowed(call, permission)
+        if would_last:
+            is_allowed = await self.listener.owner.permits(permission)
+        else:
+            is_allowed = is_repeat or await self.is_allowed(call, permission)
         call.permission = "allowed" if is_allowed else "refused"
         self._has_refused = not is_allowed
         if not is_allowed:
             self.listener.hear(ToolEnded(call.id, Ending.REFUSED))
             self.on_call_refused(call)
         self.changes.announce()
-        for option in objects_in(params, "options"):
-            if option.get("kind") == ("allow_once" if is_allowed else "reject_once"):
+        allowing = "allow_always" if would_last else "allow_once"
+        for option in options:
+            if option.get("kind") == (allowing if is_allowed else "reject_once"):
                 return {"outcome": {"outcome": "selected", "optionId": option.get("optionId")}}
         return CANCELLED
 
@@ -329,13 +373,20 @@ class AnyAgentChannel(AcpChannel):
     async def launch(self, prompt: Prompt) -> Launch:
         return self.place.settings.acp_cmd, {}
 
+    def session_id_in(self, value: object) -> str | None:
+        return any_id(value)
+
     async def shake_hands(self) -> None:
         with contextlib.suppress(TimeoutError, RpcError):
             async with asyncio.timeout(HANDSHAKE_SECONDS):
                 await super().shake_hands()
         if not self._speaks_acp:
             raise HostFailed(NOT_ACP)
-        self.can_resume = bool(object_in(self.hello, "agentCapabilities").get("loadSession"))
+        offers = object_in(self.hello, "agentCapabilities")
+        can_load = bool(offers.get("loadSession"))
+        # An empty object offers `session/resume`, and null does not.
+        self.can_resume = can_load or isinstance(object_in(offers, "sessionCapabilities").get("resume"), dict)
+        self.resume_method = "session/load" if can_load else "session/resume"
 
     @property
     def _speaks_acp(self) -> bool:
@@ -377,7 +428,7 @@ class AnyAgentChannel(AcpChannel):
         listing = await self.call("session/list", {"cwd": str(self.place.folder)})
         found = objects_in(listing, "sessions")
         newest = sorted(found, key=lambda it: text_in(it, "updatedAt"), reverse=True)
-        return as_listed((it.get("sessionId"), text_in(it, "title")) for it in newest)
+        return as_listed(((it.get("sessionId"), text_in(it, "title")) for it in newest), self.session_id_in)
 
 
 class AnyAgent(Cli):

@@ -1,7 +1,7 @@
 """The sessions that a CLI names and lists."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from bridge.agents.memory import Listed
 
@@ -13,8 +13,15 @@ def plain_id(value: object) -> str | None:
     return value if isinstance(value, str) and re.fullmatch(r"\w[\w.-]{0,127}", value) else None
 
 
-def as_listed(rows: Iterable[tuple[object, str]]) -> list[Listed]:
-    return [Listed(found, _owners_words(title)) for given, title in rows if (found := plain_id(given))]
+def any_id(value: object) -> str | None:
+    """Returns the value if it is a string. That is enough for an id which only ever goes back inside JSON."""
+    return value if isinstance(value, str) else None
+
+
+def as_listed(
+    rows: Iterable[tuple[object, str]], read_id: Callable[[object], str | None] = plain_id
+) -> list[Listed]:
+    return [Listed(found, _owners_words(title)) for given, title in rows if (found := read_id(given))]
 
 
 def _owners_words(title: str) -> str:

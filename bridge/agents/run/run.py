@@ -302,7 +302,8 @@ class Run(Listener):
                 self._answers.note_prose(text, message_ids)
             case events.ProseWithdrawn(message_ids):
                 self._answers.withdraw(message_ids)
-            case events.Answered(text) if self._is_heeded:
+            case events.Answered(text, drawings) if self._is_heeded:
+                self._answers.note_drawings(drawings)
                 self._replies.take_answer(text)
                 so_far.has_acted = True
                 self.pace.heard()
