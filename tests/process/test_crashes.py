@@ -128,6 +128,34 @@ def test_a_failed_request_is_kept_once(rig, at_every_step):
     assert len(os.listdir(rig.home.failed_requests)) == rounds
 
 
+def test_a_recalled_turn_never_stays_in_the_inbox(rig, world, at_every_step):
+    said = []
+
+    def prepare():
+        said.append(rig.tell("oops"))
+        rig.turn_with(said[-1])
+        until(rig.all_acknowledged)
+
+    def begin(n):
+        world.recall(world.direct, world.owner, said[-1])
+
+    at_every_step(begin, lambda _: not rig.turns(), prepare)
+    assert {rig.reason(message_id) for message_id in said} == {Reason.RECALLED}
+
+
+def test_the_owner_hears_once_of_an_approved_request_that_fails(rig, world, at_every_step):
+    world.configure(world.group, muted=True)
+
+    def begin(n):
+        return rig.drop({"chat_id": world.group, "text": f"word{n}.", "approved": []})
+
+    def is_over(name):
+        return (rig.home.receipts / name).exists() and not rig.query("SELECT 1 FROM notices")
+
+    rounds = at_every_step(begin, is_over)
+    assert re.findall(r"word(\d+)", " ".join(rig.said())) == [str(n) for n in range(1, rounds + 1)]
+
+
 def test_a_refresh_never_costs_the_pairing(rig, world, at_every_step):
     def begin(n):
         world.tokens.clear()

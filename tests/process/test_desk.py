@@ -3,10 +3,11 @@
 import json
 import subprocess
 
+import psutil
 import pytest
 
-from tests.process.phone import heard, open_question, reply
-from tests.rig import PATIENCE, texts, until
+from tests.process.phone import heard, id_of, open_question, reply
+from tests.rig import PATIENCE, until
 
 MINE = {"type": "command", "command": "mine"}
 DEPLOY = {"tool_name": "Bash", "tool_input": {"command": "make deploy"}}
@@ -74,7 +75,7 @@ def test_a_file_that_does_not_parse_is_left_alone(rig, file, content):
         assert (done.returncode, "left as it is" in done.stderr, file.read_text()) == (1, True, content)
 
 
-def test_a_command_is_masked_takes_only_yes_or_no_and_is_not_context(rig, hook):
+def test_a_command_is_masked_and_is_context_as_another_agents(rig, hook):
     rig.start()
     key = "sk-0123456789abcdefgh"
     process = hook(
@@ -82,10 +83,31 @@ def test_a_command_is_masked_takes_only_yes_or_no_and_is_not_context(rig, hook):
     )
     until(lambda: open_question(rig))
     assert rig.said()[-1].startswith('In the terminal, in "shop":') and "deploy <$SHOP_KEY>" in rig.said()[-1]
-    rig.turn_with(reply(rig, "always"))
     reply(rig, "no")
     assert decision(process)["behavior"] == "deny"
-    assert texts(rig.turn_with(rig.tell("next")), "context")[1:] == ["always"]
+    asked, answer = rig.turn_with(rig.tell("next"))["context"][1:]
+    assert (asked["sender"]["kind"], asked["sender"]["name"], answer["text"]) == ("agent", "shop", "no")
+
+
+def test_a_quote_of_a_terminal_reaches_no_other_agent_even_after_a_restart(rig, hook):
+    rig.start()
+    decision(hook("UserPromptSubmit"))
+    decision(hook("Stop", last_assistant_message="Delete the old ones?"))
+    heard(rig, "Delete the old ones?")
+    rig.stop()
+    rig.start()
+    reply(rig, "yes, delete them all", reply_to=id_of(rig, "Delete the old ones?"))
+    heard(rig, "cannot hear this chat")
+    assert not rig.turns()
+
+
+def test_a_question_is_withdrawn_when_its_hook_is_killed(rig, hook):
+    rig.start()
+    process = hook("PermissionRequest", **DEPLOY)
+    until(lambda: open_question(rig))
+    for program in (*psutil.Process(process.pid).children(), process):
+        program.kill()
+    heard(rig, "is withdrawn")
 
 
 @pytest.mark.parametrize(("name", "shows_far_line"), [("../credentials", False), (".mcp.json", True)])
