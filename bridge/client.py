@@ -13,8 +13,11 @@ from bridge.basics.faults import NeedsPerson
 from bridge.basics.untrusted import Json, object_at, text_in
 from bridge.config.home import Home, json_names
 from bridge.formats.receipt import Receipt
+from bridge.rules.takers import Taker, Takers, Waiter, taker_of
 from bridge.store import files
-from bridge.store.status import is_running
+from bridge.store import pairing as pairings
+from bridge.store.hatch import Hatch
+from bridge.store.status import is_running, read_status
 
 GRACE = 2
 RESTART_SECONDS = 10  # A bridge that is back within this time still has the question.
@@ -117,16 +120,26 @@ def await_receipt(home: Home, name: str, seconds: float, give_up: Callable[[], b
 def await_turn(
     home: Home, is_wanted: Callable[[Json], bool], seconds: float, give_up: Callable[[], bool] = bool
 ) -> Json | None:
-    """Waits for the oldest wanted turn in `inbox/`. Returns None if the time runs out."""
+    """Waits for the oldest wanted turn in `inbox/` that is not the attached session's. Returns None if the time runs out."""
     deadline = time.monotonic() + seconds
     passed_over: set[str] = set()
     while True:
         for name in json_names(home.inbox):
             # It may have been answered since the listing.
             if name not in passed_over and (turn := object_at(home.inbox / name)):
-                if is_wanted(turn):
+                if not is_wanted(turn):
+                    passed_over.add(name)
+                elif not _is_the_sessions(home, turn):
                     return turn
-                passed_over.add(name)
         if not time.monotonic() < deadline or give_up():
             return None
         time.sleep(LOOK_EVERY)
+
+
+def _is_the_sessions(home: Home, turn: Json) -> bool:
+    if not ((session := Hatch(home).session()) and (pairing := pairings.load(home))):
+        return False
+    there = Takers(session.terminal_id, runs_a_host=False, groups=bool(read_status(home).get("groups")))
+    return (
+        taker_of(Waiter(is_direct=text_in(turn, "chat", "id") == pairing.owner_chat), there) is Taker.SESSION
+    )

@@ -18,7 +18,6 @@ from bridge.agents.errands import ErrandDesk
 from bridge.agents.holds import Hold
 from bridge.agents.memory import ChatMemory, Listed, Memory, StoredSession
 from bridge.agents.permissions import grant_in_words
-from bridge.agents.prompts import UNREADABLE
 from bridge.agents.runner import Runner
 from bridge.agents.usage import in_words
 from bridge.basics.clock import Clock
@@ -26,9 +25,10 @@ from bridge.basics.running import Tasks
 from bridge.basics.untrusted import one_line
 from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
+from bridge.formats.turn import UNREADABLE
 from bridge.port import Move, Port, State, TurnRecord, Turns, Voice, outcomes
 from bridge.programs.process import HostFailed
-from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, parse
+from bridge.rules.commands import CHANGED, COMMANDS, WITH_PRESET, Command, parse
 from bridge.rules.showing import code_block, time_in_words
 from bridge.rules.undoing import wish_in
 from bridge.rules.values import Stored
@@ -45,7 +45,6 @@ LISTING_SECONDS = 30
 MEMBERS_SECONDS = 5
 NOT_ALONE = "Someone else has written there, so it is no work room."
 BUSY = "The agent is at work in this chat. Wait for it to finish, or send /stop, and then try again."
-CHANGED = "The bridge's settings changed before it could carry out that command. Send it again."
 
 _MODEL = re.compile(r"\w[\w.:/@\[\]-]{0,199}")  # It becomes an argument, so it must not pass for a flag.
 
@@ -142,13 +141,26 @@ class Commands:
             # Release 1.0.0 stored the line with its mention, before or after the command.
             without_mention = line.replace(f"@{self.port.me.name}", "").removeprefix("@all")
             first_try = without_mention if line[:1] == "@" else line
-            if command := parse(first_try, known) or parse(without_mention, known):
-                reply = await self._obey(command, stored)
+            if command := parse(first_try, WITH_PRESET) or parse(without_mention, WITH_PRESET):
+                if (of_session := await self.port.sessions_reply(command, stored)) is not None:
+                    reply = await self._beside(of_session, command, stored)
+                elif command.name in known:
+                    reply = await self._obey(command, stored)
             if isinstance(reply, FileWork):
                 self.port.commands.set_aside(stored)
                 self.tasks.spawn(self._work_on_files(stored, reply, self.runner.holds.take(reply.project)))
             else:
                 await self._conclude(stored, reply)
+
+    async def _beside(self, of_session: str, command: Command, stored: Stored) -> str:
+        """Adds the host's part to a command that the attached session has had, as schedules and errands still run."""
+        chat_id = stored.message.chat_id
+        has_work = chat_id in self.conversations.runs or self.runner.has_waiting(chat_id, stored.n)
+        if command.name == "/status" or (command.is_stop and has_work):
+            return f"{of_session}\n\nThe bridge's own agent:\n{await self._obey(command, stored)}"
+        if command.is_stop:
+            await self._obey(command, stored)
+        return of_session
 
     async def _conclude(self, command: Stored, reply: str) -> None:
         await self.port.commands.conclude(command, self.voice.masked(reply))

@@ -15,7 +15,7 @@ from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import one_line
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader
-from bridge.formats.turn import ErrandSource, Line, Turn
+from bridge.formats.turn import UNREADABLE, ErrandSource, Line, Turn
 from bridge.port import Port, Seen, TurnRecord, Voice
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command, for_cli
@@ -56,9 +56,6 @@ MOST_BYTES = 4 << 20
 
 # Not every CLI says when it compacts a session, so the standing text is sent again this often.
 PROMPTS_TO_REMEMBER = 20
-
-# These are what reading or rendering raises if a person has edited a turn's file.
-UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, MemoryError)
 
 
 class RunPrompt(NamedTuple):

@@ -15,9 +15,8 @@ from bridge.agents.run.phases import Cue
 from bridge.agents.run.run import Run
 from bridge.basics.running import Changes, Tasks, log
 from bridge.basics.untrusted import object_at, objects_in, text_in
-from bridge.port import Move, Port, State, TurnRecord, Turns, Voice
+from bridge.port import SKIPPED, Move, Port, State, TurnRecord, Turns, Voice
 from bridge.programs.process import HostFailed
-from bridge.rules.values import Reason
 from bridge.store.disk import Disk
 from bridge.store.projects import name_of
 
@@ -31,12 +30,6 @@ RECALL_STOPPED = "That message was recalled, so I stopped the work on it."
 RECALL_TOO_LATE = (
     "The agent has already read the message that you recalled, and goes on with the rest. /stop ends it."
 )
-
-SKIPPED = {
-    Reason.MUTED: Move.SKIPPED_MUTED,
-    Reason.GROUPS_OFF: Move.SKIPPED_GROUPS_OFF,
-    Reason.LEFT_GROUP: Move.SKIPPED_LEFT_GROUP,
-}
 
 
 async def fail_cut_off_runs(port: Port, voice: Voice, failures: Failures) -> None:
@@ -83,7 +76,7 @@ class Runner:
 
     def _take_up(self, turn_id: str) -> None:
         record = self.turns.get(turn_id)
-        if record is None or self.turns.state(turn_id) is State.RUNNING:
+        if record is None or self.turns.state(turn_id) is State.RUNNING or not self.port.is_hosts(record):
             return
         if record.chat_id not in self._waiting:
             self._waiting[record.chat_id] = {}
@@ -149,7 +142,6 @@ class Runner:
         if not (access := access_of(records[0], self.port)):
             await self.clear_changed_rooms()
             return
-        # An answer that cannot be sent is not worth paying for.
         if closed := self.port.closed_to_us(chat_id):
             waiting.clear()
             await self.turns.move([record.id for record in records], SKIPPED[closed])

@@ -32,13 +32,16 @@ COMMANDS = {
     "do": ("folders", "Do any action and print its receipt", """do list_members '{"chat_id": "owner"}'"""),
     "ask": ("folders", "Ask the owner, and wait for the answer", 'ask "Deploy?" && make deploy'),
     "wait": ("folders", "Wait for a turn and print it", "wait --timeout 600 --owner-only"),
+    "attach": ("attaching", "Have the open agent that runs this answer the phone", "attach"),
+    "listen": ("listening", "For the attached agent: answer a turn, and wait for the next", "listen"),
+    "detach": ("attaching", "Let the attached agent go", "detach"),
     "mcp": (
         "helpers",
         "Serve MCP tools on stdio, for an agent that is already running",
         "mcp --home ~/scout",
     ),
     "guide": (
-        "folders",
+        "briefing",
         "Print instructions for an agent that works the folders itself",
         "guide >> AGENTS.md",
     ),

@@ -5,7 +5,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
 from bridge.basics.faults import BadUsage
-from bridge.config.home import Home
+from bridge.config.home import Home, find_home
 
 
 def configure_mcp(parser: ArgumentParser) -> None:
@@ -27,6 +27,14 @@ def mcp(home: Home, options: Namespace) -> None:
 
 def configure_desk(parser: ArgumentParser) -> None:
     parser.add_argument("step", type=str.lower, choices=("on", "off", "hook"), help="hook is for Claude Code")
+
+
+def locate_desk(options: Namespace) -> Home:
+    if options.home:
+        return find_home(options.home)
+    from bridge.cli import whereabouts
+
+    return whereabouts.locate(options)
 
 
 def desk(home: Home, options: Namespace) -> None:

@@ -49,6 +49,8 @@ class Home:
         self.service_log = self.private / "service.log"
         self.service_variables = self.private / "service.json"
         self.desk = self.private / "desk"
+        self.attached = self.private / "attached"
+        self.handed = self.attached / "handed"  # the turn that the attached session has
         self.own_files = (self.env_file, self.private, self.inbox, self.outbox)
 
     def create(self) -> None:

@@ -159,6 +159,7 @@ class Settings(NamedTuple):
     preset_idle: Annotated[int, Setting("600", _number(0, 10_000_000))]
     progress_seconds: Annotated[int, Setting("60", _number(0, 10_000_000))]
     desk_seconds: Annotated[int, Setting("30", _number(0, 10_000_000), live=True)]
+    unheard_seconds: Annotated[int, Setting("60", _number(0, 10_000_000), live=True)]
     checkpoints: Annotated[bool, Setting("on", _switch)]
     workdir: Annotated[Path, Setting("work", _path)]
     projects: Annotated[tuple[Path, ...], Setting("", _paths)]

@@ -36,6 +36,7 @@ class Bridge(Parts):
         await self.store.write(self.home.repair)
         await self.store.commit(self._take_up_the_pairing)
         await self.turns.recover()
+        await self.keeper.take_up()
         unfinished = await self.store.write(self.store.claims.recover)
         askers = {claim.id for claim in unfinished} | self.hosting.agents.awaited_questions()
         await self.store.commit(self.store.questions.abandon_except, askers, self.clock.server())
@@ -46,7 +47,9 @@ class Bridge(Parts):
         await self.turns.end_finished_runs(self.outbox.is_unfinished)
         for claim in unfinished:
             self.dispatcher.enqueue(claim, self.dispatcher.read(claim))
+        await self.keeper.look()
         await self._start_hosts()
+        spawn(self.handing.run())
         self.batches.start()
         spawn(self.outbox.run())
         self.asker.start_questions()
@@ -70,10 +73,13 @@ class Bridge(Parts):
             for records in self.turns.running().values():
                 await self.turns.move([it.id for it in records], Move.RUN_FAILS)
             self.turns.on_landing.append(lambda _: self.outbox.expect_request())
+            self.tasks.spawn(self.attached_commands.keep_obeying())
         if settings.wake_cmd:
             from bridge.programs.doorbell import keep_ringing
 
-            self.tasks.spawn(keep_ringing(self.home, settings, self.turns, self.outbox, self.status))
+            self.tasks.spawn(
+                keep_ringing(self.home, settings, self.turns, self.taking, self.outbox, self.status)
+            )
 
     async def wind_down(self) -> None:
         """Does what makes a stop clean: ends typing, saves the last frames, and lets a token refresh finish."""

@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass
 
+from bridge.attached.commands import AttachedCommands
+from bridge.attached.handing import Handing
+from bridge.attached.keeper import SessionKeeper
+from bridge.attached.thread import OpenThread
+from bridge.attached.unheard import Unheard
 from bridge.basics.clock import Clock
 from bridge.basics.ids import new_id
 from bridge.basics.running import Tasks
@@ -20,6 +25,7 @@ from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
 from bridge.inbound.held import HeldMessages
 from bridge.inbound.intake import Intake
+from bridge.inbound.recalls import Recalls
 from bridge.inbound.router import Router
 from bridge.inbound.scheduler import Scheduler
 from bridge.inbound.triage import Triage
@@ -47,10 +53,12 @@ from bridge.outbound.secrets import Secrets
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.outbound.uploads import Uploader
 from bridge.store.database import Database
+from bridge.store.hatch import Hatch, OpenSession
 from bridge.store.pairing import Pairing
 from bridge.store.status import Status
 from bridge.store.tables import Store
 from bridge.turns.hosting import Hosting
+from bridge.turns.taking import Taking
 from bridge.turns.turns import Turns
 
 
@@ -71,9 +79,17 @@ class Parts:
         self.store = Store(self.home, self.database, self.status, self.tasks, self.pairing.owner_chat)
         self.turns = Turns(self.store, self.tasks)
         self.hosting = Hosting()
+        self.hatch = Hatch(self.home)
+        self.taking = Taking(
+            owner_chat=self.pairing.owner_chat,
+            settings=self.settings,
+            history=self.store.history,
+            questions=self.store.questions,
+        )
         self._build_service()
         self._build_inbound()
         self._build_outbound()
+        self._build_attached()
         if self.settings.now.runs_a_host:
             self._build_agents()
 
@@ -201,7 +217,16 @@ class Parts:
             schedules=store.schedules,
             database=self.database,
         )
+        recalls = Recalls(
+            hosting=self.hosting,
+            turns=self.turns,
+            hatch=self.hatch,
+            disk=store,
+            history=store.history,
+            notices=store.notices,
+        )
         router = Router(
+            taking=self.taking,
             directory=directory,
             history=store.history,
             projects=store.projects,
@@ -210,6 +235,7 @@ class Parts:
         )
         triage = Triage(
             router=router,
+            taking=self.taking,
             hosting=self.hosting,
             settings=settings,
             directory=directory,
@@ -224,9 +250,7 @@ class Parts:
         )
         self.intake = Intake(
             triage=triage,
-            history=store.history,
-            turns=self.turns,
-            hosting=self.hosting,
+            recalls=recalls,
             directory=directory,
             batches=self.batches,
             commands=self.commands,
@@ -405,6 +429,65 @@ class Parts:
             home=self.home,
         )
 
+    def _build_attached(self) -> None:
+        store = self.store
+        self.keeper = SessionKeeper(
+            home=self.home,
+            settings=self.settings,
+            taking=self.taking,
+            hatch=self.hatch,
+            turns=self.turns,
+            outbox=self.outbox,
+            secrets=self.secrets,
+            disk=store,
+            history=store.history,
+            facts=store.facts,
+            notices=store.notices,
+        )
+        unheard = Unheard(
+            home=self.home,
+            settings=self.settings,
+            keeper=self.keeper,
+            hatch=self.hatch,
+            turns=self.turns,
+            submit=self._submit,
+            owner_chat=self.pairing.owner_chat,
+            catchup=self.catchup,
+            disk=store,
+            history=store.history,
+            facts=store.facts,
+            notices=store.notices,
+            questions=store.questions,
+        )
+        self.handing = Handing(
+            keeper=self.keeper,
+            unheard=unheard,
+            open_thread=_open_thread,
+            settings=self.settings,
+            taking=self.taking,
+            hatch=self.hatch,
+            turns=self.turns,
+            directory=self.directory,
+            composer=self.composer,
+            commands=self.commands,
+            catchup=self.catchup,
+            outbox=self.outbox,
+            queues=self.queues,
+            disk=store,
+            history=store.history,
+        )
+        self.attached_commands = AttachedCommands(
+            settings=self.settings,
+            keeper=self.keeper,
+            handing=self.handing,
+            taking=self.taking,
+            hatch=self.hatch,
+            turns=self.turns,
+            commands=self.commands,
+            disk=store,
+            history=store.history,
+        )
+
     def _transcriber(self) -> Transcribe | None:
         if not self.settings.now.transcribe_cmd:
             return None
@@ -419,6 +502,8 @@ class Parts:
 
         store = self.store
         port = Port(
+            taking=self.taking,
+            attached_commands=self.attached_commands,
             turns=self.turns,
             projects=store.projects,
             rooms=self.rooms,
@@ -450,3 +535,9 @@ class Parts:
 
     def _submit(self, request: Json) -> None:
         self.tasks.spawn(self.outbox.write(f"bridge-{new_id()}.json", request))
+
+
+def _open_thread(session: OpenSession) -> OpenThread:
+    from bridge.agents import clis  # Only a session that has a server of its own loads its CLI's module.
+
+    return clis.named(session.cli).open_thread(session)

@@ -13,6 +13,7 @@ from bridge.basics.untrusted import Json
 from bridge.config.claude_files import terminal_state
 from bridge.config.home import Home
 from bridge.desk.event import HookEvent
+from bridge.store.hatch import Hatch
 from bridge.store.status import is_running
 
 EVENTS = (
@@ -20,6 +21,7 @@ EVENTS = (
     *("UserPromptSubmit", "Stop", "StopFailure", "SessionEnd"),
 )
 LOOK_SECONDS = 0.1
+LISTEN_SECONDS = 4  # A `listen` in the background can start after the agent has stopped.
 DIALOG_SECONDS = 5  # If no dialog has appeared by then, it may be waiting for this hook to end.
 
 
@@ -38,8 +40,14 @@ def _handle(home: Home, event: HookEvent) -> Json | None:
     home.desk.mkdir(exist_ok=True)
     session = folder_name(event.session)
     whose = "subagent" if event.is_subagents else "main"
+    hatch = Hatch(home)
+    is_attached = _is_attached(hatch)
+    if is_attached:
+        hatch.resting.unlink(missing_ok=True)
     if event.name == "PermissionRequest":
-        return _relay_prompt(home, event, home.desk / f"{session}.{whose}.{event.call}.{os.getpid()}")
+        mark = home.desk / f"{session}.{whose}.{event.call}.{os.getpid()}"
+        # If the work came from the phone, that is where the owner is.
+        return _relay_prompt(home, event, mark, 0 if is_attached and hatch.handed() else _desk_seconds(home))
 
     began = home.desk / f"{session}.began"
     took = -1.0
@@ -53,11 +61,32 @@ def _handle(home: Home, event: HookEvent) -> Json | None:
 
     if event.name == "UserPromptSubmit":
         began.touch()
-    elif event.name.startswith("Stop") and took > _desk_seconds(home) and is_running(home):
-        from bridge.desk.relaying import Relay
+    elif event.name.startswith("Stop") and not (is_attached and _has_answered(hatch)) and is_running(home):
+        if took > _desk_seconds(home) or (is_attached and hatch.handed()):
+            from bridge.desk.relaying import Relay
 
-        Relay(home, event).tell_last_words()
+            Relay(home, event).tell_last_words()
     return None
+
+
+def _is_attached(hatch: Hatch) -> bool:
+    if not (session := hatch.session()):
+        return False
+    from bridge.basics import ancestry
+
+    program = ancestry.who_ran_us()
+    return bool(program and program.id == session.terminal_id)
+
+
+def _has_answered(hatch: Hatch) -> bool:
+    """Returns whether the agent has stopped after an answer, so that its last words are only about listening again."""
+    deadline = time.monotonic() + LISTEN_SECONDS
+    while hatch.handed() and not hatch.answered.exists() and time.monotonic() < deadline:
+        time.sleep(LOOK_SECONDS)
+    has_answered = hatch.answered.exists()
+    hatch.answered.unlink(missing_ok=True)
+    hatch.resting.touch()
+    return has_answered
 
 
 def _desk_seconds(home: Home) -> int:
@@ -66,13 +95,13 @@ def _desk_seconds(home: Home) -> int:
     return settings.load(home)[0].desk_seconds
 
 
-def _relay_prompt(home: Home, event: HookEvent, mark: Path) -> Json | None:
+def _relay_prompt(home: Home, event: HookEvent, mark: Path, delay: float) -> Json | None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # Esc sends one. Each leaves by `finally`.
         signal.signal(number, lambda *_: sys.exit(0))
     mark.touch()
     try:
         prompt = Dialog(event.session, mark)
-        due = time.monotonic() + _desk_seconds(home)
+        due = time.monotonic() + delay
         while prompt.is_open() and (time.monotonic() < due or not prompt.has_appeared):
             time.sleep(LOOK_SECONDS)
         if not (prompt.is_open() and is_running(home)):

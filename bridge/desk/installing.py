@@ -2,20 +2,18 @@
 
 import json
 import os
-import shlex
 import stat
 from pathlib import Path
 
 from bridge.basics.faults import Fault
 from bridge.basics.untrusted import Json, object_in, text_in
 from bridge.config import settings
-from bridge.config.claude_files import config_folder
-from bridge.config.home import OWN_PROGRAM, Home
+from bridge.config.claude_files import OUR_HOOK, hook_command, settings_file
+from bridge.config.home import Home
 from bridge.desk.hook import EVENTS
 from bridge.store import files
 from bridge.store import pairing as pairings
 
-OURS = " -m bridge desk hook "
 WAITING_SECONDS = 86_400
 QUICK_SECONDS = 10
 
@@ -23,8 +21,7 @@ QUICK_SECONDS = 10
 def turn_on(home: Home) -> str:
     current, _ = settings.load(home)
     pairings.require(home, current.base_url)
-    # Claude Code gives a hook's exit status a meaning, so even an installation that has gone must exit with 0.
-    command = f"{shlex.join([*OWN_PROGRAM, 'desk', 'hook', '--home', str(home.root)])} 2>/dev/null || true"
+    command = hook_command(home)
     path, document = _read()
     hooks = _without_ours(document.get("hooks", {}))
     for event in EVENTS:
@@ -35,7 +32,7 @@ def turn_on(home: Home) -> str:
     is_disabled = document.get("disableAllHooks")
     warning = '\nThat file has "disableAllHooks", so they will not run.' if is_disabled else ""
     return (
-        f"The hooks are in {path}. In sessions that you start from now on, a prompt that has waited "
+        f"The hooks are in {path}. From now on, a prompt that has waited "
         f"{current.desk_seconds} s comes to your phone, as do the last words of longer work.{warning}"
     )
 
@@ -50,7 +47,7 @@ def turn_off() -> str:
 
 
 def _read() -> tuple[Path, Json]:
-    path = Path(os.path.realpath(config_folder() / "settings.json"))
+    path = settings_file()
     content = path.read_bytes() if path.exists() else b""
     try:
         document = json.loads(content) if content.strip() else {}
@@ -78,7 +75,7 @@ def _rest_of(entry: object) -> list[object]:
     listed = object_in(entry).get("hooks")
     if not isinstance(listed, list):
         return [entry]
-    others = [it for it in listed if OURS not in text_in(it, "command")]
+    others = [it for it in listed if OUR_HOOK not in text_in(it, "command")]
     return [object_in(entry) | {"hooks": others}] if others or not listed else []
 
 

@@ -10,6 +10,7 @@ from bridge.agents.clis import claude
 from bridge.agents.clis.calls import question_with_options
 from bridge.agents.owner import with_options
 from bridge.agents.permissions import diff_to_show, question_for
+from bridge.basics import ancestry
 from bridge.basics.ids import folder_name, new_id
 from bridge.basics.untrusted import Json, objects_in, one_line, text_in
 from bridge.config import settings
@@ -40,7 +41,7 @@ class Relay:
         self._origin = {
             "run_in": "owner",  # This has the bridge mask the secrets that only it knows.
             "terminal": one_line(self._project.name, 80) or "/",
-            "terminal_id": folder_name(event.session),
+            "terminal_id": program.id if (program := ancestry.who_ran_us()) else folder_name(event.session),
         }
         current = settings.load(home)[0]
         current = current._replace(projects=(*current.projects, self._project, Path(event.folder)))

@@ -8,6 +8,9 @@ from bridge.rules.values import AddressedBy, ReplyMode, SenderKind
 Trust = Literal["owner", "guest"]
 OwnedBy = Literal["owner", "self", "other", "unknown"]
 
+# These are what reading or rendering raises if a person has edited a turn's file.
+UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, MemoryError)
+
 
 class Sender(TypedDict):
     """Says who wrote a message, and whether that is the agent's owner."""

@@ -46,6 +46,10 @@ class CommandQueue:
         """Lets all else go past a slow command. It stays due until it is concluded, so a crash repeats it."""
         self._set_aside.add(command.n)
 
+    @property
+    def has_due(self) -> bool:
+        return bool(self._due())
+
     def _due(self) -> list[Stored]:
         return [it for it in self.history.commands_due() if it.n not in self._set_aside]
 

@@ -11,17 +11,15 @@ from bridge.inbound.attachments import Attachments
 from bridge.inbound.batches import Batches
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.held import HeldMessages
+from bridge.inbound.recalls import Recalls
 from bridge.inbound.triage import Burst, Triage
 from bridge.rules.values import Waiting
 from bridge.store.database import Database
 from bridge.store.disk import Disk
 from bridge.store.facts import Facts
-from bridge.store.history import History, log_decisions
+from bridge.store.history import log_decisions
 from bridge.store.notices import Notices
 from bridge.store.verdicts import Verdicts
-from bridge.turns.hosting import Hosting
-from bridge.turns.states import Move, State
-from bridge.turns.turns import Turns
 
 TRUNCATED = (
     "ClawChat discarded some messages before I could fetch them. If you wrote to me, please say it again."
@@ -49,9 +47,7 @@ class Intake:
     notices: Notices
     verdicts: Verdicts
     database: Database
-    history: History
-    turns: Turns
-    hosting: Hosting
+    recalls: Recalls
 
     def __post_init__(self) -> None:
         self._is_first_connection = False
@@ -72,7 +68,7 @@ class Intake:
         burst = await self.disk.commit(self._store_burst, news, synced=False)
         log_decisions(burst.decisions)
         if burst.recalled:
-            await self._follow_recalls(burst.recalled)
+            await self.recalls.follow(burst.recalled)
         self._tell_queues(burst)
         for item in others:
             if isinstance(item, ReplayDone):
@@ -81,19 +77,6 @@ class Intake:
                 self.files.discard_if_recalled(item.message_id)
         if burst.erased:
             self.database.wipe_log()
-
-    async def _follow_recalls(self, message_ids: list[str]) -> None:
-        """Takes back the turns that have no message left. That comes before the ack, so a crash repeats it."""
-        await self.hosting.agents.recalled(message_ids)
-        for turn_id in set(filter(None, map(self.history.turn_of, message_ids))):
-            record = self.turns.get(turn_id)
-            is_waiting = self.turns.state(turn_id) not in (State.RUNNING, State.ANSWERED)
-            if (
-                record
-                and is_waiting
-                and self.history.is_turn_recalled(turn_id, record.first_n, record.last_n)
-            ):
-                await self.turns.move([turn_id], Move.RECALL)
 
     async def make_durable(self) -> None:
         """Syncs the commits before an acknowledgement. Syncing only now keeps the disk out of a turn's way."""

@@ -11,6 +11,7 @@ from bridge.store.history import History
 from bridge.store.notices import Notices
 from bridge.store.projects import Projects
 from bridge.store.questions import UNSETTLED, Asked, Questions, Stage
+from bridge.turns.taking import Taking
 
 WHICH_IS_NEXT = "Your next answer is for this question. To answer another message, quote it."
 REMARKS = {
@@ -36,6 +37,7 @@ class Router:
     """Works inside the commit that stores the message, so no crash parts an answer from its question."""
 
     directory: Directory
+    taking: Taking
     history: History
     projects: Projects
     notices: Notices
@@ -56,7 +58,14 @@ class Router:
 
     def quoting(self, message: Message) -> Quoting:
         quoted = self.history.terminal_of(message.reply_to) if message.reply_to else None
-        return Quoting.NO_TERMINAL if quoted is None else Quoting.A_TERMINAL
+        if quoted is None:
+            return Quoting.NO_TERMINAL
+        session = self.taking.session
+        return (
+            Quoting.THE_ATTACHED_TERMINAL
+            if session and session.terminal_id == quoted.id
+            else Quoting.A_TERMINAL
+        )
 
     def is_context(self, message: Message, route: Route) -> bool:
         """Returns whether later prompts may show it. A yes that reached nobody would read as consent there."""

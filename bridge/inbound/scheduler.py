@@ -53,8 +53,7 @@ class Scheduler:
         while True:
             await self.catchup.changes.until(lambda: self.clock.is_set)
             await self.catchup.wait()  # A /cancel may be in the replay.
-            if self.settings.now.runs_a_host:  # With no host, nothing would ever take a stored command.
-                await self.commands.emptied()
+            await self.commands.emptied()
             await self.schedules.changes.wait(await self.make_due_turns())
 
     async def make_due_turns(self) -> float:

@@ -10,7 +10,7 @@ from bridge.directory.work_rooms import WorkRooms
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.router import Router
 from bridge.rules import gate
-from bridge.rules.commands import COMMANDS, WITH_PRESET, Command, command_in
+from bridge.rules.commands import COMMANDS, Command, command_in, known_commands
 from bridge.rules.routing import Quoting, Route, To
 from bridge.rules.values import AddressedBy, Chat, Reason, Standing, Waiting
 from bridge.store.chats import Chats
@@ -19,6 +19,7 @@ from bridge.store.history import Decided, History
 from bridge.store.projects import Projects
 from bridge.store.questions import Questions
 from bridge.turns.hosting import Hosting
+from bridge.turns.taking import Taking
 
 CHATTER_AT_ONCE = 50
 UNQUEUED = {To.QUESTION: Reason.ANSWER, To.NOBODY: Reason.FOR_NOBODY}
@@ -52,6 +53,7 @@ class Triage:
     rooms: WorkRooms
     commands: CommandQueue
     router: Router
+    taking: Taking
     clock: Clock
     history: History
     projects: Projects
@@ -130,7 +132,7 @@ class Triage:
         if command and command.is_stop:
             self.questions.withdraw_all(chat.id, burst.server_now)
         # This takes effect now, as the next message may be in this burst.
-        if command and is_obeyed and command.name == "/new":
+        if command and is_obeyed and command.name == "/new" and not self.taking.answers_in(chat.id):
             self.facts.fresh_from(chat.id).put(self.history.last_n())
             if chat.is_shared:
                 history = self.history
@@ -202,7 +204,8 @@ class Triage:
         paired_at = self.directory.paired_at
         if old := gate.too_old(message.sent_at, is_wanted, now=burst.server_now, paired_at=paired_at):
             return old
-        if self.settings.now.runs_a_host and self._command(said):
+        is_served = self.settings.now.runs_a_host or self.taking.answers_in(chat.id)
+        if is_served and self._command(said):
             return Waiting.COMMAND_DUE
         if burst.holding and addressed_by != "direct":
             return Waiting.HELD
@@ -211,7 +214,15 @@ class Triage:
     def _command(self, said: Said) -> Command | None:
         if said.message.sender_id != self.directory.owner:
             return None
-        known = WITH_PRESET if self.settings.now.preset else COMMANDS
+        settings = self.settings.now
+        is_attached = self.taking.answers_in(said.message.chat_id)
+        # With no host at all, `/stop` still withdraws the questions.
+        known = (
+            known_commands(
+                has_preset=bool(settings.preset), runs_a_host=settings.runs_a_host, is_attached=is_attached
+            )
+            or COMMANDS
+        )
         is_live = self.hosting.agents.is_live(said.message.chat_id)
         is_live = is_live and self.router.quoting(said.message) is Quoting.NO_TERMINAL
         return command_in(said.message, said.words, self.directory.agent, known, is_live)

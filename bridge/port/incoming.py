@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from bridge.attached.commands import AttachedCommands
 from bridge.basics.clock import Clock
 from bridge.clawchat.catching_up import CatchUp
 from bridge.directory.directory import Directory
@@ -11,12 +12,15 @@ from bridge.formats.prompt import Reader, Rendered
 from bridge.formats.turn import ErrandSource, Line, Turn
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer, Seen
+from bridge.rules.commands import Command
+from bridge.rules.takers import Taker
 from bridge.rules.values import Chat, Person, Reason, Stored
 from bridge.store.chats import Chats
 from bridge.store.disk import Disk
 from bridge.store.history import History, log_decisions
 from bridge.store.projects import Projects
 from bridge.store.status import Status
+from bridge.turns.taking import Taking
 from bridge.turns.turns import TurnRecord, Turns
 
 
@@ -31,6 +35,8 @@ class Port:
     commands: CommandQueue
     clock: Clock
 
+    taking: Taking
+    attached_commands: AttachedCommands
     directory: Directory
     composer: Composer
     catchup: CatchUp
@@ -38,6 +44,15 @@ class Port:
     history: History
     status: Status
     disk: Disk
+
+    # The attached session
+
+    def is_hosts(self, record: TurnRecord) -> bool:
+        return self.taking.taker_of(record) is Taker.OWN_HOST
+
+    async def sessions_reply(self, command: Command, stored: Stored) -> str | None:
+        """Carries out what a command means for the attached session. Returns None if it is not its concern."""
+        return await self.attached_commands.reply_to(command, stored)
 
     # The connection
 

@@ -10,6 +10,7 @@ from bridge.rules.values import EVERYONE, Agent, Message
 
 LONGEST = 1000
 DROPPED = "(and more)"  # This is stored in place of the words that a command drops, so no model gets them.
+CHANGED = "The bridge's settings changed before it could carry out that command. Send it again."
 COURTESIES = (
     *("please", "thanks", "thank you", "por favor", "gracias"),
     *("请", "請", "吧", "谢谢", "謝謝", "嗯", "啊", "呀"),
@@ -50,6 +51,7 @@ COMMANDS = {
     "/new": Usage("Start a new session in this chat"),
     "/retry": Usage("Try the failed messages again"),
     "/status": Usage("Show what is running and waiting"),
+    "/detach": Usage("Let go of the attached terminal"),
 }
 WITH_PRESET = COMMANDS | {
     "/project": Usage("List the projects, or move to one; in a group of us two, open a work room", "[NAME]"),
@@ -70,6 +72,32 @@ WITH_PRESET = COMMANDS | {
     "/why": Usage("Explain what became of the latest messages in other chats"),
     "/help": Usage("List these commands"),
 }
+
+
+FOR_SESSION = ("/status", "/stop", "/detach", "/help")
+# These would act on the bridge's own agent, while the owner is talking to an attached one.
+NOT_FOR_SESSION = (
+    "/new",
+    "/retry",
+    "/project",
+    "/sessions",
+    "/resume",
+    "/handoff",
+    "/model",
+    "/diff",
+    "/undo",
+    "/redo",
+)
+
+
+def known_commands(*, has_preset: bool, runs_a_host: bool, is_attached: bool) -> Mapping[str, Usage]:
+    """Returns the commands that the bridge obeys in a chat. Any other is a message for whoever reads it."""
+    of_host = WITH_PRESET if has_preset else COMMANDS if runs_a_host else {}
+    return (
+        of_host | {name: WITH_PRESET[name] for name in FOR_SESSION + NOT_FOR_SESSION}
+        if is_attached
+        else of_host
+    )
 
 
 class Command(NamedTuple):

@@ -73,6 +73,8 @@ class Scene(NamedTuple):
 
 
 class Route(NamedTuple):
+    """Who gets a message, the answer if that is the question, and what the owner must be told."""
+
     to: To
     answer: str = ""
     remark: Remark | None = None

@@ -60,6 +60,10 @@ class Facts:
         self.told_over_budget = Fact[dict[str, float]](sql, "told_over_budget", dict)
         # When each guest was last shown that theirs has.
         self.shown_over_budget = Fact[dict[str, float]](sql, "shown_over_budget", dict)
+        # Set once a turn has been finished here, or the owner has been told that nobody reads `inbox/`.
+        self.knows_of_hosts = Fact[bool](sql, "knows_of_hosts", bool)
+        # Set once the owner has heard that the attached session is held up, until it takes another turn.
+        self.told_of_hold_up = Fact[bool](sql, "told_of_hold_up", bool)
 
     def fresh_from(self, chat_id: str) -> Fact[int]:
         """Returns the fact that holds the number of the chat's last `/new`."""

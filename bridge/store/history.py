@@ -234,10 +234,15 @@ class History(Table):
     def turn_of(self, message_id: str) -> str | None:
         return self._one(str, "SELECT turn_id FROM messages WHERE id = ?", message_id)
 
-    def is_turn_recalled(self, turn_id: str, first: int, last: int) -> bool:
-        """Returns whether every message of a turn has been recalled. The numbers are those of its ends."""
-        query = "SELECT 1 FROM messages WHERE n BETWEEN ? AND ? AND turn_id = ? AND reason != 'recalled'"
-        return not self._number(query, first, last, turn_id)
+    def ids_in(self, turn_id: str, first: int, last: int) -> list[str]:
+        """Returns a turn's messages that have not been recalled. The numbers are those of its ends."""
+        query = "SELECT id FROM messages WHERE n BETWEEN ? AND ? AND turn_id = ? AND reason != 'recalled'"
+        return self._all(str, query, first, last, turn_id)
+
+    def terminals_quoted_in(self, turn_id: str, first: int, last: int) -> frozenset[str]:
+        query = """SELECT quoted.terminal_id FROM messages m JOIN messages quoted ON quoted.id = m.reply_to
+                   WHERE m.n BETWEEN ? AND ? AND m.turn_id = ? AND quoted.terminal IS NOT NULL"""
+        return frozenset(self._all(str, query, first, last, turn_id))
 
     def number_of(self, message_id: str) -> int:
         return self._number("SELECT n FROM messages WHERE id = ?", message_id)

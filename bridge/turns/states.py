@@ -7,6 +7,7 @@ changes only by a `Move`.
 A move from a state that its row does not list is ignored: for example, a reply that a run sends
 halfway does not finish the turn, because only the end of the run does.
 
+The attached session takes an OPEN turn by moving its file to `.claw/attached/handed/`.
 A host that works the folders may also delete the file itself. The turn then simply stays OPEN. After
 CLAW_KEEP_DAYS, `Turns.expire` deletes the row of any turn that has no file left.
 """
@@ -77,17 +78,19 @@ class Move(Enum):
     RUN_ANSWERED =       IN_A_RUN,     State.ANSWERED,   ItsFile.DELETED,   "agents/run/conclusion turns/turns"
     RUN_SILENT =         IN_A_RUN,     State.SILENT,     ItsFile.DELETED,   "agents/run/conclusion turns/turns"
     RUN_FAILS =          IN_A_RUN,     State.FAILED,     ItsFile.TO_FAILED, "agents/failures daemon/lifetime"
-    SKIPPED_MUTED =      NOT_IN_A_RUN, State.MUTED,      ItsFile.DELETED,   "agents/runner"
-    SKIPPED_GROUPS_OFF = NOT_IN_A_RUN, State.GROUPS_OFF, ItsFile.DELETED,   "agents/runner"
-    SKIPPED_LEFT_GROUP = NOT_IN_A_RUN, State.LEFT_GROUP, ItsFile.DELETED,   "agents/runner"
+    SKIPPED_MUTED =      NOT_IN_A_RUN, State.MUTED,      ItsFile.DELETED,   "turns/states"
+    SKIPPED_GROUPS_OFF = NOT_IN_A_RUN, State.GROUPS_OFF, ItsFile.DELETED,   "turns/states"
+    SKIPPED_LEFT_GROUP = NOT_IN_A_RUN, State.LEFT_GROUP, ItsFile.DELETED,   "turns/states"
     # Its group has become a work room, or has ceased to be one.
     ROOM_CHANGES =       ANY,          State.ABANDONED,  ItsFile.TO_FAILED, "agents/runner"
 
     # Its senders have taken all its messages back.
-    RECALL =             ANY,          State.STOPPED,    ItsFile.DELETED,   "agents/runner inbound/intake"
+    RECALL =             ANY,          State.STOPPED,    ItsFile.DELETED,   "agents/runner inbound/recalls"
+    # The attached session has gone, or has failed, with a turn that no other may take.
+    LEFT_UNANSWERED =    NOT_IN_A_RUN, State.FAILED,     ItsFile.TO_FAILED, "attached/keeper"
 
     # The owner's commands.
-    STOP =               ANY,          State.STOPPED,    ItsFile.DELETED,   "agents/runner"
+    STOP =               ANY,          State.STOPPED,    ItsFile.DELETED,   "agents/runner attached/commands"
     RETRY =              NOT_IN_A_RUN, State.OPEN,       ItsFile.TO_INBOX,  "agents/commands inbound/scheduler"
     ABANDON =            NOT_IN_A_RUN, State.ABANDONED,  ItsFile.STAYS,     "agents/commands agents/failures"
 
@@ -101,3 +104,11 @@ class Move(Enum):
     REPLY_GROUPS_OFF =   AWAITS_REPLY, State.GROUPS_OFF, ItsFile.STAYS,     "outbound/actions/messages"
     REPLY_LEFT_GROUP =   AWAITS_REPLY, State.LEFT_GROUP, ItsFile.STAYS,     "outbound/actions/messages"
     # fmt: on
+
+
+# An answer that cannot be sent is not worth paying for.
+SKIPPED = {
+    Reason.MUTED: Move.SKIPPED_MUTED,
+    Reason.GROUPS_OFF: Move.SKIPPED_GROUPS_OFF,
+    Reason.LEFT_GROUP: Move.SKIPPED_LEFT_GROUP,
+}

@@ -101,6 +101,11 @@ class Turns(Table):
         """Returns where the turn's file is while it is in `inbox/`, or in `inbox/failed/`."""
         return (self._home.failed_turns if failed else self._home.inbox) / f"{turn_id}.json"
 
+    def has_finished_any(self) -> bool:
+        """Returns whether any host has dealt with a turn of the owner's, be it only by deleting its file."""
+        query = "SELECT id FROM turns WHERE trust = 'owner' AND reason != 'stopped' ORDER BY id"
+        return any(not self.path(turn_id).exists() for (turn_id,) in self._sql.execute(query))
+
     def retryable(self) -> list[TurnRecord]:
         """Returns the failed turns that have not been abandoned, oldest first. A guest's errand runs only once."""
         failed = filter(None, map(self.get, self.in_failed()))
@@ -143,7 +148,7 @@ class Turns(Table):
         folder = self._home.inbox if staged.suffix == ".wake" else self._home.quiet
         await self._disk.write(lambda: staged.exists() and staged.rename(f"{folder}/{staged.stem}.json"))
         if folder is self._home.inbox:
-            self._announce_landing(staged.stem)
+            self.announce_landing(staged.stem)
         if not self._sync_is_due:
             self._sync_is_due = True
             self._tasks.spawn(self._sync_soon())
@@ -201,13 +206,20 @@ class Turns(Table):
             if move.file is ItsFile.DELETED:
                 await self._disk.write(self._delete_file, turn_id, asked_at)
             elif move.file is ItsFile.TO_FAILED:
-                await self._disk.write(_move_file, self.path(turn_id), self.path(turn_id, failed=True))
+                for folder in (self._home.inbox, self._home.handed):
+                    await self._disk.write(
+                        _move_file, folder / f"{turn_id}.json", self.path(turn_id, failed=True)
+                    )
         if alongside or any(move.target for move in allowed.values()):
             await self._disk.commit(self._set_states, allowed, alongside, synced=synced)
         for turn_id, move in allowed.items():
             if move.file is ItsFile.TO_INBOX:
                 await self._disk.write(_move_file, self.path(turn_id, failed=True), self.path(turn_id))
-                self._announce_landing(turn_id)
+                self.announce_landing(turn_id)
+
+    async def take_back(self, turn_id: str) -> None:
+        """Returns a turn to `inbox/` that was handed over, and never reached the session."""
+        await self._disk.write(_move_file, self._home.handed / f"{turn_id}.json", self.path(turn_id))
 
     def move_in_commit(self, turn_id: str, move: Move) -> None:
         """Makes a move that touches no file. It is one statement, so it can share another part's commit."""
@@ -231,14 +243,14 @@ class Turns(Table):
 
     def _delete_file(self, turn_id: str, asked_at: float) -> None:
         """Deletes it wherever it is, unless it went to `failed/` after `asked_at`: that request was the run's own."""
-        for folder in (self._home.inbox, self._home.quiet, self._home.failed_turns):
+        for folder in (self._home.inbox, self._home.handed, self._home.quiet, self._home.failed_turns):
             path = f"{folder}/{turn_id}.json"
             with contextlib.suppress(FileNotFoundError):
                 if folder is not self._home.failed_turns or os.stat(path).st_ctime < asked_at:
                     os.unlink(path)
                 return
 
-    def _announce_landing(self, turn_id: str) -> None:
+    def announce_landing(self, turn_id: str) -> None:
         for listener in self.on_landing:
             listener(turn_id)
 
@@ -252,7 +264,11 @@ class Turns(Table):
     def expire(self, before: float) -> None:
         old = set(self._all(str, "SELECT id FROM turns WHERE max(made_at, needed_until) < ?", before))
         self._sql.executemany(
-            "DELETE FROM turns WHERE id = ?", zip(old - {*self.in_inbox(), *self.in_failed()})
+            "DELETE FROM turns WHERE id = ?",
+            zip(
+                old
+                - {*self.in_inbox(), *self.in_failed(), *(it[:-5] for it in json_names(self._home.handed))}
+            ),
         )
 
 

@@ -68,6 +68,12 @@ def test_junk_in_every_key_of_every_action(rig, world):
         request |= {"chat_id": world.group} if action.destination_keys else {}
         for key in [*request, *request, "action"]:
             names.append(rig.drop({"action": name} | request | {key: dice.choice(JUNK)}))
-    until(lambda: set(names) <= set(os.listdir(rig.home.receipts)))
-    assert {rig.receipt(name)["status"] for name in names} >= {"done", "failed"}
+
+    def unanswered():
+        """A question that is behind another has no receipt yet."""
+        behind = rig.query("SELECT id FROM questions WHERE stage = 'waiting'")
+        return len(set(names) - set(os.listdir(rig.home.receipts))) - len(behind)
+
+    until(lambda: not unanswered())
+    assert {rig.receipt(name)["status"] for name in os.listdir(rig.home.receipts)} >= {"done", "failed"}
     assert rig.ask(chat_id="owner", text="still here")["status"] == "sent"

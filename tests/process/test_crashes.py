@@ -137,7 +137,7 @@ def test_a_recalled_turn_never_stays_in_the_inbox(rig, world, at_every_step):
         until(rig.all_acknowledged)
 
     def begin(n):
-        world.recall(world.direct, world.owner, said[-1])
+        world.recall(world.direct, said[-1])
 
     at_every_step(begin, lambda _: not rig.turns(), prepare)
     assert {rig.reason(message_id) for message_id in said} == {Reason.RECALLED}

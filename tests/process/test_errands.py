@@ -95,7 +95,7 @@ def test_a_notice_makes_a_bare_yes_unclear(rig, world, claude, started):
     wish(rig, "their-wish")
     offered(rig, "their-wish")
     reply(rig, "yes")
-    hear(rig, world.direct, "cannot tell whether")
+    hear(rig, world.direct, "cannot tell which")
     assert rig.receipt(name)["status"] == "pending_answer"
     rig.tell("/stop")
     assert ending(rig, name) == "withdrawn"

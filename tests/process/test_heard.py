@@ -6,15 +6,14 @@ import time
 from bridge.basics.clock import timestamp
 from bridge.rules.values import Reason
 from bridge.turns.states import State
-from tests.process import orders
+from tests.process import orders, rooms
 from tests.process.phone import NO_PAUSE, ending, heard, open_question, pose, reply
-from tests.process.rooms import open_room
 from tests.process.stand_ins import Blocker
 from tests.rig import texts, until
 
 
 def recall(rig, message_id):
-    rig.world.recall(rig.world.direct, rig.world.owner, message_id)
+    rig.world.recall(rig.world.direct, message_id)
 
 
 def test_ok_to_a_failure_notice_approves_nothing_and_the_next_answer_counts(rig):
@@ -41,7 +40,7 @@ def test_a_yes_sent_twice_after_other_words_grants_nothing(rig):
 
 
 def test_words_that_refuse_a_request_are_remarked_on_and_explained_to_the_model(rig, claude):
-    claude.start()
+    rig.start(preset="claude")
     rig.tell(orders.ask_to_run("deploy"))
     until(lambda: open_question(rig))
     reply(rig, "yes, but use staging")
@@ -84,7 +83,7 @@ def test_a_recall_ends_its_run_and_spares_what_waits(rig):
 
 
 def test_a_recall_withdraws_the_runs_own_question(rig, claude):
-    claude.start()
+    rig.start(preset="claude")
     slip = rig.tell(orders.ask_to_run("deploy"))
     until(lambda: open_question(rig))
     recall(rig, slip)
@@ -93,7 +92,7 @@ def test_a_recall_withdraws_the_runs_own_question(rig, claude):
 
 
 def test_a_run_goes_on_if_only_some_of_its_messages_are_recalled(rig, claude):
-    claude.start()
+    rig.start(preset="claude")
     order = rig.tell(orders.wait_for("go"))
     until(lambda: claude.noted("prompt"))
     afterthought = rig.tell("and more")
@@ -124,8 +123,8 @@ def test_a_schedule_that_a_run_cancels_is_named(rig, world):
 
 
 def test_a_room_that_closes_names_the_order_that_it_drops(rig, world, claude):
-    claude.start(groups="on")
-    room = open_room(rig)
+    rooms.start(rig)
+    room = rooms.open_room(rig)
     world.say(room, world.owner, orders.wait_for("never"))
     until(lambda: claude.noted("prompt"))
     world.say(room, world.friend, "hello")

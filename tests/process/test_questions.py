@@ -151,13 +151,12 @@ def test_a_yes_that_may_be_for_something_else_brings_the_question_again(rig):
     rig.start()
     name = pose(rig)
     rig.ask(chat_id="owner", text="Would you like tea?")
-    rig.turn_with(reply(rig, "yes"))
+    rig.expect(reply(rig, "yes"), Reason.FOR_NOBODY)
     again = heard(rig, "cannot tell")
     assert "Deploy?" in again
     reply(rig, "no", reply_to=id_of(rig, "Deploy?"))
     assert ending(rig, name) == "no"
-    # A host replies to each such "yes", which spoils the next one too. Only a quote gets out of that.
-    assert "quot" in again.lower()
+    assert "quote it" in again and not rig.turns()
 
 
 def test_a_quote_of_a_later_showing_counts_though_its_ack_was_lost(rig, world):
@@ -181,12 +180,12 @@ def test_a_question_whose_ack_was_lost_takes_answers_only_once_it_is_known_to_be
     world.mischief.withholds_acks = True
     name = rig.drop({"action": "ask", "text": "Deploy?"})
     heard(rig, "Deploy?")
-    rig.turn_with(reply(rig, "yes"))
+    rig.expect(reply(rig, "yes"), Reason.FOR_NOBODY)
     world.mischief.withholds_acks = False
     world.hang_up()
     rig.receipt(name, "pending_answer")
     reply(rig, "no")
-    assert ending(rig, name) == "no" and len(rig.said()) == 2
+    assert ending(rig, name) == "no" and heard(rig, "did not take it")
 
 
 def test_a_question_that_the_server_refuses_fails_and_lets_the_next_through(rig, world):

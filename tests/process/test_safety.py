@@ -44,11 +44,13 @@ def test_an_answer_command_is_masked_and_a_script_is_not(rig):
 
 
 @pytest.mark.parametrize(("last_words", "bare_yes_counts"), [("Done.", True), ("More?", False)])
-def test_a_question_that_a_run_has_buried_is_shown_again(rig, claude, last_words, bare_yes_counts):
+def test_a_question_that_a_run_has_buried_is_shown_again_unless_the_run_asks_too(
+    rig, claude, last_words, bare_yes_counts
+):
     rig.start(preset="claude")
     name = pose(rig)
     rig.tell(f"do:say,{last_words}")
-    assert ("quote it" in heard(rig, "still open")) is not bare_yes_counts
+    heard(rig, "still open" if bare_yes_counts else last_words)
     rig.ask(action="list_scheduled")
     reply(rig, "yes", after=2)
     if bare_yes_counts:

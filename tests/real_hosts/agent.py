@@ -6,7 +6,7 @@ import shutil
 import time
 from pathlib import Path
 
-from bridge.rules.answers import READING_TIME
+from bridge.rules.routing import READING_TIME
 from bridge.turns.states import State
 from tests.real_hosts.clis import CLIS
 from tests.real_hosts.model import Tool

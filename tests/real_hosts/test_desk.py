@@ -10,7 +10,7 @@ import pexpect
 import pyte
 import pytest
 
-from bridge.rules.answers import READING_TIME
+from bridge.rules.routing import READING_TIME
 from tests.process.phone import heard, open_question
 from tests.real_hosts.agent import Agent
 from tests.real_hosts.clis import put

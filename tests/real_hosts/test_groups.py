@@ -5,7 +5,7 @@ import re
 import threading
 import time
 
-from bridge.rules.answers import READING_TIME
+from bridge.rules.routing import READING_TIME
 from bridge.turns.states import State
 from tests.process.errands import offered
 from tests.process.phone import hear, say

@@ -11,7 +11,7 @@ import time
 import psutil
 import pytest
 
-from bridge.rules.answers import READING_TIME
+from bridge.rules.routing import READING_TIME
 from bridge.turns.states import State
 from tests.real_hosts.clis import codex_shell, put
 from tests.real_hosts.model import READ, WRITTEN, Tool

@@ -31,6 +31,7 @@ LAYERS = [
     "demo daemon desk mcp service",
     "agents client sandbox speech",
     "port programs",
+    "attached",
     "outbound inbound",
     "directory turns",
     "clawchat",
@@ -115,7 +116,6 @@ def test_the_table_of_moves_names_the_modules_that_really_make_them():
     sources = {
         str(path.relative_to(ROOT / "bridge")): path.read_text() for path in (ROOT / "bridge").rglob("*.py")
     }
-    del sources["turns/states.py"]
     for move in Move:
         movers = {name for name, source in sources.items() if re.search(rf"Move\.{move.name}\b", source)}
         assert movers == {f"{name}.py" for name in move.by}, move

@@ -40,12 +40,14 @@ from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics import untrusted
+from bridge.basics.ancestry import Program
 from bridge.basics.running import in_own_thread
 from bridge.basics.untrusted import Json, count_in, json_object, list_in, object_in, objects_in, text_in
-from bridge.config.claude_files import config_folder, terminal_state
+from bridge.config.claude_files import config_folder, settings_file, terminal_state
 from bridge.config.home import xdg_folder
 from bridge.programs.process import Ended, HostFailed, ProviderRefused, UsageLimit
 from bridge.rules.trust import Access
+from bridge.store.hatch import HERE_DOCUMENT, OpenSession
 
 # Plain `json` output changes its shape with the owner's `verbose` setting.
 PROGRAM = ("claude", "-p", "--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
@@ -436,6 +438,18 @@ class ClaudeCode(Cli):
     channel = ClaudeChannel
     variables = ("ANTHROPIC_.*", f"CLAUDE_(?!{_OF_ONE_SESSION}).*", "API_TIMEOUT_MS")
     keeps_errands_apart = True
+    title = "Claude Code"
+    before_leaving = "When I ask about claw-bridge listen, choose not to be asked again for that command."
+
+    def is_this(self, program: Program) -> bool:
+        return os.environ.get("CLAUDE_PID") == str(program.pid) or super().is_this(program)
+
+    def as_session(self, session: OpenSession, program: Program) -> OpenSession:
+        # It asks at the desk about an argument with a line that starts with #, and about any odd space.
+        run_listen = (
+            "Run it with run_in_background, and then end your turn. In the text, use only plain spaces."
+        )
+        return session._replace(text_as=HERE_DOCUMENT, run_listen=run_listen, hooks_file=str(settings_file()))
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         return first_flag_among(arguments, NOT_LIVE)

@@ -16,17 +16,24 @@ from bridge.agents.clis.channel import Channel
 from bridge.agents.events import Listener, Prompt
 from bridge.agents.memory import Listed
 from bridge.agents.workplace import Workplace
+from bridge.basics.ancestry import Program
 from bridge.basics.faults import Fault
 from bridge.basics.untrusted import one_line
 from bridge.config.settings import Settings
+from bridge.port import OpenThread
+from bridge.store.hatch import OpenSession
 
 PATIENCE = 30
+HOLDS_THE_TERMINAL = (
+    "While I listen, this terminal is held: press Esc to type here, and tell me to listen again."
+)
 
 
 class Cli:
     """Describes one CLI. A subclass sets what it has, and overrides what differs."""
 
     program = ""
+    title = ""  # what people call it
     package = ""  # on npm
     tried_version = ""
     resume_command = ""  # It opens a session in a terminal, with {} for its id.
@@ -38,6 +45,7 @@ class Cli:
     keeps_errands_apart = False  # It can work in a project with none of the owner's set-up, asking first.
     forgets_unanswered_prompt = False  # A prompt that got an empty reply is left out of its session.
     reports_every_call = True  # If not, a run that ends early may have called any tool.
+    before_leaving = ""  # what the owner must know or allow once it has attached
     guards_missing_files = True  # If not, it can make a guarded file that was not there, with nobody asked.
 
     # Running it
@@ -86,6 +94,20 @@ class Cli:
 
     def is_open_in_terminal(self, session: str) -> bool:
         return False
+
+    # Open in a terminal
+
+    def is_this(self, program: Program) -> bool:
+        """Returns whether that program is this CLI. A script's name comes after its interpreter's."""
+        first_words = [it for it in program.words if not it.startswith("-")][:2]
+        return self.program in (program.name, *(Path(it).stem.lstrip(".") for it in first_words))
+
+    def as_session(self, session: OpenSession, program: Program) -> OpenSession:
+        """Adds how this CLI takes its turns, or raises NeedsPerson if it was started so that it cannot."""
+        return session
+
+    def open_thread(self, session: OpenSession) -> OpenThread:
+        raise NotImplementedError
 
     # For `doctor`
 

@@ -14,7 +14,7 @@ from dotenv import dotenv_values
 from bridge.agents.clis.acp import AcpChannel, ToolCall
 from bridge.agents.clis.calls import SERVER, TYPED_TOOLS, has_command, step_for
 from bridge.agents.clis.channel import Launch
-from bridge.agents.clis.cli import Cli, text_of
+from bridge.agents.clis.cli import HOLDS_THE_TERMINAL, Cli, text_of
 from bridge.agents.clis.errors import failure_at_exit, trouble_from
 from bridge.agents.clis.flags import first_flag_among, flag_with, values_of
 from bridge.agents.clis.guests import guest_system_prompt, inert_prompt, share_login
@@ -39,10 +39,12 @@ from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
+from bridge.basics.ancestry import Program
 from bridge.basics.untrusted import Json, list_in, object_in, objects_in, text_in
 from bridge.programs.process import HostFailed, ProviderRefused, UsageLimit
 from bridge.rules.batch import NEWEST_MEDIA
 from bridge.rules.trust import Access
+from bridge.store.hatch import ONE_ARGUMENT, OpenSession
 
 NOT_LIVE = (
     *("-o", "--output-format", "-p", "--prompt", "-i", "--prompt-interactive"),
@@ -268,6 +270,15 @@ class GeminiCli(Cli):
     variables = ("GEMINI_(?!CLI$|CLI_IDE_|CLI_NO_RELAUNCH).*", "GOOGLE_.*")
     keeps_errands_apart = True
     forgets_unanswered_prompt = True
+    title = "Gemini CLI"
+    before_leaving = f"Allow claw-bridge for this session. {HOLDS_THE_TERMINAL}"
+
+    def as_session(self, session: OpenSession, program: Program) -> OpenSession:
+        # It asks at the desk about any here-document.
+        run_listen = (
+            "Run it in the foreground. Give the text as one argument in single quotes, with '\\'' for a '."
+        )
+        return session._replace(text_as=ONE_ARGUMENT, run_listen=run_listen)
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         return first_flag_among(arguments, NOT_LIVE)

@@ -11,7 +11,7 @@ from pathlib import Path
 from bridge.agents.clis.acp import AcpChannel, ToolCall
 from bridge.agents.clis.calls import SERVER, TYPED_TOOLS, as_json, has_command, step_for
 from bridge.agents.clis.channel import Launch
-from bridge.agents.clis.cli import Cli, text_of
+from bridge.agents.clis.cli import HOLDS_THE_TERMINAL, Cli, text_of
 from bridge.agents.clis.errors import failure_at_exit
 from bridge.agents.clis.flags import MODEL_FLAGS, flag_with, value_of, without
 from bridge.agents.clis.guests import guest_system_prompt, pictures_as_files
@@ -36,11 +36,13 @@ from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
+from bridge.basics.ancestry import Program
 from bridge.basics.untrusted import Json, count_in, json_object, object_in, objects_in, text_in
 from bridge.config.home import xdg_folder
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
 from bridge.rules.trust import Access
+from bridge.store.hatch import OpenSession
 
 RUN = ("opencode", "run", "--format", "json", "--title", "chat")
 AGENT = "claw"
@@ -239,6 +241,14 @@ class Opencode(Cli):
     variables = ("OPENCODE_(?!PID|SERVER_).*",)
     keeps_errands_apart = True
     starting = asyncio.Lock()  # If two start together, both may set up its database, and one fails.
+    title = "opencode"
+    before_leaving = f"If I ask about claw-bridge, allow it always. {HOLDS_THE_TERMINAL}"
+
+    def is_this(self, program: Program) -> bool:
+        return os.environ.get("OPENCODE_PID") == str(program.pid) or super().is_this(program)
+
+    def as_session(self, session: OpenSession, program: Program) -> OpenSession:
+        return session._replace(run_listen="Run it in the foreground, with the timeout 86400000.")
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         words = [part for word in arguments for part in word.split("=", 1)]

@@ -22,6 +22,7 @@ from bridge.agents.clis.codex.items import (
     tool_use_in,
 )
 from bridge.agents.clis.codex.server import STALE, CodexChannel
+from bridge.agents.clis.codex.terminal import CONTROL_SOCKET, CodexThread
 from bridge.agents.clis.errors import failure_at_exit, trouble_from
 from bridge.agents.clis.flags import flag_with
 from bridge.agents.clis.guests import pictures_as_files
@@ -42,8 +43,12 @@ from bridge.agents.events import (
 from bridge.agents.usage import Used
 from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
+from bridge.basics.ancestry import Program
+from bridge.basics.faults import NeedsPerson
 from bridge.basics.untrusted import Json, json_object, object_in, text_in
+from bridge.port import OpenThread
 from bridge.programs.process import HostFailed, UsageLimit
+from bridge.store.hatch import OpenSession
 
 EXEC_NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
 EXEC = ("codex", "exec", "--json", "--skip-git-repo-check", "-c", 'approval_policy="never"')
@@ -99,6 +104,23 @@ class Codex(Cli):
     channel = CodexChannel
     reports_every_call = False
     guards_missing_files = False  # A command would see each that its sandbox guards as an empty file.
+    title = "Codex"
+    before_leaving = (
+        "After /quit, Codex keeps this session for about a minute, and may still take a message then."
+    )
+
+    def as_session(self, session: OpenSession, program: Program) -> OpenSession:
+        socket = os.path.realpath(owners_folder() / CONTROL_SOCKET)
+        thread = os.environ.get("CODEX_THREAD_ID", "")
+        if not ("app-server" in program.words and thread and os.path.exists(socket)):
+            raise NeedsPerson(
+                "This Codex does not use its background server, which is how messages would reach it. "
+                "Tell your user to quit, start plain `codex resume` without --no-daemon, and ask again."
+            )
+        return session._replace(socket=socket, thread=thread)
+
+    def open_thread(self, session: OpenSession) -> OpenThread:
+        return CodexThread(session.socket, session.thread)
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         options, others = parse_arguments(arguments)

@@ -1,0 +1,29 @@
+"""What `init`, `doctor` and `status` say of who answers."""
+
+import contextlib
+import time
+
+from bridge.config.home import Home, json_names
+from bridge.store.hatch import Hatch, OpenSession, sentence_to_attach
+
+
+def attached(home: Home) -> OpenSession | None:
+    """Returns the attached session, if its program is still there."""
+    if session := Hatch(home).session():
+        from bridge.basics import ancestry  # `status` is quicker without psutil.
+
+        return session if ancestry.is_alive(session.terminal_id) else None
+    return None
+
+
+def how_to_attach(home: Home) -> str:
+    return f"To have an open agent answer, say to it: {sentence_to_attach(home)}"
+
+
+def unheard(home: Home, seconds: float) -> str:
+    """Names the oldest turn in `inbox/` if it has waited that long, or returns nothing."""
+    for name in json_names(home.inbox)[:1]:
+        with contextlib.suppress(OSError):
+            if (waited := time.time() - (home.inbox / name).stat().st_mtime) >= seconds:
+                return f"Turn {name[:-5]} has waited {waited:.0f} s in inbox/, and no agent has finished it."
+    return ""
