@@ -7,7 +7,7 @@ is taken to stay silent, so none of its own lines are in the context.
 import random
 from collections import Counter
 
-from bridge.agents.prompts import LIVE_RULES, TOOL_RULES
+from bridge.agents.prompts import LIVE_RULES, OUTPUT_RULE, TOOL_RULES
 from bridge.basics.clock import timestamp
 from bridge.formats import prompt
 from bridge.rules import batch, gate, wake
@@ -108,5 +108,5 @@ def measure():
     yield "Reply mode mention, a spammer, no allowance", cost_of(spammed, waking_batches(spammed, mention))
     yield "The same with a preset's allowance", cost_of(spammed, waking_batches(spammed, mention, 50, 300))
     yield "Fixed part of a prompt, group", len(prompt.GROUP_RULES)
-    tools = f"{TOOL_RULES} {LIVE_RULES}"
+    tools = f"{OUTPUT_RULE} {TOOL_RULES} {LIVE_RULES}"
     yield "Fixed part, direct chat", f"{len(prompt.DIRECT_RULES)}, and {len(tools)} more with a preset"

@@ -14,7 +14,7 @@ from bridge.basics.untrusted import Json, object_at, text_in
 from bridge.config.home import Home, json_names
 from bridge.formats.receipt import Receipt
 from bridge.store import files
-from bridge.store.status import is_running
+from bridge.store.status import is_running, read_status
 
 GRACE = 2
 RESTART_SECONDS = 10  # A bridge that is back within this time still has the question.
@@ -27,6 +27,16 @@ def require_home(home: Home) -> None:
     if not os.path.exists(home.pairing) and os.access(home.root, os.R_OK) and not home.outbox.is_dir():
         raise NeedsPerson(
             f"{home.root} is not paired. Pass --home or set CLAW_HOME, or: claw-bridge init CODE"
+        )
+
+
+def require_no_own_host(home: Home) -> None:
+    """Fails while the bridge runs a host itself, since a second host would carry out each order again."""
+    status = read_status(home)
+    if status.get("runs_a_host") and is_running(home):
+        raise NeedsPerson(
+            f"The bridge answers turns itself, with {status.get('host')}, so waiting for one would have it done "
+            "twice. To answer them here, remove CLAW_PRESET or CLAW_ANSWER_CMD from .env, and restart the bridge."
         )
 
 
@@ -121,6 +131,7 @@ def await_turn(
     deadline = time.monotonic() + seconds
     passed_over: set[str] = set()
     while True:
+        require_no_own_host(home)
         for name in json_names(home.inbox):
             # It may have been answered since the listing.
             if name not in passed_over and (turn := object_at(home.inbox / name)):

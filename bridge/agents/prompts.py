@@ -22,9 +22,10 @@ from bridge.rules.commands import Command, for_cli
 from bridge.rules.showing import in_quotes
 from bridge.rules.silence import ERRAND_MARKER, MARKER
 
-# This holds only where the bridge runs the host. A host that works the folders sends mentions and reactions itself.
+# These hold only where the bridge runs the host. A host that works the folders sends replies and reactions itself.
+OUTPUT_RULE = "Your output is sent as your reply."
 GROUP_ANSWER_RULES = """\
-Writing @Name mentions that member and notifies them. An output of one emoji alone reacts to the last message."""
+Writing @Name mentions that member and notifies them. One emoji alone reacts to the last message."""
 
 TOOL_RULES = """\
 You have ClawChat tools from the server clawchat. Its send tool sends files, or a reminder if you give "at" with the \
@@ -94,7 +95,7 @@ class Prompts:
         self._is_preset = bool(place.settings.preset)
         self._is_session = self._is_preset and place.is_owners
         self.with_pictures = cli.takes_extras(place)
-        rules = [GROUP_ANSWER_RULES] if chat.is_shared else []
+        rules = [OUTPUT_RULE, GROUP_ANSWER_RULES] if chat.is_shared else [OUTPUT_RULE]
         if self._is_session and cli.takes_extras(place):
             rules.append(TOOL_RULES)
         if self._is_preset and place.has_tools:

@@ -1,5 +1,6 @@
 """The commands for a host that works the folders. Most drop a request in `outbox/`, and wait for its receipt."""
 
+import codecs
 import json
 import os
 import shlex
@@ -92,10 +93,20 @@ def send(home: Home, options: Namespace) -> None:
 
 
 def _text(options: Namespace) -> str | None:
+    """Returns the text that was given or piped in. Windows PowerShell writes UTF-16, which its mark gives away."""
     if options.text is not None:
         return str(options.text)
     if sys.stdin is not None and not sys.stdin.isatty():
-        return read_stdin().decode("utf-8-sig", "replace").rstrip("\r\n")
+        content = read_stdin()
+        is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encoding = "utf-16" if is_wide else "utf-8-sig"
+        try:
+            text = content.decode(encoding)
+        except UnicodeDecodeError:
+            text = content.decode(encoding, "replace")
+            cause = f"Some bytes of the input are not {'UTF-16' if is_wide else 'UTF-8'}, and were replaced."
+            print(f"{cause} Convert it to UTF-8 first, as iconv does.", file=sys.stderr)
+        return text.rstrip("\r\n")
     if options.file:
         return None
     raise BadUsage('Give some text, as in: claw-bridge send "hello". Or pipe it in.')

@@ -1,5 +1,6 @@
 """The commands that report on a bridge from outside: its state and queues, its decisions, and what it has used."""
 
+import contextlib
 import os
 import sqlite3
 import sys
@@ -13,7 +14,7 @@ from bridge.basics.clock import timestamp
 from bridge.basics.faults import BadUsage, NeedsPerson
 from bridge.basics.terminal import Cell, print_json, print_table
 from bridge.basics.untrusted import object_at, one_line, text_in
-from bridge.config.home import Home, json_names
+from bridge.config.home import Home, is_json_name, json_names
 from bridge.rules.values import Reason, is_scheduled
 from bridge.store import pairing as pairings
 from bridge.store.chats import Chats
@@ -29,6 +30,7 @@ NEEDS = {
 }
 
 FIRST_WORDS = 40  # characters
+MOST_NAMED = 5
 
 COLOURS = {"woke": "green", "answered": "green", "waiting": "cyan", "command": "cyan", "host_failed": "red"}
 
@@ -44,6 +46,7 @@ def status(home: Home, options: Namespace) -> None:
     unreported = sum(client.needs_attention(home, name) for name in json_names(home.failed_requests))
     needs = counts | {"failed_requests": unreported}
     state["attention"] += [sentence.format(needs[queue]) for queue, sentence in NEEDS.items() if needs[queue]]
+    state["attention"] += _ignored_files(home)
     if state["question"]:
         state["attention"].append(f"A question waits for the owner's answer: {state['question']}")
     agent = pairing and {
@@ -73,6 +76,19 @@ def status(home: Home, options: Namespace) -> None:
         ("Outbox", f"{counts['outbox']} waiting, {counts['failed_requests']} failed"),
     ]
     return print_table(rows + [(("Attention", "yellow"), problem) for problem in state["attention"]])
+
+
+def _ignored_files(home: Home) -> list[str]:
+    """Names the files in `outbox/` that only their suffix keeps from being read. A hidden one is a draft."""
+    names = []
+    with contextlib.suppress(OSError), os.scandir(home.outbox) as entries:
+        visible = (it for it in entries if it.name[0] != "." and not is_json_name(it.name))
+        names = sorted(it.name for it in visible if it.is_file())
+    advice = "is ignored, as its name does not end in .json. Rename it if it is a request, or remove it."
+    lines = [f"outbox/{one_line(name)} {advice}" for name in names[:MOST_NAMED]]
+    if names[MOST_NAMED:]:
+        lines.append(f"{len(names) - MOST_NAMED} more file(s) in outbox/ are ignored for the same reason.")
+    return lines
 
 
 def in_force(home: Home) -> dict[str, Any]:

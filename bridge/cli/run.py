@@ -52,7 +52,7 @@ def run(home: Home, options: Namespace) -> None:
     files.require_one_file_system(home)
     pairing = pairings.require(home, current.base_url)  # a bridge that just left may have refreshed it
     status = Status(home)
-    status.update(groups=current.groups, host=current.host_name)
+    status.update(groups=current.groups, host=current.host_name, runs_a_host=current.runs_a_host)
     groups = "on" if current.groups else "off"
     log.info("claw-bridge %s in %s. Groups are %s.", __version__, home.root, groups)
 

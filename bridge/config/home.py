@@ -127,7 +127,8 @@ def find_home(flag: str | None) -> Home:
 
 
 def _looks_like_a_home(folder: Home) -> bool:
-    if any(map(os.path.isdir, (folder.private, folder.inbox, folder.outbox))):
+    """Goes by what only a home has. Many a project has an `inbox/` or an `outbox/` of its own."""
+    if os.path.isdir(folder.private):
         return True
     with contextlib.suppress(OSError):
         return bool(re.search(r"(?im)^[^#=\n]*\bCLAW_", folder.env_file.read_text("utf-8-sig", "replace")))

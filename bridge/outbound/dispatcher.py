@@ -1,6 +1,6 @@
 """Carrying out claimed requests, and writing their receipts."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from bridge.basics.running import Tasks, log
@@ -14,6 +14,7 @@ from bridge.outbound.job import Handler, Job, Parsed, as_failure, read_request
 from bridge.outbound.late_failures import LateFailures
 from bridge.outbound.queues import Queues
 from bridge.outbound.secrets import Secrets
+from bridge.outbound.twins import Twins
 from bridge.outbound.uploads import Uploader
 from bridge.store.claims import Claim, Claims
 from bridge.store.disk import Disk
@@ -45,6 +46,8 @@ class Dispatcher:
     def __post_init__(self) -> None:
         self.resolve = self.destinations.resolve
         self._kept: dict[str, Parsed | Failure] = {}
+        self._twins = Twins()
+        self.claim_waiting: Callable[[], Awaitable[None]] | None = None  # The outbox sets this.
 
     def read(self, claim: Claim) -> Parsed | Failure:
         try:
@@ -56,6 +59,9 @@ class Dispatcher:
         name = "invalid"
         if isinstance(parsed, Parsed):
             request = parsed.request
+            if self._twins.join(claim, request):
+                log.info("Request %s repeats one that waits, and will share its receipt.", claim.id)
+                return
             names = (parsed.chat_id, parsed.user_id) if any(request.target) else (request.action,)
             name = request.queue or self.queues.name_among(*names)
             if claim.is_approved or not parsed.asks_first:
@@ -96,14 +102,23 @@ class Dispatcher:
                 self.queues.forget_reply(claim)
                 # It waits for its time in `outbox/` again, with the checksums of what was shown.
                 more = {"approved": claim.shown_files or []}
-                await self.disk.write(self.claims.hand_back, claim, more)
+                for it in (*await self._copies_of(claim), claim):
+                    await self.disk.write(self.claims.hand_back, it, more)
             else:
                 receipt = await self.handlers[request.action].carry_out(request, job)
-                await self.disk.write(self.claims.finish, claim, receipt)
+                await self.disk.write(self.claims.end, claim, receipt, await self._copies_of(claim))
                 log.info("Request %s (%s): %s", claim.id, request.action, receipt["status"])
         except (Failure, Outage, Refusal) as error:
             await self._fail(claim, as_failure(error), job.chat_id)
         job.leave_queue()
+
+    async def _copies_of(self, claim: Claim) -> list[Claim]:
+        """Returns the identical requests that have waited with it, including those not yet seen in `outbox/`."""
+        if not self._twins.is_first(claim):
+            return []
+        if self.claim_waiting:
+            await self.claim_waiting()
+        return self._twins.release(claim)
 
     async def _masked(self, request: Request) -> Request:
         """Masks a run's words, by what its project's `.env` files hold now."""
@@ -124,5 +139,5 @@ class Dispatcher:
     async def _fail(self, claim: Claim, failure: Failure, chat_id: str | None = None) -> None:
         self.queues.forget_reply(claim)
         await self.late_failures.report(claim, failure, chat_id)
-        await self.disk.write(self.claims.fail, claim, failure.receipt())
+        await self.disk.write(self.claims.end, claim, failure.receipt(), await self._copies_of(claim))
         log.warning("Request %s failed: %s. It is in outbox/failed/.", claim.id, failure.code)

@@ -53,6 +53,7 @@ class Outbox:
         self._scanning = asyncio.Lock()
         self._expecting_since = -math.inf
         self._looking_closely = False
+        self.dispatcher.claim_waiting = self.scan
 
     async def run(self) -> None:
         with self._watcher.watching():

@@ -13,11 +13,12 @@ import os
 import shutil
 import stat
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from bridge.basics.ids import new_id
-from bridge.basics.untrusted import Json
+from bridge.basics.untrusted import Json, object_at
 from bridge.config.home import Home
 from bridge.formats.receipt import Receipt
 from bridge.store import files
@@ -67,6 +68,11 @@ class Claim:
         """The checksums of the request's files as they were when the owner was asked."""
         return self.journal.get("shown_files")
 
+    @property
+    def has_final_receipt(self) -> bool:
+        receipt = {} if self.journal.get("superseded") else object_at(self._home.receipts / self.name)
+        return receipt.get("status") in ("sent", "silent", "done", "failed")
+
     def note(self, key: str, value: object) -> None:
         journal = self.journal | {"name": self.name, key: value}
         files.publish(Path(self.folder, JOURNAL), json.dumps(journal).encode(), self._home.scratch)
@@ -110,7 +116,10 @@ class Claims:
                 unfinished.append(claim)
             else:
                 shutil.rmtree(folder)
-        return unfinished
+        for claim in unfinished:
+            if shared := claim.journal.get("shared"):
+                self.end(claim, shared["receipt"], [it for it in unfinished if it.id in shared["with"]])
+        return [claim for claim in unfinished if os.path.exists(claim.folder)]
 
     def named(self, name: str) -> Claim | None:
         """Returns the newest unfinished claim of that name."""
@@ -136,6 +145,14 @@ class Claims:
             raise
         self._newest[name] = claim
         return claim
+
+    def end(self, claim: Claim, receipt: Receipt, copies: Sequence[Claim]) -> None:
+        """Gives one receipt to a claim and its copies. The claim notes them and goes last, so none is left to send."""
+        if copies and "shared" not in claim.journal and os.path.exists(claim.folder):
+            claim.note("shared", {"receipt": receipt, "with": [it.id for it in copies]})
+        end_one = self.fail if receipt["status"] == "failed" else self.finish
+        for it in (*copies, claim):
+            end_one(it, receipt)
 
     def finish(self, claim: Claim, receipt: Receipt) -> None:
         claim.write_receipt(receipt)

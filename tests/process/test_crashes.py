@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import sqlite3
 from collections import Counter
 
@@ -121,6 +122,29 @@ def test_a_request_is_sent_once_and_in_order(rig, at_every_step):
     assert [text.split()[0] for text in rig.said()] == [
         f"{n}{part}" for n in range(1, rounds + 1) for part in "ab"
     ]
+
+
+@pytest.mark.parametrize("status", ["sent", "failed"])
+def test_identical_replies_that_wait_together_end_as_one(rig, at_every_step, status):
+    turns = []
+    more = {"files": ["missing.txt"]} if status == "failed" else {}
+
+    def prepare():
+        turns.append(rig.turn_with(rig.tell("hello"))["id"])
+        until(rig.all_acknowledged)
+
+    def begin(n):
+        rig.process.send_signal(signal.SIGSTOP)  # All three are then there before the first can end.
+        names = [rig.drop({"turn": turns[-1], "text": str(n)} | more, f"{n}{it}.json") for it in "abc"]
+        rig.process.send_signal(signal.SIGCONT)
+        return names
+
+    rounds = at_every_step(begin, lambda names: all(is_final(rig, it) for it in names), prepare)
+    numbers = [str(n) for n in range(1, rounds + 1)]
+    assert rig.said() == (numbers if status == "sent" else [])
+    for n in numbers:
+        first, *others = (rig.receipt(f"{n}{it}.json") for it in "abc")
+        assert first["status"] == status and others == [first, first]
 
 
 def test_a_failed_request_is_kept_once(rig, at_every_step):

@@ -238,9 +238,9 @@ def test_when_the_default_home_is_meant(rig, world, project, default):
     (project / ".env").write_text("# CLAW_GROUPS=on\nPORT=1\n")
     assert found() == str(default.root)
     assert found(CLAW_TURN="turn.json") == str(project)
-    for name in (".claw", "inbox", "outbox"):
+    for name, winner in ((".claw", project), ("inbox", default.root), ("outbox", default.root)):
         (project / name).mkdir()
-        assert found() == str(project)
+        assert found() == str(winner)
         (project / name).rmdir()
     (project / ".env").write_text("PORT=1\nexport CLAW_GROUPS=on\n")
     assert found() == str(project)

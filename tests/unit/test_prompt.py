@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bridge.agents.prompts import GROUP_ANSWER_RULES, TOOL_RULES
+from bridge.agents.prompts import GROUP_ANSWER_RULES, OUTPUT_RULE, TOOL_RULES
 from bridge.formats import prompt
 
 AGENT = {"id": "usr_me", "name": "Scout", "behavior": "Be brief."}
@@ -29,9 +29,9 @@ def line(text="hi", name="Ada", **fields):
 
 
 def test_the_fixed_part_is_short_and_comes_first():
-    assert len(prompt.GROUP_RULES + GROUP_ANSWER_RULES) <= 1498
+    assert len(prompt.GROUP_RULES + OUTPUT_RULE + GROUP_ANSWER_RULES) <= 1498
     assert len(prompt.DIRECT_RULES) <= 600
-    assert len(prompt.DIRECT_RULES) + len(TOOL_RULES) <= 1100
+    assert len(prompt.DIRECT_RULES) + len(OUTPUT_RULE + TOOL_RULES) <= 1100
     assert render(AGENT, GROUP, [], [line()]).startswith(prompt.GROUP_RULES)
     with_tools = render(AGENT, DIRECT, [], [line()], reader=prompt.Reader(host_rules=TOOL_RULES))
     assert with_tools.startswith(f"{prompt.DIRECT_RULES}\n\n{TOOL_RULES}")
