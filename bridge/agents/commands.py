@@ -412,9 +412,13 @@ class Commands:
         project = (
             self.conversations.folder_of(named) if named else self.conversations.project_of(given.own_chat)
         )
-        if checkpoints := self.conversations.checkpoints.get(project):
+        if self.conversations.keeps_checkpoints and not self.settings.now.has_project(project):
+            return (
+                f"CLAW_PROJECTS no longer lists {project}. Its checkpoints are kept, so list it again first."
+            )
+        if checkpoints := self.conversations.checkpoints_of(project):
             return FileWork(project, partial(work, checkpoints, project))
-        return CHANGED if self.conversations.checkpoints else NO_CHECKPOINTS
+        return NO_CHECKPOINTS
 
     async def _why_not_now(self, given: Given, project: Path) -> str:
         """Returns the refusal if a run is at work on the project's files, or if an earlier message waits for one."""

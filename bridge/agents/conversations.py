@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bridge.agents import clis
-from bridge.agents.checkpoints.keeper import Checkpoints
+from bridge.agents.checkpoints.keeper import Checkpoints, kept_in
 from bridge.agents.clis.cli import Cli
 from bridge.agents.conversation import Conversation
 from bridge.agents.errands import ErrandDesk
@@ -47,16 +47,24 @@ class Conversations:
     def __post_init__(self) -> None:
         self._settings = now = self.live_settings.now
         self._open: dict[tuple[str, Access, Path | None], Conversation] = {}
-        self.folders = list(dict.fromkeys([now.workdir, *now.projects]))
-        # All the chats that work in a project share its checkpoints.
-        recorded = self.folders if now.preset and now.checkpoints else []
+        self.keeps_checkpoints = bool(now.preset and now.checkpoints)
+        self._checkpoints: dict[Path, Checkpoints] = {}
+        self._taken_up: set[Path] = set()
         clis_own = (path for name in PRESETS for path in clis.named(name).own_files())
-        foreign = [it.resolve() for it in (*clis_own, guests_folder(self.home).parent)] if recorded else []
-        self.checkpoints = {
-            project: Checkpoints(
+        foreign = (*clis_own, guests_folder(self.home).parent) if self.keeps_checkpoints else ()
+        self._not_the_projects = [*self.home.own_files, *(it.resolve() for it in foreign)]
+
+    @property
+    def folders(self) -> list[Path]:
+        return self.live_settings.projects()
+
+    def checkpoints_of(self, project: Path) -> Checkpoints | None:
+        """Returns a project's checkpoints, which all its chats share. They outlast its place in the list."""
+        if self.keeps_checkpoints and project not in self._checkpoints:
+            self._checkpoints[project] = Checkpoints(
                 home=self.home,
                 folder=project,
-                not_the_projects=[*self.home.own_files, *foreign],
+                not_the_projects=self._not_the_projects,
                 port=self.port,
                 memory=self.memory,
                 voice=self.voice,
@@ -64,8 +72,8 @@ class Conversations:
                 disk=self.disk,
                 tasks=self.tasks,
             )
-            for project in recorded
-        }
+            self._checkpoints[project].take_up()
+        return self._checkpoints.get(project)
 
     def folder_of(self, project: str) -> Path:
         """Returns the folder of a project, given the name under which it is stored."""
@@ -90,7 +98,7 @@ class Conversations:
             place = Workplace(self.home, settings, chat_id, access, project, is_live)
             self._open[key] = Conversation(
                 workplace=place,
-                checkpoints=self.checkpoints.get(project) if project else None,
+                checkpoints=self.checkpoints_of(project) if project else None,
                 cli=self.cli,
                 settings=self.live_settings,
                 port=self.port,
@@ -177,8 +185,11 @@ class Conversations:
             unplaced.put(None)
 
     async def end_cut_off_work(self) -> None:
-        """Does in each project what the end of a run would have done, had the bridge not stopped."""
-        for project in self.folders:
+        """Does once in each project what the end of a run would have done, had the bridge not stopped."""
+        for project in [it for it in self.folders if it not in self._taken_up]:
+            self._taken_up.add(project)
+            if any(it.run and it.project == project for it in self._open.values()):
+                continue
             new_guarded = NewGuardedFiles(
                 project=project,
                 project_key=self.home.portable(project),
@@ -188,8 +199,8 @@ class Conversations:
                 disk=self.disk,
             )
             await new_guarded.after_run(NOBODY.has_agreed_to, may_ask=False)
-            if checkpoints := self.checkpoints.get(project):
-                checkpoints.take_up()
+            if kept_in(self.home, project).exists():
+                self.checkpoints_of(project)
 
     async def expire_guests(self, before: float) -> None:
         """Deletes the folder and the CLI's session of each guest chat that has not been used since then."""

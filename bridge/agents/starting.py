@@ -9,10 +9,12 @@ from bridge.agents.errands import ErrandDesk
 from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory
 from bridge.agents.runner import Runner, fail_cut_off_runs
-from bridge.basics.running import Tasks
+from bridge.basics.running import Tasks, next_beat
 from bridge.config.settings import PRESETS, LiveSettings
 from bridge.port import Port, Voice
 from bridge.store.disk import Disk
+
+PROJECTS_EVERY = 2.5
 
 
 class OwnHost:
@@ -99,6 +101,14 @@ class OwnHost:
         if self._has_preset:
             self._errands.take_up()
         self._tasks.spawn(self._commands.keep_obeying())
+        self._tasks.spawn(self._follow_projects())
+
+    async def _follow_projects(self) -> None:
+        """Prepares each project as it joins the list, ahead of the first message that needs it."""
+        while True:
+            await self._conversations.end_cut_off_work()
+            await self._voice.note_new_projects()
+            await next_beat(PROJECTS_EVERY)
 
     async def _report_lost_background(self) -> None:
         report = self._failures.report_lost_background

@@ -18,7 +18,7 @@ from bridge.basics.untrusted import one_line
 from bridge.clawchat import http
 from bridge.clawchat.http import Call, Outage, Refusal, TokenRejected, exchange, route
 from bridge.clawchat.rest import refresh_due_at
-from bridge.config import settings
+from bridge.config import projects, settings
 from bridge.config.home import Home
 from bridge.config.settings import Settings
 from bridge.service import variables
@@ -66,6 +66,7 @@ def report(home: Home, *, has_service: bool = False, host: str = "") -> int:
             check("server", lambda: _server(home, current, has_proxy=bool(proxy)))
         check("host", lambda: host or check_host(home, current))
         rows += ((("warn", "yellow"), "host", warning) for warning in _warnings(home, current))
+        rows += ((("warn", "yellow"), "projects", warning) for warning in _missing_projects(current))
     check("bridge", lambda: _bridge(home))
     print_table(rows)
     return failures[0].status if failures else 0
@@ -159,6 +160,11 @@ def _warnings(home: Home, current: Settings) -> Iterator[str]:
     if current.preset and current.groups and not current.preset_guests:
         unless = " unless CLAW_PRESET_GUESTS=on" if settings.PRESETS[current.preset] != "never" else ""
         yield f"Groups are on, but the {current.preset} preset will refuse them{unless}."
+
+
+def _missing_projects(current: Settings) -> Iterator[str]:
+    for folder in projects.missing(current.projects):
+        yield f"CLAW_PROJECTS names {folder}, which is not a folder. Fix the name, or make it."
 
 
 def _bridge(home: Home) -> str:

@@ -16,6 +16,7 @@ from dotenv.parser import parse_stream
 from bridge.basics.faults import BadUsage
 from bridge.basics.untrusted import one_line, suggestion
 from bridge.config.home import Home
+from bridge.config.projects import ProjectFolders, is_listed
 
 # Each preset is a module in `agents/clis/`. This says whether it answers guests unless it is told otherwise.
 PRESETS = {
@@ -142,7 +143,7 @@ class Settings(NamedTuple):
     group_sends_per_minute: Annotated[int, Setting("20", _number(0, 1_000_000), live=True)]
     wakes_per_guest: Annotated[int, Setting("50", _number(0, 1_000_000), live=True)]
     guest_wakes_per_day: Annotated[int, Setting("300", _number(0, 1_000_000), live=True)]
-    file_roots: Annotated[tuple[Path, ...], Setting("", _paths)]
+    file_roots: Annotated[tuple[Path, ...], Setting("", _paths)]  # `LiveSettings` adds the default.
     keep_days: Annotated[int, Setting("30", _number(1, 1_000_000), live=True)]
     downloads_mb: Annotated[int, Setting("5000", _number(0, 1_000_000_000))]
     timezone: Annotated[tzinfo | None, Setting("", _zone, live=True)]  # None is the machine's.
@@ -161,7 +162,7 @@ class Settings(NamedTuple):
     desk_seconds: Annotated[int, Setting("30", _number(0, 10_000_000), live=True)]
     checkpoints: Annotated[bool, Setting("on", _switch)]
     workdir: Annotated[Path, Setting("work", _path)]
-    projects: Annotated[tuple[Path, ...], Setting("", _paths)]
+    projects: Annotated[tuple[Path, ...], Setting("", _paths, live=True)]  # An entry may end in `*`.
     host_timeout: Annotated[int, Setting("900", _number(1, 10_000_000))]
     base_url: Annotated[str, Setting("https://app.clawling.com", _address("https", "http"))]
     ws_url: Annotated[str, Setting("", _address("wss", "ws"))]
@@ -171,6 +172,9 @@ class Settings(NamedTuple):
     @property
     def runs_a_host(self) -> bool:
         return bool(self.answer_cmd or self.preset)
+
+    def has_project(self, folder: Path) -> bool:
+        return is_listed(folder, (self.workdir, *self.projects))
 
     @property
     def host_name(self) -> str:
@@ -188,6 +192,20 @@ class LiveSettings:
 
     def __init__(self, settings: Settings) -> None:
         self.now = settings
+        self.attached_folder: Path | None = None  # the real path of an attached session's folder
+        self._folders = ProjectFolders()
+
+    def projects(self) -> list[Path]:
+        """Returns the folders that `/project` offers now, beginning with CLAW_WORKDIR."""
+        return self._folders.of((self.now.workdir, *self.now.projects))
+
+    def worked_in(self) -> list[Path]:
+        """Returns the projects and any attached folder, which count alike for secrets and for files."""
+        return [*self.projects(), *filter(None, [self.attached_folder])]
+
+    def file_roots(self, home: Home) -> tuple[Path, ...]:
+        """Returns the folders from which a file may be sent."""
+        return self.now.file_roots or (home.root, *self.worked_in())
 
 
 def field_of(name: str) -> str:
@@ -222,7 +240,6 @@ def load(home: Home, environment: Mapping[str, str] = os.environ) -> tuple[Setti
     return settings._replace(
         ws_url=settings.ws_url or "ws" + settings.base_url.removeprefix("http") + "/ws",
         media_url=(settings.media_url or settings.base_url).removesuffix("/media/upload"),
-        file_roots=settings.file_roots or (home.root, settings.workdir, *settings.projects),
         preset_guests=wants_guests and guests != "never",
     ), warnings
 

@@ -249,7 +249,7 @@ class Parts:
         turns = self.turns
         tasks = self.tasks
         self.queues = Queues()
-        self.secrets = Secrets(self.home, settings.now, lambda: self.tokens.pairing)
+        self.secrets = Secrets(self.home, settings, lambda: self.tokens.pairing)
         self.typing = TypingSignal(directory=directory, connection=self.connection, tasks=tasks)
         delivery = Delivery(
             settings=settings,

@@ -44,7 +44,7 @@ class Relay:
         }
         current = settings.load(home)[0]
         current = current._replace(projects=(*current.projects, self._project, Path(event.folder)))
-        self._secrets = Secrets(home, current, lambda: pairings.load(home))
+        self._secrets = Secrets(home, settings.LiveSettings(current), lambda: pairings.load(home))
         self._secrets.watch(claude.CLI.env_files())
         self._secrets.watch_every_project()
 

@@ -6,11 +6,11 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from bridge.config.projects import SETTLING_NS
 from bridge.rules.private import is_env_file
 
 DEEPEST = 3
 PASSED_OVER = ("node_modules", ".git")
-SETTLING_NS = 2 * 10**9  # A folder that changed this recently may change again within the same tick.
 
 
 class FolderListing(NamedTuple):

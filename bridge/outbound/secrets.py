@@ -12,7 +12,7 @@ from dotenv import dotenv_values
 
 from bridge.basics.running import in_own_thread
 from bridge.config.home import Home
-from bridge.config.settings import Settings
+from bridge.config.settings import LiveSettings
 from bridge.formats.requests import Request
 from bridge.outbound.env_files import EnvFiles
 from bridge.rules import masking
@@ -30,12 +30,13 @@ class Secrets:
     A secret is never forgotten while the bridge runs, since a model can quote one that has just been replaced.
     """
 
-    def __init__(self, home: Home, settings: Settings, pairing: Callable[[], Pairing | None]) -> None:
+    def __init__(self, home: Home, settings: LiveSettings, pairing: Callable[[], Pairing | None]) -> None:
         self._home = home
         self._pairing = pairing
-        self._runs_a_host = settings.runs_a_host
-        self._projects = (settings.workdir, *settings.projects)
-        self._unvisited = set(self._projects)
+        self._settings = settings
+        self._visited: set[Path] = (
+            set()
+        )  # A project stays here when it leaves the list, as a run may go on in it.
         self._finder = EnvFiles()
         self._known = masking.secrets_in(os.environ)
         self._versions: dict[Path, object] = {home.env_file: None}  # of each file, when it was last read
@@ -49,14 +50,26 @@ class Secrets:
 
     def watch_every_project(self) -> None:
         """Finds all the projects' `.env` files at once, for a program that has no event loop."""
-        self.watch(self._files_of(self._projects))
+        self.watch(self._files_of(self._settings.worked_in()))
 
     async def look_in(self, project: str | None) -> None:
-        """Reads a project's `.env` files, new ones too. The first call covers every project."""
-        named = self._home.root / project if project else self._projects[0]
-        folders = self._unvisited | ({named} & set(self._projects))
+        """Reads a project's `.env` files, new ones too. It also covers an attached folder and any new project."""
+        settings = self._settings
+        named = self._home.root / project if project else settings.now.workdir
+        in_use = {named, settings.attached_folder or named}
+        await self._visit(self._unvisited() | (in_use & self._visited))
+
+    async def look_in_new_projects(self) -> None:
+        """Reads the projects that have not been read yet, so that no message has to wait for that."""
+        if unvisited := self._unvisited():
+            await self._visit(unvisited)
+
+    def _unvisited(self) -> set[Path]:
+        return set(self._settings.worked_in()) - self._visited
+
+    async def _visit(self, folders: set[Path]) -> None:
         self.watch(await in_own_thread(self._files_of, folders))
-        self._unvisited = set()
+        self._visited |= folders
         self._refresh()
 
     def _files_of(self, projects: Iterable[Path]) -> list[Path]:
@@ -86,7 +99,7 @@ class Secrets:
         """Returns whether a value is no secret after all. A mask on it could hide what is touched or run."""
         if "\0" in value:
             return False
-        paths = (os.path.join(project, os.path.expanduser(value)) for project in self._projects)
+        paths = (os.path.join(project, os.path.expanduser(value)) for project in self._settings.worked_in())
         return any(map(os.path.lexists, paths)) or bool(shutil.which(value))
 
     # Masking
@@ -109,12 +122,20 @@ class Secrets:
         return masking.masked(self.in_words(diff), wanted)
 
     def in_failure(self, text: str) -> str:
-        values = [value for value in self._refresh() if not self._is_path_or_program(value)]
+        """Masks a failure. Only a secret whose end is in the text is looked up in every project."""
+        present = (value for value in self._refresh() if value[-masking.SHORTEST :] in text)
+        values = [value for value in present if not self._is_path_or_program(value)]
         return masking.without_keys(masking.masked_failure(text, values))
 
     def is_from_a_run(self, request: Request) -> bool:
-        """Returns whether a request is a model's. A script's is neither masked nor looked through."""
-        return bool(request.run_in or (request.target.turn and self._runs_a_host))
+        """Returns whether a request is a model's. A script's is neither masked nor looked through.
+
+        While a session is attached, any request may be its own, and nothing marks it as such.
+        """
+        settings = self._settings
+        return bool(
+            settings.attached_folder or request.run_in or (request.target.turn and settings.now.runs_a_host)
+        )
 
     def in_request(self, request: Request) -> Request:
         """Returns the request with all its words masked. A terminal's question may be about a command."""

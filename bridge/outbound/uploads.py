@@ -93,7 +93,7 @@ class Uploader:
 
         The pictures that it has answered with may go there too, even if the roots leave out the home.
         """
-        roots = self.settings.now.file_roots
+        roots = self.settings.file_roots(self.home)
         if request.run_in and request.run_in == chat_id:
             # The folder itself is not resolved, so a link in its place opens up nothing.
             roots += (self.home.downloads.resolve() / self.home.drawings.name,)

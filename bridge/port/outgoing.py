@@ -52,6 +52,9 @@ class Voice:
         """Reads what the project's `.env` files hold now."""
         await self.secrets.look_in(project)
 
+    async def note_new_projects(self) -> None:
+        await self.secrets.look_in_new_projects()
+
     def keep_secrets_of(self, env_files: Iterable[Path]) -> None:
         self.secrets.watch(env_files)
 

@@ -136,6 +136,11 @@ def test_a_mistake_is_an_error_result_and_needs_no_attention(rig, connect):
     assert (rig.said(), json.loads(rig.cli("status", "--json").stdout)["attention"]) == ([], [])
 
 
+def test_wait_fails_while_the_bridge_runs_a_host(rig, connect):
+    rig.start(answer_cmd="true")
+    assert "CLAW_ANSWER_CMD" in connect().call("wait")["error"]["message"]
+
+
 def test_with_no_home_it_says_so_and_leaves_nothing_behind(rig, connect):
     empty = rig.folder / "empty"
     empty.mkdir()

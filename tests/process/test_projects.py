@@ -185,3 +185,48 @@ def test_a_run_that_a_crash_cuts_off_abandons_as_any_failure_does(rig, claude):
     rig.kill()
     rig.start()
     rig.expect(stale, State.ABANDONED)
+
+
+def relist(rig, projects):
+    """Edits CLAW_PROJECTS under the running bridge, and waits until that is in force."""
+    before = rig.log.count("CLAW_PROJECTS changed, and is in force")
+    rig.configure(preset="claude", projects=projects)
+    until(lambda: rig.log.count("CLAW_PROJECTS changed, and is in force") > before)
+
+
+def test_a_project_comes_and_goes_without_a_restart_and_loses_nothing(rig, world, claude, site):
+    secret = "kq83hd72jf94ks61mz05"
+    (site / ".env").write_text(f"API_KEY={secret}\n")
+    (site / "report.txt").write_text("fine")
+    sending = {"chat_id": "owner", "files": [str(site / "report.txt")]}
+    rig.start(preset="claude")
+    assert rig.ask(**sending)["status"] == "failed"
+    relist(rig, site)
+    assert rig.ask(**sending)["status"] == "sent"
+    assert "Now working in site" in command(rig, "/project site")
+    rig.tell("do:edit,new.txt,words")
+    heard(rig, "Changed")
+    relist(rig, "")
+    assert rig.ask(**sending)["status"] == "failed" and str(site) not in command(rig, "/project")
+    assert rig.ask(chat_id="owner", text=secret, run_in=world.direct) and secret not in rig.said()[-1]
+    assert "checkpoints are kept" in command(rig, "/undo all")
+    rig.tell("do:say,hello")
+    heard(rig, "Put it back in CLAW_PROJECTS")
+    relist(rig, site)
+    assert (site / "new.txt").exists()
+    rig.tell("/undo all")
+    until(lambda: not (site / "new.txt").exists())
+
+
+def test_a_new_folder_under_a_star_is_a_project_at_once(rig, claude, site):
+    rig.start(preset="claude", projects=site / "*")
+    (site / "blog").mkdir()
+    command(rig, "/project blog")
+    assert claude.turn("do:say,hello") == "hello" and claude.noted("start")[-1]["cwd"] == str(site / "blog")
+
+
+def test_doctor_warns_of_a_missing_project(rig, site):
+    rig.pair()
+    rig.configure(projects=f"{site}:{site}/*:{site}-typo")
+    done = rig.cli("doctor")
+    assert done.returncode == 0 and done.stdout.count("CLAW_PROJECTS") == 1 and "site-typo" in done.stdout

@@ -33,7 +33,7 @@ def secrets_from(tmp_path):
         home = Home(tmp_path)
         put(home.work, ".env")
         (home.work / ".env").write_text(variables)
-        secrets = Secrets(home, settings.load(home, {})[0], lambda: None)
+        secrets = Secrets(home, settings.LiveSettings(settings.load(home, {})[0]), lambda: None)
         secrets.watch_every_project()
         return secrets
 

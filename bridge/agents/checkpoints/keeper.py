@@ -34,6 +34,11 @@ LONGEST_TEXT = 3000
 STILL_RECORDING = "I am still recording this project. Send that again in a minute."
 
 
+def kept_in(home: Home, project: Path) -> Path:
+    """Returns the folder of a project's checkpoints."""
+    return home.private / "checkpoints" / folder_name(home.portable(project))
+
+
 @dataclass(frozen=True)
 class Mishap:
     """Why some work on the ledger failed. It is no exception, as a traceback would keep a whole listing in memory."""
@@ -57,8 +62,7 @@ class Checkpoints:
 
     def __post_init__(self) -> None:
         self._project = self.home.portable(self.folder)
-        kept_in = self.home.private / "checkpoints" / folder_name(self._project)
-        self._ledger = Ledger(kept_in, self.folder, self.not_the_projects)
+        self._ledger = Ledger(kept_in(self.home, self.folder), self.folder, self.not_the_projects)
         self._in_order = asyncio.Lock()
         self._runs = 0
         self._recording: asyncio.Task[Snapshot | Mishap] | None = None

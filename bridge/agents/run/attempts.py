@@ -20,6 +20,7 @@ from bridge.agents.run.so_far import SoFar
 from bridge.agents.workplace import Workplace
 from bridge.basics.running import log
 from bridge.basics.untrusted import one_line
+from bridge.config.settings import Settings
 from bridge.formats.turn import Trust
 from bridge.port import Turns, Voice
 from bridge.programs.process import HostFailed, ProviderRefused, TimedOut
@@ -39,6 +40,7 @@ class Attempts:
     so_far: SoFar
     chat: Chat
     place: Workplace
+    settings: Settings  # as they were when the run began
     cli: Cli
     host: Host
     session: Session
@@ -146,8 +148,11 @@ class Attempts:
         """Fails if its project is no longer listed, or if the preset cannot be trusted to withhold its tools."""
         place = self.place
         settings = place.settings
-        if place.project and place.project not in (settings.workdir, *settings.projects):
-            raise HostFailed(f"it belongs to the project {place.project}, which .env no longer lists")
+        if place.project and not self.settings.has_project(place.project):
+            raise HostFailed(
+                f"it belongs to the project {place.project}, which .env no longer lists. "
+                "Put it back in CLAW_PROJECTS, or move on with /project"
+            )
         if settings.preset and not (place.has_tools or settings.preset_guests):
             raise GuestsRefused(settings.preset)
         if place.access is Access.ERRAND and not self.takes_errands:

@@ -100,6 +100,7 @@ class Run(Listener):
             so_far=self._so_far,
             chat=self.chat,
             place=self.place,
+            settings=self.settings,
             cli=self.cli,
             host=self.host,
             session=self.session,
