@@ -33,6 +33,16 @@ def require_home(home: Home) -> None:
         )
 
 
+def require_no_own_host(home: Home) -> None:
+    """Fails while the bridge runs a host itself, since a second host would carry out each order again."""
+    status = read_status(home)
+    if status.get("runs_a_host") and is_running(home):
+        raise NeedsPerson(
+            f"The bridge answers turns itself, with {status.get('host')}, so waiting for one would have it done "
+            "twice. To answer them here, remove CLAW_PRESET or CLAW_ANSWER_CMD from .env, and restart the bridge."
+        )
+
+
 def _new_name() -> str:
     return f"cli-{time.time_ns()}-{os.getpid()}.json"
 
@@ -124,6 +134,7 @@ def await_turn(
     deadline = time.monotonic() + seconds
     passed_over: set[str] = set()
     while True:
+        require_no_own_host(home)
         for name in json_names(home.inbox):
             # It may have been answered since the listing.
             if name not in passed_over and (turn := object_at(home.inbox / name)):
