@@ -130,7 +130,7 @@ def await_receipt(home: Home, name: str, seconds: float, give_up: Callable[[], b
 def await_turn(
     home: Home, is_wanted: Callable[[Json], bool], seconds: float, give_up: Callable[[], bool] = bool
 ) -> Json | None:
-    """Waits for the oldest wanted turn in `inbox/` that is not the attached session's. Returns None if the time runs out."""
+    """Waits for the oldest wanted turn that is not an attached session's. Returns None if the time runs out."""
     deadline = time.monotonic() + seconds
     passed_over: set[str] = set()
     while True:

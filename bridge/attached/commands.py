@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from bridge.attached.handing import Handing
 from bridge.attached.keeper import WAS_DETACHED, SessionKeeper
 from bridge.config.settings import LiveSettings
 from bridge.inbound.commands import CommandQueue
@@ -28,7 +27,6 @@ class AttachedCommands:
 
     settings: LiveSettings
     keeper: SessionKeeper
-    handing: Handing
     taking: Taking
     hatch: Hatch
     turns: Turns
@@ -64,7 +62,7 @@ class AttachedCommands:
     async def _stop(self, session: OpenSession, command: Command, stored: Stored) -> str:
         await self.hatch.withdraw_offer()
         chat_id = stored.message.chat_id
-        waiting = [it.id for it in self.handing.waiting() if it.chat_id == chat_id and it.first_n < stored.n]
+        waiting = [it.id for it in self.keeper.waiting() if it.chat_id == chat_id and it.first_n < stored.n]
         await self.turns.move(waiting, Move.STOP)
         batched = await self.disk.commit(
             self.history.drop_batch, chat_id, Reason.STOPPED, lambda it: it.n < stored.n
@@ -86,4 +84,4 @@ class AttachedCommands:
             doing = "It is listening."
         else:
             doing = "It is not listening."
-        return f"{session.name} answers here. {doing} Waiting: {len(self.handing.waiting())}."
+        return f"{session.name} answers here. {doing} Waiting: {len(self.keeper.waiting())}."

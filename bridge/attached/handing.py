@@ -19,7 +19,6 @@ from bridge.inbound.composer import Composer, Seen
 from bridge.outbound.outbox import Outbox
 from bridge.outbound.queues import Queues
 from bridge.rules.silence import answer_text
-from bridge.rules.takers import Taker
 from bridge.store.disk import Disk
 from bridge.store.hatch import Hatch, Offer, OpenSession
 from bridge.store.history import History
@@ -78,7 +77,7 @@ class Handing:
             is_busy = False
             if (session := self.taking.session) and not session.ended:
                 is_busy = await self._serve(session)
-            else:
+            elif not session:
                 await self.unheard.look_without_session()
             if not self._landed:
                 await self._landings.wait(BUSY_LOOK if is_busy else IDLE_LOOK - time.monotonic() % IDLE_LOOK)
@@ -95,14 +94,9 @@ class Handing:
                 self.unheard.note_landing()
                 await self.keeper.give_up_if_for_nobody(record)
 
-    def waiting(self) -> list[TurnRecord]:
-        """Returns the session's turns that are still in `inbox/`, oldest first."""
-        records = filter(None, map(self.turns.get, self.turns.in_inbox()))
-        return [it for it in records if self.taking.taker_of(it) is Taker.SESSION]
-
     async def _serve(self, session: OpenSession) -> bool:
         """Takes one step, and returns whether the session has a turn or one waits."""
-        waiting = self.waiting()
+        waiting = self.keeper.waiting()
         handed = self.turns.get(self.hatch.handed() or "")
         if session.socket:
             state = await self._serve_thread(session, handed, waiting)

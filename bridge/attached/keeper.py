@@ -1,13 +1,13 @@
 """Letting a session attach, and ending it."""
 
+import asyncio
 import contextlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from bridge.basics.ids import derived_id
-from bridge.basics.running import Changes, log
+from bridge.basics.running import log
 from bridge.basics.untrusted import object_at, objects_in, text_in
 from bridge.config.claude_files import has_our_hooks
 from bridge.config.home import Home
@@ -53,93 +53,98 @@ class SessionKeeper:
     notices: Notices
 
     def __post_init__(self) -> None:
-        self.changes = Changes()
+        self._changing = asyncio.Lock()
 
     async def take_up(self) -> None:
         """Goes on from what the last bridge left. It must come before any host, and any request."""
         await self.hatch.withdraw_offer()
-        if last := self.hatch.last_session():
-            await self._follow(last)  # Even one that has ended may have left an answer, which must be masked.
+        last = self.hatch.last_session()
+        # One that has ended may still answer a failed turn, and its secrets must be known then.
+        if last and (not last.ended or last.left is not None or self.turns.in_failed()):
+            await self._pass_to(last)
 
     async def look(self) -> None:
-        if (
-            (last := self.hatch.last_session())
-            and last.ended
-            and (self.taking.session or last.left is not None)
-        ):
-            await self._finish(last)
-        wish = self.hatch.wish()
-        session = self.taking.session
-        if isinstance(wish, OpenSession) and not (session and session.id == wish.id):
-            await self.end(WAS_REPLACED)
-            await self._admit(wish)
-        elif session and wish == session.id:
-            await self.end(WAS_DETACHED)
-        elif session and not _is_alive(session):
-            await self.end(HAS_QUIT)
-        if wish:
-            await self.disk.write(self.hatch.drop_wish, wish)
+        async with self._changing:
+            wish = self.hatch.wish()
+            session = self.taking.session
+            if isinstance(wish, OpenSession) and not (session and session.id == wish.id):
+                await self._close(WAS_REPLACED)
+                await self._admit(wish)
+            elif session and (session.ended or wish == session.id or not _is_alive(session)):
+                await self._close(WAS_DETACHED if wish == session.id else HAS_QUIT)
+                await self._pass_to(None)
+            if wish:
+                await self.disk.write(self.hatch.drop_wish, wish)
+
+    async def end(self, because: str) -> None:
+        async with self._changing:
+            await self._close(because)
+            await self._pass_to(None)
+
+    def waiting(self) -> list[TurnRecord]:
+        """Returns the session's turns that are still in `inbox/`, oldest first."""
+        records = filter(None, map(self.turns.get, self.turns.in_inbox() if self.taking.session else ()))
+        return [it for it in records if self.taking.taker_of(it) is Taker.SESSION]
 
     def has_desk(self, session: OpenSession) -> bool:
         """Returns whether its prompts come to the phone."""
         return bool(session.hooks_file) and has_our_hooks(Path(session.hooks_file), self.home)
 
     async def _admit(self, wish: OpenSession) -> None:
-        session = wish._replace(after_n=self.history.last_n(), ended="", left=None)
+        """Lets a session in. What waited for the one that it replaces is now its own."""
+        before = self.taking.session
+        after_n = before.after_n if before and before.ended == WAS_REPLACED else self.history.last_n()
+        session = wish._replace(after_n=after_n, ended="", left=None)
         prompts = (
             "come here too" if self.has_desk(session) else "stay in the terminal, where one would hold it up"
         )
         text = f"{session.name} now answers here. Its permission prompts {prompts}. /detach lets it go."
         await self._tell(text, derived_id(session.id, HELLO))
         await self.disk.commit(self.facts.told_of_hold_up.put, None)
-        await self._follow(session)
+        await self._pass_to(session)
         await self.disk.write(self.hatch.put_session, session)
         log.info("A session of %s has attached.", session.title)
 
-    async def _follow(self, session: OpenSession | None) -> None:
+    async def _pass_to(self, session: OpenSession | None) -> None:
+        """Has the turns go to that session, or to none. Those that waited for the last one land anew."""
+        waiting = self.waiting()
         self.taking.session = session
         self.settings.attached_folder = Path(session.folder) if session else None
-        self.changes.announce()
+        for record in waiting:
+            self.turns.announce_landing(record.id)
         if session:
             await self.secrets.look_in(None)
 
-    async def end(self, because: str) -> None:
-        """Ends the session, if there is one. What it was handed may be half done, so no other agent gets that."""
-        if not self.taking.session:
+    async def _close(self, because: str) -> None:
+        """Ends any session. What it was handed may be half done, so no other agent gets that."""
+        if not (session := self.taking.session):
             return
         await self.outbox.scan()  # An answer that waits there finishes its turn.
         await self.hatch.withdraw_offer()
-        if (session := self.taking.session) and not session.ended:
-            ended = session._replace(ended=because, left=tuple(filter(None, [self.hatch.handed()])))
-            self.taking.session = ended
-            await self.disk.write(self.hatch.put_session, ended)
-            await self._finish(ended)
-
-    async def _finish(self, ended: OpenSession) -> None:
-        await self.outbox.scan()
-        await self._follow(None)
-        if ended.left is None:
+        if not session.ended:
+            session = session._replace(ended=because, left=tuple(filter(None, [self.hatch.handed()])))
+            self.taking.session = session
+            await self.disk.write(self.hatch.put_session, session)
+        if session.left is None:
             return
-        text = f"{ended.name} no longer answers here, since {ended.ended}."
-        if ended.ended != WAS_REPLACED:
-            settings = self.settings.now
+        text = f"{session.name} no longer answers here, since {session.ended}."
+        if session.ended != WAS_REPLACED:
+            runs_a_host = self.settings.now.runs_a_host
+            text += " The bridge's own agent does." if runs_a_host else " Messages now wait in inbox/."
+        if left := [it for it in session.left if it == self.hatch.handed()]:
             text += (
-                " The bridge's own agent does." if settings.runs_a_host else " Messages now wait in inbox/."
+                f"\nIt had this and has not answered, so it may be partly done:\n{self._first_words(left[0])}"
             )
-        if left := [it for it in ended.left if it == self.hatch.handed()]:
-            text += (
-                f"\nIt had this and has not answered, so it may be partly done:\n{self._first_words(left)}"
-            )
-        await self._tell(text, derived_id(ended.id, FAREWELL))
-        await self.turns.move(left, Move.LEFT_UNANSWERED)
-        await self.disk.write(self.hatch.put_session, ended._replace(left=None))
-        for turn_id in self.turns.in_inbox():
-            self.turns.announce_landing(turn_id)
-        log.info("The attached session has ended, since %s.", ended.ended)
+        await self._tell(text, derived_id(session.id, FAREWELL))
+        # A crash may have come between the move of its file and the commit.
+        failed = [it for it in session.left if self.turns.path(it, failed=True).exists()]
+        await self.turns.move([*left, *failed], Move.LEFT_UNANSWERED)
+        await self.disk.write(self.hatch.put_session, session._replace(left=None))
+        log.info("The attached session has ended, since %s.", session.ended)
 
     async def give_up(self, record: TurnRecord, cause: str) -> None:
         """Moves a turn to `failed/`, and tells the owner why."""
-        text = self.secrets.in_failure(f"{cause}\n{self._first_words([record.id])}")
+        text = self.secrets.in_failure(f"{cause}\n{self._first_words(record.id)}")
         with contextlib.suppress(
             OSError
         ):  # The same turn can fail again after a /retry, and is then told again.
@@ -154,17 +159,16 @@ class SessionKeeper:
                 record, "This was for a terminal that is no longer attached, so nobody got it:"
             )
 
-    def _first_words(self, turn_ids: Sequence[str]) -> str:
-        names = (f"{turn_id}.json" for turn_id in turn_ids)
-        turns = (object_at(self.home.handed / name) or object_at(self.home.inbox / name) for name in names)
+    def _first_words(self, turn_id: str) -> str:
+        turn = object_at(self.home.handed / f"{turn_id}.json") or object_at(self.turns.path(turn_id))
         lines = []
-        for line in (line for turn in turns for line in objects_in(turn, "messages")):
+        for line in objects_in(turn, "messages")[:MOST_NAMED]:
             is_recalled = self.history.reason(text_in(line, "id")) is Reason.RECALLED
             words = self.secrets.in_words(text_in(line, "text"))
             lines.append(
                 "- a recalled message" if is_recalled else f"- {in_quotes(words) if words else 'a file'}"
             )
-        return "\n".join(lines[:MOST_NAMED])
+        return "\n".join(lines)
 
     async def _tell(self, text: str, notice_id: str) -> None:
         await self.disk.commit(partial(self.notices.add, text, interrupts=True, notice_id=notice_id))

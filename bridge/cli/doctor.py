@@ -18,6 +18,7 @@ from bridge.basics.untrusted import one_line
 from bridge.clawchat import http
 from bridge.clawchat.http import Call, Outage, Refusal, TokenRejected, exchange, route
 from bridge.clawchat.rest import refresh_due_at
+from bridge.cli import hosts
 from bridge.config import projects, settings
 from bridge.config.home import Home
 from bridge.config.settings import Settings
@@ -151,12 +152,17 @@ def check_host(home: Home, current: Settings) -> str:
         raise Fault("CLAW_TRANSCRIBE_CMD needs the voice extra. Install the bridge again, as '.[voice]'.")
     if current.preset:
         return clis.named(current.preset).check(current)
-    return f"Turns are answered by {current.host_name}."
+    answered_by = f"Turns are answered by {current.host_name}."
+    if session := hosts.attached(home):
+        return f"{answered_by} {session.name} is attached."
+    return answered_by if current.runs_a_host else f"{answered_by} {hosts.how_to_attach(home)}"
 
 
 def _warnings(home: Home, current: Settings) -> Iterator[str]:
     if home.root.is_relative_to(current.workdir):
         yield "The home is inside CLAW_WORKDIR, so the agent can read the tokens. Move one of them."
+    if not current.runs_a_host and (unheard := hosts.unheard(home)):
+        yield unheard
     if current.preset and current.groups and not current.preset_guests:
         unless = " unless CLAW_PRESET_GUESTS=on" if settings.PRESETS[current.preset] != "never" else ""
         yield f"Groups are on, but the {current.preset} preset will refuse them{unless}."

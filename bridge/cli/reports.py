@@ -14,6 +14,7 @@ from bridge.basics.clock import timestamp
 from bridge.basics.faults import BadUsage, NeedsPerson
 from bridge.basics.terminal import Cell, print_json, print_table
 from bridge.basics.untrusted import object_at, one_line, text_in
+from bridge.cli import hosts
 from bridge.config.home import Home, is_json_name, json_names
 from bridge.rules.values import Reason, is_scheduled
 from bridge.store import pairing as pairings
@@ -47,6 +48,11 @@ def status(home: Home, options: Namespace) -> None:
     needs = counts | {"failed_requests": unreported}
     state["attention"] += [sentence.format(needs[queue]) for queue, sentence in NEEDS.items() if needs[queue]]
     state["attention"] += _ignored_files(home)
+    session = hosts.attached(home)
+    runs_a_host = state.pop("runs_a_host")
+    if not runs_a_host and (unheard := hosts.unheard(home)):
+        state["attention"].append(unheard)
+    state["attached"] = session and {"cli": session.cli, "folder": session.folder}
     if state["question"]:
         state["attention"].append(f"A question waits for the owner's answer: {state['question']}")
     agent = pairing and {
@@ -72,6 +78,8 @@ def status(home: Home, options: Namespace) -> None:
         ("Agent", paired or "not paired"),
         ("Groups", "on" if state["groups"] else "off"),
         ("Host", state["host"]),
+        *([("Attached", f"{session.title} in {one_line(session.folder, 500)}")] if session else []),
+        *([] if session or runs_a_host else [("Attach", hosts.how_to_attach(home))]),
         ("Inbox", f"{counts['inbox']} waiting, {counts['quiet']} quiet, {counts['failed_turns']} failed"),
         ("Outbox", f"{counts['outbox']} waiting, {counts['failed_requests']} failed"),
     ]
@@ -99,7 +107,7 @@ def in_force(home: Home) -> dict[str, Any]:
         problems = list(reported["problems"].values())
         if not os.statvfs(home.root).f_bavail:  # A full disk is the one problem that it cannot write down.
             problems.append("The disk is full. Free some space, and the bridge goes on by itself.")
-        keys = ("connected", "groups", "host", "pid", "question")
+        keys = ("connected", "groups", "host", "runs_a_host", "pid", "question")
         return state | {key: reported.get(key) for key in keys} | {"attention": problems}
 
     # This is imported late, because dotenv takes longer to import than all the rest of `status` takes to run.
@@ -111,7 +119,8 @@ def in_force(home: Home) -> dict[str, Any]:
         attention += [f"It stopped: {reported['stopped_because']}"] if "stopped_because" in reported else []
     except NeedsPerson as fault:
         attention.append(str(fault))
-    return state | {"groups": current.groups, "host": current.host_name, "attention": attention}
+    host = {"host": current.host_name, "runs_a_host": current.runs_a_host}
+    return state | {"groups": current.groups, **host, "attention": attention}
 
 
 def queues(home: Home) -> dict[str, int]:

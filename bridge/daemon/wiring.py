@@ -479,7 +479,6 @@ class Parts:
         self.attached_commands = AttachedCommands(
             settings=self.settings,
             keeper=self.keeper,
-            handing=self.handing,
             taking=self.taking,
             hatch=self.hatch,
             turns=self.turns,

@@ -62,7 +62,8 @@ def _handle(home: Home, event: HookEvent) -> Json | None:
     if event.name == "UserPromptSubmit":
         began.touch()
     elif event.name.startswith("Stop") and not (is_attached and _has_answered(hatch)) and is_running(home):
-        if took > _desk_seconds(home) or (is_attached and hatch.handed()):
+        is_unanswered = is_attached and hatch.handed()
+        if is_unanswered or took > _desk_seconds(home):
             from bridge.desk.relaying import Relay
 
             Relay(home, event).tell_last_words()

@@ -37,6 +37,7 @@ class Recalls:
                     notice_id = derived_id(record.id, self.history.number_of(message_id))
                     tell = partial(self.notices.add, TERMINAL_HAS_IT, interrupts=True, notice_id=notice_id)
                     await self.disk.commit(tell)
-            elif not self.history.ids_in(record.id, record.first_n, record.last_n):
-                if self.turns.state(record.id) not in (State.RUNNING, State.ANSWERED):
-                    await self.turns.move([record.id], Move.RECALL)
+                continue
+            is_waiting = self.turns.state(record.id) not in (State.RUNNING, State.ANSWERED)
+            if is_waiting and not self.history.ids_in(record.id, record.first_n, record.last_n):
+                await self.turns.move([record.id], Move.RECALL)

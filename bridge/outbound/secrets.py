@@ -34,9 +34,8 @@ class Secrets:
         self._home = home
         self._pairing = pairing
         self._settings = settings
-        self._visited: set[Path] = (
-            set()
-        )  # A project stays here when it leaves the list, as a run may go on in it.
+        # A project stays here when it leaves the list, as a run may go on in it.
+        self._visited: set[Path] = set()
         self._finder = EnvFiles()
         self._known = masking.secrets_in(os.environ)
         self._versions: dict[Path, object] = {home.env_file: None}  # of each file, when it was last read
