@@ -133,10 +133,16 @@ def test_identical_replies_that_wait_together_end_as_one(rig, at_every_step, sta
         turns.append(rig.turn_with(rig.tell("hello"))["id"])
         until(rig.all_acknowledged)
 
+    def tell_process(number):
+        with contextlib.suppress(
+            ProcessLookupError
+        ):  # A late step of the last round may have burnt the fuse.
+            os.kill(rig.process.pid, number)
+
     def begin(n):
-        rig.process.send_signal(signal.SIGSTOP)  # All three are then there before the first can end.
+        tell_process(signal.SIGSTOP)  # All three are then there before the first can end.
         names = [rig.drop({"turn": turns[-1], "text": str(n)} | more, f"{n}{it}.json") for it in "abc"]
-        rig.process.send_signal(signal.SIGCONT)
+        tell_process(signal.SIGCONT)
         return names
 
     rounds = at_every_step(begin, lambda names: all(is_final(rig, it) for it in names), prepare)
