@@ -43,6 +43,7 @@ soak: .venv/.test
 	$(BIN)/python -m tests.soak $(ARGS)
 	$(BIN)/python -m tests.soak_hosted $(ARGS)
 	$(BIN)/python -m tests.soak_live $(ARGS)
+	$(BIN)/python -m tests.soak_attached $(ARGS)
 
 fuzz: .venv/.fuzz
 	set -e; for target in frames requests events mcp answers commands hooks; do $(BIN)/python -m tests.fuzz $$target $(ARGS); done

@@ -33,14 +33,14 @@ def who_ran_us() -> Program | None:
             words = process.cmdline()
             names = (process.name(), os.path.basename(words[0]).lstrip("-") if words else "")
             if not any(name in GO_BETWEENS for name in names):
-                return Program(_id_of(process), process.name(), words)
+                return Program(id_of(process), process.name(), words)
     return None
 
 
 def is_alive(program_id: str) -> bool:
     with contextlib.suppress(psutil.Error, ValueError):
         process = psutil.Process(int(program_id.partition("-")[0]))
-        return process.status() != psutil.STATUS_ZOMBIE and _id_of(process) == program_id
+        return process.status() != psutil.STATUS_ZOMBIE and id_of(process) == program_id
     return False
 
 
@@ -51,7 +51,7 @@ def can_see_bridge(pid: int) -> bool:
     return False
 
 
-def _id_of(process: psutil.Process) -> str:
+def id_of(process: psutil.Process) -> str:
     # Linux counts from the boot, whose date moves whenever the clock is set.
     origin = psutil.boot_time() if sys.platform == "linux" else 0
     return f"{process.pid}-{round((process.create_time() - origin) * 100)}"

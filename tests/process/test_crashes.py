@@ -10,11 +10,15 @@ import signal
 import sqlite3
 from collections import Counter
 
+import psutil
 import pytest
 
+from bridge.basics import ancestry
+from bridge.basics.ids import new_id
 from bridge.rules.values import Reason
+from bridge.store.hatch import Hatch, OpenSession
 from bridge.turns.states import State
-from tests import soak, soak_hosted, soak_live
+from tests import soak, soak_attached, soak_hosted, soak_live
 from tests.process.errands import offered
 from tests.process.fake_claude import command
 from tests.process.phone import NO_PAUSE, heard, open_question, reply
@@ -184,6 +188,54 @@ def test_the_owner_hears_once_of_an_approved_request_that_fails(rig, world, at_e
 
     rounds = at_every_step(begin, is_over)
     assert re.findall(r"word(\d+)", " ".join(rig.said())) == [str(n) for n in range(1, rounds + 1)]
+
+
+QUICK_LOOKS = "from bridge.attached import handing\nhanding.IDLE_LOOK = handing.BUSY_LOOK = 0.02\n"
+
+
+def a_session(n):
+    """Returns a session that is this process, so that the test can take both sides of the hatch."""
+    return OpenSession(new_id(), "test", f"Agent{n}", "/nowhere", ancestry.id_of(psutil.Process()))
+
+
+def test_a_turn_is_handed_over_once(rig, at_every_step):
+    hatch = Hatch(rig.home)
+    hatch.put_wish(a_session(0))
+    taken = []
+
+    def is_over(n):
+        if offer := hatch.take_offer("L"):
+            taken.append(offer.prompt.rpartition("> ")[2])
+            rig.drop({"turn": offer.turn_id, "text": f"did {taken[-1]}"})
+        return f"did {n}" in rig.said()
+
+    def begin(n):
+        rig.tell(str(n))
+        return n
+
+    with hatch.listening("L"):
+        rounds = range(1, at_every_step(begin, is_over, lambda: until(hatch.session), QUICK_LOOKS) + 1)
+    assert taken == [str(n) for n in rounds] and rig.said()[1:] == [f"did {n}" for n in rounds]
+
+
+def test_a_session_that_replaces_another_is_announced_once_and_its_turn_is_kept(rig, at_every_step):
+    hatch = Hatch(rig.home)
+    hatch.put_wish(a_session(0))
+
+    def prepare():
+        until(hatch.session)
+        hatch.hand_over(rig.turn_with(rig.tell("an order"))["id"])
+
+    def begin(n):
+        hatch.put_wish(a_session(n))
+
+    def is_over(_):
+        return not (hatch.wish() or rig.query("SELECT 1 FROM notices"))
+
+    rounds = at_every_step(begin, is_over, prepare, QUICK_LOOKS)
+    assert [text.split()[0] for text in rig.said()] == [f"Agent{n // 2}" for n in range(2 * rounds + 1)]
+    assert sum('"an order"' in text for text in rig.said()) == len(rig.turns(rig.home.failed_turns)) == rounds
+    assert rig.query("SELECT DISTINCT reason FROM turns") == [(State.FAILED,)]
 
 
 def test_a_refresh_never_costs_the_pairing(rig, world, at_every_step):
@@ -562,6 +614,11 @@ def test_a_short_soak_with_a_running_host(rig):
 
 def test_a_short_soak_with_live_sessions(rig):
     tally = soak_live.run(rig, faults=4, seed=1)
+    assert tally.orders > 0 and not any(tally.faults), tally
+
+
+def test_a_short_soak_with_an_attached_session(rig):
+    tally = soak_attached.run(rig, faults=3, seed=1)
     assert tally.orders > 0 and not any(tally.faults), tally
 
 
