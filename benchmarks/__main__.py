@@ -16,6 +16,7 @@ from benchmarks import (
     search,
     sessions,
     transfers,
+    unheard,
 )
 
 PARTS = {
@@ -28,6 +29,7 @@ PARTS = {
     "search": search,
     "transfers": transfers,
     "growth": growth,
+    "unheard": unheard,
     "bounds": bounds,
     "hostile": hostile,
     "plans": plans,

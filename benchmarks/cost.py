@@ -86,10 +86,16 @@ def as_line(stored):
 
 def cost_of(day, batches):
     lines = [as_line(stored) for stored in day]
-    prompts = (
-        prompt.render(AGENT, ROOM, lines[: due[0].n][-10:], [lines[stored.n] for stored in due]).text
-        for due in batches
-    )
+    senders = {line["sender"]["id"]: line["sender"] for line in lines}
+    prompts = []
+    heard = 0  # how many lines came up to the end of the last turn
+    for due in batches:
+        first = due[0].n
+        size = batch.context_size(None, first - heard)
+        reader = prompt.Reader(members=list(senders.values()), left_out=max(0, first - heard - size))
+        messages = [lines[stored.n] for stored in due]
+        prompts.append(prompt.render(AGENT, ROOM, lines[:first][-size:], messages, (), reader).text)
+        heard = due[-1].n + 1
     return f"{len(batches):,} wakes, {sum(map(len, prompts)):,} characters"
 
 

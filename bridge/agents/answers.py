@@ -14,8 +14,7 @@ from bridge.formats.turn import ErrandSource
 from bridge.port import Port, Voice, last_answer_name
 from bridge.rules import mentions, splitting
 from bridge.rules.showing import MOST_CHARACTERS, code_block
-from bridge.rules.silence import answer_text, is_marker
-from bridge.rules.trust import Access
+from bridge.rules.silence import ErrandMark, answer_text, errand_mark, is_marker
 from bridge.rules.values import Chat
 
 OWN_SENDS_WAIT = 900
@@ -55,7 +54,7 @@ class Answers:
         self._project = place.project_key or None
         self._pictures_in = place.project if place.settings.preset and place.is_owners else None
         self._errand = errand
-        self._origin = {"project": self._project, "aside": place.access is Access.ERRAND or None}
+        self._origin = {"project": self._project, "aside": place.access.is_errand or None}
         self._port = port
         self._voice = voice
         self._home = place.home
@@ -64,10 +63,12 @@ class Answers:
         self._prose: list[Prose] = []
         self._pieces_due = 0
         self.latest_prose = ""
+        self.mark: ErrandMark | None = None  # the model's latest, wherever in its words that stood
 
     # Prose
 
     def note_prose(self, text: str, message_ids: Collection[str]) -> None:
+        self.mark = errand_mark(text) or self.mark
         if text := answer_text(_REASONING.sub("", text[:ANSWER_LIMIT])):
             is_due = self._pieces_due > 0 or bool(_CODE_BLOCK.search(text))
             self._pieces_due -= 1
@@ -103,6 +104,7 @@ class Answers:
         self._drawings = drawn
 
     def result(self, text: str) -> Result:
+        self.mark = errand_mark(text) or self.mark
         before_tools = [it.text for it in self._prose]
         self._prose.clear()
         return Result(text, before_tools, drawings=self._drawings)

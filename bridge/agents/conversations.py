@@ -113,7 +113,7 @@ class Conversations:
 
     def end_run(self, conversation: Conversation) -> None:
         conversation.run = None
-        if not conversation.access.is_owners:
+        if conversation.access is not Access.OWNER:
             self._forget(conversation)
 
     def _forget(self, conversation: Conversation) -> None:

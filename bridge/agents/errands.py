@@ -1,73 +1,41 @@
 """Carrying a message that needs tools from another chat to the owner, and making it a turn of their direct chat."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
+from bridge.agents.errand_table import Errand, Errands
+from bridge.agents.workplace import Workplace
 from bridge.basics.clock import Clock
-from bridge.basics.ids import new_id
+from bridge.basics.ids import derived_id, message_id, new_id
 from bridge.basics.running import Tasks
-from bridge.formats.turn import File, Line
-from bridge.port import Port, TurnRecord, Turns, Voice
+from bridge.formats import prompt
+from bridge.formats.turn import ErrandSource, File, Line
+from bridge.port import Port, Seen, TurnRecord, Turns, Voice, outcomes
 from bridge.rules import trust
 from bridge.rules.answers import Form
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes
-from bridge.rules.trust import ErrandStep
-from bridge.store.database import Table
+from bridge.rules.silence import ErrandMark
+from bridge.rules.trust import Access, Candidate, ErrandStep
 from bridge.store.disk import Disk
 from bridge.store.projects import Projects, name_of
 from bridge.store.questions import Question
 
 ASK_SECONDS = 3600
+MOST_TOLD = 3
+MOST_LOOKED_AT = 25
+MOST_PARTS = 8  # of a notice
+
+EXCUSE = "I could not pass that on to my owner: {}."
+NOT_CARRIED = {
+    ErrandStep.NOT_TAKEN: "I am set up to take such requests only from them. Please ask them yourself",
+    ErrandStep.TOO_MANY: "I have passed on as many requests as I may in a day. Please ask them yourself",
+    ErrandStep.TOO_LONG: "it is too long for them to review. Please send a shorter message",
+}
 CHANGED = "That errand has changed or lapsed, so I did not run it."
 LAPSED = "That errand has lapsed: it is over a day old, or its message was taken back."
-
-
-class Errand(NamedTuple):
-    """A message from another chat that needs tools, or the owner."""
-
-    number: int  # the N of `/do N`, which is never used again
-    id: str  # for its question, if it has one
-    message_id: str
-    chat_id: str
-    guest: str | None  # who asked, unless that was the owner
-    made_at: float
-    step: ErrandStep
-    shown: str | None = None  # a checksum of all that the owner was shown
-    turn_id: str | None = None
-
-
-class Errands(Table):
-    """Reads and writes the table of errands."""
-
-    def add(self, errand: Errand) -> Errand:
-        """Stores an errand, and returns it with its number."""
-        added = self._sql.execute("INSERT INTO errands VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", errand[1:])
-        return errand._replace(number=added.lastrowid or 0)
-
-    def put(self, errand: Errand) -> None:
-        query = "UPDATE errands SET step = :step, shown = :shown, turn_id = :turn_id WHERE number = :number"
-        self._sql.execute(query, errand._asdict())
-
-    def numbered(self, number: int) -> Errand | None:
-        return next(iter(self._where("number = ?", number)), None)
-
-    def has(self, message_id: str) -> bool:
-        return bool(self._where("message_id = ?", message_id))
-
-    def at(self, *steps: ErrandStep) -> list[Errand]:
-        return [errand for step in steps for errand in self._where("step = ?", step)]
-
-    def guests_shown_since(self, moment: float) -> list[str]:
-        """Returns the guest of each notice that the owner has had since then."""
-        return [it.guest for it in self._where("shown IS NOT NULL AND made_at > ?", moment) if it.guest]
-
-    def _where(self, condition: str, value: object) -> list[Errand]:
-        found = self._all(Errand, f"SELECT * FROM errands WHERE {condition}", value)
-        return [it._replace(step=ErrandStep(it.step)) for it in found]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -93,36 +61,97 @@ class ErrandDesk:
         for errand in self._table.at(ErrandStep.ASKING, ErrandStep.DUE):
             self.tasks.spawn(self._follow(errand))
 
-    async def carry(self, chat_id: str, lines: list[Line]) -> None:
-        """Makes an errand of each message, unless it has been one."""
-        for line in lines:
-            errand = await self.disk.commit(self._add, chat_id, line["id"])
-            if errand and errand.step in (ErrandStep.DUE, ErrandStep.ASKING):
-                self.tasks.spawn(self._follow(errand))
+    async def carry(self, chat_id: str, candidate: Candidate | None, mark: ErrandMark) -> str:
+        """Makes an errand of the message, unless it has been one. If it cannot, it returns what to tell the asker."""
+        if candidate is None:
+            return EXCUSE.format("I pass on only what a person has asked for")
+        if known := self._table.of_message(candidate.message_id):
+            return _excuse(known)
+        errand = await self.disk.commit(self._add, chat_id, candidate, mark)
+        if errand and errand.step in (ErrandStep.DUE, ErrandStep.ASKING):
+            self.tasks.spawn(self._follow(errand))
+        return _excuse(errand) if errand else EXCUSE.format("that message was taken back")
 
-    def _add(self, chat_id: str, message_id: str) -> Errand | None:
-        if self._table.has(message_id) or not (line := self.port.message(message_id)):
+    def _add(self, chat_id: str, candidate: Candidate, mark: ErrandMark) -> Errand | None:
+        if not (line := self.port.message(candidate.message_id)):
             return None
         now = self.clock.server()
-        shown = self._shown(chat_id, line)
+        *before, request = self.port.with_lines_before(candidate.message_id)
+        wanted = trust.lines_brought(request, before, self.port.me.id, mark.lines)
+        brought = self._brought(it.id for it in wanted)
+        while brought and len(self._shown(chat_id, line, brought)) > MOST_CHARACTERS:
+            del brought[0]
+        shown = self._shown(chat_id, line, brought)
         guest = None if line["sender"]["is_owner"] else line["sender"]["id"]
-        quoted = self._quoted(line)
+        others = filter(None, [self._quoted(line), *brought])
         step = trust.first_step(
             guest,
-            quotes_another=bool(quoted and not quoted["sender"]["is_owner"]),
+            is_plain_order=candidate.calls_us and all(it["sender"]["is_owner"] for it in others),
             fits=len(shown) <= MOST_CHARACTERS,
             takes_guests=self.takes_guests,
             guests_shown=self._table.guests_shown_since(now - trust.LASTS),
         )
-        errand = self._table.add(Errand(0, new_id(), message_id, chat_id, guest, now, step))
+        ids = tuple(it["id"] for it in brought)
+        errand = self._table.add(Errand(0, new_id(), line["id"], chat_id, guest, now, step, brought=ids))
         if step is ErrandStep.OFFERED:
             self._offer(errand, shown)
         elif step is ErrandStep.ASKING:
             self._table.put(errand := errand._replace(shown=_checksum(shown)))
         elif step is ErrandStep.TOO_LONG and not guest:
             opening = f"I did not run your errand from {self.port.name_of(chat_id)}"
-            self.voice.notice(f"{opening}, as its quote is too long to show you.")
+            self.voice.notice(f"{opening}, as it is too long to show you.")
         return errand
+
+    def _brought(self, message_ids: Iterable[str]) -> list[Line]:
+        """Returns the lines that are still there, without their own quotes, which could be anyone's words."""
+        lines = filter(None, map(self.port.message, message_ids))
+        return [line | {"reply_to": None} for line in lines]
+
+    # What later prompts are told
+
+    async def note_answer(self, record: TurnRecord, answer: str) -> None:
+        newest = self.port.last_message_number()
+        await self.disk.commit(self._table.put_answer, record.errand or 0, self.voice.masked(answer), newest)
+
+    def news(self, place: Workplace, record: TurnRecord, seen: Seen) -> str:
+        """Returns what a run's prompt says of errands, or nothing."""
+        since = self.clock.server() - trust.LASTS
+        if place.access is Access.GUEST:
+            recent = [it for it in self._table.latest_in(place.chat_id, MOST_TOLD) if it.made_at > since]
+            sql = self.disk.database.sql
+            return prompt.errands_standing(
+                [(line, outcomes.as_errand(sql, line["id"])) for line, _ in self._asked(recent)]
+            )
+        done: list[Errand] = []
+        if place.access is Access.OWNER and place.chat_id == self.port.owner_chat:
+            unseen_from = max(seen.own_through, self.port.fresh_from(place.chat_id))
+            done = self._table.latest_answered(unseen_from, MOST_TOLD)
+        elif place.access is Access.OWNERS_ERRAND:
+            done = [
+                it
+                for it in self._table.latest_in(self.chat_of(record) or "", MOST_LOOKED_AT)
+                if it.answered_n
+            ][-1:]
+        here = [it for it in done if it.made_at > since and self._project_of(it) == record.project]
+        return prompt.errands_done([(line, errand.answer or "") for line, errand in self._asked(here)])
+
+    def _asked(self, errands: Iterable[Errand]) -> list[tuple[Line, Errand]]:
+        """Pairs each with its request, unless that is recalled, or is behind its chat's `/new` or wall."""
+        port = self.port
+        kept = (it for it in errands if port.number_of(it.message_id) > port.fresh_from(it.chat_id))
+        return [(line, errand) for errand in kept if (line := port.message(errand.message_id))]
+
+    def _project_of(self, errand: Errand) -> str | None:
+        record = self.turns.get(errand.turn_id or "")
+        return record.project if record else None
+
+    def offered_by(self, message_ids: Sequence[str]) -> int | None:
+        """Returns the number of the waiting errand whose notice is the first of these messages to be one."""
+        waiting = (it for it in self._table.at(ErrandStep.OFFERED) if self._shown_now(it))
+        numbers = {
+            message_id(_notice_id(it), part): it.number for it in waiting for part in range(MOST_PARTS)
+        }
+        return next((numbers[it] for it in message_ids if it in numbers), None)
 
     # What the owner is shown
 
@@ -130,35 +159,41 @@ class ErrandDesk:
         quote = line["reply_to"]
         return self.port.message(quote["id"]) if quote and quote["text"] is not None else None
 
-    def _shown(self, chat_id: str, line: Line) -> str:
+    def _shown(self, chat_id: str, line: Line, brought: Sequence[Line]) -> str:
         """Returns all that would run. Each part stands in a block, so that none can pass for our words."""
         sender = line["sender"]
         chat = self.port.chat(chat_id)
         place = f"the group {in_quotes(chat.title or chat.id)}" if chat.is_group else "a direct chat with me"
-        who = "You ask" if sender["is_owner"] else f"{in_quotes(sender['name'])} asks"
+        who = f"{'The agent ' if sender['kind'] == 'agent' else ''}{in_quotes(sender['name'])} asks"
+        if sender["is_owner"]:
+            who = "You ask" if line["addressed_by"] else "You wrote"
         parts = [f"{who} this in {place}:", *_content(line["text"], line["attachments"])]
         if quoted := self._quoted(line):
-            author = "me" if quoted["sender"]["kind"] == "self" else in_quotes(quoted["sender"]["name"])
-            parts += [f"It quotes {author}:", *_content(quoted["text"], quoted["attachments"])]
+            parts += [f"It quotes {_author(quoted)}:", *_content(quoted["text"], quoted["attachments"])]
+        for earlier in brought:
+            parts += [
+                f"Before it, from {_author(earlier)}:",
+                *_content(earlier["text"], earlier["attachments"]),
+            ]
         return "\n".join(parts)
 
     def _offer(self, errand: Errand, shown: str, opening: str = "") -> None:
-        self._table.put(errand._replace(shown=_checksum(shown)))
+        self._table.put(errand := errand._replace(shown=_checksum(shown)))
         advice = f"Send /do {errand.number} to run it with tools. You will see the answer before they do."
-        self.voice.notice(f"{opening}{shown}\n{advice}", interrupts=True)
+        self.voice.notice(f"{opening}{shown}\n{advice}", interrupts=True, notice_id=_notice_id(errand))
 
     def _shown_now(self, errand: Errand) -> str | None:
         """Returns None if it has lapsed."""
         line = self.port.message(errand.message_id)
         is_fresh = self.clock.server() < errand.made_at + trust.LASTS
-        return self._shown(errand.chat_id, line) if line and is_fresh else None
+        return self._shown(errand.chat_id, line, self._brought(errand.brought)) if line and is_fresh else None
 
     # The owner's word
 
     async def _follow(self, errand: Errand) -> None:
-        """Asks about an errand of the owner's that quotes someone else. A restart finds the question again."""
+        """Asks about an errand of the owner's that is no plain order. A restart finds the question again."""
         if errand.step is ErrandStep.ASKING:
-            text = f"{self._shown_now(errand) or LAPSED}\nShall I run it with tools, quote and all?"
+            text = f"{self._shown_now(errand) or LAPSED}\nShall I run all that with tools?"
             question = Question(errand.id, self.port.owner_chat, text, Form(is_aside=True), ASK_SECONDS)
             if (await self.voice.ask(question)).answer != "yes":
                 return await self._end(errand, ErrandStep.DECLINED)
@@ -223,14 +258,29 @@ class ErrandDesk:
         # A guest can write a title, and only the notice of a guest's errand shows it.
         title = f" {in_quotes(chat.title)}" if errand.guest else " that it came from"
         readers = f"everyone in the group{title}" if chat.is_group else "its author"
-        made = port.errand_turn({"chat_id": chat.id, "message_id": errand.message_id, "readers": readers}, n)
-        if made is None or not self._shown_now(errand):
+        if not (self._shown_now(errand) and (line := port.message(errand.message_id))):
             return None
+        source = ErrandSource(chat_id=chat.id, message_id=errand.message_id, readers=readers)
+        made = port.errand_turn(line, self._brought(errand.brought), source)
         now = port.clock.server()
         project = port.projects.current
         record = TurnRecord(made["id"], port.owner_chat, now, made["trust"], n, n, "", project, errand.number)
         started = errand._replace(step=ErrandStep.STARTED, turn_id=record.id)
         return port.turns.stage(made, record, partial(self._table.put, started))
+
+
+def _excuse(errand: Errand) -> str:
+    return EXCUSE.format(NOT_CARRIED[errand.step]) if errand.step in NOT_CARRIED else ""
+
+
+def _notice_id(errand: Errand) -> str:
+    """Returns an id that follows from what was shown, so that a reply to its notice can be known as one."""
+    return derived_id(errand.id, int((errand.shown or "0")[:12], 16))
+
+
+def _author(line: Line) -> str:
+    sender = line["sender"]
+    return "me" if sender["kind"] == "self" else "you" if sender["is_owner"] else in_quotes(sender["name"])
 
 
 def _content(text: str, files: Sequence[File]) -> list[str]:

@@ -52,20 +52,21 @@ class Picture(NamedTuple):
         return base64.b64encode(self.content).decode()
 
 
-def files_in(messages: Sequence[Line], downloads: Path) -> list[File]:
-    """Returns the downloaded files of these messages, after those of the messages that they quote."""
+def files_in(messages: Sequence[Line], downloads: Path, earlier: Sequence[Line] = ()) -> list[File]:
+    """Returns the downloaded files that others sent earlier, then those of these messages' quotes, then their own."""
+    before = [file for line in earlier if line["sender"]["kind"] != "self" for file in line["attachments"]]
     quotes = filter(None, (line["reply_to"] for line in messages))
     quoted = [file for quote in quotes for file in quote.get("attachments", ())]
     own = [file for line in messages for file in line["attachments"]]
-    newest_first = {Path(file["path"]): file for file in reversed([*quoted, *own]) if file["path"]}
+    newest_first = {Path(file["path"]): file for file in reversed([*before, *quoted, *own]) if file["path"]}
     ours = downloads.resolve()
     return [file for path, file in reversed(newest_first.items()) if path.resolve().is_relative_to(ours)]
 
 
-def newest_pictures(messages: Sequence[Line], downloads: Path) -> list[Picture]:
-    """Returns the newest pictures of these messages and of those that they quote, oldest first."""
+def newest_pictures(files: Sequence[File]) -> list[Picture]:
+    """Returns the last pictures among these files, in their order."""
     pictures: list[Picture] = []
-    for file in reversed(files_in(messages, downloads)):
+    for file in reversed(files):
         if len(pictures) < NEWEST_MEDIA and (picture := _read(file["path"] or "")):
             pictures.insert(0, picture)
     return pictures
@@ -105,10 +106,10 @@ def _read(path: str) -> Picture | None:
     return None
 
 
-async def newest_documents(messages: Sequence[Line], place: Workplace) -> dict[str, Document]:
-    """Returns the newest documents of these messages and of those that they quote, by path and oldest first."""
+async def newest_documents(files: Sequence[File], place: Workplace) -> dict[str, Document]:
+    """Returns the last documents among these files, by path and in their order."""
     found: dict[str, Document] = {}
-    for file in [it for it in reversed(files_in(messages, place.home.downloads)) if it["kind"] == "file"]:
+    for file in [it for it in reversed(files) if it["kind"] == "file"]:
         path = file["path"]
         if path and len(found) < NEWEST_MEDIA and (document := await _document(file, Path(path), place)):
             found[path] = document

@@ -10,14 +10,16 @@ from typing import NamedTuple
 
 from bridge.agents import media
 from bridge.agents.clis.cli import Cli
+from bridge.agents.errands import ErrandDesk
 from bridge.agents.media import Picture, newest_pictures
 from bridge.agents.workplace import Workplace
 from bridge.basics.untrusted import one_line
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader
-from bridge.formats.turn import UNREADABLE, ErrandSource, Line, Turn
+from bridge.formats.turn import UNREADABLE, ErrandSource, File, Line, Turn
 from bridge.port import Port, Seen, TurnRecord, Voice
 from bridge.programs.process import HostFailed
+from bridge.rules.batch import RECENT
 from bridge.rules.commands import Command, for_cli
 from bridge.rules.showing import in_quotes
 from bridge.rules.silence import ERRAND_MARKER, MARKER
@@ -44,9 +46,11 @@ SINGLE_RUN_RULES = "If you lack a tool, tell your owner that CLAW_PRESET_ARGS ca
 
 NO_TOOLS_RULES = """\
 Your owner is {owner}. You remember this chat, and no other. You have no tools here, so you cannot act, look \
-anything up or do anything later, and must not promise to.
-If {whose} to you needs tools or your owner, add {marker} to your answer, and say only that you will pass it \
-on. It then goes to your owner in its author's own words."""
+anything up or do anything later, and must not promise to."""
+ERRAND_RULES = """\
+If {whose} needs more than you can do here, add {marker} to your answer. It then goes to your owner, in its author's \
+own words and with their lines just before. If it is about N other lines before it, your own counted, write \
+<clawchat:errand lines="N"/> instead. Say only that you will pass it on, or to your owner that you are on it."""
 # A session that has had the rules gets this in their place.
 REMINDER = f"""\
 The same rules hold. Lines starting ">" are quoted. To stay silent, output only {MARKER}"""
@@ -82,13 +86,14 @@ class Prompts:
     """Builds a run's prompt as the run starts, so that it covers every turn and what we have said since."""
 
     def __init__(
-        self, place: Workplace, cli: Cli, zone: tzinfo | None, port: Port, voice: Voice, takes_errands: bool
+        self, place: Workplace, cli: Cli, zone: tzinfo | None, port: Port, voice: Voice, errands: ErrandDesk
     ) -> None:
         self._chat = chat = port.chat(place.chat_id)
         self._place = place
         self._downloads = place.home.downloads
         self._port = port
         self._voice = voice
+        self._errands = errands
         self._is_preset = bool(place.settings.preset)
         self._is_session = self._is_preset and place.is_owners
         self.with_pictures = cli.takes_extras(place)
@@ -98,9 +103,10 @@ class Prompts:
         if self._is_preset and place.has_tools:
             rules += [LIVE_RULES if place.is_live else SINGLE_RUN_RULES, LAST_WORDS_RULE]
         elif self._is_preset:
-            whose = "a message" if takes_errands else "a message from your owner"
+            whose = "a message" if errands.takes_guests else "a message from your owner"
             owner = in_quotes(port.owner.name)
-            rules.append(NO_TOOLS_RULES.format(owner=owner, whose=whose, marker=ERRAND_MARKER))
+            rules.append(NO_TOOLS_RULES.format(owner=owner))
+            rules.append(ERRAND_RULES.format(whose=whose, marker=ERRAND_MARKER))
         self._reader = Reader(zone, " ".join(rules), place.has_tools or not self._is_preset)
 
     def that_fit(self, records: list[TurnRecord]) -> list[TurnRecord]:
@@ -123,15 +129,26 @@ class Prompts:
             return records[: len(turns)]
         return records[: 1 + bisect.bisect(range(2, len(turns)), False, key=is_too_many)]
 
-    async def read_documents(self, records: list[TurnRecord]) -> None:
+    async def read_documents(self, records: list[TurnRecord], seen: Seen) -> None:
         """Reads the shared documents for the next prompt, if the run cannot open them itself."""
         if not self._reader.opens_files:
-            found = await media.newest_documents(self.new_messages(records), self._place)
+            found = await media.newest_documents(self.files(records, seen), self._place)
             self._reader = self._reader._replace(documents=found)
 
     def new_messages(self, records: Sequence[TurnRecord]) -> list[Line]:
         with contextlib.suppress(*UNREADABLE):
             return self._port.new_messages([self._port.turns.read(record.id) for record in records])
+        return []
+
+    def files(self, records: Sequence[TurnRecord], seen: Seen | None) -> list[File]:
+        """Returns the files that a prompt is about, the most important last. With `seen`, its context counts too."""
+        earlier: list[Line] = []
+        with contextlib.suppress(*UNREADABLE):
+            if seen is not None:
+                turn = self._port.turns.read(records[0].id)
+                recent = turn | {"context": turn["context"][-RECENT:]}
+                earlier = self._port.unseen_context(self._chat, records[0], recent, seen)
+            return media.files_in(self.new_messages(records), self._downloads, earlier)
         return []
 
     def errand_in(self, record: TurnRecord) -> ErrandSource | None:
@@ -148,7 +165,9 @@ class Prompts:
             reader = reader._replace(reminder=REMINDER)
         try:
             turns = [port.turns.read(record.id) for record in records]
-            found = newest_pictures(port.new_messages(turns), self._downloads) if self._is_preset else []
+            found = (
+                newest_pictures(self.files(records, None if is_steering else seen)) if self._is_preset else []
+            )
             paths = [picture.path for picture in found]
             shown, refused = (paths, []) if self.with_pictures else ([], paths)
             reader = reader._replace(pictures=shown, refused_pictures=refused, errand=turns[0].get("errand"))
@@ -158,6 +177,8 @@ class Prompts:
             first_words = one_line(turns[0]["messages"][0]["text"], 80)
         except UNREADABLE:
             raise HostFailed("its file in inbox/ was changed, or is too large, and cannot be read") from None
+        if text and not is_steering and (news := self._errands.news(self._place, records[0], seen)):
+            text += f"\n\n{news}"
         if text and self._is_session and any(map(self._voice.has_refused, message_ids)):
             text += f"\n\n{ANSWERED_IN_WORDS}"
         if text and self._is_session:

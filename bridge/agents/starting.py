@@ -1,6 +1,6 @@
 """Putting the agents' parts together, on the port that the core hands them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from bridge.agents import clis
 from bridge.agents.commands import Commands
@@ -118,6 +118,9 @@ class OwnHost:
 
     def is_live(self, chat_id: str) -> bool:
         return self._runner.is_live(chat_id)
+
+    def errand_offered_by(self, message_ids: Sequence[str]) -> int | None:
+        return self._errands.offered_by(message_ids)
 
     def halt(self, chat_id: str) -> None:
         self._runner.halt(chat_id)

@@ -56,8 +56,13 @@ class Workplace(NamedTuple):
     def private(self) -> Path:
         """Where a preset keeps the CLI's state and settings for this chat."""
         if self.is_owners:
-            return self.home.private / "preset" / folder_name(self.chat_id)
+            return self.home.private / "preset" / folder_name(self.chat_id + self._apart)
         return self.guest_root / ("errand" if self.has_tools else "private")
+
+    @property
+    def _apart(self) -> str:
+        """Keeps the files of the owner's errand from those of the direct chat's CLI, which stays open beside it."""
+        return " errand" if self.access is Access.OWNERS_ERRAND else ""
 
     @property
     def guest_root(self) -> Path:
@@ -128,7 +133,7 @@ class Workplace(NamedTuple):
             _write_launcher(self.home.private / "bin" / "claw-bridge")
 
     def command(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> Startup:
-        whose = f"{self.chat_id} {self.project}" if self.is_owners else self.chat_id
+        whose = f"{self.chat_id} {self.project}{self._apart}" if self.is_owners else self.chat_id
         lock = self.home.private / "runs" / (folder_name(whose) + self.lock_name)
         leaves_nothing = self.has_tools and bool(self.settings.preset)
         return Startup(argv, self.folder, self.env | dict(env), lock, leaves_nothing)

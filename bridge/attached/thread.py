@@ -28,6 +28,8 @@ class ThreadReport(NamedTuple):
 
 
 class OpenThread(Protocol):
+    """The conversation that a terminal shows."""
+
     async def state(self) -> ThreadState: ...
 
     async def begin(self, prompt: str) -> None:

@@ -47,6 +47,10 @@ def _number(least: int, most: int) -> Parser:
     return parse
 
 
+def _optional(parse: Parser) -> Parser:
+    return lambda text, home: parse(text, home) if text else None
+
+
 def _choice(*choices: str) -> Parser:
     def parse(text: str, home: Path) -> str:
         if text and text.lower() not in choices:
@@ -137,9 +141,9 @@ class Settings(NamedTuple):
     """The value of every setting. In `.env` its name is in capitals, after `CLAW_`."""
 
     groups: Annotated[bool, Setting("off", _switch, live=True)]
-    addressed_by: Annotated[frozenset[str], Setting("mention", _ways, live=True)]
+    addressed_by: Annotated[frozenset[str], Setting("mention,reply", _ways, live=True)]
     agent_door: Annotated[bool, Setting("off", _switch, live=True)]
-    context_messages: Annotated[int, Setting("10", _number(0, 1000), live=True)]
+    context_messages: Annotated[int | None, Setting("", _optional(_number(0, 1000)), live=True)]
     group_sends_per_minute: Annotated[int, Setting("20", _number(0, 1_000_000), live=True)]
     wakes_per_guest: Annotated[int, Setting("50", _number(0, 1_000_000), live=True)]
     guest_wakes_per_day: Annotated[int, Setting("300", _number(0, 1_000_000), live=True)]

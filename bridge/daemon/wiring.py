@@ -226,6 +226,7 @@ class Parts:
             notices=store.notices,
         )
         router = Router(
+            hosting=self.hosting,
             taking=self.taking,
             directory=directory,
             history=store.history,

@@ -106,6 +106,7 @@ class Turn(TypedDict):
     agent: Self
     chat: TurnChat
     context: list[Line]
+    context_left_out: NotRequired[int]  # A turn from an older release lacks it.
     messages: list[Line]
     prompt: str
     schedule: NotRequired[Due]

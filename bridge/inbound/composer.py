@@ -13,7 +13,16 @@ from bridge.formats import prompt
 from bridge.formats.prompt import Reader, Rendered
 from bridge.formats.turn import ErrandSource, Line, Quote, Self, Sender, Turn, TurnChat, owned_by, trust_of
 from bridge.inbound.attachments import Attachments
-from bridge.rules.batch import LEAST_KEPT, TURN_CHARACTERS, cut, share_out, size_of
+from bridge.rules.batch import (
+    LEAST_KEPT,
+    MOST_CONTEXT,
+    RECENT,
+    TURN_CHARACTERS,
+    context_size,
+    cut,
+    share_out,
+    size_of,
+)
 from bridge.rules.values import EVERYONE, AddressedBy, Chat, Message, Reason, Stored
 from bridge.store.facts import Facts
 from bridge.store.history import History
@@ -41,32 +50,65 @@ class Composer:
     projects: Projects
     facts: Facts
 
-    def turn(self, turn_id: str, chat: Chat, batch: list[Stored], errand: ErrandSource | None = None) -> Turn:
-        """Returns a turn that wakes the host.
+    def turn(self, turn_id: str, chat: Chat, batch: list[Stored], *, wakes: bool = True) -> Turn:
+        earlier, quoted = self.surrounding(chat, batch, wakes=wakes)
+        meanwhile = self._meanwhile(chat, batch[0].n, batch[-1].n)
+        left_out = self._left_out(chat, batch, earlier, meanwhile) if wakes else 0
+        reader = Reader(self.settings.now.timezone, left_out=left_out)
+        turn = self._turn(
+            turn_id, chat, self.lines(earlier, quoted), self.lines(batch, quoted), meanwhile, reader
+        )
+        return turn | {"wake": wakes}
 
-        With an errand, it is the direct chat's turn for a message from another. A guest's gets no context.
-        """
-        earlier, quoted = self.surrounding(chat, batch)
-        messages = [self.line(batch[0])] if errand else self.lines(batch, quoted)
-        context = [] if errand and trust_of(messages) == "guest" else self.lines(earlier, quoted)
-        meanwhile = [] if errand else self._meanwhile(chat, batch[0].n, batch[-1].n)
-        agent = self._agent()
-        room = self._room(chat)
-        reader = Reader(self.settings.now.timezone, errand=errand)
-        turn: Turn = {
+    def errand_turn(self, turn_id: str, request: Line, brought: list[Line], source: ErrandSource) -> Turn:
+        """Returns the direct chat's turn for a message from another. It has nothing of the direct chat's own."""
+        chat = self.directory.chat(self.directory.owner_chat)
+        reader = Reader(self.settings.now.timezone, errand=source)
+        return self._turn(turn_id, chat, brought, [request], [], reader) | {"errand": source}
+
+    def _turn(
+        self,
+        turn_id: str,
+        chat: Chat,
+        context: list[Line],
+        messages: list[Line],
+        meanwhile: list[Line],
+        reader: Reader,
+    ) -> Turn:
+        return {
             "format": 1,
             "id": turn_id,
             "created_at": timestamp(time.time()),
             "wake": True,
             "addressed": any(line["addressed_by"] for line in messages),
             "trust": trust_of(messages),
-            "agent": agent,
-            "chat": room,
+            "agent": self._agent(),
+            "chat": self._room(chat),
             "context": context,
+            "context_left_out": reader.left_out,
             "messages": messages,
-            "prompt": prompt.render(agent, room, context, messages, meanwhile, reader).text,
+            "prompt": self._render(chat, context, messages, meanwhile, reader).text,
         }
-        return turn | {"errand": errand} if errand else turn
+
+    def _render(
+        self, chat: Chat, context: list[Line], messages: list[Line], meanwhile: list[Line], reader: Reader
+    ) -> Rendered:
+        quotes = (line["reply_to"] for line in (*context, *meanwhile, *messages))
+        originals = (self.history.whole(quote["id"]) for quote in quotes if quote and quote["text"])
+        authors = {it.message.id: self._author(it.message) for it in originals if it}
+        reader = reader._replace(members=self._members(chat), authors=authors)
+        return prompt.render(self._agent(), self._room(chat), context, messages, meanwhile, reader)
+
+    def _members(self, chat: Chat) -> list[Sender]:
+        """Returns a shared group's other members, with the owner first."""
+        directory = self.directory
+        members = directory.chats.members(chat.id) if chat.is_shared else []
+        senders = (
+            Sender(id=it.id, name=it.name, kind=it.kind, is_owner=it.id == directory.owner)
+            for it in members
+            if it.id != directory.me
+        )
+        return sorted(senders, key=lambda it: not it["is_owner"])
 
     def line(self, stored: Stored) -> Line:
         """Returns one message whole, with its quote."""
@@ -80,20 +122,30 @@ class Composer:
         messages = self.new_messages(turns)
         if not messages:
             return Rendered("", True)
-        context = self._still_shown(turns[0]["context"], chat.id)
-        if fresh_from := self._fresh_from(chat.id):
+        context = self.unseen_context(chat, records[0], turns[0], seen)
+        meanwhile = []
+        if not records[0].errand:
+            shown = {line["id"] for line in messages}
+            said = self._meanwhile(chat, records[0].first_n, records[-1].last_n)
+            meanwhile = self._unseen([it for it in said if it["id"] not in shown], records[0].project, seen)
+        is_fresh = self.fresh_from(chat.id) < records[0].first_n
+        reader = reader._replace(left_out=turns[0].get("context_left_out", 0) if is_fresh else 0)
+        return self._render(chat, context, messages, meanwhile, reader)
+
+    def unseen_context(self, chat: Chat, record: TurnRecord, turn: Turn, seen: Seen) -> list[Line]:
+        """Returns what of a turn's context its prompt shows. An errand's is from another chat, and is all shown."""
+        context = self._still_shown(turn["context"], chat.id)
+        if record.errand:
+            return context
+        if fresh_from := self.fresh_from(chat.id):
             context = [line for line in context if self.history.number_of(line["id"]) > fresh_from]
-        shown = {line["id"] for line in messages}
-        said = self._meanwhile(chat, records[0].first_n, records[-1].last_n)
-        meanwhile = [line for line in said if line["id"] not in shown and not records[0].is_guests_errand]
-        context, meanwhile = (self._unseen(it, records[0].project, seen) for it in (context, meanwhile))
-        return prompt.render(self._agent(), self._room(chat), context, messages, meanwhile, reader)
+        return self._unseen(context, record.project, seen)
 
     def new_messages(self, turns: Sequence[Turn]) -> list[Line]:
         return [line for turn in turns for line in self._still_shown(turn["messages"], turn["chat"]["id"])]
 
     def standing_text(self, chat: Chat, host_rules: str) -> str:
-        return prompt.standing_text(self._agent(), self._room(chat), host_rules)
+        return prompt.standing_text(self._agent(), self._room(chat), host_rules, self._members(chat))
 
     def lines(self, rows: Sequence[Stored], quoted: Mapping[str, Message]) -> list[Line]:
         """Returns messages in the shape that a turn gives them."""
@@ -106,7 +158,7 @@ class Composer:
             line: Line = {
                 "id": message.id,
                 "sent_at": timestamp(message.sent_at),
-                "sender": _terminal(message.terminal) if message.terminal else senders[message.sender_id],
+                "sender": self._author(message) if message.terminal else senders[message.sender_id],
                 "text": message.text,
                 "addressed_by": addressed_by,
                 "mentions": list(message.mentions),
@@ -118,6 +170,12 @@ class Composer:
                 line["truncated"] = True
             lines.append(line)
         return lines
+
+    def _author(self, message: Message) -> Sender:
+        """A host must not take the words that we passed on from a terminal for its own."""
+        if message.terminal:
+            return Sender(id="terminal", name=message.terminal, kind="agent", is_owner=False)
+        return self._sender(message.sender_id)
 
     def _sender(self, user_id: str) -> Sender:
         _, name, kind = self.directory.who(user_id)
@@ -174,7 +232,7 @@ class Composer:
 
     # Earlier messages, cut so that the whole turn stays near its limit
 
-    def _fresh_from(self, chat_id: str) -> int:
+    def fresh_from(self, chat_id: str) -> int:
         """Returns the number of the chat's last `/new`, or of its wall. Nothing up to it is context any more."""
         return max(self.facts.fresh_from(chat_id).get() or 0, self.projects.room(chat_id).wall)
 
@@ -191,11 +249,43 @@ class Composer:
     def may_have_files(self, chat: Chat, batch: list[Stored]) -> bool:
         if any(stored.message.attachments or stored.message.reply_to for stored in batch):
             return True
-        return self.history.has_files_before(chat.id, batch[0].n, self.settings.now.context_messages)
+        return self.history.has_files_before(chat.id, batch[0].n, self.recent)
 
-    def surrounding(self, chat: Chat, batch: list[Stored]) -> tuple[list[Stored], dict[str, Message]]:
+    @property
+    def recent(self) -> int:
+        """How many earlier messages come with their files."""
+        return context_size(self.settings.now.context_messages, 0)
+
+    def _heard_through(self, chat_id: str, before: int) -> int:
+        return max(self.history.last_woken_at(chat_id, before), self.fresh_from(chat_id))
+
+    def _left_out(self, chat: Chat, batch: list[Stored], context: list[Stored], meanwhile: list[Line]) -> int:
+        """Counts other people's messages since the host was last woken that it is not given."""
+        after = self._heard_through(chat.id, batch[0].n)
+        span = (chat.id, after, batch[-1].n)
+        others = self.history.count_between(*span) - self.history.count_between(*span, only_own=True)
+        given = [it.n for it in (*context, *batch) if it.message.sender_id != self.directory.me]
+        given += (self.history.number_of(it["id"]) for it in meanwhile if it["sender"]["kind"] != "self")
+        return max(0, others - sum(after < n < batch[-1].n for n in given))
+
+    def lines_before(self, chat_id: str, n: int) -> list[Stored]:
+        """Returns the last ten messages before that one, oldest first, whatever CLAW_CONTEXT_MESSAGES says."""
+        return list(self.history.context(chat_id, self.fresh_from(chat_id), n, RECENT))[::-1]
+
+    def surrounding(
+        self, chat: Chat, batch: list[Stored], *, wakes: bool = False
+    ) -> tuple[list[Stored], dict[str, Message]]:
         """Returns a batch's context, oldest first, and the quoted messages that we have, by id."""
-        span = (chat.id, self._fresh_from(chat.id), batch[0].n, self.settings.now.context_messages)
+        first = batch[0].n
+        unheard = (
+            self.history.count_between(chat.id, self._heard_through(chat.id, first), first) if wakes else 0
+        )
+        span = (
+            chat.id,
+            self.fresh_from(chat.id),
+            first,
+            context_size(self.settings.now.context_messages, unheard),
+        )
         quotes = Counter(stored.message.reply_to for stored in batch)  # how often each message is quoted
         places: list[tuple[int, str, AddressedBy | None, float]] = []  # the context, with ids for messages
 
@@ -217,15 +307,10 @@ class Composer:
         """Returns what was said after a batch began and is no part of it. Only the prompt shows this."""
         if first >= self.history.last_n():
             return []
-        limit = self.settings.now.context_messages
-        after = max(first, self._fresh_from(chat.id))
+        limit = context_size(self.settings.now.context_messages, MOST_CONTEXT)
+        after = max(first, self.fresh_from(chat.id))
         rows = self.history.meanwhile(chat.id, after, last, limit)
         shortened = (stored._replace(message=cut(stored.message, LEAST_KEPT)) for stored in rows)
         said = sorted(shortened)[-limit:]
         found = (self._quotable(it.message.reply_to, chat.id) for it in said)
         return self.lines(said, {it.id: cut(it, LEAST_KEPT) for it in found if it})
-
-
-def _terminal(project: str) -> Sender:
-    """Returns the sender of words that we passed on. A host must not take them for its own."""
-    return Sender(id="terminal", name=project, kind="agent", is_owner=False)

@@ -11,6 +11,7 @@ from bridge.store.history import History
 from bridge.store.notices import Notices
 from bridge.store.projects import Projects
 from bridge.store.questions import UNSETTLED, Asked, Questions, Stage
+from bridge.turns.hosting import Hosting
 from bridge.turns.taking import Taking
 
 WHICH_IS_NEXT = "Your next answer is for this question. To answer another message, quote it."
@@ -25,6 +26,7 @@ REMARKS = {
         "That was no plain yes, so I did not allow it. A guest's errand never hears your words, so no agent got "
         "them. If they were for your agent, send them again."
     ),
+    Remark.ERRAND_NEEDS_DO: "Nothing was run. To run that errand, send /do {errand}. To answer your agent, quote it.",
     Remark.TERMINAL_IS_DEAF: (
         "That terminal cannot hear this chat, so nothing was done. Type it there, or tell its agent to run "
         "claw-bridge attach. For the agent of this chat, send it without the quote."
@@ -38,6 +40,7 @@ class Router:
 
     directory: Directory
     taking: Taking
+    hosting: Hosting
     history: History
     projects: Projects
     notices: Notices
@@ -54,7 +57,16 @@ class Router:
         words = commands.without_name(words[: commands.LONGEST + 1], agent)
         asked = self._in_view(message.chat_id)
         question = asked and OpenQuestion(asked.question.chat_id, asked.question.form, asked.shown)
-        return routing.route(message, words, Scene(owner, question, self.quoting(message), is_obeyed))
+        scene = Scene(owner, question, self.quoting(message), is_obeyed, self._errand_before(message))
+        return routing.route(message, words, scene)
+
+    def _errand_before(self, message: Message) -> int | None:
+        if message.chat_id != self.directory.owner_chat:
+            return None
+        ours = (
+            [message.reply_to] if message.reply_to else self.history.said_since_last_context(message.chat_id)
+        )
+        return self.hosting.agents.errand_offered_by(ours) if ours else None
 
     def quoting(self, message: Message) -> Quoting:
         quoted = self.history.terminal_of(message.reply_to) if message.reply_to else None
@@ -90,7 +102,8 @@ class Router:
                 self.questions.doubt(question.id, because, message.sent_at, now)
                 return
         if remark:
-            self.notices.add(REMARKS[remark], message.chat_id, interrupts=remark is Remark.TERMINAL_IS_DEAF)
+            text = REMARKS[remark].format(errand=self._errand_before(message))
+            self.notices.add(text, message.chat_id, interrupts=remark is Remark.TERMINAL_IS_DEAF)
 
     def _in_view(self, chat_id: str) -> Asked | None:
         """Returns the question that the owner may have seen there."""

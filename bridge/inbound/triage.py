@@ -85,6 +85,8 @@ class Triage:
         addressed_by: AddressedBy | None = "direct"
         if chat.is_group:
             ways = burst.settings.addressed_by
+            if message.reply_to and self.directory.who(message.sender_id).kind == "agent":
+                ways -= {"reply"}  # Many agents quote whatever they answer.
             we_sent = self.history.we_sent
             addressed_by = gate.addressed_in_group(message, self.directory.agent, ways, we_sent)
         if chat.is_work_room and self._meets_question(said):

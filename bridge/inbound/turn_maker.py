@@ -69,7 +69,7 @@ class TurnMaker:
             return None, [(stored.message.id, chat_id, stopped) for stored in batch]
 
         decision = self.waking.decide(chat, batch)
-        turn = self.composer.turn(self.turns.next_id(), chat, batch) | {"wake": decision.wake}
+        turn = self.composer.turn(self.turns.next_id(), chat, batch, wakes=decision.wake)
         span = (batch[0].n, batch[-1].n, batch[-1].message.id)
         project = self.projects.of_message(batch[0].message.id)
         record = TurnRecord(turn["id"], chat_id, self.clock.server(), turn["trust"], *span, project)

@@ -14,7 +14,7 @@ from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer, Seen
 from bridge.rules.commands import Command
 from bridge.rules.takers import Taker
-from bridge.rules.values import Chat, Person, Reason, Stored
+from bridge.rules.values import Chat, Message, Person, Reason, Stored
 from bridge.store.chats import Chats
 from bridge.store.disk import Disk
 from bridge.store.history import History, log_decisions
@@ -154,8 +154,18 @@ class Port:
         """Returns the part of a chat's prompts that seldom changes."""
         return self.composer.standing_text(chat, host_rules)
 
-    def errand_turn(self, source: ErrandSource, n: int) -> Turn | None:
-        """Returns the direct chat's turn for a message from another, unless that has been recalled."""
-        stored: Stored | None = self.history.whole(source["message_id"])
-        chat = self.chat(self.owner_chat)
-        return stored and self.composer.turn(self.turns.next_id(), chat, [stored._replace(n=n)], source)
+    def unseen_context(self, chat: Chat, record: TurnRecord, turn: Turn, seen: Seen) -> list[Line]:
+        return self.composer.unseen_context(chat, record, turn, seen)
+
+    def with_lines_before(self, message_id: str) -> list[Message]:
+        """Returns the ten messages before that one and then itself, or nothing if it is gone."""
+        if not (stored := self.history.whole(message_id)):
+            return []
+        return [it.message for it in (*self.composer.lines_before(stored.message.chat_id, stored.n), stored)]
+
+    def errand_turn(self, request: Line, brought: list[Line], source: ErrandSource) -> Turn:
+        return self.composer.errand_turn(self.turns.next_id(), request, brought, source)
+
+    def fresh_from(self, chat_id: str) -> int:
+        """Returns the number of the chat's last `/new`, or of its wall."""
+        return self.composer.fresh_from(chat_id)

@@ -122,10 +122,18 @@ class Voice:
     # The owner
 
     def notice(
-        self, text: str, about: str | None = None, *, is_context: bool = False, interrupts: bool = False
+        self,
+        text: str,
+        about: str | None = None,
+        *,
+        is_context: bool = False,
+        interrupts: bool = False,
+        notice_id: str = "",
     ) -> None:
         """Stores a notice about a chat for the owner. Called during a commit, it becomes part of that commit."""
-        self.notices.add(self.masked(text), about, is_context=is_context, interrupts=interrupts)
+        self.notices.add(
+            self.masked(text), about, is_context=is_context, interrupts=interrupts, notice_id=notice_id
+        )
 
     async def ask(self, question: Question, *, shows_command: bool = False) -> Asked:
         """Waits until the question is settled. If the caller is cancelled, it is withdrawn."""

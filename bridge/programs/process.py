@@ -88,7 +88,7 @@ class Ended(NamedTuple):
         return HostFailed(f"it {how}", f"{self.stderr.strip()}\n{reported}")
 
 
-class Program(asyncio.SubprocessProtocol):
+class Child(asyncio.SubprocessProtocol):
     """A program that is running. `over` is set when it has exited, or its output has been objected to."""
 
     def __init__(self, on_output: OnOutput | None) -> None:
@@ -168,12 +168,12 @@ async def collect(command: Startup, stdin: str, limit: int, seconds: float) -> E
 
 
 @contextlib.asynccontextmanager
-async def started(command: Startup, on_output: OnOutput | None) -> AsyncIterator[Program]:
+async def started(command: Startup, on_output: OnOutput | None) -> AsyncIterator[Child]:
     """Starts a program, and ends it and its children when the block ends.
 
     With no `on_output` its output is thrown away, and if it exits by itself its children may live on.
     """
-    program = Program(on_output)
+    program = Child(on_output)
     pipe = subprocess.PIPE if on_output else subprocess.DEVNULL
     async with contextlib.AsyncExitStack() as stack:
         try:
@@ -208,7 +208,7 @@ async def _process_group(lock: Path, mark: str) -> AsyncIterator[int]:
                 watchdog.kill()
 
 
-async def _end(program: Program, group: int, leaves_nothing: bool, spare_children: bool) -> None:
+async def _end(program: Child, group: int, leaves_nothing: bool, spare_children: bool) -> None:
     if leaves_nothing or not program.exited.is_set():
         from bridge.programs import descendants  # Only such a program pays for importing psutil.
 

@@ -9,6 +9,8 @@ TURN_CHARACTERS = 2_000_000
 LEAST_KEPT = 2_000  # of each quote and each context message
 MOST_FILES = 100  # of one message
 MOST_MENTIONS = 1_000  # of one message
+RECENT = 10  # This many earlier messages always come with a turn, with their files.
+MOST_CONTEXT = 100
 NEWEST_MEDIA = 4  # A host is handed this many of a turn's pictures, and as many of its voice notes.
 
 # A mention or a file counts as this many characters, since each adds fields to the turn and work to make it.
@@ -17,6 +19,11 @@ FILE_SIZE = 300
 MAX_WAIT = 30
 TURN_MESSAGES = 200
 BACKLOG_SECONDS = 1  # An addressed message that has waited longer than this is part of a backlog.
+
+
+def context_size(setting: int | None, unheard: int) -> int:
+    """Returns how many earlier messages a turn gets. `unheard` counts those since the host was last woken there."""
+    return min(max(RECENT, unheard), MOST_CONTEXT) if setting is None else setting
 
 
 def size_of(message: Message) -> int:

@@ -32,12 +32,12 @@ def addressed_in_group(
         return "mention"
     if EVERYONE in message.mentions:
         return "all"
+    if message.mentions:  # It is for somebody else, whatever it quotes or spells out.
+        return None
     # A quote's preview is the sender's own claim. Only our record says who wrote the original.
     if "reply" in ways and message.reply_to and we_sent(message.reply_to):
         return "reply"
-    # A message that really mentions somebody else is for them, whatever names it spells out.
-    may_be_named = "name" in ways and not message.mentions
-    if may_be_named and any(mentions.find(message.text, mentions.as_typed(agent.name))):
+    if "name" in ways and any(mentions.find(message.text, mentions.as_typed(agent.name))):
         return "name"
     return None
 

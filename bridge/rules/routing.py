@@ -33,6 +33,7 @@ class Remark(Enum):
     NOT_ANSWERED = auto()
     ERRAND_REFUSED = auto()
     TERMINAL_IS_DEAF = auto()
+    ERRAND_NEEDS_DO = auto()
 
     @property
     def repeats_the_question(self) -> bool:
@@ -70,6 +71,7 @@ class Scene(NamedTuple):
     question: OpenQuestion | None = None
     quoting: Quoting = Quoting.NO_TERMINAL
     is_obeyed: bool = False  # It is a command, and this bridge obeys that one.
+    errand: int | None = None  # that of a guest, if the message quotes its notice or comes straight after it
 
 
 class Route(NamedTuple):
@@ -95,6 +97,8 @@ def route(message: Message, words: str, scene: Scene) -> Route:
     may_answer = question and question.chat_id == message.chat_id and not parse(words, COMMANDS)
     if question and may_answer and (found := _while_open(message, words, question, scene.quoting)):
         return found
+    if scene.errand and not message.attachments and verdict_in(words, takes_wider=True) not in (None, "no"):
+        return Route(To.NOBODY, remark=Remark.ERRAND_NEEDS_DO)
     return _by_its_quote(scene.quoting)
 
 

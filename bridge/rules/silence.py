@@ -1,12 +1,16 @@
 """Recognises the markers by which a host says nothing, so that none of them reaches the server."""
 
 import re
+from typing import NamedTuple
 
 from bridge.basics.untrusted import storable
 
 MARKER = "<clawchat:no-reply/>"
 ERRAND_MARKER = "<clawchat:errand/>"
-_ERRAND = re.compile(r"(?i)`?(?:</? ?)?clawchat ?: ?errand(?![A-Za-z0-9_])(?: ?/? ?>)?`?")
+_ERRAND = re.compile(
+    r"(?i)`?(?:</? ?)?clawchat ?: ?errand(?![A-Za-z0-9_])"
+    r"""(?:\s+lines\s*=\s*\\?["'“”]?(?P<lines>\w{0,4})\\?["'“”]?)?(?: ?/? ?>)?`?"""
+)
 
 _LOOSE = r"clawchat\s*:\s*(?:no[-_ ]?reply|silent)(?![A-Za-z0-9_])"
 # Inside a longer text, spaces and no brackets make it ordinary prose, as in "ClawChat: no reply yet".
@@ -17,6 +21,10 @@ _ALONE = re.compile(f"{_IN_TEXT}|{_LOOSE}", re.IGNORECASE)
 # "Silent" and "no reply" can be real answers, so those two count only in capitals.
 _WHOLE_TEXT = re.compile(r"(?i:NO_REPLY|\[SILENT\])|NO REPLY|SILENT")
 _DRESSING = "*_`.。 \t\r\n"  # Markdown emphasis, backticks and a full stop
+
+
+class ErrandMark(NamedTuple):
+    lines: int | None = None  # how many earlier lines the errand is about, if the model has said
 
 
 def spoken_part(text: str) -> str:
@@ -69,9 +77,11 @@ def is_marker(printed: str) -> bool:
     return bool(_without_reasoning(printed)) and not answer_text(printed)
 
 
-def marks_errand(printed: str) -> bool:
-    """Returns whether a model says that the message which it answers needs tools, or the owner."""
-    return bool(_ERRAND.search(_without_reasoning(printed)))
+def errand_mark(printed: str) -> ErrandMark | None:
+    """Returns a model's mark that the message which it answers needs tools, or the owner."""
+    if not (found := _ERRAND.search(_without_reasoning(printed))):
+        return None
+    return ErrandMark(int(found["lines"]) if (found["lines"] or "").isdecimal() else None)
 
 
 def _without_reasoning(printed: str) -> str:

@@ -10,32 +10,39 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from bridge.basics.clock import DAY
-from bridge.rules.values import AddressedBy, Explained, SenderKind
+from bridge.rules.values import AddressedBy, Explained, Message, SenderKind
 
 LASTS = DAY
 NOTICES_PER_GUEST = 3
 NOTICES_IN_ALL = 20
+OWN_LINES_SECONDS = 3600
 
 
 class Access(Enum):
     """How far a conversation is trusted."""
 
     OWNER = auto()  # the owner's words, in one of their own chats
+    OWNERS_ERRAND = (
+        auto()
+    )  # their words from another chat, which must not be taken for an answer in the direct one
     ERRAND = auto()  # a guest's words, which the owner has let run with tools
     GUEST = auto()  # anyone's words in any other chat
-    STRAY = (
-        auto()
-    )  # somebody else's words in the direct chat, which must not enter the session that has tools
+    STRAY = auto()  # somebody else's words in the direct chat, which must not meet its tools
 
     @property
     def has_tools(self) -> bool:
         """Whether it works in a project. Whatever it says then goes to one of the owner's own chats."""
-        return self in (Access.OWNER, Access.ERRAND)
+        return self in (Access.OWNER, Access.OWNERS_ERRAND, Access.ERRAND)
 
     @property
     def is_owners(self) -> bool:
         """Whether it has the owner's set-up, memory and answers of `always`, and the bridge's tools."""
-        return self is Access.OWNER
+        return self in (Access.OWNER, Access.OWNERS_ERRAND)
+
+    @property
+    def is_errand(self) -> bool:
+        """Whether it has a CLI to itself, for one run, and its answer is for another chat."""
+        return self in (Access.OWNERS_ERRAND, Access.ERRAND)
 
     @property
     def keeps_session(self) -> bool:
@@ -55,7 +62,7 @@ def access_for(origin: Origin) -> Access | None:
     """Returns what a turn's run may do, or None if it must not run at all, since its chat has become another kind."""
     if origin.chat == "direct":
         if origin.is_by_owner:
-            return Access.OWNER
+            return Access.OWNERS_ERRAND if origin.is_errand else Access.OWNER
         return Access.ERRAND if origin.is_errand else Access.STRAY
     if origin.is_errand or origin.came_to_own_chat != (origin.chat == "work room"):
         return None
@@ -76,10 +83,10 @@ class ErrandStep(Explained):
     """How far an errand has got. The values are stored, so they never change."""
 
     OFFERED = "offered", "It is an errand, and waits for the owner's /do {number}."
-    ASKING = "asking", "It is an errand that quotes someone else, so the owner is asked first."
+    ASKING = "asking", "It is an errand, about which the owner is asked first."
     DUE = "due", "It is an errand, and is about to run."
     STARTED = "started"  # The rest of its story is its turn's.
-    DECLINED = "declined", "It was an errand that quotes someone else, and the owner did not allow it."
+    DECLINED = "declined", "It was an errand, and the owner did not allow it."
     LAPSED = "lapsed", "It was an errand, which has lapsed."
     NOT_TAKEN = "not_taken", "It needs tools, but this preset takes no guest's errand."
     TOO_MANY = (
@@ -89,15 +96,57 @@ class ErrandStep(Explained):
     TOO_LONG = "too_long", "It needs tools, but is too long for the owner to review."
 
 
-def may_be_errand(kind: SenderKind, addressed_by: AddressedBy | None) -> bool:
-    return kind == "human" and addressed_by not in (None, "all")
+class Candidate(NamedTuple):
+    """One of a run's messages, which could be its errand."""
+
+    message_id: str
+    kind: SenderKind
+    addressed_by: AddressedBy | None
+
+    @property
+    def calls_us(self) -> bool:
+        return self.addressed_by not in (None, "all")
+
+
+def errand_among(messages: Sequence[Candidate], *, has_door: bool) -> Candidate | None:
+    """Returns the message that a model's mark stands for. The model never chooses the words."""
+    humans = [it for it in messages if it.kind == "human"]
+    callers = [
+        it
+        for it in messages
+        if (it.kind == "human" and it.calls_us)
+        or (has_door and it.kind == "agent" and it.addressed_by == "mention")
+    ]
+    return next(reversed(callers or humans), None)
+
+
+def lines_brought(request: Message, before: Sequence[Message], me: str, count: int | None) -> list[Message]:
+    """Returns what an errand is about, from the messages just before it. Both lists are oldest first.
+
+    That is the last `count` of them, or else its sender's own recent lines, back to where a third person spoke.
+    """
+    if count is not None:
+        return list(before[max(0, len(before) - count) :])
+    brought: list[Message] = []
+    for message in reversed(before):
+        if (
+            message.sender_id not in (request.sender_id, me)
+            or message.sent_at < request.sent_at - OWN_LINES_SECONDS
+        ):
+            break
+        if message.sender_id != me:
+            brought.insert(0, message)
+    return brought
 
 
 def first_step(
-    guest: str | None, *, quotes_another: bool, fits: bool, takes_guests: bool, guests_shown: Sequence[str]
+    guest: str | None, *, is_plain_order: bool, fits: bool, takes_guests: bool, guests_shown: Sequence[str]
 ) -> ErrandStep:
-    """Returns DUE only for words that are all the owner's. `guests_shown` has one entry for each recent notice."""
-    if guest is None and not quotes_another:
+    """Returns DUE only for the owner's plain order: one that addressed us, and brings nobody else's words.
+
+    `guests_shown` has one entry for each recent notice.
+    """
+    if guest is None and is_plain_order:
         return ErrandStep.DUE
     if not fits:
         return ErrandStep.TOO_LONG

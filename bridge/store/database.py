@@ -181,6 +181,13 @@ MIGRATIONS = [
     -- Only a message that we sent for a terminal has these.
     ALTER TABLE messages ADD COLUMN terminal TEXT;
     ALTER TABLE messages ADD COLUMN terminal_id TEXT;
+
+    CREATE INDEX woke ON messages (chat_id, n) WHERE reason = 'woke';
+    ALTER TABLE errands ADD COLUMN brought TEXT NOT NULL DEFAULT '[]';  -- the earlier messages that it is about
+    -- Only the owner's own errand has these: its answer, and the number of the newest message by then.
+    ALTER TABLE errands ADD COLUMN answer TEXT;
+    ALTER TABLE errands ADD COLUMN answered_n INTEGER;
+    CREATE INDEX errands_by_chat ON errands (chat_id, number);
     """,
 ]
 

@@ -5,7 +5,6 @@ names itself as the *listener*. The bridge then makes it an *offer* of one turn,
 file from `inbox/` into `handed/`. A rename happens once, whoever is killed when.
 """
 
-import asyncio
 import contextlib
 import os
 import shlex
@@ -147,6 +146,8 @@ class Hatch:
 
     async def withdraw_offer(self) -> None:
         """Returns once no turn can be handed over, until the next offer."""
+        import asyncio  # Only the bridge calls this, and commands that run in loops must not pay for the import.
+
         while True:
             with contextlib.suppress(FileNotFoundError):
                 self._offer.unlink()

@@ -253,6 +253,25 @@ class History(Table):
                     ORDER BY n DESC LIMIT ?"""
         return starmap(_stored, self._sql.execute(query, (chat_id, after, before, limit)))
 
+    def last_woken_at(self, chat_id: str, before: int) -> int:
+        """Returns the number of the last message before that one with which the chat woke the host."""
+        query = "SELECT max(n) FROM messages INDEXED BY woke WHERE chat_id = ? AND reason = 'woke' AND n < ?"
+        return self._number(query, chat_id, before)
+
+    def count_between(self, chat_id: str, after: int, before: int, *, only_own: bool = False) -> int:
+        """Counts the messages that could be context. All of them are counted from the index alone."""
+        rows = "own WHERE reason = 'own' AND" if only_own else "history WHERE"
+        query = f"""SELECT count(*) FROM messages INDEXED BY {rows} chat_id = ? AND text IS NOT NULL
+                    AND n > ? AND n < ?"""
+        return self._number(query, chat_id, after, before)
+
+    def said_since_last_context(self, chat_id: str) -> list[str]:
+        """Returns our latest notices and questions, newest first, if nothing that is context has come since."""
+        query = """SELECT id FROM messages INDEXED BY own WHERE chat_id = ?1 AND reason = 'own' AND n > (
+                       SELECT coalesce(max(n), 0) FROM messages WHERE chat_id = ?1 AND text IS NOT NULL
+                   ) ORDER BY n DESC LIMIT 20"""
+        return self._all(str, query, chat_id)
+
     def has_files_before(self, chat_id: str, n: int, limit: int) -> bool:
         query = """SELECT count(attachments) FROM (SELECT attachments FROM messages
                    WHERE chat_id = ? AND text IS NOT NULL AND n < ? ORDER BY n DESC LIMIT ?)"""

@@ -1,6 +1,6 @@
 """All that the core may ask of `agents/`, which plays the host if there is a preset or an answer command."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -16,6 +16,9 @@ class Agents(Protocol):
 
     def is_live(self, chat_id: str) -> bool:
         """Returns whether the chat has a run in a live session, where a bare "stop" is a command."""
+
+    def errand_offered_by(self, message_ids: Sequence[str]) -> int | None:
+        """Returns the number of a guest's errand that waits, if one of these messages of ours is its notice."""
 
     def halt(self, chat_id: str) -> None:
         """Ends all that is running in a chat, without waiting for the disk."""
@@ -41,6 +44,9 @@ class NoAgents:
 
     def is_live(self, chat_id: str) -> bool:
         return False
+
+    def errand_offered_by(self, message_ids: Sequence[str]) -> int | None:
+        return None
 
     def halt(self, chat_id: str) -> None:
         pass

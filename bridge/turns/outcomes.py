@@ -54,22 +54,26 @@ def recent(home: Home, limit: int, chat_id: str | None = None, except_chat: str 
         rows = sql.execute(query, (chat_id, limit, except_chat)).fetchall()
         found = [Outcome._make((*row[:-2], fate_of(*row[-2:]), "")) for row in reversed(rows)]
     with read_only(home.database, "errands") as sql:
-        return [it._replace(errand=_as_errand(sql, it)) for it in found]
+        return [
+            it._replace(errand="" if it.fate is Reason.RECALLED else as_errand(sql, it.message_id))
+            for it in found
+        ]
 
 
-def _as_errand(sql: sqlite3.Connection, outcome: Outcome) -> str:
-    query = """SELECT number, step, e.made_at, t.reason, t.last_n FROM errands e LEFT JOIN turns t ON t.id = e.turn_id
-               WHERE message_id = ?"""
-    row = sql.execute(query, (outcome.message_id,)).fetchone()
-    if row is None or outcome.fate is Reason.RECALLED:
+def as_errand(sql: sqlite3.Connection, message_id: str) -> str:
+    """Says what has become of a message as an errand, or nothing if it has not been one."""
+    query = """SELECT number, step, e.made_at, t.reason, t.last_n, e.chat_id
+               FROM errands e LEFT JOIN turns t ON t.id = e.turn_id WHERE message_id = ?"""
+    row = sql.execute(query, (message_id,)).fetchone()
+    if row is None:
         return ""
-    number, step, made_at, state, started_after = row
+    number, step, made_at, state, started_after, chat_id = row
     if step == ErrandStep.OFFERED and made_at + trust.LASTS < time.time():
         step = ErrandStep.LAPSED
     if step != ErrandStep.STARTED:
         return ErrandStep(step).sentence.format(number=number)
     query = "SELECT 1 FROM messages WHERE chat_id = ? AND reason = 'own' AND n > ? AND reply_to = ?"
-    if sql.execute(query, (outcome.chat_id, started_after, outcome.message_id)).fetchone():
+    if sql.execute(query, (chat_id, started_after, message_id)).fetchone():
         return "It ran as an errand, and the owner let its answer go."
     return _OF_ERRANDS.get(state, "It ran as an errand, and has no answer.")
 

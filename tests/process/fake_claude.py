@@ -20,6 +20,7 @@ if '' in sys.argv:  # It has no tools. It says what follows the last `guest:`.
     with open(DIARY, 'a') as diary:
         diary.write(json.dumps(['guest', prompt]) + '\n')
     said = re.findall(r'guest:(\S+)', 'guest:Hello. ' + prompt)[-1].replace('+errand', ' <clawchat:errand/>')
+    said = re.sub(r'\+lines(\d+)', r' <clawchat:errand lines="\1"/>', said)
     print(json.dumps({'subtype': 'init', 'tools': [], 'session_id': 'guests'}))
     print(json.dumps({'type': 'result', 'result': said}))
     sys.exit()

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.rules import trust
-from bridge.rules.silence import answer_text, marks_errand
-from bridge.rules.trust import ErrandStep, Origin, access_for
-from bridge.rules.values import Reason
+from bridge.rules.silence import answer_text, errand_mark
+from bridge.rules.trust import Candidate, ErrandStep, Origin, access_for
+from bridge.rules.values import Message, Reason
 from bridge.rules.wake import Allowance, charge
 
 origins = st.builds(Origin, st.sampled_from(["direct", "work room", "other"]), *[st.booleans()] * 3)
@@ -46,11 +46,11 @@ def test_whatever_the_clock_says_a_rooms_run_never_reaches_the_later_group_nor_a
 
 
 @given(st.none() | guests, st.booleans(), st.booleans(), st.booleans(), st.lists(guests))
-def test_only_words_that_are_all_the_owners_run_unasked(guest, quotes_another, fits, takes_guests, shown):
+def test_only_words_that_are_all_the_owners_run_unasked(guest, is_plain, fits, takes_guests, shown):
     step = trust.first_step(
-        guest, quotes_another=quotes_another, fits=fits, takes_guests=takes_guests, guests_shown=shown
+        guest, is_plain_order=is_plain, fits=fits, takes_guests=takes_guests, guests_shown=shown
     )
-    assert (step is ErrandStep.DUE) == (guest is None and not quotes_another)
+    assert (step is ErrandStep.DUE) == (guest is None and is_plain)
     assert step is not ErrandStep.OFFERED or (guest and fits and takes_guests)
     assert step is not ErrandStep.ASKING or (guest is None and fits)
 
@@ -60,11 +60,50 @@ def test_guests_cause_a_bounded_number_of_notices(askers):
     shown = []
     for guest in askers:
         if (
-            trust.first_step(guest, quotes_another=False, fits=True, takes_guests=True, guests_shown=shown)
+            trust.first_step(guest, is_plain_order=True, fits=True, takes_guests=True, guests_shown=shown)
             is ErrandStep.OFFERED
         ):
             shown.append(guest)
     assert len(shown) == min(20, sum(min(3, askers.count(guest)) for guest in set(askers)))
+
+
+kinds = st.sampled_from(["human", "agent", "unknown"])
+ways = st.sampled_from([None, "all", "mention", "reply", "name"])
+
+
+@given(st.lists(st.builds(Candidate, st.uuids().map(str), kinds, ways), max_size=6), st.booleans())
+def test_an_errand_is_a_humans_unless_an_agent_came_through_the_door(messages, has_door):
+    errand = trust.errand_among(messages, has_door=has_door)
+    if errand and errand.kind != "human":
+        assert has_door and (errand.kind, errand.addressed_by) == ("agent", "mention")
+    humans = [it for it in messages if it.kind == "human"]
+    assert errand or not humans
+    assert not errand or errand.calls_us or not any(it.calls_us for it in humans)
+
+
+@pytest.mark.parametrize(
+    ("speakers", "count", "brought"),
+    [
+        ("aba-a", None, "24"),
+        ("aab", None, ""),
+        ("Aa", None, "1"),
+        ("ab-", 2, "12"),
+        ("ab", 9, "01"),
+        ("aa", 0, ""),
+    ],
+)
+def test_which_lines_an_errand_brings(speakers, count, brought):
+    """The asker is a, and A is the asker over an hour ago. The agent is a dash."""
+    before = [
+        Message(str(n), "c", who.lower(), 0 if who == "A" else 5000, "") for n, who in enumerate(speakers)
+    ]
+    lines = trust.lines_brought(Message("r", "c", "a", 5001, ""), before, "-", count)
+    assert "".join(it.id for it in lines) == brought
+
+
+def test_the_owners_errand_has_their_set_up_and_no_kept_session():
+    access = access_for(Origin("direct", is_errand=True))
+    assert access.is_owners and access.has_tools and not access.keeps_session
 
 
 @pytest.mark.parametrize(
@@ -76,11 +115,13 @@ def test_guests_cause_a_bounded_number_of_notices(askers):
         ("<clawchat:errand/> <clawchat:no-reply/>", "", True),
         ("NO_REPLY\n<clawchat:errand/>", "", True),
         ("<think><clawchat:errand/></think>No.", "No.", False),
+        ('On it. <clawchat:errand lines="2"/>', "On it.", True),
+        ("On it. <clawchat:errand lines=N />", "On it.", True),
         ("I run no errands.", "I run no errands.", False),
     ],
 )
 def test_the_marker_is_never_published(printed, published, is_marked):
-    assert (answer_text(printed), marks_errand(printed)) == (published, is_marked)
+    assert (answer_text(printed), bool(errand_mark(printed))) == (published, is_marked)
 
 
 @given(st.integers(1, 30), st.booleans(), st.lists(st.booleans(), max_size=60))

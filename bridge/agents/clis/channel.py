@@ -53,7 +53,7 @@ class Channel(ABC):
         self._is_started = False
         self.subagents: dict[str, Subagent] = {}  # those at work, by id
         self.listed_commands: list[str] | None = None  # without their slashes, once the CLI has listed them
-        self._program: process.Program | None = None
+        self._program: process.Child | None = None
         self._unwritten: list[str] = []
         self._requests: dict[Hashable, asyncio.Task[None]] = {}
 

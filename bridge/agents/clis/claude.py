@@ -135,7 +135,7 @@ class ClaudeChannel(Channel):
         mode = "plan" if _begins_with_a_plan(place) else "manual" if place.is_live else "dontAsk"
         argv += ["--permission-mode", mode, *(LIVE if place.is_live else ())]
         match place.access:
-            case Access.OWNER:
+            case Access.OWNER | Access.OWNERS_ERRAND:
                 return [*argv, *_owner_flags(place)], OWNER_ENV | (LIVE_ENV if place.is_live else {})
             case Access.ERRAND:
                 return [*argv, *ERRAND], OWNER_ENV | LIVE_ENV | await _guest_env(place)

@@ -106,7 +106,7 @@ class GeminiChannel(AcpChannel):
     async def launch(self, prompt: Prompt) -> Launch:
         place = self.place
         match place.access:
-            case Access.OWNER:
+            case Access.OWNER | Access.OWNERS_ERRAND:
                 flags, env = _for_owner(place)
             case Access.ERRAND:
                 flags, env = _for_errand(place, prompt)

@@ -77,7 +77,7 @@ class OpencodeChannel(AcpChannel):
     async def launch(self, prompt: Prompt) -> Launch:
         words = ["opencode", "acp"]
         match self.place.access:
-            case Access.OWNER:
+            case Access.OWNER | Access.OWNERS_ERRAND:
                 self._agent, env = await _for_owner(self.place, can_ask=True)
             case Access.ERRAND:
                 env = await _apart(

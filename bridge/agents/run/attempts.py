@@ -59,7 +59,7 @@ class Attempts:
     async def make(self) -> None:
         had_session = self.session.stored is not None
         if self.place.settings.preset_guests:
-            await self.prompts.read_documents(self.so_far.records)
+            await self.prompts.read_documents(self.so_far.records, self.session.seen)
         try:
             await self._prompt_in_a_session_that_works()
         except GuestsRefused:
@@ -171,7 +171,11 @@ class Attempts:
         records = self.so_far.records
         shown = self.so_far.shown
         stored = self.session.stored
-        news = self.checkpoints.news(self.chat.id) if self.checkpoints and self.place.is_owners else ""
+        news = (
+            self.checkpoints.news(self.chat.id)
+            if self.checkpoints and self.place.access is Access.OWNER
+            else ""
+        )
         trust: Trust = "owner" if all(it.trust == "owner" for it in records) else "guest"
         return Prompt(
             text=f"{shown.text}\n\n{news}" if news else shown.text,

@@ -12,6 +12,7 @@ from bridge.agents.workplace import Workplace
 from bridge.basics.running import Tasks
 from bridge.port import Port, Voice
 from bridge.rules.silence import answer_text
+from bridge.rules.trust import Access
 from bridge.store.disk import Disk
 
 
@@ -42,11 +43,11 @@ class BetweenRuns(Listener):
     def end_follow_up(self) -> None:
         """Forgets the prose, and any `all`, of what the CLI has done since the last run."""
         self._answers.take_prose()
-        if self.place.is_live and self.place.is_owners:
+        if self.place.is_live and self.place.access is Access.OWNER:
             self._owner = OwnerInChat(place=self.place, voice=self.voice, memory=self.memory, disk=self.disk)
 
     def hear(self, event: Event) -> None:
-        if not self.place.is_owners:
+        if self.place.access is not Access.OWNER:
             return
         match event:
             case events.StepBegun() if due := self._answers.take_due_prose():

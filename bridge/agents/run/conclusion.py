@@ -17,6 +17,7 @@ from bridge.basics.clock import Clock
 from bridge.port import Move, Turns, Voice
 from bridge.programs.process import HostFailed, UsageLimit
 from bridge.rules.commands import Command
+from bridge.rules.trust import Access
 
 MOST_RETRIED = 200
 LIMIT_MARGIN = 2  # The provider's clock may be a little behind.
@@ -142,5 +143,5 @@ class Conclusion:
 
     def _put_seen(self) -> None:
         self.session.put_seen(self.so_far.shown.seen)
-        if self.checkpoints and self.place.is_owners and not self.so_far.was_command:
+        if self.checkpoints and self.place.access is Access.OWNER and not self.so_far.was_command:
             self.checkpoints.forget_news(self.place.chat_id)

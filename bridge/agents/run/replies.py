@@ -9,10 +9,10 @@ from bridge.agents.events import ANSWER_LIMIT
 from bridge.agents.run.so_far import SoFar
 from bridge.agents.workplace import Workplace
 from bridge.basics.running import Tasks
-from bridge.formats.turn import Line
 from bridge.port import Port, Voice
 from bridge.programs.process import HostFailed
-from bridge.rules.silence import answer_text, is_marker, marks_errand
+from bridge.rules.silence import answer_text, is_marker
+from bridge.rules.trust import Access, Candidate
 
 # An answer waits this long for its run to end, so that it usually goes out in the step that finishes the turns.
 ANSWER_DELAY = 1
@@ -25,7 +25,7 @@ class Replies:
     so_far: SoFar
     place: Workplace
     answers: Answers
-    could_be_errands: list[Line]
+    could_be_errand: Candidate | None
     errands: ErrandDesk
     port: Port
     voice: Voice
@@ -83,16 +83,26 @@ class Replies:
             if self._is_discarded or self.port.all_recalled(self.so_far.shown.message_ids):
                 self.chose_silence = True
                 return []
-            may_pass_on = self.place.settings.preset and not self.place.has_tools
-            if may_pass_on and any(marks_errand(it.text) for it in results):
-                # This comes first, as the answer may promise it.
-                await self.errands.carry(self.place.chat_id, self.could_be_errands[-1:])
+            if results and (
+                excuse := await self._pass_on()
+            ):  # This comes first, as the answer may promise it.
+                requests = [{"text": excuse}]
+            if self.place.access is Access.OWNERS_ERRAND and (
+                words := [it.text for it in results if it.is_final]
+            ):
+                await self.errands.note_answer(self.so_far.records[0], answer_text(words[-1]))
             self.chose_silence |= any(is_marker(it.text) for it in results)
             is_sent = any(self.answers.is_on_its_way(answer_text(it.text)) for it in results)
             self.has_spoken |= bool(requests) or is_sent
             # A reply would mark a later turn as answered, though that may yet fail.
             turn_id = self.so_far.turn_ids[-1 if is_last else max(self.turns_answered - 1, 0)]
             return await self.answers.write(turn_id, requests, is_last)
+
+    async def _pass_on(self) -> str:
+        """Carries the errand that the model has marked, if any. Returns what to say instead if that cannot be."""
+        if self.place.has_tools or not (self.place.settings.preset and self.answers.mark):
+            return ""
+        return await self.errands.carry(self.place.chat_id, self.could_be_errand, self.answers.mark)
 
     def own_sends(self) -> list[str | None]:
         """Returns what the run has sent to its chat by itself, with None for a silence marker."""

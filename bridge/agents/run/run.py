@@ -17,7 +17,6 @@ from bridge.agents.errands import ErrandDesk
 from bridge.agents.events import Event, Listener, Prompt
 from bridge.agents.failures import Failures, GuestsRefused
 from bridge.agents.host import Host
-from bridge.agents.media import files_in
 from bridge.agents.memory import Memory, Session
 from bridge.agents.new_guarded import NewGuardedFiles
 from bridge.agents.owner import NOBODY, Owner, OwnerForGuest, OwnerInChat
@@ -32,10 +31,10 @@ from bridge.agents.workplace import Workplace
 from bridge.basics.running import Tasks, in_own_thread, log
 from bridge.basics.untrusted import one_line
 from bridge.config.settings import Settings
-from bridge.formats.turn import Line
-from bridge.port import Move, Port, TurnRecord, Turns, Voice
+from bridge.port import Move, Port, Seen, TurnRecord, Turns, Voice
 from bridge.programs.process import HostFailed
-from bridge.rules.trust import Access, may_be_errand
+from bridge.rules.silence import ErrandMark
+from bridge.rules.trust import Access, Candidate, errand_among
 from bridge.store.disk import Disk
 
 SYNC_DELAY = 0.02
@@ -72,7 +71,7 @@ class Run(Listener):
         self.chat = self.port.chat(self.place.chat_id)
         self.began_at = self.port.clock.server()
         self._prompts = Prompts(
-            self.place, self.cli, self.settings.timezone, self.port, self.voice, self.errands.takes_guests
+            self.place, self.cli, self.settings.timezone, self.port, self.voice, self.errands
         )
         self._so_far = SoFar(records=self._prompts.that_fit(self.offered))
         self.first_turn = self._so_far.records[0]
@@ -90,7 +89,7 @@ class Run(Listener):
             so_far=self._so_far,
             place=self.place,
             answers=self._answers,
-            could_be_errands=self._could_be_errands(),
+            could_be_errand=errand_among(self._candidates(), has_door=self.settings.agent_door),
             errands=self.errands,
             port=self.port,
             voice=self.voice,
@@ -140,7 +139,7 @@ class Run(Listener):
         if not place.is_live:
             return Owner(self._so_far.refused_tools.append)
         if place.access is Access.ERRAND:
-            files = files_in(self._prompts.new_messages(self._so_far.records), place.home.downloads)
+            files = self._prompts.files(self._so_far.records, Seen())
             brought = [file["path"] or "" for file in files]
             return OwnerForGuest(
                 place=place, voice=self.voice, memory=self.memory, disk=self.disk, brought_files=brought
@@ -149,12 +148,10 @@ class Run(Listener):
             place=place, voice=self.voice, memory=self.memory, disk=self.disk, pass_on=self._pass_on
         )
 
-    def _could_be_errands(self) -> list[Line]:
+    def _candidates(self) -> list[Candidate]:
         """Returns the messages that the model may mark. They are noted now, since a recall could change the last."""
-        if self.place.access is not Access.GUEST:
-            return []
-        lines = self._prompts.new_messages(self._so_far.records)
-        return [line for line in lines if may_be_errand(line["sender"]["kind"], line["addressed_by"])]
+        lines = self._prompts.new_messages(self._so_far.records) if self.place.access is Access.GUEST else []
+        return [Candidate(line["id"], line["sender"]["kind"], line["addressed_by"]) for line in lines]
 
     # What others may know of it
 
@@ -230,8 +227,11 @@ class Run(Listener):
             await self._leave_nothing_of_an_errand()  # A crash may have left the last one's files.
             await self._attempts.make()
         except GuestsRefused as refusal:  # No model can mark the owner's errands, so each is taken for one.
-            owners = [line for line in self._replies.could_be_errands if line["sender"]["is_owner"]]
-            await self.errands.carry(self.chat.id, owners)
+            lines = self._prompts.new_messages(self._so_far.records)
+            by_owner = {line["id"] for line in lines if line["sender"]["is_owner"]}
+            owners = [it for it in self._candidates() if it.calls_us and it.message_id in by_owner]
+            for candidate in owners:
+                await self.errands.carry(self.chat.id, candidate, ErrandMark(0 if owners[1:] else None))
             return None if owners else refusal
         except (OSError, UnicodeError) as error:
             return HostFailed(f"its files could not be prepared: {error}")
@@ -258,9 +258,10 @@ class Run(Listener):
             self._deeds.note_unreported(is_certain=False)
 
     async def _leave_nothing_of_an_errand(self) -> None:
-        """Ends every process of a guest's errand, and deletes its session."""
-        if self.place.access is Access.ERRAND:
+        """Ends every process of an errand, and deletes its session if it is a guest's."""
+        if self.place.access.is_errand:
             await self.host.close()
+        if self.place.access is Access.ERRAND:
             await in_own_thread(partial(shutil.rmtree, self.place.private, ignore_errors=True))
 
     # What its CLI reports
@@ -382,6 +383,8 @@ class Run(Listener):
         is_compacting = self._command and self._command.is_compact
         if is_compacting or (command and self.host.may_have(command)):
             return False
+        if self.place.access is Access.OWNERS_ERRAND:  # Only words that refuse its request are offered to it.
+            return all(record.trust == "owner" for record in records)
         return self.session.is_kept and self.accepts(records)
 
     async def _pass_on(self, message_id: str) -> None:
