@@ -36,6 +36,7 @@ class Bridge(Parts):
         await self.store.write(self.home.repair)
         await self.store.commit(self._take_up_the_pairing)
         await self.turns.recover()
+        await self.recalls.take_up()
         await self.keeper.take_up()
         unfinished = await self.store.write(self.store.claims.recover)
         askers = {claim.id for claim in unfinished} | self.hosting.agents.awaited_questions()

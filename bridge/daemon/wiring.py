@@ -217,7 +217,7 @@ class Parts:
             schedules=store.schedules,
             database=self.database,
         )
-        recalls = Recalls(
+        self.recalls = Recalls(
             hosting=self.hosting,
             turns=self.turns,
             hatch=self.hatch,
@@ -251,7 +251,7 @@ class Parts:
         )
         self.intake = Intake(
             triage=triage,
-            recalls=recalls,
+            recalls=self.recalls,
             directory=directory,
             batches=self.batches,
             commands=self.commands,

@@ -4,20 +4,21 @@ from dataclasses import dataclass
 from functools import partial
 
 from bridge.basics.ids import derived_id
+from bridge.rules.values import Reason
 from bridge.store.disk import Disk
 from bridge.store.hatch import Hatch
 from bridge.store.history import History
 from bridge.store.notices import Notices
 from bridge.turns.hosting import Hosting
 from bridge.turns.states import Move, State
-from bridge.turns.turns import Turns
+from bridge.turns.turns import TurnRecord, Turns
 
 TERMINAL_HAS_IT = "The terminal already has the message that you recalled, and I cannot stop it there."
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Recalls:
-    """Takes back each turn that has no message left. That comes before the recall's ack, so a crash repeats it."""
+    """Takes back each turn that has no message left."""
 
     hosting: Hosting
     turns: Turns
@@ -38,6 +39,17 @@ class Recalls:
                     tell = partial(self.notices.add, TERMINAL_HAS_IT, interrupts=True, notice_id=notice_id)
                     await self.disk.commit(tell)
                 continue
-            is_waiting = self.turns.state(record.id) not in (State.RUNNING, State.ANSWERED)
-            if is_waiting and not self.history.ids_in(record.id, record.first_n, record.last_n):
-                await self.turns.move([record.id], Move.RECALL)
+            await self._drop_if_empty(record)
+
+    async def take_up(self) -> None:
+        """Finishes what a crash has cut off. A recall's frame has no number, so the server may not repeat it."""
+        for record in filter(None, map(self.turns.get, self.turns.in_inbox())):
+            await self._drop_if_empty(record)
+
+    async def _drop_if_empty(self, record: TurnRecord) -> None:
+        span = (record.id, record.first_n, record.last_n)
+        # A turn can outlast its messages' rows, so one of them must be known to be recalled.
+        if self.history.reason(record.last_message_id) is not Reason.RECALLED or self.history.ids_in(*span):
+            return
+        if self.turns.state(record.id) not in (State.RUNNING, State.ANSWERED):
+            await self.turns.move([record.id], Move.RECALL)

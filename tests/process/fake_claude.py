@@ -19,7 +19,7 @@ if '' in sys.argv:  # It has no tools. It says what follows the last `guest:`.
     prompt = json.loads(input())['message']['content'][-1]['text']
     with open(DIARY, 'a') as diary:
         diary.write(json.dumps(['guest', prompt]) + '\n')
-    said = re.findall(r'guest:(\S+)', 'guest:Hello. ' + prompt)[-1].replace('+errand', ' <clawchat:errand/>')
+    said = re.findall(r'guest:(\S+)', 'guest:Hello. ' + prompt.partition('# What you passed on')[0])[-1].replace('+errand', ' <clawchat:errand/>')
     said = re.sub(r'\+lines(\d+)', r' <clawchat:errand lines="\1"/>', said)
     print(json.dumps({'subtype': 'init', 'tools': [], 'session_id': 'guests'}))
     print(json.dumps({'type': 'result', 'result': said}))
@@ -64,7 +64,8 @@ note('start', {'pid': os.getpid(), 'cwd': os.getcwd(), 'argv': sys.argv, 'turn':
 threading.Thread(target=listen, daemon=True).start()
 while True:
     taken = [prompts.get()]
-    verb, *words = re.findall(r'do:(\S+)', 'do:say ' + taken[0]['message']['content'][0]['text'])[-1].split(',')
+    asked_for = taken[0]['message']['content'][0]['text'].partition('# Already dealt with')[0]
+    verb, *words = re.findall(r'do:(\S+)', 'do:say ' + asked_for)[-1].split(',')
     emit('system', subtype='init', slash_commands=['compact', 'ship'])
     result = {'result': ' '.join(words)}
     if verb == 'run':

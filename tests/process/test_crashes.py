@@ -172,6 +172,7 @@ def test_a_recalled_turn_never_stays_in_the_inbox(rig, world, at_every_step):
 
     def begin(n):
         world.recall(world.direct, said[-1])
+        world.say(world.direct, world.me, "A recall has no number, so this is what gets acknowledged.")
 
     at_every_step(begin, lambda _: not rig.turns(), prepare)
     assert {rig.reason(message_id) for message_id in said} == {Reason.RECALLED}

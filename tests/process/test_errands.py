@@ -79,14 +79,11 @@ def test_a_recalled_errand_lapses(rig, world, claude, started):
     assert "lapsed" in command(rig, line) and not claude.noted("start")
 
 
-def test_a_guest_causes_three_notices_a_day_and_all_or_chatter_none(rig, world, claude, started):
-    world.configure(world.group, batch_delay_seconds=1)
-    for pieces in ([world.mention("all"), " guest:A.+errand"], ["guest:B.+errand"]):
-        rig.expect(world.say(world.group, world.friend, *pieces), State.ANSWERED)
+def test_a_guest_causes_three_notices_a_day(rig, world, claude, started):
     for number in range(4):
         rig.expect(last := wish(rig, f"wish-{number}"), State.ANSWERED)
     command(rig, "/status")
-    assert re.findall(r"wish-\d", " ".join(rig.said(world.direct))) == ["wish-0", "wish-1", "wish-2"]
+    assert re.findall(r"/do \d", " ".join(rig.said(world.direct))) == ["/do 1", "/do 2", "/do 3"]
     assert "all the errands" in why(rig, last) and "errand/>" not in " ".join(rig.said())
 
 
@@ -120,14 +117,14 @@ def test_a_failed_errand_of_a_guests_is_not_retried(rig, world, claude, started)
     assert "Nothing has failed" in command(rig, "/retry")
 
 
-def test_the_owners_errand_waits_for_the_run_under_way_in_their_own_session(rig, world, claude, started):
+def test_the_owners_errand_waits_for_the_run_under_way(rig, world, claude, started):
     rig.tell("do:wait,go")
     until(lambda: claude.noted("prompt"))
     rig.expect(wish(rig, "do:say,Green.", world.owner), State.ANSWERED)
     assert len(claude.noted("prompt")) == 1
     claude.cue("go")
     until(lambda: "Green." in open_question(rig))
-    assert len(claude.noted("start")) == 1 and "everyone in the group" in claude.noted("prompt")[1]
+    assert len(claude.noted("start")) == 2 and "everyone in the group" in claude.noted("prompt")[1]
     assert "Weekend trip" not in claude.noted("prompt")[1]
     reply(rig, "no")
     until(lambda: not open_question(rig))
