@@ -19,7 +19,8 @@ if '' in sys.argv:  # It has no tools. It says what follows the last `guest:`.
     prompt = json.loads(input())['message']['content'][-1]['text']
     with open(DIARY, 'a') as diary:
         diary.write(json.dumps(['guest', prompt]) + '\n')
-    said = re.findall(r'guest:(\S+)', 'guest:Hello. ' + prompt.partition('# What you passed on')[0])[-1].replace('+errand', ' <clawchat:errand/>')
+    asked = prompt.partition('# What you passed on')[0]
+    said = re.findall(r'guest:(\S+)', 'guest:Hello. ' + asked)[-1].replace('+errand', ' <clawchat:errand/>')
     said = re.sub(r'\+lines(\d+)', r' <clawchat:errand lines="\1"/>', said)
     print(json.dumps({'subtype': 'init', 'tools': [], 'session_id': 'guests'}))
     print(json.dumps({'type': 'result', 'result': said}))
