@@ -5,6 +5,7 @@ import re
 import unicodedata
 from datetime import datetime, tzinfo
 
+from bridge.basics.language import phrase, tr
 from bridge.basics.untrusted import one_line
 
 MOST_CHARACTERS = 24_000  # Nobody can review more than this on a phone.
@@ -16,6 +17,15 @@ _SELECTORS = (range(0x180B, 0x1810), range(0xFE00, 0xFE10), range(0xE0100, 0xE01
 _LONG_GAP = re.compile(r"[ \t\n]{4,}")
 _MARKER_COLON = re.compile(r"(?i)(?<=clawchat)(\s*):")
 _LONG_FENCE = re.compile(r"`{19,}")
+WEEKDAYS = (
+    phrase("Mon"),
+    phrase("Tue"),
+    phrase("Wed"),
+    phrase("Thu"),
+    phrase("Fri"),
+    phrase("Sat"),
+    phrase("Sun"),
+)
 
 
 def visible(text: str) -> str:
@@ -70,4 +80,10 @@ def code_block(text: str) -> str:
 
 
 def time_in_words(moment: float, zone: tzinfo | None) -> str:
-    return f"{datetime.fromtimestamp(min(moment, LATEST)).astimezone(zone):%a %Y-%m-%d %H:%M %Z}"
+    time = datetime.fromtimestamp(min(moment, LATEST)).astimezone(zone)
+    return tr(
+        "{weekday} {date} {time}",
+        weekday=WEEKDAYS[time.weekday()],
+        date=f"{time:%Y-%m-%d}",
+        time=f"{time:%H:%M %Z}",
+    )
