@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from bridge.basics.language import phrase
 from bridge.store.database import Table
 
 
@@ -44,9 +45,11 @@ class UsageTable(Table):
 
 
 def in_words(used: Used) -> str:
-    parts = [f"{used.runs} run{'' if used.runs == 1 else 's'}"]
+    """Returns a phrase, since both a chat and the terminal show it."""
+    words = phrase("1 run") if used.runs == 1 else phrase("{runs} runs", runs=used.runs)
     if used.input_tokens is not None or used.output_tokens is not None:
-        parts.append(f"{used.input_tokens or 0:,} tokens in, {used.output_tokens or 0:,} out")
+        read, written = f"{used.input_tokens or 0:,}", f"{used.output_tokens or 0:,}"
+        words = phrase("{runs}, {read} tokens in, {written} out", runs=words, read=read, written=written)
     if used.cost_usd is not None:
-        parts.append(f"${used.cost_usd:.2f}")
-    return ", ".join(parts)
+        words = phrase("{used}, ${dollars}", used=words, dollars=f"{used.cost_usd:.2f}")
+    return words

@@ -13,11 +13,12 @@ from dataclasses import dataclass
 
 from bridge.basics.clock import DAY, Clock
 from bridge.basics.faults import BadUsage, NeedsPerson
+from bridge.basics.language import phrase
 from bridge.basics.running import in_own_thread, log, next_beat
 from bridge.clawchat.catching_up import CatchUp
 from bridge.config import settings
 from bridge.config.home import Home, json_names
-from bridge.config.settings import LiveSettings
+from bridge.config.settings import LiveSettings, Settings
 from bridge.store import files
 from bridge.store.database import EXPIRIES, Database
 from bridge.store.disk import Disk
@@ -49,9 +50,12 @@ async def keep_folders(home: Home, database: Database) -> None:
 
 
 async def follow_env_file(
-    home: Home, live: LiveSettings, status: Status, on_groups_switch: Callable[[], None]
+    home: Home, live: LiveSettings, status: Status, on_edit: Callable[[Settings], None]
 ) -> None:
-    """Applies each edit to a live setting, and asks for a restart after an edit to any other."""
+    """Applies each edit to a live setting, and asks for a restart after an edit to any other.
+
+    `on_edit` is given the settings from before.
+    """
 
     def content() -> bytes:
         with contextlib.suppress(OSError):
@@ -66,11 +70,10 @@ async def follow_env_file(
         # An editor empties the file before it writes. Taking that for "groups off" would lose messages.
         await asyncio.sleep(SETTLE)
         if content() == seen:
-            had_groups = live.now.groups
+            before = live.now
             _reload(home, live, status, announce=applied is not None)
             applied = seen
-            if live.now.groups != had_groups:
-                on_groups_switch()
+            on_edit(before)
 
 
 async def follow_machine_zone() -> None:
@@ -94,7 +97,7 @@ def _reload(home: Home, live: LiveSettings, status: Status, announce: bool) -> N
         edited, warnings = settings.load(home)
     except BadUsage as error:
         log.error("%s The last good settings stay in force.", error)
-        status.report("settings", f"{error} The last good settings are in force.")
+        status.report("settings", phrase("{error} The last good settings are in force.", error=str(error)))
         return
     for warning in warnings if announce else ():
         log.warning("%s", warning)
@@ -108,7 +111,9 @@ def _reload(home: Home, live: LiveSettings, status: Status, announce: bool) -> N
             log.info("%s changed, and is in force.", name)
         else:
             log.warning("%s changed. Restart the bridge for it to take effect.", name)
-            status.report("settings", f"{name} changed in .env. Restart the bridge to apply it.")
+            status.report(
+                "settings", phrase("{name} changed in .env. Restart the bridge to apply it.", name=name)
+            )
     status.update(groups=live.now.groups)
 
 

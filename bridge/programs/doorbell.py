@@ -3,6 +3,7 @@
 import asyncio
 import os
 
+from bridge.basics.language import phrase
 from bridge.basics.running import log
 from bridge.config.home import Home
 from bridge.config.settings import Settings
@@ -34,10 +35,11 @@ async def keep_ringing(
         try:
             ended = await process.run(command, "", None, settings.host_timeout)
             if ended.status:
-                raise HostFailed(f"it exited with status {ended.status}")
+                raise HostFailed(phrase("it exited with status {status}", status=ended.status))
         except HostFailed as failure:
             log.warning("CLAW_WAKE_CMD failed for turn %s: %s", turn.stem, failure)
-            status.report("doorbell", f"CLAW_WAKE_CMD failed: {failure}. Run it by hand to see why.")
+            problem = phrase("CLAW_WAKE_CMD failed: {cause}. Run it by hand to see why.", cause=failure.cause)
+            status.report("doorbell", problem)
         else:
             status.resolve("doorbell")
         outbox.expect_request()

@@ -5,12 +5,13 @@ import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from bridge.basics.language import local, phrase, tr
 from bridge.rules import mentions
 from bridge.rules.values import EVERYONE, Agent, Message
 
 LONGEST = 1000
 DROPPED = "(and more)"  # This is stored in place of the words that a command drops, so no model gets them.
-CHANGED = "The bridge's settings changed before it could carry out that command. Send it again."
+CHANGED = phrase("The bridge's settings changed before it could carry out that command. Send it again.")
 COURTESIES = (
     *("please", "thanks", "thank you", "por favor", "gracias"),
     *("请", "請", "吧", "谢谢", "謝謝", "嗯", "啊", "呀"),
@@ -29,9 +30,22 @@ STOP_WORDS = (
     "para",
     "detente",
 )
+SECOND_NAMES = {
+    "帮助": "help",
+    "幫助": "help",
+    "状态": "status",
+    "狀態": "status",
+    "停止": "stop",
+    "撤销": "undo",
+    "撤銷": "undo",
+}
+# A catalog shows a command's second name by translating its first into both.
+_SHOWN_NAMES: dict[str, str] = {
+    it: it for it in (phrase("/help"), phrase("/status"), phrase("/stop"), phrase("/undo"))
+}
 
 _SIGNS = "#%&@"  # Unicode counts these as punctuation, but they change what a word means.
-_NAME = re.compile(r"[/／]([A-Za-z\uff21-\uff3a\uff41-\uff5a]+)")
+_NAME = re.compile(rf"[/／]([A-Za-z\uff21-\uff3a\uff41-\uff5a]+|{'|'.join(SECOND_NAMES)})")
 _FOR_CLI = re.compile(r"[/／](\w[\w:.-]{0,99}?)[.!。！]*(?:\s+(.+))?", re.DOTALL)
 _COURTESY = "|".join(COURTESIES).replace(" ", "")
 _BARE_STOP = re.compile(f"(?:{_COURTESY})*(?:{'|'.join(STOP_WORDS)})+(?:{_COURTESY})*")
@@ -47,30 +61,32 @@ class Usage(NamedTuple):
 
 
 COMMANDS = {
-    "/stop": Usage("End this chat's run, and drop what waits", drops_words=True),
-    "/new": Usage("Start a new session in this chat"),
-    "/retry": Usage("Try the failed messages again"),
-    "/status": Usage("Show what is running and waiting"),
-    "/detach": Usage("Let go of the attached terminal"),
+    "/stop": Usage(phrase("End this chat's run, and drop what waits"), drops_words=True),
+    "/new": Usage(phrase("Start a new session in this chat")),
+    "/retry": Usage(phrase("Try the failed messages again")),
+    "/status": Usage(phrase("Show what is running and waiting")),
+    "/detach": Usage(phrase("Let go of the attached terminal")),
 }
 WITH_PRESET = COMMANDS | {
-    "/project": Usage("List the projects, or move to one; in a group of us two, open a work room", "[NAME]"),
-    "/close": Usage("End this work room"),
-    "/do": Usage("Run a guest's errand, or list them", "[N]"),
-    "/sessions": Usage("List this project's recent sessions"),
-    "/resume": Usage("Go on with one of them", "N"),
-    "/handoff": Usage("Give this session back to a terminal"),
-    "/model": Usage("Show or set the model; default undoes that", "[NAME]"),
-    "/diff": Usage("Show what the last run changed", "[PATH]"),
-    "/undo": Usage("Put those files back; again goes further", "[all|edits|PATH]"),
-    "/redo": Usage("Take the last /undo back"),
-    "/allowed": Usage("List this project's answers of always"),
-    "/revoke": Usage("Forget one of them, or all in every project", "[N]"),
-    "/schedules": Usage("List the schedules and reminders"),
-    "/cancel": Usage("Cancel one of them", "N"),
-    "/usage": Usage("Show runs, tokens and cost"),
-    "/why": Usage("Explain what became of the latest messages in other chats"),
-    "/help": Usage("List these commands"),
+    "/project": Usage(
+        phrase("List the projects, or move to one; in a group of us two, open a work room"), phrase("[NAME]")
+    ),
+    "/close": Usage(phrase("End this work room")),
+    "/do": Usage(phrase("Run a guest's errand, or list them"), "[N]"),
+    "/sessions": Usage(phrase("List this project's recent sessions")),
+    "/resume": Usage(phrase("Go on with one of them"), "N"),
+    "/handoff": Usage(phrase("Give this session back to a terminal")),
+    "/model": Usage(phrase("Show or set the model; default undoes that"), phrase("[NAME]")),
+    "/diff": Usage(phrase("Show what the last run changed"), phrase("[PATH]")),
+    "/undo": Usage(phrase("Put those files back; again goes further"), phrase("[all|edits|PATH]")),
+    "/redo": Usage(phrase("Take the last /undo back")),
+    "/allowed": Usage(phrase("List this project's answers of always")),
+    "/revoke": Usage(phrase("Forget one of them, or all in every project"), "[N]"),
+    "/schedules": Usage(phrase("List the schedules and reminders")),
+    "/cancel": Usage(phrase("Cancel one of them"), "N"),
+    "/usage": Usage(phrase("Show runs, tokens and cost")),
+    "/why": Usage(phrase("Explain what became of the latest messages in other chats")),
+    "/help": Usage(phrase("List these commands")),
 }
 
 
@@ -118,6 +134,13 @@ class Command(NamedTuple):
         return self.name.lower() == "/compact"
 
 
+def help_row(name: str) -> str:
+    """Returns a command's line in `/help`, in the owner's language."""
+    usage = WITH_PRESET[name]
+    command = Command(local(_SHOWN_NAMES.get(name, name)), local(usage.argument))
+    return tr("{command}: {summary}", command=command, summary=usage.summary)
+
+
 def command_in(
     message: Message, words: str, agent: Agent, known: Mapping[str, Usage] = COMMANDS, is_live: bool = False
 ) -> Command | None:
@@ -150,7 +173,7 @@ def parse(line: str, known: Mapping[str, Usage]) -> Command | None:
     """Reads a command. Its name may have a full-width slash and closing punctuation, and an argument keeps its own."""
     if not (found := _NAME.match(line := line.strip())):
         return None
-    name = "/" + unicodedata.normalize("NFKC", found[1]).lower()
+    name = "/" + SECOND_NAMES.get(found[1], unicodedata.normalize("NFKC", found[1]).lower())
     rest = line[found.end() :]
     attached = rest.split(maxsplit=1)[0] if rest[:1].strip() else ""
     if (usage := known.get(name)) is None or re.match(r"[-./_]?[A-Za-z0-9]", attached):

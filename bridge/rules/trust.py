@@ -10,6 +10,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from bridge.basics.clock import DAY
+from bridge.basics.language import phrase
 from bridge.rules.values import AddressedBy, Explained, Message, SenderKind
 
 LASTS = DAY
@@ -82,18 +83,18 @@ def is_for_owner_alone(own_run_has_tools: bool | None, *, written_at: float, clo
 class ErrandStep(Explained):
     """How far an errand has got. The values are stored, so they never change."""
 
-    OFFERED = "offered", "It is an errand, and waits for the owner's /do {number}."
-    ASKING = "asking", "It is an errand, about which the owner is asked first."
-    DUE = "due", "It is an errand, and is about to run."
+    OFFERED = "offered"  # Its sentence needs the errand's number.
+    ASKING = "asking", phrase("It is an errand, about which the owner is asked first.")
+    DUE = "due", phrase("It is an errand, and is about to run.")
     STARTED = "started"  # The rest of its story is its turn's.
-    DECLINED = "declined", "It was an errand, and the owner did not allow it."
-    LAPSED = "lapsed", "It was an errand, which has lapsed."
-    NOT_TAKEN = "not_taken", "It needs tools, but this preset takes no guest's errand."
+    DECLINED = "declined", phrase("It was an errand, and the owner did not allow it.")
+    LAPSED = "lapsed", phrase("It was an errand, which has lapsed.")
+    NOT_TAKEN = "not_taken", phrase("It needs tools, but this preset takes no guest's errand.")
     TOO_MANY = (
         "too_many",
-        "It needs tools, but the owner has had all the errands that guests may send in 24 hours.",
+        phrase("It needs tools, but the owner has had all the errands that guests may send in 24 hours."),
     )
-    TOO_LONG = "too_long", "It needs tools, but is too long for the owner to review."
+    TOO_LONG = "too_long", phrase("It needs tools, but is too long for the owner to review.")
 
 
 class Candidate(NamedTuple):

@@ -7,6 +7,8 @@ never change. If its reason is `WOKE`, the rest of its story is its turn's, in `
 from enum import StrEnum
 from typing import Literal, NamedTuple, Self
 
+from bridge.basics.language import phrase
+
 SenderKind = Literal["human", "agent", "unknown", "self"]
 ReplyMode = Literal["all", "mention"]
 AddressedBy = Literal["direct", "mention", "all", "reply", "name"]
@@ -14,9 +16,6 @@ AddressedBy = Literal["direct", "mention", "all", "reply", "name"]
 EVERYONE = "all"
 
 SCHEDULED_PREFIX = "scheduled-"
-
-IS_KEPT = "It is kept in inbox/quiet/."
-SEND_AGAIN = "Send it again for an answer."
 
 
 class Attachment(NamedTuple):
@@ -129,64 +128,95 @@ class Explained(StrEnum):
 class Waiting(Explained):
     """The queue that a message waits in."""
 
-    HELD = "held", "It waits, at most 5 s, for the group's settings to be read.", "waiting"
-    BATCHED = "batched", "It waits for the room to go quiet, or for the server to say who sent it.", "waiting"
-    COMMAND_DUE = "command_due", "It is the owner's command to the bridge, and is about to run.", "command"
+    HELD = "held", phrase("It waits, at most 5 s, for the group's settings to be read."), "waiting"
+    BATCHED = (
+        "batched",
+        phrase("It waits for the room to go quiet, or for the server to say who sent it."),
+        "waiting",
+    )
+    COMMAND_DUE = (
+        "command_due",
+        phrase("It is the owner's command to the bridge, and is about to run."),
+        "command",
+    )
 
 
 class Reason(Explained):
     """Why a message did or did not wake the host."""
 
-    WOKE = "woke", "It went to inbox/. The answer is up to the agent."
+    WOKE = "woke", phrase("It went to inbox/. The answer is up to the agent.")
     OWN = "own"
-    COMMAND = "command", "It was the owner's command to the bridge. The reply is in their own chat."
-    ANSWER = "answer", "It was the owner's answer to a question, and went to whoever asked.", "command"
-    FOR_NOBODY = (
-        "for_nobody",
-        "Nobody could safely take it, and the owner was told why.",
+    COMMAND = "command", phrase("It was the owner's command to the bridge. The reply is in their own chat.")
+    ANSWER = (
+        "answer",
+        phrase("It was the owner's answer to a question, and went to whoever asked."),
         "command",
     )
-    GROUPS_OFF = "groups_off", "Groups were off. Set CLAW_GROUPS=on in .env to take part."
-    MUTED = "muted", "The agent is muted in this group. Its owner can unmute it in the app."
+    FOR_NOBODY = (
+        "for_nobody",
+        phrase("Nobody could safely take it, and the owner was told why."),
+        "command",
+    )
+    GROUPS_OFF = "groups_off", phrase("Groups were off. Set CLAW_GROUPS=on in .env to take part.")
+    MUTED = "muted", phrase("The agent is muted in this group. Its owner can unmute it in the app.")
     NOT_ADDRESSED = (
         "not_addressed",
-        "This group is in mention mode. Pick the agent from the @ list, or set its reply mode to all.",
+        phrase(
+            "This group is in mention mode. Pick the agent from the @ list, or set its reply mode to all."
+        ),
     )
     AGENT_SENDER = (
         "agent_sender",
-        "An agent sent it, and only humans are answered. CLAW_AGENT_DOOR=on admits a mention in a group.",
+        phrase(
+            "An agent sent it, and only humans are answered. CLAW_AGENT_DOOR=on admits a mention in a group."
+        ),
     )
     DOOR_SHUT = (
         "door_shut",
-        "The door for agents was used. It opens when a human speaks here.",
+        phrase("The door for agents was used. It opens when a human speaks here."),
         "agent_sender",
     )
-    UNKNOWN_SENDER = "unknown_sender", f"The server did not say that the sender is human. {IS_KEPT}"
+    UNKNOWN_SENDER = (
+        "unknown_sender",
+        phrase("The server did not say that the sender is human. It is kept in inbox/quiet/."),
+    )
     GUEST_OVER_BUDGET = (
         "guest_over_budget",
-        f"Its sender had used up CLAW_WAKES_PER_GUEST for 24 hours. {IS_KEPT}",
+        phrase("Its sender had used up CLAW_WAKES_PER_GUEST for 24 hours. It is kept in inbox/quiet/."),
         "over_budget",
     )
     GUESTS_OVER_BUDGET = (
         "guests_over_budget",
-        f"Guests had used up CLAW_GUEST_WAKES_PER_DAY. {IS_KEPT}",
+        phrase("Guests had used up CLAW_GUEST_WAKES_PER_DAY. It is kept in inbox/quiet/."),
         "over_budget",
     )
-    RESERVED = "reserved", f"The rest of the allowance is kept for mentions. {IS_KEPT}", "over_budget"
-    ROOM_CLOSED = "room_closed", "The work room closed first. Send it again if you want it.", "silent"
-    BEFORE_PAIRING = "before_pairing", f"It is from before the pairing. {SEND_AGAIN}", "too_old"
-    OLD_CHATTER = (
-        "old_chatter",
-        "It arrived over an hour late, with no mention, so it is only context.",
+    RESERVED = (
+        "reserved",
+        phrase("The rest of the allowance is kept for mentions. It is kept in inbox/quiet/."),
+        "over_budget",
+    )
+    ROOM_CLOSED = "room_closed", phrase("The work room closed first. Send it again if you want it."), "silent"
+    BEFORE_PAIRING = (
+        "before_pairing",
+        phrase("It is from before the pairing. Send it again for an answer."),
         "too_old",
     )
-    PAST_KEEPING = "past_keeping", f"It was older than CLAW_KEEP_DAYS. {SEND_AGAIN}", "too_old"
-    RECALLED = "recalled", "Its sender took it back."
-    LEFT_GROUP = "left_group", "The agent is no longer in this group. Add it again to resume."
-    STOPPED = "stopped", "The owner discarded it with /stop or /new.", "silent"
+    OLD_CHATTER = (
+        "old_chatter",
+        phrase("It arrived over an hour late, with no mention, so it is only context."),
+        "too_old",
+    )
+    PAST_KEEPING = (
+        "past_keeping",
+        phrase("It was older than CLAW_KEEP_DAYS. Send it again for an answer."),
+        "too_old",
+    )
+    RECALLED = "recalled", phrase("Its sender took it back.")
+    LEFT_GROUP = "left_group", phrase("The agent is no longer in this group. Add it again to resume.")
+    STOPPED = "stopped", phrase("The owner discarded it with /stop or /new."), "silent"
     SCHEDULE_SKIPPED = (
         "schedule_skipped",
-        "This time was skipped, because the schedule's last time was still in inbox/.",
+        phrase("This time was skipped, because the schedule's last time was still in inbox/."),
         "silent",
     )
 

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
+from bridge.basics.language import phrase
 from bridge.basics.running import Tasks, log
 from bridge.basics.untrusted import one_line
 from bridge.config.home import Home
@@ -72,9 +73,11 @@ class Disk:
 
     def _report(self, error: Exception) -> None:
         if "disk" not in self.status.problems:
-            problem = (
-                f"Cannot save under {self.home.root}: {one_line(str(error), 300)}. Free some space, or fix "
-                "the folder. Nothing unsaved is acknowledged, and the bridge goes on by itself."
+            problem = phrase(
+                "Cannot save under {home}: {error}. Free some space, or fix "
+                "the folder. Nothing unsaved is acknowledged, and the bridge goes on by itself.",
+                home=self.home.root,
+                error=one_line(str(error), 300),
             )
             log.error("%s", problem)
             self.status.report("disk", problem)

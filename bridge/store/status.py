@@ -69,6 +69,7 @@ class Status:
             draft.rename(self._home.status)
 
     def report(self, topic: str, problem: str) -> None:
+        """Lists a problem, which should be a phrase, as /status shows it in a chat too."""
         self.problems[topic] = problem
         self.update()
 

@@ -4,6 +4,7 @@ import sqlite3
 import time
 from typing import NamedTuple
 
+from bridge.basics.language import phrase
 from bridge.config.home import Home
 from bridge.rules import trust
 from bridge.rules.trust import ErrandStep
@@ -16,11 +17,11 @@ Fate = Standing | State
 
 
 _OF_ERRANDS = {
-    State.OPEN: "It is an errand, and waits behind the owner's other work.",
-    State.RUNNING: "It is an errand, and is running.",
-    State.ANSWERED: "It ran as an errand. Its answer goes to the owner first, who has not let it go.",
-    State.FAILED: "It ran as an errand, and failed.",
-    State.STOPPED: "It was an errand, which the owner stopped.",
+    State.OPEN: phrase("It is an errand, and waits behind the owner's other work."),
+    State.RUNNING: phrase("It is an errand, and is running."),
+    State.ANSWERED: phrase("It ran as an errand. Its answer goes to the owner first, who has not let it go."),
+    State.FAILED: phrase("It ran as an errand, and failed."),
+    State.STOPPED: phrase("It was an errand, which the owner stopped."),
 }
 
 
@@ -70,12 +71,14 @@ def as_errand(sql: sqlite3.Connection, message_id: str) -> str:
     number, step, made_at, state, started_after, chat_id = row
     if step == ErrandStep.OFFERED and made_at + trust.LASTS < time.time():
         step = ErrandStep.LAPSED
+    if step == ErrandStep.OFFERED:
+        return phrase("It is an errand, and waits for the owner's /do {number}.", number=number)
     if step != ErrandStep.STARTED:
-        return ErrandStep(step).sentence.format(number=number)
+        return ErrandStep(step).sentence
     query = "SELECT 1 FROM messages WHERE chat_id = ? AND reason = 'own' AND n > ? AND reply_to = ?"
     if sql.execute(query, (chat_id, started_after, message_id)).fetchone():
-        return "It ran as an errand, and the owner let its answer go."
-    return _OF_ERRANDS.get(state, "It ran as an errand, and has no answer.")
+        return phrase("It ran as an errand, and the owner let its answer go.")
+    return _OF_ERRANDS.get(state, phrase("It ran as an errand, and has no answer."))
 
 
 def fate_of(of_message: str, of_turn: str | None) -> Fate:

@@ -14,9 +14,8 @@ CLAW_KEEP_DAYS, `Turns.expire` deletes the row of any turn that has no file left
 
 from enum import Enum, auto, unique
 
+from bridge.basics.language import phrase
 from bridge.rules.values import Explained, Reason
-
-_MOVED_ON = "The work has moved on, or its work room has closed, so /retry skips it."
 
 
 class State(Explained):
@@ -24,14 +23,20 @@ class State(Explained):
 
     # Nothing is settled: it waits for the host, is quiet, or has a reply on the way.
     OPEN = "woke", Reason.WOKE.sentence
-    RUNNING = "running", "The agent was started on it and has not finished.", "woke"
+    RUNNING = "running", phrase("The agent was started on it and has not finished."), "woke"
     # The files of the next two are in `inbox/failed/`.
-    FAILED = "host_failed", "The agent failed. Fix that, then send /retry from the owner's chat."
-    ABANDONED = "abandoned", f"{_MOVED_ON} Send it again if you want it.", "host_failed"
-    ANSWERED = "answered", "The agent answered."
-    SILENT = "silent", "The agent chose to stay silent."
+    FAILED = "host_failed", phrase("The agent failed. Fix that, then send /retry from the owner's chat.")
+    ABANDONED = (
+        "abandoned",
+        phrase(
+            "The work has moved on, or its work room has closed, so /retry skips it. Send it again if you want it."
+        ),
+        "host_failed",
+    )
+    ANSWERED = "answered", phrase("The agent answered.")
+    SILENT = "silent", phrase("The agent chose to stay silent.")
     STOPPED = "stopped", Reason.STOPPED.sentence, "silent"
-    UNSENT = "unsent", "The agent's answer could not be sent. outbox/receipts/ says why.", "woke"
+    UNSENT = "unsent", phrase("The agent's answer could not be sent. outbox/receipts/ says why."), "woke"
     # In the last three, we may no longer speak in the turn's group.
     MUTED = "muted", Reason.MUTED.sentence
     GROUPS_OFF = "groups_off", Reason.GROUPS_OFF.sentence
