@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
+from bridge.basics.language import tr
 from bridge.basics.running import Changes, Tasks
 from bridge.basics.untrusted import one_line
 from bridge.clawchat import lookups
@@ -89,13 +90,13 @@ class Directory:
     def place(self, chat: Chat, here: str | None = None) -> str:
         """Names a chat for a sentence to the owner, which they read `here`, or else in their direct chat."""
         if chat.id == self.projects.own_chat(here):
-            return "this chat"
+            return tr("this chat")
         if chat.is_group:
-            return f'the group "{one_line(chat.title, 60) or chat.id}"'
+            return tr('the group "{title}"', title=one_line(chat.title, 60) or chat.id)
         if chat.id == self.owner_chat:
-            return "our direct chat"
+            return tr("our direct chat")
         peer = self.chats.person(chat.peer_id or "")
-        return f'the chat with "{one_line(peer.name if peer else chat.id, 60)}"'
+        return tr('the chat with "{name}"', name=one_line(peer.name if peer else chat.id, 60))
 
     # What makes it stale
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bridge.basics.clock import Clock
+from bridge.basics.language import phrase, tr
 from bridge.basics.running import Backoff, Changes, Tasks, log
 from bridge.clawchat.http import Outage, Refusal
 from bridge.config.settings import LiveSettings
@@ -19,8 +20,7 @@ from bridge.store.projects import Projects, WorkRoom
 from bridge.store.questions import Questions
 
 PATIENCE = 30  # The owner hears of a longer wait for the members.
-NOT_ALONE = "we are no longer the only two in it"
-AFTER_CLOSING = "What I had yet to send there comes here, and so do its schedules and reminders."
+NOT_ALONE = phrase("we are no longer the only two in it")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -67,7 +67,10 @@ class WorkRooms:
                 break
             if time.monotonic() - began > PATIENCE and chat_id not in self._told_of_wait:
                 self._told_of_wait.add(chat_id)
-                text = f"I cannot read who is in {self._place(chat_id)}, so its work and my replies wait until I can."
+                text = tr(
+                    "I cannot read who is in {place}, so its work and my replies wait until I can.",
+                    place=self._place(chat_id),
+                )
                 await self.disk.commit(self.notices.add, text)
             await self.closings.wait(backoff.take())
         return False
@@ -85,7 +88,7 @@ class WorkRooms:
         settings = self.settings.now
         for chat_id in self.projects.work_rooms():
             if not (settings.preset and settings.groups):
-                self.close(chat_id, "a work room needs a preset and CLAW_GROUPS=on")
+                self.close(chat_id, phrase("a work room needs a preset and CLAW_GROUPS=on"))
             elif self.directory.settings_for(self.directory.chat(chat_id)).muted:
                 self.questions.withdraw_all(chat_id, self.clock.server())
 
@@ -102,8 +105,13 @@ class WorkRooms:
         dropped = (
             self.history.whole(it) for it, _, _ in self.history.drop_batch(chat_id, Reason.ROOM_CLOSED)
         )
-        text = f"I have closed the work room in {self._place(chat_id)}, since {because}. Any work there is stopped."
-        self.notices.add(f"{text} {AFTER_CLOSING}", interrupts=True)
+        text = tr(
+            "I have closed the work room in {place}, since {cause}. Any work there is stopped. "
+            "What I had yet to send there comes here, and so do its schedules and reminders.",
+            place=self._place(chat_id),
+            cause=because,
+        )
+        self.notices.add(text, interrupts=True)
         self.tell_dropped(chat_id, [it.message.text for it in dropped if it])
         self.questions.withdraw_all(chat_id, self.clock.server())
         self.projects.move_to_direct_chat(chat_id)
@@ -113,8 +121,11 @@ class WorkRooms:
     def tell_dropped(self, chat_id: str, texts: Sequence[str]) -> None:
         """Names the owner's messages that a room has dropped as it closed. It is a part of its caller's commit."""
         if texts:
-            opening = f"This was dropped when the work room in {self._place(chat_id)} closed. You can send it again:"
-            named = (f"- {in_quotes(text) if text else 'a file'}" for text in texts)
+            opening = tr(
+                "This was dropped when the work room in {place} closed. You can send it again:",
+                place=self._place(chat_id),
+            )
+            named = (f"- {in_quotes(text) if text else tr('a file')}" for text in texts)
             self.notices.add("\n".join([opening, *named]), interrupts=True)
 
     def opened(self) -> None:
@@ -122,7 +133,7 @@ class WorkRooms:
 
     def redirect_notices(self, chat_id: str) -> None:
         """Hands the notices that a room cannot take to the direct chat, where "this chat" would mislead."""
-        self.notices.redirect(chat_id, f"In {self._place(chat_id)}:\n")
+        self.notices.redirect(chat_id, tr("In {place}:", place=self._place(chat_id)) + "\n")
 
     async def owner_is_told(self) -> None:
         """Waits until the news of a closing has gone, as it explains what follows."""

@@ -11,6 +11,7 @@ from enum import Enum, auto
 from typing import Annotated, ClassVar, NamedTuple, dataclass_transform
 
 from bridge.basics.clock import DAY
+from bridge.basics.language import phrase
 from bridge.basics.untrusted import Json, one_line, suggestion
 from bridge.formats import keys
 from bridge.formats.keys import KeyType, list_of, one_of, shown
@@ -23,6 +24,7 @@ AgentId = Annotated[str, keys.AGENT]
 GroupId = Annotated[str, keys.GROUP]
 AgentIds = Annotated[Sequence[str], list_of(keys.AGENT, 1, 200)]
 REQUEST_LIMIT = 2 << 20
+LATER = "{chat}"  # This keeps a proposal's place for its destination, which is named when the owner is asked.
 
 TOO_LARGE = 'A request is at most 2 MiB. Put long content in a file and name it in "files".'
 TOO_DEEP = "The JSON is nested too deeply. A request needs no more than a list in an object."
@@ -78,7 +80,7 @@ class Request:
     at_least_one: ClassVar[tuple[str, ...]] = ()
     destination_keys: ClassVar[tuple[str, ...]] = ()  # One of them must be given.
     reach: ClassVar[Reach] = Reach.OTHERS  # So a model's use of a new action asks, unless it says otherwise.
-    proposal: ClassVar[str] = ""  # This completes "Shall I …?", with {chat} for its destination.
+    proposal: ClassVar[str] = ""  # the question that asks the owner first, as a phrase
     queue: ClassVar[str] = ""  # Without this it waits in its chat's queue, or else in its action's.
     needs_connection: ClassVar[bool] = True
     asks_owner: ClassVar[bool] = False  # It puts a question to the owner, and so can be withdrawn.
@@ -180,7 +182,7 @@ class Send(ChatRequest):
     """Send text or files, now or at a set time."""
 
     reach = Reach.ITS_CHAT
-    proposal = "send this to {chat}"
+    proposal = phrase("Shall I send this to {chat}?", chat=LATER)
     at_least_one = ("text", "files")
 
     text: Annotated[str, keys.TEXT] = ""
@@ -211,7 +213,7 @@ class React(ChatRequest):
     """React to a message, or take a reaction back."""
 
     reach = Reach.ITS_CHAT
-    proposal = "react in {chat}"
+    proposal = phrase("Shall I react in {chat}?", chat=LATER)
     at_least_one = ("turn", "message_id")
     is_reply = True
 
@@ -228,7 +230,7 @@ class Typing(ChatRequest):
     """Show typing until a send, or for 60 s."""
 
     reach = Reach.ITS_CHAT
-    proposal = "show typing in {chat}"
+    proposal = phrase("Shall I show typing in {chat}?", chat=LATER)
 
     on: Annotated[bool, keys.SWITCH] = True
 
@@ -248,6 +250,8 @@ class Ask(OwnerQuestion):
 class Withdraw(LocalRequest):
     """Take a question back, by the name of its file."""
 
+    proposal = phrase("Shall I take a question back, by the name of its file?")
+
     name: Annotated[str, keys.TOKEN]
 
 
@@ -255,6 +259,7 @@ class SearchHistory(ChatRequest, Unnoticed):
     """Search the stored messages of every chat, or of one. They are other people's words."""
 
     action = queue = "history"
+    proposal = phrase("Shall I search the stored messages?")
     needs_connection = False
     destination_keys = ()
 
@@ -287,9 +292,13 @@ class Retry(OwnerQuestion):
 class ListScheduled(LocalRequest):
     """List the schedules and the waiting reminders."""
 
+    proposal = phrase("Shall I list the schedules and the waiting reminders?")
+
 
 class CancelScheduled(LocalRequest):
     """Cancel a schedule or a reminder."""
+
+    proposal = phrase("Shall I cancel a schedule or a reminder?")
 
     id: Annotated[str, keys.TOKEN]
 
@@ -297,23 +306,31 @@ class CancelScheduled(LocalRequest):
 class ListConversations(Unnoticed):
     """List every conversation."""
 
+    proposal = phrase("Shall I list every conversation?")
+
 
 class ListFriends(Unnoticed):
     """List every friend."""
+
+    proposal = phrase("Shall I list every friend?")
 
 
 class GetConversation(ChatRequest, Unnoticed):
     """Read one conversation."""
 
+    proposal = phrase("Shall I read one conversation?")
+
 
 class ListMembers(ChatRequest, Unnoticed):
     """List a conversation's members."""
+
+    proposal = phrase("Shall I list a conversation's members?")
 
 
 class OpenDirect(Request):
     """Find or open the direct chat with a friend."""
 
-    proposal = "open a direct chat with this person"
+    proposal = phrase("Shall I open a direct chat with this person?")
 
     user_id: Annotated[str, keys.USER]
 
@@ -321,7 +338,7 @@ class OpenDirect(Request):
 class CreateGroup(Request):
     """Create a group of friends; the owner is asked."""
 
-    proposal = "create this group"
+    proposal = phrase("Shall I create this group?")
 
     title: Annotated[str, keys.WORDS]
     member_ids: Annotated[Sequence[str], list_of(keys.USER, 1, 200)]
@@ -330,7 +347,7 @@ class CreateGroup(Request):
 class AddMember(ChatRequest):
     """Add a friend to a group; the owner is asked."""
 
-    proposal = "add this person to {chat}"
+    proposal = phrase("Shall I add this person to {chat}?", chat=LATER)
 
     member_id: Annotated[str, keys.USER]
 
@@ -338,7 +355,7 @@ class AddMember(ChatRequest):
 class LeaveGroup(ChatRequest):
     """Leave a group."""
 
-    proposal = "leave {chat}"
+    proposal = phrase("Shall I leave {chat}?", chat=LATER)
 
 
 def signature(action: type[Request]) -> str:
@@ -361,15 +378,21 @@ class Orchestrate(Request):
 class ListAgents(Orchestrate, Unnoticed):
     """List the owner's agents."""
 
+    proposal = phrase("Shall I list the owner's agents?")
+
 
 class GetAgent(Orchestrate, Unnoticed):
     """Read one of the owner's agents."""
+
+    proposal = phrase("Shall I read one of the owner's agents?")
 
     agent_id: AgentId
 
 
 class SetBehavior(Orchestrate):
     """Replace an agent's whole behavior."""
+
+    proposal = phrase("Shall I replace an agent's whole behavior?")
 
     agent_id: AgentId
     behavior: Annotated[str, keys.STANDING_TEXT]
@@ -378,15 +401,21 @@ class SetBehavior(Orchestrate):
 class ListGroups(Orchestrate, Unnoticed):
     """List the owner's groups."""
 
+    proposal = phrase("Shall I list the owner's groups?")
+
 
 class GetGroup(Orchestrate, Unnoticed):
     """Read one of the owner's groups."""
+
+    proposal = phrase("Shall I read one of the owner's groups?")
 
     group_id: GroupId
 
 
 class SetDescription(Orchestrate):
     """Replace a group's description."""
+
+    proposal = phrase("Shall I replace a group's description?")
 
     group_id: GroupId
     description: Annotated[str, keys.STANDING_TEXT]
@@ -396,6 +425,7 @@ class CreateAgentGroup(Orchestrate):
     """Create a group of the owner's agents."""
 
     action = "orchestrate.create_group"
+    proposal = phrase("Shall I create a group of the owner's agents?")
 
     title: Annotated[str, keys.TITLE]
     agent_ids: AgentIds
@@ -404,12 +434,16 @@ class CreateAgentGroup(Orchestrate):
 class AddAgent(Orchestrate):
     """Add an agent to a group."""
 
+    proposal = phrase("Shall I add an agent to a group?")
+
     group_id: GroupId
     agent_id: AgentId
 
 
 class RemoveAgent(Orchestrate):
     """Remove an agent from a group."""
+
+    proposal = phrase("Shall I remove an agent from a group?")
 
     group_id: GroupId
     agent_id: AgentId
@@ -419,6 +453,7 @@ class SetAgentSettings(Orchestrate):
     """Change an agent's settings in a group."""
 
     at_least_one = ("muted", "reply_mode", "batch_delay_seconds")
+    proposal = phrase("Shall I change an agent's settings in a group?")
 
     group_id: GroupId
     agent_id: AgentId
@@ -430,15 +465,21 @@ class SetAgentSettings(Orchestrate):
 class CreateConnectCode(Orchestrate):
     """Make a code for a new agent."""
 
+    proposal = phrase("Shall I make a code for a new agent?")
+
 
 class GetConnectCode(Orchestrate, Unnoticed):
     """See whether a code was used."""
+
+    proposal = phrase("Shall I see whether a code was used?")
 
     code: Annotated[str, keys.matching("a connect code of letters and digits", "[A-Za-z0-9]{1,64}")]
 
 
 class Team(Orchestrate, Unnoticed):
     """Plan a working group, and show the owner."""
+
+    proposal = phrase("Shall I plan a working group?")
 
     group_id: GroupId
     pattern: Annotated[str, one_of(*PATTERNS)]
@@ -451,6 +492,7 @@ class PlanStage(Orchestrate, Unnoticed):
     """Plan a stage, and show the owner."""
 
     action = "orchestrate.stage"
+    proposal = phrase("Shall I plan a stage?")
 
     group_id: GroupId
     description: Annotated[str, keys.STANDING_TEXT]
@@ -461,7 +503,7 @@ class PlanStage(Orchestrate, Unnoticed):
 class Apply(Orchestrate):
     """Carry out a plan that the owner has seen."""
 
-    proposal = "carry out this plan"
+    proposal = phrase("Shall I carry out this plan?")
 
     plan_id: Annotated[str, keys.TOKEN]
 

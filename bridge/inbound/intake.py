@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bridge.basics.language import local, phrase
 from bridge.basics.running import log
 from bridge.clawchat import frames
 from bridge.clawchat.catching_up import CatchUp
@@ -21,7 +22,7 @@ from bridge.store.history import log_decisions
 from bridge.store.notices import Notices
 from bridge.store.verdicts import Verdicts
 
-TRUNCATED = (
+TRUNCATED = phrase(
     "ClawChat discarded some messages before I could fetch them. If you wrote to me, please say it again."
 )
 KEPT_FRAMES = 100  # of those that cannot be read
@@ -113,7 +114,7 @@ class Intake:
                 facts.last_truncation.put(key)
                 if not (may_be_new_device and self._is_first_connection):
                     log.warning("history.truncated: the server discarded messages that we never saw.")
-                    self.notices.add(TRUNCATED, is_context=True)
+                    self.notices.add(local(TRUNCATED), is_context=True)
             case frames.Unreadable(cause, excerpt, surely_direct):
                 log.warning("Set aside a frame that cannot be read: %s.", cause)
                 # With groups off, no text that may be a group's is kept.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bridge.basics.ids import derived_id
+from bridge.basics.language import local, phrase
 from bridge.rules.values import Reason
 from bridge.store.disk import Disk
 from bridge.store.hatch import Hatch
@@ -13,7 +14,9 @@ from bridge.turns.hosting import Hosting
 from bridge.turns.states import Move, State
 from bridge.turns.turns import TurnRecord, Turns
 
-TERMINAL_HAS_IT = "The terminal already has the message that you recalled, and I cannot stop it there."
+TERMINAL_HAS_IT = phrase(
+    "The terminal already has the message that you recalled, and I cannot stop it there."
+)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -36,7 +39,9 @@ class Recalls:
             if record.id == self.hatch.handed():
                 if record.trust == "owner":
                     notice_id = derived_id(record.id, self.history.number_of(message_id))
-                    tell = partial(self.notices.add, TERMINAL_HAS_IT, interrupts=True, notice_id=notice_id)
+                    tell = partial(
+                        self.notices.add, local(TERMINAL_HAS_IT), interrupts=True, notice_id=notice_id
+                    )
                     await self.disk.commit(tell)
                 continue
             await self._drop_if_empty(record)

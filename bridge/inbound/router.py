@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bridge.basics.language import local, phrase, sentences, tr
 from bridge.clawchat.frames import Said
 from bridge.directory.directory import Directory
 from bridge.rules import commands, routing
@@ -14,20 +15,23 @@ from bridge.store.questions import UNSETTLED, Asked, Questions, Stage
 from bridge.turns.hosting import Hosting
 from bridge.turns.taking import Taking
 
-WHICH_IS_NEXT = "Your next answer is for this question. To answer another message, quote it."
+WHICH_IS_NEXT = phrase("Your next answer is for this question. To answer another message, quote it.")
 REMARKS = {
-    Remark.DOES_NOT_FIT: "That does not answer my question, so nothing was done.",
-    Remark.TOO_SOON: "That came just as I asked, so I did not take it as your answer.",
-    Remark.UNCLEAR: "I cannot tell which message that was for, so I did not take it as your answer.",
-    Remark.ONLY_ONCE: "I do not offer always for that, so I took it as one yes.",
-    Remark.NOT_ALLOWED: "That was no plain yes, so I did not allow it. The agent gets your words, and may ask again.",
-    Remark.NOT_ANSWERED: "That does not answer the question, so I dropped the question. The agent gets your message.",
-    Remark.ERRAND_REFUSED: (
+    Remark.DOES_NOT_FIT: phrase("That does not answer my question, so nothing was done."),
+    Remark.TOO_SOON: phrase("That came just as I asked, so I did not take it as your answer."),
+    Remark.UNCLEAR: phrase("I cannot tell which message that was for, so I did not take it as your answer."),
+    Remark.ONLY_ONCE: phrase("I do not offer always for that, so I took it as one yes."),
+    Remark.NOT_ALLOWED: phrase(
+        "That was no plain yes, so I did not allow it. The agent gets your words, and may ask again."
+    ),
+    Remark.NOT_ANSWERED: phrase(
+        "That does not answer the question, so I dropped the question. The agent gets your message."
+    ),
+    Remark.ERRAND_REFUSED: phrase(
         "That was no plain yes, so I did not allow it. A guest's errand never hears your words, so no agent got "
         "them. If they were for your agent, send them again."
     ),
-    Remark.ERRAND_NEEDS_DO: "Nothing was run. To run that errand, send /do {errand}. To answer your agent, quote it.",
-    Remark.TERMINAL_IS_DEAF: (
+    Remark.TERMINAL_IS_DEAF: phrase(
         "That terminal cannot hear this chat, so nothing was done. Type it there, or tell its agent to run "
         "claw-bridge attach. For the agent of this chat, send it without the quote."
     ),
@@ -98,12 +102,20 @@ class Router:
             if settles or (asked.shown and message.reply_to in asked.shown.message_ids):
                 self.projects.assign(message.id, message.chat_id, question.project)
             if remark and remark.repeats_the_question and asked.stage is Stage.OPEN:
-                because = f"{REMARKS[remark]} {WHICH_IS_NEXT}"
+                because = sentences(self._in_words(remark, message), WHICH_IS_NEXT)
                 self.questions.doubt(question.id, because, message.sent_at, now)
                 return
         if remark:
-            text = REMARKS[remark].format(errand=self._errand_before(message))
+            text = self._in_words(remark, message)
             self.notices.add(text, message.chat_id, interrupts=remark is Remark.TERMINAL_IS_DEAF)
+
+    def _in_words(self, remark: Remark, message: Message) -> str:
+        if remark is not Remark.ERRAND_NEEDS_DO:
+            return local(REMARKS[remark])
+        return tr(
+            "Nothing was run. To run that errand, send /do {errand}. To answer your agent, quote it.",
+            errand=self._errand_before(message),
+        )
 
     def _in_view(self, chat_id: str) -> Asked | None:
         """Returns the question that the owner may have seen there."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from bridge.basics.clock import DAY, Clock
+from bridge.basics.language import phrase
 from bridge.clawchat.frames import MetadataChanged, Said, Signal
 from bridge.config.settings import LiveSettings, Settings
 from bridge.directory.directory import Directory
@@ -80,7 +81,7 @@ class Triage:
             return
         chat = burst.chats.get(message.chat_id) or self._chat_of(said, burst)
         if chat.is_work_room and message.sender_id != self.directory.owner:
-            self.rooms.close(chat.id, "someone else has written there", message.sent_at)
+            self.rooms.close(chat.id, phrase("someone else has written there"), message.sent_at)
             chat = self._chat_of(said, burst)
         addressed_by: AddressedBy | None = "direct"
         if chat.is_group:
@@ -171,7 +172,7 @@ class Triage:
         self.rooms.review(change.entity_id if isinstance(change, Signal) else change.chat_id)
 
     def dissolve(self, chat_id: str, burst: Burst) -> None:
-        self.rooms.close(chat_id, "it was dissolved")
+        self.rooms.close(chat_id, phrase("it was dissolved"))
         burst.decisions += self.directory.mark_gone(chat_id, dissolved=True)
         burst.chats.pop(chat_id, None)
         burst.erased = True

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from bridge.basics.clock import DAY, Clock
+from bridge.basics.language import sentences, tr
 from bridge.basics.untrusted import Json, one_line
 from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
@@ -154,14 +155,15 @@ class Waking:
         if reason in told and abs(now - told[reason]) < DAY:
             return
         self.facts.told_over_budget.put(told | {reason: now})
-        spent = f"They have used their {settings.wakes_per_guest}"
+        spent = tr("They have used their {count} calls on me for 24 hours.", count=settings.wakes_per_guest)
         setting = "CLAW_WAKES_PER_GUEST"
         if reason is Reason.GUESTS_OVER_BUDGET:
-            spent = f"Guests have used all {settings.guest_wakes_per_day}"
+            spent = tr(
+                "Guests have used all {count} calls on me for 24 hours.", count=settings.guest_wakes_per_day
+            )
             setting = "CLAW_GUEST_WAKES_PER_DAY"
         name = one_line(self.directory.who(guest).name, 60)
         place = self.directory.place(chat)
-        self.notices.add(
-            f'I did not answer "{name}" in {place}. {spent} calls on me for 24 hours. '
-            f"I still answer you. {setting} in .env changes the limit."
-        )
+        unanswered = tr('I did not answer "{name}" in {place}.', name=name, place=place)
+        advice = tr("I still answer you. {setting} in .env changes the limit.", setting=setting)
+        self.notices.add(sentences(unanswered, spent, advice))

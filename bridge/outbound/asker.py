@@ -7,6 +7,7 @@ from functools import partial
 from itertools import zip_longest
 
 from bridge.basics.clock import Clock
+from bridge.basics.language import local, phrase, tr
 from bridge.basics.running import Changes, Tasks, log
 from bridge.clawchat.catching_up import CatchUp
 from bridge.directory.work_rooms import WorkRooms
@@ -23,8 +24,8 @@ from bridge.turns.hosting import Hosting
 
 GRACE = 0.5  # for an answer that was sent in time and is still on its way
 
-RUN_IS_WAITING = "The agent has a question too, which waits until you answer this one."
-STILL_OPEN = "This is still open."
+RUN_IS_WAITING = phrase("The agent has a question too, which waits until you answer this one.")
+STILL_OPEN = phrase("This is still open.")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -58,7 +59,7 @@ class Asker:
             ahead = self.questions.first(question.chat_id)
             self.questions.add(question, self.clock.server())
             if is_new and ahead and question.from_run:
-                self.questions.show_again(ahead.question.id, RUN_IS_WAITING)
+                self.questions.show_again(ahead.question.id, local(RUN_IS_WAITING))
 
         await self.disk.commit(record)
 
@@ -93,7 +94,7 @@ class Asker:
         first = partial(self.questions.first, chat_id)
         await self.questions.changes.until(lambda: not (it := first()) or it.stage is not Stage.SHOWING)
         if (asked := first()) and asked.shown and asked.shown.interrupted_at is not None:
-            await self.disk.commit(self.questions.show_again, asked.question.id, STILL_OPEN)
+            await self.disk.commit(self.questions.show_again, asked.question.id, local(STILL_OPEN))
 
     def _asked(self, question_id: str) -> Asked:
         asked = self.questions.get(question_id)
@@ -208,23 +209,37 @@ class Asker:
 
 
 def _how_to_answer(form: Form) -> str:
+    covers = form.covers or tr("exactly this")
     if form.is_permission and form.is_brief:
-        return f"Reply yes, always ({form.covers or 'exactly this'}), all or no."
+        return tr("Reply yes, always ({covers}), all or no.", covers=covers)
     if form.is_permission:
-        return (
-            f"Reply yes (this once), always (in this project, {form.covers or 'exactly this'}), all (everything until "
-            "this run ends) or no. Anything else refuses it and goes to the agent."
+        return tr(
+            "Reply yes (this once), always (in this project, {covers}), all (everything until "
+            "this run ends) or no. Anything else refuses it and goes to the agent.",
+            covers=covers,
         )
     if form.is_plan:
-        return "Reply yes or no, or say what to do instead."
+        return tr("Reply yes or no, or say what to do instead.")
     if form.is_plain:
-        return "Reply yes or no."
+        return tr("Reply yes or no.")
     if not form.choices:
-        return "Quote this message in your answer." if form.terminal else "Reply with your answer."
+        return tr("Quote this message in your answer.") if form.terminal else tr("Reply with your answer.")
     options = zip_longest(form.choices, form.descriptions[: len(form.choices)])
     listing = "\n".join(f"{n}. {': '.join(filter(None, option))}" for n, option in enumerate(options, 1))
-    number = "a number, or several as in 1, 2" if form.several else "a number"
-    own_words = (
-        ", or quote this message and use your own words" if form.terminal else ", or in your own words"
-    )
-    return f"{listing}\n\nReply with {number}{own_words if form.free_text else ''}."
+    return f"{listing}\n\n{_how_to_choose(form)}"
+
+
+def _how_to_choose(form: Form) -> str:
+    if form.several:
+        if not form.free_text:
+            return tr("Reply with a number, or several as in 1, 2.")
+        if form.terminal:
+            return tr(
+                "Reply with a number, or several as in 1, 2, or quote this message and use your own words."
+            )
+        return tr("Reply with a number, or several as in 1, 2, or in your own words.")
+    if not form.free_text:
+        return tr("Reply with a number.")
+    if form.terminal:
+        return tr("Reply with a number, or quote this message and use your own words.")
+    return tr("Reply with a number, or in your own words.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from bridge.basics.language import listed, local, phrase, sentences, tr, trn
 from bridge.config.settings import LiveSettings
 from bridge.directory.directory import STALE_WAIT, Directory
 from bridge.formats.receipt import Failure
@@ -21,6 +22,42 @@ from bridge.turns.turns import Turns
 # The first line names the chat, and a purpose is only the model's claim.
 NOT_SHOWN = ("turn", "chat_id", "purpose")
 TOO_LONG = f"The owner would have to read over {MOST_CHARACTERS:,} characters. Shorten it, or send a file."
+LABELS = {
+    "at": phrase("When:"),
+    "text": phrase("Text:"),
+    "mentions": phrase("Mentions:"),
+    "reply_to": phrase("Reply to:"),
+    "files": phrase("Files:"),
+    "emoji": phrase("Emoji:"),
+    "message_id": phrase("Message:"),
+    "removed": phrase("Removed:"),
+    "on": phrase("On:"),
+    "name": phrase("Name:"),
+    "query": phrase("Query:"),
+    "before": phrase("Before:"),
+    "limit": phrase("Limit:"),
+    "id": phrase("Id:"),
+    "user_id": phrase("User:"),
+    "title": phrase("Title:"),
+    "member_id": phrase("Member:"),
+    "member_ids": phrase("Members:"),
+    "agent_id": phrase("Agent:"),
+    "agent_ids": phrase("Agents:"),
+    "behavior": phrase("Behavior:"),
+    "group_id": phrase("Group:"),
+    "description": phrase("Description:"),
+    "muted": phrase("Muted:"),
+    "reply_mode": phrase("Reply mode:"),
+    "batch_delay_seconds": phrase("Batch delay seconds:"),
+    "code": phrase("Code:"),
+    "pattern": phrase("Pattern:"),
+    "lead": phrase("Lead:"),
+    "workers": phrase("Workers:"),
+    "checker": phrase("Checker:"),
+    "line": phrase("Line:"),
+    "plan_id": phrase("Plan:"),
+}
+REPLY_MODES = {"all": phrase("all"), "mention": phrase("mention")}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -48,8 +85,8 @@ class Consent:
 
     async def _question(self, request: Request, job: Job, handler: Handler) -> str:
         said = await handler.preview(request, job) if handler.preview else {}
-        proposal = request.proposal or request.summary()[0].lower() + request.summary()[1:]
-        lines = [f"Shall I {proposal.format(chat=await self._destination(request, job))}?"]
+        proposal = local(request.proposal) or tr("Shall I carry out `{action}`?", action=request.action)
+        lines = [proposal.format(chat=await self._destination(request, job))]
         given = vars(request)
         hidden = (*NOT_SHOWN, *request.destination_keys)
         for key in request.own_keys():
@@ -60,18 +97,20 @@ class Consent:
         return question
 
     async def _line(self, request: Request, key: str, value: Any) -> str:
-        label = key.removesuffix("_id").replace("_ids", "s").replace("_", " ").capitalize()
+        label = local(LABELS.get(key, f"`{key}`:"))
         if request.keys[key].is_words:
-            return f"{label}:\n{code_block(value)}"
+            return f"{label}\n{code_block(value)}"
         if key == "at":
-            return f"When: {time_in_words(value, self.settings.now.timezone)}"
+            return sentences(label, time_in_words(value, self.settings.now.timezone))
+        if key == "reply_mode":
+            return sentences(label, REPLY_MODES[value])
         named = [await self._name(it) for it in (value if isinstance(value, list) else [value])]
-        return f"{label}: {', '.join(named)}" if named else ""
+        return sentences(label, listed(named)) if named else ""
 
     async def _name(self, value: object) -> str:
         """Says who or what an id stands for, as far as we know."""
         if isinstance(value, bool):
-            return "yes" if value else "no"
+            return tr("yes") if value else tr("no")
         text = str(value)
         if text.startswith("usr_"):
             await self.directory.person(text).ready(STALE_WAIT)
@@ -82,20 +121,23 @@ class Consent:
     async def _destination(self, request: Request, job: Job) -> str:
         """Names the chat. A friend's is not opened for that, since they could notice it."""
         if not request.destination_keys or not any(request.target):
-            return "any chat"
+            return tr("any chat")
         if not job.chat_id and job.user_id:
             return await self._name(job.user_id)
         chat = await self.destinations.identify(job.chat_id or "")
         directory = self.directory
         if chat.id == directory.owner_chat:
-            return "you"
+            return tr("you")
         if not chat.is_group:
             return await self._name(chat.peer_id or chat.id)
         members = directory.members(chat.id)
         members.outdate()
         await directory.room(chat.id).ready(STALE_WAIT)
         is_known = await members.ready(STALE_WAIT)
-        size = f"{len(directory.chats.members(chat.id))} members" if is_known else "size unknown"
+        count = len(directory.chats.members(chat.id))
+        size = trn("{count} member", "{count} members", count) if is_known else tr("size unknown")
         chat = directory.chats.get(chat.id) or chat
-        whose = f"owned by {await self._name(chat.owner_id)}" if chat.owner_id else "owner unknown"
-        return f"the group {in_quotes(chat.title or chat.id)} ({whose}, {size})"
+        owner = chat.owner_id and await self._name(chat.owner_id)
+        whose = tr("owned by {name}", name=owner) if owner else tr("owner unknown")
+        title = in_quotes(chat.title or chat.id)
+        return tr("the group {title} ({whose}, {size})", title=title, whose=whose, size=size)

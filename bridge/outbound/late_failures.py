@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import derived_id
+from bridge.basics.language import tr
 from bridge.directory.directory import Directory
 from bridge.formats.receipt import Failure
 from bridge.formats.requests import Send
 from bridge.outbound.job import read_request
 from bridge.outbound.secrets import Secrets
-from bridge.rules.showing import in_quotes
+from bridge.rules.showing import code_block, in_quotes
 from bridge.store.claims import Claim
 from bridge.store.disk import Disk
 from bridge.store.notices import Notices
@@ -34,7 +35,8 @@ class LateFailures:
     async def report(self, claim: Claim, failure: Failure, chat_id: str | None) -> None:
         """Stores the notice before the receipt is written. Its id follows from the claim, so a crash adds no second."""
         if what := self._what_failed(claim, chat_id):
-            text = self.secrets.in_words(f"{what}\n{failure.receipt()['error']['message']}")
+            error = code_block(self.secrets.in_words(failure.receipt()["error"]["message"]))
+            text = f"{self.secrets.in_words(what)}\n{error}"
             notice_id = derived_id(claim.id, NOTICE_NUMBER)
             await self.disk.commit(lambda: self.notices.add(text, interrupts=True, notice_id=notice_id))
 
@@ -48,7 +50,18 @@ class LateFailures:
                 has_waited = request.at and os.path.getmtime(claim.path) < request.at <= self.clock.server()
                 if not (asked or has_waited or request.approved is not None):
                     return ""
-                place = f" to {self.directory.place(self.directory.chat(chat_id))}" if chat_id else ""
-                words = in_quotes(self.secrets.in_words(request.text)) if request.text else "its files"
-                return f"I could not send {'the reminder' if request.at else 'this'}{place}: {words}"
-        return f"You said yes to this, but it failed: {asked.question.brief}" if asked else ""
+                return self._unsent(request, chat_id)
+        if not asked:
+            return ""
+        return tr("You said yes to this, but it failed: {question}", question=asked.question.brief)
+
+    def _unsent(self, request: Send, chat_id: str | None) -> str:
+        words = in_quotes(self.secrets.in_words(request.text)) if request.text else tr("its files")
+        if not chat_id:
+            if request.at:
+                return tr("I could not send the reminder: {words}", words=words)
+            return tr("I could not send this: {words}", words=words)
+        place = self.directory.place(self.directory.chat(chat_id))
+        if request.at:
+            return tr("I could not send the reminder to {place}: {words}", place=place, words=words)
+        return tr("I could not send this to {place}: {words}", place=place, words=words)

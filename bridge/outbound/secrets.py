@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from dotenv import dotenv_values
 
+from bridge.basics.language import phrase
 from bridge.basics.running import in_own_thread
 from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
@@ -159,9 +160,9 @@ class Secrets:
                 window = window[-OVERLAP:] + chunk.replace(b"\0", b"")  # That finds them in UTF-16 too.
                 for value, secret in secrets.items():
                     if value.encode(errors="replace") in window and not self._is_path_or_program(value):
-                        return f"the secret ${secret.name}"
+                        return phrase("the secret ${name}", name=secret.name)
                 if masking.has_key(window.decode("latin-1")):
-                    return "a private key"
+                    return phrase("a private key")
             return ""
 
         return secret_in

@@ -13,6 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
+from bridge.basics.language import tr
 from bridge.basics.running import in_own_thread
 from bridge.clawchat import media
 from bridge.clawchat.media import SIZE_LIMIT
@@ -55,11 +56,12 @@ class Uploader:
             path = self.home.root / os.path.expanduser(name)
             with self._open(name, request, chat_id) as file:
                 if is_private(str(path)) or is_private(os.path.realpath(path)):
-                    return (
-                        f"{in_quotes(path.name)} is a private file, of a kind that holds keys or passwords."
+                    return tr(
+                        "{file} is a private file, of a kind that holds keys or passwords.",
+                        file=in_quotes(path.name),
                     )
                 secret = secret_in(file)
-            return f"{in_quotes(path.name)} holds {secret}." if secret else ""
+            return tr("{file} holds {secret}.", file=in_quotes(path.name), secret=secret) if secret else ""
 
         return await in_own_thread(lambda: list(filter(None, map(reason_for, request.files))))
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, time, tzinfo
 from cronsim import CronSim, CronSimError
 
 from bridge.basics.clock import DAY
+from bridge.basics.language import ENGLISH, in_force, sentences, tr
 from bridge.rules.showing import code_block, time_in_words
 
 TIMES_SHOWN = 3
@@ -37,12 +38,21 @@ def next_after(cron: str, moment: float, zone: tzinfo | None) -> float | None:
     return next(times_after(cron, moment, zone), None)
 
 
-def question_for_once(text: str, at: float, zone: tzinfo | None, where: str = "") -> str:
+def question_for_once(text: str, at: float, zone: tzinfo | None, project: str = "") -> str:
     when = time_in_words(at, zone)
-    return f"Shall I run this once{where}, on {when}, as if you had sent it?\n{code_block(text)}"
+    question = (
+        tr(
+            "Shall I run this once in {project}, on {when}, as if you had sent it?",
+            project=project,
+            when=when,
+        )
+        if project
+        else tr("Shall I run this once, on {when}, as if you had sent it?", when=when)
+    )
+    return f"{question}\n{code_block(text)}"
 
 
-def question_for(text: str, cron: str, now: float, zone: tzinfo | None, where: str = "") -> str:
+def question_for(text: str, cron: str, now: float, zone: tzinfo | None, project: str = "") -> str:
     """Shows all that the owner would agree to. It counts the runs, since each one may cost money."""
     times = list(itertools.islice(times_after(cron, now, zone), TIMES_SHOWN))
     # Whole days are counted, in UTC, so that neither the hour of asking nor a change of the clocks matters.
@@ -52,15 +62,29 @@ def question_for(text: str, cron: str, now: float, zone: tzinfo | None, where: s
         end = start + days * DAY
         return sum(1 for _ in itertools.takewhile(lambda due: due < end, times_after(cron, start - 1, UTC)))
 
-    periods = ((1, "a day"), (7, "a week"), (28, "in four weeks"), (365, "a year"))
-    counts = ((runs_within(days), period) for days, period in periods)
-    count, period = next((it for it in counts if it[0] > 1), (1, "a year, or less"))
-    often = f"{count:,} times {period}" if count > 1 else f"once {period}"
-    explained = CronSim(_with_sunday_last(cron), datetime.fromtimestamp(now)).explain()
+    counts = ((runs_within(days), days) for days in (1, 7, 28, 365))
+    often = _how_often(*next((it for it in counts if it[0] > 1), (1, 365)))
+    when = f"`{' '.join(cron.split())}`"
+    if in_force() == ENGLISH:  # cronsim explains in no other language.
+        when = CronSim(_with_sunday_last(cron), datetime.fromtimestamp(now)).explain()
     lines = [
-        f"Shall I run this on a schedule{where}, as if you had sent it?",
+        tr("Shall I run this on a schedule in {project}, as if you had sent it?", project=project)
+        if project
+        else tr("Shall I run this on a schedule, as if you had sent it?"),
         code_block(text),
-        f"When: {explained}. That is about {often}. The next times:",
+        sentences(tr("When: {when}.", when=when), often, tr("The next times:")),
         *(f"- {time_in_words(due, zone)}" for due in times),
     ]
     return "\n".join(lines)
+
+
+def _how_often(runs: int, days: int) -> str:
+    count = f"{runs:,}"
+    if runs == 1:
+        return tr("That is about once a year, or less.")
+    return {
+        1: tr("That is about {count} times a day.", count=count),
+        7: tr("That is about {count} times a week.", count=count),
+        28: tr("That is about {count} times in four weeks.", count=count),
+        365: tr("That is about {count} times a year.", count=count),
+    }[days]

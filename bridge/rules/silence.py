@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from bridge.basics.language import tr
 from bridge.basics.untrusted import storable
 
 MARKER = "<clawchat:no-reply/>"
@@ -54,7 +55,7 @@ def _is_silenced(text: str) -> bool:
 
 def without_markers(text: str) -> str:
     """Replaces the markers in a text that must be sent, since another agent's client would hide it for them."""
-    return _ANYWHERE.sub("(silence marker)", text)
+    return _ANYWHERE.sub(lambda _: tr("(silence marker)"), text)
 
 
 def answer_text(printed: str) -> str:

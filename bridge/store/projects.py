@@ -4,6 +4,7 @@ import sqlite3
 from pathlib import PurePath
 from typing import NamedTuple
 
+from bridge.basics.language import phrase, tr
 from bridge.store.database import Table
 
 
@@ -48,7 +49,7 @@ class Projects(Table):
     def heading(self, chat_id: str, project: str | None) -> str:
         """Returns the line that goes before a run's words, if they come from another project than the current."""
         is_elsewhere = project and self.current_in(chat_id) not in (None, project)
-        return f"In {name_of(project or '')}:\n" if is_elsewhere else ""
+        return tr("In {place}:", place=name_of(project or "")) + "\n" if is_elsewhere else ""
 
     def begin_in(self, project: str) -> None:
         """Makes it the current one at a start. Whatever has no project yet, as from an older release, gets it."""
@@ -104,4 +105,4 @@ class Projects(Table):
 
 
 def name_of(project: str) -> str:
-    return PurePath(project).name or "the home"
+    return PurePath(project).name or phrase("the home")

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from bridge.basics.ids import derived_id, message_id
+from bridge.basics.language import tr
 from bridge.basics.running import Changes
 from bridge.basics.untrusted import one_line
 from bridge.rules.answers import Form
@@ -202,8 +203,11 @@ class Questions(Table):
             quiet_until = now + PAUSE_AFTER_DROP if asked.showings else None
             self._update(question_id, "stage = ?, quiet_until = ?", "1", stage, quiet_until)
             if asked.showings:
-                how = "has lapsed" if stage is Stage.EXPIRED else "is withdrawn"
-                text = f"This question {how}: {asked.question.brief}"
+                text = (
+                    tr("This question has lapsed: {question}", question=asked.question.brief)
+                    if stage is Stage.EXPIRED
+                    else tr("This question is withdrawn: {question}", question=asked.question.brief)
+                )
                 self._notices.add(text, asked.question.chat_id)
 
     def make_way(self, chat_id: str, now: float) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 
 from bridge.basics.clock import Clock
 from bridge.basics.ids import message_id
+from bridge.basics.language import sentences, tr
 from bridge.basics.running import T, in_own_thread
 from bridge.basics.untrusted import one_line
 from bridge.clawchat import frames
@@ -83,24 +84,28 @@ class Messages:
         found = await self.uploader.inspect(request, chat_id)
         await self.disk.write(job.claim.note, "shown_files", [it.checksum for it in found])
         text = spoken_part(request.text)
-        listing = (f"{it.size:,} bytes: " + it.path.replace("\n", "<U+000A>") for it in found)
-        without_text = "" if found else "It is no message: I would stay silent there."
+        listing = (
+            tr("{size} bytes: {path}", size=f"{it.size:,}", path=it.path.replace("\n", "<U+000A>"))
+            for it in found
+        )
+        without_text = "" if found else tr("It is no message: I would stay silent there.")
         reasons = await self.uploader.reasons_to_ask(request, chat_id)
-        files = ["Files:", code_block("\n".join(listing)), *reasons]
+        files = [tr("Files:"), code_block("\n".join(listing)), *reasons]
         return {
             "text": code_block(text) if text else without_text,
             "files": "\n".join(files) if found else "",
-            "reply_to": self._about("In reply to", request.reply_to, chat_id),
+            "reply_to": self._about(tr("In reply to:"), request.reply_to, chat_id),
         }
 
     async def preview_react(self, request: React, job: Job) -> dict[str, str]:
         target = request.message_id or (job.turn.last_message_id if job.turn else "")
-        about = self._about("Taken back from" if request.removed else "To", target, job.chat_id)
+        label = tr("Taken back from:") if request.removed else tr("To:")
+        about = self._about(label, target, job.chat_id)
         return {"emoji": f"{code_block(request.emoji)}\n{about}", "message_id": "", "removed": ""}
 
     def _about(self, label: str, message_id: str | None, chat_id: str | None) -> str:
         original = self.history.find(message_id or "", chat_id or "")
-        return f"{label}: {in_quotes(original.text if original else message_id or '')}"
+        return sentences(label, in_quotes(original.text if original else message_id or ""))
 
     async def send(self, request: Send, job: Job) -> Receipt:
         if request.is_silent and not (job.turn or request.text.strip()):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from bridge.basics.clock import Clock
+from bridge.basics.language import listed, sentences, tr
 from bridge.basics.untrusted import Json, one_line, text_in, unwrapped
 from bridge.clawchat.http import Call, Outage, Refusal, route
 from bridge.clawchat.rest import Rest
@@ -67,7 +68,7 @@ class Orchestration:
                     agent = unwrapped(found, "agent")
                     agent_id = text_in(agent.get("nickname") or agent.get("name")) or agent_id
                 names.append(in_quotes(agent_id))
-            lines[key] = f"Agent{'s' if names[1:] else ''}: {', '.join(names)}"
+            lines[key] = sentences(tr("Agents:") if names[1:] else tr("Agent:"), listed(names))
         return lines
 
     async def orchestrate(self, request: Orchestrate, job: Job) -> Receipt:

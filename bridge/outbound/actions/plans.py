@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from bridge.basics.clock import Clock
+from bridge.basics.language import local, phrase, sentences, tr
 from bridge.basics.untrusted import Json, id_in, list_in, object_in, one_line, text_in, unwrapped
 from bridge.clawchat import lookups
 from bridge.clawchat.http import Call, Outage, Refusal
@@ -27,10 +28,10 @@ from bridge.store.disk import Disk
 from bridge.store.history import History
 from bridge.store.projects import Projects
 
-NO_MEMBER_LIST = (
+NO_MEMBER_LIST = phrase(
     "I cannot see the whole member list. Any other agent there must be set to mention by its owner."
 )
-OWN_SEAT = (
+OWN_SEAT = phrase(
     "I myself answer another agent only with CLAW_AGENT_DOOR=on, and once for each human line, "
     "so a longer exchange needs a human to speak in between."
 )
@@ -42,7 +43,19 @@ class PlanStep(NamedTuple):
     kind: Literal["description", "reply_mode", "line"]
     agent_id: str
     value: str
-    label: str
+    label: str  # in English, as it is stored and goes into receipts
+
+    def in_words(self) -> str:
+        """Returns the label in the owner's language. Only the label holds the agent's name."""
+        if self.kind == "description":
+            return tr("write the description")
+        if self.kind == "line":
+            name = self.label.removeprefix("add the sentence to the behavior of ")
+            return tr("add the sentence to the behavior of {name}", name=name)
+        name = self.label.removeprefix("set ").removesuffix(f" to {self.value}")
+        if self.value == "all":
+            return tr("set {name} to all", name=name)
+        return tr("set {name} to mention", name=name)
 
 
 class Plan(NamedTuple):
@@ -108,7 +121,7 @@ class Planner:
         steps = [PlanStep("reply_mode", it, to, f"set {names[it] or it} to {to}") for it, to in modes.items()]
         within_limit(description, "The description")
         steps.append(PlanStep("description", "", description, "write the description"))
-        warnings = [OWN_SEAT] if self.directory.agent_id in seats else []
+        warnings: list[str] = [OWN_SEAT] if self.directory.agent_id in seats else []
         planned = {it: present.get(it, {}) for it in modes}
         warnings += await self._beyond_reach(request.group_id, planned, names)
         return await self._show(job, request.group_id, group, description, steps, warnings)
@@ -123,7 +136,7 @@ class Planner:
             name = _name(agent) or agent_id
             within_limit(teams.with_line(_behavior(agent, agent_id), line), f"The behavior of {name}")
             steps.append(PlanStep("line", agent_id, line, f"add the sentence to the behavior of {name}"))
-        warnings = [f"The sentence: {line}"]
+        warnings: list[str] = [phrase("The sentence: {line}", line=line)]
         if self.directory.agent_id in request.agent_ids:
             warnings.append(OWN_SEAT)
         return await self._show(job, request.group_id, {}, description, steps, warnings)
@@ -131,9 +144,9 @@ class Planner:
     async def preview_orchestrate_apply(self, request: Apply, job: Job) -> dict[str, str]:
         _, plan = self._agreed(request, job)
         group = self.chats.get(plan.group_id)
-        steps = "\n\n".join(f"{step.label}:\n{step.value}" for step in plan.steps[plan.done :])
+        steps = "\n\n".join(f"{step.in_words()}:\n{step.value}" for step in plan.steps[plan.done :])
         title = in_quotes((group and group.title) or plan.group_id)
-        return {"plan_id": f"Group: {title}\n{code_block(steps)}"}
+        return {"plan_id": "\n".join([sentences(tr("Group:"), title), code_block(steps)])}
 
     def _agreed(self, request: Apply, job: Job) -> tuple[OwnersWord, Plan]:
         """Returns the plan, if the owner has spoken since they were shown it."""
@@ -212,10 +225,11 @@ class Planner:
         known = self.chats.get(group_id)
         title = one_line(text_in(group, "title") or (known.title if known else ""), 60) or group_id
         labels = [step.label for step in steps]
-        listing = "\n".join(f"{n}. {label[0].upper()}{label[1:]}" for n, label in enumerate(labels, 1))
-        opening = f"Plan {plan_id} for {title}. The description would become:"
-        closing = "Nothing has changed yet. Reply here if you want it applied."
-        text = "\n\n".join([opening, description, listing, *warnings, closing])
+        said = map(PlanStep.in_words, steps)
+        listing = "\n".join(f"{n}. {step[0].upper()}{step[1:]}" for n, step in enumerate(said, 1))
+        opening = tr("Plan {plan} for {group}. The description would become:", plan=plan_id, group=title)
+        closing = tr("Nothing has changed yet. Reply here if you want it applied.")
+        text = "\n\n".join([opening, description, listing, *map(local, warnings), closing])
         await self.delivery.tell_owner(self.projects.own_chat(job.request.run_in), plan_id, text, Saying())
         if not self._stored(plan_id):
             await self._save(plan_id, Plan(group_id, steps, done=0, shown_at=self.history.last_n()))
@@ -236,8 +250,14 @@ class Planner:
         # Without user ids in the listing, names are all that there is to go by.
         seated = {names[agent] for agent in planned} if "" in users else set()
         others = (it.name for it in members if it.kind == "agent" and it.id not in users)
-        warning = "{} may still answer everything there. Its owner should set it to mention."
-        return [warning.format(one_line(name, 60)) for name in others if name not in seated]
+        return [
+            phrase(
+                "{name} may still answer everything there. Its owner should set it to mention.",
+                name=one_line(name, 60),
+            )
+            for name in others
+            if name not in seated
+        ]
 
     async def _agent(self, word: OwnersWord, agent_id: str) -> Json:
         return unwrapped(await self.orchestration.call(word, "GET", "agents", agent_id), "agent")

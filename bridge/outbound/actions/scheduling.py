@@ -7,6 +7,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from bridge.basics.clock import Clock, timestamp
+from bridge.basics.language import local, phrase, tr
 from bridge.basics.running import in_own_thread
 from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
@@ -23,6 +24,8 @@ from bridge.store.disk import Disk
 from bridge.store.notices import Notices
 from bridge.store.projects import Projects, name_of
 from bridge.store.schedules import MOST_SCHEDULES, Schedule, Schedules
+
+GO_ON = phrase("Go on with the failed work.")
 
 
 class Scheduled(NamedTuple):
@@ -57,8 +60,7 @@ class Scheduling:
             project = request.project or self.projects.current_in(self.asking.chat_of(job))
             # It runs where the question said.
             await self.disk.write(job.claim.note, "project", project)
-            where = f" in {name_of(project)}" if project else ""
-            return await in_own_thread(self._question, request, where)
+            return await in_own_thread(self._question, request, name_of(project) if project else "")
 
         await self.asking.confirm(job, wording)
         self._require_room(job)
@@ -68,13 +70,12 @@ class Scheduling:
     async def retry(self, request: Retry, job: Job) -> Receipt:
         """Asks until that time. Whatever comes of it the turns stay in `failed/`, so going without is no failure."""
         when = time_in_words(request.at, self.settings.now.timezone)
-        question = f"Shall I go on with the failed work on {when}?"
+        question = tr("Shall I go on with the failed work on {when}?", when=when)
         seconds = request.at - self.clock.server()
         with contextlib.suppress(Failure):
             if await self.asking.answer(job, question, Form(gives_way=True), seconds) == "yes":
-                text = "Go on with the failed work."
                 turn_ids = " ".join(request.turns)
-                schedule = Schedule(job.claim.id, text, None, request.at, self.clock.server())
+                schedule = Schedule(job.claim.id, GO_ON, None, request.at, self.clock.server())
                 return await self._add(job, schedule._replace(project=request.project, retries=turn_ids))
         return done({"id": None, "next": None})
 
@@ -101,8 +102,20 @@ class Scheduling:
             )
         for entry in by_a_run:
             when = time_in_words(entry.next, self.settings.now.timezone)
-            words = in_quotes(self.secrets.in_words(entry.text))
-            text = f"The agent has cancelled the {entry.kind} {words}, which was due on {when}."
+            words = in_quotes(self.secrets.in_words(local(entry.text)))
+            text = (
+                tr(
+                    "The agent has cancelled the schedule {words}, which was due on {when}.",
+                    words=words,
+                    when=when,
+                )
+                if entry.kind == "schedule"
+                else tr(
+                    "The agent has cancelled the reminder {words}, which was due on {when}.",
+                    words=words,
+                    when=when,
+                )
+            )
             await self.disk.commit(self.notices.add, text, request.run_in)
         return done({"id": request.id})
 
@@ -112,9 +125,8 @@ class Scheduling:
         entries = [it._replace(chat_id=self.projects.own_chat(it.chat_id)) for it in reminders]
         for stored in self.schedules.active():
             if due := stored.due or stored.with_due(self.settings.now.timezone).due:
-                entries.append(
-                    Scheduled(stored.id, "schedule", stored.text, due, stored.project, stored.chat_id)
-                )
+                text = GO_ON if stored.retries else stored.text
+                entries.append(Scheduled(stored.id, "schedule", text, due, stored.project, stored.chat_id))
         return sorted(entries, key=lambda entry: entry.next)
 
     async def cancel(self, entry_id: str) -> bool:
@@ -124,7 +136,7 @@ class Scheduling:
             return True
         return await self.disk.commit(self.schedules.end, entry_id, self.clock.server())
 
-    def _question(self, request: MakeSchedule, where: str) -> str:
+    def _question(self, request: MakeSchedule, project: str) -> str:
         """Checks the request's times, and words the question about them."""
         from bridge.rules import cron  # A bridge with no schedule does not load cronsim.
 
@@ -137,13 +149,13 @@ class Scheduling:
                 raise invalid(f'"at" is in the past. It is now {timestamp(now)}.')
             if request.at > LATEST:
                 raise invalid(f'"at" is too far ahead. It is now {timestamp(now)}.')
-            return cron.question_for_once(request.text, request.at, zone, where)
+            return cron.question_for_once(request.text, request.at, zone, project)
         if not (request.cron and cron.next_after(request.cron, now, zone)):
             raise invalid(
                 f'"cron" cannot be {shown(request.cron)}. Give the minute, hour, day, month and weekday of '
                 'times that exist, as in "0 8 * * 1-5".'
             )
-        return cron.question_for(request.text, request.cron, now, zone, where)
+        return cron.question_for(request.text, request.cron, now, zone, project)
 
     def _reminders(self, names: list[str]) -> list[Scheduled]:
         entries = []
