@@ -9,6 +9,7 @@ from bridge.agents.drawings import Drawing
 from bridge.agents.events import ANSWER_LIMIT
 from bridge.agents.workplace import Workplace
 from bridge.basics.clock import timestamp
+from bridge.basics.language import tr
 from bridge.basics.untrusted import Json
 from bridge.formats.turn import ErrandSource
 from bridge.port import Port, Voice, last_answer_name
@@ -176,10 +177,13 @@ class Answers:
         """Returns an errand's answer, for the owner to see first. If it could not go on, it stays with them."""
         place = self._port.name_of(errand["chat_id"])
         if self._port.closed_to_us(errand["chat_id"]):
-            return {"text": f"I cannot write in {place} now, so the errand's answer stays here:\n\n{text}"}
+            opening = tr("I cannot write in {place} now, so the errand's answer stays here:", place=place)
+            return {"text": f"{opening}\n\n{text}"}
         if len(code_block(text)) > MOST_CHARACTERS - QUESTION_ROOM:
-            opening = f"The errand's answer is too long to pass on to {place}"
-            return {"text": f"{opening}, so it stays here:\n\n{text}"}
+            opening = tr(
+                "The errand's answer is too long to pass on to {place}, so it stays here:", place=place
+            )
+            return {"text": f"{opening}\n\n{text}"}
         reply = {"chat_id": errand["chat_id"], "reply_to": errand["message_id"], "turn": None}
         return reply | {"text": text, "ask_first": True}
 

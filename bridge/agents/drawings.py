@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bridge.agents.media import MOST_SHOWN, format_of
 from bridge.basics.ids import new_id
+from bridge.basics.language import phrase, tr
 from bridge.basics.running import in_own_thread
 from bridge.basics.untrusted import Json
 from bridge.config.home import Home
@@ -14,9 +15,9 @@ from bridge.store import files
 
 MOST_BYTES = 10 << 20
 
-TOO_MANY = f"an answer can have only {MOST_SHOWN}. Ask for the rest."
-TOO_LARGE = f"it is over {MOST_BYTES >> 20} MiB. Ask for a smaller one, or for a file."
-NO_PICTURE = "it is no PNG, JPEG, GIF or WebP. Ask for one of those, or for a file."
+TOO_MANY = phrase("an answer can have only {count}. Ask for the rest", count=MOST_SHOWN)
+TOO_LARGE = phrase("it is over {size} MiB. Ask for a smaller one, or for a file", size=MOST_BYTES >> 20)
+NO_PICTURE = phrase("it is no PNG, JPEG, GIF or WebP. Ask for one of those, or for a file")
 
 
 class Drawing(NamedTuple):
@@ -53,11 +54,17 @@ async def as_requests(drawings: Sequence[Drawing], home: Home) -> list[Json]:
             paths.append(await in_own_thread(_store, content, home))
         except OSError as error:
             problems.append(
-                f"it could not be stored: {error.strerror}. Check inbox/files/ and the free space."
+                phrase(
+                    "it could not be stored: {error}. Check inbox/files/ and the free space",
+                    error=error.strerror,
+                )
             )
     requests: list[Json] = [{"files": paths}] if paths else []
     if problems:
-        lines = (f"I left out a picture of this answer, since {it}" for it in dict.fromkeys(problems))
+        lines = (
+            tr("I left out a picture of this answer, since {cause}.", cause=it)
+            for it in dict.fromkeys(problems)
+        )
         requests.append({"text": "\n".join(lines)})
     return requests
 

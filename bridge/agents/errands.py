@@ -1,7 +1,8 @@
 """Carrying a message that needs tools from another chat to the owner, and making it a turn of their direct chat."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from bridge.agents.errand_table import Errand, Errands
 from bridge.agents.workplace import Workplace
 from bridge.basics.clock import Clock
 from bridge.basics.ids import derived_id, message_id, new_id
+from bridge.basics.language import ENGLISH, in_force, local, phrase, sentences, tr, use
 from bridge.basics.running import Tasks
 from bridge.formats import prompt
 from bridge.formats.turn import ErrandSource, File, Line
@@ -28,14 +30,17 @@ MOST_TOLD = 3
 MOST_LOOKED_AT = 25
 MOST_PARTS = 8  # of a notice
 
-EXCUSE = "I could not pass that on to my owner: {}."
 NOT_CARRIED = {
-    ErrandStep.NOT_TAKEN: "I am set up to take such requests only from them. Please ask them yourself",
-    ErrandStep.TOO_MANY: "I have passed on as many requests as I may in a day. Please ask them yourself",
-    ErrandStep.TOO_LONG: "it is too long for them to review. Please send a shorter message",
+    ErrandStep.NOT_TAKEN: phrase(
+        "I am set up to take such requests only from them. Please ask them yourself"
+    ),
+    ErrandStep.TOO_MANY: phrase(
+        "I have passed on as many requests as I may in a day. Please ask them yourself"
+    ),
+    ErrandStep.TOO_LONG: phrase("it is too long for them to review. Please send a shorter message"),
 }
-CHANGED = "That errand has changed or lapsed, so I did not run it."
-LAPSED = "That errand has lapsed: it is over a day old, or its message was taken back."
+CHANGED = phrase("That errand has changed or lapsed, so I did not run it.")
+LAPSED = phrase("That errand has lapsed: it is over a day old, or its message was taken back.")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -64,13 +69,13 @@ class ErrandDesk:
     async def carry(self, chat_id: str, candidate: Candidate | None, mark: ErrandMark) -> str:
         """Makes an errand of the message, unless it has been one. If it cannot, it returns what to tell the asker."""
         if candidate is None:
-            return EXCUSE.format("I pass on only what a person has asked for")
+            return _not_passed_on(tr("I pass on only what a person has asked for"))
         if known := self._table.of_message(candidate.message_id):
             return _excuse(known)
         errand = await self.disk.commit(self._add, chat_id, candidate, mark)
         if errand and errand.step in (ErrandStep.DUE, ErrandStep.ASKING):
             self.tasks.spawn(self._follow(errand))
-        return _excuse(errand) if errand else EXCUSE.format("that message was taken back")
+        return _excuse(errand) if errand else _not_passed_on(tr("that message was taken back"))
 
     def _add(self, chat_id: str, candidate: Candidate, mark: ErrandMark) -> Errand | None:
         if not (line := self.port.message(candidate.message_id)):
@@ -79,27 +84,30 @@ class ErrandDesk:
         *before, request = self.port.with_lines_before(candidate.message_id)
         wanted = trust.lines_brought(request, before, self.port.me.id, mark.lines)
         brought = self._brought(it.id for it in wanted)
-        while brought and len(self._shown(chat_id, line, brought)) > MOST_CHARACTERS:
-            del brought[0]
-        shown = self._shown(chat_id, line, brought)
+        with _in_english():
+            while brought and len(self._shown(chat_id, line, brought)) > MOST_CHARACTERS:
+                del brought[0]
+            english = self._shown(chat_id, line, brought)
         guest = None if line["sender"]["is_owner"] else line["sender"]["id"]
         others = filter(None, [self._quoted(line), *brought])
         step = trust.first_step(
             guest,
             is_plain_order=candidate.calls_us and all(it["sender"]["is_owner"] for it in others),
-            fits=len(shown) <= MOST_CHARACTERS,
+            fits=len(english) <= MOST_CHARACTERS,
             takes_guests=self.takes_guests,
             guests_shown=self._table.guests_shown_since(now - trust.LASTS),
         )
         ids = tuple(it["id"] for it in brought)
         errand = self._table.add(Errand(0, new_id(), line["id"], chat_id, guest, now, step, brought=ids))
         if step is ErrandStep.OFFERED:
-            self._offer(errand, shown)
+            self._offer(errand._replace(shown=_checksum(english)), self._shown(chat_id, line, brought))
         elif step is ErrandStep.ASKING:
-            self._table.put(errand := errand._replace(shown=_checksum(shown)))
+            self._table.put(errand := errand._replace(shown=_checksum(english)))
         elif step is ErrandStep.TOO_LONG and not guest:
-            opening = f"I did not run your errand from {self.port.name_of(chat_id)}"
-            self.voice.notice(f"{opening}, as it is too long to show you.")
+            place = self.port.name_of(chat_id)
+            self.voice.notice(
+                tr("I did not run your errand from {place}, as it is too long to show you.", place=place)
+            )
         return errand
 
     def _brought(self, message_ids: Iterable[str]) -> list[Line]:
@@ -160,27 +168,39 @@ class ErrandDesk:
         return self.port.message(quote["id"]) if quote and quote["text"] is not None else None
 
     def _shown(self, chat_id: str, line: Line, brought: Sequence[Line]) -> str:
-        """Returns all that would run. Each part stands in a block, so that none can pass for our words."""
-        sender = line["sender"]
+        """Returns all that would run. Each part stands in a block, so that none can pass for our words.
+
+        Its English is what an errand's checksum is of, so new wording has each waiting errand offered again.
+        """
         chat = self.port.chat(chat_id)
-        place = f"the group {in_quotes(chat.title or chat.id)}" if chat.is_group else "a direct chat with me"
-        who = f"{'The agent ' if sender['kind'] == 'agent' else ''}{in_quotes(sender['name'])} asks"
-        if sender["is_owner"]:
-            who = "You ask" if line["addressed_by"] else "You wrote"
-        parts = [f"{who} this in {place}:", *_content(line["text"], line["attachments"])]
+        if chat.is_group:
+            place = tr("the group {title}", title=in_quotes(chat.title or chat.id))
+        else:
+            place = tr("a direct chat with me")
+        parts = [_who_asks(line, place), *_content(line["text"], line["attachments"])]
         if quoted := self._quoted(line):
-            parts += [f"It quotes {_author(quoted)}:", *_content(quoted["text"], quoted["attachments"])]
+            parts += [
+                tr("It quotes {author}:", author=_author(quoted)),
+                *_content(quoted["text"], quoted["attachments"]),
+            ]
         for earlier in brought:
             parts += [
-                f"Before it, from {_author(earlier)}:",
+                tr("Before it, from {author}:", author=_author(earlier)),
                 *_content(earlier["text"], earlier["attachments"]),
             ]
         return "\n".join(parts)
 
-    def _offer(self, errand: Errand, shown: str, opening: str = "") -> None:
-        self._table.put(errand := errand._replace(shown=_checksum(shown)))
-        advice = f"Send /do {errand.number} to run it with tools. You will see the answer before they do."
-        self.voice.notice(f"{opening}{shown}\n{advice}", interrupts=True, notice_id=_notice_id(errand))
+    def _offer(self, errand: Errand, shown: str) -> None:
+        self._table.put(errand)
+        advice = tr(
+            "Send /do {number} to run it with tools. You will see the answer before they do.",
+            number=errand.number,
+        )
+        self.voice.notice(f"{shown}\n{advice}", interrupts=True, notice_id=_notice_id(errand))
+
+    def _checksum_now(self, errand: Errand) -> str:
+        with _in_english():
+            return _checksum(self._shown_now(errand) or "")
 
     def _shown_now(self, errand: Errand) -> str | None:
         """Returns None if it has lapsed."""
@@ -193,12 +213,12 @@ class ErrandDesk:
     async def _follow(self, errand: Errand) -> None:
         """Asks about an errand of the owner's that is no plain order. A restart finds the question again."""
         if errand.step is ErrandStep.ASKING:
-            text = f"{self._shown_now(errand) or LAPSED}\nShall I run all that with tools?"
+            text = f"{self._shown_now(errand) or local(LAPSED)}\n{tr('Shall I run all that with tools?')}"
             question = Question(errand.id, self.port.owner_chat, text, Form(is_aside=True), ASK_SECONDS)
             if (await self.voice.ask(question)).answer != "yes":
                 return await self._end(errand, ErrandStep.DECLINED)
-            if _checksum(self._shown_now(errand) or "") != errand.shown:
-                return await self._end(errand, ErrandStep.LAPSED, CHANGED)
+            if self._checksum_now(errand) != errand.shown:
+                return await self._end(errand, ErrandStep.LAPSED, local(CHANGED))
         return await self._start(errand, self.port.number_of(errand.message_id))
 
     def chat_of(self, record: TurnRecord) -> str | None:
@@ -210,20 +230,26 @@ class ErrandDesk:
         """Carries out the `/do N` in the message with the number `said_at`, and returns the reply."""
         errand = self._table.numbered(number)
         if not (errand and errand.guest and errand.shown):
-            return f"There is no errand {number}. /do lists those that wait."
+            return tr("There is no errand {number}. /do lists those that wait.", number=number)
         if errand.step is ErrandStep.STARTED:
-            return f"Errand {number} has had its one run. They can ask again."
+            return tr("Errand {number} has had its one run. They can ask again.", number=number)
         if not self.takes_guests:
-            return "This preset takes no guest's errand, as it cannot keep one apart from your own set-up."
+            return tr(
+                "This preset takes no guest's errand, as it cannot keep one apart from your own set-up."
+            )
         if errand.step is not ErrandStep.OFFERED or not (shown := self._shown_now(errand)):
             await self._end(errand, ErrandStep.LAPSED)
-            return LAPSED
-        if _checksum(shown) != errand.shown:
-            await self.disk.commit(self._offer, errand, shown, "That has changed since I showed it. ")
+            return local(LAPSED)
+        if (checksum := self._checksum_now(errand)) != errand.shown:
+            text = sentences(tr("That has changed since I showed it."), shown)
+            await self.disk.commit(self._offer, errand._replace(shown=checksum), text)
             return ""
         await self._start(errand, said_at)
-        return (
-            f"Running errand {number} in {name_of(self.projects.current or '')}, apart from your own session."
+        project = name_of(self.projects.current or "")
+        return tr(
+            "Running errand {number} in {project}, apart from your own session.",
+            number=number,
+            project=project,
         )
 
     def listing(self) -> str:
@@ -232,8 +258,8 @@ class ErrandDesk:
             for it in self._table.at(ErrandStep.OFFERED)
             if self._shown_now(it) and (line := self.port.message(it.message_id))
         ]
-        advice = "Read its whole notice above, and then send /do and its number."
-        return "\n".join(["These errands wait:", *rows, advice]) if rows else "No errand is waiting."
+        advice = tr("Read its whole notice above, and then send /do and its number.")
+        return "\n".join([tr("These errands wait:"), *rows, advice]) if rows else tr("No errand is waiting.")
 
     async def _end(self, errand: Errand, step: ErrandStep, notice: str = "") -> None:
         def record() -> None:
@@ -269,8 +295,12 @@ class ErrandDesk:
         return port.turns.stage(made, record, partial(self._table.put, started))
 
 
+def _not_passed_on(cause: str) -> str:
+    return tr("I could not pass that on to my owner: {cause}.", cause=cause)
+
+
 def _excuse(errand: Errand) -> str:
-    return EXCUSE.format(NOT_CARRIED[errand.step]) if errand.step in NOT_CARRIED else ""
+    return _not_passed_on(NOT_CARRIED[errand.step]) if errand.step in NOT_CARRIED else ""
 
 
 def _notice_id(errand: Errand) -> str:
@@ -278,18 +308,43 @@ def _notice_id(errand: Errand) -> str:
     return derived_id(errand.id, int((errand.shown or "0")[:12], 16))
 
 
+def _who_asks(line: Line, place: str) -> str:
+    sender = line["sender"]
+    if sender["is_owner"] and line["addressed_by"]:
+        return tr("You ask this in {place}:", place=place)
+    if sender["is_owner"]:
+        return tr("You wrote this in {place}:", place=place)
+    name = in_quotes(sender["name"])
+    if sender["kind"] == "agent":
+        return tr("The agent {name} asks this in {place}:", name=name, place=place)
+    return tr("{name} asks this in {place}:", name=name, place=place)
+
+
 def _author(line: Line) -> str:
     sender = line["sender"]
-    return "me" if sender["kind"] == "self" else "you" if sender["is_owner"] else in_quotes(sender["name"])
+    if sender["kind"] == "self":
+        return tr("me")
+    return tr("you") if sender["is_owner"] else in_quotes(sender["name"])
 
 
 def _content(text: str, files: Sequence[File]) -> list[str]:
     parts = [code_block(text)] if text else []
     for file in files:
-        parts.append(f"File: {in_quotes(file['name'], 200)}")
+        parts.append(tr("File: {name}", name=in_quotes(file["name"], 200)))
         if "transcript" in file:
             parts.append(code_block(file["transcript"]))
     return parts
+
+
+@contextmanager
+def _in_english() -> Iterator[None]:
+    """Words what is measured or hashed, which no change of language may alter. The block must await nothing."""
+    language = in_force()
+    use(ENGLISH)
+    try:
+        yield
+    finally:
+        use(language)
 
 
 def _checksum(shown: str) -> str:

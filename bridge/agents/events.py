@@ -11,6 +11,7 @@ from bridge.agents.drawings import Drawing
 from bridge.agents.media import Picture
 from bridge.agents.owner import NOBODY, Owner
 from bridge.agents.usage import Used
+from bridge.basics.language import phrase
 from bridge.basics.running import T
 from bridge.formats.turn import Trust
 from bridge.programs.process import HostFailed
@@ -42,14 +43,16 @@ class StaleSession(HostFailed):
     """The CLI no longer knows the session."""
 
     def __init__(self) -> None:
-        super().__init__("it lost the session")
+        super().__init__(phrase("it lost the session"))
 
 
 class SessionTooLong(HostFailed):
     """The session no longer fits the model, so it would fail for ever."""
 
     def __init__(self, detail: str = "") -> None:
-        super().__init__("its session has outgrown the model, so the next message starts a new one", detail)
+        super().__init__(
+            phrase("its session has outgrown the model, so the next message starts a new one"), detail
+        )
 
 
 @dataclass(frozen=True)

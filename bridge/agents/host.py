@@ -21,6 +21,7 @@ from bridge.agents.events import (
     StaleSession,
 )
 from bridge.agents.workplace import Workplace
+from bridge.basics.language import phrase, tr
 from bridge.basics.running import first_of, log
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
@@ -49,7 +50,9 @@ class Host:
         place = place if place.is_live else place.during(prompt.turn_file, prompt.trust)
         if not self._cli.uses_channel(place):
             if prompt.command and prompt.command.is_compact:
-                self._lacks_compact(" outside a live session")
+                self._answer_command(
+                    tr("This CLI has no /compact outside a live session. /new starts a fresh session.")
+                )
             else:
                 await self._cli.run_once(place, prompt, self._listener)
             return
@@ -161,7 +164,11 @@ class Host:
             if has_steering:
                 pending.add(self._start(self._send(channel, next_steering.result())))
             if pending and channel.holder.done():
-                raise HostFailed("it was closed") if channel.holder.cancelled() else channel.holder.result()
+                raise (
+                    HostFailed(phrase("it was closed"))
+                    if channel.holder.cancelled()
+                    else channel.holder.result()
+                )
 
     async def _send(self, channel: Channel, prompt: Prompt) -> None:
         listed = {it.lower(): it for it in await channel.commands()} if prompt.command else {}
@@ -169,14 +176,14 @@ class Host:
             self._listener.hear(Commanded())
             await channel.obey(prompt.command._replace(name=f"/{name}"))
         elif prompt.command and prompt.command.is_compact:
-            self._lacks_compact()
+            self._answer_command(tr("This CLI has no /compact. /new starts a fresh session."))
         else:
             await channel.send(prompt)
         self._listener.hear(DealtWith(prompt))
 
-    def _lacks_compact(self, where: str = "") -> None:
+    def _answer_command(self, text: str) -> None:
         self._listener.hear(Commanded())
-        self._listener.hear(Answered(f"This CLI has no /compact{where}. /new starts a fresh session."))
+        self._listener.hear(Answered(text))
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Future[Any]:
         """Starts work that outlives a cancelled prompt, so that `cancel` can wait for the CLI to wind it up."""

@@ -13,6 +13,7 @@ from bridge.agents.clis.cli import Cli
 from bridge.agents.errands import ErrandDesk
 from bridge.agents.media import Picture, newest_pictures
 from bridge.agents.workplace import Workplace
+from bridge.basics.language import phrase
 from bridge.basics.untrusted import one_line
 from bridge.formats import prompt
 from bridge.formats.prompt import Reader
@@ -176,7 +177,9 @@ class Prompts:
             addressed = any(turn["addressed"] for turn in turns)
             first_words = one_line(turns[0]["messages"][0]["text"], 80)
         except UNREADABLE:
-            raise HostFailed("its file in inbox/ was changed, or is too large, and cannot be read") from None
+            raise HostFailed(
+                phrase("its file in inbox/ was changed, or is too large, and cannot be read")
+            ) from None
         if text and not is_steering and (news := self._errands.news(self._place, records[0], seen)):
             text += f"\n\n{news}"
         if text and self._is_session and any(map(self._voice.has_refused, message_ids)):

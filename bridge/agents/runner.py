@@ -13,6 +13,7 @@ from bridge.agents.failures import Failures
 from bridge.agents.holds import Holds, overlap
 from bridge.agents.run.phases import Cue
 from bridge.agents.run.run import Run
+from bridge.basics.language import phrase, tr
 from bridge.basics.running import Changes, Tasks, log
 from bridge.basics.untrusted import object_at, objects_in, text_in
 from bridge.port import SKIPPED, Move, Port, State, TurnRecord, Turns, Voice
@@ -26,17 +27,12 @@ LAST_ANSWER_WAIT = 10
 RELIST_SECONDS = 5
 STOPPING_SECONDS = 20
 
-RECALL_STOPPED = "That message was recalled, so I stopped the work on it."
-RECALL_TOO_LATE = (
-    "The agent has already read the message that you recalled, and goes on with the rest. /stop ends it."
-)
-
 
 async def fail_cut_off_runs(port: Port, voice: Voice, failures: Failures) -> None:
     """Fails the runs that a stop or a crash cut off. One may have done half its work, so none is repeated."""
     for chat_id, records in port.turns.running().items():
         voice.clear_typing(port.chat(chat_id))
-        failure = HostFailed("the bridge stopped during the run, which may have been partly done")
+        failure = HostFailed(phrase("the bridge stopped during the run, which may have been partly done"))
         await failures.fail(records, partial(failures.report, records[0], failure))
         log.warning("Turn %s: host_failed, since %s.", ", ".join(it.id for it in records), failure)
 
@@ -109,7 +105,10 @@ class Runner:
             held_up = (it for it in records if self._hold_up(it) and not it.is_scheduled)
             if untold := [it for it in held_up if it.id not in self._told_to_wait]:
                 self._told_to_wait.update(it.id for it in untold)
-                text = f"That has to wait, since {self._hold_up(untold[0])}. It will start by itself."
+                text = tr(
+                    "That has to wait, since {cause}. It will start by itself.",
+                    cause=self._hold_up(untold[0]),
+                )
                 await self.disk.commit(self.voice.notice, text, chat_id)
             else:
                 await self._changes.wait()
@@ -126,9 +125,12 @@ class Runner:
             return ""
         for run in self.runs_in(self.conversations.folder_of(record.project)):
             place = self.port.name_of(run.chat.id, record.chat_id)
-            return f"{name_of(run.project or '')} is being worked on from {place}"
-        is_full = sum(bool(run.project) for run in self.conversations.runs.values()) >= PROJECTS_AT_ONCE
-        return f"{PROJECTS_AT_ONCE} projects are being worked on, which is the limit" if is_full else ""
+            return tr(
+                "{project} is being worked on from {place}", project=name_of(run.project or ""), place=place
+            )
+        if sum(bool(run.project) for run in self.conversations.runs.values()) < PROJECTS_AT_ONCE:
+            return ""
+        return tr("{count} projects are being worked on, which is the limit", count=PROJECTS_AT_ONCE)
 
     def runs_in(self, project: Path) -> list[Run]:
         """Returns the runs in a project, in one inside it, or in one around it."""
@@ -227,9 +229,11 @@ class Runner:
                 await self.turns.move(run.turn_ids, Move.RECALL, partial(self._note_recall, run))
                 log.info("Turn %s: silent (recalled)", ", ".join(run.turn_ids))
             elif run.project and run.can_be_stopped:
-                await self.disk.commit(
-                    partial(self.voice.notice, RECALL_TOO_LATE, run.chat.id, interrupts=True)
+                text = tr(
+                    "The agent has already read the message that you recalled, and goes on with the rest. "
+                    "/stop ends it."
                 )
+                await self.disk.commit(partial(self.voice.notice, text, run.chat.id, interrupts=True))
         for record in list(self._waiting.get(self.port.owner_chat, {}).values()):
             errand = record.errand and object_at(self.turns.path(record.id))
             if errand and text_in(errand, "errand", "message_id") in message_ids:
@@ -238,7 +242,8 @@ class Runner:
 
     def _note_recall(self, run: Run) -> None:
         if run.project:
-            self.voice.notice(RECALL_STOPPED, run.chat.id, interrupts=True)
+            text = tr("That message was recalled, so I stopped the work on it.")
+            self.voice.notice(text, run.chat.id, interrupts=True)
         self.voice.withdraw_questions(run.chat.id, run.began_at, self.port.clock.server())
 
     # For the owner's commands

@@ -9,6 +9,7 @@ from bridge.agents.errands import ErrandDesk
 from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory
 from bridge.agents.runner import Runner, fail_cut_off_runs
+from bridge.basics.language import phrase
 from bridge.basics.running import Tasks, next_beat
 from bridge.config.settings import PRESETS, LiveSettings
 from bridge.port import Port, Voice
@@ -114,7 +115,7 @@ class OwnHost:
         report = self._failures.report_lost_background
         for chat_id in self._port.own_chats():
             for project in self._memory.of(chat_id).background_in.get() or ():
-                await self._disk.commit(report, chat_id, project, "The bridge was restarted")
+                await self._disk.commit(report, chat_id, project, phrase("The bridge was restarted"))
 
     def is_live(self, chat_id: str) -> bool:
         return self._runner.is_live(chat_id)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from bridge.agents.guarding import RUNS_LATER, is_free_to_edit, spellings
 from bridge.basics.ids import folder_name
+from bridge.basics.language import phrase
 from bridge.basics.untrusted import Json, JsonLines
 from bridge.config.home import OWN_PROGRAM, Home, xdg_folder
 from bridge.config.settings import Settings
@@ -126,8 +127,12 @@ class Workplace(NamedTuple):
         if self.folder == self.home.work or not self.project:
             self.folder.mkdir(0o777 if self.project else 0o700, exist_ok=True)
         if not self.folder.is_dir():
-            advice = "Bring it back, or name another in .env"
-            raise HostFailed(f"the project {self.folder} is not there. {advice}")
+            raise HostFailed(
+                phrase(
+                    "the project {folder} is not there. Bring it back, or name another in .env",
+                    folder=self.folder,
+                )
+            )
         if self.is_owners:
             self.private.mkdir(parents=True, exist_ok=True)
             _write_launcher(self.home.private / "bin" / "claw-bridge")

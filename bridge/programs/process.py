@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from bridge.basics.language import phrase
 from bridge.basics.running import until
 from bridge.programs import MARK
 from bridge.store.status import try_lock
@@ -36,11 +37,13 @@ OnOutput = Callable[[bytes], None]
 class HostFailed(Exception):
     """The program gave no answer. The message completes "The agent did not answer: …", and may be logged.
 
+    `cause` is that message as a phrase, for a chat.
     `detail` is what the program itself printed. It can quote a chat, so only the owner is shown it.
     """
 
     def __init__(self, cause: str, detail: str = "") -> None:
         super().__init__(cause)
+        self.cause = cause
         self.detail = detail
 
 
@@ -48,7 +51,12 @@ class TimedOut(HostFailed):
     """The program ran out of time."""
 
     def __init__(self, seconds: float, detail: str = "", *, of_silence: bool = False) -> None:
-        cause = f"it timed out after {seconds:.0f} s{' of silence' if of_silence else ''} (CLAW_HOST_TIMEOUT)"
+        if of_silence:
+            cause = phrase(
+                "it timed out after {seconds} s of silence (CLAW_HOST_TIMEOUT)", seconds=round(seconds)
+            )
+        else:
+            cause = phrase("it timed out after {seconds} s (CLAW_HOST_TIMEOUT)", seconds=round(seconds))
         super().__init__(cause, detail)
 
 
@@ -60,7 +68,7 @@ class UsageLimit(ProviderRefused):
     """The account has used up its allowance until a known time."""
 
     def __init__(self, ends_at: float, detail: str = "") -> None:
-        super().__init__("its usage limit is reached", detail)
+        super().__init__(phrase("its usage limit is reached"), detail)
         self.ends_at = ends_at
 
 
@@ -83,9 +91,13 @@ class Ended(NamedTuple):
 
     def failure(self, reported: str = "") -> HostFailed:
         """Describes an end without an answer. `reported` is any error that the program printed as an event."""
-        how = f"exited with status {self.status}" if self.status else "gave no answer"
-        how = f"was killed by signal {-self.status}" if self.status < 0 else how
-        return HostFailed(f"it {how}", f"{self.stderr.strip()}\n{reported}")
+        if self.status < 0:
+            cause = phrase("it was killed by signal {signal}", signal=-self.status)
+        elif self.status:
+            cause = phrase("it exited with status {status}", status=self.status)
+        else:
+            cause = phrase("it gave no answer")
+        return HostFailed(cause, f"{self.stderr.strip()}\n{reported}")
 
 
 class Child(asyncio.SubprocessProtocol):
@@ -156,7 +168,7 @@ async def collect(command: Startup, stdin: str, limit: int, seconds: float) -> E
 
     def keep(data: bytes) -> None:
         if len(output) + len(data) > limit:
-            raise HostFailed(f"it printed more than {limit >> 10:,} KiB")
+            raise HostFailed(phrase("it printed more than {size} KiB", size=f"{limit >> 10:,}"))
         output.extend(data)
 
     try:
@@ -182,8 +194,9 @@ async def started(command: Startup, on_output: OnOutput | None) -> AsyncIterator
             env = {**command.env, MARK: program.mark}
             await start(cwd=command.cwd, env=env, stdout=pipe, stderr=pipe, process_group=group)
         except (OSError, ValueError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
-            raise HostFailed(f"{command.argv[0]} could not be started: {cause}") from None
+            words = error.strerror if isinstance(error, OSError) else error
+            cause = phrase("{program} could not be started: {error}", program=command.argv[0], error=words)
+            raise HostFailed(cause) from None
         try:
             yield program
         finally:

@@ -36,6 +36,7 @@ from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics.faults import Fault
+from bridge.basics.language import phrase
 from bridge.basics.untrusted import Json, json_object, list_in, object_in, objects_in, text_in
 from bridge.config.home import Home
 from bridge.config.settings import Settings
@@ -44,21 +45,23 @@ from bridge.rules.trust import Access
 
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 BROKEN_OFF = {
-    "cancelled": "it broke off its work",
-    "max_turn_requests": "it broke off its work, as it was going round in circles or had taken too many steps",
-    "max_tokens": "it reached its limit of tokens before it had said anything",
-    "refusal": "the model refused to go on",
+    "cancelled": phrase("it broke off its work"),
+    "max_turn_requests": phrase(
+        "it broke off its work, as it was going round in circles or had taken too many steps"
+    ),
+    "max_tokens": phrase("it reached its limit of tokens before it had said anything"),
+    "refusal": phrase("the model refused to go on"),
 }
 LOGIN_NEEDED = -32000
 HANDSHAKE_SECONDS = 30
 LISTING_SECONDS = 5  # An agent that has not listed its commands by then has none.
 FILE_KEYS = ("file_path", "filePath", "filepath", "fileName", "path")
 FOLDER_KEYS = ("cwd", "workdir", "directory", "dir_path")
-NOT_ACP = (
+NOT_ACP = phrase(
     "CLAW_ACP_CMD does not speak the Agent Client Protocol. Check it, and its flag for that, such as --acp"
 )
-NO_LOGIN = "the agent wants a login. Run it once in a terminal, and sign in there"
-REMEMBERS_A_YES = (
+NO_LOGIN = phrase("the agent wants a login. Run it once in a terminal, and sign in there")
+REMEMBERS_A_YES = phrase(
     "The agent cannot allow this just once. It will remember a yes, and may do the like again unasked."
 )
 
@@ -418,13 +421,13 @@ class AnyAgentChannel(AcpChannel):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2 * HANDSHAKE_SECONDS):
                 return await self.open_session(Prompt())
-        raise HostFailed("it opened no session. Run it once in a terminal, to see what it waits for")
+        raise HostFailed(phrase("it opened no session. Run it once in a terminal, to see what it waits for"))
 
     async def list_sessions(self) -> list[Listed]:
         await self.shake_hands()
         offers = object_in(self.hello, "agentCapabilities", "sessionCapabilities")
         if "list" not in offers or not self.can_resume:
-            raise HostFailed("it offers no list of them")
+            raise HostFailed(phrase("it offers no list of them"))
         listing = await self.call("session/list", {"cwd": str(self.place.folder)})
         found = objects_in(listing, "sessions")
         newest = sorted(found, key=lambda it: text_in(it, "updatedAt"), reverse=True)

@@ -16,6 +16,7 @@ from bridge.agents.owner import Owner
 from bridge.agents.permissions import Permission
 from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
+from bridge.basics.language import phrase
 from bridge.basics.running import Changes, T, first_of
 from bridge.basics.untrusted import Json, JsonLines, text_in
 from bridge.programs import process
@@ -179,7 +180,7 @@ class Channel(ABC):
 
     def begin_session(self, session: str | None) -> None:
         if not session:
-            raise HostFailed("it named no session")
+            raise HostFailed(phrase("it named no session"))
         self.session = session
         self.listener.hear(SessionNamed(session))
 

@@ -41,6 +41,7 @@ from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics import untrusted
 from bridge.basics.ancestry import Program
+from bridge.basics.language import phrase, tr
 from bridge.basics.running import in_own_thread
 from bridge.basics.untrusted import Json, count_in, json_object, list_in, object_in, objects_in, text_in
 from bridge.config.claude_files import config_folder, settings_file, terminal_state
@@ -95,11 +96,11 @@ ANSWERED_IN_WORDS = (
     "The owner answered in words, so this was not done. Read their message. You may ask again."
 )
 OVERTAKEN = "This was not run, because the owner has written to you since. Read their message first."
-HAS_TOOLS = "Claude Code did not confirm that a guest gets no tools, so I did not go on"
+HAS_TOOLS = phrase("Claude Code did not confirm that a guest gets no tools, so I did not go on")
 STALE = "No conversation found"
 OUTPUT_LIMIT_HIT = "output token maximum"
 
-NO_LOGIN = "the provider refuses its login. Run `claude auth login` on the computer"
+NO_LOGIN = phrase("the provider refuses its login. Run `claude auth login` on the computer")
 READ_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 LOGIN_TRIES = 3  # It may renew a token on the first. Left alone, it would go on for three minutes.
 STARTING_SECONDS = 30
@@ -278,7 +279,7 @@ class ClaudeChannel(Channel):
             self.error = text or "\n".join(map(text_in, list_in(event, "errors")))
             return
         if text_in(event, "terminal_reason").startswith("aborted"):
-            self.error = "The CLI broke off its work."
+            self.error = phrase("The CLI broke off its work.")
             return
         if not (self.place.has_tools or self._saw_init):
             raise HostFailed(HAS_TOOLS)
@@ -294,7 +295,7 @@ class ClaudeChannel(Channel):
         error = self.error
         failure = None
         if error is not None:
-            failure = StaleSession() if STALE in error else HostFailed("it reported an error", error)
+            failure = StaleSession() if STALE in error else HostFailed(phrase("it reported an error"), error)
             failure = UsageLimit(self.limit_ends_at, error) if self.limit_ends_at else failure
         covered = [text_in(it) for it in list_in(result, "user_message_uuids")]
         ends_all = not covered and not result.get("origin")
@@ -411,20 +412,26 @@ def permission_for(tool: str, arguments: Json, folder: Path) -> Permission:
     path = text_in(arguments.get("file_path") or arguments.get("notebook_path"))
     real = real_paths(folder, [path])
     if tool == "Bash" and (command := text_in(arguments, "command")):
-        unboxed = "running outside the sandbox" if arguments.get("dangerouslyDisableSandbox") else ""
+        unboxed = phrase("running outside the sandbox") if arguments.get("dangerouslyDisableSandbox") else ""
         return Permission("run", tool, command, note=unboxed)
     if path and tool == "Read":
         return Permission("read", tool, real)
     if path and tool in WRITES:
-        cell = f"{arguments.get('edit_mode', 'replace')} the cell {arguments.get('cell_id', '')}"
-        note = cell.strip() if tool == "NotebookEdit" else ""
+        note = _cell_note(arguments) if tool == "NotebookEdit" else ""
         return Permission("write", tool, real, note=note, edits=[_edit_in(path, arguments)])
     return Permission("use", tool, as_json(arguments))
 
 
+def _cell_note(arguments: Json) -> str:
+    mode = str(arguments.get("edit_mode", "replace")).lstrip()
+    if cell := str(arguments.get("cell_id", "")).rstrip():
+        return phrase("{mode} the cell {cell}", mode=mode, cell=cell)
+    return phrase("{mode} the cell", mode=mode)
+
+
 def plan_question(arguments: Json) -> str:
-    plan = text_in(arguments, "plan") or "I have finished planning, and have no written plan to show."
-    return f"{plan}\n\nShall I go ahead?"
+    plan = text_in(arguments, "plan") or tr("I have finished planning, and have no written plan to show.")
+    return f"{plan}\n\n{tr('Shall I go ahead?')}"
 
 
 class ClaudeCode(Cli):
@@ -434,7 +441,7 @@ class ClaudeCode(Cli):
     package = "@anthropic-ai/claude-code"
     tried_version = "2.1.358"
     resume_command = "claude --resume {}"
-    how_to_allow = "put a rule in .env, as in CLAW_PRESET_ARGS=--allowedTools 'Bash(git *)'"
+    how_to_allow = phrase("put a rule in .env, as in CLAW_PRESET_ARGS=--allowedTools 'Bash(git *)'")
     channel = ClaudeChannel
     variables = ("ANTHROPIC_.*", f"CLAUDE_(?!{_OF_ONE_SESSION}).*", "API_TIMEOUT_MS")
     keeps_errands_apart = True

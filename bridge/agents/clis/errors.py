@@ -3,6 +3,7 @@
 import re
 
 from bridge.agents.events import SessionTooLong
+from bridge.basics.language import phrase
 from bridge.programs.process import Ended, HostFailed
 
 # These are the words in which the CLIs say that a session no longer fits the model.
@@ -27,12 +28,16 @@ def is_providers(error: str) -> bool:
 def trouble_from(status: object, words: str = "") -> str:
     """Says why a CLI is trying again, from the provider's HTTP status or its words."""
     if status == 429 or re.search(r"(?i)rate.?limit|quota|too many requests|\b429\b", words):
-        return "the provider's rate limit is reached"
+        return phrase("the provider's rate limit is reached")
     if status in (503, 529) or re.search(r"(?i)overload|capacity|high demand", words):
-        return "the provider is overloaded"
+        return phrase("the provider is overloaded")
     if status in (401, 403):
-        return "the provider refuses the login"
-    return f"the provider fails with {status}" if status else "the provider does not answer"
+        return phrase("the provider refuses the login")
+    return (
+        phrase("the provider fails with {status}", status=status)
+        if status
+        else phrase("the provider does not answer")
+    )
 
 
 def failure_at_exit(ended: Ended, reported: str) -> HostFailed:

@@ -40,6 +40,7 @@ from bridge.agents.usage import Used
 from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
 from bridge.basics.ancestry import Program
+from bridge.basics.language import phrase, tr
 from bridge.basics.untrusted import Json, list_in, object_in, objects_in, text_in
 from bridge.programs.process import HostFailed, ProviderRefused, UsageLimit
 from bridge.rules.batch import NEWEST_MEDIA
@@ -159,7 +160,7 @@ class GeminiChannel(AcpChannel):
             return error
         if wait := _RETRY_AFTER.search(error.detail):
             return UsageLimit(time.time() + float(wait[1]), error.detail)
-        return ProviderRefused("the provider's limit is reached", error.detail)
+        return ProviderRefused(phrase("the provider's limit is reached"), error.detail)
 
     def failure_at(self, stop_reason: str) -> HostFailed | None:
         return SessionTooLong() if stop_reason == "max_tokens" else super().failure_at(stop_reason)
@@ -211,7 +212,7 @@ class GeminiChannel(AcpChannel):
 
     async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
         if self.place.is_owners and (plan := _plan_in(call)):
-            return await self.listener.owner.approves(f"{plan}\n\nShall I go ahead?")
+            return await self.listener.owner.approves(f"{plan}\n\n{tr('Shall I go ahead?')}")
         return self._is_ordinary_edit(call) or await super().is_allowed(call, permission)
 
     def _is_ordinary_edit(self, call: ToolCall) -> bool:
@@ -263,7 +264,7 @@ class GeminiCli(Cli):
     package = "@google/gemini-cli"
     tried_version = "0.72.0"
     resume_command = "gemini --resume {}"
-    how_to_allow = (
+    how_to_allow = phrase(
         "add a policy to ~/.gemini/policies, or name one in .env: CLAW_PRESET_ARGS=--policy more.toml"
     )
     channel = GeminiChannel
@@ -385,7 +386,9 @@ def _for_owner(place: Workplace) -> tuple[list[str], dict[str, str]]:
     try:
         own_env = dotenv_values(owners / ".env", interpolate=False, encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise HostFailed(f"{owners / '.env'} is not UTF-8; save it again as UTF-8") from None
+        raise HostFailed(
+            phrase("{path} is not UTF-8; save it again as UTF-8", path=owners / ".env")
+        ) from None
     return flags, {name: value for name, value in own_env.items() if value and name not in place.env}
 
 

@@ -37,6 +37,7 @@ from bridge.agents.usage import Used
 from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
 from bridge.basics.ancestry import Program
+from bridge.basics.language import phrase
 from bridge.basics.untrusted import Json, count_in, json_object, object_in, objects_in, text_in
 from bridge.config.home import xdg_folder
 from bridge.programs.process import HostFailed
@@ -234,7 +235,7 @@ class Opencode(Cli):
     package = "opencode-ai"
     tried_version = "1.19.5"
     resume_command = "opencode --session {}"
-    how_to_allow = (
+    how_to_allow = phrase(
         "define an agent of your own in opencode.json and name it in .env: CLAW_PRESET_ARGS=--agent mine"
     )
     channel = OpencodeChannel
@@ -341,7 +342,9 @@ async def _for_owner(place: Workplace, *, can_ask: bool) -> tuple[str, dict[str,
         # For an agent that it does not know it falls back to the default, which runs any command unasked.
         env = {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
         if (await place.run(["opencode", "debug", "agent", own], env)).status:
-            raise HostFailed(f"opencode has no agent {own!r}; check --agent in CLAW_PRESET_ARGS")
+            raise HostFailed(
+                phrase("opencode has no agent {name}; check --agent in CLAW_PRESET_ARGS", name=repr(own))
+            )
         config["agent"].setdefault(own, {"permission": typed})
     return own or AGENT, {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
@@ -384,7 +387,7 @@ async def _guest_env(place: Workplace, prompt: Prompt) -> dict[str, str]:
     ended = await place.run(["opencode", "debug", "agent", AGENT, "--pure"], env)
     tools = json_object(ended.stdout).get("tools")
     if ended.status or not isinstance(tools, dict) or any(tools.values()):
-        cause = "opencode did not confirm that a guest gets no tools, so I did not go on"
+        cause = phrase("opencode did not confirm that a guest gets no tools, so I did not go on")
         raise HostFailed(cause, ended.stderr)
     return env
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from bridge.agents.clis.channel import Channel
 from bridge.agents.events import Listener
 from bridge.agents.workplace import Workplace
+from bridge.basics.language import phrase
 from bridge.basics.untrusted import METHOD_NOT_FOUND, Json, object_in, text_in
 from bridge.programs.process import HostFailed
 
@@ -18,7 +19,7 @@ class RpcError(HostFailed):
 
     def __init__(self, error: Json) -> None:
         data = json.dumps(error["data"], ensure_ascii=False) if error.get("data") else ""
-        super().__init__("it reported an error", f"{text_in(error, 'message')} {data}".strip())
+        super().__init__(phrase("it reported an error"), f"{text_in(error, 'message')} {data}".strip())
         self.code = error.get("code")
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from bridge.agents.memory import Listed
+from bridge.basics.language import tr
 
 MOST_SESSIONS = 20
 
@@ -29,4 +30,4 @@ def _owners_words(title: str) -> str:
     if not title.startswith("You are an agent in a ClawChat"):
         return title
     said = re.search(r"(?m)^> (.+)", title.partition("\n# New (")[2])
-    return said[1] if said else "begun in this chat"
+    return said[1] if said else tr("begun in this chat")

@@ -18,6 +18,7 @@ from bridge.agents.prompts import Prompts
 from bridge.agents.run.phases import Cue, Duty, Phase
 from bridge.agents.run.so_far import SoFar
 from bridge.agents.workplace import Workplace
+from bridge.basics.language import phrase
 from bridge.basics.running import log
 from bridge.basics.untrusted import one_line
 from bridge.config.settings import Settings
@@ -90,7 +91,7 @@ class Attempts:
             await self.disk.commit(self.session.put, None)
             if not had_session or self.so_far.has_acted:
                 raise
-            await self.failures.report_new_session(self.chat.id, "had outgrown the model")
+            await self.failures.report_new_session(self.chat.id)
             await self._prompt()
 
     async def _works_now(self) -> bool:
@@ -112,7 +113,7 @@ class Attempts:
                 await self.disk.commit(self.session.put, old)
             raise
         if old:
-            await self.failures.report_new_session(self.chat.id, "held a picture that the model refuses")
+            await self.failures.report_new_session(self.chat.id, blames_picture=True)
 
     def _may_repeat(self, failure: HostFailed) -> bool:
         is_beyond_us = isinstance(failure, TimedOut | ProviderRefused) or is_providers(failure.detail)
@@ -150,13 +151,16 @@ class Attempts:
         settings = place.settings
         if place.project and not self.settings.has_project(place.project):
             raise HostFailed(
-                f"it belongs to the project {place.project}, which .env no longer lists. "
-                "Put it back in CLAW_PROJECTS, or move on with /project"
+                phrase(
+                    "it belongs to the project {folder}, which .env no longer lists. "
+                    "Put it back in CLAW_PROJECTS, or move on with /project",
+                    folder=place.project,
+                )
             )
         if settings.preset and not (place.has_tools or settings.preset_guests):
             raise GuestsRefused(settings.preset)
         if place.access is Access.ERRAND and not self.takes_errands:
-            raise HostFailed("this preset takes no guest's errand")
+            raise HostFailed(phrase("this preset takes no guest's errand"))
 
     async def _prepare(self) -> None:
         """Notes how the project stands, so that the run's end can tell what it has changed."""

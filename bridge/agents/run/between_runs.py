@@ -9,6 +9,7 @@ from bridge.agents.failures import Failures
 from bridge.agents.memory import Memory
 from bridge.agents.owner import NOBODY, Owner, OwnerInChat
 from bridge.agents.workplace import Workplace
+from bridge.basics.language import phrase
 from bridge.basics.running import Tasks
 from bridge.port import Port, Voice
 from bridge.rules.silence import answer_text
@@ -89,4 +90,4 @@ class BetweenRuns(Listener):
         elif self._has_background:
             self._has_background = False
             report = self.failures.report_lost_background
-            self.disk.commit_soon(report, self._chat.id, self.place.project_key, "The CLI has closed")
+            self.disk.commit_soon(report, self._chat.id, self.place.project_key, phrase("The CLI has closed"))

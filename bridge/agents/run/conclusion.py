@@ -14,6 +14,7 @@ from bridge.agents.run.replies import Replies
 from bridge.agents.run.so_far import SoFar
 from bridge.agents.workplace import Workplace
 from bridge.basics.clock import Clock
+from bridge.basics.language import tr
 from bridge.port import Move, Turns, Voice
 from bridge.programs.process import HostFailed, UsageLimit
 from bridge.rules.commands import Command
@@ -96,7 +97,7 @@ class Conclusion:
         if self.so_far.records[0].is_scheduled:
             return
         if self.so_far.was_command and self.command:
-            self.voice.notice(f"{self.command.name} is done.", self.place.chat_id)
+            self.voice.notice(tr("{command} is done.", command=self.command.name), self.place.chat_id)
         else:
             self.failures.report_empty_answer(self.place.chat_id, was_refused=self.owner.has_said_no)
 

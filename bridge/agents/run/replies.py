@@ -8,6 +8,7 @@ from bridge.agents.errands import ErrandDesk
 from bridge.agents.events import ANSWER_LIMIT
 from bridge.agents.run.so_far import SoFar
 from bridge.agents.workplace import Workplace
+from bridge.basics.language import phrase
 from bridge.basics.running import Tasks
 from bridge.port import Port, Voice
 from bridge.programs.process import HostFailed
@@ -42,7 +43,7 @@ class Replies:
 
     def take_answer(self, text: str) -> None:
         if len(text.encode(errors="replace")) > ANSWER_LIMIT:
-            raise HostFailed(f"its answer was over {ANSWER_LIMIT >> 10} KiB")
+            raise HostFailed(phrase("its answer was over {size} KiB", size=ANSWER_LIMIT >> 10))
         self._has_new_answer = True
         self._unsent.append(self.answers.result(text))
         self.tasks.spawn(self.send_unsent(ANSWER_DELAY))

@@ -28,6 +28,7 @@ from bridge.agents.run.phases import Cue, Duty, Phase
 from bridge.agents.run.replies import Replies
 from bridge.agents.run.so_far import SoFar
 from bridge.agents.workplace import Workplace
+from bridge.basics.language import phrase
 from bridge.basics.running import Tasks, in_own_thread, log
 from bridge.basics.untrusted import one_line
 from bridge.config.settings import Settings
@@ -234,7 +235,7 @@ class Run(Listener):
                 await self.errands.carry(self.chat.id, candidate, ErrandMark(0 if owners[1:] else None))
             return None if owners else refusal
         except (OSError, UnicodeError) as error:
-            return HostFailed(f"its files could not be prepared: {error}")
+            return HostFailed(phrase("its files could not be prepared: {error}", error=str(error)))
         except HostFailed as failure:
             return failure
         return None

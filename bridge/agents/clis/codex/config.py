@@ -14,6 +14,7 @@ from bridge.agents.clis.guests import guest_system_prompt, share_login
 from bridge.agents.events import Prompt
 from bridge.agents.guarding import RUNS_LATER
 from bridge.agents.workplace import Workplace
+from bridge.basics.language import phrase
 from bridge.basics.untrusted import Json, json_object, list_in, object_in, objects_in, text_in
 from bridge.programs.process import HostFailed
 
@@ -116,7 +117,7 @@ async def guest_flags(place: Workplace, prompt: Prompt, env: dict[str, str]) -> 
     ended = await place.run(["codex", "debug", "models", "--bundled"], env)
     catalog = json_object(ended.stdout)
     if ended.status or not list_in(catalog, "models"):
-        cause = "Codex would not show its model catalog, so a guest's tools cannot be removed"
+        cause = phrase("Codex would not show its model catalog, so a guest's tools cannot be removed")
         raise HostFailed(cause, ended.stderr)
     kept = ({key: it[key] for key in it if key not in GRANTS_TOOLS} for it in objects_in(catalog, "models"))
     catalog["models"] = [model | TOOLLESS for model in kept]
@@ -140,7 +141,7 @@ def owners_config() -> Json:
     except FileNotFoundError:
         return {}
     except ValueError as error:
-        raise HostFailed(f"{path} cannot be read", str(error)) from None
+        raise HostFailed(phrase("{path} cannot be read", path=path), str(error)) from None
 
 
 def _toml(value: object) -> str:

@@ -45,6 +45,7 @@ from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
 from bridge.basics.ancestry import Program
 from bridge.basics.faults import NeedsPerson
+from bridge.basics.language import phrase
 from bridge.basics.untrusted import Json, json_object, object_in, text_in
 from bridge.port import OpenThread
 from bridge.programs.process import HostFailed, UsageLimit
@@ -100,7 +101,7 @@ class Codex(Cli):
     tried_version = "0.177.3"
     # The session remembers our sandbox profile, which a terminal does not have.
     resume_command = "codex resume {} -c sandbox_mode=workspace-write"
-    how_to_allow = "widen its sandbox in .env, as in CLAW_PRESET_ARGS=--add-dir /some/folder"
+    how_to_allow = phrase("widen its sandbox in .env, as in CLAW_PRESET_ARGS=--add-dir /some/folder")
     channel = CodexChannel
     reports_every_call = False
     guards_missing_files = False  # A command would see each that its sandbox guards as an empty file.
@@ -157,7 +158,7 @@ class Codex(Cli):
         if ended.status or stream.error is not None or not stream.has_events:
             raise failure_at_exit(ended, stream.error or "")
         if any(map(_SANDBOXED.search, outputs)):
-            listener.hear(ToolRefused("a write outside the Codex sandbox"))
+            listener.hear(ToolRefused(phrase("a write outside the Codex sandbox")))
         listener.hear(Answered(stream.take()))
 
     def variables_it_names(self) -> list[str]:

@@ -39,6 +39,7 @@ from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
+from bridge.basics.language import phrase
 from bridge.basics.untrusted import Json, count_in, list_in, object_in, objects_in, text_in
 from bridge.programs.process import HostFailed, ProviderRefused, UsageLimit
 from bridge.rules.commands import Command
@@ -46,7 +47,7 @@ from bridge.rules.commands import Command
 CLIENT = {"name": "claw-bridge", "version": __version__}
 NOT_TOOLS = ("agentMessage", "userMessage", "reasoning", "plan", "contextCompaction", "hookPrompt")
 PROVIDERS_FAULTS = ("usageLimitExceeded", "rateLimitExceeded", "serverOverloaded", "unauthorized")
-NO_LOGIN = "the provider refuses its login. Run `codex login` on the computer"
+NO_LOGIN = phrase("the provider refuses its login. Run `codex login` on the computer")
 LOGIN_TRIES = 3
 HELD_BY_TERMINAL = "already has an active writer"
 STALE = "no rollout found"
@@ -94,7 +95,7 @@ class CodexChannel(RpcChannel):
         await self.shake_hands()
         account = await self.call("account/read", {})
         if account.get("requiresOpenaiAuth") and not account.get("account"):
-            raise HostFailed("Codex is not logged in; run `codex login` on the computer")
+            raise HostFailed(phrase("Codex is not logged in; run `codex login` on the computer"))
         params = await self._thread_params(prompt)
         if not prompt.session:
             opened = await self.call("thread/start", params)
@@ -159,11 +160,11 @@ class CodexChannel(RpcChannel):
         status = self._ended.get("status")
         if status == "completed":
             return None
-        words = text_in(error, "message") or "The CLI broke off its work."
+        words = text_in(error, "message") or phrase("The CLI broke off its work.")
         if error.get("codexErrorInfo") == "usageLimitExceeded" and self.limit_ends_at:
             return UsageLimit(self.limit_ends_at, words)
         kind = ProviderRefused if error.get("codexErrorInfo") in PROVIDERS_FAULTS else HostFailed
-        return kind("it reported an error", words)
+        return kind(phrase("it reported an error"), words)
 
     async def _join(self, message: Json) -> str | None:
         """Adds the message to the running turn, and returns that turn. Returns None once there is none."""
@@ -206,7 +207,7 @@ class CodexChannel(RpcChannel):
         elif thread == self.session:
             self._on_own_thread(method, params, item)
         elif method == "turn/started":
-            self.subagents.setdefault(thread, Subagent("a part of its task", self.listener.owner))
+            self.subagents.setdefault(thread, Subagent(phrase("a part of its task"), self.listener.owner))
         elif method == "turn/completed":
             self.subagents.pop(thread, None)
 
@@ -310,7 +311,7 @@ class CodexChannel(RpcChannel):
             case "item/commandExecution/requestApproval":
                 more = _spelled(params, "additionalPermissions", "networkApprovalContext")
                 command = unwrapped_command(text_in(params, "command"))
-                tool = "shell, outside the sandbox"
+                tool = phrase("shell, outside the sandbox")
                 permission = Permission("run", tool, command, folder, more, leaves_sandbox=True)
                 is_allowed = bool(command or more) and await owner.permits(permission)
                 return {"decision": "accept" if is_allowed else "decline"}
@@ -320,7 +321,7 @@ class CodexChannel(RpcChannel):
                 return {"decision": "accept" if paths and await owner.permits(permission) else "decline"}
             case "item/permissions/requestApproval":
                 more = _spelled(params, "permissions")
-                wanted = Permission("use", "a wider sandbox for this run", more, folder)
+                wanted = Permission("use", phrase("a wider sandbox for this run"), more, folder)
                 granted = params.get("permissions") if await owner.permits(wanted) else {}
                 return {"permissions": granted, "scope": "turn"}
             case "mcpServer/elicitation/request" if not _is_approval(params):
@@ -328,7 +329,9 @@ class CodexChannel(RpcChannel):
                     owner, server, text_in(params, "message"), params.get("requestedSchema")
                 )
             case "mcpServer/elicitation/request":
-                wanted = Permission("use", f"MCP server {server}", _spelled(params, "message", "_meta"))
+                wanted = Permission(
+                    "use", phrase("MCP server {server}", server=server), _spelled(params, "message", "_meta")
+                )
                 is_allowed = await owner.permits(wanted)
                 return {"action": "accept", "content": {}} if is_allowed else {"action": "decline"}
             case "item/tool/requestUserInput":
