@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bridge.agents.guarding import leads_outside, runs_later
+from bridge.basics.language import tr
 
 MOST_LINES = 40
 LONGEST_LINE = 300
@@ -50,7 +51,7 @@ def diff_of(edits: Sequence[Edit], extent: Extent) -> str:
             lines.append(f"+++ {edit.path}")
         lines += _lines(edit.hunks) if edit.hunks else _compared(*_texts(edit), is_whole)
         if edit.hunks and is_whole:
-            lines.append("@@ the whole file, before this change")
+            lines.append("@@ " + tr("the whole file, before this change"))
             lines += (f" {line}" for line in _lines(_read(edit.path)))
     return "\n".join(lines)
 
@@ -71,7 +72,9 @@ def shown(diff: str, masked: Callable[[str], str], extent: Extent) -> tuple[str,
 
 def _shortened(line: str) -> str:
     more = len(line) - LONGEST_LINE
-    return f"{line[:LONGEST_LINE]}… and {more:,} more characters" if more > 0 else line
+    if more <= 0:
+        return line
+    return tr("{start}… and {count:,} more characters", start=line[:LONGEST_LINE], count=more)
 
 
 def _lines(text: str) -> list[str]:

@@ -5,18 +5,19 @@ import math
 from typing import NamedTuple
 
 from bridge.agents.owner import Owner
+from bridge.basics.language import phrase, sentences, tr
 from bridge.basics.untrusted import Json, list_in, object_in, objects_in, one_line, text_in
 from bridge.rules.answers import Form, answer_in
 from bridge.rules.showing import code_block, in_quotes
 
 MOST_FIELDS = 20
 TRIES = 3
-SKIP = ("skip", "跳过")
+SKIP = ("skip", "跳过", "跳過")
 HINTS = {
     "string": "",
-    "number": " Give a number.",
-    "integer": " Give a whole number.",
-    "boolean": " Say yes or no.",
+    "number": phrase("Give a number."),
+    "integer": phrase("Give a whole number."),
+    "boolean": phrase("Say yes or no."),
 }
 
 
@@ -36,8 +37,12 @@ class Field(NamedTuple):
     def question(self) -> str:
         label = in_quotes(text_in(self.schema, "title") or self.name)
         about = text_in(self.schema, "description")
-        hint = ("" if self.choices else HINTS[self.kind]) + ("" if self.is_required else " Or say skip.")
-        return f"What shall {label} be?{f' {in_quotes(about, 300)}' if about else ''}{hint}"
+        return sentences(
+            tr("What shall {label} be?", label=label),
+            in_quotes(about, 300) if about else "",
+            "" if self.choices else HINTS[self.kind],
+            "" if self.is_required else tr("Or say skip."),
+        )
 
     def value_of(self, answer: str) -> object:
         """Returns the value that an answer gives, or None if it does not fit."""
@@ -68,30 +73,30 @@ async def verdict(owner: Owner, server: str, message: str, schema: object) -> Js
 
 
 async def _filled_in(owner: Owner, server: str, message: str, schema: object) -> Json | None:
-    opening = f"The MCP server {in_quotes(server)} asks:\n{code_block(message[:2000])}"
+    heading = tr("The MCP server {server} asks:", server=in_quotes(server))
+    opening = f"{heading}\n{code_block(message[:2000])}"
     if (fields := _fields(schema)) is None:
-        advice = "Try it in a terminal."
-        await owner.tell(f"{opening}\nI declined that, since it cannot be answered in a chat. {advice}")
+        refusal = tr("I declined that, since it cannot be answered in a chat. Try it in a terminal.")
+        await owner.tell(f"{opening}\n{refusal}")
         return None
     if not fields:
         return {} if await owner.approves(opening) else None
     content: Json = {}
     for number, field in enumerate(fields):
-        preface = "" if number else f"{opening}\n"
+        text = field.question if number else f"{opening}\n{field.question}"
         for _ in range(TRIES):
-            text = preface + field.question
             several = field.kind == "array"
             answer = await owner.chooses(text, dict.fromkeys(field.choices, ""), several=several)
             if answer is None:
                 return None
-            if not field.is_required and answer.casefold().strip(" .!。") in SKIP:
+            if not field.is_required and answer.casefold().strip(" .!。！") in SKIP:
                 break
             if (value := field.value_of(answer)) is not None:
                 content[field.name] = value
                 break
-            preface = "That does not fit. "
+            text = sentences(tr("That does not fit."), field.question)
         else:
-            await owner.tell("That did not fit either, so I declined the form.")
+            await owner.tell(tr("That did not fit either, so I declined the form."))
             return None
     return content
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from bridge.agents.guarding import RUNS_LATER
 from bridge.agents.memory import Memory
 from bridge.basics.ids import new_id
+from bridge.basics.language import sentences, tr
 from bridge.basics.running import in_own_thread
 from bridge.basics.untrusted import one_line
 from bridge.port import Voice
@@ -33,6 +34,14 @@ class Renamed:
 
     name: str
     new_name: str
+
+
+@dataclass(frozen=True)
+class Content:
+    """The text of each file under a name, and how the owner is shown them all."""
+
+    texts: dict[str, str]
+    shown: str
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -59,16 +68,17 @@ class NewGuardedFiles:
         if (missing := stored.get()) is None:
             return
         renamed = await in_own_thread(self._rename_new, missing, has_agreed_to)
-        shown = [await in_own_thread(self._shown, it.new_name) if may_ask else "" for it in renamed]
+        contents = [await in_own_thread(self._content, it.new_name) if may_ask else None for it in renamed]
 
         def record() -> None:
             stored.put(None)
-            for it, content in zip(renamed, shown, strict=True):
+            for it, content in zip(renamed, contents, strict=True):
                 if not content:
-                    self._tell(f"{_news_of(it)} Read it on the computer, and rename it back if you want it.")
+                    advice = tr("Read it on the computer, and rename it back if you want it.")
+                    self._tell(sentences(_news_of(it), advice))
 
         await self.disk.commit(record, synced=bool(renamed))
-        for it, content in zip(renamed, shown, strict=True):
+        for it, content in zip(renamed, contents, strict=True):
             if content:
                 await self._offer(it, content)
 
@@ -91,8 +101,9 @@ class NewGuardedFiles:
         inside = (it for it in path.rglob("*") if it.is_symlink() or not it.is_dir())
         return (str(it.relative_to(self.project)) for it in inside)
 
-    def _shown(self, name: str) -> str:
-        """Returns all of a file's or a folder's content, or nothing if that cannot be shown on a phone."""
+    def _content(self, name: str) -> Content | None:
+        """Returns all of a file's or a folder's content, or None if that cannot be shown on a phone."""
+        texts: dict[str, str] = {}
         parts: list[str] = []
         with contextlib.suppress(OSError, UnicodeDecodeError):
             for file in sorted(itertools.islice(self._files_in(name), MOST_FILES + 1)):
@@ -103,14 +114,15 @@ class NewGuardedFiles:
                     or not path.is_file()
                     or path.stat().st_size > ROOM
                 ):
-                    return ""
+                    return None
                 heading = "" if file == name else f"{in_quotes(file.removeprefix(f'{name}/'), 200)}:\n"
-                parts.append(heading + code_block(path.read_text("utf-8").removesuffix("\n")))
-            return "\n".join(parts) if sum(map(len, parts)) <= ROOM else ""
-        return ""
+                texts[file] = path.read_text("utf-8")
+                parts.append(heading + code_block(texts[file].removesuffix("\n")))
+            return Content(texts, "\n".join(parts)) if 0 < sum(map(len, parts)) <= ROOM else None
+        return None
 
-    async def _offer(self, renamed: Renamed, content: str) -> None:
-        text = f"{_news_of(renamed)} Shall I put it back?\n{content}"
+    async def _offer(self, renamed: Renamed, content: Content) -> None:
+        text = sentences(_news_of(renamed), tr("Shall I put it back?")) + f"\n{content.shown}"
         question = Question(
             new_id(), self.chat_id, text, Form(is_plan=True), ASK_SECONDS, True, self.project_key
         )
@@ -126,14 +138,23 @@ class NewGuardedFiles:
         if outcome:
             await self.disk.commit(self._tell, outcome)
 
-    def _put_back(self, renamed: Renamed, content: str) -> str:
+    def _put_back(self, renamed: Renamed, content: Content) -> str:
         """Returns what the owner must be told if it cannot. The line about the run's changes says that it has."""
-        if os.path.lexists(self.project / renamed.name) or self._shown(renamed.new_name) != content:
-            return f"`{renamed.name}` has changed since I showed it, so `{renamed.new_name}` stays as it is."
+        now = self._content(renamed.new_name)
+        if os.path.lexists(self.project / renamed.name) or not now or now.texts != content.texts:
+            return tr(
+                "`{name}` has changed since I showed it, so `{new_name}` stays as it is.",
+                name=renamed.name,
+                new_name=renamed.new_name,
+            )
         try:
             files.move(self.project / renamed.new_name, self.project / renamed.name)
         except OSError as error:
-            return f"I could not put `{renamed.name}` back: {one_line(str(error.strerror))}."
+            return tr(
+                "I could not put `{name}` back: `{error}`.",
+                name=renamed.name,
+                error=one_line(str(error.strerror)),
+            )
         return ""
 
     def _tell(self, text: str) -> None:
@@ -141,4 +162,8 @@ class NewGuardedFiles:
 
 
 def _news_of(renamed: Renamed) -> str:
-    return f"`{renamed.name}` is new, and could run later with nobody asked, so I renamed it to `{renamed.new_name}`."
+    return tr(
+        "`{name}` is new, and could run later with nobody asked, so I renamed it to `{new_name}`.",
+        name=renamed.name,
+        new_name=renamed.new_name,
+    )

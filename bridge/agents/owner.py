@@ -13,6 +13,7 @@ from bridge.agents.memory import Memory
 from bridge.agents.permissions import Permission, diff_to_show, kind_key, question_for
 from bridge.agents.workplace import Workplace
 from bridge.basics.ids import new_id
+from bridge.basics.language import local, tr
 from bridge.basics.running import in_own_thread
 from bridge.basics.untrusted import one_line
 from bridge.port import Voice
@@ -26,7 +27,6 @@ if TYPE_CHECKING:  # Only a bridge that is asked about a command loads the shell
     from bridge.rules.everyday import Kinds
 
 TIMEOUT = 3600
-TOO_LONG = "I refused a tool, since what it asked for is too long to show you: {}"
 
 
 class Owner:
@@ -107,10 +107,15 @@ class OwnerInChat(Owner):
             whole = await in_own_thread(edits.diff_of, permission.edits, permission.extent)
             diff, left_out = diff_to_show(permission, whole, self.voice.masked_diff)
         if permission.size + len(diff) > MOST_CHARACTERS:
-            step = self.voice.masked(f"{permission.tool}: {permission.subject}")
-            await self.tell(TOO_LONG.format(one_line(step, 200)))
+            step = self.voice.masked(f"{local(permission.tool)}: {permission.subject}")
+            await self.tell(
+                tr(
+                    "I refused a tool, since what it asked for is too long to show you: {request}",
+                    request=one_line(step, 200),
+                )
+            )
             return "no"
-        shown = permission._replace(reason=self.voice.masked(permission.reason))
+        shown = permission._replace(reason=self.voice.masked(local(permission.reason)))
         asked = await self._ask(
             question_for(shown, diff, left_out), form, shows_command=permission.shows_code
         )
@@ -127,7 +132,7 @@ class OwnerInChat(Owner):
     def _form_for(self, permission: Permission, new: Mapping[str, Does]) -> Form:
         if permission.needs_a_person:
             return Form(is_plan=True)
-        covers = "any change to that file" if permission.does == "write" else _covering(new)
+        covers = tr("any change to that file") if permission.does == "write" else _covering(new)
         is_brief = self._has_explained
         self._has_explained = True
         return Form(is_permission=True, covers=covers, is_brief=is_brief)
@@ -170,7 +175,7 @@ class OwnerInChat(Owner):
             return (await self._ask(text, Form(is_plan=True))).answer == "yes"
 
     async def tell(self, text: str) -> None:
-        await self.disk.commit(self.voice.notice, text, self.place.chat_id)
+        await self.disk.commit(self.voice.notice, local(text), self.place.chat_id)
 
     async def chooses(self, text: str, options: Mapping[str, str], *, several: bool = False) -> str | None:
         listed = {one_line(label): one_line(about) for label, about in options.items() if one_line(label)}
@@ -183,7 +188,7 @@ class OwnerInChat(Owner):
         return asked.answer if asked.stage is Stage.ANSWERED else None
 
     async def _ask(self, text: str, form: Form, *, shows_command: bool = False) -> Asked:
-        question = Question(new_id(), self.place.chat_id, text, form, TIMEOUT, True, self._project)
+        question = Question(new_id(), self.place.chat_id, local(text), form, TIMEOUT, True, self._project)
         asked = await self.voice.ask(question, shows_command=shows_command)
         self.answered_in_words = asked.stage is Stage.REFUSED and self.pass_on is not None
         if self.answered_in_words and asked.answer_id and self.pass_on:
@@ -219,7 +224,7 @@ class OwnerForGuest(OwnerInChat):
     def _private_risk(self, permission: Permission, kinds: "Kinds | None") -> str:
         """Says how a request could show the errand a private file's content, or returns nothing."""
         if kinds and kinds.shows_history:
-            return "git would show the content of files, and its history may hold a private one."
+            return tr("git would show the content of files, and its history may hold a private one.")
         readings = (
             [(it.path, it.includes if it.is_search else None) for it in kinds.readings] if kinds else []
         )
@@ -228,26 +233,35 @@ class OwnerForGuest(OwnerInChat):
         for path, includes in readings:
             reached = privacy.reached_by_reading(path, includes)
             if reached.paths:
-                return (
-                    f"It would read {os.path.relpath(reached.paths[0], self.place.folder)}, a private file."
-                )
+                name = os.path.relpath(reached.paths[0], self.place.folder)
+                return tr("It would read {name}, a private file.", name=name)
             if not reached.is_complete:
-                return "That folder is too large for me to check for private files."
+                return tr("That folder is too large for me to check for private files.")
         return ""
 
     async def _ask(self, text: str, form: Form, *, shows_command: bool = False) -> Asked:
         aside = form._replace(is_plan=False, is_clis=True, is_aside=True)
-        return await super()._ask(f"For the guest's errand: {text}", aside, shows_command=shows_command)
+        text = tr("For the guest's errand: {question}", question=text)
+        return await super()._ask(text, aside, shows_command=shows_command)
 
 
 def with_options(text: str, options: Mapping[str, str]) -> str:
     """Returns a question with a plain list of its options, for when they are too few or too many to be numbered."""
     lines = (one_line(": ".join(filter(None, option))) for option in options.items())
-    return "\n".join([text, *(f"- {line}" for line in lines if line)])
+    return "\n".join([local(text), *(f"- {line}" for line in lines if line)])
 
 
 def _covering(kinds: Mapping[str, Does]) -> str:
     """Says what `always` would allow, and whether that runs the project's code."""
-    risk = min((does.value for does in kinds.values() if does.runs_something), default="")
-    covered = " and ".join(f"any {kind}" for kind in kinds)
-    return f"{covered}, which {risk.lower()}" if risk else covered
+    covered = ""
+    for kind in kinds:
+        covered = (
+            tr("{others} and any {kind}", others=covered, kind=kind)
+            if covered
+            else tr("any {kind}", kind=kind)
+        )
+    if Does.RUNS_CODE in kinds.values():
+        return tr("{commands}, which runs the project's code", commands=covered)
+    if Does.RUNS_HOOKS in kinds.values():
+        return tr("{commands}, which runs the project's code in its hooks", commands=covered)
+    return covered

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 
 from bridge.agents.answers import Answers
+from bridge.basics.language import local, tr
 from bridge.basics.untrusted import one_line
 from bridge.port import Port, Voice
 from bridge.programs.process import TimedOut
@@ -22,7 +23,7 @@ LAST_LOOK = 0.5  # After a sleep the timer can fire before a waiting answer has 
 
 
 class Pace:
-    """Knows what one run is doing, and when it was last heard. `str` of it says so."""
+    """Knows what one run is doing, and when it was last heard. `str` of it says so, for a chat."""
 
     def __init__(self, chat: Chat, port: Port, voice: Voice, answers: Answers) -> None:
         self._chat = chat
@@ -43,13 +44,19 @@ class Pace:
 
     def __str__(self) -> str:
         minutes, seconds = divmod(round(time.monotonic() - self._began), 60)
-        spent = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+        spent = (
+            tr("{minutes} min {seconds} s", minutes=minutes, seconds=seconds)
+            if minutes
+            else tr("{seconds} s", seconds=seconds)
+        )
         is_thinking = self.has_heard and time.monotonic() - self._heard_at < THINKING_SECONDS
-        doing = f"trying again, since {self.trouble}" if self.trouble else self.step
+        doing = tr("trying again, since {cause}", cause=self.trouble) if self.trouble else local(self.step)
         doing = one_line(self._voice.masked(doing), STEP_LIMIT)
-        doing = doing or ("thinking" if is_thinking else "no word from the model")
+        doing = doing or (tr("thinking") if is_thinking else tr("no word from the model"))
         prose = one_line(self._voice.masked(self._answers.latest_prose).replace("`", ""), PROSE_LIMIT)
-        return f"{spent}, {doing}" + (f' — "{prose}"' if prose else "")
+        if prose:
+            return tr('{spent}, {doing} — "{words}"', spent=spent, doing=doing, words=prose)
+        return tr("{spent}, {doing}", spent=spent, doing=doing)
 
     async def report_progress(self, gap: int, disk: Disk) -> None:
         """Sends a note after each long silence, and doubles the gap each time, until it is cancelled."""
@@ -66,7 +73,9 @@ class Pace:
                 quiet_since = spoken.arrived_at
             else:
                 if self._port.is_connected:  # A note that had to wait would be out of date.
-                    await disk.commit(lambda: voice.notice(f"Still working: {self}", chat.id))
+                    await disk.commit(
+                        lambda: voice.notice(tr("Still working: {progress}", progress=str(self)), chat.id)
+                    )
                 gap = max(gap, min(2 * gap, LONGEST_GAP))
                 quiet_since = now()
 

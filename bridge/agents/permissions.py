@@ -6,17 +6,11 @@ from typing import Literal, NamedTuple
 
 from bridge.agents import edits
 from bridge.agents.edits import Edit, Extent
+from bridge.basics.language import local, tr, trn
 from bridge.basics.untrusted import one_line
 from bridge.rules.arguments import as_lines
 from bridge.rules.showing import MOST_CHARACTERS, code_block, in_quotes, visible
 from bridge.rules.tools import SAME_KINDS
-
-_HEADINGS = {
-    "run": "May I run this command?",
-    "write": "May I change this file?",
-    "read": "May I read this?",
-    "use": "May I use this tool?",
-}
 
 
 class Permission(NamedTuple):
@@ -63,11 +57,16 @@ def as_spelled_now(key: str) -> str:
 def grant_in_words(key: str, masked: Callable[[str], str]) -> str:
     does, *rest = json.loads(key)
     if does == "kind":
-        return f"any {rest[0]}"
+        return tr("any {kind}", kind=rest[0])
     subject = visible(one_line(masked(rest[1]).replace("`", "'"), 100))
-    openings = {"run": "exactly", "write": "changing", "read": "reading"}
-    opening = openings.get(does) or f"using {in_quotes(rest[0])} with"
-    return f"{opening} `{subject}`"
+    match does:
+        case "run":
+            return tr("exactly `{command}`", command=subject)
+        case "write":
+            return tr("changing `{path}`", path=subject)
+        case "read":
+            return tr("reading `{path}`", path=subject)
+    return tr("using {tool} with `{arguments}`", tool=in_quotes(rest[0]), arguments=subject)
 
 
 def diff_to_show(
@@ -81,23 +80,37 @@ def diff_to_show(
 
 
 def question_for(permission: Permission, diff: str = "", lines_left_out: int = 0) -> str:
-    # The name stands outside any block, so it must not be able to open one.
-    tool = visible(" ".join(permission.tool[:100].replace("`", "'").split()))
-    lines = [f"{_HEADINGS[permission.does]} ({tool})"]
+    lines = [_heading(permission)]
     lines += (
         _call_in_words(permission.subject) if permission.does == "use" else [code_block(permission.subject)]
     )
     if diff:
         lines.append(code_block(diff))
     if lines_left_out:
-        lines.append(f"{lines_left_out:,} more lines are left out.")
+        lines.append(
+            trn("{count:,} more line is left out.", "{count:,} more lines are left out.", lines_left_out)
+        )
     if permission.folder:
-        lines += ["In this folder:", code_block(permission.folder)]
+        lines += [tr("In this folder:"), code_block(permission.folder)]
     if permission.note:
-        lines += ["It also asks for:", code_block(permission.note)]
+        lines += [tr("It also asks for:"), code_block(local(permission.note))]
     if permission.reason:
-        lines.append(f"Why it is asked: {in_quotes(permission.reason, 300)}")
+        lines.append(tr("Why it is asked: {reason}", reason=in_quotes(local(permission.reason), 300)))
     return "\n".join(lines)
+
+
+def _heading(permission: Permission) -> str:
+    # The name stands outside any block, so it must not be able to open one.
+    tool = visible(" ".join(local(permission.tool)[:100].replace("`", "'").split()))
+    match permission.does:
+        case "run":
+            return tr("May I run this command? ({tool})", tool=tool)
+        case "write":
+            return tr("May I change this file? ({tool})", tool=tool)
+        case "read":
+            return tr("May I read this? ({tool})", tool=tool)
+        case "use":
+            return tr("May I use this tool? ({tool})", tool=tool)
 
 
 def _call_in_words(subject: str) -> list[str]:
@@ -112,7 +125,7 @@ def _call_in_words(subject: str) -> list[str]:
         # A text of many short lines grows by its margins, and must still fit in a question.
         if words and len(words) <= max(len(given), MOST_CHARACTERS // 2):
             return (
-                [code_block(rest), "With these arguments:", code_block(words)]
+                [code_block(rest), tr("With these arguments:"), code_block(words)]
                 if rest
                 else [code_block(words)]
             )

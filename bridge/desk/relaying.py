@@ -12,6 +12,7 @@ from bridge.agents.owner import with_options
 from bridge.agents.permissions import diff_to_show, question_for
 from bridge.basics import ancestry
 from bridge.basics.ids import folder_name, new_id
+from bridge.basics.language import local, tr
 from bridge.basics.untrusted import Json, objects_in, one_line, text_in
 from bridge.config import settings
 from bridge.config.home import Home
@@ -37,7 +38,6 @@ class Relay:
         self._home = home
         self._event = event
         self._project = Path(os.environ.get("CLAUDE_PROJECT_DIR") or event.folder)
-        self._heading = f"In the terminal, in {in_quotes(self._project.name or '/')}:\n"
         self._origin = {
             "run_in": "owner",  # This has the bridge mask the secrets that only it knows.
             "terminal": one_line(self._project.name, 80) or "/",
@@ -49,10 +49,14 @@ class Relay:
         self._secrets.watch(claude.CLI.env_files())
         self._secrets.watch_every_project()
 
+    @property
+    def _heading(self) -> str:
+        return tr("In the terminal, in {project}:", project=in_quotes(self._project.name or "/")) + "\n"
+
     def tell_last_words(self) -> None:
         words = without_markers(self._secrets.in_words(self._event.last_words)).strip()
-        rest = "\n\nThe rest is in the terminal." if len(words) > LONGEST else ""
-        self._tell(words[:LONGEST] + rest or "The agent has finished.")
+        rest = "\n\n" + tr("The rest is in the terminal.") if len(words) > LONGEST else ""
+        self._tell(words[:LONGEST] + rest or tr("The agent has finished."))
 
     def _tell(self, text: str) -> None:
         client.drop(self._home, {"chat_id": "owner", "text": self._heading + text} | self._origin)
@@ -77,7 +81,7 @@ class Relay:
         tool = self._event.tool
         arguments = self._event.arguments
         if tool == "ExitPlanMode":
-            return self._secrets.in_question(claude.plan_question(arguments))
+            return self._secrets.in_question(local(claude.plan_question(arguments)))
         permission = claude.permission_for(tool, arguments, Path(self._event.folder))
         if permission.does == "run" and Path(self._event.folder) != self._project:
             permission = permission._replace(folder=self._event.folder)
@@ -100,12 +104,12 @@ class Relay:
             keys["several"] = bool(question.get("multiSelect"))
         else:
             text = with_options(text, options)
-        answer = self._ask(masked(text), keys, is_open)
+        answer = self._ask(masked(local(text)), keys, is_open)
         return shown.get(answer, answer)
 
     def _ask(self, text: str, keys: Json, is_open: Callable[[], bool]) -> str:
         if len(text) > LONGEST:
-            self._tell("A prompt waits there, and is too long to show you.")
+            self._tell(tr("A prompt waits there, and is too long to show you."))
             raise NoAnswer
         lock = new_id()
         request = {"text": self._heading + text, "lock": lock} | keys | self._origin

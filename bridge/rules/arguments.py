@@ -9,15 +9,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from bridge.basics.language import tr
 from bridge.basics.untrusted import Json
 
 DEEPEST = 8  # Any deeper, the indentation would no longer fit a phone.
 INDENT = "  "
-NO_ARGUMENTS = "(no arguments)"
 
 _PLAIN_NAME = re.compile(r"[\w$@][\w$@./-]*")
 _NOT_PLAIN_TEXT = re.compile(
-    r"""(true|false|null|NaN|-?Infinity|-?\d+(\.\d+)?([eE][-+]?\d+)?)\Z|["(]|.*:( |\Z)"""
+    r"""(true|false|null|NaN|-?Infinity|-?\d+(\.\d+)?([eE][-+]?\d+)?)\Z|["(\uff08]|.*:( |\Z)"""
 )
 
 
@@ -33,7 +33,11 @@ def as_lines(text: str) -> str | None:
         found = json.loads(
             text, object_pairs_hook=_whole, parse_int=_Numeral, parse_float=_Numeral, parse_constant=_Numeral
         )
-        return ("\n".join(_members(found, 0)) or NO_ARGUMENTS) if isinstance(found, dict) else None
+        return (
+            ("\n".join(_members(found, 0)) or _remark(tr("no arguments")))
+            if isinstance(found, dict)
+            else None
+        )
     except (ValueError, RecursionError):
         return None
 
@@ -76,10 +80,15 @@ def _single(value: object) -> str:
             is_plain = value and value == value.strip() and value.isprintable()
             return value if is_plain and not _NOT_PLAIN_TEXT.match(value) else _quoted(value)
         case dict():
-            return "(empty object)"
+            return _remark(tr("empty object"))
         case list():
-            return "(empty list)"
+            return _remark(tr("empty list"))
     return json.dumps(value)
+
+
+def _remark(words: str) -> str:
+    """Marks words as this module's own, in any language. A text that begins with a bracket is quoted."""
+    return f"({words})"
 
 
 def _quoted(text: str) -> str:

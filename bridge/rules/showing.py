@@ -3,9 +3,10 @@
 import json
 import re
 import unicodedata
+from collections.abc import Callable
 from datetime import datetime, tzinfo
 
-from bridge.basics.language import phrase, tr
+from bridge.basics.language import local, phrase, tr
 from bridge.basics.untrusted import one_line
 
 MOST_CHARACTERS = 24_000  # Nobody can review more than this on a phone.
@@ -28,14 +29,17 @@ WEEKDAYS = (
 )
 
 
-def visible(text: str) -> str:
-    """Spells out whatever would not show, or would push the rest of the text off the screen."""
+def visible(text: str, say: Callable[[str], str] = local) -> str:
+    """Spells out whatever would not show, or would push the rest of the text off the screen.
+
+    What it counts is named in the owner's language, or in English if `say` is `str`.
+    """
     spelled = "".join(
         f"<U+{ord(letter):04X}>" if _is_invisible(letter) and not _is_part_of_emoji(text, at) else letter
         for at, letter in enumerate(text)
     )
-    spelled = _LONG_GAP.sub(_gap, spelled)
-    spelled = _LONG_FENCE.sub(lambda run: f"<{len(run[0])} backticks>", spelled)
+    spelled = _LONG_GAP.sub(lambda gap: _gap(gap[0], say), spelled)
+    spelled = _LONG_FENCE.sub(lambda run: say(phrase("<{count} backticks>", count=len(run[0]))), spelled)
     return _MARKER_COLON.sub(r"\1<U+003A>", spelled)  # A silence marker in it would be taken out.
 
 
@@ -62,14 +66,16 @@ def _is_picture(letter: str) -> bool:
 
 def in_quotes(name: str, limit: int = 80) -> str:
     """Returns somebody's name or title, so that it cannot pass for the words around it."""
-    return visible(json.dumps(one_line(name, limit).replace("`", "'"), ensure_ascii=False))
+    return visible(json.dumps(one_line(name, limit).replace("`", "'"), ensure_ascii=False), str)
 
 
-def _gap(gap: re.Match[str]) -> str:
-    breaks = gap[0].count("\n")
-    if breaks <= 3 and len(gap[0].expandtabs(4)) <= 32:
-        return gap[0]
-    return f"\n<{breaks} line breaks>\n" if breaks else f" <{len(gap[0])} spaces> "
+def _gap(gap: str, say: Callable[[str], str]) -> str:
+    breaks = gap.count("\n")
+    if breaks <= 3 and len(gap.expandtabs(4)) <= 32:
+        return gap
+    if breaks:
+        return "\n" + say(phrase("<{count} line breaks>", count=breaks)) + "\n"
+    return " " + say(phrase("<{count} spaces>", count=len(gap))) + " "
 
 
 def code_block(text: str) -> str:

@@ -18,6 +18,7 @@ from bridge.agents.checkpoints.stored import Checkpoint
 from bridge.agents.deeds import Deeds
 from bridge.agents.memory import Memory
 from bridge.basics.ids import folder_name
+from bridge.basics.language import local, phrase, sentences, tr
 from bridge.basics.running import T, Tasks, in_own_thread
 from bridge.config.home import Home
 from bridge.port import Port, Voice
@@ -31,7 +32,7 @@ FIRST_RECORD_SECONDS = 10
 ANSWER_WAIT = 10
 TIDY_EVERY = 10
 LONGEST_TEXT = 3000
-STILL_RECORDING = "I am still recording this project. Send that again in a minute."
+STILL_RECORDING = phrase("I am still recording this project. Send that again in a minute.")
 
 
 def kept_in(home: Home, project: Path) -> Path:
@@ -76,9 +77,9 @@ class Checkpoints:
             try:
                 return work()
             except NoCheckpoint as failure:
-                return Mishap(str(failure))
+                return Mishap(failure.cause)
             except OSError as error:
-                return Mishap(f"the disk said: {error.strerror}")
+                return Mishap(phrase("the disk said: `{error}`", error=error.strerror))
 
         async def in_its_turn() -> T | Mishap:
             async with self._in_order:
@@ -97,7 +98,9 @@ class Checkpoints:
 
     async def before_run(self, chat_id: str) -> None:
         """Records the project, if that can be done in time. A slow record goes on, so that the next is quick."""
-        before: Snapshot | Mishap = Mishap(f"recording it takes over {FIRST_RECORD_SECONDS} s")
+        before: Snapshot | Mishap = Mishap(
+            phrase("recording it takes over {seconds} s", seconds=FIRST_RECORD_SECONDS)
+        )
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(FIRST_RECORD_SECONDS):
                 if self._recording:  # It may be left from an earlier run, and would be out of date.
@@ -151,8 +154,12 @@ class Checkpoints:
     def _report(self, mishap: Mishap, chat_id: str | None) -> None:
         if not self.memory.told_no_checkpoint.mark(self._project, True):
             self.voice.notice(
-                f"I have no checkpoint of {name_of(self._project)}, since {mishap.cause}. /diff and /undo will not "
-                "cover this work. CLAW_CHECKPOINTS=off in .env stops me trying.",
+                tr(
+                    "I have no checkpoint of {project}, since {cause}. /diff and /undo will not "
+                    "cover this work. CLAW_CHECKPOINTS=off in .env stops me trying.",
+                    project=name_of(self._project),
+                    cause=mishap.cause,
+                ),
                 chat_id,
             )
 
@@ -171,20 +178,20 @@ class Checkpoints:
 
     async def undo(self, chat_id: str, command: str, wish: Wish) -> str:
         if await self._is_still_recording():
-            return STILL_RECORDING
+            return local(STILL_RECORDING)
         result = await self._do(partial(self._ledger.undo, command, wish, self._runs_of(chat_id)))
         if isinstance(result, Mishap):
-            return f"/undo could not finish, since {result.cause}. Mend that, and send it again."
+            return wording.unfinished("/undo", result.cause)
         if isinstance(result, Taken):
             await self._note_for_the_agent(chat_id, result)
         return wording.reply_to_undo(result, name_of(self._project))
 
     async def redo(self, chat_id: str, command: str) -> str:
         if await self._is_still_recording():
-            return STILL_RECORDING
+            return local(STILL_RECORDING)
         result = await self._do(partial(self._ledger.redo, command, self._runs_of(chat_id)))
         if isinstance(result, Mishap):
-            return f"/redo could not finish, since {result.cause}. Mend that, and send it again."
+            return wording.unfinished("/redo", result.cause)
         if isinstance(result, Taken):
             await self._note_for_the_agent(chat_id, result)
         return wording.reply_to_redo(result, name_of(self._project))
@@ -204,12 +211,12 @@ class Checkpoints:
 
     async def diff(self, chat_id: str, wish: Wish) -> str:
         if await self._is_still_recording():
-            return STILL_RECORDING
+            return local(STILL_RECORDING)
         result = await self._do(partial(self._ledger.diff, wish, self._runs_of(chat_id)))
         if isinstance(result, Mishap):
-            return f"I cannot show the changes, since {result.cause}."
+            return tr("I cannot show the changes, since {cause}.", cause=result.cause)
         if isinstance(result, NoRun):
-            return f"There are no changes to show in {name_of(self._project)}."
+            return tr("There are no changes to show in {project}.", project=name_of(self._project))
         if isinstance(result, NoSuchPath):
             return wording.no_such_path(result)
         return await self._shown(chat_id, result)
@@ -218,7 +225,11 @@ class Checkpoints:
         await self.voice.note_secrets(self._project)
         line = wording.changed(diff.run, diff.files)
         text = self.voice.masked_diff(diff.text)
-        private = f"\nPrivate, and so not shown: {wording.names(diff.private)}." if diff.private else ""
+        private = (
+            "\n" + tr("Private, and so not shown: {files}.", files=wording.names(diff.private))
+            if diff.private
+            else ""
+        )
         short = re.sub(r"(?m)^(?:index|(?:new|deleted) file mode) .*\n", "", text)
         short = re.sub(r"(?m)^diff --git .*\n(?=--- )", "", short).removesuffix("\n")
         if len(short) <= LONGEST_TEXT:
@@ -226,7 +237,7 @@ class Checkpoints:
         try:
             await self._send_file(self.port.chat(self.projects.own_chat(chat_id)), text)
         except OSError as error:
-            return f"{line} I could not save the diff: {error.strerror}."
+            return sentences(line, tr("I could not save the diff: `{error}`.", error=error.strerror))
         return line + private
 
     async def _send_file(self, chat: Chat, diff: str) -> None:

@@ -14,6 +14,7 @@ from bridge.agents.checkpoints.snapshots import Recorder, Snapshot, is_among, pa
 from bridge.agents.checkpoints.store import GitFailed, NoCheckpoint, Repository
 from bridge.agents.checkpoints.stored import Checkpoint, Order, Row, Shelf, Started, Undone, UndoStep
 from bridge.basics.ids import new_id
+from bridge.basics.language import phrase
 from bridge.rules import undoing
 from bridge.rules.private import is_private
 from bridge.rules.undoing import Doubts, Scope, Situation, Wish, Wrote
@@ -266,7 +267,10 @@ class Ledger:
                 self._store.compare(*trees, "-p", f"--output={path}")
             if path.stat().st_size > LARGEST_DIFF:
                 raise NoCheckpoint(
-                    f"its diff is over {LARGEST_DIFF >> 20} MiB. Send /diff and a file or folder"
+                    phrase(
+                        "its diff is over {size} MiB. Send /diff and a file or folder",
+                        size=LARGEST_DIFF >> 20,
+                    )
                 )
             text = path.read_bytes().decode(errors="replace")
         finally:
@@ -283,7 +287,7 @@ class Ledger:
 
     def _restoring(self, step: UndoStep, run: Checkpoint, *, is_resuming: bool) -> Restoring:
         if not self._project.is_dir():
-            raise NoCheckpoint("the folder is not there")
+            raise NoCheckpoint(phrase("the folder is not there"))
         some = {name: run.changes[name] for name in step.names}
         if not step.is_undo:
             some = {name: Change(it.after, it.before) for name, it in some.items()}

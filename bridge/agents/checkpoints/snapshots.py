@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from bridge.agents.checkpoints import branches
 from bridge.agents.checkpoints.store import GitFailed, NoCheckpoint, Repository, git
+from bridge.basics.language import phrase
 from bridge.rules.private import is_private
 
 LARGEST_FILE = 10 << 20
@@ -212,7 +213,7 @@ class Recorder:
                 more = (it for it in tracked if it not in names and is_among(it, ignored))
                 names |= dict.fromkeys(it for it in more if not self.is_foreign(it))
         if len(names) > MOST_FILES:
-            raise NoCheckpoint(f"it has over {MOST_FILES:,} files that are not ignored")
+            raise NoCheckpoint(phrase("it has over {count:,} files that are not ignored", count=MOST_FILES))
         return listing
 
     def _folders(self, ignored: set[str], names: Iterable[str]) -> dict[str, int]:
@@ -237,12 +238,12 @@ class Recorder:
         """Has git take the files in. Returns their tree, and the files that it lacks because they were in use."""
         store = self._store
         if sum(survey.sizes.values()) > MOST_BYTES:
-            raise NoCheckpoint(f"it has over {MOST_BYTES >> 30} GiB that are not ignored")
+            raise NoCheckpoint(phrase("it has over {size} GiB that are not ignored", size=MOST_BYTES >> 30))
         is_first = not store.index.exists()
         known = set(() if is_first else store.git(self._project, "ls-files", "-z"))
         new = survey.sizes.keys() - known
         if not store.has_room_for(sum(survey.sizes[name] + BYTES_A_FILE for name in new | survey.stale)):
-            raise NoCheckpoint("the disk is nearly full")
+            raise NoCheckpoint(phrase("the disk is nearly full"))
         self._drop((known - survey.sizes.keys()) | (known & survey.stale))
         in_use = self._add({*survey.doubtful, *new}, survey.doubtful, as_one_pack=is_first)
         self._drop(in_use)

@@ -10,6 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from bridge.basics.language import phrase
+from bridge.basics.untrusted import one_line
+
 PATIENCE = 600
 # Without these, the project's .gitattributes could alter bytes, or name a program to run.
 ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
@@ -21,11 +24,15 @@ SPARE_BYTES = 200 << 20  # Messages must still find room on the disk.
 BATCH_BYTES = 16 << 20
 BATCH_FILES = 2000
 DEAD_SHARE = 0.1  # A pack is written afresh once this much of the store is of no more use.
-DAMAGED = "its store is damaged"
+DAMAGED = phrase("its store is damaged")
 
 
 class NoCheckpoint(Exception):
-    """The project cannot be recorded or restored. The message says why, and completes a sentence."""
+    """The project cannot be recorded or restored. The cause is a phrase that completes a sentence."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
 
 
 class GitFailed(NoCheckpoint):
@@ -68,12 +75,15 @@ def _run_git(folder: Path, arguments: Sequence[str], given: str, variables: Mapp
             timeout=PATIENCE,
         )
     except FileNotFoundError as error:
-        cause = "git is not installed" if error.filename == "git" else "the folder is not there"
+        cause = (
+            phrase("git is not installed") if error.filename == "git" else phrase("the folder is not there")
+        )
         raise NoCheckpoint(cause) from None
     except subprocess.TimeoutExpired:
-        raise NoCheckpoint("git did not finish") from None
+        raise NoCheckpoint(phrase("git did not finish")) from None
     if done.returncode:
-        raise GitFailed(f"git failed: {done.stderr.decode(errors='replace').strip()[-200:]}")
+        said = one_line(done.stderr.decode(errors="replace").strip()[-200:].replace("`", "'"))
+        raise GitFailed(phrase("git failed: `{error}`", error=said))
     return done.stdout
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from bridge.agents.checkpoints.changes import Change
 from bridge.agents.checkpoints.snapshots import Snapshot
 from bridge.agents.checkpoints.store import DAMAGED, Entry, NoCheckpoint
+from bridge.basics.language import phrase
 from bridge.store.files import publish
 
 FORMAT = 2
@@ -167,7 +168,7 @@ class Shelf:
         except ValueError:
             raise NoCheckpoint(DAMAGED) from None
         if isinstance(stored, dict) and stored.pop("format", None) != FORMAT:
-            raise NoCheckpoint("its store is from a newer claw-bridge")
+            raise NoCheckpoint(phrase("its store is from a newer claw-bridge"))
         return stored
 
     def _write(self, path: Path, document: dict[str, Any]) -> None:

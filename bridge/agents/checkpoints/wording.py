@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from bridge.agents.checkpoints.ledger import InDoubt, NoRun, NoSuchPath, Taken
 from bridge.agents.checkpoints.stored import Checkpoint
+from bridge.basics.language import listed, sentences, tr, trn
 from bridge.basics.untrusted import one_line
 from bridge.rules.showing import visible
 
@@ -23,8 +24,9 @@ def _name(name: str) -> str:
 
 
 def _listing(entries: list[str], count: int) -> str:
-    more = f" and {count - len(entries):,} more" if count > len(entries) else ""
-    return ", ".join(entries) + more
+    if count > len(entries):
+        return tr("{files} and {count:,} more", files=listed(entries), count=count - len(entries))
+    return listed(entries)
 
 
 def names(files: Collection[str], most: int = MOST_NAMES) -> str:
@@ -33,8 +35,8 @@ def names(files: Collection[str], most: int = MOST_NAMES) -> str:
 
 def _branch(branch: str | None) -> str:
     if branch is None:
-        return "no branch"
-    return f"the branch {_name(branch)}" if branch else "a detached HEAD"
+        return tr("no branch")
+    return tr("the branch {name}", name=_name(branch)) if branch else tr("a detached HEAD")
 
 
 def changed(run: Checkpoint, files: Sequence[str]) -> str:
@@ -43,29 +45,38 @@ def changed(run: Checkpoint, files: Sequence[str]) -> str:
     for name in files[:MOST_NAMES]:
         added, removed = run.counts[name]
         before, after = (bool(it and it.blob) for it in run.changes[name])
-        holds = {"new": not before, "deleted": not after, f"+{added}": added, f"-{removed}": removed}
-        marks = [mark for mark in holds if holds[mark]]
+        holds = [
+            (tr("new"), not before),
+            (tr("deleted"), not after),
+            (f"+{added}", added),
+            (f"-{removed}", removed),
+        ]
+        marks = [mark for mark, is_so in holds if is_so]
         entries.append(f"{_name(name)} ({' '.join(marks)})" if marks else _name(name))
-    count = "1 file" if len(files) == 1 else f"{len(files):,} files"
-    return f"Changed {count}: {_listing(entries, len(files))}."
+    return trn(
+        "Changed {count:,} file: {files}.",
+        "Changed {count:,} files: {files}.",
+        len(files),
+        files=_listing(entries, len(files)),
+    )
 
 
 def _beyond_reach(run: Checkpoint | None) -> list[str]:
-    sentences = []
+    said = []
     if run and run.unheld:
-        sentences.append(f"I cannot take back the change to {names(run.unheld)}.")
+        said.append(tr("I cannot take back the change to {files}.", files=names(run.unheld)))
     if run and run.gone:
-        sentences.append(f"I have no copy of what has gone: {names(run.gone)}.")
-    return sentences
+        said.append(tr("I have no copy of what has gone: {files}.", files=names(run.gone)))
+    return said
 
 
 def summary(run: Checkpoint) -> str:
     """Returns what follows a run's answer. That is nothing if it has changed nothing."""
-    sentences = [changed(run, list(run.counts))] if run.counts else []
-    sentences += _beyond_reach(run)
+    said = [changed(run, list(run.counts))] if run.counts else []
+    said += _beyond_reach(run)
     if run.began_on is not None and run.ended_on not in (None, run.began_on):
-        sentences.append(f"The project is now on {_branch(run.ended_on)}.")
-    return " ".join(sentences)
+        said.append(tr("The project is now on {branch}.", branch=_branch(run.ended_on)))
+    return sentences(*said)
 
 
 def reply_to_undo(result: Taken | InDoubt | NoSuchPath | NoRun, project: str) -> str:
@@ -75,17 +86,27 @@ def reply_to_undo(result: Taken | InDoubt | NoSuchPath | NoRun, project: str) ->
         case InDoubt():
             return _doubts(result)
         case NoSuchPath():
-            return f"I touched nothing. {no_such_path(result)}"
+            return sentences(tr("I touched nothing."), no_such_path(result))
     if not result.blank:
-        return f"There is nothing to undo in {project}."
-    opening = f"There is nothing to undo in {project}, as I have no record of a change by the last run."
-    return " ".join([opening, *_beyond_reach(result.blank)])
+        return tr("There is nothing to undo in {project}.", project=project)
+    opening = tr(
+        "There is nothing to undo in {project}, as I have no record of a change by the last run.",
+        project=project,
+    )
+    return sentences(opening, *_beyond_reach(result.blank))
+
+
+def unfinished(command: str, cause: str) -> str:
+    return tr(
+        "{command} could not finish, since {cause}. Mend that, and send it again.",
+        command=command,
+        cause=cause,
+    )
 
 
 def no_such_path(result: NoSuchPath) -> str:
-    return (
-        f"That is not among the run's changes, which are: {names(result.files, MOST_NAMES_TO_CHOOSE_FROM)}."
-    )
+    files = names(result.files, MOST_NAMES_TO_CHOOSE_FROM)
+    return tr("That is not among the run's changes, which are: {files}.", files=files)
 
 
 def _doubts(result: InDoubt) -> str:
@@ -93,28 +114,44 @@ def _doubts(result: InDoubt) -> str:
     run = result.run
     files = result.files
     doubts = result.doubts
-    lines = ["I have touched nothing yet."]
+    lines = [tr("I have touched nothing yet.")]
     if doubts.skips_a_run:
-        skipping = "I have no record of what a later run did, so this would skip it and undo an earlier one."
-        lines.append(" ".join([skipping, *_beyond_reach(result.skipped)]))
+        skipping = tr(
+            "I have no record of what a later run did, so this would skip it and undo an earlier one."
+        )
+        lines.append(sentences(skipping, *_beyond_reach(result.skipped)))
     if doubts.not_edited:
-        lines.append(f"Changed by a command, by you or by another program: {names(doubts.not_edited)}.")
+        lines.append(
+            tr("Changed by a command, by you or by another program: {files}.", files=names(doubts.not_edited))
+        )
     if doubts.changed_since:
-        lines.append(f"Changed again since the run, and so would stay: {names(doubts.changed_since)}.")
+        lines.append(
+            tr("Changed again since the run, and so would stay: {files}.", files=names(doubts.changed_since))
+        )
     if doubts.is_other_branch:
-        lines.append(f"The run began on {_branch(run.began_on)}, but this is {_branch(result.is_now_on)}.")
+        lines.append(
+            tr(
+                "The run began on {then}, but this is {now}.",
+                then=_branch(run.began_on),
+                now=_branch(result.is_now_on),
+            )
+        )
     lines += _beyond_reach(run)
 
     lines.append("")
     stays = set(doubts.changed_since)
     can_go_back = [name for name in files if name not in stays]
     edited = sorted(set(can_go_back).intersection(run.edited))
-    lines.append(f"/undo all puts back {names(can_go_back)}." if can_go_back else "/undo all skips this run.")
-    if len(edited) < len(can_go_back):
-        only = f"puts back only the agent's edits: {names(edited)}"
-        lines.append(f"/undo edits {only if edited else 'keeps it all, and skips this run'}.")
+    if can_go_back:
+        lines.append(tr("/undo all puts back {files}.", files=names(can_go_back)))
+    else:
+        lines.append(tr("/undo all skips this run."))
+    if 0 < len(edited) < len(can_go_back):
+        lines.append(tr("/undo edits puts back only the agent's edits: {files}.", files=names(edited)))
+    elif can_go_back and not edited:
+        lines.append(tr("/undo edits keeps it all, and skips this run."))
     if len(can_go_back) > 1:
-        lines.append("/undo PATH puts back one file or folder.")
+        lines.append(tr("/undo PATH puts back one file or folder."))
     return "\n".join(lines)
 
 
@@ -125,32 +162,39 @@ def _files(taken: Taken) -> tuple[list[str], list[str]]:
     return [name for name in files if name in done], [name for name in files if name not in done]
 
 
+def _left_alone(left: list[str]) -> str:
+    return tr("I left what has changed since: {files}.", files=names(left)) if left else ""
+
+
 def _undone(taken: Taken) -> str:
     done, left = _files(taken)
-    sentences = [f"Put back {names(done)}. /redo takes that back." if done else "I put nothing back."]
-    if left:
-        sentences.append(f"I left what has changed since: {names(left)}.")
+    opening = (
+        tr("Put back {files}. /redo takes that back.", files=names(done))
+        if done
+        else tr("I put nothing back.")
+    )
+    said = [opening, _left_alone(left)]
     if taken.rest:
-        sentences.append(f"Still changed: {names(taken.rest)}.")
+        said.append(tr("Still changed: {files}.", files=names(taken.rest)))
     if taken.step.lingers:
-        sentences.append("/undo all now takes that too, and a plain /undo goes to the run before.")
+        said.append(tr("/undo all now takes that too, and a plain /undo goes to the run before."))
     elif taken.step.passes and not done:
-        sentences.append("The next /undo goes to the run before.")
+        said.append(tr("The next /undo goes to the run before."))
     if taken.step.passes:
-        sentences += _beyond_reach(taken.run)
+        said += _beyond_reach(taken.run)
     if taken.run.has_commits and done:
-        sentences.append("The run's commits are still there.")
-    return " ".join(sentences)
+        said.append(tr("The run's commits are still there."))
+    return sentences(*said)
 
 
 def reply_to_redo(result: Taken | NoRun, project: str) -> str:
     if isinstance(result, NoRun):
-        return f"There is nothing to redo in {project}."
+        return tr("There is nothing to redo in {project}.", project=project)
     done, left = _files(result)
     if not (done or left):
-        return "The last /undo had put nothing back. /undo now means that run again."
-    opening = f"Redid the changes to {names(done)}." if done else "I redid nothing."
-    return f"{opening} I left what has changed since: {names(left)}." if left else opening
+        return tr("The last /undo had put nothing back. /undo now means that run again.")
+    opening = tr("Redid the changes to {files}.", files=names(done)) if done else tr("I redid nothing.")
+    return sentences(opening, _left_alone(left))
 
 
 def for_prompt(taken: Taken) -> str:
@@ -158,7 +202,9 @@ def for_prompt(taken: Taken) -> str:
     done, _ = _files(taken)
     if not done:
         return ""
-    files = visible(json.dumps([name[-200:] for name in done[:MOST_NAMES_IN_PROMPT]], ensure_ascii=False))
+    files = visible(
+        json.dumps([name[-200:] for name in done[:MOST_NAMES_IN_PROMPT]], ensure_ascii=False), str
+    )
     more = " and more" if len(done) > MOST_NAMES_IN_PROMPT else ""
     if taken.step.is_undo:
         return f"Your owner sent /undo, which took back a run's changes to the files {files}{more}."
