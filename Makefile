@@ -8,7 +8,7 @@ HOSTS := tests/real_hosts
 # Each of the tests' workers would otherwise compile every test, and Hypothesis too.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lint test-lowest test-hosts transcripts test-voice soak fuzz bench
+.PHONY: demo quick test lint test-lowest test-hosts transcripts catalogs test-voice soak fuzz bench
 
 demo: .venv/.base
 	@$(BIN)/claw-bridge demo
@@ -35,6 +35,10 @@ test-hosts: .venv/.test $(HOSTS)/node_modules/.installed
 # Records afresh what `make test` replays. ARGS='-k codex' records only some.
 transcripts: .venv/.test $(HOSTS)/node_modules/.installed
 	$(HOSTS)/run $(BIN)/pytest -q -n 2 tests/transcripts/record.py $(ARGS)
+
+# Brings each translation catalog up to date with the source. ARGS=es starts a new one.
+catalogs: .venv/.base
+	$(BIN)/python -m tests.catalogs $(ARGS)
 
 test-voice: .venv/voice/whisper-tiny/model.bin
 	.venv/voice/bin/pytest -q tests/voice

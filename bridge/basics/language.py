@@ -74,6 +74,11 @@ def in_force() -> str:
     return _in_force
 
 
+def english_name() -> str:
+    """Returns what the language in force is called in English, for a prompt, or nothing if it is English."""
+    return _catalog(_in_force).info().get("x-english-name", "")
+
+
 def language_for(tag: str) -> str | None:
     """Returns the name of the catalog for a locale's tag, or None if there is none."""
     name, *details = tag.strip().lower().replace("_", "-").split("-")

@@ -39,6 +39,14 @@ async def profile(rest: Rest, agent_id: str) -> tuple[str, str]:
     return text_in(agent, "nickname"), text_in(agent, "behavior")
 
 
+async def owners_locale(rest: Rest) -> str | None:
+    """Returns the tag that the owner's app has reported, which may be empty, or None if the server will not say."""
+    try:
+        return text_in(unwrapped(await rest.get(route("agents", "me", "owner")), "user"), "locale")[:40]
+    except Refusal:
+        return None
+
+
 async def conversation(rest: Rest, chat_id: str) -> Json:
     return unwrapped(await rest.get(route("conversations", chat_id)), "conversation")
 

@@ -72,6 +72,9 @@ def _preset_settings(home: Home, named: str) -> dict[str, str]:
 def configure_sandbox(parser: ArgumentParser) -> None:
     parser.description = f"{parser.description} Without --home, the trial agent gets a temporary one."
     parser.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: any free one)")
+    parser.add_argument(
+        "--locale", metavar="TAG", default="", help="what the owner's app reports, as in zh-CN"
+    )
 
 
 def sandbox(home: Home, options: Namespace) -> None:
@@ -81,6 +84,7 @@ def sandbox(home: Home, options: Namespace) -> None:
         sandbox = Sandbox(options.port)
     except OSError as error:
         raise Fault(f"Cannot listen on port {options.port}: {error.strerror}. Choose another.") from None
+    sandbox.world.locale = options.locale
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with sandbox, tempfile.TemporaryDirectory(prefix="claw-sandbox-", ignore_cleanup_errors=True) as folder:
         # Pairing with the sandbox in a real agent's home would put that agent aside.

@@ -13,7 +13,9 @@ from urllib.parse import urlsplit
 
 from dotenv.parser import parse_stream
 
+from bridge.basics import language
 from bridge.basics.faults import BadUsage
+from bridge.basics.language import phrase
 from bridge.basics.untrusted import one_line, suggestion
 from bridge.config.home import Home
 from bridge.config.projects import ProjectFolders, is_listed
@@ -100,6 +102,14 @@ def _zone(text: str, home: Path) -> tzinfo | None:
     return zoneinfo.ZoneInfo(known[typed])
 
 
+def _language(text: str, home: Path) -> str:
+    if text and not language.language_for(text):
+        raise ValueError(
+            f"one of {', '.join([language.ENGLISH, *language.available()])}, or empty to follow the app"
+        )
+    return language.language_for(text) or ""
+
+
 def _path(text: str, home: Path) -> Path:
     return Path(os.path.realpath(home / os.path.expanduser(text)))
 
@@ -151,6 +161,7 @@ class Settings(NamedTuple):
     keep_days: Annotated[int, Setting("30", _number(1, 1_000_000), live=True)]
     downloads_mb: Annotated[int, Setting("5000", _number(0, 1_000_000_000))]
     timezone: Annotated[tzinfo | None, Setting("", _zone, live=True)]  # None is the machine's.
+    language: Annotated[str, Setting("", _language, live=True)]
     wake_cmd: Annotated[tuple[str, ...], Setting("", _command)]
     answer_cmd: Annotated[tuple[str, ...], Setting("", _command)]
     transcribe_cmd: Annotated[tuple[str, ...], Setting("", _command)]
@@ -184,8 +195,8 @@ class Settings(NamedTuple):
     @property
     def host_name(self) -> str:
         if self.runs_a_host:
-            return f"the {self.preset} preset" if self.preset else "CLAW_ANSWER_CMD"
-        return "the folders, with CLAW_WAKE_CMD" if self.wake_cmd else "whatever reads inbox/"
+            return phrase("the {preset} preset", preset=self.preset) if self.preset else "CLAW_ANSWER_CMD"
+        return phrase("the folders, with CLAW_WAKE_CMD") if self.wake_cmd else phrase("whatever reads inbox/")
 
 
 _HINTS = Settings.__annotations__

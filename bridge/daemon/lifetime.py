@@ -9,6 +9,7 @@ import sqlite3
 import threading
 
 from bridge.basics.faults import Fault
+from bridge.basics.language import sentences, tr
 from bridge.basics.running import Tasks, first_of, log
 from bridge.config.home import Home
 from bridge.config.settings import Settings
@@ -20,7 +21,6 @@ from bridge.store.pairing import Pairing
 from bridge.store.status import Status
 from bridge.turns.states import Move
 
-GREETING = "Hello! I am connected. Write to me here."
 WIND_DOWN_SECONDS = 4
 CANCEL_SECONDS = 4
 EXIT_SECONDS = 15
@@ -34,6 +34,10 @@ class Bridge(Parts):
         spawn = self.tasks.spawn
         shutil.rmtree(self.home.scratch, ignore_errors=True)
         await self.store.write(self.home.repair)
+        self.language.apply()
+        spawn(self.tokens.keep_fresh())
+        if self.store.facts.greeted.get() != self.pairing.id:
+            await self.language.learn_for_greeting()
         await self.store.commit(self._take_up_the_pairing)
         await self.turns.recover()
         await self.recalls.take_up()
@@ -55,11 +59,10 @@ class Bridge(Parts):
         spawn(self.outbox.run())
         self.asker.start_questions()
         spawn(self.scheduler.run())
-        spawn(self.tokens.keep_fresh())
         spawn(self.connection.run(self.intake, self._on_connection))
         spawn(self.catchup.give_up_while_offline())
         spawn(self.directory.settings_changes.on_each(self._follow_settings))
-        spawn(follow_env_file(self.home, self.settings, self.status, self._on_groups_switch))
+        spawn(follow_env_file(self.home, self.settings, self.status, self._on_edit))
         spawn(follow_machine_zone())
         spawn(keep_folders(self.home, self.database))
         spawn(self.retention.expire_daily())
@@ -101,8 +104,10 @@ class Bridge(Parts):
             self.store.facts.is_new_device.put(True)
         if self.store.facts.greeted.get() != self.pairing.id:
             self.store.facts.greeted.put(self.pairing.id)
-            hint = " /help lists what else you can do." if self.settings.now.preset else ""
-            self.store.notices.add(GREETING + hint, is_context=True)
+            hint = tr("/help lists what else you can do.") if self.settings.now.preset else ""
+            self.store.notices.add(
+                sentences(tr("Hello! I am connected. Write to me here."), hint), is_context=True
+            )
 
     def _follow_settings(self) -> None:
         self.tasks.spawn(self.store.commit(self.rooms.follow_settings))
@@ -112,14 +117,17 @@ class Bridge(Parts):
         if connected:
             self.intake.connected()
             self.directory.renew_all()
+            self.language.locale.renew()
             self.rooms.review()
             self.held.resume()
             self.outbox.look_again()
 
-    def _on_groups_switch(self) -> None:
-        self.directory.renew_all()
-        self.batches.check_all()
-        self._follow_settings()
+    def _on_edit(self, before: Settings) -> None:
+        self.language.apply()
+        if self.settings.now.groups != before.groups:
+            self.directory.renew_all()
+            self.batches.check_all()
+            self._follow_settings()
 
 
 def run(home: Home, settings: Settings, pairing: Pairing, status: Status) -> None:

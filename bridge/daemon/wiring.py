@@ -17,6 +17,7 @@ from bridge.clawchat.rest import Rest, Tokens
 from bridge.config.home import Home
 from bridge.config.settings import LiveSettings, Settings
 from bridge.daemon.chores import Retention
+from bridge.daemon.locale import OwnersLanguage
 from bridge.directory.directory import Directory
 from bridge.directory.work_rooms import WorkRooms
 from bridge.inbound.attachments import Attachments, Downloader, Transcribe
@@ -103,6 +104,14 @@ class Parts:
             settings=settings.now, tokens=self.tokens, catchup=self.catchup, clock=clock
         )
         self.rest = Rest(self.tokens)
+        self.language = OwnersLanguage(
+            settings=settings,
+            rest=self.rest,
+            tasks=self.tasks,
+            disk=store,
+            facts=store.facts,
+            status=self.status,
+        )
         self.directory = Directory(
             pairing=self.pairing,
             settings=settings,

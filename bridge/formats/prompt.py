@@ -10,6 +10,7 @@ from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
+from bridge.basics import language
 from bridge.basics.untrusted import one_line, plain_text
 from bridge.formats.turn import ErrandSource, File, Line, Quote, Self, Sender, TurnChat, trust_of
 from bridge.rules.batch import RECENT, equal_share
@@ -134,7 +135,9 @@ def render(
     said = transcript.render("Said meanwhile", meanwhile[-RECENT:], *limits, SHORT_QUOTE_LIMIT).text
     remarks = [LEFT_OUT.format(reader.left_out)] if reader.left_out else []
     if messages and is_scheduled(messages[0]["id"]) and messages[0]["sender"]["is_owner"]:
-        remarks.append(SCHEDULED)
+        # No message of the owner's shows the model their language then.
+        reads = f" Your owner reads {name}." if (name := language.english_name()) else ""
+        remarks.append(SCHEDULED + reads)
     if reader.errand:
         leave = "It is your owner's own." if trust_of(messages) == "owner" else GUESTS_ERRAND
         remarks.append(ERRAND.format(leave=leave, readers=reader.errand["readers"]))

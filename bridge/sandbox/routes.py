@@ -48,6 +48,8 @@ def answer(world: World, request: RestRequest, base_url: str) -> Any:
         case "GET", ["v1", "agents", "me", "group-settings"]:
             ours = ((chat, row) for (chat, agent), row in world.settings.items() if agent == world.agent_id)
             return {"settings": [{"conversation_id": chat} | row for chat, row in ours]}
+        case "GET", ["v1", "agents", "me", "owner"]:
+            return {"user": world.people[world.owner] | ({"locale": world.locale} if world.locale else {})}
         case "GET", ["v1", "agents", world.agent_id]:
             return {"agent": world.agents[world.agent_id]}
         case "GET", ["v1", "users", user_id] if user_id in world.people:

@@ -65,6 +65,7 @@ class World:
         self.media: dict[str, bytes] = {}
 
         self.owner = self.add_person("Owner")
+        self.locale = ""  # what the owner's app reports
         self.friend = self.add_person("Friend")
         self.agent_id, self.me = self.add_agent("Scout", "Be brief and friendly.")
         self.other_agent_id, self.other_agent = self.add_agent("Robo", "Be helpful.")

@@ -46,6 +46,7 @@ class Facts:
         # The agent's own name and behavior, as the server last gave them.
         self.profile = Fact[tuple[str, str]](sql, "profile", tuple)
         self.group_settings = Fact(sql, "group_settings", _decode_group_settings, _encode_group_settings)
+        self.locale = Fact[str](sql, "locale", str)  # the owner's
         # The id of the pairing whose owner has been greeted.
         self.greeted = Fact[str](sql, "greeted", str)
         # Set once the two folders have been made private, so that a later chmod stands.
