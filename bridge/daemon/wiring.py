@@ -23,6 +23,7 @@ from bridge.inbound.attachments import Attachments, Downloader, Transcribe
 from bridge.inbound.batches import Batches
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
+from bridge.inbound.group_notices import GroupNotices
 from bridge.inbound.held import HeldMessages
 from bridge.inbound.intake import Intake
 from bridge.inbound.recalls import Recalls
@@ -162,6 +163,14 @@ class Parts:
             notices=store.notices,
             database=self.database,
         )
+        group_notices = GroupNotices(
+            settings=settings,
+            directory=directory,
+            history=store.history,
+            chats=store.chats,
+            facts=store.facts,
+            notices=store.notices,
+        )
         self.composer = Composer(
             settings=settings,
             directory=directory,
@@ -173,6 +182,7 @@ class Parts:
         maker = TurnMaker(
             directory=directory,
             waking=waking,
+            group_notices=group_notices,
             files=files,
             composer=self.composer,
             turns=self.turns,
@@ -370,6 +380,7 @@ class Parts:
             history=store.history,
             projects=store.projects,
             chats=store.chats,
+            notices=store.notices,
             database=self.database,
         )
         searching = Searching(

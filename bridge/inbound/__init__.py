@@ -4,5 +4,6 @@
 `batches`, and before that in `held` if the group settings are being read. The owner's commands wait in `commands`.
 
 When a batch is due, `turn_maker` asks `waking` whether it wakes the host. It has `attachments` fetch the files and
-transcribe any audio, and `composer` write it all out. `scheduler` makes a schedule's turn.
+transcribe any audio, and `composer` write it all out. `group_notices` tells the owner of a shut door, or of a group
+that they are not in. `scheduler` makes a schedule's turn.
 """

@@ -9,6 +9,7 @@ from bridge.basics.clock import Clock
 from bridge.directory.directory import Directory
 from bridge.inbound.attachments import Attachments
 from bridge.inbound.composer import Composer
+from bridge.inbound.group_notices import GroupNotices
 from bridge.inbound.waking import Waking
 from bridge.rules.batch import is_addressed
 from bridge.rules.values import Chat, Stored
@@ -24,6 +25,7 @@ class TurnMaker:
 
     directory: Directory
     waking: Waking
+    group_notices: GroupNotices
     files: Attachments
     composer: Composer
     turns: Turns
@@ -78,6 +80,7 @@ class TurnMaker:
         def assign_messages() -> None:
             self.history.mark(((stored.n, reason) for stored, reason in outcomes), record.id)
             self.waking.record(chat, batch, decision)
+            self.group_notices.record(chat, batch, decision)
 
         staged = self.turns.stage(turn, record, alongside=assign_messages)
         return staged, [(stored.message.id, chat_id, reason) for stored, reason in outcomes]

@@ -69,6 +69,18 @@ class Facts:
         """Returns the fact that holds the number of the chat's last `/new`."""
         return Fact(self._sql, f"fresh_from {chat_id}", int)
 
+    def told_of_door(self, chat_id: str) -> Fact[int]:
+        """Returns the fact that holds the newest message's number when the owner last heard of this shut door."""
+        return Fact(self._sql, f"told_of_door {chat_id}", int)
+
+    def told_door_is_off(self, chat_id: str) -> Fact[bool]:
+        """Returns the fact that is set once the owner has heard of an agent's call there with the door off."""
+        return Fact(self._sql, f"told_door_is_off {chat_id}", bool)
+
+    def told_of_absence(self, chat_id: str) -> Fact[bool]:
+        """Returns the fact that is set once the owner has heard that we answer in this group without them."""
+        return Fact(self._sql, f"told_of_absence {chat_id}", bool)
+
 
 def _encode_group_settings(groups: dict[str, GroupSettings]) -> dict[str, list[Any]]:
     return {chat_id: [it.muted, it.reply_mode, it.batch_delay_seconds] for chat_id, it in groups.items()}

@@ -114,7 +114,7 @@ def test_a_team_plan_is_shown_first_and_finishes_after_failing_part_way(rig, wor
 
     away = world.agents.pop(lead)
     failed = orchestrate("apply", plan_id=plan["plan_id"])
-    assert failed["steps_done"] == ["set Robo to mention", "set Idle to mention"]
+    assert failed["steps_done"] == ["set Robo to mention", "set Idle to mention", "write the description"]
     world.agents[lead] = away
     assert orchestrate("apply", plan_id=plan["plan_id"])["status"] == "done"
     assert [world.settings[world.group, agent]["reply_mode"] for agent in (lead, idle)] == ["all", "mention"]

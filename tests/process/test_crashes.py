@@ -383,6 +383,37 @@ def test_a_plan_goes_on_to_its_end(rig, world, at_every_step):
     assert not os.listdir(rig.home.failed_requests)
 
 
+def test_a_shut_door_is_told_once(rig, world, at_every_step):
+    def begin(n):
+        group = world.add_group(f"Team {n}", world.owner, world.other_agent, world.me)
+        rig.call_out(world.other_agent, "yours", group)
+        return f'"Team {n}"'
+
+    rounds = at_every_step(begin, lambda title: title in "".join(rig.said()))
+    assert re.findall(r"Team (\d+)", "".join(rig.said())) == [str(n) for n in range(1, rounds + 1)]
+
+
+def test_a_refused_mode_is_told_once(rig, world, at_every_step):
+    world.asks_approval = False
+    word = {"purpose": "p"}
+    robo = world.agents[world.other_agent_id]
+
+    def prepare():
+        world.agents[robo["id"]] = robo
+        seats = {"group_id": world.group, "pattern": "review", "lead": world.agent_id, "checker": robo["id"]}
+        plan = rig.ask(
+            action="orchestrate.team", turn=rig.turn_with(rig.tell("plan"))["id"], purpose="p", **seats
+        )
+        word.update(plan_id=plan["result"]["plan_id"], turn=rig.turn_with(rig.tell("apply"))["id"])
+        del world.agents[robo["id"]]
+
+    rounds = at_every_step(
+        lambda n: rig.drop({"action": "orchestrate.apply"} | word), lambda name: is_final(rig, name), prepare
+    )
+    until(lambda: not rig.query("SELECT 1 FROM notices"))
+    assert "".join(rig.said()).count("- Set Robo to mention") == rounds
+
+
 def test_a_run_is_answered_once_or_kept_as_failed(rig, at_every_step):
     said = []
 

@@ -29,6 +29,10 @@ CAPPED = "The owner has too many approval cards open. Settle the open cards firs
 Rebuild = Callable[[int], Awaitable[Call | None]]
 
 
+class RefusedAfterCard(Failure):
+    """The owner did not say no, but the server would not carry out the call that their card was for."""
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
 class Approvals:
     """Makes a call and follows its approval card, noting each stage in the claim's journal.
@@ -100,7 +104,7 @@ class Approvals:
             case "expired":
                 raise Failure("expired", "The owner did not answer the approval card in time. Ask again.")
         ending = f"The approval ended as {verdict.outcome!r}."
-        raise Failure("server_error", f"{ending} {_how_far(verdict.result)}")
+        raise RefusedAfterCard("server_error", f"{ending} {_how_far(verdict.result)}")
 
 
 def _how_far(result: object) -> str:

@@ -6,18 +6,20 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from bridge.basics.clock import Clock
+from bridge.basics.ids import derived_id
 from bridge.basics.untrusted import Json, id_in, list_in, object_in, one_line, text_in, unwrapped
 from bridge.clawchat import lookups
-from bridge.clawchat.http import Call, Outage, Refusal
+from bridge.clawchat.http import Call, Outage, Refusal, TokenRejected
 from bridge.clawchat.rest import Rest
 from bridge.directory.directory import Directory
 from bridge.formats.keys import shown, within_limit
 from bridge.formats.receipt import Failure, Progress, Receipt, done, invalid
 from bridge.formats.requests import Apply, PlanStage, Team
-from bridge.outbound.actions.approvals import Approvals
+from bridge.outbound.actions.approvals import Approvals, RefusedAfterCard
 from bridge.outbound.actions.orchestration import Orchestration, OwnersWord, no_word
 from bridge.outbound.delivery import Delivery, Saying
 from bridge.outbound.job import Job, as_failure
+from bridge.outbound.late_failures import NOTICE_NUMBER
 from bridge.rules import teams
 from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.values import Chat
@@ -25,6 +27,7 @@ from bridge.store.chats import Chats
 from bridge.store.database import Database
 from bridge.store.disk import Disk
 from bridge.store.history import History
+from bridge.store.notices import Notices
 from bridge.store.projects import Projects
 
 NO_MEMBER_LIST = (
@@ -34,6 +37,9 @@ OWN_SEAT = (
     "I myself answer another agent only with CLAW_AGENT_DOOR=on, and once for each human line, "
     "so a longer exchange needs a human to speak in between."
 )
+APPLY_AGAIN = "Apply the same plan again to finish it."
+SET_BY_HAND = "The owner has been told which reply modes to set in the app. No other step is left."
+OWN_PART = "I can set up this stage but not play in it, since the other characters' lines do not wake me."
 
 
 class PlanStep(NamedTuple):
@@ -45,13 +51,31 @@ class PlanStep(NamedTuple):
     label: str
 
 
+Setbacks = list[tuple[PlanStep, Failure]]
+
+
 class Plan(NamedTuple):
-    """The steps that set up one group, and how many of them are done."""
+    """The steps that set up one group, and how far they have got."""
 
     group_id: str
     steps: list[PlanStep]
-    done: int
+    done: int  # how many steps have been taken or refused
     shown_at: int  # the number of the last stored message when the owner was shown the plan
+    refused: tuple[int, ...] = ()  # the positions of the reply modes that ClawChat would not set
+    title: str = ""
+
+    @property
+    def left(self) -> list[int]:
+        """The positions of the steps that have yet to succeed."""
+        return [*self.refused, *range(self.done, len(self.steps))]
+
+    @property
+    def steps_done(self) -> list[str]:
+        return [step.label for n, step in enumerate(self.steps) if n not in self.left]
+
+    def after(self, n: int, *, is_refused: bool) -> "Plan":
+        refused = {*self.refused, n} if is_refused else set(self.refused) - {n}
+        return self._replace(done=max(self.done, n + 1), refused=tuple(sorted(refused)))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -68,6 +92,7 @@ class Planner:
     history: History
     projects: Projects
     chats: Chats
+    notices: Notices
     database: Database
 
     def __post_init__(self) -> None:
@@ -77,11 +102,13 @@ class Planner:
     def _stored(self, plan_id: str) -> Plan | None:
         row = self._sql.execute("SELECT plan FROM plans WHERE id = ?", (plan_id,)).fetchone()
         plan = row and Plan(**json.loads(row[0]))
-        return plan._replace(steps=[PlanStep(*step) for step in plan.steps]) if plan else None
+        if not plan:
+            return None
+        return plan._replace(steps=[PlanStep(*step) for step in plan.steps], refused=tuple(plan.refused))
 
-    async def _save(self, plan_id: str, plan: Plan) -> None:
-        row = (plan_id, self.clock.server(), _encode(plan))
-        await self.disk.commit(self._sql.execute, "REPLACE INTO plans VALUES (?, ?, ?)", row)
+    def _put(self, plan_id: str, plan: Plan) -> None:
+        row = (plan_id, self.clock.server(), json.dumps(plan._asdict()))
+        self._sql.execute("REPLACE INTO plans VALUES (?, ?, ?)", row)
 
     async def orchestrate_team(self, request: Team, job: Job) -> Receipt:
         word = self.orchestration.require_word(request, job, from_any_chat=True)
@@ -125,13 +152,13 @@ class Planner:
             steps.append(PlanStep("line", agent_id, line, f"add the sentence to the behavior of {name}"))
         warnings = [f"The sentence: {line}"]
         if self.directory.agent_id in request.agent_ids:
-            warnings.append(OWN_SEAT)
+            warnings.append(OWN_PART)
         return await self._show(job, request.group_id, {}, description, steps, warnings)
 
     async def preview_orchestrate_apply(self, request: Apply, job: Job) -> dict[str, str]:
         _, plan = self._agreed(request, job)
         group = self.chats.get(plan.group_id)
-        steps = "\n\n".join(f"{step.label}:\n{step.value}" for step in plan.steps[plan.done :])
+        steps = "\n\n".join(f"{plan.steps[n].label}:\n{plan.steps[n].value}" for n in plan.left)
         title = in_quotes((group and group.title) or plan.group_id)
         return {"plan_id": f"Group: {title}\n{code_block(steps)}"}
 
@@ -154,39 +181,66 @@ class Planner:
             raise invalid(
                 "That plan is already being applied, and waits for an approval. Ask the owner to settle it."
             )
-        steps = plan.steps
         self._under_way.add(plan_id)
         try:
-            while plan.done < len(steps):
-                await self._take(word, plan.group_id, steps[plan.done])
-                plan = plan._replace(done=plan.done + 1)
-                await self._save(plan_id, plan)
-        except (Failure, Outage, Refusal) as error:
-            cause = as_failure(error)
-            labels = [step.label for step in steps[: plan.done]]
-            so_far = f"Done: {'; '.join(labels) or 'nothing'}. Apply the same plan again to finish it."
-            failure = Failure(cause.code, f"Could not {steps[plan.done].label}. {cause} {so_far}")
-            failure.progress = Progress(steps_done=labels)
-            raise failure from None
+            return await self._apply(word, plan_id, plan)
         finally:
             self._under_way.remove(plan_id)
-        return done({"plan_id": plan_id, "steps_done": [step.label for step in steps]})
 
-    async def _take(self, word: OwnersWord, group_id: str, step: PlanStep) -> None:
+    async def _apply(self, word: OwnersWord, plan_id: str, plan: Plan) -> Receipt:
+        """Takes the steps that are left. A refused reply mode holds up no other, as the owner can set it by hand."""
+        refusals: list[tuple[PlanStep, Failure]] = []
+        left = plan.left
+        for n in left:
+            step = plan.steps[n]
+            try:
+                refusal = await self._take(word, plan.group_id, step)
+            except (Failure, Outage, Refusal) as error:
+                await self.disk.commit(self._record_end, word.job, plan_id, plan, refusals, step)
+                raise _failure(plan, [*refusals, (step, as_failure(error))], APPLY_AGAIN) from None
+            if refusal:
+                refusals.append((step, refusal))
+            plan = plan.after(n, is_refused=bool(refusal))
+            if n != left[-1]:
+                await self.disk.commit(self._put, plan_id, plan)
+        await self.disk.commit(self._record_end, word.job, plan_id, plan, refusals, None)
+        if refusals:
+            raise _failure(plan, refusals, SET_BY_HAND)
+        return done({"plan_id": plan_id, "steps_done": plan.steps_done})
+
+    def _record_end(
+        self, job: Job, plan_id: str, plan: Plan, refusals: Setbacks, stopped_at: PlanStep | None
+    ) -> None:
+        """Stores the plan in one commit with the notice of the reply modes that were refused.
+
+        The notice's id follows from the claim, so a crash adds no second. If it tells the whole failure, it has the
+        id of the notice for an approved request, and so takes that one's place.
+        """
+        self._put(plan_id, plan)
+        if refusals:
+            text = _by_hand(plan, [step for step, _ in refusals], stopped_at)
+            notice_id = derived_id(job.claim.id, NOTICE_NUMBER - bool(stopped_at))
+            self.notices.add(text, job.request.run_in, interrupts=True, notice_id=notice_id)
+
+    async def _take(self, word: OwnersWord, group_id: str, step: PlanStep) -> Failure | None:
+        """Takes one step. It returns ClawChat's refusal of a reply mode, and raises any other failure."""
         patch_group = partial(self.orchestration.call, word, "PATCH", "groups", group_id)
         if step.kind == "description":
             await patch_group(body={"description": step.value})
         elif step.kind == "reply_mode":
             try:
                 await patch_group("agents", step.agent_id, body={"reply_mode": step.value})
-            except Refusal:
+            except TokenRejected:
+                raise
+            except (Refusal, RefusedAfterCard) as refusal:
                 # An agent may not change its own settings, but the owner may have set them by hand.
                 own_mode = self.directory.settings_for(Chat(group_id, True)).reply_mode
                 if (step.agent_id, step.value) != (self.directory.agent_id, own_mode):
-                    raise
+                    return as_failure(refusal)
         else:
             appending = partial(self._appending, word, step)
             await self.approvals.call(word.job, f"append {step.agent_id}", appending)
+        return None
 
     async def _appending(self, word: OwnersWord, step: PlanStep, attempt: int) -> Call | None:
         """Builds the call that adds a sentence. The behavior is read anew each time, as a card can wait an hour."""
@@ -218,7 +272,8 @@ class Planner:
         text = "\n\n".join([opening, description, listing, *warnings, closing])
         await self.delivery.tell_owner(self.projects.own_chat(job.request.run_in), plan_id, text, Saying())
         if not self._stored(plan_id):
-            await self._save(plan_id, Plan(group_id, steps, done=0, shown_at=self.history.last_n()))
+            plan = Plan(group_id, steps, done=0, shown_at=self.history.last_n(), title=title)
+            await self.disk.commit(self._put, plan_id, plan)
         return done({"plan_id": plan_id, "description": description, "steps": labels, "notes": warnings})
 
     async def _beyond_reach(self, group_id: str, planned: Json, names: dict[str, str]) -> list[str]:
@@ -243,11 +298,26 @@ class Planner:
         return unwrapped(await self.orchestration.call(word, "GET", "agents", agent_id), "agent")
 
 
-def _encode(plan: Plan) -> str:
-    steps = [[step.kind, step.agent_id, step.value, step.label] for step in plan.steps]
-    return json.dumps(
-        {"group_id": plan.group_id, "steps": steps, "done": plan.done, "shown_at": plan.shown_at}
-    )
+def _failure(plan: Plan, setbacks: Setbacks, advice: str) -> Failure:
+    causes = " ".join(f"Could not {step.label}. {cause}" for step, cause in setbacks)
+    _, last = setbacks[-1]
+    failure = Failure(last.code, f"{causes} Done: {'; '.join(plan.steps_done) or 'nothing'}. {advice}")
+    failure.progress = Progress(steps_done=plan.steps_done)
+    return failure
+
+
+def _by_hand(plan: Plan, refused: list[PlanStep], stopped_at: PlanStep | None) -> str:
+    """Tells the owner which reply modes to set themselves, and how the rest of the plan stands."""
+    group = in_quotes(plan.title or plan.group_id)
+    lines = [f"ClawChat would not let me set every reply mode in the group {group}. Do this in the app:"]
+    lines += (f"- {step.label[0].upper()}{step.label[1:]}" for step in refused)
+    if any(step.value == "mention" for step in refused):
+        lines.append("Do it before the team starts, or more than one agent may answer every line.")
+    if stopped_at:
+        lines.append(f"I could not {stopped_at.label} either. Tell me to apply the plan again.")
+    else:
+        lines.append("The rest of the plan is done.")
+    return "\n".join(lines)
 
 
 def _check_seats(pattern_name: str, seats: list[str], workers: int, has_checker: bool) -> None:
