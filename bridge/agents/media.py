@@ -1,6 +1,7 @@
 """The pictures and the text of documents that a preset is handed, and the pictures that its answer shows."""
 
 import base64
+import codecs
 import contextlib
 import json
 import re
@@ -32,7 +33,10 @@ _SIGNATURE = re.compile(
 )
 
 MOST_CHARACTERS = 20_000
-PDF_SECONDS = 8
+START_BYTES = 4 * MOST_CHARACTERS + 8  # That holds more characters than can be shown.
+READER_SECONDS = 8
+ZIP = b"PK\x03\x04"
+OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # A newer file that has a password begins so too.
 UNREADABLE = "It is unreadable, since {}. Do not guess at its content."
 
 
@@ -120,32 +124,58 @@ async def _document(file: File, path: Path, place: Workplace) -> Document | None
     """Returns None for a file that is no document. A sender can give a file any type, so its bytes count first."""
     try:
         with path.open("rb") as opened:
-            start = opened.read(4 * MOST_CHARACTERS + 8)  # That holds more characters than can be shown.
+            start = opened.read(START_BYTES)
     except OSError:
         return None
-    if start.lstrip().startswith(b"%PDF-") or file["mime"] == "application/pdf":
-        return await _read_pdf(path, place)
-    text = start.decode(json.detect_encoding(start), "replace")  # That goes by a byte order mark.
-    is_garbled = "\ufffd" in text[:-1]
-    if "\0" in text or (is_garbled and not file["mime"].startswith("text/")):
+    is_called_pdf = file["mime"] == "application/pdf"
+    if start.lstrip().startswith(b"%PDF-") or (is_called_pdf and b"%PDF-" in start[:1024]):
+        return await _read_apart("pdf", path, place)
+    if start.startswith(ZIP):
+        found = await _read_apart("office", path, place)
+    else:
+        found = await _read_text(start, path, place)
+    suffix = path.suffix.lower()
+    if not found and start.startswith(OLD_OFFICE) and suffix in (".doc", ".docx", ".xls", ".xlsx"):
+        return _unreadable(
+            "it needs a password or is in an old format, and must be saved as a plain .docx or .xlsx"
+        )
+    if not found and (is_called_pdf or suffix in (".docx", ".xlsx")):
+        return _unreadable("it is damaged or cut short")
+    return found
+
+
+async def _read_text(start: bytes, path: Path, place: Workplace) -> Document | None:
+    """Reads Unicode here, even with a stray bad byte. Only for other text is an encoding guessed."""
+    encoding = json.detect_encoding(start)  # That goes by a byte order mark.
+    text = codecs.getincrementaldecoder(encoding)("replace").decode(start, final=len(start) < START_BYTES)
+    if "\0" in text:
         return None
-    remark = "It is not UTF-8, so some characters are lost." if is_garbled else "" if text else "It is empty."
+    lost = text.count("\ufffd") - start.count("\ufffd".encode())
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    if encoding == "utf-8" and lost * 10 > beyond_ascii:
+        return await _read_apart("text", path, place)
+    remark = "Some of its characters are damaged." if lost else "" if text else "It is empty."
     return Document(text.replace("\r\n", "\n"), remark)
 
 
-async def _read_pdf(path: Path, place: Workplace) -> Document:
-    argv = [sys.executable, "-P", "-m", "bridge.programs.pdf", str(path), str(MOST_CHARACTERS)]
+async def _read_apart(kind: str, path: Path, place: Workplace) -> Document | None:
+    """Has `programs/documents.py` read the file. It returns None if that finds it to be no document."""
+    argv = [sys.executable, "-P", "-m", "bridge.programs.documents", kind, str(path), str(MOST_CHARACTERS)]
     command = place.command(argv)._replace(cwd=Path("/"), env={})
     try:
-        ended = await process.collect(command, "", 1 << 20, PDF_SECONDS)
+        ended = await process.collect(command, "", 1 << 20, READER_SECONDS)
     except HostFailed:
-        return Document("", UNREADABLE.format("it takes too long to read"))
+        return _unreadable("it takes too long to read")
     said = json_object(ended.stdout)
     if ended.status or not said:
-        return Document("", UNREADABLE.format("it takes too much time or memory to read"))
+        return _unreadable("it takes too much time or memory to read")
     text = text_in(said, "text")
     remark = text_in(said, "remark")
-    return Document(text, remark) if text else Document("", UNREADABLE.format(remark))
+    return Document(text, remark) if text else _unreadable(remark) if remark else None
+
+
+def _unreadable(cause: str) -> Document:
+    return Document("", UNREADABLE.format(cause))
 
 
 def _cut(document: Document, share: int) -> Document:

@@ -72,6 +72,8 @@ STATUSES = "exit status: 0 done, 1 failed, 2 bad usage or setting, 3 a person mu
 def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    # requests loads chardet whenever it can, though only the documents' own process needs it. None makes that fail.
+    sys.modules.setdefault("chardet", None)  # type: ignore[arg-type]
     chosen = _top_parser().parse_args(argv)
     name, *arguments = chosen.words
     module_name, summary, example = COMMANDS[name]

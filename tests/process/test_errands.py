@@ -4,13 +4,13 @@ import contextlib
 import json
 import re
 import sqlite3
-import zlib
 
 import pytest
 
 from bridge.basics.clock import DAY
 from bridge.rules.values import Reason
 from bridge.turns.states import State
+from tests.documents import WORDS, pdf
 from tests.process import orders
 from tests.process.errands import offered, why, wish
 from tests.process.fake_claude import command
@@ -168,25 +168,6 @@ def test_an_answer_that_its_group_cannot_take_stays_with_the_owner(rig, world, c
     assert hear(rig, world.direct, "stays here").endswith("go")
 
 
-def pdf(stream, trailer="", is_packed=False):
-    content = zlib.compress(stream) if is_packed else stream
-    return b"".join(
-        [
-            b"%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n",
-            b"3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 400 100]"
-            b"/Contents 4 0 R/Resources<</Font<</F 5 0 R>>>>>>endobj\n",
-            b"4 0 obj<</Length %d%s>>stream\n" % (len(content), b"/Filter/FlateDecode" * is_packed),
-            content,
-            b"\nendstream endobj\n5 0 obj<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>endobj\n",
-            b"trailer<</Root 1 0 R%s>>\n" % trailer.encode(),
-        ]
-    )
-
-
-WORDS = b"BT /F 12 Tf 9 50 Td (Platform nine) Tj ET\n"
-LOCK = f"/ID[(a)(a)]/Encrypt<</Filter/Standard/V 1/R 2/P -4/O({'o' * 32})/U({'u' * 32})>>"
-
-
 def prompt_with(rig, claude, *files):
     friend = rig.world.friend
     rig.expect(
@@ -215,17 +196,6 @@ def test_a_run_without_tools_gets_the_newest_four_documents_quoted_and_cut(rig, 
         and 3900 < prompt.count("long ") < 4000
         and str(rig.home.root) not in prompt
     )
-
-
-def test_a_pdf_that_cannot_be_read_is_named_as_such(rig, claude, started):
-    files = [pdf(WORDS, LOCK), pdf(WORDS)[:90], pdf(b""), pdf(WORDS * 4_000_000, is_packed=True)]
-    prompt = prompt_with(rig, claude, *((content, "x.pdf", "application/pdf") for content in files))
-    assert re.findall(r"unreadable, since it (\w+ \w+)", prompt) == [
-        "needs a",
-        "is damaged",
-        "has no",
-        "takes too",
-    ]
 
 
 def test_chatter_leaves_a_fifth_for_mentions_and_one_too_many_gets_a_reaction_once(rig, world, claude):
