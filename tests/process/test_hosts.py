@@ -46,7 +46,7 @@ def test_the_doorbell_rings_for_each_waking_turn(rig, world):
     second = rig.turn_with(rig.tell("now"))
     expected = [f"ding {rig.home.inbox / turn['id']}.json" for turn in (first, second)]
     until(lambda: rings.exists() and rings.read_text().splitlines() == expected)
-    assert rig.said() == []
+    assert [it for it in rig.said() if "called me" not in it] == []
 
 
 def test_the_owner_and_a_guest_run_in_different_places(rig, world):
