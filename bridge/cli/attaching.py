@@ -1,6 +1,7 @@
 """The commands by which an agent that is already open joins and leaves. `listening` has the one that it waits in."""
 
 import contextlib
+import errno
 import os
 import time
 from argparse import Namespace
@@ -76,6 +77,8 @@ def attach(home: Home, options: Namespace) -> None:
                 hatch.drop_wish(session)
                 raise NeedsPerson("The bridge did not respond. If it is from before an upgrade, restart it.")
     except OSError as error:
+        if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):  # A full disk is no sandbox.
+            raise
         raise NeedsPerson(f"{SANDBOXED} ({error.strerror}: {error.filename})") from None
     in_force = settings.load(home)[0]
     has_desk = bool(session.hooks_file) and has_our_hooks(Path(session.hooks_file), home)

@@ -76,10 +76,12 @@ Run this. It waits for a message, and prints it with the command that answers it
 {program} listen
 
 {run_listen}
-If it is cut off, or exits with 4, run it again. If it exits with 3 you are no longer attached, so stop."""
+If it is cut off, or exits with 4, run it again. If it says that you are not attached, stop."""
 BY_ITS_SERVER = """\
 End your turn. Each message comes as a new turn whenever you are idle, and your last words are sent as the answer.
 The commands below must run outside your sandbox."""
+# With a flag before the subcommand, Claude Code offers to allow every subcommand for good.
+HOME_COMES_LAST = "- End each command of this list with `--home {home}`.\n"
 
 OTHER_PROMPTS = (
     "Any other permission prompt stalls me until someone answers it here, so allow what the work needs first."
@@ -115,7 +117,8 @@ def on_attaching(
         else BY_LISTENING.format(program=program(), run_listen=session.run_listen)
     )
     opening = ATTACHED.format(for_owner="\n".join(f"- {line}" for line in lines), steps=steps)
-    return "\n".join([opening, TRUST, MORE.format(cli=f"{program()} --home {shlex.quote(str(home.root))}")])
+    more = MORE.format(cli=program()) + HOME_COMES_LAST.format(home=shlex.quote(str(home.root)))
+    return "\n".join([opening, TRUST, more])
 
 
 def how_to_answer(session: OpenSession, turn_id: str) -> str:

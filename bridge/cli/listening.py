@@ -65,11 +65,11 @@ def _answer(home: Home, hatch: Hatch, options: Namespace) -> None:
     name = f"listen-{folder_name(json.dumps(request))}.json"
     is_on_its_way = (home.outbox / name).exists() or any(home.claims.glob(f"*/{glob.escape(name)}"))
     receipt = client.read_receipt(home, name)
+    if home.attached.is_dir():  # This comes first, as the Stop hook looks for it once the turn has gone.
+        hatch.answered.touch()
     if not is_on_its_way and (receipt is None or receipt["status"] == "failed" or hatch.handed() == turn_id):
         (home.receipts / name).unlink(missing_ok=True)
         client.drop(home, request, name)
-    if home.attached.is_dir():
-        hatch.answered.touch()
 
     def is_held_up() -> bool:
         return not is_running(home) or client.read_receipt(home, name) is not None
@@ -77,7 +77,15 @@ def _answer(home: Home, hatch: Hatch, options: Namespace) -> None:
     receipt = client.await_receipt(home, name, RECEIPT_SECONDS, is_held_up)
     if receipt and receipt["status"] == "failed":
         client.mark_reported(home, name, receipt)
-        raise Fault(f"Your answer was not sent. {receipt['error']['message']} Then run listen again.")
+        what = (
+            "Only a part of your answer was sent."
+            if receipt.get("message_ids")
+            else "Your answer was not sent."
+        )
+        raise Fault(
+            f"{what} {receipt['error']['message']}\nGive what is missing with the same --turn. "
+            f"If that cannot be done, go on with: {briefing.program()} listen"
+        )
     if hatch.handed() == turn_id:  # The bridge has not seen the answer yet.
         (home.handed / f"{turn_id}.json").unlink(missing_ok=True)
     fates = {
@@ -111,7 +119,9 @@ def _await_turn(home: Home, hatch: Hatch, session: OpenSession, seconds: float) 
                 checked_at = now
                 _own_session(hatch, session.terminal_id)
                 if hatch.newest_listener() != listener:
-                    raise NeedsPerson("A newer listen has taken this one's place. Nothing needs doing.")
+                    raise NeedsPerson(
+                        "A newer listen has taken this one's place. You are still attached, so leave that one running."
+                    )
                 # Once its shell has gone, nobody would read what it prints.
                 reader = ancestry.who_ran_us() if has_offer else None
                 if os.getppid() != parent or (

@@ -19,8 +19,9 @@ from bridge.store import files, locks
 
 LOCK_RETRY_SECONDS = 0.005
 
-# The two ways to give `listen` a text, in neither of which a shell acts on it.
-HERE_DOCUMENT = "<<'EOF'\nyour answer\nEOF"
+# The two ways to give `listen` a text, in neither of which a shell acts on it. The first does not end with EOF,
+# since an answer that shows a script may have that line, and the shell would run the rest.
+HERE_DOCUMENT = "<<'END_OF_ANSWER'\nyour answer\nEND_OF_ANSWER"
 ONE_ARGUMENT = "'your answer'"
 
 
@@ -108,10 +109,12 @@ class Hatch:
     @contextlib.contextmanager
     def listening(self, listener: str) -> Iterator[None]:
         """Names a listener, in the place of any other, and shows by a lock that it is alive."""
-        for lock in self._folder.glob("*.listening"):
-            lock.unlink(missing_ok=True)
-        with locks.holding(self._folder / f"{listener}.listening"):
-            self._publish(self._listener, {"id": listener})
+        with contextlib.ExitStack() as alive:
+            with locks.holding(self._handing):  # Two that start together could delete each other's lock.
+                for lock in self._folder.glob("*.listening"):
+                    lock.unlink(missing_ok=True)
+                alive.enter_context(locks.holding(self._folder / f"{listener}.listening"))
+                self._publish(self._listener, {"id": listener})
             yield
 
     def newest_listener(self) -> str:
