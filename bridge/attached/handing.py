@@ -204,11 +204,19 @@ class Handing:
         elif report.went is Went.DONE and report.was_typed_into and record.chat_id != self.taking.owner_chat:
             await self.keeper.give_up(record, TYPED_INTO)
         elif report.went is Went.DONE:
-            name = f"attached-{record.id}.json"
-            await self.outbox.write(
-                name, {"turn": record.id, "text": answer_text(report.words), "run_in": "owner"}
-            )
-            await self.outbox.take([name])
+            await self._send_last_words(session, record, report.words)
+
+    async def _send_last_words(self, session: OpenSession, record: TurnRecord, words: str) -> None:
+        """Finishes the turn, even if they make no answer. Otherwise they would be tried again at each look."""
+        if not words.strip() and record.chat_id == self.taking.owner_chat and not record.is_scheduled:
+            await self.keeper.give_up(record, f"{session.name} ended its turn on this without a word:")
+            return
+        name = f"attached-{record.id}.json"
+        await self.outbox.write(name, {"turn": record.id, "text": answer_text(words), "run_in": "owner"})
+        await self.outbox.take([name])
+        if self.hatch.handed() == record.id:  # A valid request would have finished it.
+            await self.keeper.give_up(record, f"The answer of {session.name} to this could not be sent:")
+        else:
             log.info("Turn %s: answered by the attached session", record.id)
 
 
