@@ -3,6 +3,7 @@
 import sys
 
 from benchmarks import (
+    attached,
     bounds,
     checkpoints,
     cost,
@@ -21,6 +22,7 @@ from benchmarks import (
 PARTS = {
     "latency": latency,
     "live": live,
+    "attached": attached,
     "sessions": sessions,
     "questions": questions,
     "checkpoints": checkpoints,
