@@ -503,7 +503,8 @@ class Commands:
         settings = self.settings.now
         port = self.port
         runs = self.conversations.runs
-        waiting = sum(port.turns.state(turn_id) is not State.RUNNING for turn_id in port.turns.in_inbox())
+        in_inbox = filter(None, map(port.turns.get, port.turns.in_inbox()))
+        waiting = sum(port.is_hosts(it) and port.turns.state(it.id) is not State.RUNNING for it in in_inbox)
         lines = [
             f"Connected, with {settings.host_name}. Groups are {'on' if settings.groups else 'off'}.",
             f"Runs: {len(runs)}. Waiting: {waiting}. Failed: {len(port.turns.retryable())}.",

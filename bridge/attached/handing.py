@@ -66,6 +66,9 @@ class Handing:
         self._offered: tuple[Offer, tuple[str, str], Seen] | None = None
         self._seen: dict[tuple[str, str], Seen] = {}  # by session and chat
         self._thread_seen_at = 0.0
+        self._under_way: tuple[OpenSession, TurnRecord] | None = (
+            None  # on a thread, which may outlast its attachment
+        )
         self._begun_at: float | None = None  # when this bridge last asked the thread to begin a turn
 
     async def run(self) -> None:
@@ -74,6 +77,7 @@ class Handing:
         while True:
             await self.keeper.look()
             await self._look_at_landings()
+            await self._follow_late_turn()
             is_busy = False
             if (session := self.taking.session) and not session.ended:
                 is_busy = await self._serve(session)
@@ -171,7 +175,10 @@ class Handing:
         thread = self.open_thread(session)
         state = await thread.state()
         if handed:
+            self._under_way = (session, handed)
             await self._follow_turn(session, thread, state, handed)
+            if self.taking.session is session and self.hatch.handed() != handed.id:
+                self._under_way = None
         if state is ThreadState.GONE and self.taking.session is session:
             await self.keeper.end(HAS_QUIT)
         elif state is ThreadState.IDLE and waiting and not handed:
@@ -180,6 +187,7 @@ class Handing:
                 await self.disk.write(self.hatch.hand_over, record.id)
                 self._seen[session.id, record.chat_id] = found[1]
                 self._begun_at = time.monotonic()
+                self._under_way = (session, record)
                 await self.unheard.note_taken()
                 await thread.begin(f"{found[0]}\n\n{_mark(record)}")
         return state
@@ -211,13 +219,31 @@ class Handing:
         if not words.strip() and record.chat_id == self.taking.owner_chat and not record.is_scheduled:
             await self.keeper.give_up(record, f"{session.name} ended its turn on this without a word:")
             return
-        name = f"attached-{record.id}.json"
-        await self.outbox.write(name, {"turn": record.id, "text": answer_text(words), "run_in": "owner"})
-        await self.outbox.take([name])
+        await self._send(record, words)
         if self.hatch.handed() == record.id:  # A valid request would have finished it.
             await self.keeper.give_up(record, f"The answer of {session.name} to this could not be sent:")
         else:
             log.info("Turn %s: answered by the attached session", record.id)
+
+    async def _follow_late_turn(self) -> None:
+        """Sends the answer of a thread that was detached while it worked."""
+        if not self._under_way or self.taking.session is self._under_way[0]:
+            return
+        session, record = self._under_way
+        thread = self.open_thread(session)
+        report = await thread.report(_mark(record))
+        if report.went is Went.UNDER_WAY and await thread.state() is not ThreadState.GONE:
+            return
+        self._under_way = None
+        is_for_that_chat = record.chat_id == self.taking.owner_chat or not report.was_typed_into
+        is_unanswered = self.turns.path(record.id, failed=True).exists()
+        if report.went is Went.DONE and report.words.strip() and is_for_that_chat and is_unanswered:
+            await self._send(record, report.words)
+
+    async def _send(self, record: TurnRecord, words: str) -> None:
+        name = f"attached-{record.id}.json"
+        await self.outbox.write(name, {"turn": record.id, "text": answer_text(words), "run_in": "owner"})
+        await self.outbox.take([name])
 
 
 def _mark(record: TurnRecord) -> str:

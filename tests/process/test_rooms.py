@@ -180,7 +180,7 @@ def test_however_it_closes_the_work_stops_and_the_owner_is_told(rig, world, clau
     }[how]()
     hear(rig, world.direct, "closed the work room")
     hear(rig, world.direct, "is withdrawn")
-    hear(rig, world.direct, "was dropped") if how != "dissolves" else None
+    hear(rig, world.direct, "was dropped")
     for message_id in (failed, running):
         rig.expect(message_id, State.ABANDONED)
     until(lambda: not claude.running())

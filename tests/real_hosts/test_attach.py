@@ -103,6 +103,17 @@ def test_an_interrupted_and_a_failed_turn_are_told_and_the_next_order_runs(termi
 
 
 @only("codex")
+def test_an_answer_that_comes_after_it_was_detached_is_still_sent(terminal, rig):
+    attach(terminal)
+    terminal.order("order-one", work := Slowly("A late answer."))
+    until(work.has_begun.is_set)
+    rig.tell("/detach")
+    assert "order-one" in heard(rig, "no longer answers")
+    work.may_end.set()
+    assert heard(rig, "A late answer.") == "A late answer."
+
+
+@only("codex")
 def test_a_turn_that_ends_without_a_word_is_told_and_the_next_order_runs(terminal, rig):
     attach(terminal)
     terminal.order("order-one", "")
