@@ -66,6 +66,8 @@ def _preset_settings(home: Home, named: str) -> dict[str, str]:
         "CLAW_PRESET_MODEL": own.preset_model,
         "CLAW_PRESET_LIVE": "on" if own.preset_live else "off",
         "CLAW_PRESET_GUESTS": "on" if own.preset_guests else "off",
+        "CLAW_GUEST_TOOLS": "on" if own.guest_tools else "off",
+        "CLAW_GUEST_SEARCH": "on" if own.guest_search else "off",
     }
 
 

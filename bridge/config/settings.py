@@ -156,6 +156,8 @@ class Settings(NamedTuple):
     preset_args: Annotated[tuple[str, ...], Setting("", _words)]
     preset_model: Annotated[str, Setting("", lambda text, home: text)]
     preset_guests: Annotated[bool, Setting("on", _switch)]
+    guest_tools: Annotated[bool, Setting("on", _switch)]
+    guest_search: Annotated[bool, Setting("on", _switch)]
     preset_live: Annotated[bool, Setting("on", _switch)]
     preset_idle: Annotated[int, Setting("600", _number(0, 10_000_000))]
     progress_seconds: Annotated[int, Setting("60", _number(0, 10_000_000))]

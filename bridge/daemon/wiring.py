@@ -349,6 +349,7 @@ class Parts:
             disk=store,
             history=store.history,
             projects=store.projects,
+            guest_uses=store.guest_uses,
         )
         chats = ChatActions(
             settings=settings,
@@ -497,6 +498,7 @@ class Parts:
     def _build_agents(self) -> None:
         """Imports them only now, to keep a plain bridge small."""
         from bridge.agents.starting import OwnHost
+        from bridge.outbound.guest_calls import GuestCalls
         from bridge.port import Port, Voice
 
         store = self.store
@@ -516,7 +518,22 @@ class Parts:
             status=self.status,
             disk=store,
         )
+        guest_calls = GuestCalls(
+            settings=self.settings,
+            scheduling=self.scheduling,
+            outbox=self.outbox,
+            as_lines=self.composer.lines,
+            clock=self.clock,
+            disk=store,
+            history=store.history,
+            projects=store.projects,
+            chats=store.chats,
+            facts=store.facts,
+            uses=store.guest_uses,
+            home=self.home,
+        )
         voice = Voice(
+            guest_calls=guest_calls,
             outbox=self.outbox,
             queues=self.queues,
             typing=self.typing,

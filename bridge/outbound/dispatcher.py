@@ -16,6 +16,7 @@ from bridge.outbound.queues import Queues
 from bridge.outbound.secrets import Secrets
 from bridge.outbound.twins import Twins
 from bridge.outbound.uploads import Uploader
+from bridge.rules.guest_tools import is_guests_reminder
 from bridge.store.claims import Claim, Claims
 from bridge.store.disk import Disk
 
@@ -64,7 +65,7 @@ class Dispatcher:
                 return
             names = (parsed.chat_id, parsed.user_id) if any(request.target) else (request.action,)
             name = request.queue or self.queues.name_among(*names)
-            if claim.is_approved or not parsed.asks_first:
+            if (claim.is_approved or not parsed.asks_first) and not is_guests_reminder(claim.name):
                 self.queues.note_reply(claim, request, parsed.chat_id)
         if size < KEPT_BYTES and len(self._kept) < KEPT_REQUESTS:
             self._kept[claim.id] = parsed
@@ -138,6 +139,12 @@ class Dispatcher:
 
     async def _fail(self, claim: Claim, failure: Failure, chat_id: str | None = None) -> None:
         self.queues.forget_reply(claim)
+        if is_guests_reminder(
+            claim.name
+        ):  # A notice, or a file in `failed/`, would let a guest call on the owner.
+            await self.disk.write(self.claims.finish, claim, failure.receipt())
+            log.info("Request %s, a guest's reminder, is dropped: %s.", claim.id, failure.code)
+            return
         await self.late_failures.report(claim, failure, chat_id)
         await self.disk.write(self.claims.end, claim, failure.receipt(), await self._copies_of(claim))
         log.warning("Request %s failed: %s. It is in outbox/failed/.", claim.id, failure.code)

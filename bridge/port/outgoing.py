@@ -10,11 +10,13 @@ from bridge.basics.running import Changes
 from bridge.basics.untrusted import Json
 from bridge.outbound.actions.scheduling import Scheduled, Scheduling
 from bridge.outbound.asker import Asker
+from bridge.outbound.guest_calls import GuestCalls
 from bridge.outbound.outbox import Outbox
 from bridge.outbound.queues import Queues, Reply
 from bridge.outbound.secrets import Secrets
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.rules.commands import has_question_mark
+from bridge.rules.guest_tools import GuestRun
 from bridge.rules.values import Chat, Stored
 from bridge.store.history import History
 from bridge.store.notices import Notices
@@ -31,6 +33,7 @@ class Voice:
     typing: TypingSignal
     asker: Asker
     scheduling: Scheduling
+    guest_calls: GuestCalls
     secrets: Secrets
     history: History
     notices: Notices
@@ -103,11 +106,18 @@ class Voice:
         """Ends the typing that a killed bridge may have left showing."""
         self.typing.clear(chat)
 
+    async def guests_call(self, tool: str, arguments: Json, run: GuestRun) -> Json:
+        """Decides a call of a guest's run, and carries it out. A result with `error` is a refusal."""
+        return await self.guest_calls.call(tool, arguments, run)
+
     # Schedules
 
     async def scheduled(self, chat_id: str) -> list[Scheduled]:
-        entries = await self.scheduling.entries()
-        return [it._replace(text=self.masked(it.text)) for it in entries if it.chat_id == chat_id]
+        """Returns what is scheduled in one of the owner's own chats. The direct chat has guests' reminders last."""
+        entries = [it for it in await self.scheduling.entries() if it.chat_id == chat_id]
+        if chat_id == self.history.projects.owner_chat:
+            entries += await self.scheduling.guests_reminders()
+        return [it._replace(text=self.masked(it.text)) for it in entries]
 
     async def cancel_scheduled(self, entry_id: str) -> bool:
         """Returns False if it has already run, or was cancelled."""

@@ -181,6 +181,13 @@ MIGRATIONS = [
     -- Only a message that we sent for a terminal has these.
     ALTER TABLE messages ADD COLUMN terminal TEXT;
     ALTER TABLE messages ADD COLUMN terminal_id TEXT;
+
+    CREATE TABLE guest_uses (
+        chat_id TEXT NOT NULL,
+        reminder TEXT,  -- the name of one that was posted, or NULL for a web search
+        at REAL NOT NULL
+    );
+    CREATE INDEX guest_uses_by_time ON guest_uses (at);
     """,
 ]
 
@@ -188,6 +195,7 @@ MIGRATIONS = [
 EXPIRIES = (
     "DELETE FROM charges WHERE at < ?",
     "DELETE FROM errands WHERE made_at < ?",
+    "DELETE FROM guest_uses WHERE at < ?",
     "DELETE FROM plans WHERE made_at < ?",
     "DELETE FROM questions WHERE collected AND asked_at + timeout < ?",
     "DELETE FROM schedules WHERE text IS NULL AND through < ?",

@@ -22,13 +22,14 @@ _BEYOND_GLOB = ("transcripts IS NOT NULL", "instr(CAST(text AS BLOB), x'00')")
 
 
 class Search(NamedTuple):
-    """Which messages are wanted. `before` is a message's number."""
+    """Which messages are wanted. `before` and `after` are messages' numbers."""
 
     query: str
     chat_id: str | None
     before: int
     with_groups: bool
     limit: int
+    after: int = 0
 
 
 def numbers_of_matches(database: Path, search: Search) -> list[int]:
@@ -38,7 +39,7 @@ def numbers_of_matches(database: Path, search: Search) -> list[int]:
     SQLite rules out the messages that lack a part of one word, and Python checks the rest.
     """
     words = _folded(search.query).split()
-    clauses = ["n < :before", "text IS NOT NULL"]
+    clauses = ["n < :before", "n > :after", "text IS NOT NULL"]
     if search.chat_id:
         clauses.append("chat_id = :chat_id")
     if patterns := _patterns(_clue(search.query)):

@@ -7,6 +7,7 @@ from bridge.store.claims import Claims
 from bridge.store.database import Database
 from bridge.store.disk import Disk
 from bridge.store.facts import Facts
+from bridge.store.guest_uses import GuestUses
 from bridge.store.history import History
 from bridge.store.notices import Notices
 from bridge.store.questions import Questions
@@ -29,4 +30,5 @@ class Store(Disk):
         self.questions = Questions(sql, self.notices)
         self.verdicts = Verdicts(sql)
         self.schedules = Schedules(sql)
+        self.guest_uses = GuestUses(sql)
         self.claims = Claims(home)

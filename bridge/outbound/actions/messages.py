@@ -23,10 +23,12 @@ from bridge.outbound.job import Job, as_failure
 from bridge.outbound.typing_signal import TypingSignal
 from bridge.outbound.uploads import Uploader
 from bridge.rules import mentions, splitting
+from bridge.rules.guest_tools import is_guests_reminder
 from bridge.rules.showing import code_block, in_quotes
 from bridge.rules.silence import spoken_part
 from bridge.rules.values import EVERYONE, Chat, Person, Terminal, is_scheduled
 from bridge.store.disk import Disk
+from bridge.store.guest_uses import GuestUses
 from bridge.store.history import History
 from bridge.store.projects import Projects
 from bridge.turns.states import Move
@@ -62,6 +64,7 @@ class Messages:
     disk: Disk
     history: History
     projects: Projects
+    guest_uses: GuestUses
 
     @contextlib.asynccontextmanager
     async def _replying(self, job: Job) -> AsyncIterator[None]:
@@ -125,6 +128,8 @@ class Messages:
         try:
             await self._send_parts(request, job, chat, sent)
         except Failure as failure:
+            if is_guests_reminder(job.claim.name):  # Its words must not become context in the direct chat.
+                raise
             is_open = self.projects.is_work_room(chat.id)
             if not chat.is_work_room or (is_open and not (request.run_in and failure.code in UNREACHABLE)):
                 raise
@@ -186,7 +191,6 @@ class Messages:
         mentioned = await self._mentioned(request, chat)
         woven = await _off_the_loop(partial(mentions.weave, parts, mentioned), request)
         files = await self.uploader.upload(request, chat.id, job.claim.shown_files or request.approved)
-        answered = job.turn and partial(self.turns.move_in_commit, job.turn.id, Move.REPLY_SENT)
         turn_id = job.turn.id if job.turn and not request.at else None
         for part_id, pieces in list(zip(ids, woven, strict=True))[len(sent) :]:
             quoted = self._quoted(request, job, chat) if part_id == ids[0] else None
@@ -195,13 +199,20 @@ class Messages:
                 is_context=self._is_context(request, chat),
                 project=project,
                 answers_turn=turn_id,
-                alongside=answered,
+                alongside=partial(self._note_sent, job, chat),
                 files=attached,
                 quoted=quoted,
                 terminal=Terminal(request.terminal, request.terminal_id) if request.terminal else None,
             )
             await self.delivery.say(chat, part_id, pieces, saying)
             sent.append(part_id)
+
+    def _note_sent(self, job: Job, chat: Chat) -> None:
+        """Records what follows from a send, in the commit that stores its message."""
+        if job.turn:
+            self.turns.move_in_commit(job.turn.id, Move.REPLY_SENT)
+        if is_guests_reminder(job.claim.name):
+            self.guest_uses.add_reminder(chat.id, job.claim.name, self.clock.server())
 
     def _is_context(self, request: Send, chat: Chat) -> bool:
         """Returns False for an aside, and for the words of a guest's run whose group has become a work room."""

@@ -18,6 +18,7 @@ from bridge.outbound.job import Job, read_request
 from bridge.outbound.parked import ParkedFiles
 from bridge.outbound.secrets import Secrets
 from bridge.rules.answers import Form
+from bridge.rules.guest_tools import is_guests_reminder
 from bridge.rules.showing import LATEST, in_quotes, time_in_words
 from bridge.store.disk import Disk
 from bridge.store.notices import Notices
@@ -29,11 +30,11 @@ class Scheduled(NamedTuple):
     """A schedule, or a `send` that waits in `outbox/` for its time. A reminder's id is its file's name."""
 
     id: str
-    kind: Literal["schedule", "reminder"]
+    kind: Literal["schedule", "reminder", "guest's reminder"]
     text: str
     next: float
     project: str | None
-    chat_id: str | None  # the owner's own chat that it belongs to
+    chat_id: str | None  # the owner's own chat that it belongs to, or where a guest's will be posted
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -95,7 +96,7 @@ class Scheduling:
 
     async def cancel_scheduled(self, request: CancelScheduled, job: Job) -> Receipt:
         by_a_run = [it for it in await self.entries() if it.id == request.id] if request.run_in else []
-        if not await self.cancel(request.id):
+        if is_guests_reminder(request.id) or not await self.cancel(request.id):
             raise invalid(
                 f"Nothing waits under the id {shown(request.id)}: it may have run. list_scheduled shows the ids."
             )
@@ -107,8 +108,9 @@ class Scheduling:
         return done({"id": request.id})
 
     async def entries(self) -> list[Scheduled]:
-        """Returns all that is scheduled, soonest first."""
-        reminders = await in_own_thread(self._reminders, list(self.parked))
+        """Returns all that is scheduled, soonest first. A session may be asking, so it leaves out guests' reminders."""
+        names = [name for name in self.parked if not is_guests_reminder(name)]
+        reminders = await in_own_thread(self._reminders, names)
         entries = [it._replace(chat_id=self.projects.own_chat(it.chat_id)) for it in reminders]
         for stored in self.schedules.active():
             if due := stored.due or stored.with_due(self.settings.now.timezone).due:
@@ -116,6 +118,11 @@ class Scheduling:
                     Scheduled(stored.id, "schedule", stored.text, due, stored.project, stored.chat_id)
                 )
         return sorted(entries, key=lambda entry: entry.next)
+
+    async def guests_reminders(self) -> list[Scheduled]:
+        """Returns the reminders that guests' runs have set, soonest first. No session may be given their words."""
+        reminders = await in_own_thread(self._reminders, list(filter(is_guests_reminder, self.parked)))
+        return sorted((it._replace(kind="guest's reminder") for it in reminders), key=lambda it: it.next)
 
     async def cancel(self, entry_id: str) -> bool:
         """Returns False if there is no such entry."""
