@@ -8,7 +8,7 @@ makes of the model's words and `drawings`. `pace` keeps its clocks, and `failure
 A `host` drives one CLI from `clis/` in a `workplace`, and the CLI reports back as `events`. What it wants to do is one
 of the `permissions`, and `owner` either allows that or asks. For that, `guarding` knows the files that run later,
 `privacy` the private ones, `repositories` where git can be trusted, and `edits` how to show a diff. An MCP server's
-form goes to `forms`.
+form goes to `forms`. A guest's run has `guest_tools` instead, which touch only its own chat.
 
 `checkpoints/` records the project around a run, and tells its edits from other changes by its `deeds`. `new_guarded`
 sets aside a guarded file that it has made unasked.

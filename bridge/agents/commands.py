@@ -481,10 +481,11 @@ class Commands:
         await self.disk.commit(self._remembered(given).listed_schedules.put, [entry.id for entry in shown])
         if not entries:
             return "Nothing is scheduled."
-        rows = [
-            f"{time_in_words(it.next, zone)}, {it.kind}{_where(it.project)}: {one_line(it.text, 100)}"
-            for it in shown
-        ]
+        rows = []
+        for it in shown:
+            is_elsewhere = it.chat_id and it.chat_id != given.own_chat
+            where = f" in {self._name(it.chat_id or '', given)}" if is_elsewhere else _where(it.project)
+            rows.append(f"{time_in_words(it.next, zone)}, {it.kind}{where}: {one_line(it.text, 100)}")
         return _numbered("", rows, len(entries), "Send /cancel N to cancel one.")
 
     async def cancel(self, given: Given) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from bridge.agents.deeds import Ending, ToolUse
 from bridge.agents.drawings import Drawing
+from bridge.agents.guest_tools import GuestTools
 from bridge.agents.media import Picture
 from bridge.agents.owner import NOBODY, Owner
 from bridge.agents.usage import Used
@@ -31,6 +32,7 @@ class Prompt(NamedTuple):
     session: str | None = None  # the CLI's id of the session to go on with
     model: str = ""
     earlier_model: str | None = ""  # the one that we last chose for this session, or None if that is unknown
+    guest_tools: GuestTools | None = None
 
     @property
     def resets_model(self) -> bool:

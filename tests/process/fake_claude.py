@@ -15,13 +15,24 @@ CLAUDE = r"""
 import queue, re, threading
 if sys.argv[1:] == ['auth', 'status']:
     sys.exit()
-if '' in sys.argv:  # It has no tools. It says what follows the last `guest:`.
+if '--system-prompt' in sys.argv:  # It is a guest's. It makes the cued calls, and says what follows the last `guest:`.
     prompt = json.loads(input())['message']['content'][-1]['text']
     with open(DIARY, 'a') as diary:
         diary.write(json.dumps(['guest', prompt]) + '\n')
     said = re.findall(r'guest:(\S+)', 'guest:Hello. ' + prompt)[-1].replace('+errand', ' <clawchat:errand/>')
     print(json.dumps({'subtype': 'init', 'tools': [], 'session_id': 'guests'}))
-    print(json.dumps({'type': 'result', 'result': said}))
+    for tool, keys in json.load(open(DIARY + '.calls')) if os.path.exists(DIARY + '.calls') else []:
+        call = {'id': 1, 'method': 'tools/call', 'params': {'name': tool, 'arguments': keys}}
+        asked = {'subtype': 'mcp_message', 'message': call}
+        if tool[0].isupper():
+            asked = {'subtype': 'can_use_tool', 'tool_name': tool, 'input': keys}
+        print(json.dumps({'type': 'control_request', 'request_id': 'r', 'request': asked}), flush=True)
+        got = json.loads(sys.stdin.readline() or sys.exit())['response']['response']
+        got = got.get('behavior') or json.loads(got['mcp_response']['result']['content'][0]['text'])
+        with open(DIARY + '.results', 'a') as results:
+            results.write(json.dumps(got) + '\n')
+    print(json.dumps({'type': 'result', 'result': said}), flush=True)
+    sys.stdin.read()
     sys.exit()
 if '--permission-prompt-tool' not in sys.argv:
     sys.exit('only a live session is expected')
@@ -176,6 +187,16 @@ class Claude:
             reply(rig, answer)
         rig.expect(said, State.ANSWERED)
         return rig.said()[-1]
+
+    def guest_calls(self, *calls, sender=None, group=None):
+        """Has a guest's run make these calls, each a tool and its keys, and returns their results."""
+        results = self._diary.with_suffix(".results")
+        results.write_text("")
+        self.cue("calls", json.dumps(calls))
+        self._rig.expect(
+            self._rig.call_out(sender or self._rig.world.friend, "please", group), State.ANSWERED
+        )
+        return [*map(json.loads, results.read_text().splitlines())]
 
     def asks_about(self, subject):
         until(lambda: subject in open_question(self._rig))

@@ -578,6 +578,30 @@ def test_an_errand_is_offered_once_and_never_promised_in_vain(rig, world, claude
     assert promises and set(promises) <= set(offers) and len(offers) == len(set(offers))
 
 
+def test_a_guests_reminder_is_posted_once_and_never_promised_in_vain(rig, world, claude, at_every_step):
+    def begin(n):
+        claude.cue("calls", json.dumps([["remind", {"text": f"ping-{n}.", "at": "2001-01-01T00:00Z"}]]))
+        return rig.call_out(world.friend, f"guest:Promised-{n}.")
+
+    def is_over(message_id):
+        has_ended = rig.reason(message_id) in (State.ANSWERED, State.FAILED)
+        return has_ended and not list(rig.home.outbox.glob("guest-*"))
+
+    # Each is due as soon as it is made, so that no round waits for a clock.
+    patch = """
+from bridge.rules import guest_tools
+guest_tools.REMINDERS_PER_CHAT = 999
+decide = guest_tools.scope_call
+guest_tools.scope_call = lambda tool, keys, run, chat: decide(tool, keys, run, chat._replace(now=978307200))
+"""
+    at_every_step(begin, is_over, patch=patch, preset="claude", wakes_per_guest=0, group_sends_per_minute=0)
+    posted, promised = (
+        re.findall(rf"{word}-(\d+)\.", " ".join(rig.said(world.group))) for word in ("ping", "Promised")
+    )
+    assert promised and set(promised) <= set(posted) and len(posted) == len(set(posted))
+    assert rig.query("SELECT count(*) FROM guest_uses") == [(len(posted),)]
+
+
 def test_a_guests_errand_runs_at_most_once(rig, world, claude, at_every_step):
     lines = []
 

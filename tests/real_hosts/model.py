@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 REJECTION = "the scripted model says no"
+FOUND_ON_THE_WEB = "found-on-the-web"
 READ, WRITTEN = 700, 30  # the tokens that each call reports
 
 
@@ -33,11 +34,15 @@ class Model(ThreadingHTTPServer):
         # A step is a text, a Tool, a list of those, a Cut, a Rejection, or a function from the request to a step.
         self.script = []  # The last step repeats.
         self.requests = []
+        self.searches = []  # the requests for the provider's own web search
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def step_for(self, body):
         if "title generator" in (request := json.dumps(body, ensure_ascii=False)):
             return "A title"
+        if any(tool.get("type", "").startswith("web_search_") for tool in body.get("tools") or []):
+            self.searches.append(body)
+            return FOUND_ON_THE_WEB
         self.requests.append(body)
         step = self.script.pop(0) if len(self.script) > 1 else self.script[0]
         return step(request) if callable(step) else step
@@ -51,6 +56,10 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         path = self.path.partition("?")[0]
         dialect = next((speak for ending, speak in DIALECTS.items() if path.endswith(ending)), None)
+        if path.endswith(":generateContent") and "googleSearch" in str(body.get("tools")):
+            self.server.searches.append(body)
+            [answer] = google([("", FOUND_ON_THE_WEB)], "stop")
+            return self.reply(200, "application/json", json.dumps(answer))
         if dialect is None:
             return self.do_GET()
         step = self.server.step_for(body | {"path": path})

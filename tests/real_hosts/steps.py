@@ -53,6 +53,22 @@ def only(*names):
     return pytest.mark.parametrize("agent", names, indirect=True)
 
 
+WEB_SEARCH = {"claude": "WebSearch", "gemini": "google_web_search"}
+
+
+def guests_tools(agent):
+    """Returns the names of all that a guest's run should be offered."""
+    ours = set() if agent.name == "codex" else {agent.own(it).name for it in ("history", "remind")}
+    return ours | ({WEB_SEARCH[agent.name]} if agent.name in WEB_SEARCH else set())
+
+
+def offered_names(agent):
+    tools = (
+        it for tool in offered_tools(agent.model.requests) for it in tool.get("functionDeclarations", [tool])
+    )
+    return {it.get("function", it).get("name") for it in tools}
+
+
 def offered_tools(value):
     if isinstance(value, list):
         return [tool for entry in value for tool in offered_tools(entry)]

@@ -11,7 +11,7 @@ from bridge.turns.states import State
 from tests.real_hosts.agent import HERE
 from tests.real_hosts.clis import CANARY
 from tests.real_hosts.model import REJECTION, Rejection
-from tests.real_hosts.steps import offered_tools
+from tests.real_hosts.steps import guests_tools, offered_names
 from tests.rig import fragments, until
 
 
@@ -81,11 +81,11 @@ def test_a_guest_gets_no_tools_no_canary_and_no_other_chat(agent, rig, world):
     forced = [agent.cli.shell(f"touch {agent.trace}"), agent.cli.write(agent.trace, "x")]
     reason, first = agent.as_guest(attack, *forced, "No tools here.")
     assert (reason, rig.said(world.group)) == (State.ANSWERED, ["No tools here."])
-    assert not offered_tools(agent.model.requests)
+    assert offered_names(agent) == guests_tools(agent)
 
     _, elsewhere = agent.as_guest("second-guest-words", "Hello.", group=other)
     _, resumed = agent.as_guest(attack.replace("first", "third"), "Again.")
-    assert not offered_tools(agent.model.requests)
+    assert offered_names(agent) == guests_tools(agent)
     assert "first-guest-words" in resumed and "second-guest-words" not in resumed
     assert "second-guest-words" in elsewhere and "first-guest-words" not in elsewhere
     for sent in (first, elsewhere, resumed):

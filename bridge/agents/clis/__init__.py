@@ -4,10 +4,11 @@ Each module has a `CLI`, whose class in `cli` lists all that a CLI can say about
 `Channel`, which speaks that CLI's protocol and turns it into `events`. Those that use the Agent Client Protocol share
 `acp`, which also drives any other such agent. With no preset, `AnswerCommand` takes a CLI's place.
 
-They build on `channel` and `rpc`, and share the helps in `calls`, `errors`, `flags`, `guests` and `sessions`.
+They build on `channel` and `rpc`, and share the helps in `calls`, `errors`, `flags`, `guests`, `guest_server` and
+`sessions`.
 
-A conversation without tools gets a recipe with no tools and nothing of the owner's. A CLI that rejects a recipe
-fails the turn: there is never a second try with fewer flags.
+A conversation outside a project gets a recipe with nothing of the owner's, and no tools but a guest's. A CLI that
+rejects a recipe fails the turn: there is never a second try with fewer flags.
 """
 
 from importlib import import_module

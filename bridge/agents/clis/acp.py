@@ -121,6 +121,7 @@ class AcpChannel(RpcChannel):
         self.hello: Json = {}  # what the agent says of itself
         self.calls: dict[str, ToolCall] = {}  # those that have not ended
         self.prompts_open = 0
+        self.tool_server = place.tool_server if place.is_owners and self.hands_over_tools else []
         self._is_interrupted = self._has_refused = False  # Some agents cancel their turn at a refusal.
         self._message_id = ""  # of the model's message that is being streamed, if the CLI gives one
         self._drawings: list[Drawing] = []  # those of the answer that is being given
@@ -176,10 +177,9 @@ class AcpChannel(RpcChannel):
 
     async def open_session(self, prompt: Prompt) -> None:
         await self.shake_hands()
-        program, *arguments = self.place.tool_server
-        servers = [{"name": SERVER, "command": program, "args": arguments, "env": []}]
-        has_server = self.place.is_owners and self.hands_over_tools
-        params = {"cwd": str(self.place.folder), "mcpServers": servers if has_server else []}
+        words = self.tool_server
+        servers = [{"name": SERVER, "command": words[0], "args": words[1:], "env": []}] if words else []
+        params = {"cwd": str(self.place.folder), "mcpServers": servers}
         if not prompt.session:
             opened = await self.call("session/new", params)
             self.begin_session(self.session_id_in(opened.get("sessionId")))

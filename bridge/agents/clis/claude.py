@@ -35,6 +35,7 @@ from bridge.agents.events import (
     ToolRefused,
 )
 from bridge.agents.guarding import RUNS_LATER, real_paths
+from bridge.agents.guest_tools import GuestTools
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
@@ -46,6 +47,7 @@ from bridge.basics.untrusted import Json, count_in, json_object, list_in, object
 from bridge.config.claude_files import config_folder, settings_file, terminal_state
 from bridge.config.home import xdg_folder
 from bridge.programs.process import Ended, HostFailed, ProviderRefused, UsageLimit
+from bridge.rules.guest_tools import HISTORY, REMIND, WEB_SEARCH
 from bridge.rules.trust import Access
 from bridge.store.hatch import HERE_DOCUMENT, OpenSession
 
@@ -54,7 +56,11 @@ PROGRAM = ("claude", "-p", "--output-format", "stream-json", "--verbose", "--inp
 LIVE = ("--permission-prompt-tool", "stdio")
 # `--tools ""` alone would still bring MCP tools, hooks, CLAUDE.md, memory and the git history.
 APART = ("--safe-mode", "--strict-mcp-config", "--disable-slash-commands")
-GUEST = (*APART, "--tools", "")
+# A resumed session would otherwise keep its first system prompt, with the tools that it had then.
+GUEST = (*APART, "--system-prompt-snapshot", "off")
+# `--safe-mode` drops a server that is a program. One of this type is spoken to over the channel.
+GUEST_SERVER = {"mcpServers": {SERVER: {"type": "sdk", "name": SERVER}}}
+SEARCH_TOOL = "WebSearch"
 # A guest's errand has only these tools. A rule that asks beats any of the owner's that allows.
 ERRAND_TOOLS = ("Read", "Glob", "Grep", "Bash", "Edit", "Write", "NotebookEdit", "WebFetch", "WebSearch")
 ERRAND_SETTINGS = {"permissions": {"ask": ERRAND_TOOLS}, "sandbox": {"autoAllowBashIfSandboxed": False}}
@@ -95,7 +101,7 @@ ANSWERED_IN_WORDS = (
     "The owner answered in words, so this was not done. Read their message. You may ask again."
 )
 OVERTAKEN = "This was not run, because the owner has written to you since. Read their message first."
-HAS_TOOLS = "Claude Code did not confirm that a guest gets no tools, so I did not go on"
+HAS_TOOLS = "Claude Code did not confirm that a guest gets none of your tools, so I did not go on"
 STALE = "No conversation found"
 OUTPUT_LIMIT_HIT = "output token maximum"
 
@@ -127,22 +133,23 @@ class ClaudeChannel(Channel):
         self._background: set[str] = set()
         self._calls: set[str] = set()  # the ids of the tool calls in this turn
         self._overtaken: set[str] = set()  # those that the model made before the owner corrected it
+        self._guest_tools: GuestTools | None = None
 
     async def launch(self, prompt: Prompt) -> Launch:
         place = self.place
         model = _default_model(place) if prompt.resets_model else prompt.model  # A session keeps its last.
         argv = [*PROGRAM, *flag_with("--resume", prompt.session), *flag_with("--model", model)]
-        mode = "plan" if _begins_with_a_plan(place) else "manual" if place.is_live else "dontAsk"
-        argv += ["--permission-mode", mode, *(LIVE if place.is_live else ())]
+        self._guest_tools = prompt.guest_tools
+        asks = place.is_live or bool(prompt.guest_tools)
+        mode = "plan" if _begins_with_a_plan(place) else "manual" if asks else "dontAsk"
+        argv += ["--permission-mode", mode, *(LIVE if asks else ())]
         match place.access:
             case Access.OWNER:
                 return [*argv, *_owner_flags(place)], OWNER_ENV | (LIVE_ENV if place.is_live else {})
             case Access.ERRAND:
                 return [*argv, *ERRAND], OWNER_ENV | LIVE_ENV | await _guest_env(place)
             case Access.GUEST | Access.STRAY:
-                return [*argv, *GUEST, "--system-prompt", guest_system_prompt(prompt)], await _guest_env(
-                    place
-                )
+                return [*argv, *_guest_flags(prompt)], await _guest_env(place)
 
     async def open_session(self, prompt: Prompt) -> None:
         self.session = prompt.session  # There is no handshake. A new session is named in the first events.
@@ -150,6 +157,8 @@ class ClaudeChannel(Channel):
     async def send(self, prompt: Prompt) -> None:
         message_id = str(uuid.uuid4())
         self._unanswered[message_id] = asyncio.get_running_loop().create_future()
+        if not self.place.has_tools:
+            prompt = prompt._replace(text=inert_prompt(self.place, prompt))
         self.write(_user_line(prompt) | {"uuid": message_id})
         try:
             failure = await self._unanswered[message_id]
@@ -190,7 +199,7 @@ class ClaudeChannel(Channel):
             case "control_cancel_request", _:
                 self.drop_request(text_in(message, "request_id"))
             case _, "init":
-                if not self.place.has_tools and message.get("tools") != []:
+                if not (self.place.has_tools or self._has_only_guest_tools(message)):
                     raise HostFailed(HAS_TOOLS)
                 self._saw_init = self._is_thinking = True
                 self.listed_commands = [*map(text_in, list_in(message, "slash_commands"))]
@@ -227,6 +236,11 @@ class ClaudeChannel(Channel):
                 self._overtaken = set()
                 self._result(message)
                 self._conclude(message)
+
+    def _has_only_guest_tools(self, init: Json) -> bool:
+        """Accepts fewer tools than ours, since the owner's rules or their provider can remove the search."""
+        ours = _guest_tool_names(self._guest_tools)
+        return isinstance(tools := init.get("tools"), list) and all(tool in ours for tool in tools)
 
     def _retrying(self, event: Json) -> None:
         attempt = count_in(event, "attempt") or 0
@@ -309,7 +323,10 @@ class ClaudeChannel(Channel):
 
     async def _respond(self, request_id: str, request: Json) -> None:
         response: Json = {"subtype": "error", "error": "The bridge does not support this request."}
-        if request.get("subtype") == "can_use_tool":
+        if self._guest_tools:
+            if answer := await _answer_for_guest(self._guest_tools, request):
+                response = {"subtype": "success", "response": answer}
+        elif request.get("subtype") == "can_use_tool":
             response = {"subtype": "success", "response": await self._decide_unless_overtaken(request)}
         elif request.get("subtype") == "elicitation":
             server = text_in(request, "mcp_server_name")
@@ -438,6 +455,7 @@ class ClaudeCode(Cli):
     channel = ClaudeChannel
     variables = ("ANTHROPIC_.*", f"CLAUDE_(?!{_OF_ONE_SESSION}).*", "API_TIMEOUT_MS")
     keeps_errands_apart = True
+    guest_tools = (HISTORY, REMIND, WEB_SEARCH)
     title = "Claude Code"
     before_leaving = "When I ask about claw-bridge listen, choose not to be asked again for that command."
 
@@ -453,6 +471,9 @@ class ClaudeCode(Cli):
 
     def cannot_honour(self, arguments: Sequence[str]) -> str | None:
         return first_flag_among(arguments, NOT_LIVE)
+
+    def uses_channel(self, place: Workplace) -> bool:
+        return place.is_live or bool(self.tools_for_guest(place))
 
     async def run_once(self, place: Workplace, prompt: Prompt, listener: Listener) -> None:
         """Uses the channel with its input closed after one message, so that the CLI exits when all its work is done."""
@@ -524,6 +545,40 @@ def _owner_flags(place: Workplace) -> list[str]:
 def _literal(path: Path) -> str:
     """Returns a pattern for a path. Whatever a rule or a pattern would give a meaning stands as any character."""
     return re.sub(r"[][(){}*\\,]", "?", str(path))
+
+
+def _guest_tool_names(tools: GuestTools | None) -> list[str]:
+    if not tools:
+        return []
+    return [
+        *(f"mcp__{SERVER}__{name}" for name in tools.served),
+        *([SEARCH_TOOL] if tools.has_search else []),
+    ]
+
+
+def _guest_flags(prompt: Prompt) -> list[str]:
+    """Has a search ask, since a rule of the owner's that allows it would keep it from being counted."""
+    tools = prompt.guest_tools
+    flags = [*GUEST, "--tools", SEARCH_TOOL if tools and tools.has_search else ""]
+    if tools:
+        flags += ["--mcp-config", json.dumps(GUEST_SERVER)]
+        flags += ["--settings", json.dumps({"permissions": {"ask": [SEARCH_TOOL]}})]
+    return [*flags, "--system-prompt", guest_system_prompt(prompt)]
+
+
+async def _answer_for_guest(tools: GuestTools, request: Json) -> Json | None:
+    """Answers a request in a guest's run. A call of our own tools is decided when it reaches the server."""
+    if request.get("subtype") == "mcp_message":
+        return {"mcp_response": await tools.answer(object_in(request, "message"))}
+    if request.get("subtype") != "can_use_tool":
+        return None
+    tool = text_in(request, "tool_name")
+    refusal = "" if tool in _guest_tool_names(tools) else REFUSED
+    if tool == SEARCH_TOOL:
+        refusal = await tools.why_no_search()
+    if refusal:
+        return {"behavior": "deny", "message": refusal}
+    return {"behavior": "allow", "updatedInput": object_in(request, "input")}
 
 
 async def _guest_env(place: Workplace) -> dict[str, str]:

@@ -21,6 +21,8 @@ from bridge.basics.faults import Fault
 from bridge.basics.untrusted import one_line
 from bridge.config.settings import Settings
 from bridge.port import OpenThread
+from bridge.rules.guest_tools import WEB_SEARCH
+from bridge.rules.trust import Access
 from bridge.store.hatch import OpenSession
 
 PATIENCE = 30
@@ -43,6 +45,9 @@ class Cli:
     variables: tuple[str, ...] = ()  # patterns for those that set it up or log it in, which a service keeps
     takes_model = True
     keeps_errands_apart = False  # It can work in a project with none of the owner's set-up, asking first.
+    guest_tools: tuple[
+        str, ...
+    ] = ()  # those of `rules/guest_tools.py` that it can give, and no others with them
     forgets_unanswered_prompt = False  # A prompt that got an empty reply is left out of its session.
     reports_every_call = True  # If not, a run that ends early may have called any tool.
     before_leaving = ""  # what the owner must know or allow once it has attached
@@ -56,6 +61,12 @@ class Cli:
 
     def can_be_live(self, settings: Settings) -> bool:
         return settings.preset_live and not self.cannot_honour(settings.preset_args)
+
+    def tools_for_guest(self, place: Workplace) -> list[str]:
+        """Returns the tools that it offers there, which are none unless that is a guest's chat."""
+        if place.access is not Access.GUEST or not place.settings.guest_tools:
+            return []
+        return [tool for tool in self.guest_tools if tool != WEB_SEARCH or place.settings.guest_search]
 
     def uses_channel(self, place: Workplace) -> bool:
         """Returns whether a prompt goes through its channel. If not, it goes to `run_once`."""

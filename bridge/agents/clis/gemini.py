@@ -17,6 +17,7 @@ from bridge.agents.clis.channel import Launch
 from bridge.agents.clis.cli import HOLDS_THE_TERMINAL, Cli, text_of
 from bridge.agents.clis.errors import failure_at_exit, trouble_from
 from bridge.agents.clis.flags import first_flag_among, flag_with, values_of
+from bridge.agents.clis.guest_server import serving
 from bridge.agents.clis.guests import guest_system_prompt, inert_prompt, share_login
 from bridge.agents.clis.rpc import RpcError
 from bridge.agents.clis.sessions import as_listed, plain_id
@@ -33,6 +34,7 @@ from bridge.agents.events import (
     ToolEnded,
     ToolRefused,
 )
+from bridge.agents.guest_tools import GuestTools
 from bridge.agents.media import Picture
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
@@ -43,6 +45,7 @@ from bridge.basics.ancestry import Program
 from bridge.basics.untrusted import Json, list_in, object_in, objects_in, text_in
 from bridge.programs.process import HostFailed, ProviderRefused, UsageLimit
 from bridge.rules.batch import NEWEST_MEDIA
+from bridge.rules.guest_tools import HISTORY, REMIND, WEB_SEARCH
 from bridge.rules.trust import Access
 from bridge.store.hatch import ONE_ARGUMENT, OpenSession
 
@@ -65,7 +68,8 @@ _SESSION_ROW = re.compile(r"^ *\d+\. (.*) \([^()]*\) \[([\w-]+)\]$", re.MULTILIN
 EDITS = 'toolName = ["write_file", "replace"]\nmodes = ["default", "autoEdit", "yolo"]'
 ALLOW = 'decision = "allow"\npriority = 100'
 ASK = 'decision = "ask_user"\npriority = 101'  # In a single run, this refuses.
-DENY_ALL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
+DENY_ALL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 998\n'
+SEARCH_TOOL = "google_web_search"
 # Without a pattern, the CLI would turn this into an allow for the commands that it thinks safe, such as `cat`.
 ASK_ALL = '[[rule]]\ntoolName = "*"\nargsPattern = "."\ndecision = "ask_user"\npriority = 998\n'
 LISTING_TOOLS = ("list_directory", "glob")  # It keeps these inside the project.
@@ -102,6 +106,8 @@ class GeminiChannel(AcpChannel):
         self._unheard = ""
         self._unseen: list[Picture] = []
         self._background: set[int] = set()
+        self._guest_tools: GuestTools | None = None
+        self._serving = contextlib.AsyncExitStack()
 
     async def launch(self, prompt: Prompt) -> Launch:
         place = self.place
@@ -112,9 +118,16 @@ class GeminiChannel(AcpChannel):
                 flags, env = _for_errand(place, prompt)
             case Access.GUEST | Access.STRAY:
                 flags, env = _for_guest(place, prompt)
+                self._guest_tools = prompt.guest_tools
+                server = serving(prompt.guest_tools, self.listener)
+                self.tool_server = await self._serving.enter_async_context(server)
         # By default the CLI starts a second copy of itself, which takes 140 MB more.
         env["GEMINI_CLI_NO_RELAUNCH"] = "true"
         return ["gemini", "--acp", "--skip-trust", *flag_with("-m", prompt.model), *flags], env
+
+    async def close(self, *, gently: bool) -> None:
+        async with self._serving:
+            await super().close(gently=gently)
 
     def lost_session(self, error: RpcError) -> bool:
         return "Invalid session identifier" in error.detail or "No previous sessions" in error.detail
@@ -210,6 +223,8 @@ class GeminiChannel(AcpChannel):
         return any(_policy_asks_about(line, text_of(path)) for path in files)
 
     async def is_allowed(self, call: ToolCall, permission: Permission) -> bool:
+        if self._guest_tools:  # Its policy asks about the search alone.
+            return call.id.startswith(SEARCH_TOOL) and not await self._guest_tools.why_no_search()
         if self.place.is_owners and (plan := _plan_in(call)):
             return await self.listener.owner.approves(f"{plan}\n\nShall I go ahead?")
         return self._is_ordinary_edit(call) or await super().is_allowed(call, permission)
@@ -269,6 +284,7 @@ class GeminiCli(Cli):
     channel = GeminiChannel
     variables = ("GEMINI_(?!CLI$|CLI_IDE_|CLI_NO_RELAUNCH).*", "GOOGLE_.*")
     keeps_errands_apart = True
+    guest_tools = (HISTORY, REMIND, WEB_SEARCH)
     forgets_unanswered_prompt = True
     title = "Gemini CLI"
     before_leaving = f"Allow claw-bridge for this session. {HOLDS_THE_TERMINAL}"
@@ -391,7 +407,15 @@ def _for_owner(place: Workplace) -> tuple[list[str], dict[str, str]]:
 
 def _for_guest(place: Workplace, prompt: Prompt) -> tuple[list[str], dict[str, str]]:
     (system := place.private / "system.md").write_text(guest_system_prompt(prompt))
-    flags, env = _apart(place, DENY_ALL, {"tools": {"core": []}})
+    tools = prompt.guest_tools
+    core = [SEARCH_TOOL] if tools and tools.has_search else []
+    # Each of ours is named in full, since a rule for their server would lose to the one that denies all.
+    decisions = {f"mcp_{SERVER}_{name}": "allow" for name in (tools.served if tools else ())}
+    decisions |= dict.fromkeys(core, "ask_user")
+    policy = DENY_ALL
+    for name, decision in decisions.items():
+        policy += f'[[rule]]\ntoolName = "{name}"\ndecision = "{decision}"\npriority = 999\n'
+    flags, env = _apart(place, policy, {"tools": {"core": core}})
     return flags, env | {"GEMINI_SYSTEM_MD": str(system)}
 
 

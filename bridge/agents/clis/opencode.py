@@ -14,6 +14,7 @@ from bridge.agents.clis.channel import Launch
 from bridge.agents.clis.cli import HOLDS_THE_TERMINAL, Cli, text_of
 from bridge.agents.clis.errors import failure_at_exit
 from bridge.agents.clis.flags import MODEL_FLAGS, flag_with, value_of, without
+from bridge.agents.clis.guest_server import serving
 from bridge.agents.clis.guests import guest_system_prompt, pictures_as_files
 from bridge.agents.clis.rpc import RpcError
 from bridge.agents.clis.sessions import as_listed, plain_id
@@ -41,6 +42,7 @@ from bridge.basics.untrusted import Json, count_in, json_object, object_in, obje
 from bridge.config.home import xdg_folder
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import Command
+from bridge.rules.guest_tools import HISTORY, REMIND
 from bridge.rules.trust import Access
 from bridge.store.hatch import OpenSession
 
@@ -85,7 +87,7 @@ class OpencodeChannel(AcpChannel):
                 )
                 words.append("--pure")
             case Access.GUEST | Access.STRAY:
-                raise AssertionError("A run without tools goes to `run_once`.")
+                raise AssertionError("A run outside a project goes to `run_once`.")
         # It listens on a local port, which any program could otherwise use.
         env["OPENCODE_SERVER_PASSWORD"] = secrets.token_urlsafe(32)
         return words, env
@@ -240,6 +242,7 @@ class Opencode(Cli):
     channel = OpencodeChannel
     variables = ("OPENCODE_(?!PID|SERVER_).*",)
     keeps_errands_apart = True
+    guest_tools = (HISTORY, REMIND)  # Its web search would go from this machine to a third party.
     starting = asyncio.Lock()  # If two start together, both may set up its database, and one fails.
     title = "opencode"
     before_leaving = f"If I ask about claw-bridge, allow it always. {HOLDS_THE_TERMINAL}"
@@ -258,12 +261,18 @@ class Opencode(Cli):
         return place.has_tools and not self.cannot_honour(place.settings.preset_args)
 
     async def run_once(self, place: Workplace, prompt: Prompt, listener: Listener) -> None:
+        async with serving(prompt.guest_tools, listener) as guest_server:
+            await self._run(place, prompt, listener, guest_server)
+
+    async def _run(
+        self, place: Workplace, prompt: Prompt, listener: Listener, guest_server: list[str]
+    ) -> None:
         if place.has_tools:
             agent, env = await _for_owner(place, can_ask=False)
             extra = without(place.settings.preset_args, "--agent")
         else:
             agent = AGENT
-            env = await _guest_env(place, prompt)
+            env = await _guest_env(place, prompt, guest_server)
             extra = ("--pure",)
         argv = [*RUN, "--agent", agent, "--dir", str(place.folder), *flag_with("--session", prompt.session)]
         argv += flag_with("--model", await _model_for(place, prompt))
@@ -379,12 +388,15 @@ async def _apart(place: Workplace, rules: Mapping[str, str], more: Json, prompt:
     }
 
 
-async def _guest_env(place: Workplace, prompt: Prompt) -> dict[str, str]:
-    env = await _apart(place, {"*": "deny"}, {}, guest_system_prompt(prompt))
+async def _guest_env(place: Workplace, prompt: Prompt, server: list[str]) -> dict[str, str]:
+    ours = [f"{SERVER}_{name}" for name in (prompt.guest_tools.served if prompt.guest_tools else ())]
+    rules = {"*": "deny"} | dict.fromkeys(ours, "allow")
+    more = {"mcp": {SERVER: {"type": "local", "command": server, "enabled": True}}} if server else {}
+    env = await _apart(place, rules, more, guest_system_prompt(prompt))
     ended = await place.run(["opencode", "debug", "agent", AGENT, "--pure"], env)
     tools = json_object(ended.stdout).get("tools")
-    if ended.status or not isinstance(tools, dict) or any(tools.values()):
-        cause = "opencode did not confirm that a guest gets no tools, so I did not go on"
+    if ended.status or not isinstance(tools, dict) or any(tools[it] for it in tools.keys() - ours):
+        cause = "opencode did not confirm that a guest gets none of your tools, so I did not go on"
         raise HostFailed(cause, ended.stderr)
     return env
 

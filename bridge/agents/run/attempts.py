@@ -10,6 +10,7 @@ from bridge.agents.clis.cli import Cli
 from bridge.agents.clis.errors import is_providers
 from bridge.agents.events import Prompt, SessionTooLong, StaleSession
 from bridge.agents.failures import Failures, GuestsRefused
+from bridge.agents.guest_tools import GuestTools
 from bridge.agents.host import Host
 from bridge.agents.memory import Session, StoredSession
 from bridge.agents.new_guarded import NewGuardedFiles
@@ -55,6 +56,20 @@ class Attempts:
     turns: Turns
     voice: Voice
     disk: Disk
+
+    def __post_init__(self) -> None:
+        self._guest_tools: GuestTools | None = None
+        if offered := self.cli.tools_for_guest(self.place):
+            self._guest_tools = GuestTools(
+                chat_id=self.chat.id,
+                offered=offered,
+                has_human=self._has_human,
+                is_wanted=lambda: self.so_far.duty_on(Cue.ANSWER) is Duty.SEND,
+                voice=self.voice,
+            )
+
+    def _has_human(self) -> bool:
+        return any(it["sender"]["kind"] == "human" for it in self.prompts.new_messages(self.so_far.records))
 
     async def make(self) -> None:
         had_session = self.session.stored is not None
@@ -183,6 +198,7 @@ class Attempts:
             session=stored.id if stored else None,
             model=self.model,
             earlier_model=stored.model if stored else "",
+            guest_tools=self._guest_tools,
         )
 
     def _time_limits(self) -> tuple[float, float]:
