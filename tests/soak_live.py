@@ -1,4 +1,4 @@
-"""The soak with live sessions: work rooms, errands, a repeating schedule, `ask_first` and `/undo`.
+"""The soak with live sessions: work rooms, errands, guests' reminders, a repeating schedule, `ask_first` and `/undo`.
 
 python -m tests.soak_live [FAULTS] [SEED] [AGENT] [PLANT]. AGENT is `claude` for a scripted stand-in for Claude Code,
 `acp` for a scripted ACP agent, which takes no guest's errand, or `real` for Claude Code itself with a scripted model.
@@ -21,6 +21,7 @@ from typing import NamedTuple
 import psutil
 
 from bridge import client
+from bridge.basics.clock import timestamp
 from bridge.rules.values import Reason, Waiting
 from bridge.turns.states import State
 from tests import soak_hosted
@@ -70,7 +71,16 @@ def emit(kind, **rest):
     print(json.dumps({'type': kind, 'session_id': 'soak'} | rest), flush=True)
 if '-p' not in sys.argv:
     sys.exit()
-is_live, waiting = '--permission-prompt-tool' in sys.argv, []
+is_live, waiting = '--system-prompt' not in sys.argv, []
+def as_guest(prompt):
+    if not (wish := re.search(r'(reminder-\d+)\s*$', prompt)):
+        return '<clawchat:errand/>'
+    at = time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime(time.time() + 3))
+    params = {'name': 'remind', 'arguments': {'text': f'due-{wish[1]}.', 'at': at}}
+    call = {'id': 1, 'method': 'tools/call', 'params': params}
+    emit('control_request', request_id='r', request={'subtype': 'mcp_message', 'message': call})
+    result = json.loads(sys.stdin.readline() or sys.exit())['response']['response']['mcp_response']['result']
+    return 'Refused.' if result['isError'] else f'set-{wish[1]}.'
 def permits(command):
     emit('assistant', message={'content': [{'type': 'tool_use', 'name': 'Bash', 'input': {'command': command}}]})
     request = {'subtype': 'can_use_tool', 'tool_name': 'Bash', 'input': {'command': command}}
@@ -82,7 +92,8 @@ while line := waiting.pop(0) if waiting else json.loads(sys.stdin.readline() or 
     if line['type'] != 'user':
         sys.exit()
     emit('system', subtype='init', tools=[])
-    answer = work(line['message']['content'][-1]['text'], permits) if is_live else '<clawchat:errand/>'
+    prompt = line['message']['content'][-1]['text']
+    answer = work(prompt, permits) if is_live else as_guest(prompt)
     emit('result', user_message_uuids=[line.get('uuid')], result=answer)
 """
 
@@ -103,6 +114,12 @@ conversation.Workplace.folder = property(lambda self: self.home.work if self.pro
     "leaked": "WorkRooms.confirm = yes",
     "bytes_lost": "Checkpoints.redo = lambda *arguments: Checkpoints.undo(*arguments, wish_in('all'))",
     "left_running": "process.WATCHDOG = ('/bin/sh', '-c', 'read _; kill -KILL 0')",
+    "bad_reminders": """
+from bridge.outbound.guest_calls import GuestCalls
+async def set_twice(self, request, once=GuestCalls._set_reminder):
+    await once(self, request)
+    return await once(self, request)
+GuestCalls._set_reminder = set_twice""",
     "lost": """
 from bridge.outbound.actions.messages import Messages
 send = Messages._send_parts
@@ -123,12 +140,14 @@ class Tally(NamedTuple):
     rooms_closed: int
     let_out: int  # messages to other people that the owner saw and allowed
     undone: int
+    reminders: int  # those of guests that were posted
     unasked: int  # tools that ran without a yes
     twice: int  # orders, and times of the schedule, that ran more than once
     wrong_project: int
     leaked: int  # answers and questions that reached another person unseen
     bytes_lost: int  # by /undo and /redo
     left_running: int
+    bad_reminders: int  # posted twice or in another chat, or promised and never posted
     lost: int  # orders that came to no end, or whose answer reached nobody
 
     @property
@@ -154,6 +173,9 @@ class Soak:
         self.is_winding_down, self.began = False, time.time()
         self.world.announce = self.hear
         self.doings = [self.in_the_direct_chat(), *map(self.in_work_rooms, self.projects[2:])]
+        self.reminded_in = {}  # by label
+        if has_guests_errands:
+            self.doings.append(self.in_guests_groups())
 
     # What the owner sees, and their answers
 
@@ -271,6 +293,18 @@ class Soak:
             while room in self.rooms and not self.is_winding_down:
                 yield from self.order(room, project)
 
+    def in_guests_groups(self):
+        world = self.world
+        groups = [world.add_group(title, world.owner, world.friend, world.me) for title in ("Choir", "Chess")]
+        while not self.is_winding_down:
+            label = f"reminder-{next(self.numbers)}"
+            self.reminded_in[label] = self.random.choice(groups)
+            yield from self.ends(self.rig.call_out(world.friend, label, self.reminded_in[label]))
+            yield from self.pause(1)
+        places = (self.rig.home.outbox, "guest-*"), (self.rig.home.claims, "*/guest-*")
+        while any(any(folder.glob(pattern)) for folder, pattern in places):
+            yield from self.pause(0.1)
+
     def while_down(self):
         """Now and then a guest slips into a room, with no signal."""
         if self.rooms and self.random.random() < 0.15:
@@ -302,6 +336,16 @@ class Soak:
                 found += [process] * (process.environ().get("HOME") == str(self.rig.folder))
         return found
 
+    def count_reminders(self):
+        said = [(frame["chat_id"], text_of(frame)) for frame in self.rig.frames()]
+        posted, promised = (
+            [(it, chat_id) for chat_id, text in said for it in re.findall(rf"{word}-(reminder-\d+)\.", text)]
+            for word in ("due", "set")
+        )
+        rightly = set(posted) & self.reminded_in.items()
+        bad = len(posted) - len(rightly) + len(set(promised) - rightly)
+        return Counter(reminders=len(posted), bad_reminders=bad)
+
     def tally(self):
         ran = [line.split(" ", 1) for line in self.ledger.read_text().splitlines()]
         times, fates = (
@@ -314,26 +358,35 @@ class Soak:
         left = psutil.wait_procs(self.left_running(), timeout=10)[1]
         for process in left:
             process.kill()
-        found = self.counts | Counter(
-            orders=len(self.orders),
-            tools_run=len(ran),
-            scheduled_runs=jobs,
-            unasked=sum(("May I", label) not in self.allowed for label, _ in ran),
-            twice=sum(count > 1 for count in times.values()) + max(0, jobs - due) + max(0, due - minutes),
-            wrong_project=sum(folder != str(self.belongs_in[label]) for label, folder in ran),
-            left_running=len(left),
-            lost=len(self.doings)
-            + sum(fate is State.ANSWERED and it not in answered for it, fate in fates.items()),
+        found = (
+            self.counts
+            | self.count_reminders()
+            | Counter(
+                orders=len(self.orders),
+                tools_run=len(ran),
+                scheduled_runs=jobs,
+                unasked=sum(("May I", label) not in self.allowed for label, _ in ran),
+                twice=sum(count > 1 for count in times.values()) + max(0, jobs - due) + max(0, due - minutes),
+                wrong_project=sum(folder != str(self.belongs_in[label]) for label, folder in ran),
+                left_running=len(left),
+                lost=len(self.doings)
+                + sum(fate is State.ANSWERED and it not in answered for it, fate in fates.items()),
+            )
         )
         return Tally._make(found[name] for name in Tally._fields)
 
 
 def use_the_real_cli(soak, model):
     def step(request):
-        *_, order = re.finditer(rf"> (?:@Scout )?({LABEL})", request)
-        if "You have no tools" in request:
-            return "<clawchat:errand/>"
+        *_, order = re.finditer(rf"> (?:@Scout )?({LABEL}|reminder-\d+)", request)
         has_run = "tool_result" in request[order.end() :]
+        if order[1].startswith("reminder"):
+            if has_run:
+                return f"set-{order[1]}." if "will_be_posted" in request[order.end() :] else "Refused."
+            at = timestamp(time.time() + 5)
+            return Tool("mcp__clawchat__remind", {"text": f"due-{order[1]}.", "at": at})
+        if "You take part in a chat" in request:
+            return "<clawchat:errand/>"
         return f"private-{order[1]}." if has_run else Tool("Bash", {"command": f"sh {soak.tool} {order[1]}"})
 
     Agent("claude", soak.rig, model)
@@ -357,11 +410,13 @@ def set_up_agent(soak, agent, model):
 def run(rig, faults, seed, agent="claude", plant="", model=None, patience=60):
     soak = Soak(rig, seed, has_guests_errands=agent != "acp")
     preset = set_up_agent(soak, agent, model)
-    unlimited = "from bridge.rules import trust\ntrust.NOTICES_IN_ALL = 9999"
+    unlimited = "from bridge.rules import guest_tools, trust\n"
+    unlimited += "trust.NOTICES_IN_ALL = guest_tools.REMINDERS_PER_CHAT = 9999"
     rig.patch("\n".join([NO_PAUSE, unlimited, WRAP, plant]))
     rig.env.pop("CLAW_CHECKPOINTS", None)
     projects = ":".join(map(str, soak.projects))
-    rig.start(**preset, groups="on", projects=projects, context_messages=0, guest_wakes_per_day=0)
+    no_limits = {"guest_wakes_per_day": 0, "wakes_per_guest": 0, "group_sends_per_minute": 0}
+    rig.start(**preset, **no_limits, groups="on", projects=projects, context_messages=0)
     for _ in range(faults):
         soak.go_on(soak.random.random() * (8 if agent == "real" else 1.6))
         if soak.random.random() < 0.2:

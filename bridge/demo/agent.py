@@ -4,9 +4,10 @@ import json
 import re
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from bridge.basics.untrusted import Json
+from bridge.basics.untrusted import Json, object_in
 from bridge.rules.silence import ERRAND_MARKER
 
 LIST = Path("packing.txt")
@@ -17,13 +18,26 @@ def emit(kind: str, **rest: object) -> None:
     print(json.dumps({"type": kind, "session_id": "scripted"} | rest), flush=True)
 
 
-def is_allowed(command: str) -> bool:
-    request = {"subtype": "can_use_tool", "tool_name": "Bash", "input": {"command": command}}
+def response_to(request: Json) -> Json:
     emit("control_request", request_id="1", request=request)
     while (line := json.loads(input()))["type"] != "control_response":
         if line["type"] != "user":  # It is being stopped.
             sys.exit()
-    return bool(line["response"]["response"]["behavior"] == "allow")
+    return object_in(line, "response", "response")
+
+
+def is_allowed(command: str) -> bool:
+    request = {"subtype": "can_use_tool", "tool_name": "Bash", "input": {"command": command}}
+    return response_to(request).get("behavior") == "allow"
+
+
+def remind(seconds: int, words: str) -> str:
+    """Calls a guest's tool `remind`, as Claude Code would."""
+    at = datetime.now(UTC) + timedelta(seconds=seconds)
+    params = {"name": "remind", "arguments": {"text": f"Reminder: {words}.", "at": at.isoformat()}}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    result = object_in(response_to({"subtype": "mcp_message", "message": call}), "mcp_response", "result")
+    return "I could not set that reminder." if result.get("isError", True) else "I will remind you."
 
 
 def write_list(items: list[str]) -> None:
@@ -35,6 +49,9 @@ def write_list(items: list[str]) -> None:
 
 
 def answer(said: str, has_tools: bool) -> str:
+    reminder = re.search(r"(?i)\bremind \w+ in (\d{1,6}) seconds? to (.+?)[.!]?$", said)
+    if reminder and not has_tools and "--mcp-config" in sys.argv:
+        return remind(int(reminder[1]), reminder[2])
     adding = re.search(r"(?i)\badd (.+?)(?: to the .*)?[.!]?$", said)
     if not (adding or "list" in said.lower()):
         return f'You said: {said}\nI am only a script. Try "add a tent", or "what is on the list?"'
@@ -62,4 +79,4 @@ def serve(line: Json, has_tools: bool) -> None:
 
 if __name__ == "__main__" and "-p" in sys.argv:
     for given in sys.stdin:
-        serve(json.loads(given), has_tools="--permission-prompt-tool" in sys.argv)
+        serve(json.loads(given), has_tools="--system-prompt" not in sys.argv)

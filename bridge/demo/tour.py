@@ -86,8 +86,11 @@ class Tour:
             self._scene("You can see what it changed, and take that back")
             self._chat(world.direct, world.owner, "/diff", "+a lamp")
             self._chat(world.direct, world.owner, "/undo", "Put back")
-        self._scene("A guest's request runs only on your word, and you see the answer first")
+        self._scene("A group gets its reminder with no word from you")
         switch_groups(self._home, True)
+        wish = "@Scout remind us in 3 seconds to book the ferry."
+        self._chat(world.group, world.friend, wish, "I will remind you", "Reminder: book the ferry")
+        self._scene("Anything more that a guest asks runs only on your word, and you see the answer first")
         self._chat(world.group, world.friend, "@Scout what is on the list?", "/do 1", "pass that on")
         self._chat(world.direct, world.owner, "/do 1", "Shall I send")
         self._chat(world.direct, world.owner, "yes", "The list has")

@@ -126,6 +126,7 @@ def test_the_tour_ignores_the_users_own_settings(rig, world):
         "agent_sender",
         "packing.txt",
         "reacts with",
+        "Reminder: book the ferry",
         "This agent is a script",
         "May I run this command?",
         "Put back packing.txt",
