@@ -115,11 +115,12 @@ def test_a_picture_may_be_as_large_as_the_limit_and_no_larger(rig, claude):
     assert [len(content) for _, content in handed(prompt)] == [MOST_BYTES]
 
 
-def test_a_picture_in_the_context_is_handed_over_only_when_it_is_quoted(rig, world, claude):
+def test_a_picture_in_the_context_is_handed_over_once_unless_it_is_quoted(rig, world, claude):
     aside = world.say(world.group, world.owner, picture(rig))
     [prompt] = claude.turn("hello")
+    assert handed(prompt) == [("image/png", PNG)]
+    [prompt] = claude.turn("and now?")
     assert handed(prompt) == []
-    assert "do not guess" in prompt.text
     [prompt] = claude.turn("what is this?", picture(rig, GIF), reply_to=aside)
     assert handed(prompt) == [("image/png", PNG), ("image/gif", GIF)]
 

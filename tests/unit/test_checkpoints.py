@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from bridge.agents.checkpoints import branches, restoring, snapshots, store, wording
 from bridge.agents.checkpoints import ledger as ledgers
-from bridge.agents.checkpoints import restoring, snapshots, store, wording
 from bridge.agents.checkpoints.ledger import InDoubt, NoRun, NoSuchPath, Taken
 from bridge.agents.checkpoints.store import NoCheckpoint
 from bridge.rules.undoing import Scope, Wish, Wrote
@@ -464,3 +464,9 @@ def test_a_store_that_has_lost_a_content_touches_nothing(project):
     with pytest.raises(NoCheckpoint):
         project.undo("all")
     assert sorted(tree(project.root)) == ["a", "b"]
+
+
+def test_an_empty_git_folder_above_a_project_is_no_repository(tmp_path):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / "shop").mkdir()
+    assert branches.top_of(tmp_path / "shop") != tmp_path

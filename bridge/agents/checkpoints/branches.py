@@ -15,8 +15,11 @@ _MAKES_A_COMMIT = re.compile(r"(?:commit|cherry-pick|revert|am)\b|[^:]*: Merge m
 
 
 def top_of(project: Path) -> Path | None:
-    """Returns the top of the repository that a project is in."""
-    return next((it for it in (project, *project.parents) if os.path.lexists(it / ".git")), None)
+    """Returns the top of the repository that a project is in. A sandbox can leave an empty `.git`, which is none."""
+    folders = (project, *project.parents)
+    return next(
+        (it for it in folders if os.path.isfile(it / ".git") or os.path.lexists(it / ".git/HEAD")), None
+    )
 
 
 def excludes_of(top: Path) -> Path:
