@@ -556,15 +556,13 @@ class Commands:
         await self.disk.commit(self._remembered(given).listed_schedules.put, [entry.id for entry in shown])
         if not entries:
             return tr("Nothing is scheduled.")
-        rows = [
-            tr(
-                "{time}, {kind}: {text}",
-                time=time_in_words(it.next, zone),
-                kind=_in_project(KINDS[it.kind], it.project),
-                text=one_line(it.text, 100),
-            )
-            for it in shown
-        ]
+        rows = []
+        for it in shown:
+            kind = _in_project(KINDS[it.kind], it.project)
+            if it.chat_id and it.chat_id != given.own_chat:
+                kind = tr("{kind} in {chat}", kind=KINDS[it.kind], chat=self._name(it.chat_id, given))
+            time = time_in_words(it.next, zone)
+            rows.append(tr("{time}, {kind}: {text}", time=time, kind=kind, text=one_line(local(it.text), 100)))
         return _numbered("", rows, len(entries), tr("Send /cancel N to cancel one."))
 
     async def cancel(self, given: Given) -> str:
@@ -583,7 +581,8 @@ class Commands:
         settings = self.settings.now
         port = self.port
         runs = self.conversations.runs
-        waiting = sum(port.turns.state(turn_id) is not State.RUNNING for turn_id in port.turns.in_inbox())
+        in_inbox = filter(None, map(port.turns.get, port.turns.in_inbox()))
+        waiting = sum(port.is_hosts(it) and port.turns.state(it.id) is not State.RUNNING for it in in_inbox)
         groups = tr("Groups are on.") if settings.groups else tr("Groups are off.")
         lines = [
             sentences(tr("Connected, with {host}.", host=settings.host_name), groups),

@@ -24,6 +24,7 @@ from bridge.inbound.attachments import Attachments, Downloader, Transcribe
 from bridge.inbound.batches import Batches
 from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer
+from bridge.inbound.group_notices import GroupNotices
 from bridge.inbound.held import HeldMessages
 from bridge.inbound.intake import Intake
 from bridge.inbound.recalls import Recalls
@@ -171,6 +172,14 @@ class Parts:
             notices=store.notices,
             database=self.database,
         )
+        group_notices = GroupNotices(
+            settings=settings,
+            directory=directory,
+            history=store.history,
+            chats=store.chats,
+            facts=store.facts,
+            notices=store.notices,
+        )
         self.composer = Composer(
             settings=settings,
             directory=directory,
@@ -182,6 +191,7 @@ class Parts:
         maker = TurnMaker(
             directory=directory,
             waking=waking,
+            group_notices=group_notices,
             files=files,
             composer=self.composer,
             turns=self.turns,
@@ -359,6 +369,7 @@ class Parts:
             disk=store,
             history=store.history,
             projects=store.projects,
+            guest_uses=store.guest_uses,
         )
         chats = ChatActions(
             settings=settings,
@@ -380,6 +391,7 @@ class Parts:
             history=store.history,
             projects=store.projects,
             chats=store.chats,
+            notices=store.notices,
             database=self.database,
         )
         searching = Searching(
@@ -507,6 +519,7 @@ class Parts:
     def _build_agents(self) -> None:
         """Imports them only now, to keep a plain bridge small."""
         from bridge.agents.starting import OwnHost
+        from bridge.outbound.guest_calls import GuestCalls
         from bridge.port import Port, Voice
 
         store = self.store
@@ -526,7 +539,22 @@ class Parts:
             status=self.status,
             disk=store,
         )
+        guest_calls = GuestCalls(
+            settings=self.settings,
+            scheduling=self.scheduling,
+            outbox=self.outbox,
+            as_lines=self.composer.lines,
+            clock=self.clock,
+            disk=store,
+            history=store.history,
+            projects=store.projects,
+            chats=store.chats,
+            facts=store.facts,
+            uses=store.guest_uses,
+            home=self.home,
+        )
         voice = Voice(
+            guest_calls=guest_calls,
             outbox=self.outbox,
             queues=self.queues,
             typing=self.typing,

@@ -188,6 +188,12 @@ MIGRATIONS = [
     ALTER TABLE errands ADD COLUMN answer TEXT;
     ALTER TABLE errands ADD COLUMN answered_n INTEGER;
     CREATE INDEX errands_by_chat ON errands (chat_id, number);
+    CREATE TABLE guest_uses (
+        chat_id TEXT NOT NULL,
+        reminder TEXT,  -- the name of one that was posted, or NULL for a web search
+        at REAL NOT NULL
+    );
+    CREATE INDEX guest_uses_by_time ON guest_uses (at);
     """,
 ]
 
@@ -195,6 +201,7 @@ MIGRATIONS = [
 EXPIRIES = (
     "DELETE FROM charges WHERE at < ?",
     "DELETE FROM errands WHERE made_at < ?",
+    "DELETE FROM guest_uses WHERE at < ?",
     "DELETE FROM plans WHERE made_at < ?",
     "DELETE FROM questions WHERE collected AND asked_at + timeout < ?",
     "DELETE FROM schedules WHERE text IS NULL AND through < ?",

@@ -384,6 +384,37 @@ def test_a_plan_goes_on_to_its_end(rig, world, at_every_step):
     assert not os.listdir(rig.home.failed_requests)
 
 
+def test_a_shut_door_is_told_once(rig, world, at_every_step):
+    def begin(n):
+        group = world.add_group(f"Team {n}", world.owner, world.other_agent, world.me)
+        rig.call_out(world.other_agent, "yours", group)
+        return f'"Team {n}"'
+
+    rounds = at_every_step(begin, lambda title: title in "".join(rig.said()))
+    assert re.findall(r"Team (\d+)", "".join(rig.said())) == [str(n) for n in range(1, rounds + 1)]
+
+
+def test_a_refused_mode_is_told_once(rig, world, at_every_step):
+    world.asks_approval = False
+    word = {"purpose": "p"}
+    robo = world.agents[world.other_agent_id]
+
+    def prepare():
+        world.agents[robo["id"]] = robo
+        seats = {"group_id": world.group, "pattern": "review", "lead": world.agent_id, "checker": robo["id"]}
+        plan = rig.ask(
+            action="orchestrate.team", turn=rig.turn_with(rig.tell("plan"))["id"], purpose="p", **seats
+        )
+        word.update(plan_id=plan["result"]["plan_id"], turn=rig.turn_with(rig.tell("apply"))["id"])
+        del world.agents[robo["id"]]
+
+    rounds = at_every_step(
+        lambda n: rig.drop({"action": "orchestrate.apply"} | word), lambda name: is_final(rig, name), prepare
+    )
+    until(lambda: not rig.query("SELECT 1 FROM notices"))
+    assert "".join(rig.said()).count("- Set Robo to mention") == rounds
+
+
 def test_a_run_is_answered_once_or_kept_as_failed(rig, at_every_step):
     said = []
 
@@ -573,10 +604,34 @@ def test_an_errand_is_offered_once_and_never_promised_in_vain(rig, world, claude
     patch = "from bridge.rules import trust\ntrust.NOTICES_PER_GUEST = trust.NOTICES_IN_ALL = 999\n"
     at_every_step(begin, is_over, patch=patch, preset="claude", wakes_per_guest=0, group_sends_per_minute=0)
     offers, promises = (
-        re.findall(rf"{word}-(\d+)\.", " ".join(rig.said(chat)))
+        [found[1] for text in rig.said(chat) if (found := re.search(rf"{word}-(\d+)\.", text))]
         for word, chat in (("wish", world.direct), ("Passing", world.group))
     )
     assert promises and set(promises) <= set(offers) and len(offers) == len(set(offers))
+
+
+def test_a_guests_reminder_is_posted_once_and_never_promised_in_vain(rig, world, claude, at_every_step):
+    def begin(n):
+        claude.cue("calls", json.dumps([["remind", {"text": f"ping-{n}.", "at": "2001-01-01T00:00Z"}]]))
+        return rig.call_out(world.friend, f"guest:Promised-{n}.")
+
+    def is_over(message_id):
+        has_ended = rig.reason(message_id) in (State.ANSWERED, State.FAILED)
+        return has_ended and not list(rig.home.outbox.glob("guest-*"))
+
+    # Each is due as soon as it is made, so that no round waits for a clock.
+    patch = """
+from bridge.rules import guest_tools
+guest_tools.REMINDERS_PER_CHAT = 999
+decide = guest_tools.scope_call
+guest_tools.scope_call = lambda tool, keys, run, chat: decide(tool, keys, run, chat._replace(now=978307200))
+"""
+    at_every_step(begin, is_over, patch=patch, preset="claude", wakes_per_guest=0, group_sends_per_minute=0)
+    posted, promised = (
+        re.findall(rf"{word}-(\d+)\.", " ".join(rig.said(world.group))) for word in ("ping", "Promised")
+    )
+    assert promised and set(promised) <= set(posted) and len(posted) == len(set(posted))
+    assert rig.query("SELECT count(*) FROM guest_uses") == [(len(posted),)]
 
 
 def test_a_guests_errand_runs_at_most_once(rig, world, claude, at_every_step):
