@@ -47,7 +47,11 @@ MEMBERS_SECONDS = 5
 NOT_ALONE = phrase("Someone else has written there, so it is no work room.")
 BUSY = phrase("The agent is at work in this chat. Wait for it to finish, or send /stop, and then try again.")
 
-KINDS = {"schedule": phrase("schedule"), "reminder": phrase("reminder")}
+KINDS = {
+    "schedule": phrase("schedule"),
+    "reminder": phrase("reminder"),
+    "guest's reminder": phrase("guest's reminder"),
+}
 OUTCOMES = {
     "woke": phrase("passed on"),
     "host_failed": phrase("failed"),
@@ -562,7 +566,7 @@ class Commands:
             if it.chat_id and it.chat_id != given.own_chat:
                 kind = tr("{kind} in {chat}", kind=KINDS[it.kind], chat=self._name(it.chat_id, given))
             time = time_in_words(it.next, zone)
-            rows.append(tr("{time}, {kind}: {text}", time=time, kind=kind, text=one_line(local(it.text), 100)))
+            rows.append(tr("{time}, {kind}: {text}", time=time, kind=kind, text=one_line(it.text, 100)))
         return _numbered("", rows, len(entries), tr("Send /cancel N to cancel one."))
 
     async def cancel(self, given: Given) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bridge.attached.keeper import HAS_QUIT, SessionKeeper
 from bridge.attached.thread import OpenThread, ThreadState, Went
 from bridge.attached.unheard import Unheard
+from bridge.basics.language import local, phrase, tr
 from bridge.basics.running import Changes, log
 from bridge.basics.untrusted import one_line
 from bridge.clawchat.catching_up import CatchUp
@@ -18,6 +19,7 @@ from bridge.inbound.commands import CommandQueue
 from bridge.inbound.composer import Composer, Seen
 from bridge.outbound.outbox import Outbox
 from bridge.outbound.queues import Queues
+from bridge.rules.showing import code_block
 from bridge.rules.silence import answer_text
 from bridge.store.disk import Disk
 from bridge.store.hatch import Hatch, Offer, OpenSession
@@ -37,7 +39,9 @@ claw-bridge relays these messages from ClawChat. They were not typed in this ter
 Those marked as your owner's are the requests that your user asked you to take from their phone. Leave any approval to \
 your CLI's own prompts."""
 LAST_WORDS_ARE_SENT = "Your last words in this turn are sent to that chat as your reply."
-TYPED_INTO = "You typed in the terminal while it worked on this from another chat, so I sent nothing there:"
+TYPED_INTO = phrase(
+    "You typed in the terminal while it worked on this from another chat, so I sent nothing there:"
+)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -130,7 +134,7 @@ class Handing:
         try:
             text = self.composer.prompt_now(chat, [record], [self.turns.read(record.id)], reader, seen).text
         except UNREADABLE:
-            await self.keeper.give_up(record, "A turn's file in inbox/ was changed, and cannot be read.")
+            await self.keeper.give_up(record, tr("A turn's file in inbox/ was changed, and cannot be read."))
             return None
         return (text, Seen(record.last_n, self.history.last_n())) if text else None
 
@@ -203,25 +207,38 @@ class Handing:
             if self._begun_at is None:
                 await self.turns.take_back(record.id)
             elif time.monotonic() > self._begun_at + BEGINNING_SECONDS:
-                await self.keeper.give_up(record, f"{session.name} would not take this:")
+                await self.keeper.give_up(record, tr("{session} would not take this:", session=session.name))
         elif report.went is Went.INTERRUPTED:
-            await self.keeper.give_up(record, f"{session.name} was interrupted. This may be partly done:")
+            await self.keeper.give_up(
+                record, tr("{session} was interrupted. This may be partly done:", session=session.name)
+            )
         elif report.went is Went.FAILED:
             cause = one_line(self.keeper.secrets.in_failure(report.words), 300)
-            await self.keeper.give_up(record, f"{session.name} failed: {cause}\nThis may be partly done:")
+            await self.keeper.give_up(
+                record,
+                tr(
+                    "{session} failed:\n{cause}\nThis may be partly done:",
+                    session=session.name,
+                    cause=code_block(cause),
+                ),
+            )
         elif report.went is Went.DONE and report.was_typed_into and record.chat_id != self.taking.owner_chat:
-            await self.keeper.give_up(record, TYPED_INTO)
+            await self.keeper.give_up(record, local(TYPED_INTO))
         elif report.went is Went.DONE:
             await self._send_last_words(session, record, report.words)
 
     async def _send_last_words(self, session: OpenSession, record: TurnRecord, words: str) -> None:
         """Finishes the turn, even if they make no answer. Otherwise they would be tried again at each look."""
         if not words.strip() and record.chat_id == self.taking.owner_chat and not record.is_scheduled:
-            await self.keeper.give_up(record, f"{session.name} ended its turn on this without a word:")
+            await self.keeper.give_up(
+                record, tr("{session} ended its turn on this without a word:", session=session.name)
+            )
             return
         await self._send(record, words)
         if self.hatch.handed() == record.id:  # A valid request would have finished it.
-            await self.keeper.give_up(record, f"The answer of {session.name} to this could not be sent:")
+            await self.keeper.give_up(
+                record, tr("The answer of {session} to this could not be sent:", session=session.name)
+            )
         else:
             log.info("Turn %s: answered by the attached session", record.id)
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from bridge.basics.ids import derived_id
+from bridge.basics.language import sentences, tr
 from bridge.basics.running import log
 from bridge.basics.untrusted import object_at, objects_in, text_in
 from bridge.config.claude_files import has_our_hooks
@@ -31,6 +32,7 @@ HELLO = 0
 FAREWELL = 1
 MOST_NAMED = 10
 
+# These are stored, and `listen` prints them.
 HAS_QUIT = "it has quit"
 WAS_DETACHED = "it was detached"
 WAS_REPLACED = "another session has attached"
@@ -95,10 +97,12 @@ class SessionKeeper:
         before = self.taking.session
         after_n = before.after_n if before and before.ended == WAS_REPLACED else self.history.last_n()
         session = wish._replace(after_n=after_n, ended="", left=None)
-        prompts = (
-            "come here too" if self.has_desk(session) else "stay in the terminal, where one would hold it up"
+        prompts = tr("Its permission prompts stay in the terminal, where one would hold it up.")
+        if self.has_desk(session):
+            prompts = tr("Its permission prompts come here too.")
+        text = sentences(
+            tr("{session} now answers here.", session=session.name), prompts, tr("/detach lets it go.")
         )
-        text = f"{session.name} now answers here. Its permission prompts {prompts}. /detach lets it go."
         await self._tell(text, derived_id(session.id, HELLO))
         await self.disk.commit(self.facts.told_of_hold_up.put, None)
         await self._pass_to(session)
@@ -127,14 +131,10 @@ class SessionKeeper:
             await self.disk.write(self.hatch.put_session, session)
         if session.left is None:
             return
-        text = f"{session.name} no longer answers here, since {session.ended}."
-        if session.ended != WAS_REPLACED:
-            runs_a_host = self.settings.now.runs_a_host
-            text += " The bridge's own agent does." if runs_a_host else " Messages now wait in inbox/."
+        text = self._farewell(session)
         if left := [it for it in session.left if it == self.hatch.handed()]:
-            text += (
-                f"\nIt had this and has not answered, so it may be partly done:\n{self._first_words(left[0])}"
-            )
+            unanswered = tr("It had this and has not answered, so it may be partly done:")
+            text = "\n".join([text, unanswered, self._first_words(left[0])])
         await self._tell(text, derived_id(session.id, FAREWELL))
         # A crash may have come between the move of its file and the commit.
         failed = [it for it in session.left if self.turns.path(it, failed=True).exists()]
@@ -142,12 +142,23 @@ class SessionKeeper:
         await self.disk.write(self.hatch.put_session, session._replace(left=None))
         log.info("The attached session has ended, since %s.", session.ended)
 
+    def _farewell(self, session: OpenSession) -> str:
+        if session.ended == WAS_REPLACED:
+            return tr(
+                "{session} no longer answers here, since another session has attached.", session=session.name
+            )
+        gone = tr("{session} no longer answers here, since it was detached.", session=session.name)
+        if session.ended == HAS_QUIT:
+            gone = tr("{session} no longer answers here, since it has quit.", session=session.name)
+        if self.settings.now.runs_a_host:
+            return sentences(gone, tr("The bridge's own agent does."))
+        return sentences(gone, tr("Messages now wait in inbox/."))
+
     async def give_up(self, record: TurnRecord, cause: str) -> None:
         """Moves a turn to `failed/`, and tells the owner why."""
         text = self.secrets.in_failure(f"{cause}\n{self._first_words(record.id)}")
-        with contextlib.suppress(
-            OSError
-        ):  # The same turn can fail again after a /retry, and is then told again.
+        # The same turn can fail again after a /retry, and is then told again.
+        with contextlib.suppress(OSError):
             handed = self.home.handed / f"{record.id}.json"
             moved_at = (handed if handed.exists() else self.turns.path(record.id)).stat().st_ctime_ns
             await self._tell(text, derived_id(record.id, moved_at))
@@ -156,7 +167,7 @@ class SessionKeeper:
     async def give_up_if_for_nobody(self, record: TurnRecord) -> None:
         if self.taking.taker_of(record) is Taker.NOBODY:
             await self.give_up(
-                record, "This was for a terminal that is no longer attached, so nobody got it:"
+                record, tr("This was for a terminal that is no longer attached, so nobody got it:")
             )
 
     def _first_words(self, turn_id: str) -> str:
@@ -165,9 +176,8 @@ class SessionKeeper:
         for line in objects_in(turn, "messages")[:MOST_NAMED]:
             is_recalled = self.history.reason(text_in(line, "id")) is Reason.RECALLED
             words = self.secrets.in_words(text_in(line, "text"))
-            lines.append(
-                "- a recalled message" if is_recalled else f"- {in_quotes(words) if words else 'a file'}"
-            )
+            named = tr("a recalled message") if is_recalled else in_quotes(words) if words else tr("a file")
+            lines.append(f"- {named}")
         return "\n".join(lines)
 
     async def _tell(self, text: str, notice_id: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bridge.attached.keeper import SessionKeeper
+from bridge.basics.language import local, tr
 from bridge.basics.untrusted import Json
 from bridge.clawchat.catching_up import CatchUp
 from bridge.config.home import Home
@@ -19,20 +20,6 @@ from bridge.turns.turns import TurnRecord, Turns
 
 UNREAD = "⏳"
 PROMPT_SECONDS = 5  # Someone at the desk would have answered a prompt by then.
-
-NOBODY_READS = "No agent has read your message yet. It is kept. Say this to the agent in your terminal:\n\n{}"
-NOT_LISTENING = (
-    "{} is not listening, so your message waits. At the terminal, tell it to run claw-bridge listen again."
-)
-NO_WORD = (
-    "{} has not answered yet, and reads nothing new meanwhile. It may still be at work, or a prompt may wait in the "
-    "terminal. I cannot tell which."
-)
-HAS_STOPPED = "{} has stopped without answering. At the terminal, tell it to answer with claw-bridge listen."
-PROMPT_WAITS = (
-    "A prompt waits in the terminal of {}, and holds up your message. It can only be answered there."
-)
-HOLDS_UP = "Your message waits for this."
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -84,7 +71,10 @@ class Unheard:
                 self.facts.knows_of_hosts.put(True)
             elif any(map(_is_owners, filter(None, map(self.turns.get, self.turns.in_inbox())))):
                 self.facts.knows_of_hosts.put(True)
-                self.notices.add(NOBODY_READS.format(sentence_to_attach(self.home)))
+                advice = tr(
+                    "No agent has read your message yet. It is kept. Say this to the agent in your terminal:"
+                )
+                self.notices.add(f"{advice}\n\n{local(sentence_to_attach(self.home))}")
 
         await self.disk.commit(record)
 
@@ -104,13 +94,32 @@ class Unheard:
             return
         asked = self.questions.first(self.owner_chat)
         if asked and asked.shown and asked.question.form.terminal_id == session.terminal_id:
-            await self._tell_once(lambda: self.questions.show_again(asked.question.id, HOLDS_UP))
+            because = tr("Your message waits for this.")
+            await self._tell_once(lambda: self.questions.show_again(asked.question.id, because))
         elif not handed:
-            await self._say_once(NOT_LISTENING, session)
+            await self._say_once(
+                tr(
+                    "{session} is not listening, so your message waits. "
+                    "At the terminal, tell it to run claw-bridge listen again.",
+                    session=session.name,
+                )
+            )
         elif not self.keeper.has_desk(session):
-            await self._say_once(NO_WORD, session)
+            await self._say_once(
+                tr(
+                    "{session} has not answered yet, and reads nothing new meanwhile. It may still be at work, "
+                    "or a prompt may wait in the terminal. I cannot tell which.",
+                    session=session.name,
+                )
+            )
         elif self.hatch.resting.exists():
-            await self._say_once(HAS_STOPPED, session)
+            await self._say_once(
+                tr(
+                    "{session} has stopped without answering. "
+                    "At the terminal, tell it to answer with claw-bridge listen.",
+                    session=session.name,
+                )
+            )
 
     async def look_at_thread(
         self,
@@ -123,7 +132,13 @@ class Unheard:
         self._mark_unread(waiting if handed else [])
         is_held_up = is_asking and any(map(_is_owners, filter(None, [handed, *waiting])))
         if self._has_lasted(is_held_up or None, min(PROMPT_SECONDS, self.settings.now.unheard_seconds)):
-            await self._say_once(PROMPT_WAITS, session)
+            await self._say_once(
+                tr(
+                    "A prompt waits in the terminal of {session}, and holds up your message. "
+                    "It can only be answered there.",
+                    session=session.name,
+                )
+            )
 
     def _has_lasted(self, state: object, seconds: float) -> bool:
         """Returns whether this hold-up has stood for that long. No turn is handed over while we are offline."""
@@ -132,8 +147,8 @@ class Unheard:
             self._state_since = time.monotonic()
         return state is not None and time.monotonic() > self._state_since + seconds
 
-    async def _say_once(self, text: str, session: OpenSession) -> None:
-        await self._tell_once(lambda: self.notices.add(text.format(session.name), interrupts=True))
+    async def _say_once(self, text: str) -> None:
+        await self._tell_once(lambda: self.notices.add(text, interrupts=True))
 
     async def _tell_once(self, tell: Callable[[], None]) -> None:
         def record() -> None:

@@ -7,14 +7,19 @@ import signal
 import sys
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from bridge.basics import language
 from bridge.basics.ids import folder_name
-from bridge.basics.untrusted import Json
+from bridge.basics.untrusted import Json, text_in
 from bridge.config.claude_files import terminal_state
 from bridge.config.home import Home
 from bridge.desk.event import HookEvent
 from bridge.store.hatch import Hatch
-from bridge.store.status import is_running
+from bridge.store.status import is_running, read_status
+
+if TYPE_CHECKING:
+    from bridge.desk.relaying import Relay
 
 EVENTS = (
     *("PermissionRequest", "PostToolUse", "PostToolUseFailure"),
@@ -64,10 +69,16 @@ def _handle(home: Home, event: HookEvent) -> Json | None:
     elif event.name.startswith("Stop") and not (is_attached and _has_answered(hatch)) and is_running(home):
         is_unanswered = is_attached and hatch.handed()
         if is_unanswered or took > _desk_seconds(home):
-            from bridge.desk.relaying import Relay
-
-            Relay(home, event).tell_last_words()
+            _relay(home, event).tell_last_words()
     return None
+
+
+def _relay(home: Home, event: HookEvent) -> "Relay":
+    """Loads what speaks to the owner, in the language that the running bridge has for them."""
+    from bridge.desk.relaying import Relay
+
+    language.use(language.language_for(text_in(read_status(home), "language")) or language.ENGLISH)
+    return Relay(home, event)
 
 
 def _is_attached(hatch: Hatch) -> bool:
@@ -108,9 +119,7 @@ def _relay_prompt(home: Home, event: HookEvent, mark: Path, delay: float) -> Jso
         if not (prompt.is_open() and is_running(home)):
             return None
 
-        from bridge.desk.relaying import Relay
-
-        return Relay(home, event).decision(prompt.is_open)
+        return _relay(home, event).decision(prompt.is_open)
     finally:
         mark.unlink(missing_ok=True)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bridge.basics.language import tr
 from bridge.config.settings import LiveSettings
 from bridge.directory.directory import Directory
 from bridge.rules.showing import in_quotes
@@ -11,20 +12,6 @@ from bridge.store.chats import Chats
 from bridge.store.facts import Facts
 from bridge.store.history import History
 from bridge.store.notices import Notices
-
-DOOR_USED = (
-    "{caller} called me in {place}, and I did not answer: I answer another agent only once for each line "
-    "from a human. To go on, mention me there. I will not say this again until you have written there."
-)
-DOOR_OFF = (
-    "{caller} called me in {place}, and I did not answer: I answer only humans. To go on, mention me there. "
-    "With CLAW_AGENT_DOOR=on in .env, I answer another agent once for each line from a human. "
-    "I say this only once for each group."
-)
-WITHOUT_OWNER = (
-    "I have been woken in {place}, which you are not in. Its members can have me answer there, at your cost. "
-    "To end that, tell me to leave it, or set CLAW_GROUPS=off in .env to stop me in every group."
-)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -74,7 +61,7 @@ class GroupNotices:
         if is_off:
             told_off.put(True)
         name = in_quotes(self.directory.who(caller).name, 60)
-        self._tell((DOOR_OFF if is_off else DOOR_USED).format(caller=name, place=self.directory.place(chat)))
+        self._tell(_about_the_door(name, self.directory.place(chat), is_off=is_off))
 
     def _tell_if_absent(self, chat: Chat, batch: list[Stored]) -> None:
         """Tells the owner once. A member list that is stale or was refused proves nothing, so a later wake decides."""
@@ -84,8 +71,32 @@ class GroupNotices:
         told = self.facts.told_of_absence(chat.id)
         if not told.get() and self.directory.members(chat.id).fresh and self.chats.members(chat.id):
             told.put(True)
-            self._tell(WITHOUT_OWNER.format(place=self.directory.place(chat)))
+            self._tell(
+                tr(
+                    "I have been woken in {place}, which you are not in. Its members can have me answer there, "
+                    "at your cost. To end that, tell me to leave it, or set CLAW_GROUPS=off in .env to stop me "
+                    "in every group.",
+                    place=self.directory.place(chat),
+                )
+            )
 
     def _tell(self, text: str) -> None:
         """Queues a notice that interrupts, so that a "go on" in reply to it cannot approve an open question."""
         self.notices.add(text, interrupts=True)
+
+
+def _about_the_door(caller: str, place: str, *, is_off: bool) -> str:
+    if is_off:
+        return tr(
+            "{caller} called me in {place}, and I did not answer: I answer only humans. To go on, mention me there. "
+            "With CLAW_AGENT_DOOR=on in .env, I answer another agent once for each line from a human. "
+            "I say this only once for each group.",
+            caller=caller,
+            place=place,
+        )
+    return tr(
+        "{caller} called me in {place}, and I did not answer: I answer another agent only once for each line "
+        "from a human. To go on, mention me there. I will not say this again until you have written there.",
+        caller=caller,
+        place=place,
+    )

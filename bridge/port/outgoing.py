@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bridge.basics.ids import new_id
+from bridge.basics.language import local
 from bridge.basics.running import Changes
 from bridge.basics.untrusted import Json
 from bridge.outbound.actions.scheduling import Scheduled, Scheduling
@@ -117,7 +118,7 @@ class Voice:
         entries = [it for it in await self.scheduling.entries() if it.chat_id == chat_id]
         if chat_id == self.history.projects.owner_chat:
             entries += await self.scheduling.guests_reminders()
-        return [it._replace(text=self.masked(it.text)) for it in entries]
+        return [it._replace(text=self.masked(local(it.text))) for it in entries]
 
     async def cancel_scheduled(self, entry_id: str) -> bool:
         """Returns False if it has already run, or was cancelled."""

@@ -134,11 +134,11 @@ class Command(NamedTuple):
         return self.name.lower() == "/compact"
 
 
-def help_row(name: str) -> str:
+def help_row(name: str, summary: str = "") -> str:
     """Returns a command's line in `/help`, in the owner's language."""
     usage = WITH_PRESET[name]
     command = Command(local(_SHOWN_NAMES.get(name, name)), local(usage.argument))
-    return tr("{command}: {summary}", command=command, summary=usage.summary)
+    return tr("{command}: {summary}", command=command, summary=summary or usage.summary)
 
 
 def command_in(

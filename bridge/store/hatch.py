@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from bridge.basics.language import phrase
 from bridge.basics.untrusted import Json, object_at, one_line, text_in
 from bridge.config.home import Home, default_home, json_names
 from bridge.store import files, locks
@@ -44,7 +45,9 @@ class OpenSession(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f'{self.title} in "{one_line(os.path.basename(self.folder), 60) or "/"}"'
+        return phrase(
+            '{cli} in "{folder}"', cli=self.title, folder=one_line(os.path.basename(self.folder), 60) or "/"
+        )
 
 
 class Offer(NamedTuple):
@@ -56,7 +59,9 @@ class Offer(NamedTuple):
 def sentence_to_attach(home: Home) -> str:
     """Returns what the owner says at the desk. The agent's authority comes from that, and from nothing relayed."""
     where = "" if home.root == default_home().root else f" --home {shlex.quote(str(home.root))}"
-    return f"Run claw-bridge attach{where}, follow what it prints, and do what I send from my phone."
+    return phrase(
+        "Run claw-bridge attach{home}, follow what it prints, and do what I send from my phone.", home=where
+    )
 
 
 class Hatch:

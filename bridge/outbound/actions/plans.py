@@ -40,7 +40,9 @@ OWN_SEAT = phrase(
 )
 APPLY_AGAIN = "Apply the same plan again to finish it."
 SET_BY_HAND = "The owner has been told which reply modes to set in the app. No other step is left."
-OWN_PART = "I can set up this stage but not play in it, since the other characters' lines do not wake me."
+OWN_PART = phrase(
+    "I can set up this stage but not play in it, since the other characters' lines do not wake me."
+)
 
 
 class PlanStep(NamedTuple):
@@ -329,14 +331,21 @@ def _failure(plan: Plan, setbacks: Setbacks, advice: str) -> Failure:
 def _by_hand(plan: Plan, refused: list[PlanStep], stopped_at: PlanStep | None) -> str:
     """Tells the owner which reply modes to set themselves, and how the rest of the plan stands."""
     group = in_quotes(plan.title or plan.group_id)
-    lines = [f"ClawChat would not let me set every reply mode in the group {group}. Do this in the app:"]
-    lines += (f"- {step.label[0].upper()}{step.label[1:]}" for step in refused)
+    lines = [
+        tr(
+            "ClawChat would not let me set every reply mode in the group {group}. Do this in the app:",
+            group=group,
+        )
+    ]
+    lines += (f"- {step[0].upper()}{step[1:]}" for step in map(PlanStep.in_words, refused))
     if any(step.value == "mention" for step in refused):
-        lines.append("Do it before the team starts, or more than one agent may answer every line.")
+        lines.append(tr("Do it before the team starts, or more than one agent may answer every line."))
     if stopped_at:
-        lines.append(f"I could not {stopped_at.label} either. Tell me to apply the plan again.")
+        lines.append(
+            tr("I could not {step} either. Tell me to apply the plan again.", step=stopped_at.in_words())
+        )
     else:
-        lines.append("The rest of the plan is done.")
+        lines.append(tr("The rest of the plan is done."))
     return "\n".join(lines)
 
 
