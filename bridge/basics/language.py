@@ -1,6 +1,6 @@
 """The language in which the bridge speaks in a chat. The terminal, the log, receipts and prompts stay English.
 
-Each message is one whole sentence or more, with named values, and is given as a literal so that `make catalogs` finds it:
+Each message is one whole sentence or more, with named values. It is a literal, so that `make catalogs` finds it.
 
 - `tr` and `trn` translate at once. They are for text that only a chat will see.
 - `phrase` gives English that `local` can translate later. It is for text that is made at import, or that also serves
@@ -15,6 +15,7 @@ from pathlib import Path
 
 ENGLISH = "en"
 CATALOGS = Path(__file__).parents[1] / "locale"
+WIDE_ENDINGS = tuple("\u3002\uff01\uff1f\uff1a\uff09")  # the full-width forms of . ! ? : and )
 TRADITIONAL = ("hant", "tw", "hk", "mo")
 
 _in_force = ENGLISH
@@ -61,7 +62,7 @@ def sentences(*parts: str) -> str:
     """Returns whole sentences one after another, without the empty ones. Chinese puts no space after its full stop."""
     text = ""
     for part in filter(None, map(local, parts)):
-        text += part if not text or text.endswith(tuple("。！？：）")) else f" {part}"
+        text += part if not text or text.endswith(WIDE_ENDINGS) else f" {part}"
     return text
 
 
