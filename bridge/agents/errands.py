@@ -321,10 +321,7 @@ def _who_asks(line: Line, place: str) -> str:
 
 
 def _author(line: Line) -> str:
-    sender = line["sender"]
-    if sender["kind"] == "self":
-        return tr("me")
-    return tr("you") if sender["is_owner"] else in_quotes(sender["name"])
+    return tr("me") if line["sender"]["kind"] == "self" else in_quotes(line["sender"]["name"])
 
 
 def _content(text: str, files: Sequence[File]) -> list[str]:
