@@ -64,6 +64,7 @@ class Answers:
         self._prose: list[Prose] = []
         self._pieces_due = 0
         self.latest_prose = ""
+        self.errands_answer = ""
         self.mark: ErrandMark | None = None  # the model's latest, wherever in its words that stood
 
     # Prose
@@ -71,7 +72,8 @@ class Answers:
     def note_prose(self, text: str, message_ids: Collection[str]) -> None:
         self.mark = errand_mark(text) or self.mark
         if text := answer_text(_REASONING.sub("", text[:ANSWER_LIMIT])):
-            is_due = self._pieces_due > 0 or bool(_CODE_BLOCK.search(text))
+            # An errand's code may be its answer, which is for another chat.
+            is_due = self._pieces_due > 0 or bool(_CODE_BLOCK.search(text) and not self._errand)
             self._pieces_due -= 1
             self._prose.append(Prose(text, message_ids, self._own_sends, is_due))
             while sum(len(it.text) for it in self._prose) > ANSWER_LIMIT:  # The shortest say the least.
@@ -89,10 +91,13 @@ class Answers:
         self._pieces_due = PIECES_AFTER_STEERING
 
     def take_prose(self) -> list[Result]:
-        """Returns the prose since the run's last message. None is kept after that."""
+        """Returns the prose since the run's last message. What came before is kept, as the final text may say less."""
         unsent = [it for it in self._prose if it.sends_before >= self._own_sends]
-        self._prose.clear()
+        self._prose = [it for it in self._prose if it not in unsent]
         return _as_one(unsent)
+
+    def forget_prose(self) -> None:
+        self._prose.clear()
 
     def take_due_prose(self) -> list[Result]:
         """Returns the prose that is due now. The rest is kept, as the final text may say less."""
@@ -124,16 +129,17 @@ class Answers:
         for answer in answers:
             final = answer_text(answer.text)
             errand = self._errand if answer.is_final else None
-            if is_marker(answer.text) or (not errand and await self._is_sent(final)):
+            if is_marker(answer.text):
                 continue
             # A model may give its real answer, make a last tool call, and then only say "Noted."
             longer = (it for it in dict.fromkeys(answer.before_tools) if len(it) > len(final))
             prose = [it for it in longer if not await self._is_sent(it)]
             texts = ["\n\n".join(prose)] if prose else []
-            if final:
+            if final and (errand or not await self._is_sent(final)):
                 texts.append(final)
             if errand and texts:
-                requests.append(self._for_asker(errand, "\n\n".join(texts)))
+                self.errands_answer = "\n\n".join(texts)
+                requests.append(self._for_asker(errand, self.errands_answer))
             else:
                 requests += (request for text in texts for request in self._as_requests(text))
         drawn = [it for answer in answers if not is_marker(answer.text) for it in answer.drawings]

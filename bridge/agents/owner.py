@@ -188,6 +188,7 @@ class OwnerInChat(Owner):
         return asked.answer if asked.stage is Stage.ANSWERED else None
 
     async def _ask(self, text: str, form: Form, *, shows_command: bool = False) -> Asked:
+        form = form._replace(is_apart=self.place.access.is_errand)
         question = Question(new_id(), self.place.chat_id, local(text), form, TIMEOUT, True, self._project)
         asked = await self.voice.ask(question, shows_command=shows_command)
         self.answered_in_words = asked.stage is Stage.REFUSED and self.pass_on is not None

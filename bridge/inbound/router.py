@@ -31,6 +31,7 @@ REMARKS = {
         "That was no plain yes, so I did not allow it. A guest's errand never hears your words, so no agent got "
         "them. If they were for your agent, send them again."
     ),
+    Remark.NOTHING_TO_ANSWER: phrase("The message that you quoted waits for no answer, so nothing was done."),
     Remark.TERMINAL_IS_DEAF: phrase(
         "That terminal cannot hear this chat, so nothing was done. Type it there, or tell its agent to run "
         "claw-bridge attach. For the agent of this chat, send it without the quote."
@@ -62,6 +63,10 @@ class Router:
         asked = self._in_view(message.chat_id)
         question = asked and OpenQuestion(asked.question.chat_id, asked.question.form, asked.shown)
         scene = Scene(owner, question, self.quoting(message), is_obeyed, self._errand_before(message))
+        if (quoted := message.reply_to) and scene.quoting is Quoting.NO_TERMINAL:
+            scene = scene._replace(
+                quotes_unseen=self.history.we_sent(quoted) and not self.history.whole(quoted)
+            )
         return routing.route(message, words, scene)
 
     def _errand_before(self, message: Message) -> int | None:
@@ -101,7 +106,7 @@ class Router:
                 self.questions.settle(question.id, stage, route.answer, message.id, now)
             if settles or (asked.shown and message.reply_to in asked.shown.message_ids):
                 self.projects.assign(message.id, message.chat_id, question.project)
-            if remark and remark.repeats_the_question and asked.stage is Stage.OPEN:
+            if remark and remark.repeats_the_question:
                 because = sentences(self._in_words(remark, message), WHICH_IS_NEXT)
                 self.questions.doubt(question.id, because, message.sent_at, now)
                 return

@@ -173,6 +173,10 @@ class Voice:
         """Returns whether a question is unsettled that a run has asked since then, or that holds up a CLI."""
         return self.questions.is_run_waiting(chat_id, since)
 
+    def has_refused_an_errand(self, message_id: str) -> bool:
+        form = self.questions.form_refused_by(message_id)
+        return bool(form and form.is_apart)
+
     def has_refused(self, message_id: str) -> bool:
         """Returns whether that message ended a CLI's question without answering it."""
         return self.questions.was_refused_by(message_id)

@@ -32,7 +32,8 @@ WIDER = ("always", "all")  # Only a tool's permission takes these, alone or afte
 LONE_YES = "y"  # Beside another word it is Spanish for "and".
 
 # After most words 吧 makes a guess or a question, as in 没问题吧. An ellipsis trails off.
-_HESITATION = re.compile(r"(?<![好行续續吧])吧|[.。・·]{3}|⋯")
+_ELLIPSIS = "[.。・·]{3}|⋯"
+_HESITATION = re.compile(f"(?<![好行续續吧])吧|{_ELLIPSIS}")
 _EMOJI_MODIFIERS = dict.fromkeys((0xFE0F, 0x20E3, *range(0x1F3FB, 0x1F400)))  # 1️⃣ is 1, and 👍🏽 is 👍.
 _APOSTROPHE = re.compile("(?<=[a-z])['\u2018\u2019\u02bc](?=[a-z])")
 
@@ -53,6 +54,7 @@ class Form(NamedTuple):
     descriptions: tuple[str, ...] = ()  # what is said of each choice
     terminal: str = ""  # the name of the project whose terminal asks
     terminal_id: str = ""
+    is_apart: bool = False  # The CLI that asks is an errand's, which has seen nothing else of this chat.
 
     @property
     def is_context(self) -> bool:
@@ -124,6 +126,8 @@ def verdict_in(text: str, *, takes_wider: bool) -> str | None:
 def _choice(text: str, choices: Sequence[str]) -> str | None:
     """A choice's own text comes before a number, since a choice can be a number. "C#" must not pass for "C"."""
     typed = _folded(text)
+    if re.search(_ELLIPSIS, typed):  # It has trailed off, unless that is the choice's own text.
+        return next((choice for choice in choices if _folded(choice) == typed), None)
     polite = _trimmed(re.sub(_COURTESY, "", typed))
     for tidy, wanted in ((str, typed), (_trimmed, _trimmed(typed)), (_trimmed, polite)):
         matches = [choice for choice in choices if tidy(_folded(choice)) == wanted != ""]
@@ -134,6 +138,8 @@ def _choice(text: str, choices: Sequence[str]) -> str | None:
 
 def _several(text: str, choices: Sequence[str]) -> str | None:
     """Returns the labels of a list such as "1, 3" or "1 and 3", if every part of it is a choice."""
+    if re.search(_ELLIPSIS, _folded(text)):
+        return None
     parts = re.split(r"[,;&+、和]| and |(?<=\d) (?=\d)", _trimmed(re.sub(_COURTESY, "", _folded(text))))
     named = [_choice(part, choices) for part in parts if part.strip()]
     return ", ".join(dict.fromkeys(filter(None, named))) if named and all(named) else None

@@ -34,6 +34,7 @@ class Remark(Enum):
     ERRAND_REFUSED = auto()
     TERMINAL_IS_DEAF = auto()
     ERRAND_NEEDS_DO = auto()
+    NOTHING_TO_ANSWER = auto()
 
     @property
     def repeats_the_question(self) -> bool:
@@ -72,6 +73,9 @@ class Scene(NamedTuple):
     quoting: Quoting = Quoting.NO_TERMINAL
     is_obeyed: bool = False  # It is a command, and this bridge obeys that one.
     errand: int | None = None  # that of a guest, if the message quotes its notice or comes straight after it
+    quotes_unseen: bool = (
+        False  # It quotes a message of ours that no agent is ever shown, such as an old permission.
+    )
 
 
 class Route(NamedTuple):
@@ -94,10 +98,15 @@ def route(message: Message, words: str, scene: Scene) -> Route:
     if scene.is_obeyed:
         return Route(To.COMMAND)
     question = scene.question
+    verdict = None if message.attachments else verdict_in(words, takes_wider=True)
+    quotes_question = question and (question.shown is None or message.reply_to in question.shown.message_ids)
+    if verdict and scene.quotes_unseen and not quotes_question:
+        is_for_errand = scene.errand and verdict != "no"
+        return Route(To.NOBODY, remark=Remark.ERRAND_NEEDS_DO if is_for_errand else Remark.NOTHING_TO_ANSWER)
     may_answer = question and question.chat_id == message.chat_id and not parse(words, COMMANDS)
     if question and may_answer and (found := _while_open(message, words, question, scene.quoting)):
         return found
-    if scene.errand and not message.attachments and verdict_in(words, takes_wider=True) not in (None, "no"):
+    if scene.errand and verdict not in (None, "no"):
         return Route(To.NOBODY, remark=Remark.ERRAND_NEEDS_DO)
     return _by_its_quote(scene.quoting)
 
@@ -119,7 +128,11 @@ def _while_open(message: Message, words: str, question: OpenQuestion, quoting: Q
         return None
     if message.reply_to and message.reply_to not in shown.message_ids:
         # That message's author must get it, and neither a terminal nor an errand is the agent that waits.
-        return None if quoting is not Quoting.NO_TERMINAL or form.is_errands else _other_words(form)
+        return (
+            None
+            if quoting is not Quoting.NO_TERMINAL or form.is_errands or form.is_apart
+            else _other_words(form)
+        )
 
     is_short = not message.attachments and _is_short_answer(words, form)
     answered = None if message.attachments else _answered(message, words, form)

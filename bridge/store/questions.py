@@ -50,6 +50,7 @@ STORED_FORM = (
     "descriptions",
     "terminal",
     "terminal_id",
+    "is_apart",
 )
 
 UNSETTLED = (Stage.WAITING, Stage.SHOWING, Stage.OPEN)
@@ -137,8 +138,12 @@ class Questions(Table):
 
     def was_refused_by(self, message_id: str) -> bool:
         """Returns whether that message ended a CLI's question without answering it."""
-        query = "SELECT 1 FROM questions WHERE stage = 'refused' AND answer_id = ?"
-        return bool(self._number(query, message_id))
+        return self.form_refused_by(message_id) is not None
+
+    def form_refused_by(self, message_id: str) -> Form | None:
+        return self._one(
+            decode_form, "SELECT form FROM questions WHERE stage = 'refused' AND answer_id = ?", message_id
+        )
 
     def quiet_until(self, chat_id: str) -> float:
         """Returns the time before which no question is shown."""
@@ -162,19 +167,22 @@ class Questions(Table):
     def doubt(self, question_id: str, because: str, sent_at: float, now: float) -> None:
         """Has it shown again after a pause. No bare answer counts until then, so a yes sent twice grants nothing."""
         change = "again_because = ?, interrupted_at = coalesce(interrupted_at, ?), quiet_until = ?"
-        self._update(question_id, change, "stage = 'open'", because, sent_at, now + PAUSE_AFTER_ANSWER)
+        self._update(
+            question_id, change, "stage IN ('showing', 'open')", because, sent_at, now + PAUSE_AFTER_ANSWER
+        )
 
     def begin_showing(self, question_id: str) -> None:
         """Notes that a showing starts. If we had said something since the last, no bare answer counts meanwhile."""
-        change = """stage = 'showing', showings = showings + 1,
+        change = """stage = 'showing', showings = showings + 1, quiet_until = NULL,
                     interrupted_at = NULL,
                     bare_from = CASE WHEN interrupted_at IS NULL THEN bare_from END"""
         self._update(question_id, change, "stage IN ('waiting', 'open')")
 
     def end_showing(self, question_id: str, message_ids: list[str], at: float) -> None:
-        """Notes that it has been shown as these messages, beside those of any earlier showing."""
+        """Notes that it has been shown as these messages, beside any earlier. A doubt meanwhile still stands."""
         earlier = self._one(json.loads, "SELECT message_ids FROM questions WHERE id = ?", question_id) or []
-        change = """stage = 'open', again_because = NULL, message_ids = ?,
+        change = """stage = 'open', again_because = CASE WHEN quiet_until IS NOT NULL THEN again_because END,
+                    message_ids = ?,
                     shown_at = coalesce(shown_at, ?), bare_from = coalesce(bare_from, ?)"""
         self._update(question_id, change, "stage = 'showing'", json.dumps(earlier + message_ids), at, at)
 

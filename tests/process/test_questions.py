@@ -183,9 +183,10 @@ def test_a_question_whose_ack_was_lost_takes_answers_only_once_it_is_known_to_be
     rig.expect(reply(rig, "yes"), Reason.FOR_NOBODY)
     world.mischief.withholds_acks = False
     world.hang_up()
-    rig.receipt(name, "pending_answer")
+    assert "Deploy?" in heard(rig, "did not take it")
+    until(lambda: rig.query("SELECT 1 FROM questions WHERE showings = 2 AND stage = 'open'"))
     reply(rig, "no")
-    assert ending(rig, name) == "no" and heard(rig, "did not take it")
+    assert ending(rig, name) == "no"
 
 
 def test_a_question_that_the_server_refuses_fails_and_lets_the_next_through(rig, world):

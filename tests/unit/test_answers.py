@@ -24,9 +24,11 @@ TERMINALS = FRUIT._replace(free_text=True, terminal="shop")
 ERRANDS = Form(is_clis=True, is_aside=True)
 
 
-def judge(text, form=PLAIN, shown=SHOWN, quoting=Quoting.NO_TERMINAL, **changes):
+def judge(text, form=PLAIN, shown=SHOWN, quoting=Quoting.NO_TERMINAL, unseen=False, **changes):
     message = Message("msg-a", "cnv_own", "usr_own", 150, text)._replace(**changes)
-    return route(message, text, Scene("usr_own", OpenQuestion("cnv_own", form, shown), quoting))
+    return route(
+        message, text, Scene("usr_own", OpenQuestion("cnv_own", form, shown), quoting, quotes_unseen=unseen)
+    )
 
 
 @pytest.mark.parametrize(
@@ -174,6 +176,15 @@ def test_other_words_refuse_what_holds_up_the_agent(form):
         ("add tests", FREE, {"sent_at": 100.5}, Route(To.AGENT, remark=Remark.TOO_SOON)),
         ("yes, and more", ERRANDS, {}, Route(To.NOBODY, remark=Remark.ERRAND_REFUSED)),
         ("yes", ERRANDS, {"reply_to": "msg-other"}, Route(To.AGENT)),
+        ("yes", TOOL._replace(is_apart=True), {"reply_to": "msg-other"}, Route(To.AGENT)),
+        (
+            "yes",
+            TOOL,
+            {"reply_to": "msg-old", "unseen": True},
+            Route(To.NOBODY, remark=Remark.NOTHING_TO_ANSWER),
+        ),
+        ("yes", TOOL, {"reply_to": "msg-q", "unseen": True}, Route(To.QUESTION, "yes")),
+        ("1...", FRUIT, {}, Route(To.AGENT)),
         ("2", TERMINALS, {}, Route(To.QUESTION, "Ripe pear")),
         ("prune the blog", TERMINALS, {}, Route(To.AGENT)),
         (

@@ -43,7 +43,7 @@ class BetweenRuns(Listener):
 
     def end_follow_up(self) -> None:
         """Forgets the prose, and any `all`, of what the CLI has done since the last run."""
-        self._answers.take_prose()
+        self._answers.forget_prose()
         if self.place.is_live and self.place.access is Access.OWNER:
             self._owner = OwnerInChat(place=self.place, voice=self.voice, memory=self.memory, disk=self.disk)
 

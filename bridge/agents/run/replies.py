@@ -88,10 +88,8 @@ class Replies:
                 excuse := await self._pass_on()
             ):  # This comes first, as the answer may promise it.
                 requests = [{"text": excuse}]
-            if self.place.access is Access.OWNERS_ERRAND and (
-                words := [it.text for it in results if it.is_final]
-            ):
-                await self.errands.note_answer(self.so_far.records[0], answer_text(words[-1]))
+            if self.place.access is Access.OWNERS_ERRAND and any(it.is_final for it in results):
+                await self.errands.note_answer(self.so_far.records[0], self.answers.errands_answer)
             self.chose_silence |= any(is_marker(it.text) for it in results)
             is_sent = any(self.answers.is_on_its_way(answer_text(it.text)) for it in results)
             self.has_spoken |= bool(requests) or is_sent

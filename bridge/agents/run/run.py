@@ -340,7 +340,10 @@ class Run(Listener):
 
     def wants(self, record: TurnRecord) -> bool:
         """Returns whether a turn is meant for this run. One that runs alone hears only what refuses its question."""
-        is_meant = not self.first_turn.runs_alone or self.voice.has_refused(record.last_message_id)
+        has_refused = (
+            self.voice.has_refused_an_errand if self.place.access.is_errand else self.voice.has_refused
+        )
+        is_meant = not self.first_turn.runs_alone or has_refused(record.last_message_id)
         return is_meant and not record.runs_alone and record.project == self.project
 
     async def takes_steering(self) -> bool:
