@@ -19,7 +19,7 @@ class Progress(TypedDict, total=False):
 
 
 class Receipt(Progress):
-    """What became of a request. docs/files.md explains each status."""
+    """What became of a request. docs/file-formats.md explains each status."""
 
     status: Literal["sent", "silent", "done", "pending_approval", "pending_answer", "failed"]
     result: NotRequired[object]

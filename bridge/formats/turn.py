@@ -1,4 +1,4 @@
-"""Defines the shape of a turn file. docs/files.md explains each field."""
+"""Defines the shape of a turn file. docs/file-formats.md explains each field."""
 
 from collections.abc import Sequence
 from typing import Literal, NotRequired, TypedDict

@@ -48,6 +48,7 @@ class GroupNotices:
         return is_call and self.chats.is_member(stored.message.chat_id, stored.message.sender_id)
 
     def _tell_of_door(self, chat: Chat, caller: str) -> None:
+        """The notice quotes nothing that the other agent wrote, and no model sees it."""
         owner = self.directory.owner
         is_off = not self.settings.now.agent_door
         told_off = self.facts.told_door_is_off(chat.id)

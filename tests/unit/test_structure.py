@@ -171,7 +171,7 @@ def test_a_plain_bridge_connects_before_it_loads_any_host_or_the_http_library():
 def test_every_action_has_an_example_that_the_schema_and_the_parser_accept():
     lines = [
         line
-        for block in re.findall(r"```json\n(.*?)```", DOCS["actions.md"], re.S)
+        for block in re.findall(r"```json\n(.*?)```", DOCS["actions.md"] + DOCS["orchestration.md"], re.S)
         for line in block.splitlines()
     ]
     jsonschema.validate([json.loads(line) for line in lines], {"items": schema("request")})
@@ -195,15 +195,24 @@ def test_the_schema_refuses_what_the_parser_does(request_):
 
 def test_the_docs_name_every_setting_command_and_outcome():
     assert all(f"`{name}`" in DOCS["settings.md"] for name in settings.TABLE)
-    assert all(f"| `{name}" in DOCS["commands.md"] for name in cli.COMMANDS)
+    assert all(f"| `{name}" in DOCS["command-line.md"] for name in cli.COMMANDS)
     fates = [fate for fate in (*Waiting, *Reason, *State) if fate is not Reason.OWN]
-    assert all(f"`{fate.outcome}`" in DOCS["commands.md"] for fate in fates)
+    assert all(f"`{fate.outcome}`" in DOCS["command-line.md"] for fate in fates)
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_links_and_file_names_in_the_docs_lead_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-        assert [link for link in links if not (page.parent / link).exists()] == []
+    broken = []
+    for page in (*ROOT.glob("README*.md"), ROOT / "CHANGELOG.md", *(ROOT / "docs").rglob("*.md")):
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert broken == []
 
 
 @pytest.mark.parametrize("command", [None, *cli.COMMANDS])
