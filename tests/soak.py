@@ -60,7 +60,7 @@ class Soak:
         self.rig, self.world, self.random = rig, rig.world, random.Random(seed)
         world = self.world
         members = (world.owner, world.friend, world.other_agent, world.me)
-        self.chatty, self.picky, self.muted = (world.add_group("Soak", *members) for _ in range(3))
+        self.chatty, self.picky, self.muted = (world.add_group(f"Soak {n}", *members) for n in range(3))
         world.configure(self.chatty, batch_delay_seconds=1)
         world.configure(self.picky, reply_mode="mention")
         world.configure(self.muted, muted=True)
@@ -128,7 +128,9 @@ def run(rig, faults, seed):
     pairs = [(soak.due[chat], soak.delivered[chat]) for chat in soak.chats]
     pairs += [(soak.requested[chat], rig.said(chat)) for chat in soak.chats]
     faults_found = [sum(column) for column in zip(*(compare(*pair) for pair in pairs), strict=True)]
-    needless = soak.counts["needless"] + sum(len(set(seen) - set(expected)) for expected, seen in pairs)
+    unexpected = [it for expected, seen in pairs for it in set(seen) - set(expected)]
+    # The owner is told once for each group that another agent has called us there.
+    needless = soak.counts["needless"] + sum("called me in" not in it for it in unexpected)
     requests = sum(map(len, soak.requested.values()))
     return Tally(
         soak.counts["kills"], soak.counts["drops"], soak.counts["said"], requests, *faults_found, needless

@@ -20,6 +20,7 @@ _LIGATURES = re.compile(r"(?i)f[fil]+|st")
 # GLOB would miss a voice note's words, and any text after a NUL.
 _BEYOND_GLOB = ("transcripts IS NOT NULL", "instr(CAST(text AS BLOB), x'00')")
 
+
 class Search(NamedTuple):
     """Which messages are wanted. `before` and `after` are messages' numbers.
 
@@ -32,6 +33,7 @@ class Search(NamedTuple):
     with_groups: bool
     limit: int
     after: int = 0
+
 
 def numbers_of_matches(database: Path, search: Search) -> list[int]:
     """Returns the numbers of the newest matches. It has a connection of its own, so any thread may call it.
@@ -54,10 +56,12 @@ def numbers_of_matches(database: Path, search: Search) -> list[int]:
         matches = (n for n, text, spoken in sql.execute(query, values) if _holds(words, text, spoken))
         return list(itertools.islice(matches, search.limit))
 
+
 def _holds(words: list[str], text: str, stored_transcripts: str | None) -> bool:
     if stored_transcripts:
         text = " ".join([text, *(it.text or "" for it in decode_transcripts(stored_transcripts).values())])
     return all(map(_folded(text).__contains__, words))
+
 
 def _clue(query: str) -> str:
     """Returns the longest part of a word whose letters each stand for one letter of the text, in lower case."""
@@ -75,6 +79,7 @@ def _clue(query: str) -> str:
     parts = ("".join(part) for word in words for plain, part in itertools.groupby(word, is_plain) if plain)
     return max(parts, key=len, default="")[:CLUE_LETTERS].casefold()
 
+
 def _patterns(clue: str) -> dict[str, str]:
     """Returns named GLOB patterns that together find the clue in any case. LIKE knows only the cases of ASCII.
 
@@ -89,8 +94,10 @@ def _patterns(clue: str) -> dict[str, str]:
     )
     return {f"pattern{n}": pattern for n, pattern in enumerate(patterns)}
 
+
 def _cases(letter: str) -> str:
     return "".join(dict.fromkeys(letter + letter.upper() + letter.lower() + _VARIANTS.get(letter, "")))
+
 
 def _folded(text: str) -> str:
     """Returns the text without case. Turkish pairs its dotted and dotless i differently, so all count as one."""

@@ -18,7 +18,7 @@ def english_in(text):
 def test_the_greeting_follows_the_app_and_the_locale_is_remembered(rig, world):
     world.locale = "zh-TW"
     rig.start(answer_cmd="true")
-    assert "連線" in text_of(world.sent[0])
+    assert "連線" in text_of(next(iter(world.sent.values())))
     until(lambda: rig.query("SELECT 1 FROM facts WHERE name = 'locale'"))
     assert HAN.search(command(rig, "/status")) and not HAN.search(rig.log + rig.cli("why").stdout)
 
