@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.real_hosts.model import Tool
+from tests.real_hosts.steps import offered_names, only
 from tests.rig import PROGRAM
 
 TEXT = {"text": "through MCP"}
@@ -59,3 +60,12 @@ def test_the_owners_own_server_asks_first_in_a_session(agent, rig, world, live):
     call = Tool("exec", f"text(await tools.mcp__claw__send({json.dumps(TEXT | {'chat_id': world.group})}))")
     _, sent = agent.as_owner("tell them", call, "Not sent.", answer="no")
     assert "denied" in sent and not rig.frames(world.group)
+
+
+@only("claude")
+def test_a_session_is_offered_our_timer_and_none_of_the_clis(agent, live):
+    agent.start(preset_live=live, preset_args="--disallowedTools WebFetch")
+    _, sent = agent.as_owner("hello", "Hello.")
+    assert "mcp__clawchat__do" in offered_names(agent)
+    assert not offered_names(agent) & {"ScheduleWakeup", "CronCreate", "WebFetch"}
+    assert "ScheduleWakeup" not in sent

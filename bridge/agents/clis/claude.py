@@ -71,6 +71,7 @@ ERRAND = (
 )
 # Its own schedulers would wake it without a human, and end with the process anyway.
 OWNER_ENV = {"CLAUDE_CODE_DISABLE_CRON": "1"}
+TIMER_TOOL = "ScheduleWakeup"  # That variable leaves this one on offer.
 # A request for permission does not say where the shell stands, so every command starts in the project.
 LIVE_ENV = {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"}
 # A budget would count the whole process, and the others replace or defeat flags of ours.
@@ -543,7 +544,8 @@ def _owner_flags(place: Workplace) -> list[str]:
     # The model can enter plan mode unasked. A classifier would then judge commands in the owner's place.
     settings = {"useAutoModeDuringPlan": False, "permissions": {"ask": guarded}}
     return [
-        *(["--settings", json.dumps(settings)] if place.is_live else ["--disallowedTools", *guarded]),
+        *(["--settings", json.dumps(settings)] if place.is_live else []),
+        *("--disallowedTools", TIMER_TOOL, *([] if place.is_live else guarded)),
         *("--mcp-config", json.dumps({"mcpServers": {SERVER: server}})),
         *("--allowedTools", *allowed, *place.settings.preset_args),
     ]
