@@ -269,7 +269,7 @@ class SearchHistory(ChatRequest, Unnoticed):
 
 
 class MakeSchedule(OwnerQuestion):
-    """Have some text wake the host once ("at") or regularly ("cron"); the owner is asked."""
+    """Get "text" back as a turn to work on, once ("at") or regularly ("cron"); the owner is asked."""
 
     action = "schedule"
     at_least_one = ("cron", "at")

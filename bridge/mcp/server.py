@@ -80,9 +80,9 @@ class Server:
         elif method == "ping":
             self._reply(request_id, result={})
         elif method == "tools/list":
-            from bridge.mcp.tools import listing
+            from bridge.mcp.tools import listing, owners_zone
 
-            self._reply(request_id, result={"tools": listing(self._audience)})
+            self._reply(request_id, result={"tools": listing(self._audience, owners_zone(self._home))})
         elif method == "tools/call":
             self._cancelled[request_id] = cancelled = threading.Event()
             call = self._calls.submit(self._call, request_id, params, cancelled, time.monotonic())
@@ -99,7 +99,9 @@ class Server:
             if result is None:
                 self._refuse(request_id, INVALID_PARAMS, "Unknown tool; see tools/list")
             elif not cancelled.is_set():
-                content = [{"type": "text", "text": json.dumps(result, ensure_ascii=False)}]
+                separators = (",", ":") if self._audience.chat_id else None  # A session keeps every result.
+                text = json.dumps(result, ensure_ascii=False, separators=separators)
+                content = [{"type": "text", "text": text}]
                 is_error = result.get("status") == "failed"
                 self._reply(request_id, result={"content": content, "isError": is_error})
         self._cancelled.pop(request_id, None)

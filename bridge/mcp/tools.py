@@ -5,6 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
+from datetime import tzinfo
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -12,12 +13,15 @@ from threading import Event
 from bridge import client
 from bridge.basics.faults import Fault
 from bridge.basics.untrusted import Json, object_in, text_in
+from bridge.config import settings
 from bridge.config.home import Home, is_json_name
 from bridge.formats import keys
 from bridge.formats.keys import KeyType
-from bridge.formats.receipt import Failure, invalid
-from bridge.formats.requests import ACTIONS, Reach, signature
+from bridge.formats.receipt import Failure, done, invalid
+from bridge.formats.requests import ACTIONS, Orchestrate, Reach, Request, signature
 from bridge.mcp.audience import Audience
+from bridge.mcp.meanings import MEANINGS
+from bridge.mcp.results import brief_history, local_time
 from bridge.store import pairing as pairings
 from bridge.store.database import read_only
 from bridge.store.status import is_running
@@ -37,6 +41,14 @@ OWN_TOOLS = {
 WAIT = f"Wait up to {MOST_SECONDS} s for a message, and get it as a turn. The turn is null if none came."
 RECEIPT = "See what became of a call that was queued or pending."
 DO = "Do any other action. [Keys] are optional, and DESTINATION is turn, chat_id or user_id."
+TIMES = '"at" is ISO 8601 with an offset. "cron" has five fields, read in your owner\'s time zone{zone}.'
+UNNAMED_ZONE = ", which the times in a turn's prompt show"
+# Few sessions ever orchestrate, so those actions are listed only on request.
+HELP_ACTION = "orchestrate.help"
+HELP = f"- {HELP_ACTION}(): List the actions that manage your owner's other agents and their groups"
+ORCHESTRATING = (
+    'Call these with do. "turn" is the turn in which your owner asked for it, and "purpose" says why.'
+)
 SESSION_SEND = 'Your answer is sent anyway, so use this for files, reminders ("at") and other chats.'
 OWNER_ONLY = "This server shows only the owner's direct chat. The owner can start it with --guests."
 
@@ -83,7 +95,11 @@ class Tools:
         unknown = given.keys() - {"action", "keys"}
         if unknown or not (isinstance(given.get("action"), str) and isinstance(own, dict)):
             raise invalid('do takes "action", and that action\'s own keys as one object in "keys".')
-        return self._request(given["action"].strip().lower(), own)
+        action = given["action"].strip().lower()
+        if action == HELP_ACTION:
+            actions = [_action_line(it) for it in ACTIONS.values() if issubclass(it, Orchestrate)]
+            return dict(done({"about": ORCHESTRATING, "actions": actions}))
+        return self._request(action, own)
 
     def _request(self, action: str, given: Json) -> Json:
         request = {key: value for key, value in given.items() if value is not None} | {"action": action}
@@ -101,7 +117,11 @@ class Tools:
         name = client.drop(self._home, request)
         is_distant = partial(client.is_distant, self._home, name, request, MOST_SECONDS)
         outcome = self._outcome(name, MOST_SECONDS, is_distant)
-        return outcome | {"id": name} if action == "send" and "at" in request else outcome
+        if action == "send" and "at" in request:
+            outcome["id"] = name
+            if outcome.get("status") != "failed":
+                outcome["at"] = local_time(text_in(request, "at"), owners_zone(self._home), "seconds")
+        return outcome
 
     def _receipt(self, given: Json) -> Json:
         name = text_in(given, "name")
@@ -119,12 +139,13 @@ class Tools:
         if receipt is None:
             return {"name": name, "status": "queued", "bridge_is_running": is_running(self._home)}
         result = receipt.get("result")
-        if isinstance(result, list) and not self._with_guests:
-            # This may be the receipt of another program's search.
-            chats = {line.get("chat_id") for line in map(object_in, result) if "sender" in line}
-            if chats - {self._owner_chat()}:
-                raise invalid(OWNER_ONLY)
+        found = [it for it in map(object_in, result) if "sender" in it] if isinstance(result, list) else []
+        # This may be the receipt of another program's search.
+        if found and not self._with_guests and {it.get("chat_id") for it in found} - {self._owner_chat()}:
+            raise invalid(OWNER_ONLY)
         client.mark_reported(self._home, name, receipt)
+        if found and self._audience.chat_id:
+            return {"name": name, **receipt, "result": brief_history(found, owners_zone(self._home))}
         return {"name": name, **receipt}
 
     def _within(self, seconds: float) -> float:
@@ -172,10 +193,19 @@ def _from_project(path: object, project: str) -> object:
     return os.path.join(project, path) if isinstance(path, str) and not path.startswith("~") else path
 
 
-def listing(audience: Audience) -> list[Json]:
+def owners_zone(home: Home) -> tzinfo | None:
+    """Returns CLAW_TIMEZONE, or None for the machine's. A mistake in the settings must not take the tools away."""
+    try:
+        return settings.load(home)[0].timezone
+    except (Fault, OSError):
+        return None
+
+
+def listing(audience: Audience, zone: tzinfo | None) -> list[Json]:
     """Describes the tools. The schemas are flat and plain, because most CLIs drop or garble anything richer."""
-    rest = (action for name, action in ACTIONS.items() if name not in OWN_TOOLS)
-    others = "\n".join(f"- {it.action}({signature(it)}): {it.summary()}" for it in rest)
+    rest = (it for name, it in ACTIONS.items() if name not in OWN_TOOLS and not issubclass(it, Orchestrate))
+    times = TIMES.format(zone=f", {zone}" if zone else UNNAMED_ZONE)
+    about_do = "\n".join([DO, *map(_action_line, rest), HELP, times])
     notes = OWN_TOOLS | ({"send": SESSION_SEND} if audience.chat_id else {})
     tools = []
     for name, note in notes.items():
@@ -186,14 +216,19 @@ def listing(audience: Audience) -> list[Json]:
     tools.append(_tool("receipt", RECEIPT, {"name": keys.TOKEN}, ["name"]))
     any_action = KeyType("one of those listed", {"type": "string"}, str)
     any_keys = KeyType("the action's keys", {"type": "object"}, dict)
-    tools.append(_tool("do", f"{DO}\n{others}", {"action": any_action, "keys": any_keys}, ["action"]))
+    tools.append(_tool("do", about_do, {"action": any_action, "keys": any_keys}, ["action"]))
     if audience.chat_id:
         return tools
     return [_tool("wait", WAIT, {"timeout": keys.seconds_up_to(MOST_SECONDS)}), *tools]
 
 
+def _action_line(action: type[Request]) -> str:
+    return f"- {action.action}({signature(action)}): {action.summary()}"
+
+
 def _tool(name: str, description: str, takes: Mapping[str, KeyType], required: Sequence[str] = ()) -> Json:
-    properties = {key: _plain(kind.schema) | {"description": kind.wanted} for key, kind in takes.items()}
+    meanings = MEANINGS[name]
+    properties = {key: _plain(kind.schema) | {"description": meanings[key]} for key, kind in takes.items()}
     return {
         "name": name,
         "description": description,

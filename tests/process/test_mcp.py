@@ -181,3 +181,36 @@ def test_other_chats_are_shown_only_with_guests(rig, world, connect):
     wider = connect("--guests")
     assert wider.call("wait")["turn"] == guests
     assert len(wider.call("history", query="kiwi")["result"]) == 3
+
+
+def test_a_sessions_history_is_at_most_four_times_its_words(rig, world, connect):
+    rig.start()
+    said = [f"The ferry number {n} leaves at nine." for n in range(10)]
+    for words in said:
+        rig.turn_with(rig.tell(words))
+    agent = connect("--session", world.direct, str(rig.folder))
+    call = agent.begin("history", query="ferry")
+    found = agent.end(call)
+    [chat] = found["result"]["chats"]
+    assert [row[4] for row in chat["messages"]] == said
+    assert len(call.result().content[0].text) <= 4 * len("".join(said))
+    assert agent.call("receipt", name=found["name"]) == found
+    assert texts(rig.receipt(found["name"]), "result") == said
+
+
+def test_a_reminders_result_has_its_time_in_the_owners_zone(rig, connect):
+    rig.start()
+    with rig.home.env_file.open("a") as settings:
+        settings.write("\nCLAW_TIMEZONE=Asia/Tokyo\n")
+    rig.env.pop("CLAW_TIMEZONE", None)
+    agent = connect()
+    assert agent.call("send", text="Go.", at="2099-01-01T00:00:00Z")["at"] == "2099-01-01T09:00:00+09:00"
+    assert "at" not in agent.call("send", text="Go.", at="soon")
+
+
+def test_orchestration_is_described_on_request(connect):
+    agent = connect()
+    [about] = [it.description for it in agent.portal.call(agent.session.list_tools).tools if it.name == "do"]
+    assert "orchestrate.help()" in about and about.count("orchestrate.") == 1
+    actions = agent.call("do", action="orchestrate.help")["result"]["actions"]
+    assert "- orchestrate.list_agents(turn purpose): List the owner's agents" in actions
