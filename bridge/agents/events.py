@@ -28,7 +28,7 @@ class Prompt(NamedTuple):
     turn_file: Path = Path()
     trust: Trust = "owner"
     pictures: Sequence[Picture] = ()
-    rules: str = ""  # the fixed part of the text, for a system prompt, which outlasts any compaction
+    rules: str = ""  # the fixed rules, for a guest's system prompt, which outlasts any compaction
     command: Command | None = None  # It goes in place of the text, if the CLI has one of that name.
     session: str | None = None  # the CLI's id of the session to go on with
     model: str = ""

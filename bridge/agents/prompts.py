@@ -98,6 +98,23 @@ def _about_guest_tools(offered: Sequence[str]) -> str:
     return GUEST_TOOL_RULES.format(search=search, calls=CALLS_PER_RUN) if offered else WITHOUT_TOOLS
 
 
+def host_rules(place: Workplace, cli: Cli, *, is_shared: bool, owner: str, takes_guests: bool) -> str:
+    """Returns the rules that depend on the kind of run. `takes_guests` says whether a guest may have an errand."""
+    rules = [OUTPUT_RULE, GROUP_ANSWER_RULES] if is_shared else [OUTPUT_RULE]
+    if not place.settings.preset:
+        return " ".join(rules)
+    if place.is_owners and cli.takes_extras(place):
+        rules.append(TOOL_RULES)
+    if place.has_tools:
+        rules += [LIVE_RULES if place.is_live else SINGLE_RUN_RULES, LAST_WORDS_RULE]
+    else:
+        whose = "a message" if takes_guests else "a message from your owner"
+        tools = _about_guest_tools(cli.tools_for_guest(place))
+        rules.append(GUEST_RULES.format(owner=in_quotes(owner), tools=tools))
+        rules.append(ERRAND_RULES.format(whose=whose, marker=ERRAND_MARKER))
+    return " ".join(rules)
+
+
 class Prompts:
     """Builds a run's prompt as the run starts, so that it covers every turn and what we have said since."""
 
@@ -106,6 +123,7 @@ class Prompts:
     ) -> None:
         self._chat = chat = port.chat(place.chat_id)
         self._place = place
+        self._cli = cli
         self._downloads = place.home.downloads
         self._port = port
         self._voice = voice
@@ -113,19 +131,10 @@ class Prompts:
         self._is_preset = bool(place.settings.preset)
         self._is_session = self._is_preset and place.is_owners
         self.with_pictures = cli.takes_extras(place)
-        rules = [OUTPUT_RULE, GROUP_ANSWER_RULES] if chat.is_shared else [OUTPUT_RULE]
-        if self._is_session and cli.takes_extras(place):
-            rules.append(TOOL_RULES)
-        if self._is_preset and place.has_tools:
-            rules += [LIVE_RULES if place.is_live else SINGLE_RUN_RULES, LAST_WORDS_RULE]
-        elif self._is_preset:
-            whose = "a message" if errands.takes_guests else "a message from your owner"
-            owner = in_quotes(port.owner.name)
-            rules.append(
-                GUEST_RULES.format(owner=owner, tools=_about_guest_tools(cli.tools_for_guest(place)))
-            )
-            rules.append(ERRAND_RULES.format(whose=whose, marker=ERRAND_MARKER))
-        self._reader = Reader(zone, " ".join(rules), place.has_tools or not self._is_preset)
+        rules = host_rules(
+            place, cli, is_shared=chat.is_shared, owner=port.owner.name, takes_guests=errands.takes_guests
+        )
+        self._reader = Reader(zone, rules, opens_files=place.has_tools or not self._is_preset)
 
     def that_fit(self, records: list[TurnRecord]) -> list[TurnRecord]:
         """Returns the oldest turns whose messages all fit in one prompt uncut, or else the oldest alone."""
@@ -181,6 +190,7 @@ class Prompts:
         standing = zlib.crc32(port.standing_text(self._chat, reader.host_rules).encode(errors="replace"))
         if remembers := seen.standing == standing and seen.prompts < PROMPTS_TO_REMEMBER:
             reader = reader._replace(reminder=REMINDER)
+        reader = reader._replace(has_rules=self._system_prompt_has_rules(seen, standing))
         try:
             turns = [port.turns.read(record.id) for record in records]
             found = (
@@ -209,6 +219,13 @@ class Prompts:
         rules = prompt.fixed_rules(self._chat.is_shared, reader.host_rules)
         pictures = found if self.with_pictures else ()
         return RunPrompt(text, addressed, message_ids, first_words, rules, pictures, seen)
+
+    def _system_prompt_has_rules(self, seen: Seen, standing: int) -> bool:
+        """Returns whether the run's system prompt surely holds the present rules, so that they need no second copy."""
+        if self._place.has_tools or not self._cli.gives_guests_rules:
+            return False
+        may_have_changed = bool(seen.through) and seen.standing != standing
+        return not (self._cli.keeps_first_rules and may_have_changed)
 
     def command_in(self, record: TurnRecord) -> Command | None:
         """Returns what may be a command for the CLI. Only what the owner has typed in a session can be one."""

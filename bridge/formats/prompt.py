@@ -93,6 +93,7 @@ class Reader(NamedTuple):
 
     zone: tzinfo | None = UTC  # the owner's, or None for the machine's
     host_rules: str = ""
+    has_rules: bool = False  # Its system prompt holds the fixed rules, so the prompt leaves them out.
     opens_files: bool = True  # A host that cannot is shown no path into the home.
     is_steering: bool = False  # The host is in the middle of a turn, and needs only the new messages.
     reminder: str = ""  # If its session has had the standing text, this takes that text's place.
@@ -129,7 +130,7 @@ def render(
         spare = LIMIT - len(STEERING) - 2
         new = transcript.render("New", messages, spare, spare, QUOTE_LIMIT)
         return new._replace(text=f"{STEERING}\n\n{new.text}")
-    opening = reader.reminder or standing_text(agent, room, reader.host_rules, reader.members)
+    opening = _opening(agent, room, reader)
     limits = (BROUGHT_LIMIT, BROUGHT_LIMIT) if reader.errand else (CONTEXT_LIMIT, CONTEXT_MESSAGE_LIMIT)
     earlier = transcript.render("Earlier", context[-RECENT:], *limits, SHORT_QUOTE_LIMIT).text
     said = transcript.render("Said meanwhile", meanwhile[-RECENT:], *limits, SHORT_QUOTE_LIMIT).text
@@ -178,6 +179,15 @@ def errands_done(errands: Sequence[tuple[Line, str]]) -> str:
 def _document(number: int, document: Document) -> str:
     remark = f"[{document.remark}]" if document.remark else ""
     return "\n".join(filter(None, [f"# Document {number}", _quoted_lines(document.text), remark]))
+
+
+def _opening(agent: Self, room: TurnChat, reader: Reader) -> str:
+    """Returns what the reader lacks of the standing text. Its first words are ours, so it is no CLI's command."""
+    if reader.reminder:
+        return reader.reminder
+    if reader.has_rules:
+        return _identity(agent, room, reader.members)
+    return standing_text(agent, room, reader.host_rules, reader.members)
 
 
 def standing_text(agent: Self, room: TurnChat, host_rules: str, members: Sequence[Sender] = ()) -> str:

@@ -28,7 +28,7 @@ def emit(kind, **rest):
 
 def answer(content, **rest):
     text, pictures = content[-1]['text'], [block['source'] for block in content[:-1]]
-    entry = {'session': session, 'text': text, 'pictures': pictures}
+    entry = {'session': session, 'text': text, 'pictures': pictures, 'arguments': ' '.join(sys.argv)}
     print(json.dumps(entry), file=open(cues / 'diary', 'a'), flush=True)
     if (cues / 'forgets').exists() and '--resume' in sys.argv:
         sys.exit('No conversation found')
@@ -167,7 +167,7 @@ def test_an_outage_does_not_cost_the_session(rig, world, claude):
 def test_a_resumed_session_is_sent_only_what_it_has_not_seen(rig, world, claude):
     world.say(world.group, world.owner, "apple")
     [first] = claude.turn("banana")
-    assert all(words in first.text for words in (GROUP_RULES, "planning a hike", "apple", "banana"))
+    assert all(words in first.text for words in ("planning a hike", "apple", "banana"))
     rig.stop()
     rig.start()
     world.say(world.group, world.owner, "cherry")
@@ -180,24 +180,29 @@ def test_a_resumed_session_is_sent_only_what_it_has_not_seen(rig, world, claude)
     assert not any(words in third.text for words in ("cherry", "damson", "elder", "reply-"))
 
 
+def test_a_guests_rules_are_in_each_system_prompt_and_in_no_prompt(claude):
+    for run in (*claude.turn("one"), *claude.turn("two")):
+        assert (run.arguments.count(GROUP_RULES), run.text.count(GROUP_RULES)) == (1, 0)
+
+
 def test_a_lost_session_is_replaced_by_one_that_is_sent_everything(claude):
     claude.turn("apple")
     _, fresh = claude.turn("banana", cues=["forgets"])
-    assert all(words in fresh.text for words in (GROUP_RULES, "apple", "reply-1", "banana"))
+    assert all(words in fresh.text for words in ("planning a hike", "apple", "reply-1", "banana"))
 
 
 @pytest.mark.parametrize(
     ("cues", "ends"), [([], State.ANSWERED), (["down"], State.FAILED)], ids=["answered", "failed"]
 )
-def test_the_rules_are_sent_once_more_after_a_compaction(claude, cues, ends):
+def test_the_description_is_sent_once_more_after_a_compaction(claude, cues, ends):
     claude.turn("one")
     claude.turn("two", cues=["compacts", *cues], ends=ends)
     assert ["planning a hike" in claude.turn(text)[-1].text for text in ("three", "four")] == [True, False]
 
 
-def test_the_rules_are_sent_once_more_when_the_description_changes(world, claude):
+def test_the_description_is_sent_once_more_when_it_changes(world, claude):
     claude.turn("one")
     world.describe(world.group, "Speak only French.")
     told = until(lambda: [it for it in claude.turn("two") if "French" in it.text], pause=0.2)
-    assert GROUP_RULES in told[0].text
+    assert told[0].text.startswith("Your name is")
     assert "French" not in claude.turn("three")[0].text

@@ -32,8 +32,18 @@ def test_a_guests_picture_comes_with_no_other_tool_no_canary_and_no_path_into_th
 
     _, resumed = agent.as_guest("and now?", "Still grey.")
     assert (resumed.count("first-guest-words"), resumed.count("Grey."), has_picture(resumed)) == (1, 1, True)
-    # One copy is in the first prompt. The other is outside the conversation, where no compaction reaches.
-    assert resumed.count(RULE) == 2
+    assert resumed.count(RULE) == 1
+
+
+def test_a_guest_is_given_the_rules_once_and_a_session_that_goes_on_is_given_new_ones(agent, rig):
+    agent.start(preset_guests="on")
+    _, sent = agent.as_guest("first-guest-words", "Hello.")
+    assert sent.count(RULE) == 1
+    rig.stop()
+    rig.patch("from bridge.agents import prompts\nprompts.OUTPUT_RULE = 'A-new-rule.'")
+    agent.start(preset_guests="on")
+    _, sent = agent.as_guest("and now?", "Hello again.")
+    assert ("first-guest-words" in sent, sent.count("A-new-rule.")) == (True, 1)
 
 
 @only("claude", "gemini", "opencode")
@@ -94,3 +104,20 @@ def test_a_refused_picture_does_not_break_the_owners_chat(agent, rig, world, liv
     reason, _ = show(agent, world.direct, world.owner, "look again", blind("Two."))
     assert reason is State.ANSWERED and not has_picture(json.dumps(agent.model.requests[-1]))
     assert [text for text in rig.said() if "new one" not in text] == ["Grey.", "One.", "Two."]
+
+
+@only("codex")
+def test_a_guest_has_the_present_rules_after_a_compaction(agent, rig):
+    agent.start(preset_guests="on")
+    agent.as_guest("first-guest-words", "Before-the-summary.")
+    rig.stop()
+    rig.patch(
+        "from bridge.agents import prompts\nprompts.OUTPUT_RULE = 'A-new-rule.'\n"
+        "from bridge.agents.clis.codex import config\n"
+        "config.GUEST_CONFIG += ('model_auto_compact_token_limit=100',)"
+    )
+    agent.start(preset_guests="on")
+    for words in ("and now?", "and then?"):
+        agent.as_guest(words, "Hello again.")
+    last = json.dumps(agent.model.requests[-1])
+    assert "Before-the-summary." not in last and "A-new-rule." in last

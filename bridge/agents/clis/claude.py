@@ -460,6 +460,7 @@ class ClaudeCode(Cli):
     tried_version = "2.1.358"
     resume_command = "claude --resume {}"
     how_to_allow = phrase("put a rule in .env, as in CLAW_PRESET_ARGS=--allowedTools 'Bash(git *)'")
+    gives_guests_rules = True
     channel = ClaudeChannel
     variables = ("ANTHROPIC_.*", f"CLAUDE_(?!{_OF_ONE_SESSION}).*", "API_TIMEOUT_MS")
     keeps_errands_apart = True

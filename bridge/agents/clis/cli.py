@@ -48,6 +48,8 @@ class Cli:
     guest_tools: tuple[
         str, ...
     ] = ()  # those of `rules/guest_tools.py` that it can give, and no others with them
+    gives_guests_rules = False  # A run outside a project has `Prompt.rules` as its system prompt.
+    keeps_first_rules = False  # A resumed session ignores a new system prompt.
     forgets_unanswered_prompt = False  # A prompt that got an empty reply is left out of its session.
     reports_every_call = True  # If not, a run that ends early may have called any tool.
     before_leaving = ""  # what the owner must know or allow once it has attached

@@ -282,6 +282,7 @@ class GeminiCli(Cli):
     how_to_allow = phrase(
         "add a policy to ~/.gemini/policies, or name one in .env: CLAW_PRESET_ARGS=--policy more.toml"
     )
+    gives_guests_rules = True
     channel = GeminiChannel
     variables = ("GEMINI_(?!CLI$|CLI_IDE_|CLI_NO_RELAUNCH).*", "GOOGLE_.*")
     keeps_errands_apart = True

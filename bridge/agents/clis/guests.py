@@ -16,7 +16,7 @@ _NOT_A_NAME = re.compile(r"@(?=[^\w\x80-\U0010ffff]|$)|@(?=[\u00a0\u1680\u2000-\
 
 
 def guest_system_prompt(prompt: Prompt) -> str:
-    """Returns the system prompt for a guest. It repeats the rules, so that they outlast a compaction."""
+    """Returns the system prompt for a guest. It holds the rules, so that they outlast a compaction."""
     tools = "You have only the tools that are named below." if prompt.guest_tools else "You have no tools."
     return f"You take part in a chat. {tools}\n\n{prompt.rules}"
 

@@ -240,6 +240,7 @@ class Opencode(Cli):
     how_to_allow = phrase(
         "define an agent of your own in opencode.json and name it in .env: CLAW_PRESET_ARGS=--agent mine"
     )
+    gives_guests_rules = True
     channel = OpencodeChannel
     variables = ("OPENCODE_(?!PID|SERVER_).*",)
     keeps_errands_apart = True

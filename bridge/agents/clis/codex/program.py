@@ -102,6 +102,8 @@ class Codex(Cli):
     # The session remembers our sandbox profile, which a terminal does not have.
     resume_command = "codex resume {} -c sandbox_mode=workspace-write"
     how_to_allow = phrase("widen its sandbox in .env, as in CLAW_PRESET_ARGS=--add-dir /some/folder")
+    gives_guests_rules = True
+    keeps_first_rules = True
     channel = CodexChannel
     reports_every_call = False
     guards_missing_files = False  # A command would see each that its sandbox guards as an empty file.
