@@ -1,18 +1,39 @@
-"""Wakes and prompt characters for one seeded day in a busy group.
+"""Wakes and prompt characters for one seeded day in a busy group, and what each kind of run is given.
 
 The day is played in simulated time through the bridge's own gate, batch, wake and prompt rules. The host
 is taken to stay silent, so none of its own lines are in the context.
+
+What the bridge adds to a request is counted for Claude Code with the default settings. Rules are the fixed words,
+without names, behavior or messages. Tools are the JSON of their names, descriptions and schemas, with the server's
+instructions. The CLI's own prompt and tools are not counted.
 """
 
+import json
 import random
+import tempfile
 from collections import Counter
+from pathlib import Path
 
-from bridge.agents.prompts import LIVE_RULES, OUTPUT_RULE, TOOL_RULES
+from bridge.agents import clis, guest_tools
+from bridge.agents.clis.guests import guest_system_prompt
+from bridge.agents.events import Prompt
+from bridge.agents.prompts import LIVE_RULES, OUTPUT_RULE, TOOL_RULES, host_rules
+from bridge.agents.workplace import Workplace
+from bridge.attached.handing import RELAYED
+from bridge.basics.ancestry import Program
 from bridge.basics.clock import timestamp
+from bridge.cli import briefing
+from bridge.config import settings as configuration
+from bridge.config.home import Home
 from bridge.formats import prompt
+from bridge.mcp.audience import Audience
+from bridge.mcp.server import SESSION_INSTRUCTIONS
+from bridge.mcp.tools import listing
 from bridge.rules import batch, gate, wake
+from bridge.rules.trust import Access
 from bridge.rules.values import GroupSettings, Message, Stored
 from bridge.rules.wake import Allowance
+from bridge.store.hatch import OpenSession
 
 KINDS = {f"Person {n}": "human" for n in range(6)} | {"Agent A": "agent", "Agent B": "agent"}
 SPAMMER = "Spammer"
@@ -99,6 +120,47 @@ def cost_of(day, batches):
     return f"{len(batches):,} wakes, {sum(map(len, prompts)):,} characters"
 
 
+def size_of(tools):
+    shown = ({key: tool[key] for key in ("name", "description", "inputSchema")} for tool in tools)
+    return sum(len(json.dumps(tool, ensure_ascii=False, separators=(",", ":"))) for tool in shown)
+
+
+def added(rules, tools):
+    return f"rules {len(rules):,}, tools {tools:,}, together {len(rules) + tools:,}"
+
+
+def added_to_requests():
+    with tempfile.TemporaryDirectory() as folder:
+        settings, _ = configuration.load(Home(Path(folder)), {"CLAW_PRESET": "claude"})
+    home, cli = Home(Path("/home/olive/claw")), clis.named("claude")
+
+    def rules_for(access):
+        place = Workplace(home, settings, "c", access, is_live=access.has_tools)
+        is_shared = access is Access.GUEST
+        rules = host_rules(place, cli, is_shared=is_shared, owner="Olive", takes_guests=True)
+        return prompt.fixed_rules(is_shared, rules)
+
+    tools = size_of(listing(Audience(True, "c", "/project"), None)) + len(SESSION_INSTRUCTIONS)
+    yield "Added to a request: the owner's session", added(rules_for(Access.OWNER), tools)
+
+    served = list(guest_tools.SERVED)
+    system = guest_system_prompt(Prompt(rules=rules_for(Access.GUEST), guest_tools=served))
+    yield "Added: a guest's run in a group", added(system, size_of(map(guest_tools.described, served)))
+
+    errand = prompt.ERRAND.format(leave=prompt.GUESTS_ERRAND, readers="")
+    yield "Added: a guest's errand", added(f"{rules_for(Access.ERRAND)}\n\n{errand}", 0)
+
+    session = cli.as_session(
+        OpenSession("s", "claude", cli.title, "/project", "1-1"), Program("1-1", "claude", [])
+    )
+    each_turn = f"{prompt.fixed_rules(False, RELAYED)}\n\n{briefing.how_to_answer(session, '0' * 26)}"
+    once = briefing.on_attaching(home, session, cli.before_leaving, has_desk=False, hears_guests=False)
+    # The command's path differs between machines.
+    each_turn, once = (it.replace(briefing.program(), "claw-bridge") for it in (each_turn, once))
+    yield "Added: an attached session, with each turn", added(each_turn, 0)
+    yield "Added: an attached session, once as it attaches", added(once, 0)
+
+
 def measure():
     day = one_day()
     yield "Lines in the day", len(day)
@@ -116,3 +178,4 @@ def measure():
     yield "Fixed part of a prompt, group", len(prompt.GROUP_RULES)
     tools = f"{OUTPUT_RULE} {TOOL_RULES} {LIVE_RULES}"
     yield "Fixed part, direct chat", f"{len(prompt.DIRECT_RULES)}, and {len(tools)} more with a preset"
+    yield from added_to_requests()

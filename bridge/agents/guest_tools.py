@@ -61,7 +61,7 @@ class GuestTools:
                 about = {"name": "claw-bridge", "version": __version__}
                 result = {"protocolVersion": MCP_VERSION, "capabilities": {"tools": {}}, "serverInfo": about}
             case "tools/list":
-                result = {"tools": [_described(name) for name in self.served]}
+                result = {"tools": [described(name) for name in self.served]}
             case "tools/call":
                 name = text_in(message, "params", "name")
                 arguments = object_in(message, "params", "arguments")
@@ -81,7 +81,8 @@ class GuestTools:
             return await self.voice.guests_call(tool, arguments, run)
 
 
-def _described(name: str) -> Json:
+def described(name: str) -> Json:
+    """Returns one tool as `tools/list` gives it."""
     description, keys = SERVED[name]
     properties = {key: {"type": "string", "description": about} for key, about in keys.items()}
     return {
