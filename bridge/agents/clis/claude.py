@@ -71,6 +71,7 @@ ERRAND = (
 )
 # Its own schedulers would wake it without a human, and end with the process anyway.
 OWNER_ENV = {"CLAUDE_CODE_DISABLE_CRON": "1"}
+TIMER_TOOL = "ScheduleWakeup"  # That variable leaves this one on offer.
 # A request for permission does not say where the shell stands, so every command starts in the project.
 LIVE_ENV = {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"}
 # A budget would count the whole process, and the others replace or defeat flags of ours.
@@ -459,6 +460,7 @@ class ClaudeCode(Cli):
     tried_version = "2.1.358"
     resume_command = "claude --resume {}"
     how_to_allow = phrase("put a rule in .env, as in CLAW_PRESET_ARGS=--allowedTools 'Bash(git *)'")
+    gives_guests_rules = True
     channel = ClaudeChannel
     variables = ("ANTHROPIC_.*", f"CLAUDE_(?!{_OF_ONE_SESSION}).*", "API_TIMEOUT_MS")
     keeps_errands_apart = True
@@ -543,7 +545,8 @@ def _owner_flags(place: Workplace) -> list[str]:
     # The model can enter plan mode unasked. A classifier would then judge commands in the owner's place.
     settings = {"useAutoModeDuringPlan": False, "permissions": {"ask": guarded}}
     return [
-        *(["--settings", json.dumps(settings)] if place.is_live else ["--disallowedTools", *guarded]),
+        *(["--settings", json.dumps(settings)] if place.is_live else []),
+        *("--disallowedTools", TIMER_TOOL, *([] if place.is_live else guarded)),
         *("--mcp-config", json.dumps({"mcpServers": {SERVER: server}})),
         *("--allowedTools", *allowed, *place.settings.preset_args),
     ]
