@@ -1,1 +1,4 @@
-"""The running bridge. `lifetime` builds, starts and ends it, and no message waits for its `chores`."""
+"""The running bridge.
+
+`wiring` builds it, and `lifetime` starts and ends it. `locale` picks its language, and no message waits for `chores`.
+"""

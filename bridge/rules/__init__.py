@@ -2,8 +2,8 @@
 
 `values` defines what the rules work on, and names their results. For a message that comes in, `gate`
 says whether it is meant for us and may join a batch, `batch` when that batch runs and how large it may be, and `wake`
-whether it wakes the host and who pays. `commands` and `answers` recognise the owner's own word, and `showing`,
-`arguments` and `cron` word what they are asked.
+whether it wakes the host and who pays. `commands` and `answers` recognise the owner's own word, `routing`
+says who gets it, and `takers` who takes a turn. `showing`, `arguments` and `cron` word what the owner is asked.
 `trust` says what a run may do, and what becomes of an errand. `guest_tools` decides each call of a guest's run.
 `shell` reads a command line, and `everyday` says which kinds of command it has.
 

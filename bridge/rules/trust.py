@@ -23,9 +23,8 @@ class Access(Enum):
     """How far a conversation is trusted."""
 
     OWNER = auto()  # the owner's words, in one of their own chats
-    OWNERS_ERRAND = (
-        auto()
-    )  # their words from another chat, which must not be taken for an answer in the direct one
+    # The owner's words from another chat, which must not be taken for an answer in the direct one.
+    OWNERS_ERRAND = auto()
     ERRAND = auto()  # a guest's words, which the owner has let run with tools
     GUEST = auto()  # anyone's words in any other chat
     STRAY = auto()  # somebody else's words in the direct chat, which must not meet its tools

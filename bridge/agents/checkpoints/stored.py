@@ -36,9 +36,8 @@ class Checkpoint:
     before: str = ""
     after: str = ""
     changes: dict[str, Change] = field(default_factory=dict)
-    counts: dict[str, tuple[int, int]] = field(
-        default_factory=dict
-    )  # the lines added and removed, for each file
+    # The lines added and removed, for each file.
+    counts: dict[str, tuple[int, int]] = field(default_factory=dict)
     edited: list[str] = field(default_factory=list)  # the files that its edits are known to have written
     unheld: list[str] = field(default_factory=list)  # These have changed too, but cannot be put back.
     gone: list[str] = field(default_factory=list)  # These have gone, and cannot be brought back.

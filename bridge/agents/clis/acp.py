@@ -411,9 +411,8 @@ class AnyAgentChannel(AcpChannel):
         if prompt.pictures and not offers.get("image"):
             note = "The pictures could not be handed to you. Open their files if you can, and do not guess at them."
             prompt = prompt._replace(text=f"{prompt.text}\n\n{note}", pictures=())
-        self.listener.hear(
-            Unreported(is_certain=False)
-        )  # The protocol leaves it to the agent which calls to report.
+        # The protocol leaves it to the agent which calls to report.
+        self.listener.hear(Unreported(is_certain=False))
         async with self.in_order:
             await self.run_prompt(prompt)
 

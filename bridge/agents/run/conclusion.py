@@ -102,9 +102,8 @@ class Conclusion:
             self.failures.report_empty_answer(self.place.chat_id, was_refused=self.owner.has_said_no)
 
     async def fail(self, failure: HostFailed) -> None:
-        await self.voice.claim_now(
-            await self.replies.write()
-        )  # A result from before the failure is still one.
+        # A result from before the failure is still one.
+        await self.voice.claim_now(await self.replies.write())
         records = self.so_far.records
         done = self.so_far.turn_ids[: min(self.replies.turns_answered, len(records) - 1)]
         failed = records[len(done) :]
@@ -116,9 +115,8 @@ class Conclusion:
         if self.place.is_owners and ends_at > self.clock.server():
             waiting = self.limit_wait.until(ends_at)
             schedule = self.turns.schedule_of(records[0].id)
-            is_told = (
-                schedule not in waiting
-            )  # Each time of a schedule would otherwise be told, asked about and run.
+            # Each time of a schedule would otherwise be told, asked about and run.
+            is_told = schedule not in waiting
             waiting |= {schedule or record.id: record.id for record in failed if is_told}
 
         def record() -> None:

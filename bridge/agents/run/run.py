@@ -283,9 +283,8 @@ class Run(Listener):
             case events.Compacted():
                 self.session.compacted()
             case events.Commanded():
-                self._deeds.note_unreported(
-                    is_certain=False
-                )  # A command's own shell lines are no tool calls.
+                # A command's own shell lines are no tool calls.
+                self._deeds.note_unreported(is_certain=False)
                 so_far.was_command = True
                 so_far.shown = so_far.shown._replace(seen=self.session.seen)
             case events.Accepted():
