@@ -186,7 +186,9 @@ class Prompts:
     def build(self, records: list[TurnRecord], seen: Seen, *, is_steering: bool = False) -> RunPrompt:
         """Returns the prompt for a session that has been sent `seen`."""
         port = self._port
-        reader = self._reader._replace(is_steering=is_steering)
+        reader = self._reader._replace(
+            is_steering=is_steering, news=self._errands.news(self._place, records[0], seen)
+        )
         standing = zlib.crc32(port.standing_text(self._chat, reader.host_rules).encode(errors="replace"))
         if remembers := seen.standing == standing and seen.prompts < PROMPTS_TO_REMEMBER:
             reader = reader._replace(reminder=REMINDER)
@@ -207,8 +209,6 @@ class Prompts:
             raise HostFailed(
                 phrase("its file in inbox/ was changed, or is too large, and cannot be read")
             ) from None
-        if text and not is_steering and (news := self._errands.news(self._place, records[0], seen)):
-            text += f"\n\n{news}"
         if text and self._is_session and any(map(self._voice.has_refused, message_ids)):
             text += f"\n\n{ANSWERED_IN_WORDS}"
         if text and self._is_session:

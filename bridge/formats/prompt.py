@@ -104,6 +104,7 @@ class Reader(NamedTuple):
     members: Sequence[Sender] = ()  # the others in a shared group
     authors: Mapping[str, Sender] = {}  # of the quoted messages, by their ids
     left_out: int = 0  # other people's messages since the last turn, which the context lacks
+    news: str = ""  # about errands. It comes before the new messages, so that it cannot pass for the request.
 
 
 class Rendered(NamedTuple):
@@ -134,7 +135,7 @@ def render(
     limits = (BROUGHT_LIMIT, BROUGHT_LIMIT) if reader.errand else (CONTEXT_LIMIT, CONTEXT_MESSAGE_LIMIT)
     earlier = transcript.render("Earlier", context[-RECENT:], *limits, SHORT_QUOTE_LIMIT).text
     said = transcript.render("Said meanwhile", meanwhile[-RECENT:], *limits, SHORT_QUOTE_LIMIT).text
-    remarks = [LEFT_OUT.format(reader.left_out)] if reader.left_out else []
+    remarks = [LEFT_OUT.format(reader.left_out) if reader.left_out else "", reader.news]
     if messages and is_scheduled(messages[0]["id"]) and messages[0]["sender"]["is_owner"]:
         # No message of the owner's shows the model their language then.
         reads = f" Your owner reads {name}." if (name := language.english_name()) else ""

@@ -19,7 +19,7 @@ if '--system-prompt' in sys.argv:  # It is a guest's. It makes the cued calls, a
     prompt = json.loads(input())['message']['content'][-1]['text']
     with open(DIARY, 'a') as diary:
         diary.write(json.dumps(['guest', prompt]) + '\n')
-    asked = prompt.partition('# What you passed on')[0]
+    asked = prompt
     said = re.findall(r'guest:(\S+)', 'guest:Hello. ' + asked)[-1].replace('+errand', ' <clawchat:errand/>')
     said = re.sub(r'\+lines(\d+)', r' <clawchat:errand lines="\1"/>', said)
     print(json.dumps({'subtype': 'init', 'tools': [], 'session_id': 'guests'}))
@@ -76,7 +76,7 @@ note('start', {'pid': os.getpid(), 'cwd': os.getcwd(), 'argv': sys.argv, 'turn':
 threading.Thread(target=listen, daemon=True).start()
 while True:
     taken = [prompts.get()]
-    asked_for = taken[0]['message']['content'][0]['text'].partition('# Already dealt with')[0]
+    asked_for = taken[0]['message']['content'][0]['text']
     verb, *words = re.findall(r'do:(\S+)', 'do:say ' + asked_for)[-1].split(',')
     emit('system', subtype='init', slash_commands=['compact', 'ship'])
     result = {'result': ' '.join(words)}
