@@ -144,10 +144,11 @@ class Prompts:
         if len(records) == 1:
             return records
         turns = self._read_some(records)
+        reader = self._reader._replace(news=self._errands.news(self._place, records[0], Seen()))
 
         def is_too_many(count: int) -> bool:
             try:
-                rendered = self._port.render(self._chat, records[:count], turns[:count], self._reader, Seen())
+                rendered = self._port.render(self._chat, records[:count], turns[:count], reader, Seen())
                 return not rendered.is_whole
             except UNREADABLE:
                 return True

@@ -19,8 +19,7 @@ if '--system-prompt' in sys.argv:  # It is a guest's. It makes the cued calls, a
     prompt = json.loads(input())['message']['content'][-1]['text']
     with open(DIARY, 'a') as diary:
         diary.write(json.dumps(['guest', prompt]) + '\n')
-    asked = prompt
-    said = re.findall(r'guest:(\S+)', 'guest:Hello. ' + asked)[-1].replace('+errand', ' <clawchat:errand/>')
+    said = re.findall(r'guest:(\S+)', 'guest:Hello. ' + prompt)[-1].replace('+errand', ' <clawchat:errand/>')
     said = re.sub(r'\+lines(\d+)', r' <clawchat:errand lines="\1"/>', said)
     print(json.dumps({'subtype': 'init', 'tools': [], 'session_id': 'guests'}))
     for tool, keys in json.load(open(DIARY + '.calls')) if os.path.exists(DIARY + '.calls') else []:
