@@ -50,8 +50,8 @@ sleep 0.2
 WORK = r"""
 import re
 def work(prompt, permits):
-    # A second yes to one question is an ordinary message, whose quote of a label is no order.
-    label = ['', *re.findall(f'(?m)^> (?:@Scout )?({LABEL})$', prompt)][-1]
+    # Only a new message is an order. A quote of a label is none, and nor is the news of an errand.
+    label = ['', *re.findall(f'(?m)^> (?:@Scout )?({LABEL})$', prompt.rpartition('# New')[2])][-1]
     if label and permits(command := f'sh {TOOL} {label}'):
         subprocess.run(command.split())
     if label.endswith('3') and 'CLAW_HOME' in os.environ:
@@ -354,6 +354,8 @@ class Soak:
         )
         [(due,)] = self.rig.query("SELECT count(*) FROM messages WHERE id LIKE 'scheduled-%'")
         jobs, minutes = times.pop("job-1", 0), int(time.time() // 60 - self.began // 60)
+        for label in (it for it, count in times.items() if count > 1):
+            print(f"{label} ran {times[label]} times")
         answered = set(re.findall(f"private-({LABEL})\\.", " ".join(text for *_, text in self.heard)))
         left = psutil.wait_procs(self.left_running(), timeout=10)[1]
         for process in left:

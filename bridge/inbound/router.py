@@ -64,9 +64,8 @@ class Router:
         question = asked and OpenQuestion(asked.question.chat_id, asked.question.form, asked.shown)
         scene = Scene(owner, question, self.quoting(message), is_obeyed, self._errand_before(message))
         if (quoted := message.reply_to) and scene.quoting is Quoting.NO_TERMINAL:
-            scene = scene._replace(
-                quotes_unseen=self.history.we_sent(quoted) and not self.history.whole(quoted)
-            )
+            is_ours = self.history.we_sent(quoted) or self.questions.was_sent_as(quoted)
+            scene = scene._replace(quotes_unseen=is_ours and not self.history.whole(quoted))
         return routing.route(message, words, scene)
 
     def _errand_before(self, message: Message) -> int | None:

@@ -99,8 +99,12 @@ def route(message: Message, words: str, scene: Scene) -> Route:
         return Route(To.COMMAND)
     question = scene.question
     verdict = None if message.attachments else verdict_in(words, takes_wider=True)
-    quotes_question = question and (question.shown is None or message.reply_to in question.shown.message_ids)
+    quotes_question = question and question.shown and message.reply_to in question.shown.message_ids
     if verdict and scene.quotes_unseen and not quotes_question:
+        if question and not (
+            question.shown or scene.errand
+        ):  # It may well quote the showing that is on its way.
+            return Route(To.NOBODY, remark=Remark.TOO_SOON)
         is_for_errand = scene.errand and verdict != "no"
         return Route(To.NOBODY, remark=Remark.ERRAND_NEEDS_DO if is_for_errand else Remark.NOTHING_TO_ANSWER)
     may_answer = question and question.chat_id == message.chat_id and not parse(words, COMMANDS)

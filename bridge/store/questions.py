@@ -32,6 +32,7 @@ class Stage(StrEnum):
 
 
 MOST_WAITING = 1000
+MOST_PARTS = 8  # of one showing
 PAUSE_AFTER_ANSWER = 2  # A yes that is sent twice must not land on the next question.
 PAUSE_AFTER_DROP = 10  # Nor must a late answer to a question that has gone.
 
@@ -139,6 +140,19 @@ class Questions(Table):
     def was_refused_by(self, message_id: str) -> bool:
         """Returns whether that message ended a CLI's question without answering it."""
         return self.form_refused_by(message_id) is not None
+
+    def was_sent_as(self, sent_id: str) -> bool:
+        """Returns whether that message showed a question. The history lacks it if its ack was lost."""
+        made_at = sent_id.removeprefix("msg-")[
+            :10
+        ]  # An id that follows from another begins with the same time.
+        query = "SELECT id, showings FROM questions WHERE id BETWEEN ?1 AND ?1 || '~'"
+        seeds = (
+            derived_id(it, n + 1)
+            for it, showings in self._sql.execute(query, (made_at,))
+            for n in range(showings)
+        )
+        return any(message_id(seed, part) == sent_id for seed in seeds for part in range(MOST_PARTS))
 
     def form_refused_by(self, message_id: str) -> Form | None:
         return self._one(

@@ -174,13 +174,14 @@ def test_a_quote_of_a_later_showing_counts_though_its_ack_was_lost(rig, world):
     assert ending(rig, name) == "no"
 
 
-def test_a_question_whose_ack_was_lost_takes_answers_only_once_it_is_known_to_be_shown(rig, world):
+@pytest.mark.parametrize("quotes_it", [False, True])
+def test_a_question_whose_ack_was_lost_takes_answers_only_once_it_is_known_to_be_shown(rig, world, quotes_it):
     rig.start()
     rig.ask(chat_id="owner", text="The greeting is out by now.")
     world.mischief.withholds_acks = True
     name = rig.drop({"action": "ask", "text": "Deploy?"})
     heard(rig, "Deploy?")
-    rig.expect(reply(rig, "yes"), Reason.FOR_NOBODY)
+    rig.expect(reply(rig, "yes", reply_to=id_of(rig, "Deploy?") if quotes_it else ""), Reason.FOR_NOBODY)
     world.mischief.withholds_acks = False
     world.hang_up()
     assert "Deploy?" in heard(rig, "did not take it")
