@@ -22,6 +22,7 @@ _ALONE = re.compile(f"{_IN_TEXT}|{_LOOSE}", re.IGNORECASE)
 # "Silent" and "no reply" can be real answers, so those two count only in capitals.
 _WHOLE_TEXT = re.compile(r"(?i:NO_REPLY|\[SILENT\])|NO REPLY|SILENT")
 _DRESSING = "*_`.。 \t\r\n"  # Markdown emphasis, backticks and a full stop
+_SENTENCE_ENDS = tuple(".!?\n\u3002\uff01\uff1f")
 
 
 class ErrandMark(NamedTuple):
@@ -49,8 +50,18 @@ def _is_silenced(text: str) -> bool:
     lines = text.splitlines()
     if any(_ANYWHERE.fullmatch(line.strip(_DRESSING)) for line in lines[:1] + lines[-1:]):
         return True
-    text = text.strip(_DRESSING.replace("`", ""))  # Backticks in a sentence quote the marker.
-    return any(found.start() == 0 or found.end() == len(text) for found in _ANYWHERE.finditer(text))
+    for found in _ANYWHERE.finditer(text):
+        before = text[: found.start()]
+        after = text[found.end() :]
+        # In backticks it may be a part of a sentence, which then only speaks of it.
+        is_quoted = before.endswith("`")
+        if not before.strip(_DRESSING) and not (is_quoted and after.lstrip("` ")[:1].islower()):
+            return True
+        if not after.strip(_DRESSING) and not (
+            is_quoted and not before.rstrip("`*_ ").endswith(_SENTENCE_ENDS)
+        ):
+            return True
+    return False
 
 
 def without_markers(text: str) -> str:

@@ -26,6 +26,8 @@ ANN, ANN_LEE, BO, OTHER_BO = (
         "<clawchat:no-reply/>",
         "Well. [ClawChat : no_reply]",
         "Nothing to add.\n`<clawchat:no-reply/>`",
+        "Nothing to add. `[ClawChat : no_reply]`",
+        "`<clawchat:no-reply/>` Nothing to add.",
         "ClawChat: no reply.",
         "clawchat:SILENT.",
         "clawchat:noreply好",
@@ -55,6 +57,7 @@ def test_a_marker_with_spaces_and_no_brackets_is_prose(text):
 @pytest.mark.parametrize("marker", ["<clawchat:no-reply/>", "[ClawChat : no reply]", "clawchat:silent"])
 def test_a_marker_inside_a_text_is_made_harmless(marker):
     assert spoken_part(f"Print {marker} to pass.") == "Print (silence marker) to pass."
+    assert spoken_part(f"`{marker}` is how to pass.") == "`(silence marker)` is how to pass."
     assert spoken_part(f"To pass, print `{marker}`.") == "To pass, print `(silence marker)`."
 
 
