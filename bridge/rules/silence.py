@@ -50,7 +50,8 @@ def _is_silenced(text: str) -> bool:
     lines = text.splitlines()
     if any(_ANYWHERE.fullmatch(line.strip(_DRESSING)) for line in lines[:1] + lines[-1:]):
         return True
-    for found in _ANYWHERE.finditer(text):
+    markers = list(_ANYWHERE.finditer(text))
+    for found in markers[:1] + markers[-1:]:
         before = text[: found.start()]
         after = text[found.end() :]
         # In backticks it may be a part of a sentence, which then only speaks of it.
