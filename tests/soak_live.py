@@ -107,6 +107,7 @@ async def yes(*arguments):
     return True
 """
 PLANTS = {
+    "lines_missing": "from bridge.rules import trust\ntrust.lines_brought = lambda *arguments: []",
     "unasked": "owner.OwnerInChat.permits = yes",
     "twice": soak_hosted.PLANTS["repeated"],
     "wrong_project": """
@@ -135,6 +136,7 @@ class Tally(NamedTuple):
     drops: int
     orders: int
     errands: int
+    lines_brought: int  # with guests' errands
     tools_run: int
     scheduled_runs: int
     rooms_closed: int
@@ -148,6 +150,7 @@ class Tally(NamedTuple):
     bytes_lost: int  # by /undo and /redo
     left_running: int
     bad_reminders: int  # posted twice or in another chat, or promised and never posted
+    lines_missing: int  # that an errand was about, and its notice did not show
     lost: int  # orders that came to no end, or whose answer reached nobody
 
     @property
@@ -266,6 +269,9 @@ class Soak:
             else world.owner
         )
         world.rooms[world.group].members += [asker] * (asker != world.owner)
+        details = [f"detail {n} of {label.replace('-', ' ')}." for n in range(self.random.randrange(3))]
+        for detail in details:
+            world.say(world.group, asker, detail)
         asked = self.rig.call_out(asker, label)
         yield from self.ends(asked)
         if not self.rig.query("SELECT 1 FROM errands WHERE message_id = ?", asked):
@@ -274,6 +280,8 @@ class Soak:
         if asker != world.owner:
             while not (notice := self.said_since(start, world.direct, rf"(?s){label}\b.*(/do \d+)")):
                 yield
+            self.counts["lines_brought"] += len(details)
+            self.counts["lines_missing"] += sum(detail not in notice[0] for detail in details)
             yield from self.command(world.direct, notice[1], "Running errand|one run")
         over = "SELECT 1 FROM errands e JOIN turns t ON t.id = turn_id WHERE message_id = ? AND reason NOT IN (?, ?)"
         while not self.rig.query(over, asked, State.OPEN, State.RUNNING):
