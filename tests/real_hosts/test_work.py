@@ -171,7 +171,8 @@ def test_other_words_refuse_a_tool_and_reach_the_model_with_the_task(agent, rig,
     rig.tell("paint the-first-thing")
     until(agent.questions)
     rig.expect(rig.tell("rather-green"), State.ANSWERED)
-    assert rig.said() == [*agent.questions(), "In green."] and len(agent.questions()) == 1
+    question, notice, answer = rig.said()
+    assert (agent.questions(), "I did not allow it" in notice, answer) == ([question], True, "In green.")
     assert "the-first-thing" in json.dumps(agent.model.requests[-1])
     assert not (outside / "unwanted").exists()
 
@@ -189,7 +190,7 @@ def test_other_words_refuse_the_whole_step_and_the_task_keeps_its_picture(agent,
     rig.expect(rig.tell("rather-green"), State.ANSWERED)
     latest = json.dumps(agent.model.requests[-1])
     assert (len(agent.questions()), list(outside.iterdir())) == (1, [])
-    assert has_picture(latest) and "did not allow" in latest
+    assert has_picture(latest) and "you may ask again" in latest
 
 
 @only("claude")
