@@ -137,6 +137,13 @@ def run(rig, faults, seed):
     )
 
 
+def report(tally, faults, tracebacks):
+    """Prints a soak's counts, and returns its exit status."""
+    counts = ", ".join(f"{count} {name}" for name, count in tally._asdict().items())
+    print(f"{counts}, {tracebacks} tracebacks")
+    return int(any(faults) or tracebacks > 0)
+
+
 def main(faults="600", seed="1"):
     with tempfile.TemporaryDirectory() as folder, Sandbox() as sandbox:
         rig = Rig(Path(folder), sandbox)
@@ -145,10 +152,7 @@ def main(faults="600", seed="1"):
         finally:
             rig.kill()
         tracebacks = rig.log.count("Traceback")
-    print(
-        ", ".join(f"{count} {name}" for name, count in tally._asdict().items()) + f", {tracebacks} tracebacks"
-    )
-    return int(any(tally[4:]) or tracebacks > 0)
+    return report(tally, tally[4:], tracebacks)
 
 
 if __name__ == "__main__":

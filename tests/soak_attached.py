@@ -19,7 +19,7 @@ from bridge.turns.states import State
 from tests.mischief import Sandbox
 from tests.process.open_agent import OpenAgent
 from tests.rig import Rig
-from tests.soak import strike
+from tests.soak import report, strike
 
 WRAP = """
 from bridge.attached import handing, keeper
@@ -181,10 +181,7 @@ def main(faults="200", seed="1", plant=None):
         finally:
             rig.kill()
         tracebacks = rig.log.count("Traceback")
-    print(
-        ", ".join(f"{count} {name}" for name, count in tally._asdict().items()) + f", {tracebacks} tracebacks"
-    )
-    return int(any(tally.faults) or tracebacks > 0)
+    return report(tally, tally.faults, tracebacks)
 
 
 if __name__ == "__main__":

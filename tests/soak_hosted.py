@@ -21,7 +21,7 @@ from bridge.outbound.asker import STILL_OPEN
 from bridge.turns import outcomes
 from tests.mischief import Sandbox
 from tests.rig import Rig, text_of, until
-from tests.soak import strike
+from tests.soak import report, strike
 
 ALLOWANCE = 5
 LABEL = re.compile(r"\b(?:line|job)-\d+")
@@ -241,10 +241,7 @@ def main(faults="520", seed="1", plant=None):
         finally:
             rig.kill()
         tracebacks = rig.log.count("Traceback")
-    print(
-        ", ".join(f"{count} {name}" for name, count in tally._asdict().items()) + f", {tracebacks} tracebacks"
-    )
-    return int(any(tally.faults) or tracebacks > 0)
+    return report(tally, tally.faults, tracebacks)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ from tests.projects import tree
 from tests.real_hosts.agent import Agent
 from tests.real_hosts.model import Model, Tool
 from tests.rig import Rig, text_of
-from tests.soak import strike
+from tests.soak import report, strike
 
 UNDER_WAY = (None, *Waiting, Reason.WOKE, State.RUNNING)
 LABEL = r"(?:order|errand|job)-\d+"
@@ -450,10 +450,7 @@ def main(faults="520", seed="1", agent="claude", plant=None):
             model.shutdown()
         tracebacks = rig.log.count("Traceback")
         print(rig.log[max(0, rig.log.find("Traceback")) :][:3000] if tracebacks else "", end="")
-    print(
-        ", ".join(f"{count} {name}" for name, count in tally._asdict().items()) + f", {tracebacks} tracebacks"
-    )
-    return int(any(tally.faults) or tracebacks > 0)
+    return report(tally, tally.faults, tracebacks)
 
 
 if __name__ == "__main__":
