@@ -11,16 +11,15 @@ from pathlib import Path
 from bridge import cli
 
 LOADED = [
-    *(
-        "difflib",
-        "requests",
-        "watchfiles",
-        "bridge.cli.run",
-        "bridge.daemon.lifetime",
-        "bridge.agents.starting",
-    ),
-    *(f"bridge.agents.clis.{name}" for name in ("claude", "codex", "gemini", "opencode", "command")),
-    *("bridge.programs.descendants", "tests.forking"),
+    "difflib",
+    "requests",
+    "watchfiles",
+    "bridge.cli.run",
+    "bridge.daemon.lifetime",
+    "bridge.agents.starting",
+    *(f"bridge.agents.clis.{name}" for name in ("claude", "codex", "gemini", "opencode")),
+    "bridge.programs.descendants",
+    "tests.forking",
 ]
 
 _SERVER = multiprocessing.get_context("forkserver")

@@ -8,6 +8,8 @@ from bridge import client
 from bridge.agents import edits
 from bridge.agents.clis import claude
 from bridge.agents.clis.calls import question_with_options
+from bridge.agents.clis.claude.channel import REFUSED
+from bridge.agents.clis.claude.tools import permission_for, plan_question
 from bridge.agents.owner import with_options
 from bridge.agents.permissions import diff_to_show, question_for
 from bridge.basics import ancestry
@@ -75,14 +77,14 @@ class Relay:
                 return {"behavior": "allow", **plan}
         except NoAnswer:
             return None
-        return {"behavior": "deny", "message": claude.REFUSED}
+        return {"behavior": "deny", "message": REFUSED}
 
     def _wording(self) -> str:
         tool = self._event.tool
         arguments = self._event.arguments
         if tool == "ExitPlanMode":
-            return self._secrets.in_question(local(claude.plan_question(arguments)))
-        permission = claude.permission_for(tool, arguments, Path(self._event.folder))
+            return self._secrets.in_question(local(plan_question(arguments)))
+        permission = permission_for(tool, arguments, Path(self._event.folder))
         if permission.does == "run" and Path(self._event.folder) != self._project:
             permission = permission._replace(folder=self._event.folder)
         paths = [edit.path for edit in permission.edits]

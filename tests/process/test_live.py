@@ -195,7 +195,7 @@ def test_a_message_during_a_run_steers_it(rig, world, claude):
 def test_a_listing_that_hangs_is_explained(rig, claude):
     rig.patch(
         "from bridge.agents import commands\ncommands.LISTING_SECONDS = 0\n"
-        "from bridge.agents.clis import sessions\nsessions.as_listed = lambda rows: __import__('time').sleep(200)"
+        "from bridge.agents.clis.claude import program\nprogram.folders_of = lambda *_: __import__('time').sleep(200)"
     )
     rig.start(preset="claude")
     assert "it took too long" in command(rig, "/sessions")

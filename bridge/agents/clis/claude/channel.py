@@ -1,25 +1,40 @@
-"""Claude Code, over its `stream-json` input and output."""
+"""Claude Code's `stream-json` input and output."""
 
 import asyncio
-import contextlib
-import json
 import os
 import re
-import unicodedata
 import uuid
-from collections.abc import Sequence
-from pathlib import Path
 
 from bridge.agents import forms, privacy
-from bridge.agents.clis.calls import PATH_KEYS, SERVER, TYPED_TOOLS, as_json, ask_each, first_text, step_for
+from bridge.agents.clis.calls import ask_each, step_for
 from bridge.agents.clis.channel import Channel, Launch, Subagent
-from bridge.agents.clis.cli import Cli, output_of
+from bridge.agents.clis.claude.launching import (
+    ERRAND,
+    LIVE,
+    LIVE_ENV,
+    OWNER_ENV,
+    PROGRAM,
+    SEARCH_TOOL,
+    begins_with_a_plan,
+    default_model,
+    guest_env,
+    guest_flags,
+    guest_tool_names,
+    owner_flags,
+)
+from bridge.agents.clis.claude.tools import (
+    WRITES,
+    is_for_a_person,
+    looks_further,
+    permission_for,
+    plan_question,
+    tool_use_in,
+)
 from bridge.agents.clis.errors import failure_at_exit, trouble_from
-from bridge.agents.clis.flags import first_flag_among, flag_with, value_of
-from bridge.agents.clis.guests import guest_system_prompt, inert_prompt
-from bridge.agents.clis.sessions import MOST_SESSIONS, as_listed, plain_id
-from bridge.agents.deeds import Ending, ToolUse
-from bridge.agents.edits import Edit
+from bridge.agents.clis.flags import flag_with
+from bridge.agents.clis.guests import inert_prompt
+from bridge.agents.clis.sessions import plain_id
+from bridge.agents.deeds import Ending
 from bridge.agents.events import (
     Accepted,
     Active,
@@ -34,68 +49,17 @@ from bridge.agents.events import (
     ToolEnded,
     ToolRefused,
 )
-from bridge.agents.guarding import RUNS_LATER, real_paths
 from bridge.agents.guest_tools import GuestTools
-from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
 from bridge.agents.usage import Used
 from bridge.agents.workplace import Workplace
 from bridge.basics import untrusted
-from bridge.basics.ancestry import Program
-from bridge.basics.language import phrase, tr
+from bridge.basics.language import phrase
 from bridge.basics.running import in_own_thread
-from bridge.basics.untrusted import Json, count_in, json_object, list_in, object_in, objects_in, text_in
-from bridge.config.claude_files import config_folder, settings_file, terminal_state
-from bridge.config.home import xdg_folder
+from bridge.basics.untrusted import Json, count_in, list_in, object_in, objects_in, text_in
 from bridge.programs.process import Ended, HostFailed, ProviderRefused, UsageLimit
-from bridge.rules.guest_tools import HISTORY, REMIND, WEB_SEARCH
 from bridge.rules.trust import Access
-from bridge.store.hatch import HERE_DOCUMENT, OpenSession
 
-# Plain `json` output changes its shape with the owner's `verbose` setting.
-PROGRAM = ("claude", "-p", "--output-format", "stream-json", "--verbose", "--input-format", "stream-json")
-LIVE = ("--permission-prompt-tool", "stdio")
-# `--tools ""` alone would still bring MCP tools, hooks, CLAUDE.md, memory and the git history.
-APART = ("--safe-mode", "--strict-mcp-config", "--disable-slash-commands")
-# A resumed session would otherwise keep its first system prompt, with the tools that it had then.
-GUEST = (*APART, "--system-prompt-snapshot", "off")
-# `--safe-mode` drops a server that is a program. One of this type is spoken to over the channel.
-GUEST_SERVER = {"mcpServers": {SERVER: {"type": "sdk", "name": SERVER}}}
-SEARCH_TOOL = "WebSearch"
-# A guest's errand has only these tools. A rule that asks beats any of the owner's that allows.
-ERRAND_TOOLS = ("Read", "Glob", "Grep", "Bash", "Edit", "Write", "NotebookEdit", "WebFetch", "WebSearch")
-ERRAND_SETTINGS = {"permissions": {"ask": ERRAND_TOOLS}, "sandbox": {"autoAllowBashIfSandboxed": False}}
-ERRAND = (
-    *(*APART, "--no-session-persistence", "--tools", ",".join(ERRAND_TOOLS)),
-    *("--settings", json.dumps(ERRAND_SETTINGS)),
-)
-# Its own schedulers would wake it without a human, and end with the process anyway.
-OWNER_ENV = {"CLAUDE_CODE_DISABLE_CRON": "1"}
-TIMER_TOOL = "ScheduleWakeup"  # That variable leaves this one on offer.
-# A request for permission does not say where the shell stands, so every command starts in the project.
-LIVE_ENV = {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"}
-# A budget would count the whole process, and the others replace or defeat flags of ours.
-NOT_LIVE = (
-    *("--max-budget-usd", "--settings", "--input-format", "--output-format", "--permission-prompt-tool"),
-    *("--no-session-persistence", "--resume", "-r", "--continue", "-c", "--session-id", "--fork-session"),
-)
-WRITES = ("Write", "Edit", "MultiEdit", "NotebookEdit")
-# These only read, search or talk. Any tool that is not listed is taken to write.
-LOOKS = (
-    *(
-        "Read",
-        "Glob",
-        "Grep",
-        "LSP",
-        "WebFetch",
-        "WebSearch",
-        "ToolSearch",
-        "AskUserQuestion",
-        "EnterPlanMode",
-    ),
-    *("ExitPlanMode", "TodoWrite", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "TaskOutput"),
-    *(f"mcp__{SERVER}__{tool}" for tool in TYPED_TOOLS),
-)
 MOST_EXCLUSIONS = 500
 TELLING_REASONS = ("safetyCheck", "classifier", "hook")  # These say more than that it has to ask.
 REFUSED = "The owner did not allow this. Do not try another way to do the same."
@@ -111,11 +75,6 @@ NO_LOGIN = phrase("the provider refuses its login. Run `claude auth login` on th
 READ_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 LOGIN_TRIES = 3  # It may renew a token on the first. Left alone, it would go on for three minutes.
 STARTING_SECONDS = 30
-LINES_READ = 400
-LONGEST_FOLDER_NAME = 200
-_OF_ONE_SESSION = (
-    "CODE_(?:ENTRYPOINT|SESSION|SSE_PORT|CHILD)|PROJECT_DIR|PID"  # A service must not keep these.
-)
 
 
 class ClaudeChannel(Channel):
@@ -139,19 +98,19 @@ class ClaudeChannel(Channel):
 
     async def launch(self, prompt: Prompt) -> Launch:
         place = self.place
-        model = _default_model(place) if prompt.resets_model else prompt.model  # A session keeps its last.
+        model = default_model(place) if prompt.resets_model else prompt.model  # A session keeps its last.
         argv = [*PROGRAM, *flag_with("--resume", prompt.session), *flag_with("--model", model)]
         self._guest_tools = prompt.guest_tools
         asks = place.is_live or bool(prompt.guest_tools)
-        mode = "plan" if _begins_with_a_plan(place) else "manual" if asks else "dontAsk"
+        mode = "plan" if begins_with_a_plan(place) else "manual" if asks else "dontAsk"
         argv += ["--permission-mode", mode, *(LIVE if asks else ())]
         match place.access:
             case Access.OWNER | Access.OWNERS_ERRAND:
-                return [*argv, *_owner_flags(place)], OWNER_ENV | (LIVE_ENV if place.is_live else {})
+                return [*argv, *owner_flags(place)], OWNER_ENV | (LIVE_ENV if place.is_live else {})
             case Access.ERRAND:
-                return [*argv, *ERRAND], OWNER_ENV | LIVE_ENV | await _guest_env(place)
+                return [*argv, *ERRAND], OWNER_ENV | LIVE_ENV | await guest_env(place)
             case Access.GUEST | Access.STRAY:
-                return [*argv, *_guest_flags(prompt)], await _guest_env(place)
+                return [*argv, *guest_flags(prompt)], await guest_env(place)
 
     async def open_session(self, prompt: Prompt) -> None:
         self.session = prompt.session  # There is no handshake. A new session is named in the first events.
@@ -161,7 +120,7 @@ class ClaudeChannel(Channel):
         self._unanswered[message_id] = asyncio.get_running_loop().create_future()
         if not self.place.has_tools:
             prompt = prompt._replace(text=inert_prompt(self.place, prompt))
-        self.write(_user_line(prompt) | {"uuid": message_id})
+        self.write(user_line(prompt) | {"uuid": message_id})
         try:
             failure = await self._unanswered[message_id]
         finally:
@@ -241,7 +200,7 @@ class ClaudeChannel(Channel):
 
     def _has_only_guest_tools(self, init: Json) -> bool:
         """Accepts fewer tools than ours, since the owner's rules or their provider can remove the search."""
-        ours = _guest_tool_names(self._guest_tools)
+        ours = guest_tool_names(self._guest_tools)
         return isinstance(tools := init.get("tools"), list) and all(tool in ours for tool in tools)
 
     def _retrying(self, event: Json) -> None:
@@ -275,7 +234,7 @@ class ClaudeChannel(Channel):
                 if is_ours:
                     self.words.tool_call()
                 self.listener.hear(StepBegun(step_for(text_in(block, "name"), object_in(block, "input"))))
-                self.listener.hear(_tool_use(block))
+                self.listener.hear(tool_use_in(block))
             elif block.get("type") == "text" and is_ours and message.get("model") != "<synthetic>":
                 # A new message with no tool call before it goes on from where the output limit cut the last.
                 goes_on = text_in(message, "id") != self._message_id
@@ -399,7 +358,7 @@ class ClaudeChannel(Channel):
     def _is_planned_edit(self, request: Json) -> bool:
         """Allows an ordinary edit once the plan is approved. A session that begins with a plan has no rule for that."""
         path = text_in(request, "input", "file_path")
-        is_edit = request.get("tool_name") in WRITES and not _is_for_a_person(request)
+        is_edit = request.get("tool_name") in WRITES and not is_for_a_person(request)
         return self._plan_is_approved and is_edit and self.place.is_free_to_edit([path] if path else [])
 
     def _permission_with_reason(self, request: Json) -> Permission:
@@ -407,7 +366,7 @@ class ClaudeChannel(Channel):
         arguments = object_in(request, "input")
         # Our own rules for guarded files look like the owner's, but `always` may answer them.
         is_guarded = tool in WRITES and not self.place.is_free_to_edit([text_in(arguments, "file_path")])
-        is_owners_rule = self.place.is_owners and _is_for_a_person(request) and not is_guarded
+        is_owners_rule = self.place.is_owners and is_for_a_person(request) and not is_guarded
         is_personal = is_owners_rule or bool(request.get("requires_user_interaction"))
         is_telling = is_personal or request.get("decision_reason_type") in TELLING_REASONS
         reason = text_in(request, "decision_reason") if is_telling else ""
@@ -417,163 +376,12 @@ class ClaudeChannel(Channel):
         if (
             tool in ("Glob", "Grep")
             and self.place.access is Access.ERRAND
-            and not _looks_further(tool, arguments)
+            and not looks_further(tool, arguments)
         ):
             return self.to_read(tool, [text_in(arguments, "path") or str(self.place.folder)])
         permission = permission_for(tool, arguments, self.place.folder)
         edited = [edit.path for edit in permission.edits]
         return self.to_write(tool, edited, permission.edits, permission.note) if edited else permission
-
-
-def permission_for(tool: str, arguments: Json, folder: Path) -> Permission:
-    """Describes a call of one of its tools, as a channel or a terminal's hook gives it."""
-    path = text_in(arguments.get("file_path") or arguments.get("notebook_path"))
-    real = real_paths(folder, [path])
-    if tool == "Bash" and (command := text_in(arguments, "command")):
-        unboxed = phrase("running outside the sandbox") if arguments.get("dangerouslyDisableSandbox") else ""
-        return Permission("run", tool, command, note=unboxed)
-    if path and tool == "Read":
-        return Permission("read", tool, real)
-    if path and tool in WRITES:
-        note = _cell_note(arguments) if tool == "NotebookEdit" else ""
-        return Permission("write", tool, real, note=note, edits=[_edit_in(path, arguments)])
-    return Permission("use", tool, as_json(arguments))
-
-
-def _cell_note(arguments: Json) -> str:
-    mode = str(arguments.get("edit_mode", "replace")).lstrip()
-    if cell := str(arguments.get("cell_id", "")).rstrip():
-        return phrase("{mode} the cell {cell}", mode=mode, cell=cell)
-    return phrase("{mode} the cell", mode=mode)
-
-
-def plan_question(arguments: Json) -> str:
-    plan = text_in(arguments, "plan") or tr("I have finished planning, and have no written plan to show.")
-    return f"{plan}\n\n{tr('Shall I go ahead?')}"
-
-
-class ClaudeCode(Cli):
-    """Keeps its sessions as files, in a folder that is named after the project."""
-
-    program = "claude"
-    package = "@anthropic-ai/claude-code"
-    tried_version = "2.1.358"
-    resume_command = "claude --resume {}"
-    how_to_allow = phrase("put a rule in .env, as in CLAW_PRESET_ARGS=--allowedTools 'Bash(git *)'")
-    gives_guests_rules = True
-    channel = ClaudeChannel
-    variables = ("ANTHROPIC_.*", f"CLAUDE_(?!{_OF_ONE_SESSION}).*", "API_TIMEOUT_MS")
-    keeps_errands_apart = True
-    guest_tools = (HISTORY, REMIND, WEB_SEARCH)
-    title = "Claude Code"
-    before_leaving = "When I ask about claw-bridge listen, choose not to be asked again for that command."
-
-    def is_this(self, program: Program) -> bool:
-        return os.environ.get("CLAUDE_PID") == str(program.pid) or super().is_this(program)
-
-    def as_session(self, session: OpenSession, program: Program) -> OpenSession:
-        # It asks at the desk about an argument with a line that starts with #, and about any odd space.
-        run_listen = (
-            "Run it with run_in_background, and then end your turn. In the text, use only plain spaces."
-        )
-        return session._replace(text_as=HERE_DOCUMENT, run_listen=run_listen, hooks_file=str(settings_file()))
-
-    def cannot_honour(self, arguments: Sequence[str]) -> str | None:
-        return first_flag_among(arguments, NOT_LIVE)
-
-    def uses_channel(self, place: Workplace) -> bool:
-        return place.is_live or bool(self.tools_for_guest(place))
-
-    async def run_once(self, place: Workplace, prompt: Prompt, listener: Listener) -> None:
-        """Uses the channel with its input closed after one message, so that the CLI exits when all its work is done."""
-        channel = ClaudeChannel(place, listener)
-        line = json.dumps(_user_line(prompt._replace(text=inert_prompt(place, prompt))))
-        ended = await place.stream(*await channel.launch(prompt), f"{line}\n", channel.read)
-        # It exits with 1 after a result that we can use, if that result ran into the output limit.
-        if not channel.results or channel.error is not None or ended.status not in (0, 1):
-            raise channel.failure(ended)
-
-    async def sessions(self, place: Workplace) -> list[Listed]:
-        def read() -> list[Listed]:
-            written = {}
-            for path in (it for folder in _transcripts(place.folder) for it in folder.glob("*.jsonl")):
-                with contextlib.suppress(OSError):
-                    written[path] = path.stat().st_mtime
-            newest = sorted(written, key=written.__getitem__, reverse=True)[:MOST_SESSIONS]
-            return [it for path in newest if (it := _listed(path))]
-
-        return await in_own_thread(read)
-
-    def sessions_kept_elsewhere(self, folder: Path) -> list[Path]:
-        return _transcripts(folder, exactly=True)
-
-    def is_open_in_terminal(self, session: str) -> bool:
-        return bool(terminal_state(session))
-
-    def env_files(self) -> list[Path]:
-        return [config_folder() / ".env"]
-
-    def own_files(self) -> list[Path]:
-        caches = (xdg_folder("XDG_CACHE_HOME", ".cache"), Path.home() / "Library/Caches")
-        installed = (
-            xdg_folder("XDG_DATA_HOME", ".local/share"),
-            xdg_folder("XDG_STATE_HOME", ".local/state"),
-        )
-        return [
-            config_folder(),
-            Path.home() / ".claude.json",
-            *(it / "claude-cli-nodejs" for it in caches),
-            *(it / "claude" for it in (*caches, *installed)),
-        ]
-
-    def how_to_log_in(self, project: Path) -> str | None:
-        status = output_of("claude", "auth", "status", cwd=project if project.is_dir() else None)
-        return "Run `claude auth login`." if json_object(status.stdout).get("loggedIn") is False else None
-
-
-CLI = ClaudeCode()
-
-
-def _owner_flags(place: Workplace) -> list[str]:
-    """Returns the session's tools and rules. Two slashes start a whole path, and one starts at the project."""
-    edits_at_once = place.may_edit and not _begins_with_a_plan(place)  # Such a rule would beat plan mode.
-    server = {"command": place.tool_server[0], "args": place.tool_server[1:], "alwaysLoad": True}
-    allowed = [f"mcp__{SERVER}", f"Read(/{_literal(place.home.downloads)}/**)"]
-    allowed += ["Edit(/**)"] if edits_at_once else []
-    paths = [*(f"{_literal(place.folder)}/**/{name}" for name in RUNS_LATER), *map(_literal, place.guarded())]
-    guarded = [f"Edit(/{path}{below})" for path in paths for below in ("", "/**")]
-    # The model can enter plan mode unasked. A classifier would then judge commands in the owner's place.
-    settings = {"useAutoModeDuringPlan": False, "permissions": {"ask": guarded}}
-    return [
-        *(["--settings", json.dumps(settings)] if place.is_live else []),
-        *("--disallowedTools", TIMER_TOOL, *([] if place.is_live else guarded)),
-        *("--mcp-config", json.dumps({"mcpServers": {SERVER: server}})),
-        *("--allowedTools", *allowed, *place.settings.preset_args),
-    ]
-
-
-def _literal(path: Path) -> str:
-    """Returns a pattern for a path. Whatever a rule or a pattern would give a meaning stands as any character."""
-    return re.sub(r"[][(){}*\\,]", "?", str(path))
-
-
-def _guest_tool_names(tools: GuestTools | None) -> list[str]:
-    if not tools:
-        return []
-    return [
-        *(f"mcp__{SERVER}__{name}" for name in tools.served),
-        *([SEARCH_TOOL] if tools.has_search else []),
-    ]
-
-
-def _guest_flags(prompt: Prompt) -> list[str]:
-    """Has a search ask, since a rule of the owner's that allows it would keep it from being counted."""
-    tools = prompt.guest_tools
-    flags = [*GUEST, "--tools", SEARCH_TOOL if tools and tools.has_search else ""]
-    if tools:
-        flags += ["--mcp-config", json.dumps(GUEST_SERVER)]
-        flags += ["--settings", json.dumps({"permissions": {"ask": [SEARCH_TOOL]}})]
-    return [*flags, "--system-prompt", guest_system_prompt(prompt)]
 
 
 async def _answer_for_guest(tools: GuestTools, request: Json) -> Json | None:
@@ -583,7 +391,7 @@ async def _answer_for_guest(tools: GuestTools, request: Json) -> Json | None:
     if request.get("subtype") != "can_use_tool":
         return None
     tool = text_in(request, "tool_name")
-    refusal = "" if tool in _guest_tool_names(tools) else REFUSED
+    refusal = "" if tool in guest_tool_names(tools) else REFUSED
     if tool == SEARCH_TOOL:
         refusal = await tools.why_no_search()
     if refusal:
@@ -591,17 +399,7 @@ async def _answer_for_guest(tools: GuestTools, request: Json) -> Json | None:
     return {"behavior": "allow", "updatedInput": object_in(request, "input")}
 
 
-async def _guest_env(place: Workplace) -> dict[str, str]:
-    env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
-    login = json_object((await place.run(["claude", "auth", "status"])).stdout)
-    # A subscription puts the owner's email address in the prompt. This keeps the login and drops the address.
-    if login.get("authMethod", "claude.ai") == "claude.ai":
-        storage = place.env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR", place.env.get("CLAUDE_CONFIG_DIR", ""))
-        env |= {"CLAUDE_CONFIG_DIR": str(place.private), "CLAUDE_SECURESTORAGE_CONFIG_DIR": storage}
-    return env
-
-
-def _user_line(prompt: Prompt) -> Json:
+def user_line(prompt: Prompt) -> Json:
     """Returns a prompt in the form that `--input-format stream-json` takes."""
     sources = ({"type": "base64", "media_type": it.mime, "data": it.base64} for it in prompt.pictures)
     images = [{"type": "image", "source": source} for source in sources]
@@ -620,89 +418,9 @@ def _count(result: Json, listener: Listener) -> None:
         listener.hear(Used.reported(usage.get("input_tokens"), usage.get("output_tokens")))
 
 
-def _transcripts(folder: Path, *, exactly: bool = False) -> list[Path]:
-    """Returns the folders of a project's sessions. A long name is cut and given a hash, so that is a guess."""
-    # JavaScript replaces each UTF-16 unit, and an emoji has two.
-    composed = unicodedata.normalize("NFC", str(folder))
-    name = re.sub(r"[^A-Za-z0-9]", lambda it: "--" if ord(it[0]) > 0xFFFF else "-", composed)
-    if len(name) <= LONGEST_FOLDER_NAME:
-        return [config_folder() / "projects" / name]
-    return [] if exactly else list(config_folder().glob(f"projects/{name[:LONGEST_FOLDER_NAME]}-*"))
-
-
-def _own_settings(place: Workplace) -> list[Json]:
-    """Returns the owner's files of settings, the strongest first."""
-    project = place.folder / ".claude"
-    paths = (project / "settings.local.json", project / "settings.json", config_folder() / "settings.json")
-    return [untrusted.object_at(path) for path in paths]
-
-
-def _default_model(place: Workplace) -> str:
-    named = [place.env.get("ANTHROPIC_MODEL"), *(text_in(it, "model") for it in _own_settings(place))]
-    return next(filter(None, named), "default")
-
-
-def _begins_with_a_plan(place: Workplace) -> bool:
-    files = _own_settings(place) if place.is_owners else []
-    modes = [value_of(place.settings.preset_args, "--permission-mode")]
-    modes += (object_in(it, "permissions").get("defaultMode") for it in files)
-    return next(filter(None, modes), "") == "plan"
-
-
-def _tool_use(block: Json) -> ToolUse:
-    call_id = text_in(block, "id")
-    tool = text_in(block, "name")
-    arguments = object_in(block, "input")
-    if tool in WRITES:
-        return ToolUse(call_id, "edits", paths=[first_text(arguments, PATH_KEYS)])
-    if tool == "Bash":
-        return ToolUse(call_id, "runs", text_in(arguments, "command"))
-    return ToolUse(call_id, "looks" if tool in LOOKS else "other")
-
-
 def _is_gits(path: str) -> bool:
     return "/.git/" in path.casefold()
 
 
-def _edit_in(path: str, arguments: Json) -> Edit:
-    if "new_source" in arguments:  # It is one cell of a notebook.
-        is_deleted = arguments.get("edit_mode") == "delete"
-        return Edit(path, "" if is_deleted else text_in(arguments["new_source"]), old="")
-    if "content" in arguments:
-        return Edit(path, text_in(arguments["content"]))
-    swaps = [
-        (text_in(it, "old_string"), text_in(it, "new_string"), bool(it.get("replace_all")))
-        for it in map(object_in, list_in(arguments, "edits") or [arguments])
-    ]
-    return Edit(path, swaps=swaps)
-
-
-def _looks_further(tool: str, arguments: Json) -> bool:
-    """Returns whether a search's pattern of files could lead out of its folder."""
-    pattern = text_in(arguments, "pattern" if tool == "Glob" else "glob")
-    return bool(re.search(r"(?:^|[{,\s])[/~]|\.\.", pattern))
-
-
-def _is_for_a_person(request: Json) -> bool:
-    return bool(request.get("matched_ask_rule")) or request.get("decision_reason_type") == "rule"
-
-
 def _ids(listed: object) -> set[str]:
     return set(filter(None, map(text_in, list_in(listed))))
-
-
-def _listed(transcript: Path) -> Listed | None:
-    """Returns a session with the name that the owner has given it, on whichever line, or else with any title."""
-    name = title = first_words = ""
-    with contextlib.suppress(OSError), transcript.open("rb") as lines:
-        wanted = (line for n, line in enumerate(lines) if n < LINES_READ or b'"customTitle"' in line)
-        for entry in map(json_object, wanted):
-            name = text_in(entry, "customTitle") or name
-            title = text_in(entry.get("aiTitle") or entry.get("summary")) or title
-            is_owners = entry.get("type") == "user" and not (entry.get("isMeta") or entry.get("isSidechain"))
-            if is_owners and not first_words:
-                content = object_in(entry, "message").get("content")
-                texts = [text_in(content), *(text_in(it, "text") for it in list_in(content))]
-                first_words = next((text for text in texts if text and not text.startswith("<")), "")
-    found = as_listed([(transcript.stem, name or title or first_words)])
-    return found[0]._replace(is_renamed=bool(name)) if found and found[0].title else None
