@@ -59,7 +59,6 @@ class Answers:
         self._port = port
         self._voice = voice
         self._home = place.home
-        self._drawings: Sequence[Drawing] = ()
         self._written = 0
         self._prose: list[Prose] = []
         self._pieces_due = 0
@@ -105,15 +104,11 @@ class Answers:
         self._prose = [it for it in self._prose if not it.is_due]
         return _as_one(due)
 
-    def note_drawings(self, drawn: Sequence[Drawing]) -> None:
-        """Notes the pictures that belong to the next result."""
-        self._drawings = drawn
-
-    def result(self, text: str) -> Result:
+    def result(self, text: str, drawn: Sequence[Drawing] = ()) -> Result:
         self.mark = errand_mark(text) or self.mark
         before_tools = [it.text for it in self._prose]
         self._prose.clear()
-        return Result(text, before_tools, drawings=self._drawings)
+        return Result(text, before_tools, drawings=drawn)
 
     @property
     def _own_sends(self) -> int:

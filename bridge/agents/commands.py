@@ -353,7 +353,7 @@ class Commands:
         if not await self.conversations.move_to(chat.id, folder, given.n):
             return NOT_ALONE
         port.rooms.opened()
-        await port.drop_batch(chat.id, given.n)
+        await port.commands.drop_batch(chat.id, given.n)
         await self.runner.clear_changed_rooms()
         return tr(
             "This is now a work room for {project} ({folder}). It works as our direct chat does, and knows "

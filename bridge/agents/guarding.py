@@ -6,15 +6,19 @@ from pathlib import Path, PurePath
 
 # A hook, a task, a plugin or a server that is named in one of these runs later, with nobody asked.
 RUNS_LATER = (
-    *(".git", ".husky", ".githooks", ".claude", ".codex", ".gemini", ".opencode"),
-    *(
-        "opencode.json",
-        "opencode.jsonc",
-        ".mcp.json",
-        ".envrc",
-        ".pre-commit-config.yaml",
-        ".vscode/tasks.json",
-    ),
+    ".git",
+    ".husky",
+    ".githooks",
+    ".claude",
+    ".codex",
+    ".gemini",
+    ".opencode",
+    "opencode.json",
+    "opencode.jsonc",
+    ".mcp.json",
+    ".envrc",
+    ".pre-commit-config.yaml",
+    ".vscode/tasks.json",
 )
 
 

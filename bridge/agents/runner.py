@@ -273,7 +273,7 @@ class Runner:
 
     async def stop(self, chat_id: str, before: int) -> bool:
         """Ends the chat's run, and drops all that waits from before that message. Returns whether there was any."""
-        dropped = await self.port.drop_batch(chat_id, before)
+        dropped = await self.port.commands.drop_batch(chat_id, before)
         run = self.conversations.runs.get(chat_id)
         running = run.turn_ids if run else []
         stopped = await self.stop_turns(chat_id, lambda it: it.first_n < before or it.id in running)

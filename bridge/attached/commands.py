@@ -7,10 +7,8 @@ from bridge.basics.language import listed, local, phrase, sentences, tr
 from bridge.config.settings import LiveSettings
 from bridge.inbound.commands import CommandQueue
 from bridge.rules.commands import CHANGED, FOR_SESSION, NOT_FOR_SESSION, WITH_PRESET, Command, help_row, parse
-from bridge.rules.values import Reason, Stored
-from bridge.store.disk import Disk
+from bridge.rules.values import Stored
 from bridge.store.hatch import Hatch, OpenSession
-from bridge.store.history import History, log_decisions
 from bridge.turns.states import Move
 from bridge.turns.taking import Taking
 from bridge.turns.turns import Turns
@@ -32,8 +30,6 @@ class AttachedCommands:
     hatch: Hatch
     turns: Turns
     commands: CommandQueue
-    disk: Disk
-    history: History
 
     async def keep_obeying(self) -> None:
         while True:
@@ -68,10 +64,7 @@ class AttachedCommands:
         chat_id = stored.message.chat_id
         waiting = [it.id for it in self.keeper.waiting() if it.chat_id == chat_id and it.first_n < stored.n]
         await self.turns.move(waiting, Move.STOP)
-        batched = await self.disk.commit(
-            self.history.drop_batch, chat_id, Reason.STOPPED, lambda it: it.n < stored.n
-        )
-        log_decisions(batched)
+        batched = await self.commands.drop_batch(chat_id, stored.n)
         cannot = tr("I cannot stop {session}. Only Esc in its terminal can.", session=session.name)
         did = (
             tr("I dropped what it had not been given yet.")

@@ -505,8 +505,6 @@ class Parts:
             hatch=self.hatch,
             turns=self.turns,
             commands=self.commands,
-            disk=store,
-            history=store.history,
         )
 
     def _transcriber(self) -> Transcribe | None:
@@ -537,19 +535,18 @@ class Parts:
             chats=store.chats,
             history=store.history,
             status=self.status,
-            disk=store,
         )
         guest_calls = GuestCalls(
             settings=self.settings,
             scheduling=self.scheduling,
             outbox=self.outbox,
             as_lines=self.composer.lines,
+            fresh_from=self.composer.fresh_from,
             clock=self.clock,
             disk=store,
             history=store.history,
             projects=store.projects,
             chats=store.chats,
-            facts=store.facts,
             uses=store.guest_uses,
             home=self.home,
         )

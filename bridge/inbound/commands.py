@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bridge.basics.running import Changes
 from bridge.rules.values import Message, Reason, Stored, Waiting
 from bridge.store.disk import Disk
-from bridge.store.history import History
+from bridge.store.history import History, log_decisions
 from bridge.store.notices import Notices
 from bridge.turns.hosting import Hosting
 
@@ -52,6 +52,14 @@ class CommandQueue:
 
     def _due(self) -> list[Stored]:
         return [it for it in self.history.commands_due() if it.n not in self._set_aside]
+
+    async def drop_batch(self, chat_id: str, before: int) -> int:
+        """Discards the messages from before a command which have yet to become a turn, and counts them."""
+        dropped = await self.disk.commit(
+            self.history.drop_batch, chat_id, Reason.STOPPED, lambda it: it.n < before
+        )
+        log_decisions(dropped)
+        return len(dropped)
 
     async def conclude(self, command: Stored, reply: str) -> None:
         def record() -> None:

@@ -51,9 +51,12 @@ class Composer:
     facts: Facts
 
     def turn(self, turn_id: str, chat: Chat, batch: list[Stored], *, wakes: bool = True) -> Turn:
-        earlier, quoted = self.surrounding(chat, batch, wakes=wakes)
-        meanwhile = self._meanwhile(chat, batch[0].n, batch[-1].n)
-        left_out = self._left_out(chat, batch, earlier, meanwhile) if wakes else 0
+        first = batch[0].n
+        heard = self._heard_through(chat.id, first)
+        unheard = self.history.count_between(chat.id, heard, first) if wakes else 0
+        earlier, quoted = self.surrounding(chat, batch, unheard)
+        meanwhile = self._meanwhile(chat, first, batch[-1].n)
+        left_out = self._left_out(chat, batch, earlier, meanwhile, heard, unheard) if wakes else 0
         reader = Reader(self.settings.now.timezone, left_out=left_out)
         turn = self._turn(
             turn_id, chat, self.lines(earlier, quoted), self.lines(batch, quoted), meanwhile, reader
@@ -259,33 +262,36 @@ class Composer:
     def _heard_through(self, chat_id: str, before: int) -> int:
         return max(self.history.last_woken_at(chat_id, before), self.fresh_from(chat_id))
 
-    def _left_out(self, chat: Chat, batch: list[Stored], context: list[Stored], meanwhile: list[Line]) -> int:
-        """Counts other people's messages since the host was last woken that it is not given."""
-        after = self._heard_through(chat.id, batch[0].n)
-        span = (chat.id, after, batch[-1].n)
-        others = self.history.count_between(*span) - self.history.count_between(*span, only_own=True)
+    def _left_out(
+        self,
+        chat: Chat,
+        batch: list[Stored],
+        context: list[Stored],
+        meanwhile: list[Line],
+        heard: int,
+        unheard: int,
+    ) -> int:
+        """Counts other people's messages after `heard` that the host is not given.
+
+        `unheard` is how many of anyone's came between that and the batch.
+        """
+        last = batch[-1].n
+        since_first = self.history.count_between(chat.id, max(heard, batch[0].n - 1), last)
+        others = unheard + since_first - self.history.count_between(chat.id, heard, last, only_own=True)
         given = [it.n for it in (*context, *batch) if it.message.sender_id != self.directory.me]
         given += (self.history.number_of(it["id"]) for it in meanwhile if it["sender"]["kind"] != "self")
-        return max(0, others - sum(after < n < batch[-1].n for n in given))
+        return max(0, others - sum(heard < n < last for n in given))
 
     def lines_before(self, chat_id: str, n: int) -> list[Stored]:
         """Returns the last ten messages before that one, oldest first, whatever CLAW_CONTEXT_MESSAGES says."""
         return list(self.history.context(chat_id, self.fresh_from(chat_id), n, RECENT))[::-1]
 
     def surrounding(
-        self, chat: Chat, batch: list[Stored], *, wakes: bool = False
+        self, chat: Chat, batch: list[Stored], unheard: int = 0
     ) -> tuple[list[Stored], dict[str, Message]]:
         """Returns a batch's context, oldest first, and the quoted messages that we have, by id."""
-        first = batch[0].n
-        unheard = (
-            self.history.count_between(chat.id, self._heard_through(chat.id, first), first) if wakes else 0
-        )
-        span = (
-            chat.id,
-            self.fresh_from(chat.id),
-            first,
-            context_size(self.settings.now.context_messages, unheard),
-        )
+        size = context_size(self.settings.now.context_messages, unheard)
+        span = (chat.id, self.fresh_from(chat.id), batch[0].n, size)
         quotes = Counter(stored.message.reply_to for stored in batch)  # how often each message is quoted
         places: list[tuple[int, str, AddressedBy | None, float]] = []  # the context, with ids for messages
 

@@ -1,7 +1,7 @@
 """Carrying out what `rules/guest_tools.py` allows a guest's run, with the search and the `send` that any host has."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,8 +13,8 @@ from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
 from bridge.formats.receipt import Failure
 from bridge.formats.requests import Send
-from bridge.outbound.actions.conversations import AsLines
 from bridge.outbound.actions.scheduling import Scheduling
+from bridge.outbound.actions.searching import AsLines
 from bridge.outbound.job import read_request
 from bridge.outbound.outbox import Outbox
 from bridge.rules import guest_tools as rules
@@ -22,7 +22,6 @@ from bridge.rules.guest_tools import GuestChat, GuestRun, reminder_id_in, remind
 from bridge.store import files
 from bridge.store.chats import Chats
 from bridge.store.disk import Disk
-from bridge.store.facts import Facts
 from bridge.store.guest_uses import GuestUses
 from bridge.store.history import History
 from bridge.store.projects import Projects
@@ -41,12 +40,12 @@ class GuestCalls:
     scheduling: Scheduling
     outbox: Outbox
     as_lines: AsLines
+    fresh_from: Callable[[str], int]  # A search goes no further back than a prompt does.
     clock: Clock
     disk: Disk
     history: History
     projects: Projects
     chats: Chats
-    facts: Facts
     uses: GuestUses
     home: Home
 
@@ -78,7 +77,7 @@ class GuestCalls:
         claimed = [path.name for path in self.home.claims.glob(f"*/{pattern}")]
         return GuestChat(
             is_owners=self.projects.own_chat(chat_id) == chat_id,
-            fresh_from=max(self.facts.fresh_from(chat_id).get() or 0, self.projects.room(chat_id).wall),
+            fresh_from=self.fresh_from(chat_id),
             members=self.chats.members(chat_id),
             waiting=[reminder_id_in(name) for name in waiting],
             reminders=len({*waiting, *claimed, *self.uses.reminders_since(chat_id, now - DAY)}),

@@ -16,8 +16,7 @@ from bridge.rules.commands import Command
 from bridge.rules.takers import Taker
 from bridge.rules.values import Chat, Message, Person, Reason, Stored
 from bridge.store.chats import Chats
-from bridge.store.disk import Disk
-from bridge.store.history import History, log_decisions
+from bridge.store.history import History
 from bridge.store.projects import Projects
 from bridge.store.status import Status
 from bridge.turns.taking import Taking
@@ -43,7 +42,6 @@ class Port:
     chats: Chats
     history: History
     status: Status
-    disk: Disk
 
     # The attached session
 
@@ -129,14 +127,6 @@ class Port:
     def has_batch(self, chat_id: str, before: int) -> bool:
         """Returns whether a message from before that one has yet to become a turn."""
         return bool(self.history.still_batched(chat_id, before))
-
-    async def drop_batch(self, chat_id: str, before: int) -> int:
-        """Discards the messages from before that one which have yet to become a turn, and counts them."""
-        dropped = await self.disk.commit(
-            self.history.drop_batch, chat_id, Reason.STOPPED, lambda it: it.n < before
-        )
-        log_decisions(dropped)
-        return len(dropped)
 
     # Turns and their prompts
 

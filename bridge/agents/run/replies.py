@@ -1,9 +1,11 @@
 """What a run says in its chat, and when."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bridge.agents.answers import Answers, Result
+from bridge.agents.drawings import Drawing
 from bridge.agents.errands import ErrandDesk
 from bridge.agents.events import ANSWER_LIMIT
 from bridge.agents.run.so_far import SoFar
@@ -41,11 +43,11 @@ class Replies:
         self.has_spoken = False
         self.chose_silence = False
 
-    def take_answer(self, text: str) -> None:
+    def take_answer(self, text: str, drawings: Sequence[Drawing]) -> None:
         if len(text.encode(errors="replace")) > ANSWER_LIMIT:
             raise HostFailed(phrase("its answer was over {size} KiB", size=ANSWER_LIMIT >> 10))
         self._has_new_answer = True
-        self._unsent.append(self.answers.result(text))
+        self._unsent.append(self.answers.result(text, drawings))
         self.tasks.spawn(self.send_unsent(ANSWER_DELAY))
 
     def note_dealt_with(self, turn_id: str) -> None:

@@ -311,8 +311,7 @@ class Run(Listener):
             case events.ProseWithdrawn(message_ids):
                 self._answers.withdraw(message_ids)
             case events.Answered(text, drawings) if self._is_heeded:
-                self._answers.note_drawings(drawings)
-                self._replies.take_answer(text)
+                self._replies.take_answer(text, drawings)
                 so_far.has_acted = True
                 self.pace.heard()
             case events.DealtWith(prompt):

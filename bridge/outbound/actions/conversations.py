@@ -1,7 +1,6 @@
 """The actions that list, open, join and leave chats."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bridge.basics.untrusted import id_in, text_in, unwrapped
@@ -13,17 +12,14 @@ from bridge.directory.directory import Directory
 from bridge.formats import requests
 from bridge.formats.receipt import Failure, Receipt, done, invalid
 from bridge.formats.requests import Request
-from bridge.formats.turn import Line
 from bridge.outbound.actions.approvals import Approvals
 from bridge.outbound.delivery import CLOSED, Delivery
 from bridge.outbound.destinations import Destinations
 from bridge.outbound.job import Job
-from bridge.rules.values import Message, Reason, Stored
+from bridge.rules.values import Reason
 from bridge.store.claims import CallNote
 
 NOTHING_TO_LEAVE = "The agent is not in that group, so there is nothing to leave."
-
-AsLines = Callable[[Sequence[Stored], Mapping[str, Message]], list[Line]]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -1,6 +1,6 @@
 """The action `history`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from bridge.basics.running import in_own_thread
@@ -8,13 +8,15 @@ from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
 from bridge.formats.receipt import Receipt, done, invalid
 from bridge.formats.requests import SearchHistory
-from bridge.outbound.actions.conversations import AsLines
+from bridge.formats.turn import Line
 from bridge.outbound.job import Job
 from bridge.rules.batch import LEAST_KEPT, TURN_CHARACTERS, cut, share_out
 from bridge.rules.values import Message, Stored
 from bridge.store.chats import Chats
 from bridge.store.history import History
 from bridge.store.search import Search, numbers_of_matches
+
+AsLines = Callable[[Sequence[Stored], Mapping[str, Message]], list[Line]]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

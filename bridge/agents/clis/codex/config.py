@@ -31,7 +31,13 @@ GUEST_CONFIG = (
 GUEST_DISABLED = (
     "shell_tool view_image image_generation apps plugins hooks memories goals multi_agent sleep_tool"
 )
-SERVER_OPTIONS: Json = {"enabled": True, "required": True, "startup_timeout_sec": 30}
+SERVER_OPTIONS: Json = {
+    "enabled": True,
+    "required": True,
+    "startup_timeout_sec": 30,
+    "default_tools_approval_mode": "approve",
+    "omit_tools_from": ["deferred"],
+}
 GRANTS_TOOLS = ("tool_mode", "multi_agent_version", "apply_patch_tool_type")
 TOOLLESS = {"experimental_supported_tools": [], "supports_search_tool": False, "shell_type": "disabled"}
 SHARED_WITH_GUESTS = ("model", "model_provider", "model_providers", "openai_base_url")

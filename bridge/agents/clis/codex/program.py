@@ -8,7 +8,6 @@ from pathlib import Path
 from bridge.agents.clis.calls import step_for
 from bridge.agents.clis.cli import Cli, output_of, text_of
 from bridge.agents.clis.codex.config import (
-    SERVER_OPTIONS,
     guest_env,
     guest_flags,
     owner_flags,
@@ -53,7 +52,6 @@ from bridge.store.hatch import OpenSession
 
 EXEC_NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
 EXEC = ("codex", "exec", "--json", "--skip-git-repo-check", "-c", 'approval_policy="never"')
-SERVER_OPTIONS |= {"default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"]}
 TRANSCRIPT_TAIL = 4 << 20
 
 _SANDBOXED = re.compile(b"Read-only file system|Operation not permitted|patch rejected")
