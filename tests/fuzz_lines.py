@@ -12,7 +12,7 @@ from unittest import mock
 
 from bridge import client
 from bridge.agents import clis, owner, permissions
-from bridge.agents.clis import gemini, opencode
+from bridge.agents.clis import opencode
 from bridge.agents.clis.codex.program import ExecOutput
 from bridge.agents.events import Listener
 from bridge.agents.usage import Used
@@ -132,7 +132,7 @@ def check_event(line):
     events = Checked()
 
     async def read_with_all():
-        readers = [kind(events).read for kind in (ExecOutput, gemini.StreamOutput, opencode.RunOutput)]
+        readers = [kind(events).read for kind in (ExecOutput, opencode.RunOutput)]
         for preset in settings.PRESETS:
             channel = clis.named(preset).channel(PLACE, events)
             channel.session, channel.prompts_open, channel._session_cost = "s", 1, 0.5

@@ -103,7 +103,7 @@ def host_rules(place: Workplace, cli: Cli, *, is_shared: bool, owner: str, takes
     rules = [OUTPUT_RULE, GROUP_ANSWER_RULES] if is_shared else [OUTPUT_RULE]
     if not place.settings.preset:
         return " ".join(rules)
-    if place.is_owners and cli.takes_extras(place):
+    if place.is_owners:
         rules.append(TOOL_RULES)
     if place.has_tools:
         rules += [LIVE_RULES if place.is_live else SINGLE_RUN_RULES, LAST_WORDS_RULE]
@@ -130,7 +130,7 @@ class Prompts:
         self._errands = errands
         self._is_preset = bool(place.settings.preset)
         self._is_session = self._is_preset and place.is_owners
-        self.with_pictures = cli.takes_extras(place)
+        self.with_pictures = self._is_preset
         rules = host_rules(
             place, cli, is_shared=chat.is_shared, owner=port.owner.name, takes_guests=errands.takes_guests
         )

@@ -28,6 +28,11 @@ PRESETS = {
     "opencode": "on",
     "acp": "never",  # Nothing is known of the agent's tools.
 }
+# Gemini CLI is driven over ACP, which these rule out. With a sandbox it reads all of its input as one prompt.
+NOT_FOR_GEMINI = (
+    *("-o", "--output-format", "-p", "--prompt", "-i", "--prompt-interactive"),
+    *("-r", "--resume", "-s", "--sandbox"),
+)
 ALLOWANCES = ("CLAW_WAKES_PER_GUEST", "CLAW_GUEST_WAKES_PER_DAY")
 
 
@@ -247,6 +252,11 @@ def load(home: Home, environment: Mapping[str, str] = os.environ) -> tuple[Setti
     settings = Settings(**values)
     if settings.preset and settings.answer_cmd:
         raise BadUsage("CLAW_PRESET and CLAW_ANSWER_CMD are both set. Keep one of them.")
+    for flag in (word.partition("=")[0] for word in settings.preset_args):
+        if settings.preset == "gemini" and flag in NOT_FOR_GEMINI:
+            raise BadUsage(
+                f"The bridge cannot drive Gemini CLI with {flag}. Remove it from CLAW_PRESET_ARGS."
+            )
     if settings.preset != "acp":
         settings = settings._replace(acp_cmd=())
     elif settings.acp_cmd:  # The command itself says all this.

@@ -141,18 +141,6 @@ def test_geminis_sessions_are_in_the_order_of_last_use(rig):
     assert command(rig, "/sessions").splitlines()[1:-1] == ["1. Old", "2. New"]
 
 
-def test_a_single_run_of_gemini_that_saw_a_loop_has_failed(rig):
-    events = [
-        {"type": "message", "role": "assistant", "content": "Again and again"},
-        {"type": "error", "severity": "warning", "message": "Loop detected, stopping execution"},
-        {"type": "result", "status": "success"},
-    ]
-    fake_cli(rig, "gemini", f"for event in {events}: print(json.dumps(event))")
-    rig.start(preset="gemini", preset_args="--sandbox")
-    rig.expect(rig.tell("hello"), State.FAILED)
-    assert "Again" not in heard(rig, "Loop detected")
-
-
 def test_a_guests_gemini_gets_the_key_that_is_kept_in_a_file(rig, world):
     key = "pathlib.Path(os.environ['GEMINI_CLI_HOME'], '.gemini/gemini-credentials.json')"
     fake_cli(rig, "gemini", f"sys.exit('It has ' + {key}.read_text())")

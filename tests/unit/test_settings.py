@@ -56,6 +56,11 @@ def test_the_switch_as_people_type_it(load, text):
         ("CLAW_WAKE_CMD=say 'hi", "quote"),
         ("CLAW_ADDRESSED_BY=shout", "reply"),
         ("CLAW_PRESET=claude\nCLAW_ANSWER_CMD=cat", "both"),
+        (
+            "CLAW_PRESET=gemini\nCLAW_PRESET_ARGS=-m pro --output-format=stream-json",
+            "with --output-format. Remove",
+        ),
+        ("CLAW_PRESET=gemini\nCLAW_PRESET_ARGS=--sandbox", "with --sandbox. Remove"),
     ],
 )
 def test_a_bad_value_names_its_cause(load, content, cause):

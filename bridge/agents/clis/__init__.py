@@ -25,9 +25,6 @@ class AnswerCommand(Cli):
     def can_be_live(self, settings: Settings) -> bool:
         return False
 
-    def takes_extras(self, place: Workplace) -> bool:
-        return False
-
     async def run_once(self, place: Workplace, prompt: Prompt, listener: Listener) -> None:
         ended = await place.run(place.settings.answer_cmd, stdin=prompt.text, limit=ANSWER_LIMIT)
         if ended.status:

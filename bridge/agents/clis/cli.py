@@ -78,10 +78,6 @@ class Cli:
         """Starts a program on one prompt, and reads what it prints."""
         raise NotImplementedError
 
-    def takes_extras(self, place: Workplace) -> bool:
-        """Returns whether it can be handed pictures and the bridge's typed tools."""
-        return True
-
     # Its files
 
     async def sessions(self, place: Workplace) -> list[Listed]:

@@ -1,4 +1,4 @@
-"""Gemini CLI, over ACP. Only if CLAW_PRESET_ARGS rules that out is it started on one prompt."""
+"""Gemini CLI, over ACP."""
 
 import contextlib
 import json
@@ -6,40 +6,31 @@ import os
 import re
 import time
 import tomllib
-from collections.abc import Sequence
 from pathlib import Path
 
 from dotenv import dotenv_values
 
 from bridge.agents.clis.acp import AcpChannel, ToolCall
-from bridge.agents.clis.calls import SERVER, TYPED_TOOLS, has_command, step_for
+from bridge.agents.clis.calls import SERVER, TYPED_TOOLS, has_command
 from bridge.agents.clis.channel import Launch
 from bridge.agents.clis.cli import HOLDS_THE_TERMINAL, Cli, text_of
-from bridge.agents.clis.errors import failure_at_exit, trouble_from
-from bridge.agents.clis.flags import first_flag_among, flag_with, values_of
+from bridge.agents.clis.errors import trouble_from
+from bridge.agents.clis.flags import flag_with, values_of
 from bridge.agents.clis.guest_server import serving
 from bridge.agents.clis.guests import guest_system_prompt, inert_prompt, share_login
 from bridge.agents.clis.rpc import RpcError
-from bridge.agents.clis.sessions import as_listed, plain_id
-from bridge.agents.deeds import Ending, ToolUse
+from bridge.agents.clis.sessions import as_listed
+from bridge.agents.deeds import ToolUse
 from bridge.agents.events import (
-    Answered,
     Listener,
     Prompt,
     Retrying,
-    SessionNamed,
     SessionTooLong,
-    StaleSession,
-    StepBegun,
-    ToolEnded,
-    ToolRefused,
 )
 from bridge.agents.guest_tools import GuestTools
 from bridge.agents.media import Picture
 from bridge.agents.memory import Listed
 from bridge.agents.permissions import Permission
-from bridge.agents.usage import Used
-from bridge.agents.words import Words
 from bridge.agents.workplace import Workplace
 from bridge.basics.ancestry import Program
 from bridge.basics.language import phrase, tr
@@ -50,10 +41,6 @@ from bridge.rules.guest_tools import HISTORY, REMIND, WEB_SEARCH
 from bridge.rules.trust import Access
 from bridge.store.hatch import ONE_ARGUMENT, OpenSession
 
-NOT_LIVE = (
-    *("-o", "--output-format", "-p", "--prompt", "-i", "--prompt-interactive"),
-    *("-r", "--resume", "-s", "--sandbox"),
-)
 PLAN_TITLE = "Requesting plan approval for: "
 LONGEST_PLAN = 100_000
 RESULT_TAIL = 500
@@ -68,7 +55,7 @@ _SESSION_ROW = re.compile(r"^ *\d+\. (.*) \([^()]*\) \[([\w-]+)\]$", re.MULTILIN
 # The CLI itself keeps these inside the workspace. In plan mode its own rules stand.
 EDITS = 'toolName = ["write_file", "replace"]\nmodes = ["default", "autoEdit", "yolo"]'
 ALLOW = 'decision = "allow"\npriority = 100'
-ASK = 'decision = "ask_user"\npriority = 101'  # In a single run, this refuses.
+ASK = 'decision = "ask_user"\npriority = 101'
 DENY_ALL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 998\n'
 SEARCH_TOOL = "google_web_search"
 # Without a pattern, the CLI would turn this into an allow for the commands that it thinks safe, such as `cat`.
@@ -236,42 +223,6 @@ class GeminiChannel(AcpChannel):
         return call.kind == "edit" and self.place.is_free_to_edit(call.paths, folders)
 
 
-class StreamOutput(Words):
-    """Reads the events of Gemini CLI's `stream-json` output."""
-
-    def __init__(self, listener: Listener) -> None:
-        super().__init__(listener)
-        self._tools: dict[str, str] = {}
-        self.result: Json = {}
-        self.broken_off = ""
-
-    def read(self, event: Json) -> None:
-        match event.get("type"):
-            case "init" if session := plain_id(event.get("session_id")):
-                self._listener.hear(SessionNamed(session))
-            case "message" if event.get("role") == "assistant":
-                self.add(text_in(event, "content"))
-            case "error":  # Its result will still say "success".
-                words = text_in(event, "message")
-                if event.get("severity") == "error" or "Loop detected" in words:
-                    self.broken_off = words
-            case "tool_use":
-                self._tools[text_in(event, "tool_id")] = name = text_in(event, "tool_name")
-                self.tool_call()
-                self._listener.hear(StepBegun(step_for(name, object_in(event, "parameters"))))
-                self._listener.hear(_tool_use(event))
-            case "tool_result":
-                name = self._tools.pop(text_in(event, "tool_id"), "")
-                ending = Ending.WORKED if event.get("status") == "success" else Ending.FAILED
-                self._listener.hear(ToolEnded(text_in(event, "tool_id"), ending))
-                if object_in(event, "error").get("type") in ("tool_not_registered", "policy_violation"):
-                    self._listener.hear(ToolRefused(name))
-            case "result":
-                self.result = event
-                stats = object_in(event, "stats")
-                self._listener.hear(Used.reported(stats.get("input_tokens"), stats.get("output_tokens")))
-
-
 class GeminiCli(Cli):
     """Only its channel takes pictures and an MCP server, so single runs use that too."""
 
@@ -298,25 +249,8 @@ class GeminiCli(Cli):
         )
         return session._replace(text_as=ONE_ARGUMENT, run_listen=run_listen)
 
-    def cannot_honour(self, arguments: Sequence[str]) -> str | None:
-        return first_flag_among(arguments, NOT_LIVE)
-
     def uses_channel(self, place: Workplace) -> bool:
-        return not self.cannot_honour(place.settings.preset_args)
-
-    takes_extras = uses_channel
-
-    async def run_once(self, place: Workplace, prompt: Prompt, listener: Listener) -> None:
-        flags, env = _for_owner(place)
-        chosen = [*flag_with("--resume", prompt.session), *flag_with("-m", prompt.model)]
-        stream = StreamOutput(listener)
-        argv = ["gemini", "-o", "stream-json", "--skip-trust", *chosen, *flags]
-        ended = await place.stream(argv, env, prompt.text, stream.read)
-        if ended.status and prompt.session and "Error resuming session" in ended.stderr:
-            raise StaleSession
-        if ended.status or stream.broken_off or stream.result.get("status") != "success":
-            raise failure_at_exit(ended, text_in(stream.result, "error", "message") or stream.broken_off)
-        listener.hear(Answered(stream.take()))
+        return True
 
     async def sessions(self, place: Workplace) -> list[Listed]:
         ended = await place.run(["gemini", "--skip-trust", "--list-sessions"], _for_owner(place)[1])
@@ -349,17 +283,6 @@ def _owners_folder() -> Path:
     return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
 
 
-def _tool_use(event: Json) -> ToolUse:
-    call_id = text_in(event, "tool_id")
-    tool = text_in(event, "tool_name")
-    arguments = object_in(event, "parameters")
-    if tool in EDITING_TOOLS:
-        return ToolUse(call_id, "edits", paths=[text_in(arguments, "file_path")])
-    if tool == "run_shell_command":
-        return ToolUse(call_id, "runs", text_in(arguments, "command"))
-    return ToolUse(call_id, "looks" if tool in LOOKS else "other")
-
-
 def _values_of(place: Workplace, flag: str) -> list[str]:
     return [it for value in values_of(place.settings.preset_args, flag) for it in value.split(",")]
 
@@ -380,10 +303,10 @@ def _policy_asks_about(line: str, policy: str) -> bool:
 
 
 def _policy(place: Workplace) -> str:
-    """Returns our rules. A pattern cannot follow a link, so in the channel we check every edit ourselves."""
+    """Returns our rules. A pattern cannot follow a link, so we check every edit ourselves."""
     rules = [f'mcpName = "{SERVER}"\ntoolName = "*"\n{ALLOW}']
     if place.may_edit:
-        rules.append(f"{EDITS}\n{ASK if CLI.uses_channel(place) else ALLOW}")
+        rules.append(f"{EDITS}\n{ASK}")
     names = "|".join(map(re.escape, place.guarded_names()))
     names = re.sub("[a-z]", lambda it: f"[{it[0]}{it[0].upper()}]", names)
     rules.append(f"""{EDITS}\nargsPattern = '"file_path":"(?:[^"]*/|)(?:{names})[/"]'\n{ASK}""")
