@@ -155,7 +155,7 @@ class Parts:
         directory = self.directory
         catchup = self.catchup
         files = Attachments(
-            downloader=Downloader(self.home, settings.now),
+            downloader=Downloader(self.home, settings.now, self.pairing.owner_id),
             transcriber=self._transcriber(),
             disk=store,
             history=store.history,

@@ -28,6 +28,7 @@ from bridge.rules.values import Attachment, Message, Reason
 from bridge.store import files
 from bridge.store.disk import Disk
 from bridge.store.history import History, Transcript
+from bridge.store.search import ids_with_files_from
 
 DOWNLOAD_SECONDS = 120
 QUEUE_SECONDS = 300
@@ -48,10 +49,14 @@ Transcribe = Callable[[str, bool], Awaitable[Transcript]]
 
 
 class DownloadSpace:
-    """Grants room to downloads, deleting the oldest files that no waiting turn names. Any thread may call it."""
+    """Grants room to downloads, deleting the oldest files that no waiting turn names. Any thread may call it.
 
-    def __init__(self, home: Home, cap: int) -> None:
+    The owner's files go last, and only for another of theirs. Otherwise a stranger could push them all out.
+    """
+
+    def __init__(self, home: Home, cap: int, owner_id: str) -> None:
         self._home = home
+        self._owner_id = owner_id
         self._cap = cap
         self._lock = threading.Lock()
         self._stored: int | None = None  # Others delete files too, so this can be too high, but not too low.
@@ -69,11 +74,11 @@ class DownloadSpace:
         finally:
             self._in_use = self._in_use - kept
 
-    def reserve(self, size: int) -> None:
-        """Promises a download that many more bytes, or raises NotFetched."""
+    def reserve(self, size: int, folder: str) -> None:
+        """Promises a download to that folder that many more bytes, or raises NotFetched."""
         with self._lock:
             if self._stored is None or self._shortfall(self._stored, size) > 0:
-                self._make_room(size)
+                self._make_room(size, folder)
             self._promised += size
 
     def settle(self, reserved: int, stored: int) -> None:
@@ -85,7 +90,7 @@ class DownloadSpace:
         wanted = self._promised + size
         return max(stored + wanted - self._cap, LEAST_FREE + wanted - shutil.disk_usage(self._home.root).free)
 
-    def _make_room(self, size: int) -> None:
+    def _make_room(self, size: int, folder: str) -> None:
         """Counts the folder afresh. It deletes nothing unless that would really make the room."""
         by_age = sorted(files.under(self._home.downloads), key=lambda it: it[1].st_mtime)
         self._stored = sum(found.st_size for _, found in by_age)
@@ -93,6 +98,10 @@ class DownloadSpace:
         if shortfall <= 0:
             return
         needed = set(self._in_use) | self._named_in_inbox()  # In this order, a turn that lands now is in one.
+        owners = set(map(folder_name, ids_with_files_from(self._home.database, self._owner_id)))
+        if folder not in owners:
+            needed |= owners
+        by_age.sort(key=lambda it: it[0].parent.name in owners)
         spare = {path: found.st_size for path, found in by_age if path.parent.name not in needed}
         if sum(spare.values()) < shortfall:
             raise NotFetched(OVER_CAP if self._stored + self._promised + size > self._cap else DISK_LOW)
@@ -115,10 +124,10 @@ class DownloadSpace:
 class Downloader:
     """Downloads a few files at a time, within the space allowed, and tries again after a passing fault."""
 
-    def __init__(self, home: Home, settings: Settings) -> None:
+    def __init__(self, home: Home, settings: Settings, owner_id: str) -> None:
         self._media_url = settings.media_url
         self._scratch = home.scratch
-        self.space = DownloadSpace(home, settings.downloads_mb << 20)
+        self.space = DownloadSpace(home, settings.downloads_mb << 20, owner_id)
         self._owners = ThreadLimit(OWNERS_AT_ONCE)
         self._guests = ThreadLimit(GUESTS_AT_ONCE)
 
@@ -163,7 +172,7 @@ class Downloader:
         def expect(size: int) -> None:
             nonlocal reserved
             if size > reserved:
-                self.space.reserve(size - reserved)
+                self.space.reserve(size - reserved, path.parent.name)
                 reserved = size
 
         def write(chunk: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Finding messages by their words."""
+"""Finding messages by their words or their files, in scans that are made off the event loop."""
 
 import itertools
 import re
@@ -55,6 +55,13 @@ def numbers_of_matches(database: Path, search: Search) -> list[int]:
         query = f"SELECT n, text, transcripts FROM messages WHERE {' AND '.join(clauses)} ORDER BY n DESC"
         matches = (n for n, text, spoken in sql.execute(query, values) if _holds(words, text, spoken))
         return list(itertools.islice(matches, search.limit))
+
+
+def ids_with_files_from(database: Path, sender_id: str) -> list[str]:
+    """Returns the ids of that sender's messages that have files. Any thread may call it."""
+    with closing(open_for_reading(database)) as sql:
+        query = "SELECT id FROM messages WHERE sender_id = ? AND attachments IS NOT NULL"
+        return [message_id for (message_id,) in sql.execute(query, (sender_id,))]
 
 
 def _holds(words: list[str], text: str, stored_transcripts: str | None) -> bool:

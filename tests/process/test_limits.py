@@ -51,6 +51,21 @@ def test_the_oldest_unneeded_download_makes_room_and_a_waiting_turn_keeps_its_ow
     assert (os.path.exists(first["path"]), os.path.exists(second["path"])) == (True, False)
 
 
+def test_the_owners_files_go_last_and_never_for_a_guests(rig, world):
+    rig.start(downloads_mb=1, context_messages=0)
+
+    def answered(chat, sender, size):
+        file = send_file(rig, chat, sender, size)
+        (rig.home.inbox / f"{rig.turns()[0]['id']}.json").unlink()
+        return file
+
+    owner, guest = (world.direct, world.owner), (world.direct_with(world.friend), world.friend)
+    oldest = answered(*owner, 400_000)
+    assert "CLAW_DOWNLOADS_MB" in answered(*guest, 800_000)["error"]
+    files = [oldest, answered(*guest, 400_000), answered(*guest, 400_000), answered(*owner, 400_000)]
+    assert [os.path.exists(it["path"]) for it in files] == [True, False, False, True]
+
+
 def test_no_download_takes_the_last_of_the_disk(rig, world):
     rig.patch("from bridge.inbound import attachments; attachments.LEAST_FREE = 1 << 60")
     rig.start()
