@@ -43,10 +43,9 @@ def paragraph(*runs):
     return f"<p>{''.join(f'<r><t>{run}</t></r>' for run in runs)}</p>"
 
 
-def word(body, name="document"):
-    return zip_of(
-        {f"word/{name}.xml": f'<document xmlns="{SCHEMAS}/wordprocessingml/2006/main">{body}</document>'}
-    )
+def word(body, name="document", **notes):
+    whole = f'<document xmlns="{SCHEMAS}/wordprocessingml/2006/main">{{}}</document>'.format
+    return zip_of({f"word/{part}.xml": whole(text) for part, text in {name: body, **notes}.items()})
 
 
 def excel(hidden="", **sheets):

@@ -24,6 +24,7 @@ CPU_SECONDS = 5
 MOST_PAGES = 300
 DAMAGED = "it is damaged or cut short"
 WORD_BODY = re.compile(r"word/document\d*\.xml")  # Word for the web may put a number in this name.
+WORD_NOTES = ("footnotes", "endnotes", "comments")
 # These are what Windows saves in the app's languages, and in Russian. A short list makes for fewer wrong guesses.
 ENCODINGS = ("utf-8", "gb18030", "big5hkscs", "cp932", "cp949", "cp1252", "cp1251")
 GUESSED = (
@@ -123,6 +124,10 @@ def _read_word(archive: zipfile.ZipFile, body: str) -> Extract:
     # The library finds the headers and footers only for a body with the usual name.
     is_usual = body == "word/document.xml"
     found = docx2txt.process(archive.filename) if is_usual else docx2txt.xml2text(archive.read(body))
+    for kind in WORD_NOTES:
+        part = f"word/{kind}.xml"
+        if part in archive.namelist() and (notes := docx2txt.xml2text(archive.read(part)).strip()):
+            found += f"\n[{kind.title()}]\n{notes}"
     text = re.sub(r"\n{2,}", "\n", found).strip()
     return Extract(text, "" if text else "it has no text, and may hold only pictures")
 

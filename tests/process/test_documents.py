@@ -61,6 +61,17 @@ def test_a_coloured_log_in_an_old_encoding_is_read(read):
     assert SENTENCES["gbk"] in found
 
 
+def test_words_notes_and_comments_follow_its_body(read):
+    notes = {
+        "footnotes": paragraph("Tax is extra."),
+        "endnotes": paragraph(),
+        "comments": paragraph("Too low?"),
+    }
+    assert read(word(paragraph("It costs 90."), **notes)) == [
+        "> It costs 90.\n> [Footnotes]\n> Tax is extra.\n> [Comments]\n> Too low?"
+    ]
+
+
 def test_word_and_excel_are_known_by_their_bytes(read):
     letter = word(f"{paragraph('Plat', 'form nine')}<tbl><tr><tc>{paragraph('# 三月')}</tc></tr></tbl>")
     trip = {"A1": "Tea, hot", "B1": 3, "C1": 0.30000000000000004, "A5": (45658,), "C5": 13800138000}
