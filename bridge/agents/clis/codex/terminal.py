@@ -15,6 +15,7 @@ CONTROL_SOCKET = "app-server-control/app-server-control.sock"
 CALL_SECONDS = 10
 TURNS_AT_ONCE = (2, 50)  # Ours is nearly always the newest.
 LARGEST_REPLY = 256 << 20
+PASSING_ERRORS = (-32001, -32603)  # The server is overloaded, or has met a fault of its own.
 ENDINGS = {"completed": Went.DONE, "interrupted": Went.INTERRUPTED}
 
 
@@ -31,6 +32,8 @@ class CodexThread:
         except (FileNotFoundError, ConnectionRefusedError):
             return ThreadState.GONE
         except (OSError, WebSocketException):
+            return ThreadState.BUSY
+        if object_in(reply, "error").get("code") in PASSING_ERRORS:
             return ThreadState.BUSY
         status = object_in(reply, "result", "thread", "status")
         if status.get("type") == "active":
