@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bridge.attached.commands import AttachedCommands
 from bridge.basics.clock import Clock
+from bridge.basics.language import tr
 from bridge.clawchat.catching_up import CatchUp
 from bridge.directory.directory import Directory
 from bridge.directory.work_rooms import WorkRooms
@@ -98,7 +99,7 @@ class Port:
     def name_of(self, chat_id: str, here: str | None = None) -> str:
         """Names a chat for a sentence to the owner, which they read `here`, or else in their direct chat."""
         chat = self.chats.get(chat_id)
-        return self.directory.place(chat, here) if chat else "an unknown chat"
+        return self.directory.place(chat, here) if chat else tr("an unknown chat")
 
     def has_guest_spoken(self, chat_id: str, after: int) -> bool:
         speakers = self.history.first_lines_since(chat_id, after)
