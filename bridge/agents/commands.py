@@ -32,7 +32,7 @@ from bridge.port import Move, Port, State, TurnRecord, Turns, Voice, outcomes
 from bridge.programs.process import HostFailed
 from bridge.rules.commands import CHANGED, COMMANDS, WITH_PRESET, Command, help_row, parse
 from bridge.rules.showing import code_block, time_in_words
-from bridge.rules.undoing import Scope, Wish, wish_in
+from bridge.rules.undoing import wish_in
 from bridge.rules.values import Stored
 from bridge.store.disk import Disk
 from bridge.store.projects import Projects, name_of
@@ -108,12 +108,6 @@ def to_retry(
     newest = {schedules[record.id] or record.id: record for record in here}
     again = [record for record in here if record in newest.values()]
     return again, [record.id for record in here if record not in again]
-
-
-def wish_to_undo(argument: str) -> Wish:
-    """Reads what follows `/undo`, which takes 全部 for `all` in every language."""
-    wish = wish_in(argument.replace("全部", " all "))
-    return wish if wish.scope is Scope.ALL else wish_in(argument)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -473,7 +467,7 @@ class Commands:
         async def put_back(checkpoints: Checkpoints, project: Path) -> str:
             refusal = await self._why_not_now(given, project)
             return refusal or await checkpoints.undo(
-                given.own_chat, given.message_id, wish_to_undo(given.argument)
+                given.own_chat, given.message_id, wish_in(given.argument)
             )
 
         return self._with_checkpoints(given, put_back)

@@ -84,9 +84,10 @@ def files_for(wish: Wish, files: Sequence[str], edited: Collection[str]) -> list
 
 def wish_in(argument: str) -> Wish:
     """Reads what follows `/undo`. A file that is called `all` or `edits` is named as `./all`."""
-    words = "".join(" " if is_filler(it) and it not in "/_-*" else it for it in argument.casefold()).split()
+    typed = argument.casefold().replace("全部", " all ")  # Chinese puts no space before a courtesy.
+    words = "".join(" " if is_filler(it) and it not in "/_-*" else it for it in typed).split()
     said = " ".join(word for word in words if word not in COURTESIES)
-    scopes = {"": Scope.IF_SURE, "all": Scope.ALL, "全部": Scope.ALL, "edits": Scope.EDITS}
+    scopes = {"": Scope.IF_SURE, "all": Scope.ALL, "edits": Scope.EDITS}
     is_hidden_file = argument.startswith(".") and bool(words)
     return Wish(scopes[said]) if said in scopes and not is_hidden_file else Wish(Scope.PATH, argument)
 

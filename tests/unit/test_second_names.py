@@ -2,10 +2,10 @@
 
 import pytest
 
-from bridge.agents.commands import OUTCOMES, wish_to_undo
+from bridge.agents.commands import OUTCOMES
 from bridge.basics import language
 from bridge.rules.commands import COMMANDS, DROPPED, WITH_PRESET, Command, help_row, parse
-from bridge.rules.undoing import Scope, Wish
+from bridge.rules.undoing import Scope, Wish, wish_in
 from bridge.rules.values import STANDINGS
 from bridge.turns.states import State
 
@@ -37,12 +37,12 @@ def test_a_second_name_counts_only_where_the_first_does():
 
 @pytest.mark.parametrize("argument", ["all", "全部", "全部。", "请全部吧"])
 def test_undo_takes_all_in_chinese(argument):
-    assert wish_to_undo(argument) == Wish(Scope.ALL)
+    assert wish_in(argument) == Wish(Scope.ALL)
 
 
 @pytest.mark.parametrize("path", ["./全部", ".全部", "全部.txt", "全部文件"])
 def test_undo_keeps_a_path_with_that_word(path):
-    assert wish_to_undo(path) == Wish(Scope.PATH, path)
+    assert wish_in(path) == Wish(Scope.PATH, path)
 
 
 def test_help_in_english_has_no_second_name():
