@@ -1,7 +1,8 @@
-"""Keeps two homes written by a release, for later ones to open: python -m tests.record_home [COMMIT]
+"""Keeps three homes written by a release, for later ones to open: python -m tests.record_home [COMMIT]
 
 The first is killed with work in every state: a turn in the inbox, a waiting batch, a schedule, a pending approval
 and a send that was never acknowledged. The second has a preset's session, an answer of `always` and an open question.
+The third has two errands that wait for `/do`, and an `always` for a kind of command.
 A project is kept too, with its checkpoints.
 Their tokens were only ever good for the sandbox that made them. A home that is already kept is left alone.
 """
@@ -17,6 +18,7 @@ from pathlib import Path
 
 from bridge.rules.values import Waiting
 from tests.mischief import Sandbox
+from tests.process.errands import offered, wish
 from tests.process.fake_claude import Claude, command
 from tests.rig import PROGRAM, Rig, until
 
@@ -51,6 +53,20 @@ def record_session(rig, world):
         rig.drop({"action": "ask", "text": "Still open?", "timeout": 600_000}, "open.json"), "pending_answer"
     )
     return {"session": f"session-{claude.noted('start')[0]['pid']}", "asked_at": time.time()}
+
+
+def record_errands(rig, world):
+    claude = Claude(rig)
+    rig.program = PROGRAM
+    rig.start(preset="claude", groups="on")
+    claude.cue("ask", json.dumps([["Bash", {"command": "python3 -m pytest -q"}]]))
+    claude.turn("do:ask", ("pytest", "always"))
+    ids = {}
+    for name in ("first", "second"):
+        ids[name] = wish(rig, f"the-{name}-wish do:say,done-{name}")
+        offered(rig, f"the-{name}-wish")
+    until(lambda: not any(rig.home.claims.iterdir()))
+    return ids | {"asked_at": time.time()}
 
 
 def record_checkpoints(rig, world):
@@ -109,6 +125,7 @@ def main(commit="HEAD"):
         )
         keep("home", record_home, release)
         keep("session", record_session, release)
+        keep("errands", record_errands, release)
         keep_checkpoints(release)
 
 

@@ -19,6 +19,8 @@ from bridge.store import database
 from bridge.store.database import Database
 from bridge.store.projects import Projects
 from bridge.turns.states import State
+from tests.process.fake_claude import command
+from tests.process.phone import reply
 from tests.rig import PATIENCE, texts, until
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -141,15 +143,36 @@ def move_in(rig, world, release):
     return ids
 
 
+def put_clock_back(monkeypatch, moment):
+    """Has the server say that a minute has passed since then, so that nothing has lapsed."""
+    since = time.time() - moment - 60
+    monkeypatch.setattr("bridge.sandbox.world.time", SimpleNamespace(time=lambda: time.time() - since))
+
+
+@pytest.mark.parametrize("release", sorted(FIXTURES.glob("errands-*")), ids=lambda path: path.name)
+def test_waiting_errands_and_a_learnt_kind_outlast_an_upgrade(rig, world, claude, monkeypatch, release):
+    ids = move_in(rig, world, release)
+    put_clock_back(monkeypatch, ids["asked_at"])
+    rig.configure(preset="claude", groups="on", keep_days=1_000_000)
+    rig.launch()
+    until(lambda: world.connection)
+    rig.tell("/do 2")
+    claude.asks_about("done-second")
+    reply(rig, "yes")
+    [answer] = until(lambda: [it for it in world.sent.values() if it["chat_id"] == world.group])
+    assert answer["payload"]["message"]["context"]["reply"]["reply_to_msg_id"] == ids["second"]
+    assert "the-first-wish" in command(rig, "/do")
+
+    claude.cue("ask", json.dumps([["Bash", {"command": "pytest -x"}]]))
+    assert claude.turn("do:ask") == "allow"
+
+
 @pytest.mark.parametrize("release", sorted(FIXTURES.glob("session-*")), ids=lambda path: path.name)
 def test_a_session_an_always_and_an_open_question_outlast_an_upgrade(
     rig, world, claude, monkeypatch, release
 ):
     ids = move_in(rig, world, release)
-    since = (
-        time.time() - ids["asked_at"] - 60
-    )  # The server's clock is put back, so that the question has not lapsed.
-    monkeypatch.setattr("bridge.sandbox.world.time", SimpleNamespace(time=lambda: time.time() - since))
+    put_clock_back(monkeypatch, ids["asked_at"])
     rig.configure(preset="claude", keep_days=1_000_000)
     rig.launch()
     until(lambda: world.connection)
