@@ -17,13 +17,12 @@ WORDS = {"English": "needle", "Chinese": "密码", "Russian": "пароль"}
 SEARCHES = 7
 
 
-def fill(rig, line, word, count):
+def fill(rig, line, word, count, chat_id):
     """Stores that many lines. Only the oldest has the word that is searched for, so all must be read."""
     database = Database(rig.home.database)
     history, world, now = History(database.sql), rig.world, time.time()
     lines = (
-        Message(f"msg-0{n:025}", world.direct, world.owner, now, line if n else word.title())
-        for n in range(count)
+        Message(f"msg-0{n:025}", chat_id, world.owner, now, line if n else word.title()) for n in range(count)
     )
     database.commit(lambda: [history.add(said, Reason.WOKE, now) for said in lines])
     database.close()
@@ -33,7 +32,7 @@ def measure():
     for language, line in LINES.items():
         for count in (100_000, 400_000):
             with fresh_rig() as rig:
-                fill(rig, line, WORDS[language], count)
+                fill(rig, line, WORDS[language], count, rig.world.direct)
                 rig.start()
                 time.sleep(3)  # The first pass of retention is over by then.
                 seconds = []
