@@ -50,7 +50,7 @@ soak: .venv/.test
 	$(BIN)/python -m tests.soak_attached $(ARGS)
 
 fuzz: .venv/.fuzz
-	set -e; for target in frames requests events mcp answers commands hooks; do $(BIN)/python -m tests.fuzz $$target $(ARGS); done
+	set -e; for target in frames requests events mcp answers commands hooks replies calls; do $(BIN)/python -m tests.fuzz $$target $(ARGS); done
 
 bench: .venv/.test $(HOSTS)/node_modules/.installed
 	$(HOSTS)/run $(BIN)/python -m benchmarks $(ARGS)

@@ -1,4 +1,7 @@
-"""Coverage-guided fuzzing: python -m tests.fuzz frames|requests|events|mcp|answers|commands|hooks [SECONDS]"""
+"""Coverage-guided fuzzing.
+
+python -m tests.fuzz frames|requests|events|mcp|answers|commands|hooks|replies|calls [SECONDS]
+"""
 
 import json
 import sys
@@ -8,7 +11,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["bridge"]):
-    from tests import fuzz_lines, fuzz_targets
+    from tests import fuzz_lines, fuzz_targets, fuzz_words
 
 TARGETS = {
     "frames": (fuzz_targets.check_frame, fuzz_targets.FRAMES),
@@ -18,6 +21,8 @@ TARGETS = {
     "answers": (fuzz_lines.check_answer, fuzz_lines.ANSWERS),
     "commands": (fuzz_lines.check_command_line, fuzz_lines.COMMAND_LINES),
     "hooks": (fuzz_lines.check_hook_input, fuzz_lines.HOOK_INPUTS),
+    "replies": (fuzz_words.check_reply, fuzz_words.REPLIES),
+    "calls": (fuzz_words.check_call, fuzz_words.CALLS),
 }
 WORDS = [
     "```",

@@ -24,7 +24,7 @@ from bridge.desk import relaying
 from bridge.desk.event import HookEvent
 from bridge.mcp import server, tools
 from bridge.programs.process import HostFailed
-from bridge.rules import answers, commands, everyday, shell
+from bridge.rules import answers, commands, everyday, shell, undoing
 from bridge.rules.commands import COURTESIES
 from bridge.rules.trust import Access
 
@@ -197,6 +197,8 @@ COMMAND_LINES = [
         """git add -A && git commit -m "$(cat <<'EOF'\nFix it\nEOF\n)" """,
         'python -m pytest -k "a or b" 2>&1 || echo $?',
         "/project shop",
+        "/undo 全部吧",
+        "make -j 4 test; git checkout -b fix",
     )
 ]
 
@@ -215,6 +217,9 @@ def check_command_line(content):
         assert re.search(r"""['"\\]""", text) or not re.search(r"[`(]|<(?! ?\w)|\$(?!\?)", text)
     if command := commands.parse(text, commands.WITH_PRESET):
         assert commands.parse(str(command), commands.WITH_PRESET).name == command.name
+        # A path never reaches more than the files that it names.
+        if (wish := undoing.wish_in(command.argument)).scope is undoing.Scope.PATH:
+            assert "cart.py" in text or not undoing.files_for(wish, ["cart.py"], ())
 
 
 HOOK = {"hook_event_name": "PermissionRequest", "session_id": "s", "cwd": "/nowhere/shop", "agent_id": "a"}
