@@ -77,6 +77,7 @@ class Handing:
 
     async def run(self) -> None:
         self.turns.on_landing.append(self._on_landing)
+        self.outbox.on_knock = self._landings.announce
         self._landed.update(self.turns.in_inbox())
         while True:
             await self.keeper.look()

@@ -6,7 +6,7 @@ import math
 import os
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from bridge.basics.ids import id_at
@@ -22,6 +22,7 @@ from bridge.outbound.watcher import Watcher
 from bridge.store import files
 from bridge.store.claims import Claims
 from bridge.store.disk import Disk
+from bridge.store.hatch import KNOCK
 from bridge.turns.states import Move
 from bridge.turns.turns import Turns
 
@@ -48,6 +49,7 @@ class Outbox:
     def __post_init__(self) -> None:
         self._folder = self.home.outbox
         self._watcher = Watcher(self._folder, self._on_change)
+        self.on_knock: Callable[[], object] = lambda: None
         self._changed = asyncio.Event()
         self._changed_names: set[str] = set()
         self._scanning = asyncio.Lock()
@@ -121,6 +123,8 @@ class Outbox:
         return (self._folder / name).exists() or bool(self.claims.named(name))
 
     def _on_change(self, names: set[str]) -> None:
+        if KNOCK in names:
+            self.on_knock()
         self._changed_names |= names
         self._changed.set()
 

@@ -24,6 +24,8 @@ LOCK_RETRY_SECONDS = 0.005
 HERE_DOCUMENT = "<<'END_OF_ANSWER'\nyour answer\nEND_OF_ANSWER"
 ONE_ARGUMENT = "'your answer'"
 
+KNOCK = ".knock"  # This name passes through `outbox/` when there is a new wish.
+
 
 class OpenSession(NamedTuple):
     """An agent that was already open when it attached. Its fields are stored by name."""
@@ -102,7 +104,11 @@ class Hatch:
         return text_in(wish, "detach") or _session_in(wish)
 
     def put_wish(self, wish: OpenSession | str) -> None:
+        """Leaves a wish, and knocks in `outbox/`, which the bridge watches. Unheard, it is found a second later."""
         self._publish(self._wish, {"detach": wish} if isinstance(wish, str) else wish._asdict())
+        with contextlib.suppress(OSError):
+            (knock := self._home.outbox / KNOCK).touch()
+            knock.unlink()
 
     def drop_wish(self, wish: OpenSession | str) -> None:
         if self.wish() == wish:
