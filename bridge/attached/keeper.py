@@ -10,7 +10,6 @@ from bridge.basics.ids import derived_id
 from bridge.basics.language import sentences, tr
 from bridge.basics.running import log
 from bridge.basics.untrusted import object_at, objects_in, text_in
-from bridge.config.claude_files import has_our_hooks
 from bridge.config.home import Home
 from bridge.config.settings import LiveSettings
 from bridge.outbound.outbox import Outbox
@@ -88,17 +87,13 @@ class SessionKeeper:
         records = filter(None, map(self.turns.get, self.turns.in_inbox() if self.taking.session else ()))
         return [it for it in records if self.taking.taker_of(it) is Taker.SESSION]
 
-    def has_desk(self, session: OpenSession) -> bool:
-        """Returns whether its prompts come to the phone."""
-        return bool(session.hooks_file) and has_our_hooks(Path(session.hooks_file), self.home)
-
     async def _admit(self, wish: OpenSession) -> None:
         """Lets a session in. What waited for the one that it replaces is now its own."""
         before = self.taking.session
         after_n = before.after_n if before and before.ended == WAS_REPLACED else self.history.last_n()
         session = wish._replace(after_n=after_n, ended="", left=None)
         prompts = tr("Its permission prompts stay in the terminal, where one would hold it up.")
-        if self.has_desk(session):
+        if session.has_desk(self.home):
             prompts = tr("Its permission prompts come here too.")
         text = sentences(
             tr("{session} now answers here.", session=session.name), prompts, tr("/detach lets it go.")

@@ -104,7 +104,7 @@ class Unheard:
                     session=session.name,
                 )
             )
-        elif not self.keeper.has_desk(session):
+        elif not session.has_desk(self.keeper.home):
             await self._say_once(
                 tr(
                     "{session} has not answered yet, and reads nothing new meanwhile. It may still be at work, "

@@ -6,7 +6,6 @@ import os
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from pathlib import Path
 
 from bridge.agents import clis
 from bridge.agents.clis.cli import HOLDS_THE_TERMINAL
@@ -17,7 +16,6 @@ from bridge.basics.ids import new_id
 from bridge.basics.untrusted import one_line
 from bridge.cli import briefing, whereabouts
 from bridge.config import settings
-from bridge.config.claude_files import has_our_hooks
 from bridge.config.home import Home
 from bridge.config.settings import PRESETS
 from bridge.store.hatch import HERE_DOCUMENT, Hatch, OpenSession, sentence_to_attach
@@ -77,7 +75,7 @@ def attach(home: Home, options: Namespace) -> None:
             raise
         raise NeedsPerson(f"{SANDBOXED} ({error.strerror}: {error.filename})") from None
     in_force = settings.load(home)[0]
-    has_desk = bool(session.hooks_file) and has_our_hooks(Path(session.hooks_file), home)
+    has_desk = session.has_desk(home)
     hears_guests = bool(read_status(home).get("groups")) and not in_force.runs_a_host
     print(
         briefing.on_attaching(home, session, before_leaving, has_desk=has_desk, hears_guests=hears_guests),

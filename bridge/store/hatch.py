@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from bridge.basics.language import phrase
 from bridge.basics.untrusted import Json, object_at, one_line, text_in
+from bridge.config.claude_files import has_our_hooks
 from bridge.config.home import Home, default_home, json_names
 from bridge.store import files, locks
 
@@ -50,6 +51,10 @@ class OpenSession(NamedTuple):
         return phrase(
             '{cli} in "{folder}"', cli=self.title, folder=one_line(os.path.basename(self.folder), 60) or "/"
         )
+
+    def has_desk(self, home: Home) -> bool:
+        """Returns whether its prompts come to the phone."""
+        return bool(self.hooks_file) and has_our_hooks(Path(self.hooks_file), home)
 
 
 class Offer(NamedTuple):
