@@ -104,7 +104,7 @@ class Unheard:
                     session=session.name,
                 )
             )
-        elif not session.has_desk(self.keeper.home):
+        elif not session.has_desk(self.home):
             await self._say_once(
                 tr(
                     "{session} has not answered yet, and reads nothing new meanwhile. It may still be at work, "
