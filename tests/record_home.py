@@ -1,12 +1,14 @@
-"""Keeps three homes written by a release, for later ones to open: python -m tests.record_home [COMMIT]
+"""Keeps four homes written by a release, for later ones to open: python -m tests.record_home [COMMIT]
 
 The first is killed with work in every state: a turn in the inbox, a waiting batch, a schedule, a pending approval
 and a send that was never acknowledged. The second has a preset's session, an answer of `always` and an open question.
 The third has two errands that wait for `/do`, and an `always` for a kind of command.
+The fourth has an attached session, which has been handed one turn while another waits.
 A project is kept too, with its checkpoints.
 Their tokens were only ever good for the sandbox that made them. A home that is already kept is left alone.
 """
 
+import contextlib
 import json
 import shutil
 import subprocess
@@ -20,6 +22,8 @@ from bridge.rules.values import Waiting
 from tests.mischief import Sandbox
 from tests.process.errands import offered, wish
 from tests.process.fake_claude import Claude, command
+from tests.process.open_agent import OpenAgent
+from tests.process.phone import heard
 from tests.rig import PROGRAM, Rig, until
 
 
@@ -67,6 +71,20 @@ def record_errands(rig, world):
         offered(rig, f"the-{name}-wish")
     until(lambda: not any(rig.home.claims.iterdir()))
     return ids | {"asked_at": time.time()}
+
+
+def record_attached(rig, world):
+    rig.start()
+    with contextlib.ExitStack() as ended:
+        ended.callback((agent := OpenAgent(rig)).quit)
+        agent.attach()
+        heard(rig, "now answers here")
+        ids = {"handed": rig.tell("the handed order")}
+        agent.take()
+        ids["waiting"] = rig.tell("the waiting order")
+        rig.turn_with(ids["waiting"])
+        rig.kill()
+    return ids
 
 
 def record_checkpoints(rig, world):
@@ -126,6 +144,8 @@ def main(commit="HEAD"):
         keep("home", record_home, release)
         keep("session", record_session, release)
         keep("errands", record_errands, release)
+        if Path(release, "bridge/attached").exists():
+            keep("attached", record_attached, release)
         keep_checkpoints(release)
 
 

@@ -21,7 +21,7 @@ from bridge.store.projects import Projects
 from bridge.turns.states import State
 from tests.process.fake_claude import command
 from tests.process.phone import reply
-from tests.rig import PATIENCE, texts, until
+from tests.rig import PATIENCE, text_of, texts, until
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
@@ -165,6 +165,17 @@ def test_waiting_errands_and_a_learnt_kind_outlast_an_upgrade(rig, world, claude
 
     claude.cue("ask", json.dumps([["Bash", {"command": "pytest -x"}]]))
     assert claude.turn("do:ask") == "allow"
+
+
+@pytest.mark.parametrize("release", sorted(FIXTURES.glob("attached-*")), ids=lambda path: path.name)
+def test_the_turns_of_a_session_that_quit_during_an_upgrade_are_kept(rig, world, release):
+    ids = move_in(rig, world, release)
+    rig.configure(keep_days=1_000_000)
+    rig.launch()
+    [notice] = until(lambda: [it for it in map(text_of, list(world.sent.values())) if "has quit" in it])
+    assert "the handed order" in notice and "the waiting order" not in notice
+    assert [*map(texts, until(lambda: rig.turns(rig.home.failed_turns)))] == [["the handed order"]]
+    assert texts(rig.turn_with(ids["waiting"])) == ["the waiting order"]
 
 
 @pytest.mark.parametrize("release", sorted(FIXTURES.glob("session-*")), ids=lambda path: path.name)

@@ -321,8 +321,11 @@ def test_the_first_pack_goes_with_its_files(project):
     assert (project.root / "page").read_text() == "old"
 
 
-def test_checkpoints_of_release_1_2_0_open_and_are_in_doubt(tmp_path):
-    with tarfile.open(Path(__file__).parents[1] / "fixtures/checkpoints-1.2.0.tar.gz") as archive:
+@pytest.mark.parametrize(
+    "release", sorted(Path(__file__).parents[1].glob("fixtures/checkpoints-*")), ids=lambda path: path.name
+)
+def test_the_checkpoints_of_every_release_open_and_are_in_doubt(tmp_path, release):
+    with tarfile.open(release) as archive:
         archive.extractall(tmp_path, filter="data")
     project = Project(tmp_path)
     assert list(project.ledger.end_run(Wrote.ANYTHING).counts) == ["cut-off"]
