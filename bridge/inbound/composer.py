@@ -97,7 +97,8 @@ class Composer:
         self, chat: Chat, context: list[Line], messages: list[Line], meanwhile: list[Line], reader: Reader
     ) -> Rendered:
         quotes = (line["reply_to"] for line in (*context, *meanwhile, *messages))
-        originals = (self.history.whole(quote["id"]) for quote in quotes if quote and quote["text"])
+        # Many lines may quote one long paste, which is read only once.
+        originals = map(self.history.whole, {quote["id"] for quote in quotes if quote and quote["text"]})
         authors = {it.message.id: self._author(it.message) for it in originals if it}
         reader = reader._replace(members=self._members(chat), authors=authors)
         return prompt.render(self._agent(), self._room(chat), context, messages, meanwhile, reader)
