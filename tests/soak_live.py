@@ -248,11 +248,9 @@ class Soak:
             with (project / "notes").open("a") as notes:
                 notes.write("the owner's own line\n")
         before, start = tree(project), len(self.heard)
-        outcomes = (
-            "Put back|Redid|nothing back|touched nothing|is nothing to|could not finish|still recording"
-        )
+        outcomes = "redo takes that|Redid|nothing back|touched nothing|is nothing to|could not finish|still recording"
         form = self.random.choice(["/undo", "/undo all", "/undo all", "/undo notes"])
-        if (yield from self.command(self.world.direct, form, outcomes))[0] == "Put back":
+        if (yield from self.command(self.world.direct, form, outcomes))[0] == "redo takes that":
             self.counts["undone"] += 1
             yield from self.command(self.world.direct, "/redo", outcomes)
         after = tree(project)

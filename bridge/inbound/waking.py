@@ -155,11 +155,15 @@ class Waking:
         if reason in told and abs(now - told[reason]) < DAY:
             return
         self.facts.told_over_budget.put(told | {reason: now})
-        spent = tr("They have used their {count} calls on me for 24 hours.", count=settings.wakes_per_guest)
+        spent = tr(
+            "They have reached their limit of calls on me, which is {count} in 24 hours.",
+            count=settings.wakes_per_guest,
+        )
         setting = "CLAW_WAKES_PER_GUEST"
         if reason is Reason.GUESTS_OVER_BUDGET:
             spent = tr(
-                "Guests have used all {count} calls on me for 24 hours.", count=settings.guest_wakes_per_day
+                "Guests have reached their joint limit of calls on me, which is {count} in 24 hours.",
+                count=settings.guest_wakes_per_day,
             )
             setting = "CLAW_GUEST_WAKES_PER_DAY"
         name = one_line(self.directory.who(guest).name, 60)

@@ -131,7 +131,7 @@ class Waiting(Explained):
     HELD = "held", phrase("It waits, at most 5 s, for the group's settings to be read."), "waiting"
     BATCHED = (
         "batched",
-        phrase("It waits for the room to go quiet, or for the server to say who sent it."),
+        phrase("It waits a moment for more messages, or for the server to say who sent it."),
         "waiting",
     )
     COMMAND_DUE = (

@@ -25,7 +25,12 @@ class State(Explained):
     OPEN = "woke", Reason.WOKE.sentence
     RUNNING = "running", phrase("The agent was started on it and has not finished."), "woke"
     # The files of the next two are in `inbox/failed/`.
-    FAILED = "host_failed", phrase("The agent failed. Fix that, then send /retry from the owner's chat.")
+    FAILED = (
+        "host_failed",
+        phrase(
+            "The agent failed, or left it unanswered. Send it again, or /retry if the bridge runs the agent."
+        ),
+    )
     ABANDONED = (
         "abandoned",
         phrase(

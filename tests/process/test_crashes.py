@@ -526,7 +526,7 @@ def test_a_run_that_a_kill_cuts_off_can_be_undone(rig, claude, at_every_step):
     )
     for made in sorted(rig.home.work.iterdir(), key=lambda path: -int(path.name[4:])):
         rig.tell("/undo all")
-        heard(rig, f"Put back {made.name}.")
+        heard(rig, f"Deleted what was new: {made.name}.")
     assert not os.listdir(rig.home.work)
 
 

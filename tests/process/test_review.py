@@ -143,7 +143,7 @@ def test_a_run_can_be_seen_undone_and_redone_and_the_agent_hears_of_it(rig, clau
     rig.stop()
     rig.start()
     assert "/undo all" in command(rig, "/undo")
-    assert command(rig, "/undo all").startswith("Put back cart.py, new.py.")
+    assert command(rig, "/undo all").startswith("Put back cart.py. Deleted what was new: new.py.")
     command(rig, "/undo all")
     assert ((shop / "cart.py").read_text(), "nothing to undo" in command(rig, "/undo")) == ("mine\n", True)
     command(rig, "/redo")
@@ -166,7 +166,7 @@ def test_undo_is_refused_during_a_run_and_covers_one_that_was_stopped(rig, claud
     rig.world.push(
         *(rig.world.message(rig.world.direct, rig.world.owner, it) for it in ("/stop", "/undo all"))
     )
-    assert heard(rig, "Put back half") and not (shop / "half").exists()
+    assert heard(rig, "Deleted what was new: half") and not (shop / "half").exists()
 
 
 def test_a_run_that_chose_silence_names_its_changes(rig, claude, shop):
@@ -179,7 +179,7 @@ def test_an_edit_is_undone_by_one_message_though_a_later_run_only_talked(rig, cl
     rig.tell(orders.edit("page", "new"))
     heard(rig, "Changed")
     claude.turn(orders.say("Hello."))
-    assert command(rig, "/undo") == "Put back page. /redo takes that back."
+    assert command(rig, "/undo") == "Deleted what was new: page. /redo takes that back."
 
 
 def test_a_slow_undo_holds_up_only_its_own_project(rig, claude, shop):

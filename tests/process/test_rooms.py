@@ -142,7 +142,7 @@ def test_diff_and_undo_cover_only_this_chats_runs(rig, world, claude, room):
         say(rig, chat, "do:sh,done")
         hear(rig, chat, f"file: {name}")
     say(rig, room, "/undo all")
-    hear(rig, room, "Put back first")
+    hear(rig, room, "Deleted what was new: first")
     assert [path.name for path in (rig.folder / "site").iterdir()] == ["second"]
 
 

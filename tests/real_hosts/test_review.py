@@ -71,7 +71,7 @@ def test_a_run_that_only_talked_names_no_change_and_is_no_doubt(agent, live):
     heard(agent.rig, "Changed")
     agent.as_owner("react", agent.own("react", emoji="👍"), "Done.")
     agent.as_owner("thanks", save_meanwhile)
-    assert agent.command("/undo").startswith("Put back new.txt.")
+    assert agent.command("/undo").startswith("Deleted what was new: new.txt.")
 
 
 @only("codex")

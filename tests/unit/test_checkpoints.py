@@ -156,14 +156,16 @@ def test_edits_tests_and_a_commit_leave_nothing_in_doubt(project):
 
 
 def test_a_doubt_touches_nothing_and_is_the_same_when_asked_again(project):
+    (project.root / "page").write_text("0")
     project.run("touch made", edits={"page": "1"})
     replies = {wording.reply_to_undo(project.undo(), "shop") for _ in range(2)}
     assert replies == {
         "I have touched nothing yet.\n"
-        "Changed by a command, by you or by another program: made.\n\n"
-        "/undo all puts back made, page.\n"
-        "/undo edits puts back only the agent's edits: page.\n"
-        "/undo PATH puts back one file or folder."
+        "Changed by a command, by you or by another program: made.\n"
+        "New, and so would be deleted: made.\n\n"
+        "/undo all takes back the changes to made, page.\n"
+        "/undo edits takes back only the agent's edits: page.\n"
+        "/undo PATH takes back one file or folder."
     }
     assert project.names() == ["made", "page"]
 

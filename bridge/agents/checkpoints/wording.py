@@ -109,6 +109,12 @@ def no_such_path(result: NoSuchPath) -> str:
     return tr("That is not among the run's changes, which are: {files}.", files=files)
 
 
+def _is_new(run: Checkpoint, name: str) -> bool:
+    """Returns whether the run made this file, so that to undo it is to delete it."""
+    before, _ = run.changes[name]
+    return not (before and before.blob)
+
+
 def _doubts(result: InDoubt) -> str:
     """Names each doubt, and then each form of `/undo` that would help."""
     run = result.run
@@ -128,6 +134,10 @@ def _doubts(result: InDoubt) -> str:
         lines.append(
             tr("Changed again since the run, and so would stay: {files}.", files=names(doubts.changed_since))
         )
+    stays = set(doubts.changed_since)
+    can_go_back = [name for name in files if name not in stays]
+    if new := [name for name in can_go_back if _is_new(run, name)]:
+        lines.append(tr("New, and so would be deleted: {files}.", files=names(new)))
     if doubts.is_other_branch:
         lines.append(
             tr(
@@ -139,19 +149,17 @@ def _doubts(result: InDoubt) -> str:
     lines += _beyond_reach(run)
 
     lines.append("")
-    stays = set(doubts.changed_since)
-    can_go_back = [name for name in files if name not in stays]
     edited = sorted(set(can_go_back).intersection(run.edited))
     if can_go_back:
-        lines.append(tr("/undo all puts back {files}.", files=names(can_go_back)))
+        lines.append(tr("/undo all takes back the changes to {files}.", files=names(can_go_back)))
     else:
         lines.append(tr("/undo all skips this run."))
     if 0 < len(edited) < len(can_go_back):
-        lines.append(tr("/undo edits puts back only the agent's edits: {files}.", files=names(edited)))
+        lines.append(tr("/undo edits takes back only the agent's edits: {files}.", files=names(edited)))
     elif can_go_back and not edited:
         lines.append(tr("/undo edits keeps it all, and skips this run."))
     if len(can_go_back) > 1:
-        lines.append(tr("/undo PATH puts back one file or folder."))
+        lines.append(tr("/undo PATH takes back one file or folder."))
     return "\n".join(lines)
 
 
@@ -168,12 +176,12 @@ def _left_alone(left: list[str]) -> str:
 
 def _undone(taken: Taken) -> str:
     done, left = _files(taken)
-    opening = (
-        tr("Put back {files}. /redo takes that back.", files=names(done))
-        if done
-        else tr("I put nothing back.")
-    )
-    said = [opening, _left_alone(left)]
+    said = []
+    if old := [name for name in done if not _is_new(taken.run, name)]:
+        said.append(tr("Put back {files}.", files=names(old)))
+    if new := [name for name in done if _is_new(taken.run, name)]:
+        said.append(tr("Deleted what was new: {files}.", files=names(new)))
+    said += [tr("/redo takes that back.") if done else tr("I put nothing back."), _left_alone(left)]
     if taken.rest:
         said.append(tr("Still changed: {files}.", files=names(taken.rest)))
     if taken.step.lingers:
