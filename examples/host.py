@@ -2,11 +2,13 @@
 
 import json
 import os
+import signal
 import time
 from pathlib import Path
 from typing import Any
 
 home = Path(os.environ.get("CLAW_HOME", "."))
+signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it quietly. A turn that it has not answered stays.
 
 
 def answer(turn: dict[str, Any]) -> str:

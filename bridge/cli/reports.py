@@ -27,8 +27,10 @@ from bridge.turns.outcomes import Outcome
 NEEDS = {
     "approvals": "{} request(s) wait for the owner's approval in the app.",
     "failed_turns": "{} turn(s) are in inbox/failed/. /retry in the owner's chat runs those still wanted.",
-    "failed_requests": "{} request(s) are in outbox/failed/. Their receipts say why. Move one back to retry it.",
+    "failed_requests": "{} request(s) in outbox/failed/ need a look. Receipts say why. Move one back to retry it.",
 }
+# `/retry` is a command only where the bridge runs the agent.
+FAILED_WITH_NO_HOST = "{} turn(s) are in inbox/failed/. Move one back to inbox/ to retry it."
 
 FIRST_WORDS = 40  # characters
 MOST_NAMED = 5
@@ -46,10 +48,11 @@ def status(home: Home, options: Namespace) -> None:
     pairing = pairings.load(home)
     unreported = sum(client.needs_attention(home, name) for name in json_names(home.failed_requests))
     needs = counts | {"failed_requests": unreported}
-    state["attention"] += [sentence.format(needs[queue]) for queue, sentence in NEEDS.items() if needs[queue]]
+    runs_a_host = state.pop("runs_a_host")
+    advice = NEEDS if runs_a_host else NEEDS | {"failed_turns": FAILED_WITH_NO_HOST}
+    state["attention"] += [it.format(needs[queue]) for queue, it in advice.items() if needs[queue]]
     state["attention"] += _ignored_files(home)
     session = hosts.attached(home)
-    runs_a_host = state.pop("runs_a_host")
     if not runs_a_host and (unheard := hosts.unheard(home)):
         state["attention"].append(unheard)
     state["attached"] = session and {"cli": session.cli, "folder": session.folder}

@@ -29,14 +29,14 @@ FOR_THE_CHAT = (*WITH_PRESET, "/approve", "/deny", "/compact")
 HELP = """\
 Type to chat. @Scout, @Friend or @all makes a real mention.
   /as owner|friend|agent  who speaks           /in direct|group   where; or a group's title
-  /group TITLE            make one of two      /join  /leave      the speaker's membership
+  /group TITLE            a group of you two   /join  /leave      the speaker's membership
   /groups on|off          CLAW_GROUPS          /mode all|mention  the agent's reply mode
   /mute  /unmute          the agent            /delay SECONDS     its batch delay
   /describe TEXT          the group's rules    /remove  /add      the agent's membership
   /file PATH              send a file          /recall            take the last message back
   /reply TEXT             quote that message   /approve  /deny    settle an open card
   /?  /quit
-The agent's own commands, such as /help and /stop, go to the chat. So do /approve and /deny with no card open."""
+Chat commands, such as /status and /stop, go to the chat. So do /approve and /deny with no card open."""
 
 
 def pieces_of(world: World, typed: str) -> list[str | Json]:

@@ -102,6 +102,21 @@ def test_at_its_end_only_what_it_never_had_goes_to_the_host(rig, shop, how):
     assert (rig.reason(handed), attached(rig)) == (State.FAILED, None)
 
 
+def test_with_no_host_status_names_a_way_to_retry_that_works(rig, shop, open_agent):
+    first = shop()
+    order(rig, "deploy")
+    first.take()
+    rig.cli("detach")
+    [failed] = until(lambda: list(rig.home.failed_turns.glob("*.json")))
+    status = rig.cli("status").stdout
+    assert "back to inbox/" in status and "/retry" not in status
+
+    failed.rename(rig.home.inbox / failed.name)
+    second = open_agent()
+    second.attach()
+    assert "deploy" in second.take()
+
+
 def test_a_late_answer_is_sent_with_its_secrets_masked(rig, shop):
     agent = shop()
     (agent.folder / ".env").write_text("SHOP_KEY=sk-0123456789abcdefgh")
