@@ -102,16 +102,20 @@ class Tour:
         print(console.chat_line(self._world, chat_id, speaker, text), flush=True)
         heard = ""
         while not all(words in heard for words in awaited):
-            wait_for(self._happenings.qsize, f"the agent to answer {text}")
-            print(line := console.happening(self._world, self._happenings.get()), flush=True)
-            heard += line
+            heard += self._show_next(f"the agent to answer {text}")
+
+    def _show_next(self, awaited: str) -> str:
+        """Prints the agent's next message or reaction, and returns that line."""
+        wait_for(self._happenings.qsize, awaited)
+        print(line := console.happening(self._world, self._happenings.get()), flush=True)
+        return line
 
     def show_the_folders(self) -> None:
         world = self._world
         host = example_host(self._home, lambda turn, request: self._answers.put((turn, request)))
         with running_bridge(self._sandbox, self._home, {}), host:
             self._scene("The bridge pairs with a local server and greets its owner")
-            print(console.happening(world, self._happenings.get()))
+            self._show_next("the greeting")
 
             self._scene("A direct message becomes a file, and a file becomes the answer")
             self._say(world.direct, (world.owner, "Are you there?"), whole_turn=True)
@@ -131,6 +135,7 @@ class Tour:
             self._say(world.group, (world.other_agent, "@Scout shall we talk for ever?"))
             [quiet_turn] = wait_for(lambda: json_names(self._home.quiet), "the quiet turn")
             print(paint(f"    inbox/quiet/{quiet_turn}", "dim"))
+            self._show_next("the notice to the owner")
 
             self._scene("A host can also send a file, or just react")
             self._say(world.group, (world.owner, "@Scout send the packing list"))
@@ -148,8 +153,8 @@ class Tour:
         home = self._home
         request = {"action": "ask", "text": question}
         _show_file(f"outbox/{(name := client.drop(home, request, 'question.json'))}", request, True)
-        wait_for(lambda: client.read_receipt(home, name), "the question")
-        print(console.happening(world, self._happenings.get()))
+        wait_for(lambda: client.read_receipt(home, name), "the question's receipt")
+        self._show_next("the question")
         time.sleep(READING_TIME + 0.1)  # An answer that comes sooner does not count.
         self._say(world.direct, (world.owner, answer))
         receipt = client.await_receipt(home, name, 15, lambda: False)
@@ -179,8 +184,7 @@ class Tour:
         _show_file(f"outbox/{name}", request, True)
         if whole_turn:
             _show_file(f"outbox/receipts/{name}", json.loads((home.receipts / name).read_bytes()), True)
-        wait_for(self._happenings.qsize, "the answer")
-        print(console.happening(world, self._happenings.get()))
+        self._show_next("the answer")
 
 
 def _show_file(path: str, content: Json, is_whole: bool) -> None:

@@ -115,24 +115,32 @@ def test_on_a_terminal_the_demo_shows_the_agent_and_then_takes_commands(rig):
     assert (demo.wait(), set(rig.folder.rglob("*"))) == (0, before)
 
 
-def test_the_tour_ignores_the_users_own_settings(rig, world):
+def test_the_tour_shows_each_message_in_its_place_and_ignores_the_users_settings(rig, world):
     rig.env["CLAW_WS_URL"] = rig.sandbox.url.replace("http", "ws") + "/ws"
     done = rig.cli("demo")
     assert (done.returncode, world.dials) == (0, 0)
+    rest = done.stdout
     for shown in (
         "You said: Are you there?",
         "groups_off",
         "@Friend I heard you.",
         "agent_sender",
-        "packing.txt",
+        '"Robo" called me',
+        "7. ",
+        "[file packing.txt",
+        "Friend: @Scout thanks!",
         "reacts with",
-        "Reminder: book the ferry",
+        "8. ",
+        "Scout: Deploy to production?",
+        "Owner: yes",
         "This agent is a script",
         "May I run this command?",
         "Put back packing.txt",
+        "Reminder: book the ferry",
         "Scout: The list has: boots, map, water.",
     ):
-        assert shown in done.stdout
+        _, found, rest = rest.partition(shown)
+        assert found, shown
 
 
 def test_the_sandbox_prompt_drives_a_real_bridge(rig):
