@@ -15,7 +15,7 @@ from bridge.basics.terminal import paint
 from bridge.basics.untrusted import Json, one_line, plain_text
 from bridge.config.home import Home
 from bridge.demo.rig import switch_groups
-from bridge.rules.commands import WITH_PRESET
+from bridge.rules.commands import WITH_PRESET, parse
 from bridge.rules.values import Reason, Waiting
 from bridge.sandbox.routes import store_file
 from bridge.sandbox.server import Sandbox
@@ -24,7 +24,7 @@ from bridge.turns import outcomes
 from bridge.turns.outcomes import Fate
 from bridge.turns.states import State
 
-FOR_THE_CHAT = (*WITH_PRESET, "/approve", "/deny", "/compact")
+FOR_THE_CHAT = ("/approve", "/deny", "/compact")
 
 HELP = """\
 Type to chat. @Scout, @Friend or @all makes a real mention.
@@ -152,7 +152,7 @@ class Console:
                 path = Path(rest.strip()).expanduser()
                 mime = media_types.of_name(path.name)
                 self._say(store_file(world, self._sandbox.url, path.name, mime, path.read_bytes()))
-            case word, _ if word.startswith("/") and word not in FOR_THE_CHAT:
+            case word, _ if word.startswith("/") and not (word in FOR_THE_CHAT or parse(word, WITH_PRESET)):
                 self._print(HELP)
             case _:
                 self._say(*pieces_of(world, line))

@@ -104,6 +104,7 @@ def test_on_a_terminal_the_demo_shows_the_agent_and_then_takes_commands(rig):
     demo.expect("owner in direct> ")
     for line, awaited in [
         ("/help", "Put those files back"),
+        ("/狀態", "Project: work"),
         ("/group Site", "owner in site> "),
         ("/project work", "now a work room"),
         ("/as friend", "friend in site> "),
