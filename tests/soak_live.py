@@ -312,12 +312,15 @@ class Soak:
             yield from self.pause(0.1)
 
     def while_down(self):
-        """Now and then a guest slips into a room, with no signal."""
+        """Now and then a guest slips into a room, with no signal, and the owner gives one more order there."""
         if self.rooms and self.random.random() < 0.15:
-            self.world.rooms[self.rooms.pop(self.random.randrange(len(self.rooms)))].members.append(
-                self.world.friend
-            )
+            chat_id = self.rooms.pop(self.random.randrange(len(self.rooms)))
+            room = self.world.rooms[chat_id]
+            room.members.append(self.world.friend)
             self.counts["rooms_closed"] += 1
+            unaware = self.order(chat_id, self.rig.folder / room.title)
+            next(unaware)
+            self.doings.append(unaware)
 
     def go_on(self, seconds):
         for _ in self.pause(seconds):
