@@ -7,12 +7,15 @@ from pathlib import Path
 import av
 import pytest
 from huggingface_hub import hf_hub_download
-from piper import PiperVoice
+from piper import PiperVoice, SynthesisConfig
 
 from tests.rig import PROGRAM
 
 MODEL = str(Path(__file__).parents[2] / ".venv/voice/whisper-tiny")
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+SENTENCE = "Please book a hotel in London for tomorrow."
+# By default the voice adds random noise, and the tiny model mishears some of those recordings.
+SAME_EACH_TIME = SynthesisConfig(noise_scale=0, noise_w_scale=0)
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +24,7 @@ def note(tmp_path_factory):
     folder = tmp_path_factory.mktemp("speech")
     model, config = (hf_hub_download("rhasspy/piper-voices", name) for name in (VOICE, f"{VOICE}.json"))
     with wave.open(str(folder / "note.wav"), "wb") as file:
-        PiperVoice.load(model, config).synthesize_wav("Please book the train to London for tomorrow.", file)
+        PiperVoice.load(model, config).synthesize_wav(SENTENCE, file, SAME_EACH_TIME)
     with av.open(folder / "note.wav") as source, av.open(str(folder / "note.m4a"), "w") as target:
         stream = target.add_stream("aac", rate=22050, layout="mono")
         for frame in (*source.decode(audio=0), None):
@@ -46,7 +49,7 @@ def test_a_spoken_note_reaches_the_turn_as_words(rig, note):
     rig.start(transcribe_cmd=f"claw-bridge transcribe --model {MODEL}")
     turn = rig.turn_with(rig.send_file(note.read_bytes(), "voice.m4a", "audio/mp4"))
     [attachment] = turn["messages"][0]["attachments"]
-    assert all(word in attachment["transcript"].lower() for word in ("train", "london", "tomorrow"))
+    assert "hotel in london for tomorrow" in attachment["transcript"].lower()
     assert attachment["transcript"] in turn["prompt"]
 
 
