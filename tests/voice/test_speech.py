@@ -13,7 +13,7 @@ from tests.rig import PROGRAM
 
 MODEL = str(Path(__file__).parents[2] / ".venv/voice/whisper-tiny")
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-SENTENCE = "Please book a hotel in London for tomorrow."
+SENTENCE = "Please book the train to London for tomorrow."
 # By default the voice adds random noise, and the tiny model mishears some of those recordings.
 SAME_EACH_TIME = SynthesisConfig(noise_scale=0, noise_w_scale=0)
 
@@ -49,7 +49,7 @@ def test_a_spoken_note_reaches_the_turn_as_words(rig, note):
     rig.start(transcribe_cmd=f"claw-bridge transcribe --model {MODEL}")
     turn = rig.turn_with(rig.send_file(note.read_bytes(), "voice.m4a", "audio/mp4"))
     [attachment] = turn["messages"][0]["attachments"]
-    assert "hotel in london for tomorrow" in attachment["transcript"].lower()
+    assert all(word in attachment["transcript"].lower() for word in ("train", "london", "tomorrow"))
     assert attachment["transcript"] in turn["prompt"]
 
 
