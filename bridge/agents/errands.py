@@ -10,7 +10,7 @@ from pathlib import Path
 from bridge.agents.errand_table import Errand, Errands
 from bridge.agents.workplace import Workplace
 from bridge.basics.clock import Clock
-from bridge.basics.ids import derived_id, message_id, new_id
+from bridge.basics.ids import derived_id, new_id, part_ids
 from bridge.basics.language import ENGLISH, in_force, local, phrase, sentences, tr, use
 from bridge.basics.running import Tasks
 from bridge.formats import prompt
@@ -28,7 +28,6 @@ from bridge.store.questions import Question
 ASK_SECONDS = 3600
 MOST_TOLD = 3
 MOST_LOOKED_AT = 25
-MOST_PARTS = 8  # of a notice
 
 NOT_CARRIED = {
     ErrandStep.NOT_TAKEN: phrase(
@@ -156,9 +155,7 @@ class ErrandDesk:
     def offered_by(self, message_ids: Sequence[str]) -> int | None:
         """Returns the number of the waiting errand whose notice is the first of these messages to be one."""
         waiting = (it for it in self._table.at(ErrandStep.OFFERED) if self._shown_now(it))
-        numbers = {
-            message_id(_notice_id(it), part): it.number for it in waiting for part in range(MOST_PARTS)
-        }
+        numbers = {sent_id: it.number for it in waiting for sent_id in part_ids(_notice_id(it))}
         return next((numbers[it] for it in message_ids if it in numbers), None)
 
     # What the owner is shown

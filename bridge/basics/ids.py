@@ -3,9 +3,11 @@
 import hashlib
 import os
 import time
+from collections.abc import Iterator
 
 # A ULID is 48 bits of milliseconds and 80 of chance, in these letters. Its library would add a twentieth to a start.
 LETTERS = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+MOST_PARTS = 8  # of one question or notice
 
 
 def new_id(after: str = "") -> str:
@@ -28,6 +30,11 @@ def derived_id(seed: str, number: int) -> str:
 def message_id(seed: str, part: int) -> str:
     """Returns the id for one part of a message. It never changes, so the server keeps one copy of any repeats."""
     return f"msg-{derived_id(seed, part)}"
+
+
+def part_ids(seed: str) -> Iterator[str]:
+    """Yields the ids that the parts of a question or a notice can have, since a reply may quote any of them."""
+    return (message_id(seed, part) for part in range(MOST_PARTS))
 
 
 def _tail(text: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Container
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from bridge.basics.ids import derived_id, message_id
+from bridge.basics.ids import derived_id, message_id, part_ids
 from bridge.basics.language import tr
 from bridge.basics.running import Changes
 from bridge.basics.untrusted import one_line
@@ -32,7 +32,6 @@ class Stage(StrEnum):
 
 
 MOST_WAITING = 1000
-MOST_PARTS = 8  # of one showing
 PAUSE_AFTER_ANSWER = 2  # A yes that is sent twice must not land on the next question.
 PAUSE_AFTER_DROP = 10  # Nor must a late answer to a question that has gone.
 
@@ -152,7 +151,7 @@ class Questions(Table):
             for it, showings in self._sql.execute(query, (made_at,))
             for n in range(showings)
         )
-        return any(message_id(seed, part) == sent_id for seed in seeds for part in range(MOST_PARTS))
+        return any(sent_id in part_ids(seed) for seed in seeds)
 
     def form_refused_by(self, message_id: str) -> Form | None:
         return self._one(
